@@ -1,0 +1,42 @@
+"""Labelled text, as the rest of the package sees it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from lightning_amnesic.results import Note
+
+Labels = Sequence[str | None]
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """Words and the property's value for them.
+
+    Attributes:
+        words: The text, already split.
+        labels: A label or None for each word, or one string for the whole text. Unlabelled words are context only.
+        targets: For a classifier, the task's gold label: one for the text, or one for each word.
+        others: Further properties of the same words, whose damage the audit can measure.
+    """
+
+    words: Sequence[str]
+    labels: Labels | str | None
+    targets: Labels | str | None = None
+    others: Mapping[str, Labels] = field(default_factory=dict)
+
+    def word_labels(self) -> Labels:
+        """A label for each word; a whole text's label stands for all of them."""
+        if self.labels is None or isinstance(self.labels, str):
+            return [self.labels] * len(self.words)
+        return self.labels
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Training and evaluation sentences, and what was noticed while reading them."""
+
+    name: str
+    train: Sequence[Sentence]
+    dev: Sequence[Sentence]
+    notes: Sequence[Note] = ()
+    demonstration: bool = False

@@ -1,0 +1,31 @@
+"""Writing files so that a reader sees the old content or the new, never a part."""
+
+import os
+import uuid
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+TEMPORARY_SUFFIX = ".partial"
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Write `content` (text as UTF-8) beside `path`, then move it into place."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}")
+    try:
+        with temporary.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def cache_folder(chosen: str | None = None) -> Path:
+    """The cache folder: the chosen one, else `$AMNESIC_CACHE_DIR`, else the user's."""
+    name = chosen or os.environ.get("AMNESIC_CACHE_DIR")
+    return Path(name).expanduser() if name else user_cache_path("lightning-amnesic")

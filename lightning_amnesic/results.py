@@ -1,0 +1,266 @@
+"""What a study finds, as stored in `results.json`.
+
+Accuracies are fractions, KL and losses are in nats, and a token is a word piece. Intervals are 95%.
+"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from lightning_amnesic.errors import AmnesicError, check_version
+from lightning_amnesic.files import write_atomically
+
+FORMAT_VERSION = 1
+
+Interval = tuple[float, float]
+Site = int | Literal["head"]
+Task = Literal["masked-lm", "causal-lm", "sequence-classification", "token-classification"]
+
+
+class Note(BaseModel):
+    """Something that was left out or deserves a warning, and how often it happened."""
+
+    code: str
+    message: str
+    count: int = 1
+
+
+class Condition(BaseModel):
+    """The task's scores under one intervention; for a random control, the mean over its seeds."""
+
+    accuracy: float
+    accuracy_interval: Interval | None = None
+    kl: float | None = None
+    kl_interval: Interval | None = None
+    log_likelihood: float | None = None
+    log_likelihood_interval: Interval | None = None
+    seed_accuracies: list[float] | None = None
+    directions: int | None = None
+    variance_removed: float | None = None
+    epochs: int | None = None
+
+
+class Effect(BaseModel):
+    """A paired difference between two conditions, `first` minus `second`."""
+
+    first: str
+    second: str
+    accuracy: float
+    accuracy_interval: Interval
+    log_likelihood: float
+    log_likelihood_interval: Interval
+
+
+class ProbeAccuracy(BaseModel):
+    """On the evaluation tokens: INLP's first and last probe, or a converged one for a closed-form eraser."""
+
+    majority: float
+    before: float
+    after: float
+
+
+class Erasure(BaseModel):
+    """How the eraser was fitted. `complete` is false where INLP stopped before reaching the majority."""
+
+    method: str
+    probe: str | None = None
+    keep_mean: bool = False
+    rounds: int = 1
+    stopped: Literal["majority", "no rank left", "stall", "cap", "fixed rounds", "closed form"]
+    complete: bool = True
+    variance_removed: float
+
+
+class ProbeScore(BaseModel):
+    accuracy: float
+    balanced_accuracy: float
+    loss: float
+
+
+class ProbeCheck(BaseModel):
+    """One kind of probe on held-out tokens, before and after erasure, beside the constant predictor."""
+
+    constant: ProbeScore
+    before: ProbeScore
+    after: ProbeScore
+
+
+class Audit(BaseModel):
+    """Whether the erasure worked, on tokens that neither fitted the eraser nor chose its last round.
+
+    `linear` is trained on the eraser's own tokens, and `fresh` by cross-validation within the held-out ones.
+    `encoded` is the share of the constant predictor's loss that a linear probe saves before erasure, and `left` the
+    share of that advantage which survives it.
+    """
+
+    tokens: int
+    linear: ProbeCheck
+    fresh: ProbeCheck
+    mlp: ProbeCheck | None = None
+    other_properties: dict[str, ProbeCheck] = {}
+    encoded: float
+    left: float
+    passed: bool
+
+
+class Verdict(BaseModel):
+    outcome: Literal["used", "no evidence of use", "not encoded", "inconclusive"]
+    reason: Literal["erasure incomplete", "control as destructive", "too little data", "not checked"] | None = None
+    explanation: str
+
+
+class Finding(BaseModel):
+    """The outcome of erasing one property at one site.
+
+    `conditions` may hold vanilla, amnesic, rand, matched, dropout, control_task, selectivity, selectivity_withheld,
+    selectivity_unerased, mnestic, mnestic_rand, scrubbed and scrubbed_rand. `effects` is keyed by its `first`
+    condition: vanilla and each control minus amnesic; mnestic minus mnestic_rand; scrubbed_rand minus scrubbed.
+    """
+
+    layer: Site
+    classes: int
+    directions: int
+    probe: ProbeAccuracy
+    erasure: Erasure
+    conditions: dict[str, Condition]
+    effects: dict[str, Effect] = {}
+    audit: Audit | None = None
+    verdict: Verdict
+
+
+class Tokens(BaseModel):
+    """`heldout` is the part of `train` that the eraser and the head are not fitted on."""
+
+    train: int
+    heldout: int
+    eval: int
+    eval_sentences: int
+
+
+class Study(BaseModel):
+    """What every study records. `demonstration` marks results on the small, model-labelled sample."""
+
+    format_version: int = FORMAT_VERSION
+    property: str
+    masked: bool
+    backbone: str
+    task: Task
+    scored_on: Literal["words", "gold labels", "agreement"]
+    corpus: str
+    demonstration: bool = False
+    tokens: Tokens
+    precision: str
+    seed: int
+    notes: list[Note] = []
+    settings: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+    hardware: dict[str, str | int] = {}
+    seconds: dict[str, float] = {}
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=1, exclude_none=True) + "\n")
+
+    def _repr_html_(self) -> str:
+        from lightning_amnesic.reporting import notebook_html
+
+        return notebook_html(self)  # type: ignore[arg-type]
+
+
+class Curve(BaseModel):
+    """Accuracy on `tokens` evaluation tokens after each INLP round. Entry 0 is before any erasure.
+
+    `probe[i]` is the accuracy of the probe trained after `i` rounds, so it has one entry fewer than `directions`.
+    """
+
+    directions: list[int]
+    accuracy: list[float]
+    probe: list[float] | None = None
+    tokens: int
+
+
+class LabelAccuracy(BaseModel):
+    """Task accuracy on the tokens of one gold label, for each condition."""
+
+    tokens: int
+    accuracy: dict[str, float]
+
+
+class Example(BaseModel):
+    """A prediction that erasure changed. `left` and `right` are the words around `word`."""
+
+    left: str
+    word: str
+    right: str
+    label: str | None = None
+    gold: str
+    before: str
+    after: str
+
+
+class Confusion(BaseModel):
+    """`counts[i][j]`: changed predictions tagged `tags[i]` before erasure and `tags[j]` after."""
+
+    tags: list[str]
+    counts: list[list[int]]
+    tagged_by: str
+
+
+class RunResult(Finding, Study):
+    """`amnesic run`. `curves` is keyed by amnesic, rand and control_task."""
+
+    study: Literal["run"] = "run"
+    curves: dict[str, Curve] = {}
+    by_label: dict[str, LabelAccuracy] = {}
+    examples: list[Example] = []
+    confusion: Confusion | None = None
+
+
+class LabelsResult(Study):
+    """`amnesic labels`: each label erased against the rest."""
+
+    study: Literal["labels"] = "labels"
+    layer: Site
+    labels: dict[str, Finding]
+
+
+class Recovery(BaseModel):
+    """Accuracy of a fresh probe at each layer: `unerased[j]`, and `erased[i][j]` after erasing at layer i <= j.
+
+    Both are indexed as `LayersResult.layers` is; entries with j < i are null.
+    """
+
+    probe: str
+    majority: float
+    unerased: list[float]
+    erased: list[list[float | None]]
+
+
+class LayersResult(Study):
+    """`amnesic layers`: one finding for each layer, in rising order."""
+
+    study: Literal["layers"] = "layers"
+    layers: list[Finding]
+    recovery: Recovery | None = None
+
+
+Result = RunResult | LabelsResult | LayersResult
+
+
+def load_result(path: str | Path) -> Result:
+    """Read a study's `results.json`, given that file or its folder."""
+    file = Path(path) / "results.json" if Path(path).is_dir() else Path(path)
+    try:
+        content = json.loads(file.read_bytes())
+    except OSError as error:
+        raise AmnesicError(f"{file}: {error.strerror}. Give the folder of a finished study.") from error
+    except (ValueError, RecursionError) as error:
+        raise AmnesicError(f"{file} is not JSON ({error}). Give a study's folder or its results.json.") from error
+    check_version(content.get("format_version") if isinstance(content, dict) else None, FORMAT_VERSION, file)
+    try:
+        return TypeAdapter(Annotated[Result, Field(discriminator="study")]).validate_python(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise AmnesicError(f"{file} is damaged ({where}: {first['msg']}). Run the study again.") from error
