@@ -1,0 +1,77 @@
+"""What is wrong with labelled sentences, or worth a warning, whatever they were read from."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from lightning_amnesic.corpora.limits import MAX_CLASSES
+from lightning_amnesic.corpora.record import listed
+from lightning_amnesic.corpora.sentence import Sentence
+from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.results import Note
+
+
+def count_labels(sentences: Sequence[Sentence]) -> Counter[str]:
+    """How many words have each label; for a whole-text property, how many texts."""
+    counts: Counter[str] = Counter()
+    for sentence in sentences:
+        labels = [sentence.labels] if isinstance(sentence.labels, str) else sentence.labels or ()
+        counts.update(filter(None, labels))
+    return counts
+
+
+def is_whole_text(sentences: Sequence[Sentence]) -> bool:
+    return any(isinstance(sentence.labels, str) for sentence in sentences)
+
+
+def check_labels(train: Sequence[Sentence], dev: Sequence[Sentence], what: str) -> list[Note]:
+    """Refuse labels that no probe can learn, and note the rest. `what` names the data and the property."""
+    in_train, in_dev = count_labels(train), count_labels(dev)
+    labels = in_train + in_dev
+    require(
+        len(labels) <= MAX_CLASSES,
+        f"{what} has {len(labels):,} classes, past the limit of {MAX_CLASSES:,}. Merge some, or choose another.",
+    )
+    if len(in_train) < 2:
+        found = f"only one class, {listed(list(in_train))}," if in_train else "no labels"
+        raise AmnesicError(f"{what} has {found} in the training data. Erasure needs two; add data or choose another.")
+    require(not dev or in_dev, f"{what} labels nothing in the evaluation data. Add labelled sentences to it.")
+    everything = [*train, *dev]
+    return [*_unlabelled(everything), *_case(labels), *_rare(in_train, in_dev), *_overlap(train, dev)]
+
+
+def _unlabelled(sentences: Sequence[Sentence]) -> Iterator[Note]:
+    if is_whole_text(sentences):
+        unit, total = "texts", len(sentences)
+    else:
+        unit, total = "words", sum(len(sentence.words) for sentence in sentences)
+    if count := total - count_labels(sentences).total():
+        message = f"{count:,} of {total:,} {unit} have no label. They are neither fitted on nor scored."
+        yield Note(code="unlabelled", message=message, count=count)
+
+
+def _case(labels: Counter[str]) -> Iterator[Note]:
+    spellings = defaultdict(list)
+    for label in sorted(labels):
+        spellings[label.casefold()].append(label)
+    if names := [label for group in spellings.values() if len(group) > 1 for label in group]:
+        message = f"Labels that differ only in case are kept as separate classes: {listed(names, 20)}."
+        yield Note(code="labels-differ-in-case", message=message, count=len(names))
+
+
+def _rare(train: Counter[str], dev: Counter[str]) -> Iterator[Note]:
+    if names := sorted(dev.keys() - train.keys()):
+        message = f"Labels seen only in the evaluation data are scored, but no probe can learn them: {listed(names)}."
+        yield Note(code="labels-only-in-dev", message=message, count=len(names))
+    if names := sorted(label for label, count in train.items() if count == 1):
+        message = f"Labels seen only once in the training data: {listed(names)}."
+        yield Note(code="labels-seen-once", message=message, count=len(names))
+    if len(dev) == 1:
+        message = f"The evaluation data has only one class, {listed(list(dev))}, so probe accuracy says little."
+        yield Note(code="one-class-in-dev", message=message)
+
+
+def _overlap(train: Sequence[Sentence], dev: Sequence[Sentence]) -> Iterator[Note]:
+    seen = {tuple(sentence.words) for sentence in train}
+    if count := sum(tuple(sentence.words) in seen for sentence in dev):
+        message = f"{count:,} of {len(dev):,} dev sentences ({count / len(dev):.1%}) are also in the training data."
+        yield Note(code="dev-in-train", message=message, count=count)

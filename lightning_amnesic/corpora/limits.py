@@ -1,0 +1,7 @@
+"""Input past these limits is refused before it can use much time or memory."""
+
+MAX_LINE_CHARACTERS = 1_000_000
+MAX_SENTENCE_WORDS = 100_000
+MAX_COLUMNS = 1_000
+MAX_TREE_DEPTH = 500
+MAX_CLASSES = 1_000

@@ -1,0 +1,91 @@
+"""CoNLL-U, CoNLL-X and CoNLL-U Plus.
+
+`conllu` parses ids, features and comments. Lines are split here, since it also splits at two spaces, which would
+shift every column after a word that holds them.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from conllu.exceptions import ParseException
+from conllu.parser import DEFAULT_FIELDS, parse_dict_value, parse_id_value, parse_pair_value
+
+from lightning_amnesic.corpora.readers.blocks import Block, blocks, check_word, full_row
+from lightning_amnesic.corpora.record import Record, shown
+from lightning_amnesic.corpora.source import Source
+from lightning_amnesic.corpora.textfile import TextFile
+
+
+def read(file: TextFile, source: Source) -> Iterator[Record]:
+    fields: Sequence[str] = DEFAULT_FIELDS
+    document = file.place(1)
+    for block in blocks(file):
+        lines = []
+        for number, line in block:
+            # Where the form is the first column, a row can begin with the word `#`.
+            if line[0] != "#" or (fields[0] != "id" and line.count("\t") == len(fields) - 1):
+                lines.append((number, line))
+                continue
+            key, value = parse_pair_value(line[1:])
+            if key.startswith("newdoc"):
+                document = file.place(number)
+            elif key == "global.columns":
+                fields = (value or "").lower().split()
+                if "form" not in fields or len(set(fields)) < len(fields):
+                    raise file.error(number, "global.columns must name FORM, and each column only once. Mend it.")
+        if rows := _word_rows(file, lines, fields):
+            columns = dict(zip(fields, zip(*rows, strict=True), strict=True))
+            columns.pop("id", None)
+            yield Record(list(columns.pop("form")), columns, file.place(lines[0][0]), document)
+
+
+def _word_rows(file: TextFile, lines: Block, fields: Sequence[str]) -> list[list[str]]:
+    form = fields.index("form")
+    index = fields.index("id") if "id" in fields else None
+    rows: list[list[str]] = []
+    for number, line in lines:
+        row = full_row(file, number, line, len(fields))
+        if index is not None and row[index] != str(len(rows) + 1):
+            if _is_range_or_empty_node(row[index]):
+                continue
+            raise file.error(
+                number,
+                f"expected word {len(rows) + 1}, found the id {shown(row[index])}. "
+                "Number each sentence's words from 1, and end it with a blank line.",
+            )
+        check_word(file, number, row[form])
+        rows.append(row)
+    return rows
+
+
+def _is_range_or_empty_node(text: str) -> bool:
+    try:
+        return isinstance(parse_id_value(text), tuple)
+    except (ParseException, ValueError):
+        return False
+
+
+@lru_cache(maxsize=4096)
+def attributes(cell: str | None) -> Mapping[str, str | None]:
+    """A FEATS or MISC cell, by lower-case name."""
+    return {name.strip().lower(): value for name, value in (parse_dict_value(cell or "_") or {}).items()}
+
+
+def with_entities(records: list[Record]) -> list[Record]:
+    """Make a `ner` column of `NER=` or `NE=` in MISC, where a corpus has them.
+
+    Some corpora tag only the words of entities. So an untagged word is O, unless the corpus writes O out elsewhere.
+    """
+    miscs = [misc if isinstance(misc := record.columns.get("misc"), list | tuple) else () for record in records]
+    cells = {cell for misc in miscs for cell in misc if cell and ("ner=" in cell.lower() or "ne=" in cell.lower())}
+    tags = {cell: tag for cell in cells if (tag := attributes(cell).get("ner") or attributes(cell).get("ne"))}
+    if not tags:
+        return records
+    untagged = None if "O" in tags.values() else "O"
+    return [
+        replace(record, columns={"ner": [tags.get(cell, untagged) for cell in misc], **record.columns})
+        if misc
+        else record
+        for record, misc in zip(records, miscs, strict=True)
+    ]

@@ -1,0 +1,118 @@
+"""Bracketed trees in the Penn Treebank's form."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from lightning_amnesic.corpora.limits import MAX_SENTENCE_WORDS, MAX_TREE_DEPTH
+from lightning_amnesic.corpora.record import Column, Record, shown
+from lightning_amnesic.corpora.source import Source
+from lightning_amnesic.corpora.textfile import TextFile
+
+_TOKEN = re.compile(r"[()]|[^() \t]+")
+_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}", r"\/": "/", r"\*": "*"}
+_ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
+_ONTONOTES_MARKS = {"/.": ".", "/?": "?", "/-": "-"}
+_OUTER_LABELS = ("ROOT", "TOP")
+
+
+def plain_word(word: str) -> str:
+    """Undo the treebanks' escapes, which no model saw in training."""
+    return _ONTONOTES_MARKS.get(word) or _ESCAPE.sub(lambda match: _ESCAPES[match[0]], word)
+
+
+@dataclass
+class _Bracket:
+    first_word: int
+    atoms: list[str] = field(default_factory=list)
+    has_children: bool = False
+
+
+@dataclass
+class _Tree:
+    line: int
+    words: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    starts: set[int] = field(default_factory=set)
+    ends: set[int] = field(default_factory=set)
+
+
+def read(file: TextFile, source: Source) -> Iterator[Record]:
+    stack: list[_Bracket] = []
+    tree = _Tree(1)
+    for number, line in file.lines():
+        if not stack and is_comment(line):
+            continue
+        for match in _TOKEN.finditer(line):
+            token = match[0]
+            if token == "(":
+                if stack:
+                    _check_nesting(file, number, stack, tree)
+                    stack[-1].has_children = True
+                else:
+                    tree = _Tree(number)
+                stack.append(_Bracket(len(tree.words)))
+            elif not stack:
+                problem = "unbalanced brackets: one ) too many" if token == ")" else f"{shown(token)} is in no tree"
+                raise file.error(number, f"{problem}. Mend the brackets of the tree that begins at line {tree.line}.")
+            elif token == ")":
+                _close(file, number, stack.pop(), tree)
+                if not stack and tree.words:
+                    columns = phrase_columns(tree.tags, tree.starts, tree.ends)
+                    yield Record(tree.words, columns, file.place(tree.line), str(file.path), is_unparsed(tree.tags))
+            elif stack[-1].has_children or len(stack[-1].atoms) > MAX_TREE_DEPTH:
+                raise file.error(number, f"the word {shown(token)} has no tag. Write it as (TAG word).")
+            else:
+                stack[-1].atoms.append(token)
+    if stack:
+        raise file.error(tree.line, f"unbalanced brackets: this tree is never closed. Add {len(stack)} missing ).")
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip(" \t").startswith(("#", "*x*", ";;"))
+
+
+def is_unparsed(tags: Sequence[str]) -> bool:
+    """OntoNotes tags every word XX in a sentence that was never parsed."""
+    return all(tag == "XX" for tag in tags)
+
+
+def phrase_columns(tags: Sequence[str], starts: set[int], ends: set[int]) -> dict[str, Column]:
+    """The tags, and for each word whether a phrase starts or ends at it."""
+    if is_unparsed(tags):
+        return dict.fromkeys(("xpos", "phrase-start", "phrase-end"), [None] * len(tags))
+    # The outer bracket is a phrase whether or not the file writes it.
+    starts, ends = starts | {0}, ends | {len(tags) - 1}
+    return {
+        "xpos": tags,
+        "phrase-start": ["yes" if index in starts else "no" for index in range(len(tags))],
+        "phrase-end": ["yes" if index in ends else "no" for index in range(len(tags))],
+    }
+
+
+def _check_nesting(file: TextFile, number: int, stack: list[_Bracket], tree: _Tree) -> None:
+    if len(stack) >= MAX_TREE_DEPTH:
+        raise file.error(tree.line, f"this tree is deeper than the limit of {MAX_TREE_DEPTH}. Check its brackets.")
+    if len(stack[-1].atoms) > 1:
+        raise file.error(
+            number, f"a bracket opens after the word {shown(stack[-1].atoms[1])}. Write each word as (TAG word)."
+        )
+
+
+def _close(file: TextFile, number: int, bracket: _Bracket, tree: _Tree) -> None:
+    if bracket.has_children:
+        # A missing ) here and a spare one later would otherwise join sentences unnoticed.
+        if bracket.first_word and (not bracket.atoms or bracket.atoms[0] in _OUTER_LABELS):
+            raise file.error(tree.line, "unbalanced brackets: the next tree begins inside this one. Add the missing ).")
+        if len(tree.words) > bracket.first_word:
+            tree.starts.add(bracket.first_word)
+            tree.ends.add(len(tree.words) - 1)
+    elif len(bracket.atoms) > 1:
+        tag, *parts = bracket.atoms
+        if tag != "-NONE-":
+            tree.words.append(plain_word(" ".join(parts)))
+            tree.tags.append(tag)
+        if len(tree.words) > MAX_SENTENCE_WORDS:
+            raise file.error(tree.line, f"this tree is past the limit of {MAX_SENTENCE_WORDS:,} words. Split it.")
+    elif bracket.atoms and bracket.atoms[0] not in _OUTER_LABELS:
+        raise file.error(number, f"the bracket {shown(bracket.atoms[0])} holds no word. Write it as (TAG word).")

@@ -1,0 +1,76 @@
+"""What every reader gives: a sentence's words and all its columns, before a property is chosen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from lightning_amnesic.corpora.sentence import Labels
+from lightning_amnesic.errors import AmnesicError
+
+Column = Labels | str | None
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A column that cannot give labels. That is an error only if someone asks for it."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Record:
+    """One sentence as its file has it.
+
+    Attributes:
+        words: The text, already split.
+        columns: By lower-case name: a value for each word, or one string for the whole text.
+        place: The file and line, for messages.
+        document: Equal for the sentences of one document.
+        unparsed: Whether the treebank marks this sentence as having no parse.
+    """
+
+    words: Sequence[str]
+    columns: Mapping[str, Column | Unusable]
+    place: str
+    document: str = ""
+    unparsed: bool = False
+
+    def column(self, name: str) -> Column:
+        """The column's values, stripped, with None for `_` and for empty cells. None if there is no such column."""
+        values = self.columns.get(column_key(name))
+        if isinstance(values, Unusable):
+            raise AmnesicError(f"{self.place}: the column {shown(name)} {values.reason}")
+        if values is None or isinstance(values, str):
+            return clean_label(values)
+        if len(values) != len(self.words):
+            raise AmnesicError(
+                f"{self.place}: {len(self.words)} words but {len(values)} labels in {shown(name)}. "
+                "Give one label for each word; text is split at whitespace only."
+            )
+        cleaned = {value: clean_label(value) for value in set(values)}
+        return [cleaned[value] for value in values]
+
+
+def clean_label(label: str | None) -> str | None:
+    stripped = label.strip() if label else ""
+    return None if stripped in ("", "_") else stripped
+
+
+def column_key(name: str) -> str:
+    return name.strip().lower()
+
+
+def shown(text: object, limit: int = 40) -> str:
+    """Corpus text for a one-line message: quoted, short, and with control characters escaped."""
+    text = str(text)
+    return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def listed(names: Sequence[str], limit: int = 8) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(shown, names[:limit])) + more
+
+
+def one_line(error: BaseException, limit: int = 300) -> str:
+    """Another library's error, cut to fit in one of ours."""
+    text = "".join(c for c in " ".join(str(error).split()) if c.isprintable())
+    return text[:limit].rstrip(".") or type(error).__name__

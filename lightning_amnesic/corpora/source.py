@@ -1,0 +1,87 @@
+"""Where the sentences come from, and which of their columns matter."""
+
+import io
+from dataclasses import dataclass
+
+from lightning_amnesic.corpora.catalog import NAMES, SAMPLE
+from lightning_amnesic.errors import AmnesicError, require, unknown
+
+FORMATS = ("conllu", "ontonotes", "trees", "columns", "jsonl", "csv", "text", "parquet")
+
+
+@dataclass(frozen=True)
+class Source:
+    """The corpus and the property to read from it.
+
+    Args:
+        corpus: A named corpus: sample, ud-english-ewt, uner-english-ewt or gum.
+        root: A local copy of the named corpus, or a folder that holds one, to read in place of a download.
+        train: Your own training file or folder. It overrides the corpus.
+        dev: Your own evaluation file or folder. Without one, your training data is split by sentence.
+        property: What to erase: c-pos, f-pos, upos, dep, ner, phrase-start, phrase-end, a feature such as
+            feats:Number, a column's name, or the import path of a labelling function.
+        target: For a classifier, the column with the task's gold label, one a text or one a word.
+        format: conllu, ontonotes, trees, columns, jsonl, csv, text or parquet. By default it is detected.
+        encoding: The files' text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says.
+        text_column: The column with the text or its words. By default words, tokens, text, sentence or the like.
+        sentence_column: In a table with a row for each word, the column that says which sentence it belongs to.
+        dataset: A Hugging Face data set, by hub name or folder. It overrides the corpus.
+        dataset_config: The data set's configuration, such as en_ewt.
+        dataset_revision: The data set's branch or commit, such as refs/convert/parquet.
+        train_split: The data set's split to fit on.
+        dev_split: The data set's split to evaluate on. By default validation or dev, else a part of the training split.
+        dev_fraction: The share of sentences kept for evaluation when there is no dev file or split.
+    """
+
+    corpus: str = SAMPLE
+    root: str | None = None
+    train: str | None = None
+    dev: str | None = None
+    property: str = "c-pos"
+    target: str | None = None
+    format: str | None = None
+    encoding: str | None = None
+    text_column: str | None = None
+    sentence_column: str | None = None
+    dataset: str | None = None
+    dataset_config: str | None = None
+    dataset_revision: str | None = None
+    train_split: str = "train"
+    dev_split: str | None = None
+    dev_fraction: float = 0.2
+
+    def __post_init__(self) -> None:
+        # An unset shell variable gives an empty value, which must not fall back to the sample.
+        for name, value in vars(self).items():
+            require(value is None or str(value).strip(), f"--data.{name} is empty. Give it a value or leave it out.")
+        if self.corpus not in NAMES:
+            raise unknown("corpus", self.corpus, NAMES)
+        if self.format is not None and self.format not in FORMATS:
+            raise unknown("format", self.format, FORMATS)
+        require(not (self.train and self.dataset), "--data.train and --data.dataset are both set. Give only one.")
+        require(not (self.dev and self.dev_split), "--data.dev and --data.dev_split are both set. Give only one.")
+        require(
+            self.dataset or not (self.dataset_config or self.dataset_revision),
+            "--data.dataset_config and --data.dataset_revision describe a data set. Name it with --data.dataset.",
+        )
+        require(
+            self.train or self.dataset or (self.train_split == "train" and not self.dev_split),
+            "--data.train_split and --data.dev_split describe a data set. Name it with --data.dataset.",
+        )
+        require(
+            not self.root or self.corpus != SAMPLE,
+            "--data.root is a copy of a named corpus. Name it with --data.corpus, or give files with --data.train.",
+        )
+        require(self.property.lower() != "feats:", "--data.property feats: names no feature. Write feats:Number.")
+        check_dev_fraction(self.dev_fraction)
+        if self.encoding is not None:
+            try:
+                io.TextIOWrapper(io.BytesIO(), encoding=self.encoding)
+            except (LookupError, ValueError) as error:
+                raise AmnesicError(
+                    f"Unknown encoding {self.encoding!r}. Give --data.encoding a name such as utf-8 or cp1252."
+                ) from error
+
+
+def check_dev_fraction(fraction: float) -> None:
+    require(0 < fraction < 1, f"dev_fraction is {fraction}. Give a share between 0 and 1, such as 0.2.")
