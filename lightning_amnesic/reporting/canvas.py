@@ -1,0 +1,177 @@
+"""The look that all figures share, and their export. Matplotlib's global state is left as it was found."""
+
+import io
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
+from matplotlib.text import Text
+
+from lightning_amnesic.reporting.text import code_point, visible
+from lightning_amnesic.reporting.wording import condition_name
+
+WIDTH = 5.6  # Inches, for one panel. A grid of panels takes a two-column page's text width.
+GRID_WIDTH = 7.0
+FONT = "DejaVu Sans"  # Shipped with matplotlib, so that figures look the same everywhere.
+GREY = "#6b6b6b"
+
+# Okabe and Ito's colours. The markers differ too, for print in grey.
+_LOOKS = {
+    "vanilla": ("#222222", "o"),
+    "amnesic": ("#D55E00", "D"),
+    "rand": ("#0072B2", "s"),
+    "matched": ("#56B4E9", "^"),
+    "dropout": ("#8c8c8c", "v"),
+    "control_task": ("#CC79A7", "P"),
+    "selectivity": ("#009E73", "o"),
+    "selectivity_withheld": ("#009E73", "X"),
+    "selectivity_unerased": ("#009E73", "h"),
+    "mnestic": ("#E69F00", "<"),
+    "mnestic_rand": ("#0072B2", "<"),
+    "scrubbed": ("#D55E00", ">"),
+    "scrubbed_rand": ("#0072B2", ">"),
+}
+_STYLE: dict[Any, Any] = {
+    "font.family": [FONT],
+    "font.size": 8.5,
+    "text.parse_math": False,
+    "axes.titlesize": 9,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    # A fixed place spares a search among the tick labels at each draw.
+    "axes.titley": 1.0,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.6,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.4,
+    "legend.handletextpad": 0.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "svg.hashsalt": "amnesic",
+}
+# Without dates, the same result gives the same bytes.
+_METADATA: dict[str, dict[str, Any]] = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure that is yet to be drawn."""
+
+    caption: str
+    draw: Callable[[], Figure]
+
+
+def look(condition: str) -> dict[str, Any]:
+    colour, marker = _LOOKS.get(condition, (GREY, "o"))
+    return {"color": colour, "marker": marker, "label": label(condition_name(condition))}
+
+
+@cache
+def _glyphs(file: str) -> frozenset[int]:
+    try:
+        font = FT2Font(file)
+    except (OSError, RuntimeError):  # Matplotlib's list of fonts outlives the files.
+        return frozenset()
+    return frozenset(font.get_charmap() if font.scalable else ())
+
+
+@cache
+def _font_for(character: str) -> str | None:
+    """An installed font that has `character`."""
+    if character.isascii():
+        return FONT
+    shipped = Path(matplotlib.get_data_path())
+    fonts = [
+        font
+        for font in font_manager.fontManager.ttflist
+        if font.style == "normal"
+        and font.weight in (400, "normal")
+        # Matplotlib's other fonts hold mathematical symbols and placeholder boxes.
+        and (font.name == FONT or not Path(font.fname).is_relative_to(shipped))
+    ]
+    fonts.sort(key=lambda font: (font.name != FONT, "Sans" not in font.name, "Mono" in font.name, font.name))
+    return next((font.name for font in fonts if ord(character) in _glyphs(font.fname)), None)
+
+
+def label(text: str, most: int = 40) -> str:
+    """`text`, shortened, with code points where no font has a character: empty boxes would all look alike."""
+    shown = "".join(character if _font_for(character) else code_point(character) for character in visible(text))
+    # Both ends are kept, since long names often differ only at one.
+    return shown if len(shown) <= most else f"{shown[: most // 2]}…{shown[-(most // 2 - 1) :]}"
+
+
+def panels(
+    titles: Sequence[str], height: float, most_columns: int = 3, width: float = WIDTH, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure with a panel for each title; `height` is one row's, and `width` that of a panel on its own."""
+    rows = ceil(len(titles) / most_columns)
+    columns = ceil(len(titles) / rows)
+    width = width if columns == 1 else GRID_WIDTH
+    figure = Figure(figsize=(width, height * rows + 0.6), layout="constrained")
+    FigureCanvasAgg(figure)
+    grid = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for axes, title in zip(grid, titles, strict=False):
+        axes.set_title(textwrap.fill(label(title, 90), int(11 * width / columns)))
+    for index in range(len(titles), len(grid)):
+        grid[index].remove()
+        grid[index - columns].tick_params(labelbottom=True)
+    return figure, grid[: len(titles)]
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Put a name at each whole height, the first at the top."""
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+
+
+def finish(figure: Figure, grid: Sequence[Axes], x: str, y: str = "", legend_columns: int = 4) -> Figure:
+    """Label the axes once, and put one legend above all the panels."""
+    if len(grid) == 1:
+        grid[0].set(xlabel=x, ylabel=y)
+    else:
+        figure.supxlabel(x, fontsize="medium")
+        if y:
+            figure.supylabel(y, fontsize="medium")
+    entries = {name: line for axes in grid for line, name in zip(*axes.get_legend_handles_labels(), strict=True)}
+    if entries and legend_columns:
+        columns = ceil(len(entries) / ceil(len(entries) / legend_columns))
+        figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=columns)
+    return figure
+
+
+def render(chart: Chart, formats: Iterable[str]) -> dict[str, bytes]:
+    """The chart as a file's content in each format."""
+    # From matplotlib's defaults, since a user's own style (LaTeX text, say) would make markup of corpus text.
+    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if not key.startswith("backend")}
+    with matplotlib.rc_context(defaults | _STYLE):
+        figure = chart.draw()
+        for text in figure.findobj(Text):
+            if fallbacks := {font for font in map(_font_for, text.get_text()) if font and font != FONT}:
+                text.set_fontfamily([FONT, *sorted(fallbacks)])
+        # Laid out once for all formats, which halves the time.
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+        figure.set_layout_engine(None)
+        files = {}
+        for format in formats:
+            content = io.BytesIO()
+            figure.savefig(content, format=format, dpi=200, metadata=_METADATA.get(format))
+            files[format] = content.getvalue()
+        return files

@@ -1,0 +1,163 @@
+"""Several studies' tables, side by side."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from lightning_amnesic.errors import require, unknown
+from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting.correlation import correlation_table
+from lightning_amnesic.reporting.headings import Headings, headings
+from lightning_amnesic.reporting.study_tables import audit_cells, findings_table
+from lightning_amnesic.reporting.table import Table, to_csv, to_latex, to_markdown
+from lightning_amnesic.reporting.text import capitalised, count, number, percent, percent_interval, sentences
+from lightning_amnesic.results import LabelsResult, LayersResult, Result, RunResult
+
+R = TypeVar("R", bound=Result, covariant=True)
+
+
+@dataclass(frozen=True)
+class Group(Generic[R]):
+    """The studies of one kind, by heading."""
+
+    results: Mapping[str, R]
+    headings: Headings
+
+    def described(self) -> list[dict[str, str]]:
+        """For each study, what sets it apart that its heading does not show."""
+        hidden = self.headings.hidden
+        return [{name: values[i] for name, values in hidden.items()} for i in range(len(self.results))]
+
+
+def group(results: Mapping[str, Result], kind: type[R]) -> Group[R] | None:
+    require(results, "There are no results to compare. Give the folder of at least one finished study.")
+    chosen = {key: result for key, result in results.items() if isinstance(result, kind)}
+    if not chosen:
+        return None
+    found = headings(chosen)
+    return Group(dict(zip(found.names, chosen.values(), strict=True)), found)
+
+
+def finding_groups(results: Mapping[str, Result]) -> list[Group[LabelsResult | LayersResult]]:
+    return [found for found in (group(results, LabelsResult), group(results, LayersResult)) if found]
+
+
+def runs_table(runs: Group[RunResult]) -> Table:
+    """The layout of the paper's Table 1: a column for each run."""
+    results = list(runs.results.values())
+    rows: list[list[str]] = []
+    minor, breaks = set(), set()
+
+    def add(name: str, cells: list[str], intervals: list[str] | None = None) -> None:
+        if any(cells):
+            rows.append([name, *cells])
+        if intervals and any(intervals):
+            minor.add(len(rows))
+            rows.append([f"{name} CI", *intervals])
+
+    add("Directions", [count(run.directions) for run in results])
+    add("Classes", [count(run.classes) for run in results])
+    add("Majority", [percent(run.probe.majority) for run in results])
+    add("Probe", [percent(run.probe.before) for run in results])
+    breaks.add(len(rows))
+    keys = wording.in_order(key for run in results for key in run.conditions)
+    keys.sort(key=lambda key: key == "amnesic")  # Last, as in the paper.
+    conditions = {wording.condition_name(key): [run.conditions.get(key) for run in results] for key in keys}
+    for name, row in conditions.items():
+        intervals = [percent_interval(c.accuracy_interval) if c else "" for c in row]
+        add(name, [percent(c.accuracy) if c else "" for c in row], intervals)
+    breaks.add(len(rows))
+    for name, row in conditions.items():
+        add(f"KL, {name}", [number(c.kl) if c and name != "Vanilla" else "" for c in row])
+    breaks.add(len(rows))
+    for key in wording.controls_of(results):
+        effects = [run.effects.get(key) for run in results]
+        name = wording.effect_name(next(filter(None, effects)))
+        intervals = [percent_interval(e.accuracy_interval) if e else "" for e in effects]
+        add(name, [percent(e.accuracy) if e else "" for e in effects], intervals)
+    breaks.add(len(rows))
+    add("Variance removed", [percent(run.erasure.variance_removed, 1) for run in results])
+    for name in ("Left", "Audit"):
+        add(name, [audit_cells(run)[name] for run in results])
+    add("Verdict", [run.verdict.outcome for run in results])
+    add("Reason", [run.verdict.reason or "" for run in results])
+    breaks.add(len(rows))
+    for name, values in runs.headings.hidden.items():
+        add(name, values)
+    # A CSV file has no caption to carry this mark.
+    add("Demonstration", ["yes" if run.demonstration else "" for run in results])
+
+    caption = sentences(
+        "Accuracy and variance in percent, differences in points, KL in nats.",
+        f"Brackets: {wording.INTERVALS.removeprefix('CI: ')}" if minor else "",
+        wording.LEFT if any(run.audit for run in results) else "",
+        runs.headings.caption(),
+    )
+    columns = ["Measure", *runs.results]
+    return Table("Amnesic probing", columns, rows, caption, frozenset(minor), frozenset(breaks))
+
+
+def compares_erasers(runs: Group[RunResult]) -> bool:
+    """Whether some property was erased in more than one way."""
+    results = runs.results.values()
+    return len({(run.property, wording.erasers(run)) for run in results}) > len({run.property for run in results})
+
+
+def erasers_table(runs: Group[RunResult]) -> Table:
+    records = [
+        {"Run": name, "Directions": count(run.directions), "Variance removed": percent(run.erasure.variance_removed, 1)}
+        | audit_cells(run)
+        | {
+            wording.condition_name(key): percent(run.conditions[key].accuracy) if key in run.conditions else ""
+            for key in ("vanilla", "amnesic", "rand", "matched")
+        }
+        | {"Verdict": wording.verdict(run.verdict)}
+        for name, run in runs.results.items()
+    ]
+    audited = any(run.audit for run in runs.results.values())
+    caption = sentences("In percent.", wording.LEFT if audited else "", runs.headings.caption())
+    return Table.of("Erasers compared", records, caption)
+
+
+def summary_tables(runs: Group[RunResult]) -> dict[str, Table]:
+    """What can be drawn from the runs together."""
+    found = {"correlation": correlation_table(runs.results.values())}
+    if compares_erasers(runs):
+        found["erasers"] = erasers_table(runs)
+    return {key: table for key, table in found.items() if table.rows}
+
+
+def finding_tables(studies: Group[LabelsResult | LayersResult]) -> list[Table]:
+    """A table for each labels or layers study."""
+    found = []
+    for (name, result), described in zip(studies.results.items(), studies.described(), strict=True):
+        table = findings_table(result)
+        own = "; ".join(f"{facet.lower()}: {value}" for facet, value in described.items() if value)
+        caption = sentences(table.caption or "", studies.headings.caption(), f"This run has {own}." if own else "")
+        found.append(replace(table, title=f"{table.title}: {name}", caption=caption))
+    return found
+
+
+def _stacked(studies: Group[LabelsResult | LayersResult]) -> Table:
+    records = [
+        {"Run": name} | record | described | {"Demonstration": "yes" if result.demonstration else ""}
+        for (name, result), described in zip(studies.results.items(), studies.described(), strict=True)
+        for record in findings_table(result).records()
+    ]
+    return Table.of(capitalised(next(iter(studies.results.values())).study), records)
+
+
+def format_comparison(results: Mapping[str, Result], format: str) -> str:
+    """The comparison as "markdown", "csv" or "latex".
+
+    CSV holds one table for each kind of study, so that studies of one kind load as one data frame.
+    """
+    writers = {"markdown": to_markdown, "csv": to_csv, "latex": to_latex}
+    if format not in writers:
+        raise unknown("format", format, writers)
+    found = []
+    if runs := group(results, RunResult):
+        found += [runs_table(runs), *([] if format == "csv" else summary_tables(runs).values())]
+    for studies in finding_groups(results):
+        found += [_stacked(studies)] if format == "csv" else finding_tables(studies)
+    return "\n".join(map(writers[format], found))

@@ -1,0 +1,196 @@
+"""Self-contained HTML reports, the files beside them, and the notebook view."""
+
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from lightning_amnesic.errors import unknown
+from lightning_amnesic.files import write_atomically
+from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting.comparison import (
+    finding_groups,
+    finding_tables,
+    format_comparison,
+    group,
+    runs_table,
+    summary_tables,
+)
+from lightning_amnesic.reporting.study_tables import tables
+from lightning_amnesic.reporting.table import Table, to_csv
+from lightning_amnesic.reporting.text import is_numeric, plural, visible
+from lightning_amnesic.results import Result, RunResult
+
+if TYPE_CHECKING:
+    from lightning_amnesic.reporting.canvas import Chart
+
+FORMATS = ("svg", "png", "pdf")
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    svg_base64: str
+
+
+@dataclass(frozen=True)
+class Folded:
+    """A table that the reader opens when it is wanted."""
+
+    table: Table
+
+
+Block = str | Table | Picture | Folded | None
+
+
+def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", "png")) -> dict[str, Path]:
+    """Write `report.html`, and `figures/NAME.FORMAT` for each of svg, png and pdf in `formats`.
+
+    With no formats nothing is drawn, and the report has the tables alone. Returns the PNG files by name.
+    """
+    for format in formats:
+        if format not in FORMATS:
+            raise unknown("figure format", format, FORMATS)
+    pictures = {}
+    if formats:
+        from lightning_amnesic.reporting.figures import study_charts
+
+        pictures = _draw(study_charts(result), folder, formats)
+    found = tables(result)
+
+    def illustrated(key: str) -> list[Block]:
+        return [pictures[key], Folded(found[key])] if key in pictures and key in found else [found.get(key)]
+
+    sections: dict[str, list[Block]]
+    if isinstance(result, RunResult):
+        sections = {
+            "Results": [found.get("conditions"), pictures.get("conditions"), found.get("effects")],
+            "Audit": [wording.erasure_summary(result), wording.audit_summary(result), found.get("audit")],
+            "Round by round": illustrated("curves"),
+            "By label": illustrated("by_label"),
+            "Changed predictions": [*illustrated("confusion"), found.get("examples")],
+        }
+    else:
+        sections = {
+            "Results": [found.get(result.study), pictures.get(result.study), Folded(_explanations(result))],
+            "Recovery": illustrated("recovery"),
+        }
+    sections |= {"Notes": [found.get("notes")], "Settings": [Folded(replace(found["settings"], title="All settings"))]}
+    write_atomically(folder / "report.html", _render("report.html", sections, **_summary(result)))
+    return {name: folder / "figures" / f"{name}.png" for name in pictures if "png" in formats}
+
+
+def write_comparison(results: Mapping[str, Result], folder: Path) -> None:
+    """Write `report.html`, `table.md`, `table.csv`, `table.tex` and `figures/` for studies side by side.
+
+    `results` is keyed by the runs' folder names. Where they apply, `erasers.csv` and `correlation.csv` are written too.
+    """
+    from lightning_amnesic.reporting.figures import comparison_charts
+
+    for format, name in [("markdown", "table.md"), ("csv", "table.csv"), ("latex", "table.tex")]:
+        write_atomically(folder / name, format_comparison(results, format))
+    pictures = _draw(comparison_charts(results), folder, FORMATS)
+    sections: dict[str, list[Block]] = {}
+    if runs := group(results, RunResult):
+        summaries = summary_tables(runs)
+        for name, table in summaries.items():
+            write_atomically(folder / f"{name}.csv", to_csv(table))
+        glossary = wording.glossary(key for run in runs.results.values() for key in run.conditions)
+        sections = {
+            "Erasers": [summaries.get("erasers"), pictures.get("erasers")],
+            "Results": [runs_table(runs), glossary, pictures.get("runs"), summaries.get("correlation")],
+            "Round by round": [pictures.get("curves")],
+        }
+    for studies in finding_groups(results):
+        kind = next(iter(studies.results.values())).study
+        recovery = pictures.get("recovery") if kind == "layers" else None
+        sections[kind.capitalize()] = [pictures.get(kind), recovery, *finding_tables(studies)]
+    records = [
+        {"Run": key, "Question": wording.question(result), "Finding": ". ".join(wording.headline(result))}
+        for key, result in results.items()
+    ]
+    notes = [
+        {"Run": key, "Note": note.message, "Count": str(note.count)} for key, r in results.items() for note in r.notes
+    ]
+    sections["Verdicts"] = [Table.of("Each study's finding", records), wording.LIMIT]
+    sections["Notes"] = [Folded(Table.of("All notes", notes)) if notes else None]
+    sections["Settings"] = [Folded(replace(tables(r)["settings"], title=key)) for key, r in results.items()]
+    properties = ", ".join(dict.fromkeys(result.property for result in results.values()))
+    page = _render(
+        "report.html",
+        sections,
+        title=f"Amnesic probing: {properties}",
+        setup=f"{plural(len(results), 'run')} of {', '.join(dict.fromkeys(r.backbone for r in results.values()))}.",
+        demonstration=wording.DEMONSTRATION if any(result.demonstration for result in results.values()) else "",
+        headline="",
+    )
+    write_atomically(folder / "report.html", page)
+
+
+def notebook_html(result: Result) -> str:
+    """The verdict and the main table, as a fragment whose styles reach nothing outside it."""
+    found = tables(result)
+    blocks: list[Block]
+    if isinstance(result, RunResult):
+        main = [replace(found[key], caption=None) for key in ("conditions", "effects") if key in found]
+        blocks = [*main, wording.erasure_summary(result), wording.audit_summary(result)]
+    else:
+        blocks = [found.get(result.study)]
+    notes = Folded(found["notes"]) if "notes" in found else None
+    return _render("notebook.html", {"": [*blocks, notes]}, **_summary(result))
+
+
+def _explanations(result: Result) -> Table:
+    rows = [
+        [name, f"{part.verdict.explanation} {wording.erasure_summary(part)} {wording.audit_summary(part)}"]
+        for name, part in wording.findings(result).items()
+    ]
+    return Table("Each verdict, erasure and audit in full", ["Erased", "Finding"], rows)
+
+
+def _summary(result: Result) -> dict[str, str]:
+    headline, explanation = wording.headline(result)
+    return {
+        "title": wording.question(result),
+        "setup": wording.setup(result),
+        "demonstration": wording.DEMONSTRATION if result.demonstration else "",
+        "headline": headline,
+        "outcome": result.verdict.outcome.replace(" ", "-") if isinstance(result, RunResult) else "",
+        "explanation": explanation,
+        "limit": wording.LIMIT,
+    }
+
+
+def _draw(charts: Mapping[str, "Chart"], folder: Path, formats: Sequence[str]) -> dict[str, Picture]:
+    from lightning_amnesic.reporting.canvas import render
+
+    pictures = {}
+    for name, chart in charts.items():
+        files = render(chart, dict.fromkeys(["svg", *formats]))
+        for format in formats:
+            write_atomically(folder / "figures" / f"{name}.{format}", files[format])
+        pictures[name] = Picture(chart.caption, b64encode(files["svg"]).decode())
+    return pictures
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("lightning_amnesic.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["visible"] = visible
+    environment.tests["numeric"] = is_numeric
+    return environment
+
+
+def _render(template: str, sections: Mapping[str, Sequence[Block]], **values: Any) -> str:
+    filled = {heading: kept for heading, blocks in sections.items() if (kept := list(filter(None, blocks)))}
+    return _environment().get_template(template).render(sections=filled, **values)

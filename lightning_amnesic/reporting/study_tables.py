@@ -1,0 +1,251 @@
+"""The tables of one study."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting.table import Table
+from lightning_amnesic.reporting.text import (
+    capitalised,
+    count,
+    interval,
+    number,
+    percent,
+    percent_interval,
+    sentences,
+)
+from lightning_amnesic.results import Audit, Confusion, Finding, LabelsResult, LayersResult, Result, RunResult
+
+MOST_CHANGES = 100
+
+
+def tables(result: Result) -> dict[str, Table]:
+    """Every table that `result` has data for.
+
+    A run may have conditions, effects, audit, curves, by_label, confusion and examples; a labels study, labels;
+    a layers study, layers and recovery; and any study, notes and settings.
+    """
+    found: dict[str, Table | None]
+    if isinstance(result, RunResult):
+        found = {
+            "conditions": _conditions(result),
+            "effects": _effects(result),
+            "audit": _audit(result.audit) if result.audit else None,
+            "curves": _curves(result),
+            "by_label": _by_label(result),
+            "confusion": _confusion(result.confusion) if result.confusion else None,
+            "examples": _examples(result),
+        }
+    else:
+        found = {result.study: findings_table(result)}
+        if isinstance(result, LayersResult):
+            found["recovery"] = _recovery(result)
+    found["notes"] = Table.of("Notes", ({"Note": note.message, "Count": count(note.count)} for note in result.notes))
+    found["settings"] = _settings(result)
+    return {key: table for key, table in found.items() if table and table.rows}
+
+
+def _conditions(result: RunResult) -> Table:
+    score, keys = wording.score(result), wording.in_order(result.conditions)
+    records = [
+        {
+            "Condition": wording.condition_name(key),
+            score: percent(condition.accuracy),
+            f"{score} CI": percent_interval(condition.accuracy_interval),
+            "KL": number(condition.kl),
+            "KL CI": interval(condition.kl_interval),
+            "Log-likelihood": number(condition.log_likelihood),
+            "Log-likelihood CI": interval(condition.log_likelihood_interval),
+            "Directions": count(condition.directions),
+            "Variance removed": percent(condition.variance_removed, 1),
+        }
+        for key in keys
+        for condition in [result.conditions[key]]
+    ]
+    seeds = [
+        f"{wording.condition_name(key)} is the mean of {len(accuracies)} seeds."
+        for key in keys
+        if len(accuracies := result.conditions[key].seed_accuracies or []) > 1
+    ]
+    units = f"{score} and variance in percent; KL from the unerased model and log-likelihood in nats."
+    caption = sentences(units, wording.INTERVALS, wording.glossary(keys), *seeds)
+    return Table.of(capitalised(wording.measure(result)), records, caption)
+
+
+def _effects(result: RunResult) -> Table:
+    records = [
+        {
+            "Difference": wording.effect_name(effect),
+            "Points": percent(effect.accuracy),
+            "Points CI": percent_interval(effect.accuracy_interval),
+            "Nats": number(effect.log_likelihood),
+            "Nats CI": interval(effect.log_likelihood_interval),
+        }
+        for effect in (result.effects[key] for key in wording.in_order(result.effects))
+    ]
+    caption = f"Percentage points of {wording.measure(result)}, and nats of log-likelihood, on the same tokens."
+    return Table.of("Paired differences", records, caption)
+
+
+def _audit(audit: Audit) -> Table:
+    checks = {"Linear": audit.linear, "Fresh linear": audit.fresh, "MLP": audit.mlp}
+    checks |= {f"Other property: {name}": check for name, check in audit.other_properties.items()}
+    records = [
+        {
+            "Probe": name,
+            "Stage": stage,
+            "Accuracy": percent(scores.accuracy),
+            "Balanced accuracy": percent(scores.balanced_accuracy),
+            "Loss": number(scores.loss),
+        }
+        for name, check in checks.items()
+        if check
+        for stage, scores in [("before", check.before), ("after", check.after), ("constant", check.constant)]
+    ]
+    caption = sentences(
+        f"On {audit.tokens:,} tokens that neither fitted the eraser nor chose its last round; accuracy in percent, "
+        "loss in nats. Linear is trained on the eraser's own tokens, and fresh linear by cross-validation within the "
+        "held-out ones. Complete erasure brings them down to the constant predictor.",
+        "A linear eraser promises nothing about an MLP." if audit.mlp else "",
+        "A fall for another property is damage done to it." if audit.other_properties else "",
+    )
+    table = Table.of("Probes before and after erasure", records, caption)
+    table.breaks = frozenset(range(3, len(records), 3))
+    return table
+
+
+def _curves(result: RunResult) -> Table:
+    records = [
+        {
+            "Condition": wording.condition_name(key),
+            "Round": count(index),
+            "Directions": count(directions),
+            wording.score(result): percent(accuracy),
+            "Probe accuracy": percent(curve.probe[index]) if curve.probe and index < len(curve.probe) else "",
+        }
+        for key in wording.in_order(result.curves)
+        for curve in [result.curves[key]]
+        for index, (directions, accuracy) in enumerate(zip(curve.directions, curve.accuracy, strict=True))
+    ]
+    return Table.of("After each INLP round", records, "In percent. Round 0 is before any erasure.")
+
+
+def label_drops(result: RunResult) -> dict[str, float | None]:
+    """Vanilla minus amnesic accuracy for each gold label, the largest first."""
+    drops = {
+        label: row.accuracy["vanilla"] - row.accuracy["amnesic"]
+        if {"vanilla", "amnesic"} <= set(row.accuracy)
+        else None
+        for label, row in result.by_label.items()
+    }
+    return dict(sorted(drops.items(), key=lambda item: -(item[1] or 0)))
+
+
+def _by_label(result: RunResult) -> Table:
+    keys = wording.in_order(key for row in result.by_label.values() for key in row.accuracy)
+    records = [
+        {"Label": label, "Tokens": count(result.by_label[label].tokens)}
+        | {wording.condition_name(key): percent(result.by_label[label].accuracy.get(key)) for key in keys}
+        | {"Drop": percent(drop)}
+        for label, drop in label_drops(result).items()
+    ]
+    caption = f"{capitalised(wording.measure(result))} in percent. Drop: Vanilla minus Amnesic, in points."
+    return Table.of(f"{wording.score(result)} by gold label", records, caption)
+
+
+def tagging(confusion: Confusion) -> str:
+    return f"How predictions were tagged: {confusion.tagged_by.removesuffix('.')}."
+
+
+def _confusion(confusion: Confusion) -> Table:
+    changes = [
+        (amount, before, after)
+        for before, row in zip(confusion.tags, confusion.counts, strict=True)
+        for after, amount in zip(confusion.tags, row, strict=True)
+        if amount
+    ]
+    changes.sort(key=lambda change: -change[0])
+    records = [{"Before": before, "After": after, "Count": count(n)} for n, before, after in changes[:MOST_CHANGES]]
+    cut = f"The {MOST_CHANGES} commonest of {len(changes)} pairs." if changes[MOST_CHANGES:] else ""
+    return Table.of("Tags of changed predictions", records, sentences(tagging(confusion), cut))
+
+
+def _examples(result: RunResult) -> Table:
+    records = [
+        {
+            "Context": sentences(example.left, f"[{example.word}]" if example.word else "", example.right),
+            "Label": example.label or "",
+            "Gold": example.gold,
+            "Before": example.before,
+            "After": example.after,
+        }
+        for example in result.examples
+    ]
+    return Table.of("Examples", records, "Predictions that erasure changed.")
+
+
+def audit_cells(finding: Finding) -> dict[str, str]:
+    audit = finding.audit
+    return {
+        "Left": percent(audit.left, 1) if audit else "",
+        "Audit": "" if audit is None else "passed" if audit.passed else "failed",
+    }
+
+
+def findings_table(result: LabelsResult | LayersResult) -> Table:
+    """A row for each label or layer."""
+    parts, unit = wording.findings(result), wording.unit(result)
+    keys = wording.in_order(key for finding in parts.values() for key in finding.conditions)
+    effects = wording.in_order(key for finding in parts.values() for key in finding.effects)
+    names = {key: wording.effect_name(effect) for part in parts.values() for key, effect in part.effects.items()}
+    records = []
+    for name, finding in parts.items():
+        record = {capitalised(unit): name, "Verdict": wording.verdict(finding.verdict)}
+        record |= {"Directions": count(finding.directions), "Probe": percent(finding.probe.before)}
+        for key in keys:
+            condition = finding.conditions.get(key)
+            record[wording.condition_name(key)] = percent(condition.accuracy) if condition else ""
+        for key in effects:
+            effect = finding.effects.get(key)
+            record[names[key]] = percent(effect.accuracy) if effect else ""
+            record[f"{names[key]} CI"] = percent_interval(effect.accuracy_interval) if effect else ""
+        records.append(record | audit_cells(finding))
+    caption = sentences(
+        f"{capitalised(wording.measure(result))} in percent, and differences in points.",
+        "Probe: its accuracy before erasure.",
+        wording.glossary(keys),
+        wording.INTERVALS,
+        f"Intervals are not corrected for the number of {unit}s.",
+        wording.LEFT if any(finding.audit for finding in parts.values()) else "",
+    )
+    title = "Erasing each label against the rest" if unit == "label" else "Erasing at each layer"
+    return Table.of(title, records, caption)
+
+
+def _recovery(result: LayersResult) -> Table | None:
+    if (recovery := result.recovery) is None:
+        return None
+    layers = [str(finding.layer) for finding in result.layers]
+    rows = [[name, *map(percent, row)] for name, row in zip(layers, recovery.erased, strict=True)]
+    caption = (
+        f"Accuracy in percent of a fresh {recovery.probe} probe at each column's layer. "
+        f"The majority is {percent(recovery.majority)}."
+    )
+    unerased = ["none", *map(percent, recovery.unerased)]
+    return Table("Recovery after erasure", ["Erased at", *layers], [unerased, *rows], caption)
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield [f"{prefix}{key}", str(value)]
+
+
+def _settings(result: Result) -> Table:
+    fields = {"property", "masked", "backbone", "task", "scored_on", "corpus", "tokens", "precision", "seed"}
+    values = result.settings | result.model_dump(include=fields)
+    seconds = {step: number(taken, 1) for step, taken in result.seconds.items()}
+    record = {"versions": result.versions, "hardware": result.hardware, "seconds": seconds}
+    return Table("Settings", ["Setting", "Value"], [*_flat(values), *_flat(record)])

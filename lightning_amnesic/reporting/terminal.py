@@ -1,0 +1,132 @@
+"""Results in the terminal. Everything is printed as `Text`, so that nothing from a corpus is read as markup."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting.comparison import finding_groups, group, runs_table, summary_tables
+from lightning_amnesic.reporting.study_tables import tables
+from lightning_amnesic.reporting.table import Table
+from lightning_amnesic.reporting.text import is_numeric, plural, visible
+from lightning_amnesic.results import LabelsResult, LayersResult, Result, RunResult
+
+_OUTCOME_STYLES = {"used": "bold green", "inconclusive": "bold yellow"}
+
+
+def print_result(result: Result, console: Console | None = None) -> None:
+    """Print a study's main table, its audit and its verdict."""
+    console = console or Console()
+    console.print()
+    _say(console, wording.question(result), "bold")
+    _say(console, wording.setup(result), "dim")
+    if isinstance(result, RunResult):
+        _run(console, result)
+    else:
+        _findings(console, result)
+    headline, explanation = wording.headline(result)
+    console.print()
+    outcome = result.verdict.outcome if isinstance(result, RunResult) else ""
+    _say(console, headline, _OUTCOME_STYLES.get(outcome, "bold"))
+    _say(console, explanation)
+    if result.notes:
+        _say(console, f"The results have {plural(len(result.notes), 'note')} on the data and the run.", "dim")
+    if result.demonstration:
+        _say(console, wording.DEMONSTRATION, "yellow")
+
+
+def print_comparison(results: Mapping[str, Result], console: Console | None = None) -> None:
+    """Print studies side by side; `results` is keyed by the runs' folder names."""
+    console = console or Console()
+    if runs := group(results, RunResult):
+        for table in [runs_table(runs), *summary_tables(runs).values()]:
+            _print(console, table.select(name for name in table.columns if name not in ("Audit", "Vanilla")))
+    for studies in finding_groups(results):
+        for name, result in studies.results.items():
+            _findings(console, result, f": {name}")
+            _say(console, wording.setup(result), "dim")
+        console.print()
+        _say(console, studies.headings.caption(), "dim")
+
+
+def _run(console: Console, result: RunResult) -> None:
+    found, score = tables(result), wording.score(result)
+    if "conditions" in found:
+        main = found["conditions"].select(["Condition", score, f"{score} CI", "KL", "Directions", "Variance removed"])
+        _print(console, replace(main, title=f"{main.title} (%)", caption=None))
+    if "effects" in found:
+        effects = found["effects"].select(["Difference", "Points", "Points CI"])
+        _print(console, replace(effects, title="", caption=None))
+    console.print()
+    _say(console, wording.erasure_summary(result))
+    _say(console, wording.audit_summary(result))
+
+
+def _findings(console: Console, result: LabelsResult | LayersResult, suffix: str = "") -> None:
+    if (table := tables(result).get(result.study)) is None:
+        return
+    controls = wording.controls_of(wording.findings(result).values())[:2]
+    effects = [f"{wording.condition_name(key)} minus Amnesic" for key in controls]
+    records = [
+        {name: row.get(name, "") for name in (table.columns[0], "Amnesic")}
+        | {name: f"{row[name]} {row[f'{name} CI']}".strip() for name in effects if name in row}
+        | {"Verdict": row["Verdict"]}
+        for row in table.records()
+    ]
+    caption = f"Amnesic: {wording.measure(result)} (%). Differences in points, with 95% intervals."
+    _print(console, Table.of(table.title + suffix, records, caption))
+
+
+def _text(console: Console, text: str, style: str = "") -> Text:
+    # A log file or an old console may lack the corpus's script, and that must not lose a finished study's table.
+    return Text(visible(text).encode(console.encoding, "backslashreplace").decode(console.encoding), style)
+
+
+def _say(console: Console, text: str, style: str = "") -> None:
+    console.print(_text(console, text, style))
+
+
+def _pages(table: Table, width: int) -> list[dict[int, int]]:
+    """The columns to print together, each with its least width: numbers never wrap, and words only if very long."""
+
+    def least(cell: str) -> int:
+        return len(cell) if is_numeric(cell) else min(max(map(cell_len, cell.split()), default=0), 20)
+
+    widths = [max(map(least, cells)) for cells in zip(table.columns, *table.rows, strict=True)]
+    widths[0] = max(widths[0], min(max(cell_len(row[0]) for row in table.rows), width // 3))
+    pages = [{0: widths[0]}]
+    for index in range(1, len(widths)):
+        if len(pages[-1]) > 1 and sum(pages[-1].values()) + 2 * len(pages[-1]) + widths[index] > width:
+            pages.append({0: widths[0]})
+        pages[-1][index] = widths[index]
+    return pages
+
+
+def _print(console: Console, table: Table) -> None:
+    """A table that is too wide goes on in further blocks, each with the first column again."""
+    rows = [["", *row[1:]] if index in table.minor else row for index, row in enumerate(table.rows)]
+    table, right = replace(table, rows=rows), table.right_aligned()
+    for number, page in enumerate(_pages(table, console.width)):
+        console.print()
+        if table.title and number == 0:
+            _say(console, table.title, "bold")
+        grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        spare = console.width - sum(page.values()) - 2 * (len(page) - 1)
+        # Spare room goes to the cells first, and only then to the headings.
+        for lines in (rows, [table.columns]):
+            for i in page:
+                extra = max(0, min(spare, max(cell_len(line[i]) for line in lines) - page[i]))
+                page[i], spare = page[i] + extra, spare - extra
+        for i, width in page.items():
+            heading = _text(console, table.columns[i])
+            grid.add_column(heading, justify="right" if right[i] else "left", overflow="fold", width=width)
+        for index, row in enumerate(rows):
+            grid.add_row(*(_text(console, row[i]) for i in page), style="dim" if index in table.minor else None)
+        console.print(grid)
+    if table.caption:
+        _say(console, table.caption, "dim")

@@ -1,0 +1,192 @@
+"""The words for conditions, tasks and verdicts, shared by every output."""
+
+from collections.abc import Iterable
+from pathlib import PureWindowsPath
+
+from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, plural, sentences
+from lightning_amnesic.results import (
+    Effect,
+    Erasure,
+    Finding,
+    LabelsResult,
+    LayersResult,
+    Result,
+    RunResult,
+    Site,
+    Study,
+    Verdict,
+)
+
+# In the order shown: each condition's name, and what it does.
+CONDITIONS = {
+    "vanilla": ("Vanilla", "nothing erased"),
+    "amnesic": ("Amnesic", "the property erased"),
+    "rand": ("Rand", "as many random directions removed"),
+    "matched": ("Matched", "as many random directions removed, holding the same variance"),
+    "dropout": ("Dropout", "as many random coordinates removed"),
+    "control_task": ("Control task", "a fixed random label for each word type erased"),
+    "selectivity": ("Selectivity", "erased, then fine-tuned with the gold label given back"),
+    "selectivity_withheld": ("Selectivity, no label", "the same fine-tuning with the label withheld"),
+    "selectivity_unerased": ("Selectivity, unerased", "the same fine-tuning with nothing erased"),
+    "mnestic": ("Mnestic", "only the property's directions kept"),
+    "mnestic_rand": ("Mnestic Rand", "only as many random directions kept"),
+    "scrubbed": ("Scrubbed", "the property erased at every layer"),
+    "scrubbed_rand": ("Scrubbed Rand", "random directions removed at every layer"),
+}
+CONTROLS = ("rand", "matched", "dropout", "control_task")
+
+DEMONSTRATION = "Demonstration: this uses the small, model-labelled sample corpus. Do not cite these figures."
+LIMIT = (
+    "A verdict covers only what a linear map removes at the site erased. The model may hold the property in another "
+    "form, and erasure also removes what is correlated with it."
+)
+INTERVALS = "CI: 95% paired bootstrap interval over sentences."
+LEFT = "Left: the share of a linear probe's advantage in loss over the constant predictor that survives erasure."
+
+_METHODS = {"inlp": "INLP", "leace": "LEACE", "mean": "mean projection"}
+_STOPS = {
+    "majority": "its probe fell to the majority",
+    "no rank left": "no rank was left",
+    "stall": "it stalled",
+    "cap": "it reached its cap",
+    "fixed rounds": "its fixed rounds were done",
+}
+
+
+def condition_name(key: str) -> str:
+    return CONDITIONS[key][0] if key in CONDITIONS else key
+
+
+def in_order(keys: Iterable[str]) -> list[str]:
+    """The distinct conditions in the order shown, any that this release does not know last."""
+    present = dict.fromkeys(keys)
+    return [key for key in CONDITIONS if key in present] + [key for key in present if key not in CONDITIONS]
+
+
+def glossary(keys: Iterable[str]) -> str:
+    return sentences(*("{}: {}.".format(*CONDITIONS[key]) for key in in_order(keys) if key in CONDITIONS))
+
+
+def effect_name(effect: Effect) -> str:
+    return f"{condition_name(effect.first)} minus {condition_name(effect.second)}"
+
+
+def controls_of(parts: Iterable[Finding]) -> list[str]:
+    """The conditions that amnesic is set against: the controls that were run, or else vanilla."""
+    keys = {key for finding in parts for key in finding.effects}
+    return [key for key in CONTROLS if key in keys] or [key for key in ["vanilla"] if key in keys]
+
+
+def findings(result: Result) -> dict[str, Finding]:
+    """A study's findings, by property, label or layer."""
+    if isinstance(result, LabelsResult):
+        return result.labels
+    if isinstance(result, LayersResult):
+        return {str(finding.layer): finding for finding in result.layers}
+    return {result.property: result}
+
+
+def unit(result: LabelsResult | LayersResult) -> str:
+    return "label" if isinstance(result, LabelsResult) else "layer"
+
+
+def score(study: Study) -> str:
+    return "Agreement" if study.scored_on == "agreement" else "Accuracy"
+
+
+def measure(study: Study) -> str:
+    if study.scored_on == "words":
+        return "next-token accuracy" if study.task == "causal-lm" else "word-prediction accuracy"
+    return "agreement with the unerased model" if study.scored_on == "agreement" else "task accuracy"
+
+
+def masking(study: Study) -> str:
+    return "masked" if study.masked else "non-masked" if study.task == "masked-lm" else ""
+
+
+def site(layer: Site) -> str:
+    return "the head" if layer == "head" else f"layer {layer}"
+
+
+def eraser(erasure: Erasure) -> str:
+    name = _METHODS.get(erasure.method, erasure.method)
+    details = [erasure.probe.rpartition(".")[2]] if erasure.probe and erasure.method == "inlp" else []
+    # LEACE has no other way to treat the mean.
+    details += ["mean kept"] if erasure.keep_mean and erasure.method != "leace" else []
+    return f"{name} ({', '.join(details)})" if details else name
+
+
+def erasers(result: Result) -> str:
+    return ", ".join(dict.fromkeys(eraser(finding.erasure) for finding in findings(result).values()))
+
+
+def short_name(path: str) -> str:
+    """The last part of a hub name or a path, with either kind of slash."""
+    return PureWindowsPath(path).name or path
+
+
+def question(result: Result) -> str:
+    aim = {"masked-lm": "to predict words", "causal-lm": "to predict the next token"}.get(result.task, "for its task")
+    model = short_name(result.backbone)
+    if isinstance(result, LabelsResult):
+        return f"Which {result.property} labels does {model} use {aim}?"
+    return (
+        f"{'At which layers does' if isinstance(result, LayersResult) else 'Does'} {model} use {result.property} {aim}?"
+    )
+
+
+def setup(result: Result) -> str:
+    where = "" if isinstance(result, LayersResult) else f" at {site(result.layer)}"
+    sizes = f"{result.tokens.train:,} training and {result.tokens.eval:,} evaluation tokens"
+    return ", ".join(filter(None, [result.corpus, masking(result), sizes, erasers(result) + where])) + "."
+
+
+def verdict(judged: Verdict) -> str:
+    return f"{judged.outcome} ({judged.reason})" if judged.reason else judged.outcome
+
+
+def erasure_summary(finding: Finding) -> str:
+    erasure, probe = finding.erasure, finding.probe
+    stop = _STOPS.get(erasure.stopped)
+    return sentences(
+        f"{capitalised(eraser(erasure))} removed {plural(finding.directions, 'direction')} "
+        f"({percent(erasure.variance_removed, 1)}% of the variance) for {plural(finding.classes, 'class', 'es')}.",
+        f"It stopped after {plural(erasure.rounds, 'round')}, as {stop}." if stop else "",
+        "" if erasure.complete else "Erasure is incomplete.",
+        f"Probe accuracy went from {percent(probe.before)}% to {percent(probe.after)}% "
+        f"(majority {percent(probe.majority)}%).",
+    )
+
+
+def audit_summary(finding: Finding) -> str:
+    if finding.audit is None:
+        return "No audit was run, so the erasure is unchecked."
+    audit, linear = finding.audit, finding.audit.linear
+    return (
+        f"Audit {'passed' if audit.passed else 'failed'}: on {audit.tokens:,} held-out tokens, a converged linear "
+        f"probe scores {percent(linear.before.accuracy)}% before erasure and {percent(linear.after.accuracy)}% after "
+        f"(constant predictor {percent(linear.constant.accuracy)}%). "
+        f"Of the linear advantage in loss, {percent(audit.left, 1)}% is left."
+    )
+
+
+def headline(result: Result) -> tuple[str, str]:
+    """The finding in a few words, and in full sentences."""
+    if isinstance(result, RunResult):
+        return f"Verdict: {verdict(result.verdict)}", result.verdict.explanation
+    parts = findings(result)
+    groups: dict[str, list[str]] = {}
+    for name, finding in parts.items():
+        groups.setdefault(verdict(finding.verdict), []).append(name)
+    listed = [
+        f"{capitalised(outcome)}: {', '.join(names[:15])}{f' and {len(names) - 15} more' if names[15:] else ''}."
+        for outcome, names in sorted(groups.items(), key=lambda group: group[0] != "used")
+    ]
+    for key in controls_of(parts.values())[:1]:
+        effects = {name: finding.effects[key] for name, finding in parts.items() if key in finding.effects}
+        name, effect = max(effects.items(), key=lambda item: item[1].accuracy)
+        listed.append(
+            f"{effect_name(effect)} is largest for {unit(result)} {name}: "
+            f"{percent(effect.accuracy)} points {percent_interval(effect.accuracy_interval)}."
+        )
+    return f"Verdict: used for {len(groups.get('used', []))} of {plural(len(parts), unit(result))}", sentences(*listed)
