@@ -1,0 +1,1 @@
+"""Sentences to vectors: the backbone, piece alignment, batching and the cache."""

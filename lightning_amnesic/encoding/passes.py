@@ -1,0 +1,98 @@
+"""Batches of model inputs, laid end to end with no padding."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+NO_LABEL = -1
+
+Edit = Callable[[Tensor, Tensor], Tensor]
+"""Maps the float32 states [n, width] at ordinary positions, and their labels [n], to new states."""
+Edits = Mapping[int, Edit]
+States = dict[int, Tensor]
+"""Whole hidden states by layer, kept from one pass so that another can resume from them."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """One model input: a sentence, or part of a long one, with its special tokens. Arrays run over its positions.
+
+    `read` lists the positions whose vectors this window supplies. `words` is -1 at special tokens.
+    """
+
+    sentence: int
+    ids: np.ndarray
+    words: np.ndarray
+    labels: np.ndarray
+    targets: np.ndarray
+    read: np.ndarray
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One trip through the model: a whole window, or the window with its one read position masked."""
+
+    window: Window
+    read: np.ndarray
+    mask_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Passes:
+    """Several passes end to end. `ids`, `ordinary` and `labels` are [positions]; `read` indexes into them."""
+
+    ids: Tensor
+    ordinary: Tensor
+    labels: Tensor
+    read: Tensor
+    lengths: tuple[int, ...]
+    one_read_each: bool
+
+    @classmethod
+    def of(cls, passes: Sequence[Pass]) -> "Passes":
+        lengths = [len(one.window.ids) for one in passes]
+        starts = np.cumsum([0, *lengths[:-1]])
+        ids = np.concatenate([one.window.ids for one in passes])
+        read = np.concatenate([start + one.read for start, one in zip(starts, passes, strict=True)])
+        if passes[0].mask_id is not None:
+            ids[read] = passes[0].mask_id
+        return cls(
+            ids=torch.from_numpy(ids),
+            ordinary=torch.from_numpy(np.concatenate([one.window.words for one in passes]) >= 0),
+            labels=torch.from_numpy(np.concatenate([one.window.labels for one in passes])),
+            read=torch.from_numpy(read),
+            lengths=tuple(lengths),
+            one_read_each=all(len(one.read) == 1 for one in passes),
+        )
+
+    def to(self, device: torch.device) -> "Passes":
+        ids, ordinary, labels, read = (part.to(device) for part in (self.ids, self.ordinary, self.labels, self.read))
+        return replace(self, ids=ids, ordinary=ordinary, labels=labels, read=read)
+
+
+def apply_edit(edit: Edit, states: Tensor, ordinary: Tensor, labels: Tensor) -> Tensor:
+    """Edit states [n, width] in float32, leaving special tokens as they were."""
+    with torch.autocast(states.device.type, enabled=False):
+        return torch.where(ordinary[:, None], edit(states.float(), labels).to(states.dtype), states)
+
+
+def passes_of(windows: Sequence[Window], mask_id: int | None) -> list[Pass]:
+    """The passes that yield the windows' vectors, in order."""
+    if mask_id is None:
+        return [Pass(window, window.read) for window in windows]
+    return [Pass(window, window.read[i : i + 1], mask_id) for window in windows for i in range(len(window.read))]
+
+
+def in_batches(passes: Sequence[Pass], positions: int) -> Iterator[slice]:
+    """Cut passes into the fewest even runs of about `positions` or less."""
+    if not passes:
+        return
+    ends = np.cumsum([len(one.window.ids) for one in passes])
+    count = -(-int(ends[-1]) // positions)
+    cuts = np.searchsorted(ends, np.arange(1, count) * ends[-1] / count, side="right")
+    for start, stop in pairwise(sorted({0, *cuts.tolist(), len(passes)})):
+        yield slice(start, stop)

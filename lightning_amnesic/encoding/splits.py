@@ -1,0 +1,199 @@
+"""Seeded samples of a corpus, cut into shards that do not depend on the labels or on the number of ranks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import xxhash
+
+from lightning_amnesic.corpora import Sentence
+from lightning_amnesic.encoding.passes import NO_LABEL, Pass, Window, passes_of
+from lightning_amnesic.encoding.windows import Windower
+from lightning_amnesic.ranks import Ranks
+
+# Positions through the model in one shard: a second or a few of work, which is all that a kill can lose.
+_SHARD_POSITIONS = 2048
+_MASKED_SHARD_POSITIONS = 16384
+# Below this share of labelled words, encoding only those beats sharing an encoding with other properties.
+_SPARSE = 0.1
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """What is known of each read position, as arrays [n]."""
+
+    labels: np.ndarray
+    targets: np.ndarray
+    sentences: np.ndarray
+    words: np.ndarray
+    pieces: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Tokens":
+        return Tokens(**{name: values[rows] for name, values in vars(self).items()})
+
+    @classmethod
+    def join(cls, parts: Sequence["Tokens"]) -> "Tokens":
+        columns = ("labels", "targets", "sentences", "words", "pieces")
+        return cls(*(np.concatenate([np.empty(0, np.int64), *(getattr(p, c) for p in parts)]) for c in columns))
+
+
+def _tokens_at(window: Window, at: np.ndarray) -> Tokens:
+    sentences = np.full(len(at), window.sentence)
+    return Tokens(window.labels[at], window.targets[at], sentences, window.words[at], window.ids[at])
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Windows that are encoded and cached together, shortest first."""
+
+    windows: Sequence[Window]
+    mask_id: int | None
+
+    @property
+    def passes(self) -> list[Pass]:
+        return passes_of(self.windows, self.mask_id)
+
+    @cached_property
+    def cost(self) -> int:
+        return sum(_cost(window, self.mask_id) for window in self.windows)
+
+    @cached_property
+    def digest(self) -> str:
+        """Stands for the pieces, the read positions and the masking; the labels have no part in it."""
+        digest = xxhash.xxh3_128(str(self.mask_id).encode())
+        for window in self.windows:
+            digest.update(np.concatenate([[len(window.ids), len(window.read)], window.ids, window.read]))
+        return digest.hexdigest()
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return Tokens.join([_tokens_at(window, window.read) for window in self.windows])
+
+    @cached_property
+    def texts(self) -> Tokens:
+        """One row for each window, for a classifier of whole texts."""
+        return Tokens.join([_tokens_at(window, window.read[:1]) for window in self.windows])
+
+
+def _cost(window: Window, mask_id: int | None) -> int:
+    return len(window.ids) * (1 if mask_id is None else len(window.read))
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows of one shard that belong to a split, and the rank that works on it."""
+
+    shard: Shard
+    rows: np.ndarray
+    tokens: Tokens
+    owner: int = 0
+
+
+@dataclass(frozen=True)
+class Split:
+    """Labelled tokens, or whole texts, in a fixed order. `sentences` is the corpus's list that they point into."""
+
+    parts: Sequence[Part]
+    sentences: Sequence[Sentence]
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return Tokens.join([part.tokens for part in self.parts])
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def mine(self, ranks: Ranks) -> Iterator[tuple[Part, slice]]:
+        """This rank's parts, each with its place among the split's tokens."""
+        start = 0
+        for part in self.parts:
+            if part.owner == ranks.rank:
+                yield part, slice(start, start + len(part.rows))
+            start += len(part.rows)
+
+    def where(self, chosen: np.ndarray) -> "Split":
+        """The tokens for which `chosen` [n] is true."""
+        ends = np.cumsum([len(part.rows) for part in self.parts])
+        kept = zip(self.parts, np.split(chosen, ends[:-1]), strict=False)
+        parts = [replace(part, rows=part.rows[keep], tokens=part.tokens[keep]) for part, keep in kept if keep.any()]
+        return replace(self, parts=parts)
+
+    def first(self, count: int | None) -> "Split":
+        """About the first `count` tokens. Shards hold randomly drawn sentences, so these are a random sample."""
+        ends = np.cumsum([len(part.rows) for part in self.parts])
+        return self if count is None else replace(self, parts=self.parts[: int(np.searchsorted(ends, count)) + 1])
+
+    def texts(self) -> "Split":
+        """One row for each text that has a token here."""
+        parts = []
+        for part in self.parts:
+            rows = np.flatnonzero(np.isin(part.shard.texts.sentences, part.tokens.sentences))
+            parts.append(replace(part, rows=rows, tokens=part.shard.texts[rows]))
+        return replace(self, parts=parts)
+
+    def dealt_to(self, ranks: int) -> "Split":
+        """Give each shard, dearest first, to the rank with the least work so far."""
+        loads, parts = [0] * ranks, list(self.parts)
+        for i in sorted(range(len(parts)), key=lambda i: -parts[i].shard.cost):
+            owner = loads.index(min(loads))
+            loads[owner] += parts[i].shard.cost
+            parts[i] = replace(parts[i], owner=owner)
+        return replace(self, parts=parts)
+
+
+def shuffled(count: int, seed: int) -> np.ndarray:
+    # numpy freezes this generator's stream, so a seed names the same sample in every version.
+    return np.random.RandomState(seed).permutation(count)
+
+
+def draw(
+    sentences: Sequence[Sentence], windower: Windower, mask_id: int | None, budget: int | None, seed: int
+) -> Split:
+    """Whole sentences in seeded random order, up to exactly `budget` labelled tokens.
+
+    Shards are cut along that order and the last is kept whole, so a smaller budget or another property finds its
+    shards among those of a larger one.
+    """
+    labelled = sum(label is not None for sentence in sentences for label in sentence.word_labels())
+    sparse = labelled < _SPARSE * sum(len(sentence.words) for sentence in sentences)
+    size = _SHARD_POSITIONS if mask_id is None else _MASKED_SHARD_POSITIONS
+    order = shuffled(len(sentences), seed)
+    parts: list[Part] = []
+    left = np.inf if budget is None else budget
+    for windows in _filled(order, sentences, windower, mask_id, size, sparse):
+        shard = Shard(sorted(windows, key=lambda window: len(window.ids)), mask_id)
+        rows = np.flatnonzero(shard.tokens.labels != NO_LABEL)
+        if len(rows) > left:
+            turn = np.argsort(order)[shard.tokens.sentences[rows]]
+            rows = np.sort(rows[np.argsort(turn, kind="stable")[: int(left)]])
+        if len(rows):
+            parts.append(Part(shard, rows, shard.tokens[rows]))
+        left -= len(rows)
+        if left == 0:
+            break
+    return Split(parts, sentences)
+
+
+def _filled(
+    order: np.ndarray, sentences: Sequence[Sentence], windower: Windower, mask_id: int | None, size: int, sparse: bool
+) -> Iterator[list[Window]]:
+    windows: list[Window] = []
+    cost = 0
+    for step, number in enumerate(order.tolist()):
+        if step % 1000 == 0:
+            windower.backbone.splitter.learn(word for i in order[step : step + 1000] for word in sentences[i].words)
+        for window in windower(number, sentences[number]):
+            if sparse:
+                window = replace(window, read=window.read[window.labels[window.read] != NO_LABEL])
+            if len(window.read):
+                windows.append(window)
+                cost += _cost(window, mask_id)
+            if cost >= size:
+                yield windows
+                windows, cost = [], 0
+    if windows:
+        yield windows

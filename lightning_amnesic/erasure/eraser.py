@@ -1,0 +1,136 @@
+"""The one type that every erasure method and every random control yields."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import torch
+from safetensors.torch import save
+from torch import Tensor
+
+from lightning_amnesic.errors import AmnesicError, check_version, require
+from lightning_amnesic.files import write_atomically
+from lightning_amnesic.results import Site
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What an eraser was fitted on. `weights` is a digest of the model's weights."""
+
+    backbone: str
+    revision: str | None
+    weights: str
+    site: Site
+    property: str
+    labels: list[str]
+    masked: bool
+
+    def check(self, weights: str, site: Site, name: str) -> None:
+        """Refuse any other model or site: the same directions mean nothing there."""
+        require(
+            site == self.site,
+            f"The eraser was fitted at layer {self.site}, not {site}. Use --model.layer {self.site}, or fit a new one.",
+        )
+        require(
+            weights == self.weights,
+            f"The eraser was fitted on {self.backbone}, and the weights of {name} differ. "
+            "Load the same weights in float32, or fit a new eraser.",
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Eraser:
+    """The affine map `x - ((x - centre) @ read) @ write`.
+
+    `read` is [width, rank], `write` is [rank, width] and `centre` is [width], all float64 on the CPU.
+    """
+
+    read: Tensor
+    write: Tensor
+    centre: Tensor
+    origin: Origin | None = None
+
+    @classmethod
+    def orthogonal(cls, basis: Tensor, centre: Tensor | None = None) -> "Eraser":
+        """Remove the span of orthonormal columns [width, rank]. With a `centre`, that point stays where it is."""
+        basis = basis.double().cpu()
+        return cls(basis, basis.T, basis.new_zeros(len(basis)) if centre is None else centre.double().cpu())
+
+    @property
+    def width(self) -> int:
+        return self.read.shape[0]
+
+    @property
+    def rank(self) -> int:
+        """The number of directions removed."""
+        return self.read.shape[1]
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        """Erase vectors [..., width], in float32 or better whatever their type."""
+        x = vectors.to(torch.promote_types(vectors.dtype, torch.float32))
+        with torch.autocast(x.device.type, enabled=False):
+            return (x - ((x - self.centre.to(x)) @ self.read.to(x)) @ self.write.to(x)).to(vectors.dtype)
+
+    def prefix(self, rank: int) -> "Eraser":
+        """Remove the first `rank` directions only. For INLP, these are its first rounds."""
+        return replace(self, read=self.read[:, :rank], write=self.write[:rank])
+
+    def complement(self) -> "Eraser":
+        """Keep what this eraser removes, and remove all the rest."""
+        left, values, right = torch.linalg.svd(torch.eye(self.width, dtype=torch.float64) - self.read @ self.write)
+        rank = self.width - self.rank
+        return replace(self, read=left[:, :rank] * values[:rank], write=right[:rank])
+
+    def variance_removed(self, covariance: Tensor) -> float:
+        """The variance of what is subtracted, as a share of the whole."""
+        covariance = covariance.cpu()
+        removed = ((self.read.T @ covariance @ self.read) * (self.write @ self.write.T)).sum()
+        return float(removed / covariance.trace())
+
+    def to_bytes(self) -> bytes:
+        tensors = {
+            name: getattr(self, name).clone(memory_format=torch.contiguous_format)
+            for name in ("read", "write", "centre")
+        }
+        about = {"format_version": FORMAT_VERSION, "origin": asdict(self.origin) if self.origin else None}
+        return save(tensors, {"eraser": json.dumps(about)})
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: object = "The eraser") -> "Eraser":
+        try:
+            tensors = safetensors.torch.load(content)
+            header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+            about: dict[str, Any] = json.loads(header["__metadata__"]["eraser"])
+            check_version(about.get("format_version"), FORMAT_VERSION, name)
+            origin = Origin(**about["origin"]) if about["origin"] else None
+            return cls(tensors["read"], tensors["write"], tensors["centre"], origin)
+        except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+            raise AmnesicError(f"{name} is damaged or is not an eraser. Give a run's eraser.safetensors.") from error
+
+    def save(self, path: str | Path) -> None:
+        write_atomically(Path(path), self.to_bytes())
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Eraser":
+        """Read an eraser from its file, or from the folder of the run that fitted it."""
+        file = Path(path) / "eraser.safetensors" if Path(path).is_dir() else Path(path)
+        try:
+            return cls.from_bytes(file.read_bytes(), file)
+        except OSError as error:
+            raise AmnesicError(f"{file}: {error.strerror}. Give a finished run's eraser.safetensors.") from error
+
+
+def orthonormal(columns: Tensor, beside: Tensor | None = None, tolerance: float = 1e-6) -> Tensor:
+    """An orthonormal basis [width, true rank] of what `columns` add to the orthonormal columns `beside`."""
+    lengths = columns.norm(dim=0)
+    # Unit length first, so that a rare class's short column counts as much as any other.
+    columns = columns[:, lengths > 0] / lengths[lengths > 0]
+    if beside is not None:
+        for _ in range(2):  # the second round removes the first one's rounding error
+            columns = columns - beside @ (beside.T @ columns)
+    left, values, _ = torch.linalg.svd(columns, full_matrices=False)
+    return left[:, values > tolerance]

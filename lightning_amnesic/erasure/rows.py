@@ -1,0 +1,83 @@
+"""Labelled vectors that arrive in chunks, spread over ranks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lightning_amnesic.erasure.moments import Moments, MomentSums
+from lightning_amnesic.ranks import Ranks
+
+
+class Chunk(NamedTuple):
+    """Float32 `vectors` [n, width], their `labels` [n], and their `places` [n] in the order that one rank would see."""
+
+    vectors: Tensor
+    labels: Tensor
+    places: Tensor
+
+
+@dataclass(frozen=True)
+class Rows:
+    """This rank's share of a data set. `chunks` starts a fresh pass over it, so it need not fit in memory."""
+
+    chunks: Callable[[], Iterable[Chunk]]
+    width: int
+    classes: int
+    ranks: Ranks = field(default_factory=Ranks)
+
+    @classmethod
+    def of(cls, vectors: Tensor, labels: Tensor, classes: int | None = None, chunk: int = 2048) -> "Rows":
+        """Rows that are all in this process's memory."""
+        places = torch.arange(len(labels), device=labels.device)
+        chunks = list(map(Chunk, vectors.float().split(chunk), labels.split(chunk), places.split(chunk)))
+        return cls(lambda: chunks, vectors.shape[1], classes or int(labels.max()) + 1, Ranks(device=vectors.device))
+
+    def __iter__(self) -> Iterator[Chunk]:
+        return iter(self.chunks())
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Rows":
+        return replace(self, chunks=lambda: (chunk._replace(vectors=change(chunk.vectors)) for chunk in self))
+
+    def relabel(self, labels: Tensor, classes: int) -> "Rows":
+        """The same vectors with `labels`, indexed by place. Rows whose new label is negative are left out."""
+
+        def chunks() -> Iterator[Chunk]:
+            for vectors, _, places in self:
+                new = labels.to(places.device)[places]
+                if (kept := new >= 0).any():
+                    yield Chunk(vectors[kept], new[kept], places[kept])
+
+        return replace(self, chunks=chunks, classes=classes)
+
+    def held(self) -> "Rows":
+        """The same rows, read once and kept in memory."""
+        chunks = list(self)
+        return replace(self, chunks=lambda: chunks)
+
+    @cached_property
+    def moments(self) -> Moments:
+        sums = MomentSums(self.width, self.classes, self.ranks.device)
+        for chunk in self:
+            sums.add(chunk.vectors, chunk.labels)
+        return sums.over(self.ranks)
+
+    def gathered(self, *, first_only: bool = False) -> Chunk:
+        """Every rank's rows in place order, on the CPU. With `first_only`, other ranks get none."""
+        empty = torch.empty(0, dtype=torch.long)
+        nothing = Chunk(torch.empty(0, self.width), empty, empty)
+        own, arrived = iter([Chunk(*(part.cpu() for part in chunk)) for chunk in self]), [nothing]
+        for source in range(self.ranks.size):
+            while True:
+                chunk = next(own, nothing) if source == self.ranks.rank else nothing
+                chunk = Chunk(*(self.ranks.share(part, source) for part in chunk))
+                if not len(chunk.labels):
+                    break
+                if self.ranks.first or not first_only:
+                    arrived.append(chunk)
+        # A chunk holds a run of places, so ordering the chunks orders the rows.
+        arrived.sort(key=lambda chunk: chunk.places[:1].tolist())
+        return Chunk(*map(torch.cat, zip(*arrived, strict=True)))
