@@ -24,6 +24,7 @@ WIDTH = 5.6  # Inches, for one panel. A grid of panels takes a two-column page's
 GRID_WIDTH = 7.0
 FONT = "DejaVu Sans"  # Shipped with matplotlib, so that figures look the same everywhere.
 GREY = "#6b6b6b"
+AUDIT_FAILED = "Audit failed"
 
 # Okabe and Ito's colours. The markers differ too, for print in grey.
 _LOOKS = {
@@ -150,18 +151,21 @@ def finish(figure: Figure, grid: Sequence[Axes], x: str, y: str = "", legend_col
         if y:
             figure.supylabel(y, fontsize="medium")
     entries = {name: line for axes in grid for line, name in zip(*axes.get_legend_handles_labels(), strict=True)}
+    entries = dict(sorted(entries.items(), key=lambda entry: entry[0] == AUDIT_FAILED))
     if entries and legend_columns:
         columns = ceil(len(entries) / ceil(len(entries) / legend_columns))
         figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=columns)
     return figure
 
 
-def render(chart: Chart, formats: Iterable[str]) -> dict[str, bytes]:
+def render(chart: Chart, formats: Iterable[str], demonstration: bool = False) -> dict[str, bytes]:
     """The chart as a file's content in each format."""
     # From matplotlib's defaults, since a user's own style (LaTeX text, say) would make markup of corpus text.
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if not key.startswith("backend")}
     with matplotlib.rc_context(defaults | _STYLE):
         figure = chart.draw()
+        if demonstration:
+            figure.text(0.006, 0.06 / figure.get_figheight(), "Demonstration", color=GREY, size=7, style="italic")
         for text in figure.findobj(Text):
             if fallbacks := {font for font in map(_font_for, text.get_text()) if font and font != FONT}:
                 text.set_fontfamily([FONT, *sorted(fallbacks)])

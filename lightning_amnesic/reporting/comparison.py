@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.correlation import correlation_table
-from lightning_amnesic.reporting.headings import Headings, headings
-from lightning_amnesic.reporting.study_tables import audit_cells, findings_table
+from lightning_amnesic.reporting.headings import Headings, headings, listed
+from lightning_amnesic.reporting.study_tables import audit_cells, findings_table, split_findings
 from lightning_amnesic.reporting.table import Table, to_csv, to_latex, to_markdown
 from lightning_amnesic.reporting.text import capitalised, count, number, percent, percent_interval, sentences
 from lightning_amnesic.results import LabelsResult, LayersResult, Result, RunResult
@@ -93,7 +93,7 @@ def runs_table(runs: Group[RunResult]) -> Table:
         wording.LEFT if any(run.audit for run in results) else "",
         runs.headings.caption(),
     )
-    columns = ["Measure", *runs.results]
+    columns = ["Quantity", *runs.results]
     return Table("Amnesic probing", columns, rows, caption, frozenset(minor), frozenset(breaks))
 
 
@@ -128,13 +128,13 @@ def summary_tables(runs: Group[RunResult]) -> dict[str, Table]:
 
 
 def finding_tables(studies: Group[LabelsResult | LayersResult]) -> list[Table]:
-    """A table for each labels or layers study."""
+    """The tables of each labels or layers study."""
     found = []
     for (name, result), described in zip(studies.results.items(), studies.described(), strict=True):
         table = findings_table(result)
-        own = "; ".join(f"{facet.lower()}: {value}" for facet, value in described.items() if value)
-        caption = sentences(table.caption or "", studies.headings.caption(), f"This run has {own}." if own else "")
-        found.append(replace(table, title=f"{table.title}: {name}", caption=caption))
+        own = listed(described)
+        caption = sentences(table.caption or "", studies.headings.caption(), f"This run: {own}." if own else "")
+        found += split_findings(replace(table, title=f"{table.title}: {name}", caption=caption))
     return found
 
 

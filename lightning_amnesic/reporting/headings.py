@@ -10,7 +10,12 @@ from lightning_amnesic.results import LayersResult, Result
 # These head a column whenever they differ. The next do only if they tell apart runs that those leave alike.
 _DESIGN = ("Property", "Masking", "Eraser", "Site")
 _CIRCUMSTANCES = ("Model", "Corpus", "Training tokens", "Precision", "Seed")
-_PHRASES = {"Training tokens": "{} tokens", "Seed": "seed {}"}
+_PHRASES = {
+    "Site": "at {}",
+    "Training tokens": "{} training tokens",
+    "Evaluation tokens": "{} evaluation tokens",
+    "Seed": "seed {}",
+}
 
 
 def facets(result: Result) -> dict[str, str]:
@@ -18,7 +23,7 @@ def facets(result: Result) -> dict[str, str]:
         "Property": result.property,
         "Masking": wording.masking(result),
         "Eraser": wording.erasers(result),
-        "Site": "" if isinstance(result, LayersResult) else wording.site(result.layer).removeprefix("the "),
+        "Site": "" if isinstance(result, LayersResult) else wording.site(result.layer),
         "Model": result.backbone,
         "Measure": wording.measure(result),
         "Corpus": result.corpus,
@@ -27,6 +32,10 @@ def facets(result: Result) -> dict[str, str]:
         "Precision": result.precision,
         "Seed": str(result.seed),
     }
+
+
+def listed(values: Mapping[str, str]) -> str:
+    return ", ".join(_PHRASES.get(name, "{}").format(value) for name, value in values.items() if value)
 
 
 @dataclass(frozen=True)
@@ -39,11 +48,11 @@ class Headings:
     demonstrations: list[str]
 
     def caption(self) -> str:
-        shared = "; ".join(f"{name.lower()}: {value}" for name, value in self.shared.items() if value)
+        shared = listed(self.shared)
         differing = ", ".join(name.lower() for name in self.hidden if name != "Seed")
         some = len(self.demonstrations) < len(self.names)
         return sentences(
-            f"{'All runs' if self.names[1:] else 'Run'} with {shared}." if shared else "",
+            f"{'All runs' if self.names[1:] else 'Run'}: {shared}." if shared else "",
             f"Compare with care: the runs also differ in {differing}." if differing else "",
             wording.DEMONSTRATION if self.demonstrations else "",
             f"That applies to: {'; '.join(self.demonstrations)}." if self.demonstrations and some else "",
@@ -63,13 +72,13 @@ def headings(results: Mapping[str, Result]) -> Headings:
         if distinct([*shown, name]) > distinct(shown):
             shown.append(name)
 
-    def phrase(name: str, value: str) -> str:
+    def short(name: str, value: str) -> str:
         values = {run[name] for run in runs}
         if name in ("Model", "Corpus") and len(set(map(wording.short_name, values))) == len(values):
             return wording.short_name(value)
-        return _PHRASES.get(name, "{}").format(value) if value else ""
+        return value
 
-    names = [", ".join(filter(None, (phrase(name, run[name]) for name in shown))) for run in runs]
+    names = [listed({name: short(name, run[name]) for name in shown}) for run in runs]
     if len(runs) == 1:
         names = [runs[0]["Property"]]
     names = [

@@ -1,6 +1,8 @@
 """Line and dot plots. Those that take a mapping draw a panel for each study, under its key."""
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from math import nan
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -8,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lightning_amnesic.reporting import wording
-from lightning_amnesic.reporting.canvas import GREY, Chart, finish, label, look, name_rows, panels
+from lightning_amnesic.reporting.canvas import AUDIT_FAILED, GREY, Chart, finish, label, look, name_rows, panels
 from lightning_amnesic.reporting.study_tables import label_drops
 from lightning_amnesic.reporting.text import capitalised, percent, sentences
-from lightning_amnesic.results import Interval, LabelsResult, LayersResult, Result, RunResult
+from lightning_amnesic.results import Finding, Interval, LabelsResult, LayersResult, Result, RunResult
 
 MOST_LABELS = 60
 _BARS = "Bars are 95% intervals."
@@ -30,6 +32,24 @@ def _dots(axes: Axes, points: Sequence[Point], **style: Any) -> None:
     if bars := [(y, 100 * bounds[0], 100 * bounds[1]) for y, _, bounds in points if bounds]:
         axes.hlines(*zip(*bars, strict=True), color=style["color"], linewidth=1.2)
     axes.plot([100 * x for _, x, _ in points], [y for y, _, _ in points], linestyle="none", clip_on=False, **style)
+
+
+def _failed(finding: Finding) -> bool:
+    return finding.audit is not None and not finding.audit.passed
+
+
+def _hollow(axes: Axes, key: str, points: Sequence[tuple[float, float]]) -> None:
+    """Mark the points whose erasure failed its audit, since a figure travels without its table."""
+    if points:
+        style: dict[str, Any] = look(key) | {
+            "label": None,
+            "markerfacecolor": "white",
+            "markersize": 5,
+            "linestyle": "none",
+        }
+        axes.plot(*zip(*points, strict=True), **style)
+        style.update(color=GREY, marker="s", label=AUDIT_FAILED)
+        axes.plot([], [], **style)
 
 
 def _offset(index: int, among: int) -> float:
@@ -60,7 +80,10 @@ def runs(results: Mapping[str, RunResult]) -> Chart:
     def draw() -> Figure:
         present = {key for run in results.values() for key in run.conditions}
         keys = [key for key in ("vanilla", "rand", "matched", "amnesic") if key in present]
-        figure, (axes,) = panels([""], 0.4 * len(results) + 0.3)
+        names = [
+            textwrap.wrap(label(name, 84), 30) + ["(audit failed)"] * _failed(run) for name, run in results.items()
+        ]
+        figure, (axes,) = panels([""], max(0.4, 0.16 * max(map(len, names))) * len(results) + 0.3)
         for index, key in enumerate(keys):
             points = [
                 (row + _offset(index, len(keys)), condition.accuracy, condition.accuracy_interval)
@@ -68,8 +91,7 @@ def runs(results: Mapping[str, RunResult]) -> Chart:
                 if (condition := run.conditions.get(key))
             ]
             _dots(axes, points, **look(key))
-        failed = [run.audit is not None and not run.audit.passed for run in results.values()]
-        name_rows(axes, [label(name) + "\naudit failed" * mark for name, mark in zip(results, failed, strict=True)])
+        name_rows(axes, ["\n".join(lines) for lines in names])
         _stripes(axes, len(results))
         return finish(figure, [axes], f"{capitalised(_measure(results.values()))} (%)")
 
@@ -89,7 +111,7 @@ def curves(results: Mapping[str, RunResult]) -> Chart:
             keys = wording.in_order(run.curves)
             # The curves may be on fewer tokens than the table, so Vanilla is taken from them.
             for vanilla in run.curves[keys[0]].accuracy[:1]:
-                axes.axhline(100 * vanilla, linewidth=0.8, **look("vanilla") | {"marker": ""})
+                axes.axhline(100 * vanilla, linewidth=0.8, color=look("vanilla")["color"], label="Vanilla")
             for key in keys:
                 curve, style = run.curves[key], look(key)
                 every = max(1, len(curve.directions) // 12)
@@ -121,8 +143,8 @@ def by_label(result: RunResult) -> Chart:
     def draw() -> Figure:
         figure, (axes,) = panels([""], (0.2 if len(names) <= 20 else 0.145) * len(names) + 0.3)
         scores = [rows[name].accuracy for name in names]
-        ends = [[100 * row.get(key, 0) for row in scores] for key in ("amnesic", "vanilla")]
-        axes.hlines(range(len(names)), *ends, color="#cfcfcf", linewidth=1.6, zorder=1)
+        after, before = ([100 * row.get(key, nan) for row in scores] for key in ("amnesic", "vanilla"))
+        axes.hlines(range(len(names)), after, before, color="#cfcfcf", linewidth=1.6, zorder=1)
         for key in ("vanilla", "rand", "amnesic"):
             if points := [(y, row[key], None) for y, row in enumerate(scores) if key in row]:
                 hollow = {"markerfacecolor": "none", "markersize": 5.5} if key == "rand" else {}
@@ -160,6 +182,7 @@ def labels(results: Mapping[str, LabelsResult]) -> Chart:
                     if (effect := result.labels[name].effects.get(key))
                 ]
                 _dots(axes, points, **_effect_look(key))
+                _hollow(axes, key, [(100 * x, y) for y, x, _ in points if _failed(result.labels[names[round(y)]])])
             name_rows(axes, [label(name, 24) for name in names])
             _stripes(axes, len(names))
         return finish(figure, grid, f"Difference in {_measure(results.values())} (points)", legend_columns=3)
@@ -182,6 +205,7 @@ def layers(results: Mapping[str, LayersResult]) -> Chart:
                 axes.plot(
                     list(effects), [100 * effect.accuracy for effect in effects.values()], ms=3.5, lw=1.1, **style
                 )
+                _hollow(axes, key, [(x, 100 * e.accuracy) for x, e in effects.items() if _failed(result.layers[x])])
             names = [str(part.layer) for part in result.layers]
             step = 1 + (len(names) - 1) * min(len(results), columns) // 27
             axes.set_xticks(range(0, len(names), step), names[::step])

@@ -20,7 +20,7 @@ from lightning_amnesic.reporting.comparison import (
     runs_table,
     summary_tables,
 )
-from lightning_amnesic.reporting.study_tables import tables
+from lightning_amnesic.reporting.study_tables import findings_table, split_findings, tables
 from lightning_amnesic.reporting.table import Table, to_csv
 from lightning_amnesic.reporting.text import is_numeric, plural, visible
 from lightning_amnesic.results import Result, RunResult
@@ -59,7 +59,7 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
     if formats:
         from lightning_amnesic.reporting.figures import study_charts
 
-        pictures = _draw(study_charts(result), folder, formats)
+        pictures = _draw(study_charts(result), folder, formats, result.demonstration)
     found = tables(result)
 
     def illustrated(key: str) -> list[Block]:
@@ -75,8 +75,9 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
             "Changed predictions": [*illustrated("confusion"), found.get("examples")],
         }
     else:
+        main, rest = split_findings(findings_table(result))
         sections = {
-            "Results": [found.get(result.study), pictures.get(result.study), Folded(_explanations(result))],
+            "Results": [main, pictures.get(result.study), rest, Folded(_explanations(result))],
             "Recovery": illustrated("recovery"),
         }
     sections |= {"Notes": [found.get("notes")], "Settings": [Folded(replace(found["settings"], title="All settings"))]}
@@ -93,16 +94,19 @@ def write_comparison(results: Mapping[str, Result], folder: Path) -> None:
 
     for format, name in [("markdown", "table.md"), ("csv", "table.csv"), ("latex", "table.tex")]:
         write_atomically(folder / name, format_comparison(results, format))
-    pictures = _draw(comparison_charts(results), folder, FORMATS)
+    demonstration = any(result.demonstration for result in results.values())
+    pictures = _draw(comparison_charts(results), folder, FORMATS, demonstration)
     sections: dict[str, list[Block]] = {}
     if runs := group(results, RunResult):
         summaries = summary_tables(runs)
         for name, table in summaries.items():
             write_atomically(folder / f"{name}.csv", to_csv(table))
         glossary = wording.glossary(key for run in runs.results.values() for key in run.conditions)
+        main = runs_table(runs)
+        main.caption = f"{glossary} {main.caption}"
         sections = {
             "Erasers": [summaries.get("erasers"), pictures.get("erasers")],
-            "Results": [runs_table(runs), glossary, pictures.get("runs"), summaries.get("correlation")],
+            "Results": [main, pictures.get("runs"), summaries.get("correlation")],
             "Round by round": [pictures.get("curves")],
         }
     for studies in finding_groups(results):
@@ -125,7 +129,7 @@ def write_comparison(results: Mapping[str, Result], folder: Path) -> None:
         sections,
         title=f"Amnesic probing: {properties}",
         setup=f"{plural(len(results), 'run')} of {', '.join(dict.fromkeys(r.backbone for r in results.values()))}.",
-        demonstration=wording.DEMONSTRATION if any(result.demonstration for result in results.values()) else "",
+        demonstration=wording.DEMONSTRATION if demonstration else "",
         headline="",
     )
     write_atomically(folder / "report.html", page)
@@ -139,7 +143,8 @@ def notebook_html(result: Result) -> str:
         main = [replace(found[key], caption=None) for key in ("conditions", "effects") if key in found]
         blocks = [*main, wording.erasure_summary(result), wording.audit_summary(result)]
     else:
-        blocks = [found.get(result.study)]
+        main_table, rest = split_findings(findings_table(result))
+        blocks = [main_table, Folded(rest)]
     notes = Folded(found["notes"]) if "notes" in found else None
     return _render("notebook.html", {"": [*blocks, notes]}, **_summary(result))
 
@@ -165,12 +170,14 @@ def _summary(result: Result) -> dict[str, str]:
     }
 
 
-def _draw(charts: Mapping[str, "Chart"], folder: Path, formats: Sequence[str]) -> dict[str, Picture]:
+def _draw(
+    charts: Mapping[str, "Chart"], folder: Path, formats: Sequence[str], demonstration: bool
+) -> dict[str, Picture]:
     from lightning_amnesic.reporting.canvas import render
 
     pictures = {}
     for name, chart in charts.items():
-        files = render(chart, dict.fromkeys(["svg", *formats]))
+        files = render(chart, dict.fromkeys(["svg", *formats]), demonstration)
         for format in formats:
             write_atomically(folder / "figures" / f"{name}.{format}", files[format])
         pictures[name] = Picture(chart.caption, b64encode(files["svg"]).decode())

@@ -1,6 +1,7 @@
 """The tables of one study."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from lightning_amnesic.reporting import wording
@@ -200,8 +201,11 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
     names = {key: wording.effect_name(effect) for part in parts.values() for key, effect in part.effects.items()}
     records = []
     for name, finding in parts.items():
-        record = {capitalised(unit): name, "Verdict": wording.verdict(finding.verdict)}
-        record |= {"Directions": count(finding.directions), "Probe": percent(finding.probe.before)}
+        record = {
+            capitalised(unit): name,
+            "Directions": count(finding.directions),
+            "Probe": percent(finding.probe.before),
+        }
         for key in keys:
             condition = finding.conditions.get(key)
             record[wording.condition_name(key)] = percent(condition.accuracy) if condition else ""
@@ -209,7 +213,7 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
             effect = finding.effects.get(key)
             record[names[key]] = percent(effect.accuracy) if effect else ""
             record[f"{names[key]} CI"] = percent_interval(effect.accuracy_interval) if effect else ""
-        records.append(record | audit_cells(finding))
+        records.append(record | audit_cells(finding) | {"Verdict": wording.verdict(finding.verdict)})
     caption = sentences(
         f"{capitalised(wording.measure(result))} in percent, and differences in points.",
         "Probe: its accuracy before erasure.",
@@ -220,6 +224,17 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
     )
     title = "Erasing each label against the rest" if unit == "label" else "Erasing at each layer"
     return Table.of(title, records, caption)
+
+
+def split_findings(table: Table) -> list[Table]:
+    """A `findings_table` as two that fit a page: the paper's columns with the verdict, then the rest."""
+    effects = [f"{first} minus Amnesic{end}" for first in ("Vanilla", "Rand") for end in ("", " CI")]
+    main = ["Vanilla", "Rand", "Amnesic", *effects, "Verdict"]
+    rest = table.select(name for name in table.columns if name not in main)
+    return [
+        table.select([*table.columns[:1], *main]),
+        replace(rest, title=f"{table.title}, continued", caption=None),
+    ]
 
 
 def _recovery(result: LayersResult) -> Table | None:

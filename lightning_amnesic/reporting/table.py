@@ -45,6 +45,10 @@ class Table:
         kept = [self.columns.index(name) for name in columns if name in self.columns]
         return replace(self, columns=[self.columns[i] for i in kept], rows=[[r[i] for i in kept] for r in self.rows])
 
+    def display_columns(self) -> list[str]:
+        """The columns' names for a reader, who sees what an interval stands beside. Data files need distinct ones."""
+        return ["95% CI" if name.endswith(" CI") and name[:-3] in self.columns else name for name in self.columns]
+
     def right_aligned(self) -> list[bool]:
         """For each column, whether it holds mostly numbers. The first names the rows, so it never does."""
         filled = [[row[i] for row in self.rows if row[i]] for i in range(len(self.columns))]
@@ -59,7 +63,7 @@ def to_markdown(table: Table) -> str:
         return f"| {' | '.join(cells)} |"
 
     rule = line("---:" if right else "---" for right in table.right_aligned())
-    lines = [f"**{escape(table.title)}**", "", line(map(escape, table.columns)), rule]
+    lines = [f"**{escape(table.title)}**", "", line(map(escape, table.display_columns())), rule]
     lines += [line(map(escape, row)) for row in table.rows]
     return "\n".join(lines + (["", escape(table.caption)] if table.caption else [])) + "\n"
 
@@ -109,13 +113,13 @@ def to_latex(table: Table) -> str:
         for index, row in enumerate(table.rows)
     ]
     lines = [
-        r"% Needs \usepackage{booktabs,graphicx}",
+        r"% Needs \usepackage{booktabs,graphicx}, and XeLaTeX or LuaLaTeX with a suitable font for non-Latin text.",
         r"\begin{table*}",
         r"\centering\small",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in table.right_aligned())}}}",
         r"\toprule",
-        line(table.columns),
+        line(table.display_columns()),
         r"\midrule",
         *body,
         r"\bottomrule",

@@ -35,7 +35,7 @@ def print_result(result: Result, console: Console | None = None) -> None:
     _say(console, headline, _OUTCOME_STYLES.get(outcome, "bold"))
     _say(console, explanation)
     if result.notes:
-        _say(console, f"The results have {plural(len(result.notes), 'note')} on the data and the run.", "dim")
+        _say(console, f"See the report for {plural(len(result.notes), 'note')} on the data and the run.", "dim")
     if result.demonstration:
         _say(console, wording.DEMONSTRATION, "yellow")
 
@@ -44,7 +44,9 @@ def print_comparison(results: Mapping[str, Result], console: Console | None = No
     """Print studies side by side; `results` is keyed by the runs' folder names."""
     console = console or Console()
     if runs := group(results, RunResult):
-        for table in [runs_table(runs), *summary_tables(runs).values()]:
+        _print(console, runs_table(runs))
+        for table in summary_tables(runs).values():
+            # The table above has these two, and without them a row fits 80 columns.
             _print(console, table.select(name for name in table.columns if name not in ("Audit", "Vanilla")))
     for studies in finding_groups(results):
         for name, result in studies.results.items():
@@ -110,7 +112,8 @@ def _pages(table: Table, width: int) -> list[dict[int, int]]:
 def _print(console: Console, table: Table) -> None:
     """A table that is too wide goes on in further blocks, each with the first column again."""
     rows = [["", *row[1:]] if index in table.minor else row for index, row in enumerate(table.rows)]
-    table, right = replace(table, rows=rows), table.right_aligned()
+    columns = ["Dirs" if name == "Directions" else name for name in table.display_columns()]
+    table, right = replace(table, columns=columns, rows=rows), table.right_aligned()
     for number, page in enumerate(_pages(table, console.width)):
         console.print()
         if table.title and number == 0:

@@ -189,4 +189,5 @@ def headline(result: Result) -> tuple[str, str]:
             f"{effect_name(effect)} is largest for {unit(result)} {name}: "
             f"{percent(effect.accuracy)} points {percent_interval(effect.accuracy_interval)}."
         )
-    return f"Verdict: used for {len(groups.get('used', []))} of {plural(len(parts), unit(result))}", sentences(*listed)
+    share = f"{len(groups.get('used', []))} of {plural(len(parts), unit(result))}"
+    return f"Verdict: used {'at' if isinstance(result, LayersResult) else 'for'} {share}", sentences(*listed)

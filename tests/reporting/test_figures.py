@@ -1,0 +1,92 @@
+import matplotlib
+import numpy as np
+import pytest
+
+from lightning_amnesic.reporting.canvas import label, render
+from lightning_amnesic.reporting.figures import comparison_charts, study_charts
+from lightning_amnesic.results import Condition, Confusion, Curve, LabelAccuracy
+from tests.reporting import made_up
+
+
+def panel(result, name):
+    return study_charts(result)[name].draw().axes[0]
+
+
+def lines(axes):
+    return {line.get_label(): line.get_xydata() for line in axes.lines}
+
+
+def test_an_interval_is_drawn_even_to_one_side_of_its_estimate():
+    result = made_up.bare(conditions={"amnesic": Condition(accuracy=0.5, accuracy_interval=(0.51, 0.6))})
+    axes = panel(result, "conditions")
+    np.testing.assert_allclose(lines(axes)["Amnesic"], [[50, 0]])
+    np.testing.assert_allclose(axes.collections[0].get_segments(), [[[51, 0], [60, 0]]])
+
+
+def test_curves_put_each_probe_before_the_round_it_drives():
+    curve = Curve(directions=[0, 12, 24], accuracy=[0.9, 0.8, 0.7], probe=[0.6, 0.3], tokens=10)
+    drawn = lines(panel(made_up.bare(curves={"amnesic": curve}), "curves"))
+    np.testing.assert_allclose(drawn["Amnesic"], [[0, 90], [12, 80], [24, 70]])
+    np.testing.assert_allclose(drawn["Probe"], [[0, 60], [12, 30]])
+    np.testing.assert_allclose(drawn["Vanilla"][:, 1], 90)
+
+
+def test_confusion_shows_shares_of_each_tag_before():
+    confusion = Confusion(tags=["A", "B", "C"], counts=[[2, 6, 0], [0, 0, 0], [0, 0, 0]], tagged_by="a lexicon")
+    axes = panel(made_up.bare(confusion=confusion), "confusion")
+    assert [text.get_text() for text in axes.get_yticklabels()] == ["A  (8)"]
+    assert [text.get_text() for text in axes.get_xticklabels()] == ["A", "B"]
+    np.testing.assert_allclose(axes.collections[0].get_array(), [[25, 75]])
+
+
+def test_no_confusion_is_drawn_where_nothing_changed():
+    assert list(study_charts(made_up.bare(confusion=Confusion(tags=["A"], counts=[[0]], tagged_by="x")))) == [
+        "conditions"
+    ]
+
+
+def test_too_many_labels_are_cut_to_the_commonest_and_the_caption_says_so():
+    by_label = {f"t{i}": LabelAccuracy(tokens=i + 1, accuracy={"vanilla": 1, "amnesic": i / 100}) for i in range(70)}
+    chart = study_charts(made_up.bare(by_label=by_label))["by_label"]
+    assert "60 commonest of 70" in chart.caption
+    assert [text.get_text().split()[0] for text in chart.draw().axes[0].get_yticklabels()] == [
+        f"t{i}" for i in range(10, 70)
+    ]
+
+
+def test_layers_show_control_minus_amnesic_and_mark_a_failed_audit():
+    result = made_up.layers(3)
+    axes = panel(result, "layers")
+    expected = [[i, 90.5 - 100 * part.conditions["amnesic"].accuracy] for i, part in enumerate(result.layers)]
+    np.testing.assert_allclose(lines(axes)["Rand minus Amnesic"], expected)
+    hollow = [line.get_xydata() for line in axes.lines if line.get_markerfacecolor() == "white"]
+    np.testing.assert_allclose(hollow[0], [expected[1]])
+
+
+def test_without_controls_labels_are_set_against_vanilla():
+    result = made_up.labels(["NOUN", "VERB"])
+    for finding in result.labels.values():
+        finding.effects = {"vanilla": finding.effects["vanilla"]}
+    axes = panel(result, "labels")
+    assert [text.get_text() for text in axes.get_yticklabels()] == ["VERB", "NOUN"]
+    np.testing.assert_allclose(lines(axes)["Vanilla minus Amnesic"], [[6, 0], [3, 1]])
+
+
+@pytest.mark.parametrize("name", ["layers", "recovery"])
+def test_a_comparison_has_a_panel_for_each_study(name):
+    results = {key: made_up.layers(2, property=key) for key in ("c-pos", "ner", "dep")}
+    titles = [axes.get_title() for axes in comparison_charts(results)[name].draw().axes]
+    assert list(filter(None, titles)) == list(results)
+
+
+def test_a_character_in_no_font_is_spelt_out():
+    assert label("имя\U0010fffd") == r"имя\U0010fffd"
+
+
+def test_rendering_neither_heeds_nor_changes_the_users_style():
+    chart = study_charts(made_up.bare())["conditions"]
+    expected = render(chart, ["svg"])
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
+        before = matplotlib.rcParams.copy()
+        assert render(chart, ["svg"]) == expected
+        assert matplotlib.rcParams.copy() == before
