@@ -45,11 +45,13 @@ def confusion(changes: Confusion) -> Chart:
     kept = [i for i in np.argsort(-involved, kind="stable")[:MOST_TAGS] if involved[i]]
 
     def draw() -> Figure:
-        figure, (axes,) = panels([""], 0.22 * len(kept) + 0.8)
+        tags = [label(changes.tags[i], 18) for i in kept]
+        # Room for the vertical axis's label where tags are few, and for the slanted names where they are long.
+        figure, (axes,) = panels([""], max(0.22 * len(kept) + 0.3, 1.9) + 0.08 * max(map(len, tags)))
         rows = [i for i in kept if before[i]]
         shares = 100 * counts[np.ix_(rows, kept)] / before[rows, None]
         names = [f"{label(changes.tags[i], 18)}  ({before[i]:,})" for i in rows]
-        mesh = _heat(axes, shares, names, [label(changes.tags[i], 18) for i in kept], (0, shares.max(initial=1)), 7)
+        mesh = _heat(axes, shares, names, tags, (0, shares.max(initial=1)), 7)
         for text in axes.get_xticklabels():
             text.set(rotation=45, ha="right", rotation_mode="anchor")
         figure.colorbar(mesh, ax=axes, label="Share of row (%)", aspect=28, pad=0.03).ax.spines[:].set_visible(False)

@@ -141,7 +141,7 @@ def by_label(result: RunResult) -> Chart:
     names = [name for name in label_drops(result) if name in common]
 
     def draw() -> Figure:
-        figure, (axes,) = panels([""], (0.2 if len(names) <= 20 else 0.145) * len(names) + 0.3)
+        figure, (axes,) = panels([""], (0.2 if len(names) <= 20 else 0.145) * max(len(names), 6) + 0.3)
         scores = [rows[name].accuracy for name in names]
         after, before = ([100 * row.get(key, nan) for row in scores] for key in ("amnesic", "vanilla"))
         axes.hlines(range(len(names)), after, before, color="#cfcfcf", linewidth=1.6, zorder=1)

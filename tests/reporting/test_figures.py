@@ -1,3 +1,6 @@
+from dataclasses import replace
+from functools import cache
+
 import matplotlib
 import numpy as np
 import pytest
@@ -90,3 +93,13 @@ def test_rendering_neither_heeds_nor_changes_the_users_style():
         before = matplotlib.rcParams.copy()
         assert render(chart, ["svg"]) == expected
         assert matplotlib.rcParams.copy() == before
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("name", ["by_label", "confusion"])
+def test_two_long_labels_leave_room_for_the_axis_label(name):
+    chart = study_charts(made_up.run(["W" * 200, "short"]))[name]
+    draw = cache(chart.draw)  # To get at the figure that `render` styled and laid out.
+    render(replace(chart, draw=draw), formats=[])
+    axes = draw().axes[0]
+    assert axes.yaxis.label.get_window_extent().height <= axes.get_window_extent().height
