@@ -23,18 +23,22 @@ def is_whole_text(sentences: Sequence[Sentence]) -> bool:
     return any(isinstance(sentence.labels, str) for sentence in sentences)
 
 
-def check_labels(train: Sequence[Sentence], dev: Sequence[Sentence], what: str) -> list[Note]:
-    """Refuse labels that no probe can learn, and note the rest. `what` names the data and the property."""
+def check_labels(
+    train: Sequence[Sentence], dev: Sequence[Sentence], what: str, train_place: str, dev_place: str
+) -> list[Note]:
+    """Refuse labels that no probe can learn, and note the rest. `what` names the property."""
     in_train, in_dev = count_labels(train), count_labels(dev)
     labels = in_train + in_dev
     require(
         len(labels) <= MAX_CLASSES,
-        f"{what} has {len(labels):,} classes, past the limit of {MAX_CLASSES:,}. Merge some, or choose another.",
+        f"{train_place}: {what} has {len(labels):,} classes, past the limit of {MAX_CLASSES:,}. Merge some of them.",
     )
     if len(in_train) < 2:
         found = f"only one class, {listed(list(in_train))}," if in_train else "no labels"
-        raise AmnesicError(f"{what} has {found} in the training data. Erasure needs two; add data or choose another.")
-    require(not dev or in_dev, f"{what} labels nothing in the evaluation data. Add labelled sentences to it.")
+        raise AmnesicError(
+            f"{train_place}: {what} has {found} to fit on, and erasure needs two. Add data, or choose another property."
+        )
+    require(not dev or in_dev, f"{dev_place}: {what} has no labels to evaluate on. Add labelled sentences.")
     everything = [*train, *dev]
     return [*_unlabelled(everything), *_case(labels), *_rare(in_train, in_dev), *_overlap(train, dev)]
 

@@ -1,23 +1,79 @@
-"""From a `Source` to a `Corpus`."""
+"""The ways to get a `Corpus`: from a `Source`, or from sentences in memory."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from lightning_amnesic.corpora.catalog import SAMPLE, corpus_files
-from lightning_amnesic.corpora.checks import check_labels
-from lightning_amnesic.corpora.hidden import without_hidden
-from lightning_amnesic.corpora.properties import find_property
-from lightning_amnesic.corpora.readers import read_files
+from lightning_amnesic.corpora.labelling import label, other_properties, with_dev
+from lightning_amnesic.corpora.properties import FromColumn, Property
+from lightning_amnesic.corpora.reading import Data, Part, read_source, usable_part
+from lightning_amnesic.corpora.record import Record, column_key
 from lightning_amnesic.corpora.sentence import Corpus, Sentence
-from lightning_amnesic.corpora.source import Source
+from lightning_amnesic.corpora.source import Source, check_dev_fraction
+from lightning_amnesic.corpora.values import as_column, as_words, split_if_per_word
+from lightning_amnesic.errors import AmnesicError, require
+
+Example = Sentence | tuple[str | Sequence[str], object]
+
+_OTHER = "others:"
 
 
 def load_corpus(source: Source, *, seed: int, cache_dir: Path, others: bool = False) -> Corpus:
-    files = corpus_files(source.corpus, source.root, cache_dir)
-    parts = []
-    for paths in (files.train, files.dev):
-        records = without_hidden(read_files(paths, source))
-        label = find_property(source.property, records, source.corpus)
-        parts.append([Sentence(record.words, label(record)) for record in records])
-    train, dev = parts
-    notes = [*files.notes, *check_labels(train, dev, source.corpus)]
-    return Corpus(source.corpus, train, dev, notes, source.corpus == SAMPLE)
+    """Read and check the training and evaluation sentences.
+
+    Args:
+        source: What to read.
+        seed: Chooses the evaluation sentences where `source` has none.
+        cache_dir: Downloads are kept below it.
+        others: Whether to fill `Sentence.others` with the files' other built-in properties of words.
+    """
+    data = with_dev(read_source(source, cache_dir), seed, source.dev_fraction)
+    return label(data, source.property, source.target, other_properties(data, source.property) if others else None)
+
+
+def corpus_from_sentences(
+    train: Iterable[Example], dev: Iterable[Example] | None = None, *, seed: int, dev_fraction: float = 0.2
+) -> Corpus:
+    """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
+
+    `words` is a list, or a string to split at whitespace. `labels` has a label or None for each word, or is one label
+    for the whole text. With no `dev`, `dev_fraction` of the sentences are set aside, chosen by `seed`.
+    """
+    check_dev_fraction(dev_fraction)
+    others: dict[str, Property] = {}
+    parts = [_part(name, given, others) for name, given in (("train", train), ("dev", dev)) if given is not None]
+    has_targets = any(record.columns["targets"] is not None for part in parts for record in part.records)
+    data = Data("sentences in memory", parts[0], parts[1] if dev is not None else None)
+    return label(with_dev(data, seed, dev_fraction), "labels", "targets" if has_targets else None, others)
+
+
+def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -> Part:
+    """The examples as records. Their further properties are added to `others`."""
+    require(
+        isinstance(examples, Iterable) and not isinstance(examples, str | bytes | Mapping),
+        f"{name} is a {type(examples).__name__}. Give a list of Sentence objects or of (words, labels) pairs.",
+    )
+    given = list(examples)
+    sentences = [_sentence(example, f"{name}[{index}]") for index, example in enumerate(given)]
+    labels = [as_column(sentence.labels) for sentence in sentences]
+    # In a `Sentence`, a string is by definition the whole text's label.
+    if not any(isinstance(example, Sentence) for example in given):
+        labels = split_if_per_word(labels, [sentence.words for sentence in sentences])
+    records = []
+    for index, sentence in enumerate(sentences):
+        keys = {other: column_key(_OTHER + other) for other in sentence.others}
+        columns = {key: as_column(sentence.others[other]) for other, key in keys.items()}
+        columns |= {"labels": labels[index], "targets": as_column(sentence.targets)}
+        record = Record(sentence.words, columns, f"{name}[{index}]")
+        for other, key in keys.items():
+            require(not isinstance(record.column(key), str), f"{record.place}: give {other!r} a label for each word.")
+            others[other] = FromColumn(key)
+        records.append(record)
+    return usable_part(name, "memory", records)
+
+
+def _sentence(example: Example, place: str) -> Sentence:
+    if isinstance(example, Sentence):
+        return Sentence(as_words(example.words, place), example.labels, example.targets, example.others)
+    if not isinstance(example, tuple | list) or len(example) != 2:
+        raise AmnesicError(f"{place} is neither a Sentence nor a pair. Give it as (words, labels).")
+    return Sentence(as_words(example[0], place), example[1])  # type: ignore[arg-type]

@@ -1,42 +1,52 @@
 """Properties: each is a function from a record to its labels."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 
 from lightning_amnesic.corpora.labellers import import_labeller, is_import_path
 from lightning_amnesic.corpora.readers.conllu import attributes
-from lightning_amnesic.corpora.record import Column, Record, Unusable, clean_label, column_key, shown
-from lightning_amnesic.corpora.tags import COARSE_OF_PENN, COARSE_OF_UNIVERSAL, coarse_tag, entity_type
+from lightning_amnesic.corpora.record import Column, Record, Unusable, clean_label, column_key, listed, shown
+from lightning_amnesic.corpora.tags import COARSE_OF_PENN, COARSE_OF_UNIVERSAL, coarse_tag, entity_type, is_entity_tag
 from lightning_amnesic.errors import AmnesicError
 
 Property = Callable[[Record], Column]
 
-_UPOS = ("upos", "upostag", "cpostag")
-_XPOS = ("xpos", "xpostag", "postag")
-# These names do not say which tag set they hold.
-_POS = ("pos", "pos_tags", "pos_tag")
-_NER = ("ner", "ner_tags", "ner_tag", "ne", "named_entities", "conll:ner", "conll:ne")
 _FEATURE = "feats:"
-_MAX_LISTED = 60
+_RAW = "column:"
 
 
-def _converted(record: Record, names: Sequence[str], convert: Callable[[str], str | None] = str) -> Column:
-    """The first of the named columns that has a label, with each label converted."""
-    for name in names:
-        column = record.column(name) if name in record.columns else None
-        if column is None or not any(column):
-            continue
+@dataclass(frozen=True)
+class FromColumn:
+    """A property that converts the labels of one column.
+
+    `fits` is for a column whose name does not say what it holds: every label must pass it.
+    """
+
+    name: str
+    convert: Callable[[str], str | None] = str
+    fits: Callable[[str], bool] | None = None
+
+    def __call__(self, record: Record) -> Column:
+        column = record.column(self.name)
         try:
-            if isinstance(column, str):
-                return convert(column)
-            converted = {label: convert(label) for label in dict.fromkeys(column) if label}
+            if column is None or isinstance(column, str):
+                return column and self.convert(column)
+            converted = {label: self.convert(label) for label in dict.fromkeys(column) if label}
         except AmnesicError as error:
             raise AmnesicError(
-                f"{record.place}: {error} Mend it, or take the column as it is with --data.property column:{name}."
+                f"{record.place}: {error} Mend it, or take the column as it is with --data.property {_RAW}{self.name}."
             ) from error
         return [converted[label] if label else None for label in column]
-    return None
+
+    def applies_to(self, records: Sequence[Record]) -> bool:
+        present = [record for record in records if self.name in record.columns]
+        if self.fits is not None:
+            columns = (record.column(self.name) for record in present)
+            labels = {label for c in columns for label in ([c] if isinstance(c, str) else c or ()) if label}
+            return bool(labels) and all(map(self.fits, labels))
+        return any(any(self(record) or ()) for record in present)
 
 
 def _coarse(tag: str) -> str:
@@ -45,10 +55,12 @@ def _coarse(tag: str) -> str:
     raise AmnesicError(f"{shown(tag)} is neither a universal nor a Penn tag.")
 
 
-def _fine(tag: str) -> str:
-    if tag in COARSE_OF_UNIVERSAL and tag not in COARSE_OF_PENN:
-        raise AmnesicError(f"{shown(tag)} is a universal tag, and f-pos needs fine ones.")
-    return tag
+def _is_fine(tag: str) -> bool:
+    return tag in COARSE_OF_PENN or tag not in COARSE_OF_UNIVERSAL
+
+
+def _relation(relation: str) -> str:
+    return relation.partition(":")[0] or relation
 
 
 def _entity(tag: str) -> str:
@@ -57,63 +69,54 @@ def _entity(tag: str) -> str:
     return entity_type(tag)
 
 
-def c_pos(record: Record) -> Column:
-    return _converted(record, ("c-pos", *_UPOS, *_XPOS, *_POS), _coarse)
+def _feature(cell: str, name: str) -> str | None:
+    return clean_label(attributes(cell).get(name))
 
 
-def f_pos(record: Record) -> Column:
-    return _converted(record, ("f-pos", *_XPOS)) or _converted(record, _POS, _fine)
+_UPOS = ("upos", "upostag", "cpostag")
+_XPOS = ("xpos", "xpostag", "postag")
+_POS = ("pos", "pos_tags", "pos_tag")
+_NER = ("ner", "ner_tags", "ner_tag", "ne", "named_entities", "conll:ner", "conll:ne")
+_ANY_TAG = ("tag", "tags", "label", "labels", "entity")
 
-
-def dep(record: Record) -> Column:
-    return _converted(record, ("dep", "deprel"), lambda relation: relation.partition(":")[0] or relation)
-
-
-def feature(record: Record, name: str) -> Column:
-    """A morphological feature's value. Words without the feature are unlabelled."""
-    return _converted(record, ("feats",), lambda cell: clean_label(attributes(cell).get(name)))
-
-
-BUILT_IN: dict[str, Property] = {
-    "c-pos": c_pos,
-    "f-pos": f_pos,
-    "upos": partial(_converted, names=_UPOS),
-    "dep": dep,
-    "ner": partial(_converted, names=_NER, convert=_entity),
-    "phrase-start": partial(_converted, names=("phrase-start",)),
-    "phrase-end": partial(_converted, names=("phrase-end",)),
+# The first candidate that labels anything serves for the whole corpus, so that tag sets are never mixed.
+BUILT_IN: dict[str, list[FromColumn]] = {
+    "c-pos": [FromColumn(name, _coarse) for name in ("c-pos", *_UPOS, *_XPOS, *_POS)],
+    "f-pos": [FromColumn(name) for name in ("f-pos", *_XPOS)] + [FromColumn(name, fits=_is_fine) for name in _POS],
+    "upos": [FromColumn(name) for name in _UPOS],
+    "dep": [FromColumn(name, _relation) for name in ("dep", "deprel")],
+    "ner": [FromColumn(name, _entity) for name in _NER]
+    + [FromColumn(name, _entity, fits=is_entity_tag) for name in _ANY_TAG],
+    "phrase-start": [FromColumn("phrase-start")],
+    "phrase-end": [FromColumn("phrase-end")],
 }
-NEED_A_PARSE = (BUILT_IN["phrase-start"], BUILT_IN["phrase-end"])
+NEED_A_PARSE = ("phrase-start", "phrase-end")
 
 
 def find_property(name: str, records: Sequence[Record], where: str) -> Property:
     """The property of that name, which must label something in `records`."""
     key = column_key(name)
-    column = key.removeprefix("column:")
-    found: Property | None = None
-    if key in BUILT_IN:
-        found = BUILT_IN[key]
-    elif any(column in record.columns for record in records):
-        found = partial(Record.column, name=column)
-    elif key.startswith(_FEATURE):
-        found = partial(feature, name=key.removeprefix(_FEATURE))
-    elif is_import_path(name) and column == key:
+    candidates = BUILT_IN.get(key) or [FromColumn(key.removeprefix(_RAW))]
+    if key.startswith(_FEATURE):
+        candidates = [FromColumn("feats", partial(_feature, name=key.removeprefix(_FEATURE)))]
+    if found := _first_that_applies(candidates, records):
+        return found
+    is_column = any(key in record.columns for record in records)
+    if is_import_path(name) and not is_column and not key.startswith((_FEATURE, _RAW)):
         return import_labeller(name)
-    if found is None or not _labels_any(found, records):
-        raise _lacking(where, "property", name, available(records))
-    return found
+    raise _lacking(where, "property", name, available(records))
 
 
 def find_target(name: str, records: Sequence[Record], where: str) -> Property:
     """The column with a classifier's gold labels, which stay as the file has them."""
-    found = partial(Record.column, name=name)
-    if not _labels_any(found, records):
-        raise _lacking(where, "target", name, _labelled_columns(records))
-    return found
+    if found := _first_that_applies([FromColumn(column_key(name))], records):
+        return found
+    raise _lacking(where, "target", name, _labelled_columns(records))
 
 
-def built_in_available(records: Sequence[Record]) -> list[str]:
-    return [name for name, function in BUILT_IN.items() if _is_usable(function, records)]
+def built_in(records: Sequence[Record]) -> dict[str, FromColumn]:
+    """The built-in properties that these records have."""
+    return {name: found for name, candidates in BUILT_IN.items() if (found := _usable(candidates, records))}
 
 
 def available(records: Sequence[Record]) -> list[str]:
@@ -121,31 +124,28 @@ def available(records: Sequence[Record]) -> list[str]:
     cells = {cell for r in records if isinstance(feats := r.columns.get("feats"), list | tuple) for cell in feats}
     pairs = (pair.partition("=") for cell in cells if cell for pair in cell.split("|"))
     features = sorted({_FEATURE + name.strip() for name, _, value in pairs if clean_label(value)})
-    columns = [name for name in _labelled_columns(records) if name not in BUILT_IN]
-    return built_in_available(records) + columns + features
+    return [*built_in(records), *(name for name in _labelled_columns(records) if name not in BUILT_IN), *features]
 
 
 def _labelled_columns(records: Sequence[Record]) -> list[str]:
     names = {name: None for r in records for name, values in r.columns.items() if not isinstance(values, Unusable)}
-    return [name for name in names if _is_usable(partial(Record.column, name=name), records)]
+    return [name for name in names if _usable([FromColumn(name)], records)]
 
 
-def _labels_any(function: Property, records: Sequence[Record]) -> bool:
-    return any(any(function(record) or ()) for record in records)
+def _first_that_applies(candidates: Sequence[FromColumn], records: Sequence[Record]) -> FromColumn | None:
+    return next((candidate for candidate in candidates if candidate.applies_to(records)), None)
 
 
-def _is_usable(function: Property, records: Sequence[Record]) -> bool:
+def _usable(candidates: Sequence[FromColumn], records: Sequence[Record]) -> FromColumn | None:
     try:
-        return _labels_any(function, records)
+        return _first_that_applies(candidates, records)
     except AmnesicError:
-        return False
+        return None
 
 
 def _lacking(where: str, flag: str, name: str, names: list[str]) -> AmnesicError:
-    names = [known if known.isprintable() and len(known) < 60 else shown(known) for known in names]
     # A built-in name is no typo, and its nearest neighbour would be another property altogether.
     nearest = [] if flag == "property" and name in BUILT_IN else get_close_matches(name, names, n=1, cutoff=0.6)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    choices = ", ".join(names[:_MAX_LISTED]) + (", ..." if len(names) > _MAX_LISTED else "")
-    remedy = f"Set --data.{flag} to one it has: {choices}." if names else "It has no labels at all; add a column."
+    hint = f" Did you mean {shown(nearest[0])}?" if nearest else ""
+    remedy = f"Set --data.{flag} to one it has: {listed(names, 60)}." if names else "Add a column of labels."
     return AmnesicError(f"{where} has no labels for the {flag} {shown(name)}.{hint} {remedy}")

@@ -36,6 +36,11 @@ def is_entity_tag(tag: str) -> bool:
     return tag == "O" or _POSITIONED.fullmatch(tag) is not None
 
 
+def is_tag(text: str) -> bool:
+    """Whether this is an entity tag or a part of speech that we know."""
+    return is_entity_tag(text) or coarse_tag(text) is not None
+
+
 def entity_type(tag: str) -> str:
     """An IOB1, IOB2, BIOES or BILOU tag less its position."""
     if tag in ("B", "I", "E", "S"):

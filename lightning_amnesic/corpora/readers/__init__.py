@@ -1,14 +1,28 @@
-"""Files and folders to records."""
+"""Files to records. Each format has a module with a function `read(file, source)`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from lightning_amnesic.corpora.readers import columns, conllu, trees
+from lightning_amnesic.corpora.readers import columns, conllu, delimited, huggingface, jsonl, ontonotes, plain, trees
+from lightning_amnesic.corpora.readers.detect import detect
 from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
 from lightning_amnesic.corpora.textfile import TextFile
 
+READERS: dict[str, Callable[[TextFile, Source], Iterator[Record]]] = {
+    "conllu": conllu.read,
+    "ontonotes": ontonotes.read,
+    "trees": trees.read,
+    "columns": columns.read,
+    "jsonl": jsonl.read,
+    "csv": delimited.read,
+    "text": plain.read,
+    "parquet": lambda file, source: huggingface.read_parquet(file.path, source),
+}
 
-def read_files(paths: Sequence[Path], source: Source) -> list[Record]:
-    readers = {".conllu": conllu.read, ".iob2": columns.read, ".ptb": trees.read}
-    return conllu.with_entities([r for path in paths for r in readers[path.suffix](TextFile(path), source)])
+
+def read_files(paths: Sequence[Path], source: Source) -> tuple[str, list[Record]]:
+    """The format of these files, which is one for all, and their records in order."""
+    files = [TextFile(path, source.encoding) for path in paths]
+    name = source.format or detect(files[0], source)
+    return name, conllu.with_entities([record for file in files for record in READERS[name](file, source)])

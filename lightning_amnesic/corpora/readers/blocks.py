@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 
 from lightning_amnesic.corpora.limits import MAX_SENTENCE_WORDS
+from lightning_amnesic.corpora.record import shown
 from lightning_amnesic.corpora.textfile import TextFile
+from lightning_amnesic.errors import AmnesicError
 
 Block = list[tuple[int, str]]
 
@@ -53,6 +55,14 @@ def full_row(file: TextFile, number: int, line: str, width: int) -> list[str]:
             number, f"expected {width} columns, found {len(row)}. Separate columns by tabs; write _ for no label."
         )
     return row
+
+
+def misnumbered(file: TextFile, number: int, found: str, expected: int, first: int = 1) -> AmnesicError:
+    return file.error(
+        number,
+        f"expected word {expected}, found the id {shown(found)}. "
+        f"Number each sentence's words from {first}, and end it with a blank line.",
+    )
 
 
 def check_word(file: TextFile, number: int, word: str) -> None:

@@ -3,18 +3,22 @@
 Nothing in such a file says what its columns are, so they are named for what they hold.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from dataclasses import dataclass
+from itertools import dropwhile, groupby
 
 from lightning_amnesic.corpora.limits import MAX_COLUMNS
-from lightning_amnesic.corpora.readers.blocks import Block, blocks, cells, check_word, full_row
-from lightning_amnesic.corpora.record import Record, clean_label, shown
+from lightning_amnesic.corpora.readers.blocks import blocks, cells, check_word, full_row, misnumbered
+from lightning_amnesic.corpora.record import Record, clean_label
 from lightning_amnesic.corpora.source import Source
 from lightning_amnesic.corpora.tags import COARSE_OF_UNIVERSAL, coarse_tag, entity_type, is_entity_tag
 from lightning_amnesic.corpora.textfile import TextFile
 
 DOCUMENT_START = "-DOCSTART-"
+
+_KEY_AND_VALUE = re.compile(r"# ?[\w.:-]+ =")
 
 _Rows = list[tuple[int, list[str]]]
 
@@ -23,21 +27,54 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
     sentences = list(_sentences(file))
     if not sentences:
         return
-    numbered = _is_numbered([rows for _, rows in sentences])
-    word = int(numbered)
-    names = _column_names([row for _, rows in sentences for _, row in rows], numbered)
+    first_id = _first_id([rows for _, rows in sentences])
+    word = 0 if first_id is None else 1
+    names = _column_names([row for _, rows in sentences for _, row in rows], numbered=first_id is not None)
     for document, rows in sentences:
-        for position, (number, row) in enumerate(rows, 1):
+        for position, (number, row) in enumerate(rows):
             check_word(file, number, row[word])
-            if numbered and row[0] != str(position):
-                raise file.error(
-                    number,
-                    f"expected word {position}, found the id {shown(row[0])}. "
-                    "Number each sentence's words from 1, and end it with a blank line.",
-                )
+            if first_id is not None and row[0] != str(first_id + position):
+                raise misnumbered(file, number, row[0], first_id + position, first_id)
         values = list(zip(*(row for _, row in rows), strict=True))
         columns = {name: values[index] for name, index in names.items()}
         yield Record(list(values[word]), columns, file.place(rows[0][0]), document)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """What a file's ordinary rows look like. `last_cells` are the values seen in their last column."""
+
+    tabs: bool
+    width: int
+    last_cells: set[str]
+
+    @classmethod
+    def of(cls, lines: Sequence[str]) -> "_Layout":
+        tabs = 2 * sum("\t" in line for line in lines) > len(lines)
+        rows = [cells(line) for line in lines if ("\t" in line) == tabs]
+        counts = Counter(line.count("\t") + 1 for line in lines if "\t" in line) if tabs else Counter(map(len, rows))
+        # A column that is empty throughout is only a trailing tab.
+        width = min(max(counts, key=lambda width: (counts[width], width)), max(map(len, rows)))
+        return cls(tabs, width, {row[-1] for row in rows if len(row) == width})
+
+    def ends_in_label(self, row: Sequence[str]) -> bool:
+        return row[-1] in self.last_cells or is_entity_tag(row[-1])
+
+    def is_comment(self, line: str) -> bool:
+        """For a line above a sentence's first word, which may itself be `#` or a hashtag."""
+        if not line.startswith("#") or _KEY_AND_VALUE.match(line):
+            return line.startswith("#")
+        if self.tabs:
+            return "\t" not in line
+        row = cells(line, self.width)
+        return len(row) != self.width or (row[0] == "#" and not self.ends_in_label(row))
+
+    def row(self, file: TextFile, number: int, line: str) -> list[str]:
+        row = full_row(file, number, line, self.width)
+        # Otherwise a word with a space in it and no label, such as `26 000`, would pass for a word and its label.
+        if self.tabs and "\t" not in line and self.width > 1 and not self.ends_in_label(row):
+            raise file.error(number, f"expected {self.width} columns, found no tab. Separate columns by tabs.")
+        return row
 
 
 def _sentences(file: TextFile) -> Iterator[tuple[str, _Rows]]:
@@ -46,41 +83,25 @@ def _sentences(file: TextFile) -> Iterator[tuple[str, _Rows]]:
     plain = [line for block in content for _, line in block if not line.startswith(("#", DOCUMENT_START))]
     if not plain:
         return
-    tabs = 2 * sum("\t" in line.rstrip() for line in plain) > len(plain)
-    # Rows whose last cell is empty look narrower than they are.
-    widths = Counter(len(row) for line in plain if len(row := cells(line)) > 1)
-    width = widths.most_common(1)[0][0] if widths else 1
-    if width > MAX_COLUMNS:
+    layout = _Layout.of(plain)
+    if layout.width > MAX_COLUMNS:
         raise file.error(content[0][0][0], f"past the limit of {MAX_COLUMNS:,} columns. Check --data.format.")
     document = file.place(1)
     for block in content:
-        for is_marker, lines in groupby(block, key=lambda item: _starts_document(item[1])):
-            part: Block = list(lines)
+        for is_marker, lines in groupby(block, key=lambda item: item[1].startswith((DOCUMENT_START, "# newdoc"))):
             if is_marker:
-                document = file.place(part[0][0])
-            elif rows := [(n, full_row(file, n, line, width)) for n, line in _less_comments(part, width, tabs)]:
-                yield document, rows
+                document = file.place(next(lines)[0])
+            elif words := list(dropwhile(lambda item: layout.is_comment(item[1]), lines)):
+                yield document, [(number, layout.row(file, number, line)) for number, line in words]
 
 
-def _starts_document(line: str) -> bool:
-    return line.startswith((DOCUMENT_START, "# newdoc"))
-
-
-def _less_comments(block: Block, width: int, tabs: bool) -> Block:
-    """Comments come before a sentence's first word, which may itself be `#` or a hashtag."""
-    for index, (_, line) in enumerate(block):
-        if not line.startswith("#"):
-            return block[index:]
-        row = cells(line, width)
-        if len(row) == width and (("\t" in line) if tabs else "=" not in row[1:3]):
-            return block[index:]
-    return []
-
-
-def _is_numbered(sentences: Sequence[_Rows]) -> bool:
-    counted = [row[0] == str(position) for rows in sentences for position, (_, row) in enumerate(rows, 1)]
-    numbers = sum(row[0].isdecimal() for rows in sentences for _, row in rows)
-    return len(sentences[0][0][1]) > 1 and (2 * sum(counted) > len(counted) or numbers == len(counted) > 1)
+def _first_id(sentences: Sequence[_Rows]) -> int | None:
+    """0 or 1 if the first column numbers the words, else None."""
+    first_row = sentences[0][0][1]
+    ids = [row[0] for rows in sentences for _, row in rows]
+    if len(first_row) < 3 or 2 * sum(map(str.isdecimal, ids)) <= len(ids):
+        return None
+    return 0 if first_row[0] == "0" else 1
 
 
 def _column_names(rows: Sequence[list[str]], numbered: bool) -> dict[str, int]:

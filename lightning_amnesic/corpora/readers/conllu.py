@@ -11,8 +11,8 @@ from functools import lru_cache
 from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELDS, parse_dict_value, parse_id_value, parse_pair_value
 
-from lightning_amnesic.corpora.readers.blocks import Block, blocks, check_word, full_row
-from lightning_amnesic.corpora.record import Record, shown
+from lightning_amnesic.corpora.readers.blocks import Block, blocks, check_word, full_row, misnumbered
+from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
 from lightning_amnesic.corpora.textfile import TextFile
 
@@ -49,11 +49,7 @@ def _word_rows(file: TextFile, lines: Block, fields: Sequence[str]) -> list[list
         if index is not None and row[index] != str(len(rows) + 1):
             if _is_range_or_empty_node(row[index]):
                 continue
-            raise file.error(
-                number,
-                f"expected word {len(rows) + 1}, found the id {shown(row[index])}. "
-                "Number each sentence's words from 1, and end it with a blank line.",
-            )
+            raise misnumbered(file, number, row[index], len(rows) + 1)
         check_word(file, number, row[form])
         rows.append(row)
     return rows

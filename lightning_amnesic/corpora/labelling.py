@@ -1,0 +1,141 @@
+"""From records to a corpus: splitting it, and attaching the property's labels."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from lightning_amnesic.corpora.checks import check_labels
+from lightning_amnesic.corpora.properties import (
+    NEED_A_PARSE,
+    FromColumn,
+    Property,
+    built_in,
+    find_property,
+    find_target,
+)
+from lightning_amnesic.corpora.reading import Data
+from lightning_amnesic.corpora.record import Column, Record, column_key, shown
+from lightning_amnesic.corpora.sentence import Corpus, Labels, Sentence
+from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.results import Note
+
+
+def with_dev(data: Data, seed: int, fraction: float) -> Data:
+    """Where there is no evaluation data, set a random share of the sentences aside. Labels play no part."""
+    if data.dev is not None:
+        return data
+    records = data.train.records
+    require(len(records) > 1, f"{data.train.where} has one sentence, too few to split. Add more, or give dev data.")
+    count = min(max(1, round(fraction * len(records))), len(records) - 1)
+    # Only `random()` is promised to give the same numbers in every version of Python.
+    generator = random.Random(seed)
+    chosen = set(sorted(range(len(records)), key=lambda _: generator.random())[:count])
+    train = replace(data.train, records=[record for index, record in enumerate(records) if index not in chosen])
+    dev = replace(data.train, records=[records[index] for index in sorted(chosen)], notes=())
+    message = f"With no dev data, {count:,} of {len(records):,} sentences were set aside at random (seed {seed})."
+    return replace(
+        data, train=train, dev=dev, notes=[*data.notes, Note(code="dev-split", message=message, count=count)]
+    )
+
+
+def label(data: Data, name: str, target: str | None, others: Mapping[str, Property] | None) -> Corpus:
+    """The corpus for the property `name`. `others` that the data cannot give throughout are left out."""
+    parts = [data.train] if data.dev is None else [data.train, data.dev]
+    functions = [find_property(name, data.train.records, data.train.where)] * len(parts)
+    notes = [*data.notes, *_left_out([note for part in parts for note in part.notes])]
+    first = functions[0]
+    if data.dev and isinstance(first, FromColumn) and not any(first.name in r.columns for r in data.dev.records):
+        functions[1] = find_property(name, data.dev.records, data.dev.where)
+        message = f"Train and dev take {name} from different columns, which may follow different conventions."
+        notes.append(Note(code="different-columns", message=message))
+
+    needs_parse = column_key(name) in NEED_A_PARSE
+    kept = [[record for record in part.records if not (needs_parse and record.unparsed)] for part in parts]
+    records = [record for part in kept for record in part]
+    if count := sum(len(part.records) for part in parts) - len(records):
+        notes.append(Note(code="no-parse", message=f"Sentences with no parse were left out: {count:,}.", count=count))
+    require(kept[-1], f"{parts[-1].where} has no parsed sentence to evaluate on. Give dev data with trees.")
+
+    labels = _of_one_kind([f(r) for f, part in zip(functions, kept, strict=True) for r in part], records, name)
+    targets: Sequence[Column] = [None] * len(records)
+    if target is not None:
+        read_target, *_ = (find_target(target, part.records, part.where) for part in parts)
+        targets = _of_one_kind([read_target(record) for record in records], records, target)
+        notes += _missing_targets(targets, target)
+    extra = _word_level(others or {}, records)
+    sentences = [
+        Sentence(record.words, labels[index], targets[index], {key: values[index] for key, values in extra.items()})
+        for index, record in enumerate(records)
+    ]
+    train, dev = sentences[: len(kept[0])], sentences[len(kept[0]) :]
+    notes += check_labels(train, dev, f"the property {shown(name)}", data.train.where, parts[-1].where)
+    return Corpus(data.name, train, dev, notes, data.demonstration)
+
+
+def other_properties(data: Data, name: str) -> dict[str, Property]:
+    """The built-in properties besides `name` that both parts have, with more than one class."""
+    found: dict[str, Property] = {}
+    for other, function in built_in(data.train.records).items():
+        try:
+            in_dev = data.dev is None or function.applies_to(data.dev.records)
+            if other != column_key(name) and in_dev and _has_two_classes(function, data.train.records):
+                found[other] = function
+        except AmnesicError:
+            continue
+    return found
+
+
+def _has_two_classes(function: Property, records: Sequence[Record]) -> bool:
+    seen: set[str | None] = {None}
+    for record in records:
+        seen.update(function(record) or ())
+        if len(seen) > 2:
+            return True
+    return False
+
+
+def _word_level(properties: Mapping[str, Property], records: Sequence[Record]) -> dict[str, list[Labels]]:
+    found = {}
+    for name, function in properties.items():
+        try:
+            columns = [function(record) for record in records]
+        # A fault in a column that nobody asked for must not stop the study.
+        except AmnesicError:
+            continue
+        if not any(isinstance(column, str) for column in columns):
+            found[name] = [column or [None] * len(r.words) for column, r in zip(columns, records, strict=True)]
+    return found
+
+
+def _of_one_kind(columns: list[Column], records: Sequence[Record], name: str) -> list[Column]:
+    """Check that labels are all for texts or all for words. In the second case every word gets one, or None."""
+    pairs = list(zip(columns, records, strict=True))
+    for_text = next((record for column, record in pairs if isinstance(column, str)), None)
+    if for_text is None:
+        return [column or [None] * len(record.words) for column, record in pairs]
+    for column, record in pairs:
+        if column is not None and not isinstance(column, str):
+            raise AmnesicError(
+                f"{for_text.place}: {shown(name)} is one label for the text here, but one for each word at "
+                f"{record.place}. Use one kind throughout."
+            )
+    return columns
+
+
+def _missing_targets(targets: Sequence[Column], name: str) -> Iterator[Note]:
+    values = [value for column in targets for value in (column if isinstance(column, list) else [column])]
+    if count := values.count(None):
+        message = f"{count:,} of {len(values):,} gold labels in {shown(name)} are missing."
+        yield Note(code="missing-targets", message=message, count=count)
+
+
+def _left_out(notes: Sequence[Note]) -> list[Note]:
+    """Say each thing once for train and dev together."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for note in notes:
+        counts[note.code, note.message] += note.count
+    return [
+        Note(code=code, message=text if text.endswith(".") else f"{text}: {count:,}.", count=count)
+        for (code, text), count in counts.items()
+    ]

@@ -1,0 +1,115 @@
+"""Telling a file's format from its extension and its first lines."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from lightning_amnesic.corpora.readers.blocks import cells
+from lightning_amnesic.corpora.readers.columns import DOCUMENT_START
+from lightning_amnesic.corpora.readers.delimited import find_header
+from lightning_amnesic.corpora.readers.ontonotes import MIN_COLUMNS
+from lightning_amnesic.corpora.readers.trees import is_comment
+from lightning_amnesic.corpora.record import column_key
+from lightning_amnesic.corpora.source import FORMATS, Source
+from lightning_amnesic.corpora.tags import is_tag
+from lightning_amnesic.corpora.textfile import TextFile
+from lightning_amnesic.errors import AmnesicError
+
+# Such an extension settles the format, so that a damaged file gets its own reader's error and is not read as another.
+_EXTENSIONS = {
+    "conllu": ("conllu", "conllup", "conllx"),
+    "ontonotes": ("gold_conll", "auto_conll"),
+    "trees": ("ptb", "mrg", "tree", "trees", "parse"),
+    "columns": ("iob", "iob1", "iob2", "bio", "bioes"),
+    "jsonl": ("jsonl", "ndjson"),
+    "csv": ("csv",),
+    "parquet": ("parquet",),
+}
+_HEAD_LINES = 200
+_HEADER_LINES = 30
+_COLUMN_NAMES = {"label", "labels", "tag", "tags", "upos", "xpos", "ner", "pos"}
+_JSON = re.compile(r'\s*(\{\s*"|\[\s*\{|[\[{]\s*$)')
+_TREE_START = re.compile(r"\s*\((\(|\s*$|[A-Z]+\s*(\(|$))")
+_LEAF = re.compile(r"\( *+[^\s()]++ ++[^\s()]++ *+\)")
+
+
+def extension(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix.removeprefix(".")
+
+
+def format_by_extension(path: Path) -> str | None:
+    suffix = re.sub(r"^v\d+_", "", extension(path))
+    return next((name for name, suffixes in _EXTENSIONS.items() if suffix in suffixes), None)
+
+
+def detect(file: TextFile, source: Source) -> str:
+    try:
+        with file.path.open("rb") as stream:
+            magic = stream.read(4)
+    except OSError as error:
+        raise AmnesicError(f"{file.path}: {error.strerror}. Check the path and its permissions.") from error
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        raise AmnesicError(f"{file.path} is a binary archive or workbook. Unpack it, or save the sheet as CSV.")
+    found = "parquet" if magic == b"PAR1" else format_by_extension(file.path) or _by_content(file, source)
+    if found is None:
+        raise AmnesicError(
+            f"Cannot tell the format of {file.path}. Set --data.format to one of: {', '.join(FORMATS)} "
+            "(text is a sentence on each line, for a labelling function)."
+        )
+    return found
+
+
+def _by_content(file: TextFile, source: Source) -> str | None:
+    head = list(islice(((number, line) for number, line in file.lines() if line.strip()), _HEAD_LINES))
+    if not head:
+        raise AmnesicError(f"{file.path} is empty. Give a file with sentences in it.")
+    comments = [line for _, line in head if is_comment(line)]
+    lines = [line for _, line in head if not is_comment(line) and not line.startswith(DOCUMENT_START)]
+    if any("global.columns" in line for line in comments):
+        return "conllu"
+    if not lines:
+        return None
+    if _JSON.match(lines[0]):
+        return "jsonl"
+    if lines[0].lstrip().startswith("(") and (_TREE_START.match(lines[0]) or any(map(_LEAF.search, lines))):
+        return "trees"
+    table = [cells(line) for line in lines]
+    if _most([len(row) >= MIN_COLUMNS - 1 and row[2].isdecimal() and row[1].isdecimal() for row in table]):
+        return "ontonotes"
+    header = find_header(head[:_HEADER_LINES], source)
+    if header is not None and len(header.names) > 1:
+        return "csv"
+    if _most([8 <= len(row) <= 10 and row[0][:1].isdecimal() and _is_head(row[6]) for row in table]):
+        return "conllu"
+    # A table whose text column we cannot name goes to the reader that says so.
+    tabs = _most(["\t" in line for line in lines])
+    if tabs and (
+        _looks_like_header(table[0], source) or _most([any(" " in cell for cell in row[:2]) for row in table])
+    ):
+        return "csv"
+    spaced = head[-1][0] - head[0][0] >= len(head)
+    if _is_columns(table, regular=tabs or extension(file.path) == "conll", spaced=spaced):
+        return "columns"
+    return "csv" if extension(file.path) == "tsv" or (header and header.line == head[0][0]) else None
+
+
+def _most(flags: Sequence[bool]) -> bool:
+    return 2 * sum(flags) > len(flags)
+
+
+def _is_head(cell: str) -> bool:
+    return cell == "_" or cell.isdecimal()
+
+
+def _looks_like_header(row: Sequence[str], source: Source) -> bool:
+    """A label column's name after the first cell. In a numbered row that may be a word, and POS is a Penn tag."""
+    names = {*_COLUMN_NAMES, column_key(source.property)}
+    return not row[0].isdecimal() and any(column_key(cell) in names and not is_tag(cell) for cell in row[1:])
+
+
+def _is_columns(table: Sequence[Sequence[str]], *, regular: bool, spaced: bool) -> bool:
+    """Prose also has words and spaces, so ask for more: tabs, known tags, or blocks of rows of one width."""
+    tagged = _most([any(is_tag(cell) and cell[0].isalpha() for cell in row[1:]) for row in table])
+    widths = {len(row) for row in table}
+    return regular or tagged or (spaced and len(table) > 2 and len(widths) == 1 and widths != {1})

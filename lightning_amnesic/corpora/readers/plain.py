@@ -1,0 +1,14 @@
+"""A text on each line and no labels, for use with a labelling function."""
+
+from collections.abc import Iterator
+
+from lightning_amnesic.corpora.record import Record
+from lightning_amnesic.corpora.source import Source
+from lightning_amnesic.corpora.textfile import TextFile
+from lightning_amnesic.corpora.values import as_words
+
+
+def read(file: TextFile, source: Source) -> Iterator[Record]:
+    for number, line in file.lines():
+        if words := as_words(line, file.place(number)):
+            yield Record(words, {}, file.place(number), str(file.path))

@@ -1,0 +1,180 @@
+"""Rows with named columns, from any format: a row for each text, for each word, or for each document."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+
+from lightning_amnesic.corpora.readers.trees import parse_columns, plain_word
+from lightning_amnesic.corpora.record import Column, Record, Unusable, column_key, listed, shown
+from lightning_amnesic.corpora.source import Source
+from lightning_amnesic.corpora.values import as_column, as_words, split_if_per_word
+from lightning_amnesic.errors import AmnesicError
+
+# Where the row is, and its values by column.
+Row = tuple[str, Mapping[str, object]]
+
+WORD_COLUMNS = ("word", "token", "form")
+_TEXT_COLUMNS = ("text", "sentence")
+_LIST_COLUMNS = ("words", "tokens")
+_SENTENCE_IDS = re.compile(r"(sentence|sent)[ _.-]?(id|idx|index|no|num|number|nr|#)?|sid")
+_DOCUMENT_IDS = ("document_id", "doc_id", "document", "doc")
+_LOOKS_LIKE_AN_ID = re.compile(r"\S*|[Ss]entence:? \d+")
+_DUPLICATE = Unusable("is there twice. Give each column its own name.")
+
+
+def text_columns(source: Source) -> Sequence[str]:
+    """The names under which to look for the text, best first."""
+    return (column_key(source.text_column),) if source.text_column else (*_LIST_COLUMNS, *WORD_COLUMNS, *_TEXT_COLUMNS)
+
+
+def no_text_column(where: object, names: Collection[str], source: Source) -> AmnesicError:
+    wanted = shown(source.text_column) if source.text_column else "text, sentence, words, tokens or word"
+    return AmnesicError(
+        f"{where}: found no column of text named {wanted}. Name the one with the text in --data.text_column; "
+        f"there are: {listed(list(names), 20) or 'none'}."
+    )
+
+
+def keyed(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
+    """A row by lower-case column name."""
+    row: dict[str, object] = {}
+    for name, value in pairs:
+        if key := column_key(name):
+            row[key] = _DUPLICATE if key in row else value
+    return row
+
+
+def records(rows: Iterable[Row], source: Source, document: str) -> Iterator[Record]:
+    table = [sentence for place, row in rows for sentence in _sentence_rows(place, keyed(row.items()), source)]
+    if not table:
+        return
+    names = dict.fromkeys(name for _, row in table for name in row)
+    text = find_text_column(table, names, source)
+    if text is None:
+        raise no_text_column(table[0][0], names, source)
+    for place, row in table:
+        if text not in row or row[text] is _DUPLICATE:
+            raise AmnesicError(f"{place}: the column {shown(text)} is missing or there twice. Give each row one.")
+    if sentence_id := _sentence_column(table, names, text, source):
+        yield from _row_per_word(table, names, text, sentence_id, document)
+    else:
+        yield from _row_per_text(table, names, text, document)
+
+
+def find_text_column(table: Sequence[Row], names: Collection[str], source: Source) -> str | None:
+    """The best of the usual names. A column of nothing but numbers, even one named `words`, is a count or an id."""
+    present = [name for name in text_columns(source) if name in names]
+    worded = (name for name in present if any(not str(row.get(name) or 0).isdecimal() for _, row in table))
+    return next(worded, present[0] if present and source.text_column else None)
+
+
+def find_sentence_column(table: Sequence[Row], names: Collection[str], text: str) -> str | None:
+    for name in names:
+        candidate = name != text and _SENTENCE_IDS.fullmatch(name)
+        if candidate and all(_LOOKS_LIKE_AN_ID.fullmatch(str(row.get(name))) for _, row in table):
+            return name
+    return None
+
+
+def has_a_word_in_each_row(table: Sequence[Row], text: str) -> bool:
+    """By majority, since a word may hold a space."""
+    return 2 * sum(isinstance(cell := row.get(text), str) and " " not in cell for _, row in table) > len(table)
+
+
+def _sentence_rows(place: str, row: dict[str, object], source: Source) -> Iterator[Row]:
+    """The row itself or, if it is a document as in OntoNotes, its sentences."""
+    sentences = row.get("sentences")
+    if isinstance(sentences, Mapping) and all(isinstance(values, list) for values in sentences.values()):
+        if len({len(values) for values in sentences.values()}) > 1:
+            raise AmnesicError(f"{place}: the lists under 'sentences' differ in length. Give one entry a sentence.")
+        sentences = [dict(zip(sentences, values, strict=True)) for values in zip(*sentences.values(), strict=True)]
+    if not isinstance(sentences, list) or not all(isinstance(sentence, Mapping) for sentence in sentences):
+        yield place, row
+        return
+    shared = {name: value for name, value in row.items() if name not in ("sentences", *text_columns(source))}
+    for number, sentence in enumerate(sentences, 1):
+        yield f"{place}, sentence {number}", shared | keyed(sentence.items())
+
+
+def _sentence_column(table: Sequence[Row], names: Collection[str], text: str, source: Source) -> str | None:
+    """The column that groups rows into sentences, or None if each row is a text."""
+    where = table[0][0]
+    if source.sentence_column:
+        if column_key(source.sentence_column) not in names:
+            raise AmnesicError(
+                f"{where}: no column is named {shown(source.sentence_column)}. "
+                f"Set --data.sentence_column to one of: {listed(list(names), 20)}."
+            )
+        return column_key(source.sentence_column)
+    if any(isinstance(row[text], list) for _, row in table):
+        return None
+    found = find_sentence_column(table, names, text)
+    if found and has_a_word_in_each_row(table, text):
+        ids = [str(row.get(found) or "") for _, row in table]
+        if text in WORD_COLUMNS or len(set(ids)) < len(ids):
+            return found
+    if text in WORD_COLUMNS and not source.text_column:
+        raise AmnesicError(
+            f"{where}: nothing says which sentence each {shown(text)} is in. Name that column with "
+            "--data.sentence_column or, if each row is a text of its own, name the text with --data.text_column."
+        )
+    return found if found and text in WORD_COLUMNS else None
+
+
+def _row_per_text(table: Sequence[Row], names: Collection[str], text: str, document: str) -> Iterator[Record]:
+    texts = [as_words("" if row[text] is None else row[text], place) for place, row in table]
+    labels = {
+        name: split_if_per_word([as_column(row.get(name)) for _, row in table], texts) for name in names if name != text
+    }
+    for index, (place, row) in enumerate(table):
+        words = texts[index]
+        columns = {name: values[index] for name, values in labels.items()}
+        if "parse_tree" in names:
+            yield _treebank_record(words, columns, place, document)
+        else:
+            yield Record(words, columns, place, f"{document}{row.get('document_id', '')}")
+
+
+def _treebank_record(words: list[str], columns: dict[str, Column | Unusable], place: str, document: str) -> Record:
+    """An OntoNotes sentence, whose tree is a string beside its words."""
+    tree, tags = columns.pop("parse_tree"), columns.get("pos_tags")
+    parsed, unparsed = parse_columns(tree if isinstance(tree, str) else "", tags, place)
+    return Record([plain_word(word) for word in words], {**columns, **parsed}, place, document, unparsed)
+
+
+def _row_per_word(
+    table: Sequence[Row], names: Collection[str], text: str, sentence_id: str, document: str
+) -> Iterator[Record]:
+    id_columns = [sentence_id, *(name for name in _DOCUMENT_IDS if name in names)]
+    seen = set()
+    for key, group in groupby(_with_ids(table, id_columns), key=lambda item: item[0]):
+        sentence = [row for _, row in group]
+        first = sentence[0][0]
+        if key in seen:
+            raise AmnesicError(
+                f"{first}: the sentence {shown(key[0])} began earlier, and other rows came between. "
+                "Keep each sentence's rows together and in order, under an id of its own."
+            )
+        seen.add(key)
+        words = as_words([_word(place, row[text]) for place, row in sentence], first)
+        labelled = (name for name in names if name not in (text, sentence_id))
+        yield Record(words, {n: as_column([row.get(n) for _, row in sentence]) for n in labelled}, first, document)
+
+
+def _with_ids(table: Sequence[Row], id_columns: Sequence[str]) -> Iterator[tuple[tuple[str, ...], Row]]:
+    """Spreadsheets often give an id only in a sentence's first row."""
+    ids = ("",) * len(id_columns)
+    for place, row in table:
+        values = (row.get(name) for name in id_columns)
+        ids = tuple(last if value in (None, "") else str(value) for last, value in zip(ids, values, strict=True))
+        if not ids[0]:
+            raise AmnesicError(f"{place}: the column {shown(id_columns[0])} is empty. Give the sentence an id.")
+        yield ids, (place, row)
+
+
+def _word(place: str, word: object) -> str:
+    if not isinstance(word, str) or not word or "\n" in word:
+        raise AmnesicError(
+            f"{place}: {shown(word)} is not a word. Give one string on one line, and check the quotation marks."
+        )
+    return word

@@ -1,0 +1,136 @@
+"""From a `Source` to records: finding the corpus, files or data set that it names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lightning_amnesic.corpora.catalog import SAMPLE, corpus_files
+from lightning_amnesic.corpora.hidden import without_hidden
+from lightning_amnesic.corpora.readers import huggingface, read_files
+from lightning_amnesic.corpora.readers.conllu import with_entities
+from lightning_amnesic.corpora.readers.folders import data_files
+from lightning_amnesic.corpora.record import Record
+from lightning_amnesic.corpora.source import Source
+from lightning_amnesic.errors import AmnesicError, require, unknown
+from lightning_amnesic.results import Note
+
+_DEV_SPLITS = ("validation", "dev", "valid", "val")
+
+
+@dataclass(frozen=True)
+class Part:
+    """The training or the evaluation data. `where` names it in errors."""
+
+    where: str
+    format: str
+    records: Sequence[Record]
+    notes: Sequence[Note] = ()
+
+
+@dataclass(frozen=True)
+class Data:
+    name: str
+    train: Part
+    dev: Part | None
+    notes: Sequence[Note] = ()
+    demonstration: bool = False
+
+
+def read_source(source: Source, cache_dir: Path) -> Data:
+    # Both paths are checked before the first is read, which can take a while.
+    train_path, dev_path = (_existing(name) if name else None for name in (source.train, source.dev))
+    dev = _own_part(dev_path, source, is_dev=True) if dev_path else None
+    if source.dataset:
+        dataset = huggingface.open_dataset(source.dataset, source, cache_dir)
+        folder = Path(source.dataset).expanduser()
+        name = _base_name(folder) if folder.is_dir() else source.dataset
+        return _dataset_data(name, source.dataset, dataset, dev, source)
+    if train_path and huggingface.is_saved(train_path):
+        return _dataset_data(_base_name(train_path), str(train_path), huggingface.open_saved(train_path), dev, source)
+    if train_path:
+        _refuse_split_flags(str(train_path), source)
+        return Data(_base_name(train_path), _own_part(train_path, source), dev)
+    files = corpus_files(source.corpus, source.root, cache_dir)
+    # Flags that describe the user's own files do not apply to the catalog's.
+    train = usable_part(source.corpus, *read_files(files.train, Source()))
+    dev = dev or usable_part(f"the dev part of {source.corpus}", *read_files(files.dev, Source()))
+    name = f"{source.corpus} + {_base_name(dev_path)}" if dev_path else source.corpus
+    return Data(name, train, dev, files.notes, demonstration=source.corpus == SAMPLE)
+
+
+def usable_part(where: str, format: str, records: Sequence[Record], notes: Sequence[Note] = ()) -> Part:
+    """The records less those with no words, or none that we may see."""
+    with_words = [record for record in records if record.words]
+    require(with_words, f"{where} is empty: it holds no sentences. Give data with sentences in it.")
+    visible = without_hidden(with_words)
+    require(visible, f"{where}: all words are hidden (underscores or [WORD]). Restore the text as its publisher says.")
+    left_out = [
+        Note(code="empty-texts", message="Texts with no words were left out", count=len(records) - len(with_words)),
+        Note(
+            code="hidden-words",
+            message="Sentences of documents whose words are hidden were left out",
+            count=len(with_words) - len(visible),
+        ),
+    ]
+    return Part(where, format, visible, [*notes, *(note for note in left_out if note.count)])
+
+
+def _existing(name: str) -> Path:
+    try:
+        path = Path(name).expanduser()
+        path.stat()
+    except (OSError, ValueError, RuntimeError) as error:
+        reason = getattr(error, "strerror", error)
+        raise AmnesicError(
+            f"{name}: {reason}. Check the path; a named corpus goes in --data.corpus, a hub name in --data.dataset."
+        ) from error
+    require(path.is_file() or path.is_dir(), f"{name} is not a regular file. Save its content to one.")
+    return path
+
+
+def _base_name(path: Path) -> str:
+    name = path.name if path.name not in ("", "..") else path.resolve().name
+    # A file's name need not be Unicode, and this one goes into results.json.
+    return name.encode(errors="replace").decode()
+
+
+def _own_part(path: Path, source: Source, *, is_dev: bool = False) -> Part:
+    if is_dev and huggingface.is_saved(path):
+        dataset = huggingface.open_saved(path)
+        if not isinstance(dataset, Mapping):
+            return _dataset_part(str(path), dataset, source)
+        split = _default_dev_split(dataset)
+        require(split, f"{path} has no validation or dev split. Give --data.dev the folder of one split inside it.")
+        return _dataset_part(f"{path}, split {split}", dataset[split], source)
+    paths, notes = data_files(path, source) if path.is_dir() else ([path], [])
+    return usable_part(str(path), *read_files(paths, source), notes)
+
+
+def _dataset_data(name: str, where: str, dataset: Any, dev: Part | None, source: Source) -> Data:
+    if not isinstance(dataset, Mapping):
+        _refuse_split_flags(where, source)
+        return Data(name, _dataset_part(where, dataset, source), dev)
+
+    def part(split: str) -> Part:
+        if split not in dataset:
+            raise AmnesicError(f"{where}: {unknown('split', split, map(str, dataset))}")
+        return _dataset_part(f"{where}, split {split}", dataset[split], source)
+
+    dev_split = source.dev_split or _default_dev_split(dataset, but=source.train_split)
+    return Data(name, part(source.train_split), dev or (part(dev_split) if dev_split else None))
+
+
+def _default_dev_split(dataset: Mapping[Any, Any], but: str = "") -> str | None:
+    return next((split for split in _DEV_SPLITS if split in dataset and split != but), None)
+
+
+def _dataset_part(where: str, dataset: Any, source: Source) -> Part:
+    return usable_part(where, "dataset", with_entities(list(huggingface.read_split(dataset, source, where))))
+
+
+def _refuse_split_flags(where: str, source: Source) -> None:
+    require(
+        source.train_split == "train" and not source.dev_split,
+        f"{where} has no splits. Leave out --data.train_split and --data.dev_split.",
+    )
