@@ -40,7 +40,13 @@ def check_labels(
         )
     require(not dev or in_dev, f"{dev_place}: {what} has no labels to evaluate on. Add labelled sentences.")
     everything = [*train, *dev]
-    return [*_unlabelled(everything), *_case(labels), *_rare(in_train, in_dev), *_overlap(train, dev)]
+    return [
+        *_unlabelled(everything),
+        *_case(labels),
+        *_rare(in_train, in_dev),
+        *_overlap(train, dev),
+        *_one_word(everything),
+    ]
 
 
 def _unlabelled(sentences: Sequence[Sentence]) -> Iterator[Note]:
@@ -51,6 +57,16 @@ def _unlabelled(sentences: Sequence[Sentence]) -> Iterator[Note]:
     if count := total - count_labels(sentences).total():
         message = f"{count:,} of {total:,} {unit} have no label. They are neither fitted on nor scored."
         yield Note(code="unlabelled", message=message, count=count)
+
+
+def _one_word(sentences: Sequence[Sentence]) -> Iterator[Note]:
+    count = sum(len(sentence.words) == 1 for sentence in sentences)
+    if 2 * count > len(sentences):
+        message = (
+            f"{count:,} of {len(sentences):,} sentences are one word, which the model sees with no context. "
+            "If that is not meant, check the blank lines or --data.sentence_column."
+        )
+        yield Note(code="one-word-sentences", message=message, count=count)
 
 
 def _case(labels: Counter[str]) -> Iterator[Note]:

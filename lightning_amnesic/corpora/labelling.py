@@ -1,7 +1,6 @@
 """From records to a corpus: splitting it, and attaching the property's labels."""
 
 import random
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ from lightning_amnesic.corpora.properties import (
     find_property,
     find_target,
 )
-from lightning_amnesic.corpora.reading import Data
+from lightning_amnesic.corpora.reading import Data, Part
 from lightning_amnesic.corpora.record import Column, Record, column_key, shown
 from lightning_amnesic.corpora.sentence import Corpus, Labels, Sentence
 from lightning_amnesic.errors import AmnesicError, require
@@ -32,7 +31,7 @@ def with_dev(data: Data, seed: int, fraction: float) -> Data:
     generator = random.Random(seed)
     chosen = set(sorted(range(len(records)), key=lambda _: generator.random())[:count])
     train = replace(data.train, records=[record for index, record in enumerate(records) if index not in chosen])
-    dev = replace(data.train, records=[records[index] for index in sorted(chosen)], notes=())
+    dev = Part(train.where, train.format, [records[index] for index in sorted(chosen)])
     message = f"With no dev data, {count:,} of {len(records):,} sentences were set aside at random (seed {seed})."
     return replace(
         data, train=train, dev=dev, notes=[*data.notes, Note(code="dev-split", message=message, count=count)]
@@ -43,7 +42,7 @@ def label(data: Data, name: str, target: str | None, others: Mapping[str, Proper
     """The corpus for the property `name`. `others` that the data cannot give throughout are left out."""
     parts = [data.train] if data.dev is None else [data.train, data.dev]
     functions = [find_property(name, data.train.records, data.train.where)] * len(parts)
-    notes = [*data.notes, *_left_out([note for part in parts for note in part.notes])]
+    notes = [*data.notes, *_left_out(parts)]
     first = functions[0]
     if data.dev and isinstance(first, FromColumn) and not any(first.name in r.columns for r in data.dev.records):
         functions[1] = find_property(name, data.dev.records, data.dev.where)
@@ -60,7 +59,7 @@ def label(data: Data, name: str, target: str | None, others: Mapping[str, Proper
     labels = _of_one_kind([f(r) for f, part in zip(functions, kept, strict=True) for r in part], records, name)
     targets: Sequence[Column] = [None] * len(records)
     if target is not None:
-        read_target, *_ = (find_target(target, part.records, part.where) for part in parts)
+        read_target = find_target(target, parts[-1].records, parts[-1].where)
         targets = _of_one_kind([read_target(record) for record in records], records, target)
         notes += _missing_targets(targets, target)
     extra = _word_level(others or {}, records)
@@ -130,12 +129,11 @@ def _missing_targets(targets: Sequence[Column], name: str) -> Iterator[Note]:
         yield Note(code="missing-targets", message=message, count=count)
 
 
-def _left_out(notes: Sequence[Note]) -> list[Note]:
+def _left_out(parts: Sequence[Part]) -> Iterator[Note]:
     """Say each thing once for train and dev together."""
-    counts: Counter[tuple[str, str]] = Counter()
-    for note in notes:
-        counts[note.code, note.message] += note.count
-    return [
-        Note(code=code, message=text if text.endswith(".") else f"{text}: {count:,}.", count=count)
-        for (code, text), count in counts.items()
-    ]
+    yield from {note.message: note for part in parts for note in part.notes}.values()
+    if count := sum(part.empty for part in parts):
+        yield Note(code="empty-texts", message=f"Texts with no words were left out: {count:,}.", count=count)
+    if count := sum(part.hidden for part in parts):
+        message = f"Sentences of documents whose words are hidden were left out: {count:,}."
+        yield Note(code="hidden-words", message=message, count=count)

@@ -20,12 +20,14 @@ _DEV_SPLITS = ("validation", "dev", "valid", "val")
 
 @dataclass(frozen=True)
 class Part:
-    """The training or the evaluation data. `where` names it in errors."""
+    """The training or the evaluation data. `where` names it in errors; `empty` and `hidden` count what is left out."""
 
     where: str
     format: str
     records: Sequence[Record]
     notes: Sequence[Note] = ()
+    empty: int = 0
+    hidden: int = 0
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,6 @@ class Data:
 
 
 def read_source(source: Source, cache_dir: Path) -> Data:
-    # Both paths are checked before the first is read, which can take a while.
     train_path, dev_path = (_existing(name) if name else None for name in (source.train, source.dev))
     dev = _own_part(dev_path, source, is_dev=True) if dev_path else None
     if source.dataset:
@@ -65,15 +66,7 @@ def usable_part(where: str, format: str, records: Sequence[Record], notes: Seque
     require(with_words, f"{where} is empty: it holds no sentences. Give data with sentences in it.")
     visible = without_hidden(with_words)
     require(visible, f"{where}: all words are hidden (underscores or [WORD]). Restore the text as its publisher says.")
-    left_out = [
-        Note(code="empty-texts", message="Texts with no words were left out", count=len(records) - len(with_words)),
-        Note(
-            code="hidden-words",
-            message="Sentences of documents whose words are hidden were left out",
-            count=len(with_words) - len(visible),
-        ),
-    ]
-    return Part(where, format, visible, [*notes, *(note for note in left_out if note.count)])
+    return Part(where, format, visible, notes, len(records) - len(with_words), len(with_words) - len(visible))
 
 
 def _existing(name: str) -> Path:

@@ -6,7 +6,7 @@ _UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM
 _MERGED = {"PROPN": "NOUN", "AUX": "VERB", "SCONJ": "ADP", "SYM": "X", "INTJ": "X", "CONJ": "CCONJ", "PRT": "PART"}
 COARSE_OF_UNIVERSAL = {tag: tag for tag in _UPOS.split()} | _MERGED
 
-# After Petrov, Das and McDonald (2012), with the tags that the web treebank and OntoNotes add.
+# The usual mapping by tag alone, with the tags that the web treebank and OntoNotes add.
 _PENN = {
     "ADJ": "JJ JJR JJS",
     "ADP": "IN",

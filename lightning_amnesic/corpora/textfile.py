@@ -59,7 +59,7 @@ class TextFile:
             number += 1
             line = line.removesuffix("\n")
             if "\0" in line:
-                raise self.error(number, f"this is binary data, or text in an unknown encoding. {_SET_ENCODING}")
+                raise self.error(number, f"a NUL byte, so binary data or an unknown encoding. {_SET_ENCODING}")
             if len(line) > MAX_LINE_CHARACTERS:
                 raise self.error(number, f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters. Split it.")
             if not line.isascii():

@@ -11,6 +11,7 @@ from itertools import dropwhile, groupby
 
 from lightning_amnesic.corpora.limits import MAX_COLUMNS
 from lightning_amnesic.corpora.readers.blocks import blocks, cells, check_word, full_row, misnumbered
+from lightning_amnesic.corpora.readers.conllu import is_range_or_empty_node
 from lightning_amnesic.corpora.record import Record, clean_label
 from lightning_amnesic.corpora.source import Source
 from lightning_amnesic.corpora.tags import COARSE_OF_UNIVERSAL, coarse_tag, entity_type, is_entity_tag
@@ -19,6 +20,7 @@ from lightning_amnesic.corpora.textfile import TextFile
 DOCUMENT_START = "-DOCSTART-"
 
 _KEY_AND_VALUE = re.compile(r"# ?[\w.:-]+ =")
+_HEADER = re.compile(r"\s*(id\s+)?(word|token|form)(\s+(lemma|[ux]?pos|chunk))*\s+(ner?|tag|label)\s*", re.I)
 
 _Rows = list[tuple[int, list[str]]]
 
@@ -30,7 +32,10 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
     first_id = _first_id([rows for _, rows in sentences])
     word = 0 if first_id is None else 1
     names = _column_names([row for _, rows in sentences for _, row in rows], numbered=first_id is not None)
-    for document, rows in sentences:
+    for document, lines in sentences:
+        rows = [(number, row) for number, row in lines if first_id is None or not is_range_or_empty_node(row[0])]
+        if not rows:
+            continue
         for position, (number, row) in enumerate(rows):
             check_word(file, number, row[word])
             if first_id is not None and row[0] != str(first_id + position):
@@ -80,12 +85,14 @@ class _Layout:
 def _sentences(file: TextFile) -> Iterator[tuple[str, _Rows]]:
     """Each sentence's document and its numbered rows."""
     content = list(blocks(file))
+    if content and _HEADER.fullmatch(content[0][0][1]):
+        del content[0][0]
     plain = [line for block in content for _, line in block if not line.startswith(("#", DOCUMENT_START))]
     if not plain:
         return
     layout = _Layout.of(plain)
     if layout.width > MAX_COLUMNS:
-        raise file.error(content[0][0][0], f"past the limit of {MAX_COLUMNS:,} columns. Check --data.format.")
+        raise file.error(1, f"past the limit of {MAX_COLUMNS:,} columns. Check --data.format.")
     document = file.place(1)
     for block in content:
         for is_marker, lines in groupby(block, key=lambda item: item[1].startswith((DOCUMENT_START, "# newdoc"))):
@@ -99,7 +106,7 @@ def _first_id(sentences: Sequence[_Rows]) -> int | None:
     """0 or 1 if the first column numbers the words, else None."""
     first_row = sentences[0][0][1]
     ids = [row[0] for rows in sentences for _, row in rows]
-    if len(first_row) < 3 or 2 * sum(map(str.isdecimal, ids)) <= len(ids):
+    if len(first_row) < 3 or 2 * sum(text.isdecimal() or is_range_or_empty_node(text) for text in ids) <= len(ids):
         return None
     return 0 if first_row[0] == "0" else 1
 

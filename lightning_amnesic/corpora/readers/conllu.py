@@ -47,7 +47,7 @@ def _word_rows(file: TextFile, lines: Block, fields: Sequence[str]) -> list[list
     for number, line in lines:
         row = full_row(file, number, line, len(fields))
         if index is not None and row[index] != str(len(rows) + 1):
-            if _is_range_or_empty_node(row[index]):
+            if is_range_or_empty_node(row[index]):
                 continue
             raise misnumbered(file, number, row[index], len(rows) + 1)
         check_word(file, number, row[form])
@@ -55,7 +55,7 @@ def _word_rows(file: TextFile, lines: Block, fields: Sequence[str]) -> list[list
     return rows
 
 
-def _is_range_or_empty_node(text: str) -> bool:
+def is_range_or_empty_node(text: str) -> bool:
     try:
         return isinstance(parse_id_value(text), tuple)
     except (ParseException, ValueError):

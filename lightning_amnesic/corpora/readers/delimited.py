@@ -49,20 +49,31 @@ def find_header(head: _Lines, source: Source) -> Header | None:
     """The first line that names the text column, below any title."""
     texts = set(rows.text_columns(source))
     asked = {column_key(name) for name in (source.property, source.target, source.sentence_column) if name}
-    found: list[tuple[tuple[bool, bool, int], Header]] = []
+    found: list[tuple[tuple[bool, bool, bool, int], Header]] = []
     for delimiter in _DELIMITERS:
         table = [_split(line, delimiter) for _, line in head]
         for index, names in enumerate(table):
             keys = {column_key(name) for name in names} - {""}
-            if not keys & texts or any(is_tag(name) and name.upper() != "POS" for name in names):
+            if not keys & texts or _is_tagged(names, table[index + 1 :]):
                 continue
             # After a full row, this is more likely the word "text" than a header.
             if len(keys) > 1 and not keys & asked and any(sum(map(bool, row)) >= len(keys) for row in table[:index]):
                 continue
             widths = Counter(len(row) for row in table[index + 1 :]).most_common(1)
             fits = not widths or widths[0][0] == len(names)
-            found.append(((len(keys) > 1, fits, -index), Header(head[index][0], delimiter, _trimmed(names))))
+            found.append(
+                ((len(keys) > 1, bool(keys & asked), fits, -index), Header(head[index][0], delimiter, _trimmed(names)))
+            )
     return max(found, key=lambda item: item[0])[1] if found else None
+
+
+def _is_tagged(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a cell is a tag, as most below it are. Then the row is data. POS is a tag too, but more often a name."""
+    for index, cell in enumerate(row):
+        tags = [is_tag(other[index]) for other in below if index < len(other)]
+        if is_tag(cell) and cell != "POS" and 2 * sum(tags) >= len(tags):
+            return True
+    return False
 
 
 def _has_content(line: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
+from lightning_amnesic.corpora.readers.conllu import is_range_or_empty_node
 from lightning_amnesic.corpora.readers.trees import parse_columns, plain_word
 from lightning_amnesic.corpora.record import Column, Record, Unusable, column_key, listed, shown
 from lightning_amnesic.corpora.source import Source
@@ -30,7 +31,7 @@ def text_columns(source: Source) -> Sequence[str]:
 def no_text_column(where: object, names: Collection[str], source: Source) -> AmnesicError:
     wanted = shown(source.text_column) if source.text_column else "text, sentence, words, tokens or word"
     return AmnesicError(
-        f"{where}: found no column of text named {wanted}. Name the one with the text in --data.text_column; "
+        f"{where}: no column named {wanted} holds any text. Name the one that does in --data.text_column; "
         f"there are: {listed(list(names), 20) or 'none'}."
     )
 
@@ -148,7 +149,7 @@ def _row_per_word(
     id_columns = [sentence_id, *(name for name in _DOCUMENT_IDS if name in names)]
     seen = set()
     for key, group in groupby(_with_ids(table, id_columns), key=lambda item: item[0]):
-        sentence = [row for _, row in group]
+        sentence = _less_ranges([row for _, row in group])
         first = sentence[0][0]
         if key in seen:
             raise AmnesicError(
@@ -159,6 +160,13 @@ def _row_per_word(
         words = as_words([_word(place, row[text]) for place, row in sentence], first)
         labelled = (name for name in names if name not in (text, sentence_id))
         yield Record(words, {n: as_column([row.get(n) for _, row in sentence]) for n in labelled}, first, document)
+
+
+def _less_ranges(sentence: list[Row]) -> list[Row]:
+    """A table exported from CoNLL-U keeps its multiword ranges and empty nodes, between ids that count from 1."""
+    words = [(place, row) for place, row in sentence if not is_range_or_empty_node(str(row.get("id")))]
+    counts_from_one = all(str(row.get("id")) == str(number) for number, (_, row) in enumerate(words, 1))
+    return words if words and counts_from_one else sentence
 
 
 def _with_ids(table: Sequence[Row], id_columns: Sequence[str]) -> Iterator[tuple[tuple[str, ...], Row]]:

@@ -15,6 +15,7 @@ _ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{"
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
 _ONTONOTES_MARKS = {"/.": ".", "/?": "?", "/-": "-"}
 _OUTER_LABELS = ("ROOT", "TOP")
+_PHRASE_LABELS = (*_OUTER_LABELS, "S", "SBAR", "NP", "VP", "PP", "ADJP", "ADVP")
 _PHRASE_COLUMNS = ("phrase-start", "phrase-end")
 # A word may hold spaces, as `26 000` does. Many more parts than that are words with no tags.
 _MAX_WORD_PARTS = 8
@@ -136,6 +137,8 @@ def _close(error: _Error, number: int, bracket: _Bracket, tree: _Tree) -> None:
             tree.ends.add(len(tree.words) - 1)
     elif len(bracket.atoms) > 1:
         tag, *parts = bracket.atoms
+        if len(parts) > 1 and tag.partition("-")[0] in _PHRASE_LABELS:
+            raise error(number, f"the words of this {shown(tag)} have no tags. Write each as (TAG word).")
         if tag != "-NONE-":
             tree.words.append(plain_word(" ".join(parts)))
             tree.tags.append(tag)
