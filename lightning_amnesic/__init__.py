@@ -1,0 +1,55 @@
+"""Amnesic probing: does a model use a property, or only encode it?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lightning_amnesic.api import erasing, run
+    from lightning_amnesic.callbacks.erasure import ErasureCallback, INLPCallback
+    from lightning_amnesic.corpora import Record, Sentence
+    from lightning_amnesic.erasure.eraser import Eraser
+    from lightning_amnesic.errors import AmnesicError
+    from lightning_amnesic.modules.amnesic import AmnesicModule
+    from lightning_amnesic.modules.data import AmnesicDataModule
+    from lightning_amnesic.results import LabelsResult, LayersResult, RunResult, load_result
+
+__version__ = "0.1.0"
+__all__ = [
+    "AmnesicDataModule",
+    "AmnesicError",
+    "AmnesicModule",
+    "Eraser",
+    "ErasureCallback",
+    "INLPCallback",
+    "LabelsResult",
+    "LayersResult",
+    "Record",
+    "RunResult",
+    "Sentence",
+    "erasing",
+    "load_result",
+    "run",
+]
+
+# Imported on first use, so that `amnesic --help` and `amnesic inspect` do not wait for torch.
+_HOMES = {
+    "api": ("erasing", "run"),
+    "callbacks.erasure": ("ErasureCallback", "INLPCallback"),
+    "corpora": ("Record", "Sentence"),
+    "erasure.eraser": ("Eraser",),
+    "errors": ("AmnesicError",),
+    "modules.amnesic": ("AmnesicModule",),
+    "modules.data": ("AmnesicDataModule",),
+    "results": ("LabelsResult", "LayersResult", "RunResult", "load_result"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

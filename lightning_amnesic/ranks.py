@@ -55,7 +55,7 @@ class Ranks:
     def from_first(self, work: Callable[[], bytes]) -> bytes:
         """Do `work` on the first rank, and give every rank its result or its refusal.
 
-        The ranks exchange a heartbeat meanwhile, so slow work meets no collective's time-out and a dead rank is noticed.
+        The ranks exchange a heartbeat meanwhile, so slow work meets no time-out, and a dead rank is noticed.
         """
         if self.size == 1:
             return work()

@@ -68,7 +68,7 @@ class Erasure(BaseModel):
     probe: str | None = None
     keep_mean: bool = False
     rounds: int = 1
-    stopped: Literal["majority", "no rank left", "stall", "cap", "fixed rounds", "closed form"]
+    stopped: Literal["majority", "no rank left", "stall", "cap", "fixed rounds", "closed form", "loaded"]
     complete: bool = True
     variance_removed: float
 
@@ -116,7 +116,8 @@ class Finding(BaseModel):
 
     `conditions` may hold vanilla, amnesic, rand, matched, dropout, control_task, selectivity, selectivity_withheld,
     selectivity_unerased, mnestic, mnestic_rand, scrubbed and scrubbed_rand. `effects` is keyed by its `first`
-    condition: vanilla and each control minus amnesic; mnestic minus mnestic_rand; scrubbed_rand minus scrubbed.
+    condition: vanilla and each control minus amnesic; mnestic minus mnestic_rand; scrubbed_rand minus scrubbed;
+    selectivity minus selectivity_withheld.
     """
 
     layer: Site
@@ -252,9 +253,14 @@ def load_result(path: str | Path) -> Result:
     """Read a study's `results.json`, given that file or its folder."""
     file = Path(path) / "results.json" if Path(path).is_dir() else Path(path)
     try:
-        content = json.loads(file.read_bytes())
+        return parse_result(file.read_bytes(), file)
     except OSError as error:
         raise AmnesicError(f"{file}: {error.strerror}. Give the folder of a finished study.") from error
+
+
+def parse_result(stored: bytes, file: Path) -> Result:
+    try:
+        content = json.loads(stored)
     except (ValueError, RecursionError) as error:
         raise AmnesicError(f"{file} is not JSON ({error}). Give a study's folder or its results.json.") from error
     check_version(content.get("format_version") if isinstance(content, dict) else None, FORMAT_VERSION, file)

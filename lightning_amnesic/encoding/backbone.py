@@ -47,6 +47,12 @@ class Backbone(nn.Module):
         self.model: Any = None
         self._derived: dict[Any, Any] = {}
 
+    @property
+    def layers_read(self) -> range:
+        """The layers whose words can reach the output. After the last, most classifiers read only a special token."""
+        pools_words = self.causal or getattr(self.config, "classifier_pooling", None) == "mean"
+        return range(self.depth + (pools_words or not self.whole_texts))
+
     def check(self, site: Site, masked: bool) -> None:
         """Refuse a site or a masking that this model cannot give."""
         require(

@@ -1,7 +1,6 @@
 """Vectors on disk: one checksummed safetensors file for each shard and site."""
 
 import logging
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -44,12 +43,12 @@ def _checksum(vectors: Tensor, name: str) -> str:
 class VectorCache:
     """Gives a shard's vectors, and encodes them first if they are missing or damaged."""
 
-    def __init__(self, folder: Path, backbone: Backbone, batch_size: int) -> None:
-        self.folder, self.backbone, self.batch_size = folder, backbone, batch_size
+    def __init__(self, folder: Path, backbone: Backbone, batch_size: int, device: torch.device) -> None:
+        self.folder, self.backbone, self.batch_size, self.device = folder, backbone, batch_size, device
         self.encoded = self.rebuilt = 0
 
     def path(self, shard: Shard, site: Site) -> Path:
-        model = f"{self.backbone.identity}-{self.backbone.precision_on(self.backbone.device)}"
+        model = f"{self.backbone.identity}-{self.backbone.precision_on(self.device)}"
         return self.folder / "vectors" / f"v{FORMAT_VERSION}-{model}" / f"{shard.digest}-{site}.safetensors"
 
     def lacks(self, shard: Shard, sites: Sequence[Site]) -> list[Site]:
@@ -69,7 +68,7 @@ class VectorCache:
             missing = [site for site in sites if site not in found]
             if missing:
                 self.encoded += 1
-                for site, vectors in encode(self.backbone, shard, missing, self.batch_size).items():
+                for site, vectors in encode(self.backbone.to(self.device), shard, missing, self.batch_size).items():
                     found[site] = vectors.cpu()
                     self._write(self.path(shard, site), found[site])
         return found
@@ -92,31 +91,3 @@ class VectorCache:
         self.rebuilt += 1
         path.unlink(missing_ok=True)
         return None
-
-
-def contents(folder: Path) -> list[tuple[str, int, int]]:
-    """What the cache holds, as (description, files, bytes)."""
-    entries = []
-    for entry in sorted([*folder.glob("vectors/v*-*"), *folder.glob("corpora/*")]):
-        files = [file for file in entry.rglob("*") if file.is_file() and file.suffix != ".lock"]
-        if files:
-            name = f"corpus {entry.name}" if entry.parent.name == "corpora" else _describe(entry)
-            entries.append((name, len(files), sum(file.stat().st_size for file in files)))
-    return entries
-
-
-def _describe(entry: Path) -> str:
-    for path in entry.glob("*.safetensors"):
-        try:
-            with safetensors.safe_open(path, "pt") as file:
-                return f"vectors of {file.metadata()['backbone']} in {entry.name.rpartition('-')[2]}"
-        except (safetensors.SafetensorError, KeyError, TypeError):
-            continue
-    return f"vectors {entry.name}"
-
-
-def clear(folder: Path) -> None:
-    """Delete the cached vectors, and nothing else that the folder holds."""
-    for entry in folder.glob("vectors/v*-*"):
-        if entry.name.endswith(("float32", "float16")):
-            shutil.rmtree(entry)

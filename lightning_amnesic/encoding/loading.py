@@ -36,7 +36,7 @@ def _loading(name: str, part: str) -> Iterator[Any]:
     verbosity, bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
     # Its report on unused pre-training weights alarms users; `load_model` checks what matters.
     transformers.logging.set_verbosity_error()
-    if part == "config":
+    if part == "weights":
         transformers.logging.disable_progress_bar()
     try:
         yield transformers

@@ -93,12 +93,13 @@ class Part:
     owner: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split:
     """Labelled tokens, or whole texts, in a fixed order. `sentences` is the corpus's list that they point into."""
 
     parts: Sequence[Part]
     sentences: Sequence[Sentence]
+    of_texts: bool = False
 
     @cached_property
     def tokens(self) -> Tokens:
@@ -122,18 +123,27 @@ class Split:
         parts = [replace(part, rows=part.rows[keep], tokens=part.tokens[keep]) for part, keep in kept if keep.any()]
         return replace(self, parts=parts)
 
-    def first(self, count: int | None) -> "Split":
+    def first(self, count: int) -> "Split":
         """About the first `count` tokens. Shards hold randomly drawn sentences, so these are a random sample."""
         ends = np.cumsum([len(part.rows) for part in self.parts])
-        return self if count is None else replace(self, parts=self.parts[: int(np.searchsorted(ends, count)) + 1])
+        return self if count >= len(self) else replace(self, parts=self.parts[: int(np.searchsorted(ends, count)) + 1])
 
     def texts(self) -> "Split":
         """One row for each text that has a token here."""
+        if self.of_texts:
+            return self
         parts = []
         for part in self.parts:
             rows = np.flatnonzero(np.isin(part.shard.texts.sentences, part.tokens.sentences))
             parts.append(replace(part, rows=rows, tokens=part.shard.texts[rows]))
-        return replace(self, parts=parts)
+        return replace(self, parts=parts, of_texts=True)
+
+    def relabelled(self, labels: np.ndarray) -> "Split":
+        """The same tokens with other `labels` [n], less those that now have none."""
+        ends = np.cumsum([len(part.rows) for part in self.parts])
+        pairs = zip(self.parts, np.split(labels, ends[:-1]), strict=False)
+        parts = [replace(part, tokens=replace(part.tokens, labels=new)) for part, new in pairs]
+        return replace(self, parts=parts).where(labels != NO_LABEL)
 
     def dealt_to(self, ranks: int) -> "Split":
         """Give each shard, dearest first, to the rank with the least work so far."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.erasure.probes import logistic
+from lightning_amnesic.erasure.probes import Probe, logistic
 from lightning_amnesic.erasure.rows import Chunk, Rows
 from lightning_amnesic.results import Audit, ProbeCheck, ProbeScore
 
@@ -43,14 +43,12 @@ def _score(evidence: Tensor, priors: Tensor, labels: Tensor) -> ProbeScore:
     )
 
 
-def _linear_evidence(train: Rows, vectors: Tensor) -> tuple[Tensor, Tensor]:
-    """What a converged probe adds to the log priors for `vectors`, and those priors; both [n, classes]."""
-    counts = train.moments.counts.cpu()
-    priors = _log_priors(counts).expand(len(vectors), -1)
-    if (counts > 0).sum() < 2:
-        return torch.zeros_like(priors), priors
-    logs = logistic(train).scores(vectors.to(train.ranks.device)).log_softmax(1).cpu()
-    return torch.where(counts > 0, logs - (counts / counts.sum()).log(), 0), priors
+def _evidence(probe: Probe, counts: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """What a probe adds to the log priors for `vectors`, and those priors; both [n, classes]."""
+    counts = counts.cpu()
+    logs = probe.scores(vectors).log_softmax(1)
+    added = torch.where(counts > 0, logs - (counts / counts.sum()).log(), 0)
+    return added, _log_priors(counts).expand(len(vectors), -1)
 
 
 def _check(evidence: Callable[[Eraser | None], tuple[Tensor, Tensor]], eraser: Eraser, labels: Tensor) -> ProbeCheck:
@@ -62,15 +60,20 @@ def _check(evidence: Callable[[Eraser | None], tuple[Tensor, Tensor]], eraser: E
     )
 
 
-def linear_check(eraser: Eraser, train: Rows, heldout: Chunk) -> ProbeCheck:
-    """A logistic probe trained on `train`."""
+class LinearProbes:
+    """Converged logistic probes on `train`, before and after erasure."""
 
-    def evidence(erase: Eraser | None) -> tuple[Tensor, Tensor]:
-        if erase is None:
-            return _linear_evidence(train, heldout.vectors)
-        return _linear_evidence(train.map(erase), erase(heldout.vectors))
+    def __init__(self, eraser: Eraser, train: Rows) -> None:
+        self.eraser, self.counts = eraser, train.moments.counts
+        self.before, self.after = logistic(train), logistic(train.map(eraser).held())
 
-    return _check(evidence, eraser, heldout.labels)
+    def check(self, heldout: Chunk) -> ProbeCheck:
+        def evidence(erase: Eraser | None) -> tuple[Tensor, Tensor]:
+            if erase is None:
+                return _evidence(self.before, self.counts, heldout.vectors)
+            return _evidence(self.after, self.counts, erase(heldout.vectors))
+
+        return _check(evidence, self.eraser, heldout.labels)
 
 
 def fresh_check(eraser: Eraser, heldout: Chunk, sentences: Tensor, classes: int) -> ProbeCheck:
@@ -87,7 +90,7 @@ def fresh_check(eraser: Eraser, heldout: Chunk, sentences: Tensor, classes: int)
         for fold in range(_FOLDS):
             if (tested := folds == fold).any() and not tested.all():
                 train = Rows.of(vectors[~tested], heldout.labels[~tested], classes)
-                found[:, tested] = torch.stack(_linear_evidence(train, vectors[tested]))
+                found[:, tested] = torch.stack(_evidence(logistic(train), train.moments.counts, vectors[tested]))
         return found[0], found[1]
 
     return _check(evidence, eraser, heldout.labels)
@@ -117,12 +120,12 @@ def mlp_check(eraser: Eraser, train: Chunk, heldout: Chunk, classes: int, seed: 
 
 
 def _saved(check: ProbeCheck, score: ProbeScore) -> float:
-    return 1 - score.loss / check.constant.loss
+    return 1 - score.loss / max(check.constant.loss, 1e-12) if score.loss < check.constant.loss else 0.0
 
 
-def audit(eraser: Eraser, train: Rows, heldout: Chunk, sentences: Tensor) -> Audit:
+def audit(probes: LinearProbes, heldout: Chunk, sentences: Tensor) -> Audit:
     """Judge the erasure by the stronger of two linear probes. `sentences` [n] numbers the held-out rows' sentences."""
-    checks = linear_check(eraser, train, heldout), fresh_check(eraser, heldout, sentences, train.classes)
+    checks = probes.check(heldout), fresh_check(probes.eraser, heldout, sentences, len(probes.counts))
     encoded = max(_saved(check, check.before) for check in checks)
     left = min(1.0, max(_saved(check, check.after) for check in checks) / max(encoded, LEAST_ENCODED))
     return Audit(

@@ -40,7 +40,7 @@ class Probe:
     @classmethod
     def of(cls, weights: Tensor, bias: Tensor, classes: Tensor, count: int, converged: bool = True) -> "Probe":
         """From one row for each of `classes`, or from one row that scores the second of two against the first."""
-        if len(weights) == 1:
+        if len(weights) == 1 and len(classes) == 2:
             weights, bias = torch.cat([-weights, weights]), torch.cat([-bias, bias])
         all_weights, all_bias = weights.new_zeros(count, weights.shape[1]), bias.new_full((count,), -torch.inf)
         all_weights[classes], all_bias[classes] = weights, bias
@@ -131,8 +131,7 @@ class SvmProbes(RidgeProbes):
 
 def logistic(rows: Rows) -> Probe:
     """A converged multinomial logistic probe. It is penalised in whitened space, so no quiet direction hides."""
-    rows = rows.held()
-    moments = rows.moments
+    moments, rows = rows.moments, rows.held()
     classes = moments.counts.nonzero()[:, 0]
     priors = moments.priors[classes, None]
     index = torch.zeros_like(moments.counts, dtype=torch.long).index_copy(0, classes, classes.argsort())

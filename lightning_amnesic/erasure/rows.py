@@ -42,17 +42,6 @@ class Rows:
     def map(self, change: Callable[[Tensor], Tensor]) -> "Rows":
         return replace(self, chunks=lambda: (chunk._replace(vectors=change(chunk.vectors)) for chunk in self))
 
-    def relabel(self, labels: Tensor, classes: int) -> "Rows":
-        """The same vectors with `labels`, indexed by place. Rows whose new label is negative are left out."""
-
-        def chunks() -> Iterator[Chunk]:
-            for vectors, _, places in self:
-                new = labels.to(places.device)[places]
-                if (kept := new >= 0).any():
-                    yield Chunk(vectors[kept], new[kept], places[kept])
-
-        return replace(self, chunks=chunks, classes=classes)
-
     def held(self) -> "Rows":
         """The same rows, read once and kept in memory."""
         chunks = list(self)

@@ -1,7 +1,7 @@
 """Results as terminal tables, figures, HTML, Markdown, CSV and LaTeX. It knows the result types and nothing else."""
 
 from lightning_amnesic.reporting.comparison import format_comparison
-from lightning_amnesic.reporting.report import notebook_html, write_comparison, write_report
+from lightning_amnesic.reporting.report import notebook_html, write_comparison, write_report, write_tables
 from lightning_amnesic.reporting.study_tables import tables
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.terminal import print_comparison, print_result
@@ -15,4 +15,5 @@ __all__ = [
     "tables",
     "write_comparison",
     "write_report",
+    "write_tables",
 ]

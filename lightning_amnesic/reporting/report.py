@@ -85,6 +85,12 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
     return {name: folder / "figures" / f"{name}.png" for name in pictures if "png" in formats}
 
 
+def write_tables(results: Mapping[str, Result], folder: Path) -> None:
+    """Write the paper's table for one study or several as `table.md`, `table.csv` and `table.tex`."""
+    for format, name in [("markdown", "table.md"), ("csv", "table.csv"), ("latex", "table.tex")]:
+        write_atomically(folder / name, format_comparison(results, format))
+
+
 def write_comparison(results: Mapping[str, Result], folder: Path) -> None:
     """Write `report.html`, `table.md`, `table.csv`, `table.tex` and `figures/` for studies side by side.
 
@@ -92,8 +98,7 @@ def write_comparison(results: Mapping[str, Result], folder: Path) -> None:
     """
     from lightning_amnesic.reporting.figures import comparison_charts
 
-    for format, name in [("markdown", "table.md"), ("csv", "table.csv"), ("latex", "table.tex")]:
-        write_atomically(folder / name, format_comparison(results, format))
+    write_tables(results, folder)
     demonstration = any(result.demonstration for result in results.values())
     pictures = _draw(comparison_charts(results), folder, FORMATS, demonstration)
     sections: dict[str, list[Block]] = {}

@@ -1,0 +1,120 @@
+"""The `amnesic` command. It picks a subcommand before importing anything slow, and turns errors into one line."""
+
+import ctypes
+import errno
+import io
+import logging
+import os
+import platform
+import sys
+from collections.abc import Sequence
+
+from lightning_amnesic import __version__, shipped
+from lightning_amnesic.errors import AmnesicError, unknown
+
+COMMANDS = {
+    "run": "Does the model use a property? Erase it, audit the erasure, and compare with controls.",
+    "labels": "Erase each label against the rest.",
+    "layers": "Erase at each layer, and see what later layers recover.",
+    "report": "Redraw finished studies, and put them side by side.",
+    "inspect": "Show what is read from a corpus, with no model loaded.",
+    "cache": "Show or clear the cache of vectors.",
+    "fit": "Lightning's fit: fit the eraser, then fine-tune the selectivity head.",
+    "validate": "Lightning's validate: loss and accuracy on the held-out part of train.",
+    "test": "Lightning's test: accuracy and KL on the evaluation data.",
+    "predict": "Lightning's predict: a row a token, with its prediction before and after erasure.",
+}
+_WITHOUT_TRAINER = ("report", "inspect", "cache")
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:<9} {purpose}" for name, purpose in COMMANDS.items())
+    configs = "\n".join(f"  {name}" for name in shipped.names() if not name.startswith("sweeps/"))
+    return (
+        f"usage: amnesic COMMAND [--config NAME_OR_PATH] [--flag VALUE ...]\n\ncommands:\n{commands}\n\n"
+        f"shipped configs, in {shipped.FOLDER}:\n{configs}\n\n`amnesic COMMAND --help` lists a command's flags."
+    )
+
+
+def _with_config_paths(arguments: Sequence[str]) -> list[str]:
+    resolved = []
+    for previous, argument in zip(["", *arguments], arguments, strict=False):
+        if previous in ("--config", "-c"):
+            resolved.append(shipped.resolve(argument))
+        elif argument.startswith("--config="):
+            resolved.append("--config=" + shipped.resolve(argument.removeprefix("--config=")))
+        else:
+            resolved.append(argument)
+    return resolved
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed tensors. By default it returns them to the kernel, and faults their pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 2**26)
+        libc.mallopt(trim_threshold, 2**28)
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(_usage())
+        return
+    if arguments[0] == "--version":
+        print(__version__)
+        return
+    command = arguments[0]
+    if command not in COMMANDS:
+        raise unknown("command", command, COMMANDS)
+    flags = _with_config_paths(arguments[1:])
+    if command in _WITHOUT_TRAINER:
+        from lightning_amnesic import tools
+
+        getattr(tools, command)(flags, COMMANDS[command])
+    else:
+        from lightning_amnesic.cli import AmnesicCLI
+
+        keep_freed_memory()
+        AmnesicCLI(command, flags, COMMANDS[command]).execute()
+
+
+def _explain(error: Exception) -> str | None:
+    """One line for a fault of the machine's, or None for what may be a bug and deserves its traceback."""
+    again = "What was finished is kept: run the same command with the same --out to go on."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"No room to write {error.filename} ({error.strerror}). Free space, or move --data.cache_dir. {again}"
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
+        return f"Cannot write {error.filename} ({error.strerror}). Choose another --out or --data.cache_dir."
+    if isinstance(error, RuntimeError) and any(mark in str(error) for mark in ("gloo/transport", "NCCL error")):
+        return f"Another rank has died or cannot be reached. {again}"
+    return None
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code: 2 for bad input, 1 for a fault."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # corpus text, on a terminal that cannot show it
+    log, handler = logging.getLogger("lightning_amnesic"), logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except AmnesicError as error:
+        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (OSError, RuntimeError) as error:
+        if (explanation := _explain(error)) is None:
+            raise
+        print("error:", explanation, file=sys.stderr)
+        return 1
+    finally:
+        log.removeHandler(handler)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Lightning callbacks: fitting the eraser before the first step, progress, and writing and logging results."""

@@ -1,0 +1,169 @@
+"""LightningCLI wiring: flags and configs to a study."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import Namespace
+from pytorch_lightning import seed_everything
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+
+from lightning_amnesic import reporting
+from lightning_amnesic.callbacks.erasure import ErasureCallback
+from lightning_amnesic.errors import check_version, require, unknown
+from lightning_amnesic.flags import CONFIG_VERSION, BriefErrors
+from lightning_amnesic.modules.amnesic import AmnesicModule
+from lightning_amnesic.modules.checkpoints import check_flags, stored_flags
+from lightning_amnesic.modules.data import AmnesicDataModule
+from lightning_amnesic.results import load_result
+from lightning_amnesic.studies.folder import holds_study, new_folder, safe_name
+from lightning_amnesic.studies.labels import labels
+from lightning_amnesic.studies.layers import layers
+from lightning_amnesic.studies.run import run
+from lightning_amnesic.studies.session import Session
+from lightning_amnesic.studies.settings import LabelsSettings, LayersSettings, RunSettings
+from lightning_amnesic.studies.stock import stock
+from lightning_amnesic.studies.trainers import DEFAULTS, Trainers, quiet_lightning
+
+log = logging.getLogger(__name__)
+
+STUDIES: dict[str, tuple[Any, type]] = {
+    "run": (run, RunSettings),
+    "labels": (labels, LabelsSettings),
+    "layers": (layers, LayersSettings),
+}
+_LABEL_ROUNDS = 60
+
+
+class _Parser(BriefErrors, LightningArgumentParser):
+    pass
+
+
+class AmnesicCLI(LightningCLI):
+    """Parses one command's flags. A study needs many Trainers, so `execute` instantiates what each one needs."""
+
+    def __init__(self, command: str, arguments: Sequence[str], description: str) -> None:
+        self.command, self.arguments = command, list(arguments)
+        super().__init__(
+            AmnesicModule,
+            AmnesicDataModule,
+            save_config_callback=None,
+            trainer_defaults=DEFAULTS,
+            seed_everything_default=0,
+            parser_class=_Parser,
+            parser_kwargs={"prog": f"amnesic {command}", "description": description},
+            run=False,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_arguments_to_parser(self, parser: Any) -> None:
+        parser.add_format_version()
+        parser.add_class_arguments(ErasureCallback, "eraser")
+        parser.add_argument(
+            "--out", type=str | None, help="The folder to write to, or to go on in. By default a new one under runs/."
+        )
+        if self.command not in STUDIES:
+            parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint; its settings become the defaults.")
+            return
+        parser.add_class_arguments(STUDIES[self.command][1])
+        parser.add_argument(
+            "--each",
+            type=dict[str, dict[str, Any]] | None,
+            help="Several studies: a name for each, and the flags that set it apart. Each gets a folder in --out.",
+        )
+        parser.add_argument("--only", type=list[str] | None, help="The names in --each to run; by default all.")
+        if self.command == "labels":
+            parser.set_defaults({"eraser.rounds": _LABEL_ROUNDS})
+
+    def parse_arguments(self, parser: Any, args: Any) -> None:
+        self.config = parser.parse(self.arguments)
+        if path := self.config.get("ckpt_path"):
+            # Lightning lets a checkpoint override flags. Here flags win, or are refused where they cannot.
+            stored = stored_flags(path)
+            parser.set_defaults(stored)
+            self.config = parser.parse(self.arguments)
+            check_flags(stored, {name: self.config[name] for name in stored}, path)
+
+    def _set_seed(self) -> None:
+        """Each study seeds itself as it starts."""
+
+    def instantiate_classes(self) -> None:
+        """Each study builds its own."""
+
+    def execute(self) -> None:
+        with quiet_lightning():
+            if self.config.get("each"):
+                self._each()
+            else:
+                require(not self.config.get("only"), "--only picks from --each, which is not set. Leave it out.")
+                self._study(self.config)
+
+    def _session(self, config: Namespace) -> tuple[Session, Any]:
+        seed = config.seed_everything
+        require(0 <= seed < 2**32, f"--seed_everything is {seed}. Give a number from 0 to 2**32 - 1.")
+        config.seed_everything = seed_everything(None if isinstance(seed, bool) else seed, workers=True, verbose=False)
+        if config.model.precision == "auto" and str(config.trainer.precision) in ("32", "32-true"):
+            config.model.precision = "float32"
+        settings = None
+        if self.command in STUDIES:
+            kind = STUDIES[self.command][1]
+            settings = kind(**{field.name: config[field.name] for field in fields(kind)})
+        # Without `out`, the saved config repeats the study in a new folder.
+        described = yaml.safe_load(self.parser.dump(config, skip_none=False))
+        described = {key: value for key, value in described.items() if key not in ("each", "only", "out")}
+        session = Session(
+            self.command,
+            AmnesicModule(**config.model.as_dict()),
+            AmnesicDataModule(**config.data.as_dict()),
+            ErasureCallback(**config.eraser.as_dict()),
+            Trainers(lambda: dict(vars(self.parser.instantiate(Namespace(trainer=config.trainer.clone())).trainer))),
+            described,
+            yaml.safe_dump(described, sort_keys=False, allow_unicode=True),
+            Path(config.out) if config.out else None,
+        )
+        return session, settings
+
+    def _study(self, config: Namespace) -> None:
+        session, settings = self._session(config)
+        if settings is None:
+            metrics = stock(session, config.ckpt_path)
+            if session.data.ranks.first:
+                print("\n".join(f"{name:<32} {value:.6g}" for name, value in metrics.items()))
+                print(f"Written to {session.out}")
+            return
+        result = STUDIES[self.command][0](session, settings)
+        if session.data.ranks.first:
+            reporting.print_result(result)
+            print(f"Report: {session.folder.path / 'report.html'}")
+
+    def _entries(self) -> Iterator[tuple[str, Namespace]]:
+        for name in self.config.only or self.config.each:
+            if name not in self.config.each:
+                raise unknown("name in --each", name, self.config.each)
+            config = self.parser.parse_object(self.config.each[name], self.config.clone())
+            check_version(config.format_version, CONFIG_VERSION, "The config")
+            yield name, config
+
+    def _each(self) -> None:
+        entries = dict(self._entries())
+        # A mistake in the last entry should not wait for the first to finish.
+        for config in entries.values():
+            checked, _ = self._session(config)
+        ranks = checked.trainers.start()
+        out = Path(self.config.out or ranks.from_first(lambda: bytes(new_folder(self.command))).decode())
+        require(not holds_study(out), f"{out} holds a single study. Give --out a new folder.")
+        for name, config in entries.items():
+            config.out = str(out / safe_name(name))
+            if ranks.first:
+                log.info("\n%s", name)
+            self._study(config)
+        if ranks.first:
+            files = {name: out / safe_name(name) / "results.json" for name in self.config.each}
+            finished = {name: load_result(file) for name, file in files.items() if file.exists()}
+            reporting.write_comparison(finished, out)
+            reporting.print_comparison(finished)
+            print(f"Report: {out / 'report.html'}")

@@ -1,0 +1,85 @@
+"""Can later layers rebuild an erased property? Probes for every pair of layers, from states that are never stored."""
+
+from collections.abc import Iterator, Mapping
+
+import torch
+from torch import Tensor
+
+from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.encoding.passes import States
+from lightning_amnesic.erasure.eraser import Eraser
+from lightning_amnesic.erasure.moments import MomentSums
+from lightning_amnesic.erasure.probes import Probe, discriminant
+from lightning_amnesic.modules.batches import Batch
+from lightning_amnesic.modules.context import ranks_of
+from lightning_amnesic.modules.evaluation import OnBackbone
+from lightning_amnesic.modules.layers import FrozenProjection
+from lightning_amnesic.modules.metrics import Accuracies
+
+Pair = tuple[int | None, int]
+"""The layer erased at, or None, and the layer probed."""
+
+# Masked batches have few rows, and a scatter matrix costs almost as much for few as for many.
+_ROWS_AT_ONCE = 512
+
+
+class RecoveryModule(OnBackbone):
+    """`validate` fits the probes on its data, and `test` leaves their `accuracies` on its own."""
+
+    accuracies: dict[Pair, float]
+
+    def __init__(self, backbone: Backbone, erasers: Mapping[int, Eraser], classes: int) -> None:
+        super().__init__()
+        self.backbone, self.classes, self.layers = backbone, classes, sorted(erasers)
+        self.projections = torch.nn.ModuleList(FrozenProjection(erasers[layer]) for layer in self.layers)
+        self.pairs: list[Pair] = [(i, j) for i in (None, *self.layers) for j in self.layers if j >= (i or 0)]
+        self.probes: list[Probe] = []
+
+    def _vectors(self, batch: Batch) -> Iterator[Tensor]:
+        """Vectors [n, width] for each of `pairs`. Each erased pass resumes from the unerased one's states."""
+        states: States = {}
+        unerased = self.backbone(batch.passes, self.layers, record=states)
+        yield from (unerased[layer][batch.rows] for layer in self.layers)
+        for i, (layer, projection) in enumerate(zip(self.layers, self.projections, strict=True)):
+            erased = self.backbone(batch.passes, self.layers[i:], {layer: projection}, resume=states)
+            yield from (erased[later][batch.rows] for later in self.layers[i:])
+
+    def on_validation_epoch_start(self) -> None:
+        self.sums = [MomentSums(self.backbone.width, self.classes, self.device, rough=True) for _ in self.pairs]
+        self.waiting: list[list[Tensor]] = []
+        self.seen = Accuracies(self.trainer.val_dataloaders.split, 1).to(self.device)  # type: ignore[union-attr]
+
+    def validation_step(self, batch: Batch, _index: int) -> None:
+        self.seen.update(torch.ones_like(batch.labels)[None])
+        if not batch.empty:
+            with self.exactly():
+                self.waiting.append([batch.labels, *self._vectors(batch)])
+                if sum(len(labels) for labels, *_ in self.waiting) >= _ROWS_AT_ONCE:
+                    self._add_waiting()
+
+    def _add_waiting(self) -> None:
+        if self.waiting:
+            labels, *vectors = zip(*self.waiting, strict=True)
+            for sums, parts in zip(self.sums, vectors, strict=True):
+                sums.add(torch.cat(parts), torch.cat(labels))
+        self.waiting = []
+
+    def on_validation_epoch_end(self) -> None:
+        self.seen.compute()
+        self._add_waiting()
+        self.probes = [discriminant(sums.over(ranks_of(self.trainer))) for sums in self.sums]
+        del self.sums
+
+    def on_test_epoch_start(self) -> None:
+        self.metric = Accuracies(self.trainer.test_dataloaders.split, len(self.pairs)).to(self.device)  # type: ignore[union-attr]
+
+    def test_step(self, batch: Batch, _index: int) -> None:
+        hits = torch.zeros(len(self.pairs), len(batch.labels), dtype=torch.bool, device=self.device)
+        if not batch.empty:
+            with self.exactly():
+                for i, vectors in enumerate(self._vectors(batch)):
+                    hits[i] = self.probes[i].scores(vectors).argmax(1) == batch.labels
+        self.metric.update(hits)
+
+    def on_test_epoch_end(self) -> None:
+        self.accuracies = dict(zip(self.pairs, self.metric.compute(), strict=True))

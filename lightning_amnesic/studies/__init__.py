@@ -1,0 +1,1 @@
+"""Studies: sequences of Trainer runs that return a typed result."""

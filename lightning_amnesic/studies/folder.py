@@ -1,0 +1,118 @@
+"""A study's folder: who may write to it, and the finished steps that a repeated command goes on from."""
+
+import json
+import os
+import re
+import secrets
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from filelock import FileLock, Timeout
+
+from lightning_amnesic.errors import AmnesicError, check_version, require
+from lightning_amnesic.files import TEMPORARY_SUFFIX, write_atomically
+from lightning_amnesic.ranks import Ranks
+
+FORMAT_VERSION = 1
+_MANIFEST = "study.json"
+T = TypeVar("T")
+
+
+def safe_name(text: str) -> str:
+    """Text as one file name. Other characters become their code, so different texts stay different."""
+    return re.sub(r"[^A-Za-z0-9-]", lambda match: f"_{ord(match[0]):x}_", text)[:100]
+
+
+def new_folder(command: str) -> Path:
+    """A folder of its own for each run, and for each trial of a sweep."""
+    sweep, trial = os.environ.get("WANDB_SWEEP_ID"), os.environ.get("WANDB_RUN_ID")
+    if sweep and trial:
+        return Path("runs", f"sweep-{safe_name(sweep)}", safe_name(trial))
+    return Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{command}-{secrets.token_hex(2)}")
+
+
+def holds_study(path: Path) -> bool:
+    return (path / _MANIFEST).exists() or (path / "results.json").exists()
+
+
+class Folder:
+    """Only the first rank touches the disk, and it tells the others what it finds."""
+
+    def __init__(self, path: Path, ranks: Ranks) -> None:
+        self.path, self.ranks = path, ranks
+        self._lock = FileLock(path / ".lock", thread_local=False)
+
+    def claim(self, identity: Mapping[str, Any]) -> None:
+        """Take the folder for the study that `identity` describes, or refuse if it holds anything else."""
+        self.ranks.from_first(lambda: self._claim(json.loads(json.dumps(identity, default=str))))
+
+    def _claim(self, identity: dict[str, Any]) -> bytes:
+        require(not self.path.is_file(), f"{self.path} is a file. Give --out a folder.")
+        manifest = self.path / _MANIFEST
+        self.path.mkdir(parents=True, exist_ok=True)
+        visible = [entry.name for entry in self.path.iterdir() if not entry.name.startswith(".")]
+        require(manifest.exists() or not visible, f"{self.path} already holds other files. Give --out a new folder.")
+        try:
+            self._lock.acquire(timeout=2)
+        except Timeout as error:
+            raise AmnesicError(f"Another process is writing to {self.path}. Wait for it, or change --out.") from error
+        if manifest.exists():
+            self._check_same(manifest, identity)
+        else:
+            write_atomically(manifest, json.dumps({"format_version": FORMAT_VERSION, "identity": identity}, indent=1))
+        for leftover in self.path.rglob(f".*{TEMPORARY_SUFFIX}"):
+            leftover.unlink()
+        return b""
+
+    def _check_same(self, manifest: Path, identity: dict[str, Any]) -> None:
+        try:
+            stored = json.loads(manifest.read_bytes())
+            check_version(stored["format_version"], FORMAT_VERSION, manifest)
+            theirs = stored["identity"]
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+            raise AmnesicError(f"{manifest} is damaged. Give --out a new folder.") from error
+        changed = [
+            f"{key} is {theirs[key]} there, not {identity[key]}"
+            for key in identity
+            if theirs.get(key, identity[key]) != identity[key]
+        ]
+        require(
+            not changed,
+            f"{self.path} holds a study with other settings ({'; '.join(changed[:3])}). Give --out a new folder.",
+        )
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def read(self, name: str) -> bytes:
+        """A file's content on every rank; empty if there is none."""
+        path = self.path / name
+        return self.ranks.from_first(lambda: path.read_bytes() if path.exists() else b"")
+
+    def has(self, name: str) -> bool:
+        return bool(self.ranks.from_first(lambda: b"1" if (self.path / name).exists() else b""))
+
+    def write(self, name: str, content: bytes | str) -> None:
+        if self.ranks.first:
+            write_atomically(self.path / name, content)
+
+    def step(self, name: str, work: Callable[[], bytes], decode: Callable[[bytes], T]) -> T:
+        """The stored outcome of a step, after doing it if it is missing or damaged. Every rank must call this."""
+        if stored := self.read(f"steps/{name}"):
+            try:
+                return decode(stored)
+            except (ValueError, safetensors.SafetensorError):
+                pass
+        content = work()
+        self.write(f"steps/{name}", content)
+        return decode(self.ranks.from_first(lambda: content))
+
+    def arrays(self, name: str, work: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        def pack() -> bytes:
+            return safetensors.numpy.save({key: np.ascontiguousarray(value) for key, value in work().items()})
+
+        return self.step(f"{name}.safetensors", pack, safetensors.numpy.load)

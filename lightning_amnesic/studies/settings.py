@@ -1,0 +1,102 @@
+"""What each study can be asked for. These fields are its top-level flags."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from lightning_amnesic.errors import require, unknown
+
+RANDOM_CONTROLS = ("rand", "matched", "dropout")
+INTERVENTIONS = ("mnestic", "scrub")
+
+
+@dataclass
+class StudySettings:
+    """The study.
+
+    Args:
+        controls: What to set beside erasure: rand, matched and dropout; in `run` also selectivity,
+            selectivity_unerased and control_task.
+        control_seeds: How many draws of each random control.
+        audit: Check on held-out tokens that the property is gone. Without it the verdict is inconclusive.
+        audit_mlp: Also audit with a non-linear probe.
+        resamples: Bootstrap resamples behind each interval.
+        figures: The figures' file formats.
+    """
+
+    known_controls: ClassVar[tuple[str, ...]] = RANDOM_CONTROLS
+
+    controls: list[str] = field(default_factory=lambda: ["rand"])
+    control_seeds: int = 3
+    audit: bool = True
+    audit_mlp: bool = False
+    resamples: int = 2000
+    figures: list[Literal["svg", "pdf", "png"]] = field(default_factory=lambda: ["svg", "png"])
+
+    def __post_init__(self) -> None:
+        for name in self.controls:
+            if name not in self.known_controls:
+                raise unknown("control", name, self.known_controls)
+        require(self.control_seeds > 0, "--control_seeds must be 1 or more.")
+        require(self.resamples >= 100, "--resamples must be 100 or more.")
+        require(self.audit or not self.audit_mlp, "--audit_mlp is part of the audit. Use --audit true.")
+
+
+@dataclass
+class RunSettings(StudySettings):
+    """The study.
+
+    Args:
+        interventions: Further conditions: `mnestic` keeps only the property's subspace, and `scrub` erases at every
+            layer in turn.
+        audit_others: Also measure what erasure does to the corpus's other properties.
+        curve_tokens: About how many evaluation tokens the curves over INLP's rounds use; 0 for no curves. At an inner
+            layer, where each round costs a pass, a tenth as many.
+        examples: How many changed predictions to show. With 0, the results hold no corpus text.
+    """
+
+    known_controls: ClassVar[tuple[str, ...]] = (
+        *RANDOM_CONTROLS,
+        "selectivity",
+        "selectivity_unerased",
+        "control_task",
+    )
+
+    controls: list[str] = field(default_factory=lambda: ["rand", "matched", "selectivity"])
+    interventions: list[str] = field(default_factory=list)
+    audit_others: bool = False
+    curve_tokens: int = 4000
+    examples: int = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self.interventions:
+            if name not in INTERVENTIONS:
+                raise unknown("intervention", name, INTERVENTIONS)
+        require(self.curve_tokens >= 0 and self.examples >= 0, "--curve_tokens and --examples must be 0 or more.")
+        require(self.audit or not self.audit_others, "--audit_others is part of the audit. Use --audit true.")
+
+
+@dataclass
+class LabelsSettings(StudySettings):
+    """The study.
+
+    Args:
+        labels: The labels to erase, each against the rest; by default all.
+        balance: Fit on as many tokens of the rest as of the label, as the paper's code does.
+    """
+
+    labels: list[str] | None = None
+    balance: bool = True
+
+
+@dataclass
+class LayersSettings(StudySettings):
+    """The study.
+
+    Args:
+        layers: The layers to erase at, one at a time; by default all.
+        recovery: Also probe every later layer after each erasure.
+    """
+
+    layers: list[int] | None = None
+    recovery: bool = True

@@ -1,0 +1,86 @@
+"""Making a study's Trainers from one set of Trainer arguments, and starting its processes."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+
+from lightning_amnesic.callbacks.progress import TitledProgressBar
+from lightning_amnesic.errors import require
+from lightning_amnesic.modules.checkpoints import AtomicCheckpointIO
+from lightning_amnesic.modules.context import ranks_of
+from lightning_amnesic.ranks import Ranks
+
+DEFAULTS: dict[str, Any] = {"max_epochs": 20, "num_sanity_val_steps": 0, "enable_model_summary": False}
+
+
+class Trainers:
+    """`arguments` is called for each Trainer, since callbacks and strategies keep state and cannot be shared."""
+
+    def __init__(self, arguments: Callable[[], dict[str, Any]]) -> None:
+        self.arguments = arguments
+
+    def __call__(self, title: str, callbacks: Sequence[pl.Callback] = (), **changes: Any) -> pl.Trainer:
+        arguments = {**DEFAULTS, **self.arguments(), "logger": False, "enable_checkpointing": False, **changes}
+        given = arguments.get("callbacks") or []
+        arguments["callbacks"] = [*(given if isinstance(given, list) else [given]), *callbacks]
+        kinds = [type(callback) for callback in arguments["callbacks"]]
+        arguments["enable_checkpointing"] = any(issubclass(kind, pl.callbacks.Checkpoint) for kind in kinds)
+        if arguments.get("enable_progress_bar") is not False and not any(issubclass(k, ProgressBar) for k in kinds):
+            arguments["callbacks"].append(TitledProgressBar(title))
+        # Apple's GPUs have no float64, so a laptop without CUDA uses its CPU.
+        if arguments.get("accelerator", "auto") == "auto" and not torch.cuda.is_available():
+            arguments["accelerator"] = "cpu"
+        # A study is many Trainer runs in the same processes, and a spawning strategy ends its own after each.
+        if arguments.get("strategy") == "ddp_spawn":
+            arguments["strategy"] = "ddp"
+        trainer = pl.Trainer(**arguments)
+        trainer.strategy.checkpoint_io = AtomicCheckpointIO(lambda: ranks_of(trainer))
+        return trainer
+
+    def start(self) -> Ranks:
+        """Launch the other ranks, if Lightning is to, and join them. Later Trainers find the group ready."""
+        trainer = self("Starting")
+        require(
+            not trainer.fast_dev_run and not trainer.overfit_batches,
+            "fast_dev_run and overfit_batches would skip tokens. Use --data.max_train_tokens for a shorter run.",
+        )
+        ranks_of(trainer)
+        if launcher := trainer.strategy.launcher:
+            require(
+                type(launcher).__name__ == "_SubprocessScriptLauncher",
+                "A study needs processes that outlive one Trainer run. Run it from a script with strategy ddp, "
+                "or use one device.",
+            )
+            launcher.launch(lambda: None)
+        trainer.strategy.setup_environment()
+        return ranks_of(trainer)
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Hide what Lightning says of every Trainer, since a study makes a dozen, and advice that does not apply here."""
+    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric.utilities")]
+    levels = [logger.level for logger in loggers]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PossibleUserWarning)
+        for message in (
+            "Checkpoint directory",
+            "Found keys that are in the model",
+            ".*LeafSpec",
+            ".*dirpath has changed",
+        ):
+            warnings.filterwarnings("ignore", message)
+        try:
+            for logger in loggers:
+                logger.setLevel(logging.WARNING)
+            yield
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.setLevel(level)

@@ -1,0 +1,84 @@
+"""The rule that turns an audit and its effects into a verdict. docs/results.md gives it in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lightning_amnesic.erasure.audit import LEAST_ENCODED, MOST_LEFT
+from lightning_amnesic.results import Audit, Effect, Verdict
+from lightning_amnesic.studies.settings import RANDOM_CONTROLS
+
+LEAST_SENTENCES = 30
+LEAST_AUDITED = 100
+LEAST_EFFECT = 0.005
+"""A smaller difference in accuracy is within what an imperfectly estimated eraser costs by itself."""
+LEAST_SHARE = 0.25
+"""At least this share of the drop must remain once a control's own drop is taken off."""
+LARGEST_MISSED = 0.02
+"""No evidence of use is reported only if an effect of this size is ruled out."""
+
+
+def _clear(effect: Effect) -> bool:
+    return effect.accuracy >= LEAST_EFFECT and effect.accuracy_interval[0] > 0
+
+
+def _points(effect: Effect) -> str:
+    low, high = effect.accuracy_interval
+    return f"{100 * effect.accuracy:.1f} points (95% interval {100 * low:.1f} to {100 * high:.1f})"
+
+
+def _inconclusive(reason: Any, explanation: str) -> Verdict:
+    return Verdict(outcome="inconclusive", reason=reason, explanation=explanation)
+
+
+def judge(
+    name: str, audit: Audit | None, effects: Mapping[str, Effect], sentences: int, fit_per_width: float
+) -> Verdict:
+    """`fit_per_width` is the number of vectors that fitted the eraser, over their width."""
+    if audit is None:
+        return _inconclusive("not checked", "The audit was switched off, so nothing shows that the erasure worked.")
+    if sentences < LEAST_SENTENCES or audit.tokens < LEAST_AUDITED or fit_per_width < 1:
+        return _inconclusive(
+            "too little data",
+            f"A verdict needs {LEAST_SENTENCES} evaluation sentences, {LEAST_AUDITED} held-out tokens and more "
+            f"training vectors than dimensions. There are {sentences}, {audit.tokens} and {fit_per_width:.1f} times.",
+        )
+    if audit.encoded < LEAST_ENCODED:
+        return Verdict(
+            outcome="not encoded",
+            explanation=f"A linear probe hardly reads {name} here: it saves {audit.encoded:.1%} of a constant "
+            "predictor's loss. It may still be encoded non-linearly, or elsewhere.",
+        )
+    drop = effects["vanilla"]
+    if not audit.passed:
+        return _inconclusive(
+            "erasure incomplete",
+            f"Erasure lowers accuracy by {_points(drop)}, but a converged linear probe keeps {audit.left:.0%} of its "
+            f"advantage on {name}, where {MOST_LEFT:.0%} is allowed. Try more training tokens or another eraser.",
+        )
+    controls = [effects[control] for control in RANDOM_CONTROLS if control in effects]
+    if not controls:
+        return _inconclusive("not checked", "No random control was run, so a drop could come from any lost direction.")
+    closest = min(controls, key=lambda effect: (_clear(effect), effect.accuracy))
+    beyond = f"{_points(closest)} more than the {closest.first} control does"
+    if _clear(drop) and min(effect.accuracy for effect in controls) < LEAST_SHARE * drop.accuracy:
+        return _inconclusive(
+            "control as destructive",
+            f"Erasure lowers accuracy by {_points(drop)}, but only {beyond}. An eraser that removes fewer directions "
+            "may tell them apart.",
+        )
+    if _clear(drop) and _clear(closest):
+        return Verdict(
+            outcome="used",
+            explanation=f"Erasing the directions that linearly encode {name} lowers accuracy by {beyond}. The model "
+            f"relies on those directions, for {name} or for something correlated with it.",
+        )
+    if min(drop.accuracy_interval[1], closest.accuracy_interval[1]) > LARGEST_MISSED:
+        return _inconclusive(
+            "too little data",
+            f"Erasure lowers accuracy by {beyond}, which neither shows nor rules out an effect. Evaluate on more text.",
+        )
+    return Verdict(
+        outcome="no evidence of use",
+        explanation=f"A linear probe reads {name} here, yet erasing it lowers accuracy by only {_points(drop)}. "
+        "The model may still use it non-linearly, or elsewhere.",
+    )

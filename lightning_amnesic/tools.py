@@ -1,0 +1,104 @@
+"""The commands that need no Trainer, and so start quickly: `inspect`, `report` and `cache`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import yaml
+
+from lightning_amnesic import corpora, reporting
+from lightning_amnesic.encoding import inventory
+from lightning_amnesic.errors import require
+from lightning_amnesic.files import cache_folder
+from lightning_amnesic.flags import BriefErrors
+from lightning_amnesic.nested import flattened
+from lightning_amnesic.results import load_result
+
+
+def _parser(command: str, description: str) -> BriefErrors:
+    parser = BriefErrors(prog=f"amnesic {command}", description=description)
+    parser.add_argument("-c", "--config", action="config", help="A config file, or the name of a shipped one.")
+    parser.add_format_version()
+    return parser
+
+
+def _data_section(arguments: Sequence[str], parser: BriefErrors) -> list[str]:
+    """The arguments, with each config cut down to what `parser` knows, so that a study's config can be inspected."""
+    known, kept = {flag.lstrip("-") for flag in parser._option_string_actions}, []
+    for previous, argument in zip(["", *arguments], arguments, strict=False):
+        if previous in ("--config", "-c"):
+            try:
+                content = flattened(yaml.safe_load(Path(argument).read_bytes()))
+            except (yaml.YAMLError, AttributeError):
+                content = None  # the parser reports it
+            argument = argument if content is None else json.dumps({k: v for k, v in content.items() if k in known})
+        kept.append(argument)
+    return kept
+
+
+def inspect(arguments: Sequence[str], description: str) -> None:
+    parser = _parser("inspect", description)
+    parser.add_class_arguments(corpora.Source, "data")
+    parser.add_argument("--data.cache_dir", type=str | None, help="Where downloaded corpora are kept.")
+    parser.add_argument("--json", type=bool, default=False, help="Print JSON.")
+    config = parser.parse(_data_section(arguments, parser))
+    source = config.data.as_dict()
+    folder = cache_folder(source.pop("cache_dir"))
+    summary = corpora.inspect_source(corpora.Source(**source), cache_dir=folder)
+    print(json.dumps(summary) if config.json else corpora.format_inspection(summary))
+
+
+def report(arguments: Sequence[str], description: str) -> None:
+    parser = _parser("report", description)
+    parser.add_argument("runs", nargs="+", help="Studies' folders or results.json files, or folders of them.")
+    parser.add_argument(
+        "--out",
+        type=str | None,
+        help="A folder for the report, tables and figures. By default one study is redrawn in its own folder, "
+        "and several go to runs/comparison.",
+    )
+    formats = Literal["terminal", "markdown", "csv", "latex"]
+    parser.add_argument("--format", type=formats, default="terminal", help="What to print.")
+    config = parser.parse(arguments)
+
+    paths: list[Path] = []
+    for path in map(Path, config.runs):
+        inside = [] if (path / "results.json").exists() else sorted(path.glob("*/results.json"))
+        paths += inside or [path / "results.json" if path.is_dir() else path]
+    short = [path.resolve().parent.name if path.name == "results.json" else path.stem for path in paths]
+    names = short if len(set(short)) == len(short) else [str(path) for path in paths]
+    results = {name: load_result(path) for name, path in zip(names, paths, strict=True)}
+
+    if len(results) == 1 and config.out is None:
+        folder = paths[0].parent
+    else:
+        folder = Path(config.out or "runs/comparison")
+        require(not (folder / "results.json").exists(), f"{folder} holds a study's own report. Choose another --out.")
+    if len(results) == 1:
+        reporting.write_tables(results, folder)
+        reporting.write_report(*results.values(), folder)
+    else:
+        reporting.write_comparison(results, folder)
+    if config.format != "terminal":
+        print(reporting.format_comparison(results, config.format), end="")
+        return
+    if len(results) == 1:
+        reporting.print_result(*results.values())
+    else:
+        reporting.print_comparison(results)
+    print(f"Report: {folder / 'report.html'}")
+
+
+def cache(arguments: Sequence[str], description: str) -> None:
+    parser = _parser("cache", description)
+    parser.add_argument("action", nargs="?", choices=["show", "clear"], default="show", help="`clear` keeps corpora.")
+    parser.add_argument("--data.cache_dir", type=str | None, help="The cache folder; by default the user's.")
+    config = parser.parse(_data_section(arguments, parser))
+    folder = cache_folder(config.data.cache_dir)
+    if config.action == "clear":
+        inventory.clear(folder)
+    entries = inventory.contents(folder)
+    print(f"{folder}: {sum(size for *_, size in entries) / 1e6:,.1f} MB")
+    for name, files, size in entries:
+        print(f"{size / 1e6:>10,.1f} MB {files:>6} files  {name}")
