@@ -17,7 +17,7 @@ _STRAY = r"(?i)unrecognized arguments: (\S+?)(?:=|\s|$)|does not accept option '
 
 
 class BriefErrors(ArgumentParser):
-    def error(self, message: str, ex: Exception | None = None) -> NoReturn:  # type: ignore[override]
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if isinstance(ex, AmnesicError):
             raise ex
         flags = [flag for flag in self._option_string_actions if flag.startswith("--")]

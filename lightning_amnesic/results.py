@@ -40,6 +40,7 @@ class Condition(BaseModel):
     directions: int | None = None
     variance_removed: float | None = None
     epochs: int | None = None
+    heldout_loss: float | None = None
 
 
 class Effect(BaseModel):

@@ -77,14 +77,14 @@ def report(arguments: Sequence[str], description: str) -> None:
         require(not (folder / "results.json").exists(), f"{folder} holds a study's own report. Choose another --out.")
     if len(results) == 1:
         reporting.write_tables(results, folder)
-        reporting.write_report(*results.values(), folder)
+        reporting.write_report(results[names[0]], folder)
     else:
         reporting.write_comparison(results, folder)
     if config.format != "terminal":
         print(reporting.format_comparison(results, config.format), end="")
         return
     if len(results) == 1:
-        reporting.print_result(*results.values())
+        reporting.print_result(results[names[0]])
     else:
         reporting.print_comparison(results)
     print(f"Report: {folder / 'report.html'}")

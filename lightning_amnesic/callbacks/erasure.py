@@ -120,7 +120,12 @@ class INLPCallback(ErasureCallback):
         max_rounds: int = 200,
         rounds: int | None = None,
     ) -> None:
-        options = {"keep_mean": keep_mean, "tolerance": tolerance, "max_rounds": max_rounds, "rounds": rounds}
+        options: dict[str, Any] = {
+            "keep_mean": keep_mean,
+            "tolerance": tolerance,
+            "max_rounds": max_rounds,
+            "rounds": rounds,
+        }
         super().__init__(method="inlp", probe=probe, probe_options=probe_options or {}, **options)
 
 

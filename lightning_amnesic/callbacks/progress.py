@@ -40,7 +40,7 @@ class TitledProgressBar(ProgressBar):
     def on_validation_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._close()
         if trainer.state.fn == "validate":
-            self._open(self.title, sum(trainer.num_val_batches))  # type: ignore[arg-type]
+            self._open(self.title, sum(trainer.num_val_batches))
 
     def on_test_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._open(self.title, sum(trainer.num_test_batches))

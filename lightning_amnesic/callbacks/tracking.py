@@ -11,6 +11,7 @@ from urllib.parse import urlparse
 
 from lightning_fabric.loggers.logger import _DummyExperiment
 from pytorch_lightning.loggers import Logger, WandbLogger
+from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_amnesic.reporting import tables
 from lightning_amnesic.results import Finding, LabelsResult, LayersResult, Result
@@ -63,12 +64,10 @@ class SafeWandbLogger(WandbLogger):
                 self._start()
         return _DummyExperiment() if self.failed or self._experiment is None else self._experiment
 
+    @rank_zero_only
     def _start(self) -> None:
         import wandb
-        from pytorch_lightning.utilities import rank_zero_only
 
-        if rank_zero_only.rank != 0:
-            return
         options = self._wandb_init
         options.setdefault("settings", wandb.Settings(init_timeout=_START_SECONDS, quiet=True, console="off"))
         options.pop("anonymous", None)
@@ -119,7 +118,7 @@ def _figures(finding: Finding) -> dict[str, float]:
     figures = {f"probe/{name}": value for name, value in finding.probe}
     figures |= {"directions": finding.directions, "variance_removed": finding.erasure.variance_removed}
     for name, condition in finding.conditions.items():
-        for measure in ("accuracy", "kl", "log_likelihood"):
+        for measure in ("accuracy", "kl", "log_likelihood", "heldout_loss"):
             if (value := getattr(condition, measure)) is not None:
                 figures[f"{name}/{measure}"] = value
     for name, effect in finding.effects.items():

@@ -20,6 +20,7 @@ from lightning_amnesic.results import Site
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
+_HEAD: tuple[Site] = ("head",)
 # Narrower models are quick anyway, and keep their exact float32 answer.
 _WIDTH_WORTH_HALVING = 512
 # Config entries that say where a model came from, not what it computes.
@@ -120,7 +121,7 @@ class Backbone(nn.Module):
     def forward(
         self,
         passes: Passes,
-        sites: Collection[Site] = ("head",),
+        sites: Collection[Site] = _HEAD,
         edits: Edits | None = None,
         *,
         record: States | None = None,

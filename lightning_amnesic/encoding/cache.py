@@ -36,7 +36,7 @@ def encode(
 
 def _checksum(vectors: Tensor, name: str) -> str:
     digest = xxhash.xxh3_128(f"{name} {vectors.dtype} {tuple(vectors.shape)}".encode())
-    digest.update(vectors.view(torch.uint8).numpy())
+    digest.update(vectors.view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
 

@@ -66,7 +66,7 @@ class Shard:
         """Stands for the pieces, the read positions and the masking; the labels have no part in it."""
         digest = xxhash.xxh3_128(str(self.mask_id).encode())
         for window in self.windows:
-            digest.update(np.concatenate([[len(window.ids), len(window.read)], window.ids, window.read]))
+            digest.update(np.concatenate([[len(window.ids), len(window.read)], window.ids, window.read]).data)
         return digest.hexdigest()
 
     @cached_property

@@ -15,7 +15,7 @@ from lightning_amnesic.erasure.fitting import Fit
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.modules.batches import Batch
 from lightning_amnesic.modules.checkpoints import KEY, Progress, Stored
-from lightning_amnesic.modules.conditions import Comparison, Intervention, head_vectors, resolved, row_chunks
+from lightning_amnesic.modules.conditions import Comparison, Intervention, best, head_vectors, resolved, row_chunks
 from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.modules.evaluation import LOGGED, Scoring
 from lightning_amnesic.modules.layers import ConcatHead, FrozenProjection, frozen_decoder_loss
@@ -208,7 +208,7 @@ class AmnesicModule(Scoring):
         for rows in row_chunks(self.backbone, len(targets)):
             logits = self._decode(intervention, vectors[rows], batch.labels[rows])
             losses[rows] = functional.cross_entropy(logits, targets[rows], reduction="none")
-            hits[rows] = (logits.max(1).indices == targets[rows]).float()
+            hits[rows] = (best(logits) == targets[rows]).float()
         return losses, hits
 
     def on_validation_epoch_end(self) -> None:
@@ -223,8 +223,10 @@ class AmnesicModule(Scoring):
 
     def on_fit_end(self) -> None:
         if self.concat is not None:
-            if not self.progress.best and self.trainer.global_step:  # validation was switched off
-                self.progress.record(math.inf, self.concat, 0)
+            require(
+                self.progress.best or not self.trainer.global_step,
+                "Fine-tuning ended before any validation, so it has no best weights. Let it validate once.",
+            )
             if self.progress.best:
                 self.concat.load_state_dict(self.progress.best)
 

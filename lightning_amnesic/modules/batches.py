@@ -33,7 +33,8 @@ class Batch:
     @classmethod
     def at(cls, split: Split, places: np.ndarray, vectors: Tensor | None = None) -> "Batch":
         tokens = split.tokens
-        return cls(*map(torch.from_numpy, (tokens.labels[places], tokens.targets[places], places)), vectors)
+        labels, targets = torch.from_numpy(tokens.labels[places]), torch.from_numpy(tokens.targets[places])
+        return cls(labels, targets, torch.from_numpy(places), vectors)
 
     @property
     def empty(self) -> bool:

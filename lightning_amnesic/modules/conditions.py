@@ -42,9 +42,14 @@ def row_chunks(backbone: Backbone, rows: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
+def best(logits: Tensor) -> Tensor:
+    """`argmax` by row. On a CPU numpy's is vectorised, and several times quicker than torch's."""
+    return torch.from_numpy(logits.detach().numpy().argmax(1)) if logits.is_cpu else logits.argmax(1)
+
+
 def resolved(targets: Tensor, unerased_logits: Tensor) -> Tensor:
     """The targets, with the unerased model's prediction where there is no gold label."""
-    return torch.where(targets == AGREEMENT, unerased_logits.max(1).indices, targets)
+    return torch.where(targets == AGREEMENT, best(unerased_logits), targets)
 
 
 def head_vectors(backbone: Backbone, batch: Batch, interventions: Sequence[Intervention]) -> list[Tensor]:
@@ -100,7 +105,7 @@ class Comparison:
             weights = reference_logs.exp()
             for i in range(conditions):
                 logits = self._logits(i - 1, others[i - 1][rows], batch.labels[rows], reference) if i else reference
-                predictions[i, rows] = logits.max(1).indices
+                predictions[i, rows] = best(logits)
                 logs = logits.log_softmax(1)
                 measures[i, rows, 0] = (predictions[i, rows] == targets).float()
                 measures[i, rows, 2] = logs.gather(1, targets[:, None])[:, 0]

@@ -178,7 +178,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         for split in self._sample.splits:
             for part in split.parts:
                 digest.update(part.shard.digest.encode())
-                digest.update(np.concatenate([part.rows, part.tokens.labels, part.tokens.targets]))
+                digest.update(np.concatenate([part.rows, part.tokens.labels, part.tokens.targets]).data)
         return digest.hexdigest()
 
     def sample(self, site: Site) -> Sample:

@@ -16,6 +16,7 @@ from lightning_amnesic.modules.batches import Batch
 from lightning_amnesic.modules.conditions import (
     Comparison,
     Intervention,
+    best,
     head_vectors,
     logit_shift,
     resolved,
@@ -124,23 +125,15 @@ class CurvesModule(OnBackbone):
 
     def _hits(self, unerased: Tensor, erased: list[Tensor], targets: Tensor) -> Tensor:
         reference = self.backbone.logits(unerased)
-        gold = resolved(targets, reference)[:, None]
-
-        def hit(logits: Tensor) -> Tensor:
-            # Finding the largest value is several times quicker than finding where it is. With every direction gone
-            # all outputs can tie, and then only the first is right, as with argmax.
-            best = logits.amax(1)
-            return (logits.gather(1, gold)[:, 0] >= best) & (logits[:, 0] < best).logical_or(gold[:, 0] == 0)
-
-        hits = [hit(reference), *(hit(self.backbone.logits(vectors)) for vectors in erased)]
+        predictions = [best(reference), *(best(self.backbone.logits(vectors)) for vectors in erased)]
         for projection, shifts in self.rounds:
             # Each round adds a term of rank "classes" to the last round's logits.
             logits, coordinates = reference, projection.coordinates(unerased)
             for columns, shift in shifts:
                 if shift is not None:
                     logits = shift.plus(coordinates[:, columns].contiguous(), logits)
-                hits.append(hit(logits))
-        return torch.stack(hits)
+                predictions.append(best(logits))
+        return torch.stack(predictions) == resolved(targets, reference)
 
     def on_test_epoch_end(self) -> None:
         self.accuracies = self.metric.compute()

@@ -71,11 +71,11 @@ def _run(session: Session, settings: RunSettings) -> RunResult:
 
     scored = data.scored(question.sample.dev)
     curves = _curves(session, scored, fits, settings.curve_tokens) if fit.rounds and settings.curve_tokens else {}
-    epochs = {name: fine_tune(session, question, name) for name in _fine_tuned(settings)}
+    training = {name: fine_tune(session, question, name) for name in _fine_tuned(settings)}
     others = _other_properties(session, question.sample) if settings.audit_others else {}
     (finding,) = conclude(session, [question], settings, scores["sizes"], others)
-    for name, count in epochs.items():
-        finding.conditions[name].epochs = count
+    for name, (epochs, loss) in training.items():
+        finding.conditions[name].epochs, finding.conditions[name].heldout_loss = epochs, loss
     return RunResult(
         **dict(finding),
         curves=curves,

@@ -36,12 +36,12 @@ def fit_head(
     return trainer
 
 
-def fine_tune(session: Session, question: Question, name: str) -> int:
-    """Add the condition `name` to the question, and return the number of epochs that it trained for."""
+def fine_tune(session: Session, question: Question, name: str) -> tuple[int, float]:
+    """Add the condition `name` to the question, and return its epochs and its best held-out loss."""
 
     def work() -> Scores:
         module = session.module.variant(withhold_label=name == "selectivity_withheld")
-        module.log_prefix = f"{name}/heldout_"
+        module.log_prefix = f"{name}/epoch_"
         if name == "selectivity_unerased":
             module.set_eraser(Eraser.orthogonal(torch.zeros(question.eraser.width, 0)))
         else:
@@ -55,11 +55,13 @@ def fine_tune(session: Session, question: Question, name: str) -> int:
             module.tuned_only = True
             session.trainers(f"{title}, evaluating").test(module, datamodule=session.data, verbose=False)
         converged = module.progress.stale >= module.hparams["patience"]
-        return {**module.scores, "epochs": np.array([module.progress.epochs, converged])}
+        return {**module.scores, "training": np.array([module.progress.epochs, converged, module.progress.loss])}
 
     scores = session.folder.arrays(name, work)
     question.sums[name], question.by_label[name] = scores["by_sentence"][-1:], scores["by_label"][-1]
-    epochs, converged = scores["epochs"].tolist()
+    epochs, converged, loss = scores["training"].tolist()
     if not converged:
-        session.note("head-unconverged", f"{name} was still improving after {epochs} epochs. Raise its limit.")
-    return epochs
+        session.note(
+            "head-unconverged", f"{name} was still improving after {epochs:.0f} epochs. Raise --trainer.max_epochs."
+        )
+    return int(epochs), loss

@@ -1,9 +1,10 @@
 """What every study shares: its model, data, folder, Trainers and loggers, from the first check to the last file."""
 
+import json
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -78,6 +79,8 @@ class Session:
             self.folder.claim(self._identity())
             if not self.folder.has("config.yaml"):
                 self.folder.write("config.yaml", self.config_text)
+            with suppress(ValueError):  # a resumed study adds to the time of its finished steps
+                self.seconds = json.loads(self.folder.read("steps/seconds.json"))
             yield
             succeeded = True
         finally:
@@ -112,6 +115,7 @@ class Session:
         start = time.perf_counter()
         yield
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 2)
+        self.folder.write("steps/seconds.json", json.dumps(self.seconds))
 
     def note(self, code: str, message: str, count: int = 1) -> None:
         self.notes.append(Note(code=code, message=message, count=count))

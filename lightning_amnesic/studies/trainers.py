@@ -9,10 +9,11 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from lightning_amnesic.callbacks.progress import TitledProgressBar
-from lightning_amnesic.errors import require
+from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.modules.checkpoints import AtomicCheckpointIO
 from lightning_amnesic.modules.context import ranks_of
 from lightning_amnesic.ranks import Ranks
@@ -40,7 +41,10 @@ class Trainers:
         # A study is many Trainer runs in the same processes, and a spawning strategy ends its own after each.
         if arguments.get("strategy") == "ddp_spawn":
             arguments["strategy"] = "ddp"
-        trainer = pl.Trainer(**arguments)
+        try:
+            trainer = pl.Trainer(**arguments)
+        except (ValueError, MisconfigurationException) as error:
+            raise AmnesicError(f"Lightning refuses the --trainer settings: {error}") from error
         trainer.strategy.checkpoint_io = AtomicCheckpointIO(lambda: ranks_of(trainer))
         return trainer
 
@@ -48,7 +52,7 @@ class Trainers:
         """Launch the other ranks, if Lightning is to, and join them. Later Trainers find the group ready."""
         trainer = self("Starting")
         require(
-            not trainer.fast_dev_run and not trainer.overfit_batches,
+            not any(self.arguments().get(name) for name in ("fast_dev_run", "overfit_batches")),
             "fast_dev_run and overfit_batches would skip tokens. Use --data.max_train_tokens for a shorter run.",
         )
         ranks_of(trainer)

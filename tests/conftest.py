@@ -1,0 +1,99 @@
+import os
+from collections import Counter
+from types import SimpleNamespace
+
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", TOKENIZERS_PARALLELISM="false")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_folders(tmp_path_factory):
+    for name in ("AMNESIC_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"):
+        os.environ[name] = str(tmp_path_factory.mktemp(name.lower()))
+
+
+@pytest.fixture(autouse=True)
+def _no_seed_left_over():
+    yield
+    os.environ.pop("PL_GLOBAL_SEED", None)
+
+
+@pytest.fixture(scope="session")
+def small_bert(tmp_path_factory):
+    """The pretrained two-layer BERT with its vocabulary cut to a twentieth, which makes its decoder quick."""
+    import torch
+    from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+    from tests.support import SAMPLE, TINY_BERT
+
+    tokenizer, model = AutoTokenizer.from_pretrained(TINY_BERT), AutoModelForMaskedLM.from_pretrained(TINY_BERT)
+    lines = [line[9:] for path in sorted(SAMPLE.glob("*.conllu")) for line in path.open() if line.startswith("# text")]
+    common = Counter(piece for ids in tokenizer(lines)["input_ids"] for piece in ids).most_common(1400)
+    letters = [i for piece, i in tokenizer.get_vocab().items() if piece.isascii() and len(piece.lstrip("#")) == 1]
+    kept = sorted({*tokenizer.all_special_ids, *letters, *(piece for piece, _ in common)})
+    state = {name: w[kept] if len(w) == len(tokenizer) else w for name, w in model.state_dict().items()}
+    model.config.vocab_size = len(kept)
+    with torch.random.fork_rng():
+        small = type(model)(model.config)
+    small.load_state_dict(state)
+    folder = tmp_path_factory.mktemp("small-bert")
+    small.save_pretrained(folder)
+    (folder / "vocab.txt").write_text("\n".join(tokenizer.convert_ids_to_tokens(kept)) + "\n")
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def quick(small_bert):
+    """Settings under which any command takes about a second."""
+    return {
+        "model.backbone": small_bert,
+        "data.max_train_tokens": 3000,
+        "data.max_eval_tokens": 1000,
+        "trainer.accelerator": "cpu",
+        "trainer.max_epochs": 2,
+        "trainer.logger": False,
+        "trainer.enable_progress_bar": False,
+    }
+
+
+@pytest.fixture
+def amnesic(quick, capsys, tmp_path, monkeypatch):
+    """Runs the real entry point in this process, in an empty folder, and checks its exit code."""
+    from lightning_amnesic.__main__ import main
+    from tests.support import flags
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(command, settings=None, *arguments, code=0):
+        base = {} if command in ("report", "inspect", "cache") else dict(quick)
+        if command in ("run", "labels", "layers"):
+            base["figures"] = []
+        capsys.readouterr()
+        returned = main([command, *arguments, *flags({**base, **(settings or {})})])
+        out, err = capsys.readouterr()
+        assert returned == code, err
+        return SimpleNamespace(out=out, err=err, error=err.strip().rpartition("\n")[2])
+
+    return call
+
+
+@pytest.fixture
+def bound(small_bert):
+    """Makes a module and its data, ready to encode."""
+    from lightning_amnesic import AmnesicDataModule, AmnesicModule
+    from lightning_amnesic.ranks import Ranks
+
+    def make(backbone=small_bert, model=None, corpus=None, **data):
+        module = AmnesicModule(backbone, **(model or {}))
+        sizes = {"max_train_tokens": 3000, "max_eval_tokens": 1000, **data}
+        data = AmnesicDataModule(**sizes) if corpus is None else AmnesicDataModule.from_corpus(corpus, **sizes)
+        data.bind(module.backbone, module.site, Ranks())
+        return module, data
+
+    return make

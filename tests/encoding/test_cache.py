@@ -1,0 +1,68 @@
+import pytest
+import torch
+from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+from lightning_amnesic.encoding.cache import encode
+
+
+def test_properties_of_one_corpus_share_an_encoding(bound, tmp_path):
+    encoded = []
+    for name in ("c-pos", "dep", "f-pos"):
+        _, data = bound(property=name, cache_dir=str(tmp_path))
+        data.encode(["head"])
+        encoded.append(data.cache.encoded)
+    assert encoded[0] > 0
+    assert encoded[1:] == [0, 0]
+
+
+def test_whatever_decides_the_vectors_changes_the_key(bound, small_bert, tmp_path):
+    model = AutoModelForMaskedLM.from_pretrained(small_bert)
+    for folder in ("copy", "changed"):
+        model.save_pretrained(tmp_path / folder)
+        AutoTokenizer.from_pretrained(small_bert).save_pretrained(tmp_path / folder)
+        model.bert.encoder.layer[0].output.dense.bias.data[0] += 0.01
+
+    def key(site="head", **settings):
+        _, data = bound(**settings)
+        return data.cache.path(data.sample(site).train.parts[0].shard, site)
+
+    changes = [{"site": 1}, {"masked": True}, {"seed": 1}, {"model": {"precision": "bfloat16"}}]
+    keys = [key(), key(backbone=str(tmp_path / "changed")), *(key(**change) for change in changes)]
+    assert len(set(keys)) == len(keys)
+    assert key(batch_size=64) == key(max_train_tokens=5000) == key(backbone=str(tmp_path / "copy")) == keys[0]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b"",
+        lambda b: b[: len(b) // 2],
+        lambda b: b[:-9] + bytes([b[-9] ^ 1]) + b[-8:],
+        lambda b: b"x" * len(b),
+    ],
+    ids=["empty", "cut", "one bit", "overwritten"],
+)
+def test_a_damaged_shard_is_rebuilt(bound, tmp_path, damage):
+    _, data = bound(cache_dir=str(tmp_path))
+    shard = data.sample("head").dev.parts[0].shard
+    whole, path = data.cache.get(shard, "head").clone(), data.cache.path(shard, "head")
+    path.write_bytes(damage(path.read_bytes()))
+    assert torch.equal(data.cache.get(shard, "head"), whole)
+    assert (data.cache.rebuilt, data.cache.encoded) == (1, 2)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_batch_size_changes_no_vector(bound, masked):
+    module, data = bound(masked=masked)
+    shard = data.sample("head").dev.parts[0].shard
+    few, many = (encode(module.backbone, shard, [1, "head"], size) for size in (50, 100_000))
+    torch.testing.assert_close(few, many, atol=2e-4, rtol=1e-4)
+
+
+def test_the_cache_command_shows_and_clears_vectors_only(amnesic, bound, tmp_path):
+    bound(cache_dir=str(tmp_path))[1].encode([0])
+    (tmp_path / "notes.txt").write_text("mine")
+    assert "in float32" in amnesic("cache", {"data.cache_dir": tmp_path}).out
+    assert "in float32" not in amnesic("cache", {"data.cache_dir": tmp_path}, "clear").out
+    assert not list(tmp_path.rglob("*.safetensors"))
+    assert (tmp_path / "notes.txt").read_text() == "mine"

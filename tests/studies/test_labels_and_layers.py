@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from lightning_amnesic import Eraser, load_result
+from lightning_amnesic.encoding.cache import encode
+from lightning_amnesic.studies.interventions import random_labels
+
+
+def test_labels_erases_each_against_a_balanced_rest(amnesic, tmp_path):
+    amnesic(
+        "labels",
+        {"labels": ["DT", "PRP$", "NN", "UH"], "data.property": "f-pos", "data.max_train_tokens": 6000, "out": "out"},
+    )
+    result = load_result("out")
+    assert list(result.labels) == ["DT", "PRP$", "NN"]
+    assert any(note.code == "label-skipped" and "UH" in note.message for note in result.notes)
+    for finding in result.labels.values():
+        assert (finding.classes, finding.probe.majority, finding.erasure.rounds) == (2, 0.5, 60)
+        assert finding.probe.before > 0.75
+    assert not any("$" in path.name for path in (tmp_path / "out").rglob("*"))
+    assert "Did you mean 'NOUN'?" in amnesic("labels", {"labels": ["NOUNS"]}, code=2).error
+    assert "Unknown control 'selectivity'" in amnesic("labels", {"controls": ["selectivity"]}, code=2).error
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_layers_agrees_with_single_runs_and_with_scikit_learn(amnesic, bound, masked):
+    settings = {"eraser.method": "mean", "data.masked": masked, "data.max_eval_tokens": 500, "controls": ["rand"]}
+    amnesic("layers", {**settings, "out": "layers"})
+    amnesic("run", {**settings, "model.layer": 1, "out": "one"})
+    layers, one = load_result("layers"), load_result("one")
+    assert [finding.layer for finding in layers.layers] == [0, 1, 2]
+    for name, condition in one.conditions.items():
+        assert layers.layers[1].conditions[name].accuracy == pytest.approx(condition.accuracy)
+
+    module, data = bound(masked=masked, max_eval_tokens=500)
+    eraser, sample = Eraser.load("layers/erasers/layer-1.safetensors"), data.sample(1)
+
+    def probed(edits):
+        train, dev = (
+            np.concatenate([encode(module.backbone, p.shard, [2], 2048, edits)[2][p.rows] for p in split.parts])
+            for split in (sample.train, sample.dev)
+        )
+        probe = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=1e-4).fit(train, sample.train.tokens.labels)
+        return probe.score(dev, sample.dev.tokens.labels)
+
+    recovery = layers.recovery
+    assert recovery.unerased[2] == pytest.approx(probed({}), abs=0.01)
+    assert recovery.erased[1][2] == pytest.approx(probed({1: lambda x, _: eraser(x)}), abs=0.01)
+    assert recovery.erased[1][0] is None
+    assert recovery.erased[1][1] <= recovery.majority
+
+
+def test_the_control_task_gives_each_word_type_one_label_at_the_propertys_rates(bound):
+    sample, seen = bound()[1].sample("head"), {}
+    for split in sample.splits:
+        labels = random_labels(split, np.array([0.8, 0.2]), seed=0)
+        for label, number, at in zip(labels, split.tokens.sentences, split.tokens.words, strict=True):
+            assert seen.setdefault(split.sentences[number].words[at].lower(), label) == label
+    assert np.mean(list(seen.values())) == pytest.approx(0.2, abs=0.04)
