@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 _HISTORY = 12
+_NEGLIGIBLE = 1e-9
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
@@ -20,13 +21,13 @@ def minimise(
     objective: Callable[[Tensor], tuple[Tensor, Tensor]],
     start: Tensor,
     precondition: Callable[[Tensor], Tensor],
-    tolerance: Tensor | float,
+    tolerance: float,
     max_steps: int,
 ) -> tuple[Tensor, bool]:
     """Minimise from `start` [problems, size]. `objective` gives losses [problems, 1] and their gradients.
 
     `precondition` multiplies by an estimate of the inverse Hessian. Returns the solution, and whether every problem
-    converged: its next step was expected to gain less than `tolerance`.
+    converged: its next step was expected to gain less than the share `tolerance` of its loss.
     """
     point = start
     loss, gradient = objective(point)
@@ -43,7 +44,7 @@ def minimise(
         for (move, change, _, inverse), weight in zip(history, reversed(weights), strict=True):
             direction = direction + (weight - inverse * _dot(change, direction)) * move
         gain = _dot(gradient, direction)
-        if (gain / 2 <= tolerance).all():
+        if (gain / 2 <= tolerance * loss + _NEGLIGIBLE).all():
             return point, True
 
         move = -length * direction

@@ -40,12 +40,12 @@ class Moments:
     def ridge(self) -> float:
         return max(_RIDGE * float(self.covariance.diagonal().mean()), 1e-12)
 
-    def regularised(self) -> Tensor:
-        return self.covariance + self.ridge * torch.eye(len(self.mean)).to(self.covariance)
+    def regularised(self, ridge: float | None = None) -> Tensor:
+        return self.covariance + (ridge or self.ridge) * torch.eye(len(self.mean)).to(self.covariance)
 
-    def inverse(self) -> Tensor:
+    def inverse(self, ridge: float | None = None) -> Tensor:
         """The inverse of the regularised covariance."""
-        return torch.cholesky_inverse(torch.linalg.cholesky(self.regularised()))
+        return torch.cholesky_inverse(torch.linalg.cholesky(self.regularised(ridge)))
 
 
 class MomentSums:

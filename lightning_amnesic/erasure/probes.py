@@ -11,7 +11,7 @@ from lightning_amnesic.erasure.moments import Moments
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.linear import product
 
-# A solver stops when its next step would gain less than this share of the constant predictor's loss.
+# A solver stops when its next step would gain less than this share of its loss.
 _TOLERANCE = 1e-4
 _MAX_STEPS = 500
 # The logistic probe's prior: scores with this standard deviation. It keeps separable classes' weights finite.
@@ -75,7 +75,10 @@ class RidgeProbes:
         self.moments = rows.moments
         self.classes = self.moments.counts.nonzero()[:, 0]
         self.scored = self.classes[1:] if len(self.classes) == 2 else self.classes
-        self.inverse = self.moments.inverse()
+        # The summed loss is weighed against the total variance times the squared weights. With a weaker penalty a
+        # small sample is separable in many ways, and each round magnifies the last one's rounding error tenfold.
+        self.ridge = max(self.moments.ridge, float(self.moments.covariance.trace()) / self.moments.total)
+        self.inverse = self.moments.inverse(self.ridge)
 
     def remove(self, directions: Tensor) -> None:
         """Confine later probes to the nullspace of `directions` [width, k], without touching the data."""
@@ -105,7 +108,7 @@ class SvmProbes(RidgeProbes):
         self.rows = rows.held()
 
     def fit(self) -> Probe:
-        moments, priors = self.moments, self.moments.priors[self.scored, None]
+        moments = self.moments
         signs = torch.where(torch.arange(len(moments.counts)).to(self.scored)[:, None] == self.scored, 1.0, -1.0)
 
         def hinge(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -116,17 +119,14 @@ class SvmProbes(RidgeProbes):
         def objective(parameters: Tensor) -> tuple[Tensor, Tensor]:
             loss, gradient = _summed(self.rows, parameters, moments.mean, hinge)
             weights = torch.nn.functional.pad(parameters[:, :-1], (0, 1))
-            penalty = moments.ridge * weights.square().sum(1, keepdim=True)
-            return loss / moments.total + penalty, 2 * (gradient / moments.total + moments.ridge * weights)
+            penalty = self.ridge * weights.square().sum(1, keepdim=True)
+            return loss / moments.total + penalty, 2 * (gradient / moments.total + self.ridge * weights)
 
         def precondition(gradient: Tensor) -> Tensor:
             # The inverse is zero on the removed directions, so no step leaves the nullspace.
             return torch.cat([gradient[:, :-1] @ self.inverse, gradient[:, -1:]], 1) / 2
 
-        constant_loss = (4 * priors * (1 - priors)).mean()
-        return self._probe(
-            *minimise(objective, self._least_squares(), precondition, _TOLERANCE * constant_loss, _MAX_STEPS)
-        )
+        return self._probe(*minimise(objective, self._least_squares(), precondition, _TOLERANCE, _MAX_STEPS))
 
 
 def logistic(rows: Rows) -> Probe:
@@ -156,8 +156,7 @@ def logistic(rows: Rows) -> Probe:
         return (torch.cat([gradient[:, :-1] @ inverse, gradient[:, -1:]], 1) / (priors + 10 * strength)).view(1, -1)
 
     start = torch.nn.functional.pad(priors.log(), (rows.width, 0)).view(1, -1)
-    entropy = -(priors * priors.log()).sum()
-    flat, converged = minimise(objective, start, precondition, _TOLERANCE * entropy / 10, _MAX_STEPS)
+    flat, converged = minimise(objective, start, precondition, _TOLERANCE / 10, _MAX_STEPS)
     weights, at_mean = flat.view(len(classes), -1).split([rows.width, 1], 1)
     return Probe.of(weights, at_mean[:, 0] - weights @ moments.mean, classes, rows.classes, converged)
 

@@ -25,7 +25,7 @@ def test_a_probe_in_a_nullspace_is_scikit_learns_on_projected_vectors(kind, remo
     rows, basis = Rows.of(x, y), torch.linalg.qr(blobs(1)[0][:removed].double().T).Q
     probes = kind(rows)
     probes.remove(basis)
-    ours, penalty = probes.fit(), rows.moments.ridge * len(x)
+    ours, penalty = probes.fit(), probes.ridge * len(x)
     svm = LinearSVC(C=1 / (2 * penalty), tol=1e-9, intercept_scaling=1000, max_iter=10000)
     projected = x.double() - x.double() @ basis @ basis.T
     theirs = (RidgeClassifier(penalty) if kind is RidgeProbes else svm).fit(projected, y).decision_function(projected)

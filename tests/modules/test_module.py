@@ -180,8 +180,8 @@ def test_what_the_model_cannot_take_in_is_counted(bound):
 @pytest.mark.skipif(not SHARED.exists(), reason="the UD English EWT treebank is not beside the checkout")
 @pytest.mark.parametrize(("masked", "accuracy"), [(False, 0.9634), (True, 0.2844)])
 def test_vanilla_accuracy_on_the_treebank(bound, masked, accuracy):
-    module, data = bound(TINY_BERT, masked=masked, max_eval_tokens=None, train=str(SHARED / "ud-english-ewt/en_ewt-ud-dev.conllu"),
-                         dev=str(SHARED / "ud-english-ewt/en_ewt-ud-dev.conllu"))  # fmt: skip
+    dev = str(SHARED / "ud-english-ewt" / "en_ewt-ud-dev.conllu")
+    module, data = bound(TINY_BERT, masked=masked, max_eval_tokens=None, train=dev, dev=dev)
     curve = CurvesModule(module.backbone, "head", [])
     trainer().test(curve, data.test_dataloader(), verbose=False)
     assert len(data.sample("head").dev) == 30012

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-large bench
+
+demo: .venv/installed
+	$(BIN)/amnesic run --config demo
+
+test: .venv/installed .venv-sweeps/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+test-large: .venv/installed
+	$(BIN)/pytest -q -m large
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# W&B's sweep schema and search need an older numpy than the rest.
+.venv-sweeps/installed:
+	$(PYTHON) -m venv .venv-sweeps
+	.venv-sweeps/bin/python -m pip install --quiet sweeps==0.3.0
+	touch $@

@@ -1,0 +1,59 @@
+"""Timing, peak memory, and the rows that the benchmarks print."""
+
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The median seconds of some repeats, the peak memory of this process or of its children, and the last value."""
+
+    seconds: float
+    gigabytes: float
+    value: Any
+
+
+def measure(work: Callable[[], Any], repeats: int) -> Measure:
+    process, peak, done = psutil.Process(), 0, threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while True:
+            try:
+                peak = max(peak, sum(each.memory_info().rss for each in process.children(True) or [process]))
+            except psutil.Error:  # a child ended between the two calls
+                continue
+            if done.wait(0.1):
+                return
+
+    watcher, times, value = threading.Thread(target=watch, daemon=True), [], None
+    watcher.start()
+    for _ in range(repeats):
+        start = time.perf_counter()
+        value = work()
+        times.append(time.perf_counter() - start)
+    done.set()
+    watcher.join()
+    return Measure(statistics.median(times), peak / 1e9, value)
+
+
+def row(work: str, ours: str, baseline: str, ratio: str, gigabytes: float | None = None) -> None:
+    print(
+        f"| {work} | {ours} | {baseline} | {ratio} | {'' if gigabytes is None else f'{gigabytes:.1f} GB'} |", flush=True
+    )
+
+
+def python(arguments: Sequence[object], environment: dict[str, str] | None = None) -> str:
+    """Run Python in a new process, and return what it printed."""
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, env=environment)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-3000:])
+    return done.stdout

@@ -1,0 +1,250 @@
+"""The product beside a plain baseline, on BERT-base and UD English EWT. Prints docs/performance.md's table."""
+
+import argparse
+import logging
+import os
+import statistics
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from concept_erasure import LeaceEraser
+
+from benchmarks import baseline
+from benchmarks.measuring import measure, python, row
+from lightning_amnesic import AmnesicDataModule, AmnesicModule, Eraser, load_result
+from lightning_amnesic.__main__ import keep_freed_memory
+from lightning_amnesic.encoding.cache import encode
+from lightning_amnesic.encoding.splits import Shard
+from lightning_amnesic.erasure import audit
+from lightning_amnesic.erasure.closed_form import leace
+from lightning_amnesic.erasure.fitting import Method, fit_eraser
+from lightning_amnesic.erasure.rows import Rows
+from lightning_amnesic.linear import FrozenLinear, has_native_bfloat16
+from lightning_amnesic.modules.evaluation import ConditionsModule, CurvesModule
+from lightning_amnesic.ranks import CPU, Ranks
+from lightning_amnesic.studies.provenance import hardware
+from lightning_amnesic.studies.trainers import quiet_lightning
+
+PARTS = ("encoding", "erasers", "curves", "precision", "cold", "scale", "ranks")
+
+
+def product_rate(dtype: torch.dtype) -> float:
+    """Operations a second in the feed-forward's product, by the faster of torch's default kernel and oneDNN's."""
+    x, weight = torch.randn(4096, 768).to(dtype), torch.randn(3072, 768).to(dtype)
+    kernels = (partial(FrozenLinear(weight, None, dtype), x), partial(torch.nn.functional.linear, x, weight))
+    return 2 * x.numel() * len(weight) / min(measure(kernel, 15).seconds for kernel in kernels)
+
+
+def operations(shard: Shard, depth: int, width: int) -> float:
+    """What the linear layers must compute. In the last block only keys and values are needed at every position."""
+    return 2 * width**2 * ((12 * (depth - 1) + 2) * shard.cost + 11 * len(shard.tokens))
+
+
+def scores(module: pl.LightningModule, batches: Any) -> Any:
+    return pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False).test(module, batches, verbose=False)
+
+
+@dataclass
+class Bench:
+    root: str | None
+    repeats: int
+    long_repeats: int
+    found: dict[str, Any] = field(default_factory=dict)
+
+    def data(self, precision: Any = "auto", **settings: Any) -> AmnesicDataModule:
+        data = AmnesicDataModule(corpus="ud-english-ewt", root=self.root, **settings)
+        data.bind(AmnesicModule(precision=precision).backbone, "head", Ranks())
+        return data
+
+    def command(self, out: Path, *flags: object, threads: int | None = None) -> Any:
+        """A whole `amnesic run` process with an empty cache."""
+        corpus = ["--data.corpus", "ud-english-ewt", *(["--data.root", self.root] if self.root else [])]
+        places = ["--out", out / "out", "--data.cache_dir", out / "cache", "--trainer.accelerator", "cpu"]
+        environment = {**os.environ, "WANDB_MODE": "offline", **({"OMP_NUM_THREADS": str(threads)} if threads else {})}
+        python(["-m", "lightning_amnesic", "run", *corpus, *places, *flags], environment)
+        return load_result(out / "out")
+
+    def encoding(self) -> None:
+        precisions = ["float32", *(["bfloat16"] if has_native_bfloat16(CPU) else [])]
+        for masked, name in ((False, "Non-masked"), (True, "Masked")):
+            data = self.data(masked=masked, max_train_tokens=5000, max_eval_tokens=1)
+            shard = data.sample("head").train.parts[0].shard
+            shard = replace(shard, windows=shard.windows[1::3]) if masked else shard
+            tokens, sentences = len(shard.tokens), [window.ids for window in shard.windows]
+            plain = measure(partial(baseline.encode, data.backbone.model, sentences, shard.mask_id), self.repeats)
+            self.found[name] = tokens / plain.seconds
+            for precision in precisions:
+                backbone = AmnesicModule(precision=precision).backbone.load()  # type: ignore[arg-type]
+                work = partial(encode, backbone, shard, ["head"], data.cache.batch_size)
+                error = (work()["head"] - plain.value).norm() / plain.value.norm()
+                assert error < (1e-4 if precision == "float32" else 0.05), f"the vectors differ by {error}"
+                ours, rate = measure(work, 2 * self.repeats), product_rate(backbone.dtype)
+                rates = [f"{tokens / each.seconds:,.0f} tokens/s" for each in (ours, plain)]
+                row(
+                    f"{name} encoding, {precision}",
+                    rates[0],
+                    rates[1],
+                    f"{plain.seconds / ours.seconds:.1f}x",
+                    ours.gigabytes,
+                )
+                reached = operations(shard, backbone.depth, backbone.width) / ours.seconds
+                row(
+                    "... beside the matrix-product rate",
+                    f"{reached / 1e9:.0f} GFLOP/s",
+                    f"{rate / 1e9:.0f} GFLOP/s",
+                    f"{reached / rate:.0%}",
+                )
+
+    def erasers(self) -> None:
+        # 10,000 of these are held out, which leaves 100,000 to fit on.
+        data = self.data(max_train_tokens=110_000)
+        sample = data.sample("head")
+        (x, y, _), heldout, (dev_x, dev_y, _) = (data.rows(split, "head", 12).gathered() for split in sample.splits)
+        plain = measure(partial(baseline.inlp, x.numpy(), y.numpy(), dev_x.numpy(), dev_y.numpy()), self.long_repeats)
+        self.found["INLP"] = plain.seconds
+        for probe in ("svm", "ridge"):
+            method = Method(probe=probe)
+            ours = measure(lambda: fit_eraser(method, Rows.of(x, y), Rows.of(dev_x, dev_y), 0)[0], self.repeats)  # noqa: B023
+            probes = audit.LinearProbes(ours.value, Rows.of(x, y))
+            passed = audit.audit(probes, heldout, torch.from_numpy(sample.heldout.tokens.sentences)).passed
+            name = f"INLP `{probe}`, {len(x):,} x 768, audit {'passed' if passed else 'FAILED'}"
+            row(
+                name,
+                f"{ours.seconds:.1f} s",
+                f"{plain.seconds:.0f} s",
+                f"{plain.seconds / ours.seconds:.0f}x",
+                ours.gigabytes,
+            )
+        ours = measure(lambda: leace(Rows.of(x, y).moments), self.repeats)
+        exact = {"shrinkage": False, "constrain_cov_trace": False, "svd_tol": 1e-9}
+        peer = measure(
+            partial(LeaceEraser.fit, x.double(), torch.nn.functional.one_hot(y).double(), **exact), self.repeats
+        )
+        row(
+            "LEACE fit, float64",
+            f"{ours.seconds:.2f} s",
+            f"{peer.seconds:.2f} s",
+            f"{peer.seconds / ours.seconds:.1f}x",
+            ours.gigabytes,
+        )
+
+    def _eraser(self, data: AmnesicDataModule) -> tuple[Eraser, list[int]]:
+        train, _, dev = (data.rows(split, "head", 12) for split in data.sample("head").splits)
+        eraser, fit = fit_eraser(Method(probe="ridge"), train, dev, 0)
+        return eraser, [each.directions for each in fit.rounds]
+
+    def curves(self) -> None:
+        data = self.data()
+        (eraser, ranks), split = self._eraser(data), data.sample("head").dev.first(1)
+        vectors, targets = data.rows(split, "head", 12).gathered().vectors, torch.from_numpy(split.tokens.targets)
+
+        def afresh() -> list[float]:
+            """Each round's erasure and a whole product, with the product's own kernel."""
+            chunks = (eraser.prefix(rank)(vectors).split(128) for rank in (0, *ranks))
+            predicted = ([data.backbone.logits(x).numpy().argmax(1) for x in each] for each in chunks)
+            return [float((torch.cat(list(map(torch.from_numpy, p))) == targets).double().mean()) for p in predicted]
+
+        module = CurvesModule(data.backbone, "head", [(eraser, ranks)])
+        ours, plain = (
+            measure(partial(scores, module, data.batches(split, False)), self.repeats),
+            measure(afresh, self.repeats),
+        )
+        assert max(abs(a - b) for a, b in zip(module.accuracies, plain.value, strict=True)) < 0.002
+        name = f"Accuracy after each of {len(ranks)} rounds, {len(split):,} tokens"
+        row(
+            name,
+            f"{ours.seconds:.1f} s",
+            f"{plain.seconds:.1f} s",
+            f"{ours.seconds / plain.seconds:.2f} of the time",
+            ours.gigabytes,
+        )
+
+    def precision(self) -> None:
+        eraser, found = self._eraser(self.data())[0], []
+        for precision in ("bfloat16", "float32"):
+            data = self.data(precision, max_eval_tokens=10_000)
+            found += scores(ConditionsModule(data.backbone, {"amnesic": {"head": eraser}}), data.test_dataloader())
+        for key, scale in (("vanilla/accuracy", 100), ("amnesic/accuracy", 100), ("amnesic/kl", 1)):
+            half, full = (scale * each[key] for each in found)
+            row(f"bfloat16 beside float32, same eraser: {key}", f"{half:.3f}", f"{full:.3f}", f"{half - full:+.3f}")
+
+    def cold(self) -> None:
+        with TemporaryDirectory() as scratch:
+            folders = [Path(scratch, str(i)) for i in range(self.long_repeats)]
+            unused = iter(folders)
+            ours = measure(lambda: self.command(next(unused), "--controls", "[rand]"), self.long_repeats)
+            tokens, plain, ratio = ours.value.tokens, "not run", ""
+            if {"Non-masked", "INLP"} <= self.found.keys():
+                seconds = (tokens.train + tokens.eval) / self.found["Non-masked"] + self.found["INLP"]
+                plain, ratio = f"{seconds:.0f} s", f"{seconds / ours.seconds:.1f}x"
+            steps = ", ".join(f"{name} {seconds:.0f}" for name, seconds in ours.value.seconds.items())
+            row(
+                f"A cold `amnesic run`, {ours.value.precision}",
+                f"{ours.seconds:.0f} s ({steps})",
+                plain,
+                ratio,
+                ours.gigabytes,
+            )
+            second = self.data(property="dep", cache_dir=str(folders[0] / "cache"))
+            second.encode(["head"])
+            row("A second property on the same corpus", f"{second.cache.encoded} shards encoded", "", "")
+
+    def scale(self) -> None:
+        for step in ("leace", "mean", "ridge", "svm", "evaluation"):
+            sizes = (
+                (100_000, self.long_repeats if step == "evaluation" else self.repeats),
+                (1_000_000, self.long_repeats),
+            )
+            small, large = (
+                [float(x) for x in python(["-m", "benchmarks.scale", step, *size]).split()] for size in sizes
+            )
+            base = f"{small[0]:.1f} s and {small[1]:.1f} GB at 100,000"
+            row(
+                f"1,000,000 tokens: {step}", f"{large[0]:.1f} s", base, f"{large[0] / small[0]:.1f}x the time", large[1]
+            )
+
+    def ranks(self) -> None:
+        flags = (
+            "--data.max_train_tokens 12500 --data.max_eval_tokens 1000 --eraser.method mean --controls [] --audit false"
+        )
+
+        def seconds(devices: int) -> float:
+            with TemporaryDirectory() as scratch:
+                result = self.command(
+                    Path(scratch),
+                    *flags.split(),
+                    "--trainer.devices",
+                    devices,
+                    "--trainer.logger=false",
+                    "--figures=[]",
+                    threads=1,
+                )
+            return result.seconds["encoding"]
+
+        one, two = (statistics.median(seconds(devices) for _ in range(self.repeats)) for devices in (1, 2))
+        row("Encoding on two single-threaded ranks", f"{two:.1f} s", f"{one:.1f} s on one", f"{one / two:.2f}x")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--root", help="a local copy of UD English EWT; by default it is downloaded")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--long-repeats", type=int, default=3, help="for the steps that take a minute or more")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    chosen = parser.parse_args()
+    keep_freed_memory()
+    logging.getLogger("lightning_amnesic").setLevel(logging.ERROR)
+    print(f"{hardware(Ranks())}\n\n| Work | Ours | Baseline | Ratio | Peak memory |\n|---|---|---|---|---|")
+    bench = Bench(chosen.root, chosen.repeats, chosen.long_repeats)
+    with quiet_lightning():
+        for part in chosen.parts:
+            getattr(bench, part)()
+
+
+if __name__ == "__main__":
+    main()
