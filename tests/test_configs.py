@@ -60,7 +60,7 @@ def test_a_shipped_study_runs_as_its_header_says(amnesic, root, tmp_path, monkey
 
 @pytest.mark.parametrize("name", [name for name in shipped.names() if name.startswith("trainer/")])
 def test_a_trainer_config_runs_or_is_refused_for_want_of_a_gpu(amnesic, name):
-    config = AmnesicCLI("run", ["--config", name], "").config.trainer
+    config = AmnesicCLI("run", ["--config", shipped.resolve(name)], "").config.trainer
     settings = {"trainer.accelerator": config.accelerator, "controls": [], "eraser.method": "mean"}
     if config.accelerator == "cpu":
         assert "Verdict" in amnesic("run", settings, "--config", name).out

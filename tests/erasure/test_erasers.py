@@ -17,7 +17,7 @@ from tests.support import TINY_BERT, blobs
 METHODS = {
     "svm": {},
     "ridge": {"probe": "ridge"},
-    "sgd": {"probe": "sgd", "probe_options": {"alpha": 0.01, "average": True}, "rounds": 8},
+    "sgd": {"probe": "sgd", "probe_options": {"alpha": 0.01, "average": True}},
     "class path": {"probe": "sklearn.svm.LinearSVC", "probe_options": {"C": 0.1}},
     "leace": {"method": "leace"},
     "mean": {"method": "mean"},
@@ -42,7 +42,9 @@ def spread_of_class_means(x, y):
 @pytest.mark.parametrize("method", METHODS)
 def test_an_independent_probe_learns_before_erasure_and_fails_after(method, classes):
     x, y = blobs(0, rows=6000, width=64, classes=classes)
-    eraser, story = fit(x[:4000], y[:4000], **METHODS[method])
+    # SGD's probe is too rough to say when to stop, so it is given 32 directions.
+    rounds = {"rounds": 32 if classes == 2 else 8} if method == "sgd" else {}
+    eraser, story = fit(x[:4000], y[:4000], **METHODS[method], **rounds)
 
     def accuracy(vectors):
         return LogisticRegression(max_iter=500).fit(vectors[:4000], y[:4000]).score(vectors[4000:], y[4000:])
