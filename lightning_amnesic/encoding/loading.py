@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.results import Task
@@ -40,7 +41,7 @@ def _loading(name: str, part: str) -> Iterator[Any]:
         transformers.logging.disable_progress_bar()
     try:
         yield transformers
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         nearest = [known for known in get_close_matches(name, _WELL_KNOWN, n=1, cutoff=0.6) if known != name]
         hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]

@@ -27,7 +27,9 @@ def classifier(name: str, options: Mapping[str, Any], seed: int = 0) -> Any:
     preset = {**_RELEASED_SGD, "n_jobs": torch.get_num_threads()} if name == "sgd" else {}
     try:
         estimator: Any = kind(**{**preset, **options})
-    except TypeError as error:
+        if hasattr(estimator, "_parameter_constraints"):
+            estimator._validate_params()  # scikit-learn would wait for `fit`, which comes after the encoding
+    except (TypeError, ValueError) as error:
         raise AmnesicError(f"{name} does not take these --eraser.probe_options: {error}.") from error
     require(
         is_classifier(estimator) and hasattr(estimator, "decision_function"),

@@ -213,8 +213,9 @@ class AmnesicModule(Scoring):
 
     def on_validation_epoch_end(self) -> None:
         loss, accuracy = float(self.heldout_loss.compute()), float(self.heldout_accuracy.compute())
-        self.heldout_loss.reset()
-        self.heldout_accuracy.reset()
+        with torch.inference_mode(False):  # or a `fit` after a `validate` could not add to the new sums
+            self.heldout_loss.reset()
+            self.heldout_accuracy.reset()
         require(math.isfinite(loss), "The held-out loss is not finite. Lower --model.learning_rate.")
         self.log_dict({f"{self.log_prefix}loss": loss, f"{self.log_prefix}accuracy": accuracy}, **LOGGED)
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking and self.concat is not None:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from lightning_amnesic.erasure import audit, controls
 from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.erasure.fitting import Fit
+from lightning_amnesic.erasure.fitting import Fit, majority
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.modules.evaluation import ConditionsModule
@@ -20,7 +20,7 @@ from lightning_amnesic.results import Audit, Finding, ProbeAccuracy, ProbeCheck,
 from lightning_amnesic.studies.session import Session
 from lightning_amnesic.studies.settings import RANDOM_CONTROLS, StudySettings
 from lightning_amnesic.studies.statistics import Bootstrap
-from lightning_amnesic.studies.verdict import judge
+from lightning_amnesic.studies.verdict import Sizes, judge
 
 Erasers = Mapping[Site, Eraser]
 Scores = dict[str, np.ndarray]
@@ -44,6 +44,7 @@ def control_seeds(settings: StudySettings) -> list[int]:
 class Question:
     """One property erased at one site. `key` names its files, and `name` stands for it in the verdict.
 
+    `fitted_on` counts the eraser's vectors, if they were fewer than the sample's.
     `conditions` holds each condition's erasers, once for each seed, and `sums` their [seeds, sentences, 3] scores.
     """
 
@@ -53,6 +54,7 @@ class Question:
     sample: Sample
     eraser: Eraser
     fit: Fit
+    fitted_on: int | None = None
     conditions: dict[str, list[Erasers]] = field(default_factory=dict)
     sums: Scores = field(default_factory=dict)
     by_label: Scores = field(default_factory=dict)
@@ -121,7 +123,7 @@ def _probe(session: Session, question: Question, settings: StudySettings, others
         assert probes is not None
         dev = question.rows(session, sample.dev)
         before, after = probes.before.accuracy(dev), probes.after.accuracy(dev.map(eraser))
-        accuracy = ProbeAccuracy(majority=fit.majority, before=before, after=after)
+        accuracy = ProbeAccuracy(majority=majority(dev), before=before, after=after)
     if not settings.audit or probes is None:
         return _Probed(probe=accuracy)
 
@@ -190,6 +192,10 @@ def _finding(
         if abs(got - wanted) > 0.02 * wanted:
             message = f"The matched control removes {got:.1%} of the variance, and the eraser {wanted:.1%}."
             session.note("control-unmatched", f"{message} No random subspace of that rank comes closer.")
+    counts = np.bincount(question.sample.heldout.tokens.labels)
+    sizes_seen = Sizes(
+        len(sizes), int(counts.sum() - counts.max()), question.fitted_on or len(question.sample.train), eraser.width
+    )
     return Finding(
         layer=question.site,
         classes=question.sample.classes_seen,
@@ -199,5 +205,5 @@ def _finding(
         conditions=conditions,
         effects=effects,
         audit=probed.audit,
-        verdict=judge(question.name, probed.audit, effects, len(sizes), len(question.sample.train) / eraser.width),
+        verdict=judge(question.name, probed.audit, effects, sizes_seen),
     )

@@ -100,6 +100,13 @@ class Folder:
         if self.ranks.first:
             write_atomically(self.path / name, content)
 
+    def forget_scores(self) -> None:
+        """Delete every step that was computed from an eraser."""
+        if self.ranks.first:
+            for pattern in ("steps/*.safetensors", "steps/*-audit.json", "checkpoints/*.ckpt"):
+                for path in self.path.glob(pattern):
+                    path.unlink()
+
     def step(self, name: str, work: Callable[[], bytes], decode: Callable[[bytes], T]) -> T:
         """The stored outcome of a step, after doing it if it is missing or damaged. Every rank must call this."""
         if stored := self.read(f"steps/{name}"):

@@ -59,7 +59,7 @@ def _labels(session: Session, settings: LabelsSettings) -> LabelsResult:
         fitted_on = sample.map(partial(balanced, seed=global_seed())) if settings.balance else sample
         key = f"label-{index}-{safe_name(label)}"
         eraser, fit = session.fitted(f"erasers/{key}", partial(session.eraser.fit_at, data, fitted_on, site))
-        questions[label] = Question(key, f"{label} against the rest", site, sample, eraser, fit)
+        questions[label] = Question(key, f"{label} against the rest", site, sample, eraser, fit, len(fitted_on.train))
         questions[label].add_controls(session, settings)
     require(questions, "No label has enough tokens. Give more data, or raise --data.max_train_tokens.")
     scores = evaluate(session, list(questions.values()))

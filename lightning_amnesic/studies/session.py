@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import pytorch_lightning as pl
 from pytorch_lightning.loggers import Logger
+from xxhash import xxh3_64_hexdigest
 
 from lightning_amnesic.callbacks.erasure import ErasureCallback
 from lightning_amnesic.callbacks.tracking import SafeWandbLogger, log_result, resolve_loggers
@@ -73,7 +74,7 @@ class Session:
         self.data.bind(self.backbone, sites[0], ranks)
         self.data.progress = ranks.first and shows_progress(self.module.trainer)
         self.out = self.out or Path(ranks.from_first(lambda: bytes(new_folder(self.command))).decode())
-        self.folder = Folder(self.out, ranks)
+        self.folder, self.trainers.root = Folder(self.out, ranks), self.out
         succeeded = False
         try:
             self.folder.claim(self._identity())
@@ -100,7 +101,7 @@ class Session:
         return {k: v for k, v in flat.items() if k not in _LOCATIONS and (k in matter or not k.startswith("trainer."))}
 
     def _identity(self) -> dict[str, Any]:
-        backbone = self.module.backbone
+        backbone, checkpoint = self.module.backbone, self.config.get("ckpt_path")
         return {
             "the command": self.command,
             **{key: value for key, value in self._published().items() if key not in _FREE},
@@ -108,6 +109,8 @@ class Session:
             "the precision": backbone.precision_on(self.data.ranks.device),
             "the model's digest": backbone.identity,
             "the data's digest": self.data.digest(),
+            "the given eraser's digest": self.eraser.saved and xxh3_64_hexdigest(self.eraser.saved.to_bytes()),
+            "the checkpoint's digest": checkpoint and xxh3_64_hexdigest(Path(checkpoint).read_bytes()),
         }
 
     @contextmanager
@@ -131,11 +134,12 @@ class Session:
         try:
             return Eraser.from_bytes(self.folder.read(file)), Fit.model_validate_json(self.folder.read(story))
         except ValueError:
-            pass
+            if self.folder.has(story):  # it was finished once, and a new fit may differ from what was scored
+                self.folder.forget_scores()
         with self.timed("erasure"):
             eraser, fit = work()
-        self.folder.write(story, fit.model_dump_json())
         self.folder.write(file, eraser.to_bytes())
+        self.folder.write(story, fit.model_dump_json())
         return eraser, fit
 
     def about(self, site: Site) -> dict[str, Any]:
@@ -180,6 +184,8 @@ class Session:
             if self.folder.has("steps/done"):
                 if self.data.ranks.first:
                     log.info("%s is finished with these settings.", self.folder.path)
+                    if not all(any(self.folder.path.glob(f"figures/*.{kind}")) for kind in figures):
+                        write_report(result, self.folder.path, figures)
                 return result
         self.start_logging()
         result = result or work()

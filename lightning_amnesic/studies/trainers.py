@@ -1,14 +1,20 @@
 """Making a study's Trainers from one set of Trainer arguments, and starting its processes."""
 
 import logging
+import os
+import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
@@ -19,6 +25,17 @@ from lightning_amnesic.modules.context import ranks_of
 from lightning_amnesic.ranks import Ranks
 
 DEFAULTS: dict[str, Any] = {"max_epochs": 20, "num_sanity_val_steps": 0, "enable_model_summary": False}
+_LIMITS = ("limit_val_batches", "limit_test_batches", "limit_predict_batches")
+_SECONDS_TO_FINISH = 20
+
+
+def _end_with_parent(parent: int) -> None:
+    """Lightning's first rank watches the ones it starts, but nothing watches it, and NCCL would wait half an hour."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    time.sleep(_SECONDS_TO_FINISH)
+    print("error: Another rank has died. Run the same command with the same --out to go on.", file=sys.stderr)
+    os._exit(1)
 
 
 class Trainers:
@@ -26,9 +43,12 @@ class Trainers:
 
     def __init__(self, arguments: Callable[[], dict[str, Any]]) -> None:
         self.arguments = arguments
+        self.root: Path | None = None
 
     def __call__(self, title: str, callbacks: Sequence[pl.Callback] = (), **changes: Any) -> pl.Trainer:
         arguments = {**DEFAULTS, **self.arguments(), "logger": False, "enable_checkpointing": False, **changes}
+        # Under SLURM, Lightning silently resumes from any hpc_ckpt file in this folder, even another job's.
+        arguments["default_root_dir"] = arguments.get("default_root_dir") or self.root
         given = arguments.get("callbacks") or []
         arguments["callbacks"] = [*(given if isinstance(given, list) else [given]), *callbacks]
         kinds = [type(callback) for callback in arguments["callbacks"]]
@@ -46,15 +66,21 @@ class Trainers:
         except (ValueError, MisconfigurationException) as error:
             raise AmnesicError(f"Lightning refuses the --trainer settings: {error}") from error
         trainer.strategy.checkpoint_io = AtomicCheckpointIO(lambda: ranks_of(trainer))
+        # Lightning answers SIGTERM by exiting with code 0, as if the study had finished. Every write here is atomic, so
+        # a signal may simply end the process.
+        trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
         return trainer
 
     def start(self) -> Ranks:
         """Launch the other ranks, if Lightning is to, and join them. Later Trainers find the group ready."""
         trainer = self("Starting")
-        require(
-            not any(self.arguments().get(name) for name in ("fast_dev_run", "overfit_batches")),
-            "fast_dev_run and overfit_batches would skip tokens. Use --data.max_train_tokens for a shorter run.",
-        )
+        given = self.arguments()
+        skipping = [name for name in ("fast_dev_run", "overfit_batches") if given.get(name)]
+        skipping += [name for name in _LIMITS if str(given.get(name)) not in ("None", "1.0")]
+        if skipping:
+            raise AmnesicError(
+                f"--trainer.{skipping[0]} would skip tokens. Use --data.max_eval_tokens for a short run."
+            )
         ranks_of(trainer)
         if launcher := trainer.strategy.launcher:
             require(
@@ -63,6 +89,10 @@ class Trainers:
                 "or use one device.",
             )
             launcher.launch(lambda: None)
+            if trainer.local_rank and isinstance(
+                getattr(trainer.strategy, "cluster_environment", None), LightningEnvironment
+            ):
+                Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
         trainer.strategy.setup_environment()
         return ranks_of(trainer)
 

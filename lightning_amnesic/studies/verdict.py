@@ -1,20 +1,29 @@
 """The rule that turns an audit and its effects into a verdict. docs/results.md gives it in words."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from lightning_amnesic.erasure.audit import LEAST_ENCODED, MOST_LEFT
 from lightning_amnesic.results import Audit, Effect, Verdict
 from lightning_amnesic.studies.settings import RANDOM_CONTROLS
 
 LEAST_SENTENCES = 30
-LEAST_AUDITED = 100
+LEAST_AUDITED = 50
 LEAST_EFFECT = 0.005
 """A smaller difference in accuracy is within what an imperfectly estimated eraser costs by itself."""
 LEAST_SHARE = 0.25
 """At least this share of the drop must remain once a control's own drop is taken off."""
 LARGEST_MISSED = 0.02
 """No evidence of use is reported only if an effect of this size is ruled out."""
+
+
+class Sizes(NamedTuple):
+    """Evaluation sentences, held-out tokens outside the commonest class, the eraser's vectors, and their width."""
+
+    sentences: int
+    audited: int
+    fitted: int
+    width: int
 
 
 def _clear(effect: Effect) -> bool:
@@ -30,17 +39,15 @@ def _inconclusive(reason: Any, explanation: str) -> Verdict:
     return Verdict(outcome="inconclusive", reason=reason, explanation=explanation)
 
 
-def judge(
-    name: str, audit: Audit | None, effects: Mapping[str, Effect], sentences: int, fit_per_width: float
-) -> Verdict:
-    """`fit_per_width` is the number of vectors that fitted the eraser, over their width."""
+def judge(name: str, audit: Audit | None, effects: Mapping[str, Effect], sizes: Sizes) -> Verdict:
     if audit is None:
         return _inconclusive("not checked", "The audit was switched off, so nothing shows that the erasure worked.")
-    if sentences < LEAST_SENTENCES or audit.tokens < LEAST_AUDITED or fit_per_width < 1:
+    if sizes.sentences < LEAST_SENTENCES or sizes.audited < LEAST_AUDITED or sizes.fitted < sizes.width:
         return _inconclusive(
             "too little data",
-            f"A verdict needs {LEAST_SENTENCES} evaluation sentences, {LEAST_AUDITED} held-out tokens and more "
-            f"training vectors than dimensions. There are {sentences}, {audit.tokens} and {fit_per_width:.1f} times.",
+            f"A verdict needs {LEAST_SENTENCES} evaluation sentences, {LEAST_AUDITED} held-out tokens outside the "
+            f"commonest class, and {sizes.width} training vectors. There are {sizes.sentences:,}, {sizes.audited:,} "
+            f"and {sizes.fitted:,}.",
         )
     if audit.encoded < LEAST_ENCODED:
         return Verdict(

@@ -81,7 +81,9 @@ def test_an_independent_probe_fails_on_erased_bert_vectors(bound):
 def test_fit_changes_only_the_head_and_restores_accuracy(bound, head, layer):
     module, data = bound(model={"head": head, "layer": layer, "learning_rate": 0.005})
     callback = INLPCallback(rounds=5)
-    before = scores(module, data, callback)  # `test` first: its inference tensors must not break `fit`
+    # `validate` and `test` first: their inference tensors must not break `fit`.
+    trainer(callback).validate(module, datamodule=data, verbose=False)
+    before = scores(module, data, callback)
     weights, eraser = {name: weight.clone() for name, weight in module.state_dict().items()}, module.eraser
     trainer(callback, max_epochs=2).fit(module, datamodule=data)
     changed = {name for name, weight in module.state_dict().items() if not torch.equal(weight, weights[name])}

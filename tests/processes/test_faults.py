@@ -2,11 +2,13 @@
 
 import errno
 import os
+import signal
 import sys
 import time
 
 import psutil
 import pytest
+import torch
 from filelock import FileLock
 
 from benchmarks.kills import trials
@@ -21,14 +23,14 @@ def test_a_killed_run_ends_in_the_undisturbed_result(quick, tmp_path):
     assert [same for _, same in found] == [True, True]
 
 
-@pytest.mark.parametrize("victim", [0, 1])
-def test_a_dead_rank_ends_the_run_and_leaves_finished_work_whole(quick, tmp_path, victim):
+@pytest.mark.parametrize(("victim", "how"), [(0, signal.SIGTERM), (1, signal.SIGKILL)])
+def test_a_dead_rank_ends_the_run_and_leaves_finished_work_whole(quick, tmp_path, victim, how):
     endless = {"trainer.max_epochs": 100_000, "model.patience": 100_000, "trainer.devices": 2, "out": tmp_path}
     first = start(["run", *flags({**quick, **SHORT, **endless})], MASTER_PORT=free_port())
     try:
         while first.poll() is None and not (tmp_path / "checkpoints" / "selectivity.ckpt").exists():
             time.sleep(0.05)
-        [psutil.Process(first.pid), *psutil.Process(first.pid).children()][victim].kill()
+        [psutil.Process(first.pid), *psutil.Process(first.pid).children()][victim].send_signal(how)
         # The pipe closes only when the surviving rank has ended too.
         output = first.communicate(timeout=120)[0]
     finally:
@@ -81,3 +83,14 @@ def test_help_and_inspect_do_not_import_torch():
         "main(['--help']); main(['inspect']); main(['cache']); sys.exit('torch' in sys.modules)"
     )
     assert "paper/table1" in finish(start([], [sys.executable, "-c", script]))
+
+
+def test_a_refitted_eraser_does_not_keep_the_old_ones_scores(amnesic, tmp_path, monkeypatch):
+    settings = {"eraser.method": "mean", "controls": [], "out": "out"}
+    amnesic("run", settings)
+    for name in ("results.json", "eraser.safetensors"):
+        (tmp_path / "out" / name).unlink()
+    nothing = Eraser.orthogonal(torch.zeros(128, 0))
+    monkeypatch.setattr("lightning_amnesic.erasure.fitting.mean_projection", lambda *_: nothing)
+    amnesic("run", settings)
+    assert numbers("out")["conditions"]["amnesic"]["kl"] == 0

@@ -93,6 +93,7 @@ def test_the_other_commands_in_slurms_environment(quick, tmp_path, monkeypatch):
     lines = [[name, *flags({**quick, **settings, "out": name})] for name, settings in commands.items()]
     for folder in ("one", "two"):
         (tmp_path / folder).mkdir()
+    (tmp_path / "two" / "hpc_ckpt_1.ckpt").write_text("another job's, which Lightning would load")
     script = "import json, sys; from lightning_amnesic.__main__ import main; "
     script += "sys.exit(max(map(main, json.loads(sys.argv[1]))))"
     job = {"SLURM_NTASKS": 2, "SLURM_NTASKS_PER_NODE": 2, "SLURM_NNODES": 1, "SLURM_NODEID": 0, "SLURM_JOB_ID": 7}

@@ -116,6 +116,8 @@ def test_a_used_folder_is_never_overwritten(amnesic, tmp_path):
         ({"format_version": 2}, "Upgrade"),
         ({"trainer.precision": "bf16-true"}, "bf16-mixed"),
         ({"trainer.fast_dev_run": True}, "would skip tokens"),
+        ({"trainer.limit_test_batches": 1}, "would skip tokens"),
+        ({"eraser.probe": "sgd", "eraser.probe_options": {"alpha": -1}}, "alpha"),
         ({"trainer.accelerator": "abacus"}, "abacus"),
         ({"each": {"a": {}, "b": {"data.maskd": True}}}, "Did you mean --data.masked?"),
     ],

@@ -4,7 +4,7 @@ from scipy import stats
 
 from lightning_amnesic.results import Audit, Effect, ProbeCheck, ProbeScore
 from lightning_amnesic.studies.statistics import Bootstrap
-from lightning_amnesic.studies.verdict import judge
+from lightning_amnesic.studies.verdict import Sizes, judge
 
 
 def sums(correct):
@@ -67,5 +67,5 @@ def effects(margin=0.002, **points):
     ],
 )
 def test_the_verdict_follows_its_documented_rule(audited, found, sentences, expected):
-    verdict = judge("number", audited, found, sentences, 100)
+    verdict = judge("number", audited, found, Sizes(sentences, 500, 5000, 768))
     assert (verdict.outcome, verdict.reason) == expected

@@ -37,6 +37,8 @@ def test_fit_then_validate_test_and_predict_from_its_checkpoint(amnesic, monkeyp
     assert metrics("fewer")["tokens/eval"] == 200
     assert main(["fit", *resume, "--trainer.max_epochs", "3", "--out", "longer"]) == 0
     assert metrics("longer")["epochs"] == 3
+    Path("longer/checkpoints/last.ckpt").replace("fit/checkpoints/last.ckpt")
+    assert main(["test", *resume, "--out", "test"]) == 2  # the same name, but no longer the same checkpoint
     for flag in ({"model.layer": 2}, {"eraser.probe": "sgd"}, {"data.property": "dep"}, {"model.learning_rate": 0.1}):
         assert "cannot be honoured" in amnesic("test", flag, *resume, code=2).error
 
