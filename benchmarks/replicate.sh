@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# The commands behind docs/replication.md and docs/erasers.md. They skip what has finished.
+# Arguments, such as --data.root FOLDER, go to every command.
+set -euo pipefail
+
+table1=(amnesic run --config paper/table1 --examples 0 --out runs/table1 "$@")
+"${table1[@]}" --only "[c-pos]"
+"${table1[@]}" --only "[dep, f-pos, ner, phrase-start, phrase-end]" --trainer.max_epochs 3
+
+table2=(amnesic run --config paper/table2 --examples 0 --out runs/table2 --eraser.probe svm "$@")
+table2+=(--controls "[rand, selectivity, control_task]")
+"${table2[@]}" --only "[dep, f-pos, c-pos]" --trainer.max_epochs 1
+"${table2[@]}" --only "[ner, phrase-start, phrase-end]" --trainer.max_epochs 3 \
+  --data.max_train_tokens 20000 --data.max_eval_tokens 10000
+
+amnesic labels --config paper/table4 --out runs/table4 --eraser.probe svm --data.max_eval_tokens 10000 "$@"
+
+layers=(amnesic layers --config paper/figures3-4 --out runs/layers --eraser.probe svm --data.max_train_tokens 10000 "$@")
+"${layers[@]}" --only "[c-pos, ner, phrase-start, phrase-end]" --data.max_eval_tokens 2000
+"${layers[@]}" --only "[c-pos-masked]" --data.max_eval_tokens 1000
+
+# Table 1's runs stand for the sgd probe in the comparison of erasers.
+while read -r corpus property tokens; do
+  amnesic run --config erasers --only "[inlp-svm, inlp-ridge, mean, leace]" --examples 0 --out "runs/erasers/$property" \
+    --data.corpus "$corpus" --data.property "$property" --data.max_train_tokens "$tokens" --data.max_eval_tokens 5000 "$@"
+done <<SIZES
+ud-english-ewt c-pos 100000
+ud-english-ewt dep 30000
+ud-english-ewt f-pos 30000
+uner-english-ewt ner 100000
+gum phrase-start 30000
+gum phrase-end 30000
+SIZES
