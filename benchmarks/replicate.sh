@@ -5,11 +5,13 @@ set -euo pipefail
 
 table1=(amnesic run --config paper/table1 --examples 0 --out runs/table1 "$@")
 "${table1[@]}" --only "[c-pos]"
-"${table1[@]}" --only "[dep, f-pos, ner, phrase-start, phrase-end]" --trainer.max_epochs 3
+"${table1[@]}" --only "[f-pos]" --trainer.max_epochs 2
+"${table1[@]}" --only "[dep, ner, phrase-start, phrase-end]" --trainer.max_epochs 3
 
 table2=(amnesic run --config paper/table2 --examples 0 --out runs/table2 --eraser.probe svm "$@")
+"${table2[@]}" --only "[dep, f-pos]" --trainer.max_epochs 1
 table2+=(--controls "[rand, selectivity, control_task]")
-"${table2[@]}" --only "[dep, f-pos, c-pos]" --trainer.max_epochs 1
+"${table2[@]}" --only "[c-pos]" --trainer.max_epochs 1
 "${table2[@]}" --only "[ner, phrase-start, phrase-end]" --trainer.max_epochs 3 \
   --data.max_train_tokens 20000 --data.max_eval_tokens 10000
 

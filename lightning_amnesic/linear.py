@@ -29,11 +29,11 @@ def _onednn_takes(weight: Tensor) -> bool:
     return weight.dtype == torch.float32 or (weight.dtype == torch.bfloat16 and has_native_bfloat16(weight.device))
 
 
-def product(x: Tensor, weight: Tensor) -> Tensor:
-    """`x @ weight.T` for x [n, in] and weight [out, in], with no gradient."""
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight.T + bias` for x [..., in] and weight [out, in], with no gradient."""
     if len(x) and _onednn_takes(weight):
-        return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
-    return functional.linear(x, weight)
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return functional.linear(x, weight, bias)
 
 
 class FrozenLinear:

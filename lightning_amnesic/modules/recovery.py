@@ -46,29 +46,38 @@ class RecoveryModule(OnBackbone):
 
     def on_validation_epoch_start(self) -> None:
         self.sums = [MomentSums(self.backbone.width, self.classes, self.device, rough=True) for _ in self.pairs]
-        self.waiting: list[list[Tensor]] = []
+        # One buffer, since hundreds of small tensors kept between passes would fragment the heap by gigabytes.
+        self.waiting = torch.empty(len(self.pairs), _ROWS_AT_ONCE, self.backbone.width, device=self.device)
+        self.waiting_labels = torch.empty(0, dtype=torch.long, device=self.device)
         self.seen = Accuracies(self.trainer.val_dataloaders.split, 1).to(self.device)  # type: ignore[union-attr]
 
     def validation_step(self, batch: Batch, _index: int) -> None:
         self.seen.update(torch.ones_like(batch.labels)[None])
-        if not batch.empty:
-            with self.exactly():
-                self.waiting.append([batch.labels, *self._vectors(batch)])
-                if sum(len(labels) for labels, *_ in self.waiting) >= _ROWS_AT_ONCE:
-                    self._add_waiting()
+        if batch.empty:
+            return
+        rows = len(batch.labels)
+        with self.exactly():
+            if len(self.waiting_labels) + rows > _ROWS_AT_ONCE:
+                self._add_waiting()
+            start = len(self.waiting_labels)
+            for sums, waiting, vectors in zip(self.sums, self.waiting, self._vectors(batch), strict=True):
+                if rows > _ROWS_AT_ONCE:
+                    sums.add(vectors, batch.labels)
+                else:
+                    waiting[start : start + rows] = vectors
+        if rows <= _ROWS_AT_ONCE:
+            self.waiting_labels = torch.cat([self.waiting_labels, batch.labels])
 
     def _add_waiting(self) -> None:
-        if self.waiting:
-            labels, *vectors = zip(*self.waiting, strict=True)
-            for sums, parts in zip(self.sums, vectors, strict=True):
-                sums.add(torch.cat(parts), torch.cat(labels))
-        self.waiting = []
+        for sums, waiting in zip(self.sums, self.waiting, strict=True):
+            sums.add(waiting[: len(self.waiting_labels)], self.waiting_labels)
+        self.waiting_labels = self.waiting_labels[:0]
 
     def on_validation_epoch_end(self) -> None:
         self.seen.compute()
         self._add_waiting()
         self.probes = [discriminant(sums.over(ranks_of(self.trainer))) for sums in self.sums]
-        del self.sums
+        del self.sums, self.waiting
 
     def on_test_epoch_start(self) -> None:
         self.metric = Accuracies(self.trainer.test_dataloaders.split, len(self.pairs)).to(self.device)  # type: ignore[union-attr]

@@ -64,6 +64,12 @@ def backbone(request, tmp_path_factory):
     return Backbone(name, precision="float32").load()
 
 
+@pytest.fixture(autouse=True)
+def _as_in_evaluation():
+    with torch.no_grad():
+        yield
+
+
 def passes_for(backbone, masked):
     windower = Windower(backbone, ["x"])
     windows = [w for i, text in enumerate(TEXTS) for w in windower(i, Sentence(text.split(), "x"))]
