@@ -138,6 +138,9 @@ def question(result: Result) -> str:
 def setup(result: Result) -> str:
     where = "" if isinstance(result, LayersResult) else f" at {site(result.layer)}"
     sizes = f"{result.tokens.train:,} training and {result.tokens.eval:,} evaluation tokens"
+    if result.task == "sequence-classification":
+        unit = "texts" if not isinstance(result, LayersResult) and result.layer == "head" else "tokens"
+        sizes = f"{result.tokens.train:,} training {unit} and {result.tokens.eval:,} evaluation texts"
     return ", ".join(filter(None, [result.corpus, masking(result), sizes, erasers(result) + where])) + "."
 
 

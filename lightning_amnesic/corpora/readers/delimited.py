@@ -105,7 +105,9 @@ def _cells(file: TextFile, header: Header, body: _Lines) -> _Table:
     if header.delimiter == "\t":
         is_literal = not all(map(_is_quoted, quotes))
     else:
-        is_literal = any(cell.strip(" ") == '"' for cell in quotes)
+        # A lone mark is a word only if its line is no standard row: `a,",",` is a quoted comma and an empty cell.
+        lone = (line for _, line in body if '"' in (cell.strip(" ") for cell in line.split(header.delimiter)))
+        is_literal = any(line.count('"') % 2 or len(_split(line, header.delimiter)) < width for line in lone)
     return literal if is_literal else _quoted_cells(file, header.delimiter, body)
 
 
