@@ -113,7 +113,7 @@ class AmnesicCLI(LightningCLI):
             kind = STUDIES[self.command][1]
             settings = kind(**{field.name: config[field.name] for field in fields(kind)})
         # Without `out`, the saved config repeats the study in a new folder.
-        described = yaml.safe_load(self.parser.dump(config, skip_none=False))
+        described = yaml.safe_load(self.parser.dump(config, skip_unset=False))
         described = {key: value for key, value in described.items() if key not in ("each", "only", "out")}
         session = Session(
             self.command,

@@ -40,10 +40,10 @@ def trainer(*callbacks, **arguments):
 
 
 def start(arguments, command=COMMAND, cwd=None, **environment):
-    """A real process, in a session of its own so that it can be killed with its ranks."""
+    """A real process with its own W&B service, in its own process group so that it can be killed with its ranks."""
     return subprocess.Popen(
         [*command, *map(str, arguments)],
-        env={**os.environ, **{k: str(v) for k, v in environment.items()}},
+        env={k: str(v) for k, v in {**os.environ, **environment}.items() if k != "WANDB_SERVICE"},
         cwd=cwd,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

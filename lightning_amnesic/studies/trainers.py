@@ -106,6 +106,7 @@ def quiet_lightning() -> Iterator[None]:
         warnings.simplefilter("ignore", PossibleUserWarning)
         for message in (
             "Checkpoint directory",
+            "Be aware that when using `ckpt_path`",
             "Found keys that are in the model",
             ".*LeafSpec",
             ".*dirpath has changed",

@@ -51,7 +51,7 @@ def agent(monkeypatch, tmp_path):
             real._command_run({"run_id": run_id, "program": sweep["program"], "args": trial})
         process = real._run_processes[run_id]
         assert process.command[:2] == ["amnesic", "run"]
-        return process.command[1:], {k: v for k, v in process.env.items() if k.startswith("WANDB_")}
+        return process.command[1:], {k: v for k, v in process.env.items() if os.environ.get(k) != v}
 
     return command
 
