@@ -196,6 +196,7 @@ def _finding(
     sizes_seen = Sizes(
         len(sizes), int(counts.sum() - counts.max()), question.fitted_on or len(question.sample.train), eraser.width
     )
+    draws = {name: condition.seed_accuracies or [] for name, condition in conditions.items()}
     return Finding(
         layer=question.site,
         classes=question.sample.classes_seen,
@@ -205,5 +206,5 @@ def _finding(
         conditions=conditions,
         effects=effects,
         audit=probed.audit,
-        verdict=judge(question.name, probed.audit, effects, sizes_seen),
+        verdict=judge(question.name, probed.audit, effects, sizes_seen, draws),
     )

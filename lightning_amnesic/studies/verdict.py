@@ -1,7 +1,10 @@
 """The rule that turns an audit and its effects into a verdict. docs/results.md gives it in words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from statistics import stdev
 from typing import Any, NamedTuple
+
+from scipy import stats
 
 from lightning_amnesic.erasure.audit import LEAST_ENCODED, MOST_LEFT
 from lightning_amnesic.results import Audit, Effect, Verdict
@@ -30,6 +33,17 @@ def _clear(effect: Effect) -> bool:
     return effect.accuracy >= LEAST_EFFECT and effect.accuracy_interval[0] > 0
 
 
+def _beyond_chance(effect: Effect, draws: Sequence[float]) -> bool:
+    """Whether erasure is worse than one more draw of the control would be, at a one-sided 95%.
+
+    The interval speaks of the control's mean. But an eraser that hit nothing in particular would be a single random
+    subspace, and those scatter further than their mean does.
+    """
+    if len(draws) < 2:
+        return True
+    return effect.accuracy > float(stats.t.ppf(0.95, len(draws) - 1)) * stdev(draws) * (1 + 1 / len(draws)) ** 0.5
+
+
 def _points(effect: Effect) -> str:
     low, high = effect.accuracy_interval
     return f"{100 * effect.accuracy:.1f} points (95% interval {100 * low:.1f} to {100 * high:.1f})"
@@ -39,7 +53,10 @@ def _inconclusive(reason: Any, explanation: str) -> Verdict:
     return Verdict(outcome="inconclusive", reason=reason, explanation=explanation)
 
 
-def judge(name: str, audit: Audit | None, effects: Mapping[str, Effect], sizes: Sizes) -> Verdict:
+def judge(
+    name: str, audit: Audit | None, effects: Mapping[str, Effect], sizes: Sizes, draws: Mapping[str, Sequence[float]]
+) -> Verdict:
+    """`draws` holds each random control's accuracy for each of its seeds."""
     if audit is None:
         return _inconclusive("not checked", "The audit was switched off, so nothing shows that the erasure worked.")
     if sizes.sentences < LEAST_SENTENCES or sizes.audited < LEAST_AUDITED or sizes.fitted < sizes.width:
@@ -65,7 +82,11 @@ def judge(name: str, audit: Audit | None, effects: Mapping[str, Effect], sizes: 
     controls = [effects[control] for control in RANDOM_CONTROLS if control in effects]
     if not controls:
         return _inconclusive("not checked", "No random control was run, so a drop could come from any lost direction.")
-    closest = min(controls, key=lambda effect: (_clear(effect), effect.accuracy))
+
+    def beaten(effect: Effect) -> bool:
+        return _clear(effect) and _beyond_chance(effect, draws.get(effect.first, ()))
+
+    closest = min(controls, key=lambda effect: (beaten(effect), effect.accuracy))
     beyond = f"{_points(closest)} more than the {closest.first} control does"
     if _clear(drop) and min(effect.accuracy for effect in controls) < LEAST_SHARE * drop.accuracy:
         return _inconclusive(
@@ -73,7 +94,7 @@ def judge(name: str, audit: Audit | None, effects: Mapping[str, Effect], sizes: 
             f"Erasure lowers accuracy by {_points(drop)}, but only {beyond}. An eraser that removes fewer directions "
             "may tell them apart.",
         )
-    if _clear(drop) and _clear(closest):
+    if _clear(drop) and beaten(closest):
         return Verdict(
             outcome="used",
             explanation=f"Erasing the directions that linearly encode {name} lowers accuracy by {beyond}. The model "
@@ -82,7 +103,8 @@ def judge(name: str, audit: Audit | None, effects: Mapping[str, Effect], sizes: 
     if min(drop.accuracy_interval[1], closest.accuracy_interval[1]) > LARGEST_MISSED:
         return _inconclusive(
             "too little data",
-            f"Erasure lowers accuracy by {beyond}, which neither shows nor rules out an effect. Evaluate on more text.",
+            f"Erasure lowers accuracy by {beyond}, which neither shows nor rules out an effect. "
+            "Evaluate on more text, or raise --control_seeds.",
         )
     return Verdict(
         outcome="no evidence of use",

@@ -67,5 +67,12 @@ def effects(margin=0.002, **points):
     ],
 )
 def test_the_verdict_follows_its_documented_rule(audited, found, sentences, expected):
-    verdict = judge("number", audited, found, Sizes(sentences, 500, 5000, 768))
+    verdict = judge("number", audited, found, Sizes(sentences, 500, 5000, 768), {})
     assert (verdict.outcome, verdict.reason) == expected
+
+
+@pytest.mark.parametrize(("scatter", "outcome"), [(0.005, "used"), (0.01, "inconclusive")])
+def test_erasure_must_be_worse_than_another_draw_of_the_control(scatter, outcome):
+    # With three draws, the next lies within 2.92 * sqrt(4 / 3) = 3.37 standard deviations 95 times in 100.
+    draws = {"rand": [0.9 - scatter, 0.9, 0.9 + scatter]}
+    assert judge("x", audit(), effects(vanilla=4, rand=3), Sizes(500, 500, 5000, 768), draws).outcome == outcome
