@@ -71,11 +71,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--methods", nargs="+", default=["inlp", "leace"])
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     arguments = parser.parse_args()
     logging.getLogger("lightning_amnesic").setLevel(logging.ERROR)
     print("| Eraser | Property | Verdicts |\n|---|---|---|")
     for method in arguments.methods:
-        for case in CASES:
+        for case in arguments.cases:
             counts = Counter(verdict(case, seed, method=method) for seed in range(arguments.seeds))
             print(f"| {method} | {case} | {'; '.join(f'{n} {name}' for name, n in counts.most_common())} |", flush=True)
 

@@ -34,14 +34,14 @@ def _clear(effect: Effect) -> bool:
 
 
 def _beyond_chance(effect: Effect, draws: Sequence[float]) -> bool:
-    """Whether erasure is worse than one more draw of the control would be, at a one-sided 95%.
+    """Whether erasure is worse than one more draw of the control would be: outside its 95% prediction interval.
 
     The interval speaks of the control's mean. But an eraser that hit nothing in particular would be a single random
     subspace, and those scatter further than their mean does.
     """
     if len(draws) < 2:
         return True
-    return effect.accuracy > float(stats.t.ppf(0.95, len(draws) - 1)) * stdev(draws) * (1 + 1 / len(draws)) ** 0.5
+    return effect.accuracy > float(stats.t.ppf(0.975, len(draws) - 1)) * stdev(draws) * (1 + 1 / len(draws)) ** 0.5
 
 
 def _points(effect: Effect) -> str:

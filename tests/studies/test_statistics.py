@@ -71,8 +71,8 @@ def test_the_verdict_follows_its_documented_rule(audited, found, sentences, expe
     assert (verdict.outcome, verdict.reason) == expected
 
 
-@pytest.mark.parametrize(("scatter", "outcome"), [(0.005, "used"), (0.01, "inconclusive")])
+@pytest.mark.parametrize(("scatter", "outcome"), [(0.005, "used"), (0.007, "inconclusive")])
 def test_erasure_must_be_worse_than_another_draw_of_the_control(scatter, outcome):
-    # With three draws, the next lies within 2.92 * sqrt(4 / 3) = 3.37 standard deviations 95 times in 100.
+    # With three draws, the next lies within 4.30 * sqrt(4 / 3) = 4.97 standard deviations 95 times in 100.
     draws = {"rand": [0.9 - scatter, 0.9, 0.9 + scatter]}
     assert judge("x", audit(), effects(vanilla=4, rand=3), Sizes(500, 500, 5000, 768), draws).outcome == outcome
