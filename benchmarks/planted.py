@@ -17,6 +17,7 @@ import torch
 import lightning_amnesic
 
 CASES = ("encoded and used", "encoded and unused", "not encoded", "unused but correlated")
+CONTROLS = ["rand", "matched", "leace"]
 WIDTH, WORDS, CLASSES, SIGNAL = 64, 4000, 3, 3.0
 SHARED_WITH_TASK = 0.5
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
@@ -51,33 +52,39 @@ def plant(case: str, seed: int, folder: Path) -> list[lightning_amnesic.Sentence
     ]
 
 
-def verdict(case: str, seed: int, **settings: Any) -> str:
+def study(case: str, seed: int, **settings: Any) -> lightning_amnesic.RunResult:
     with TemporaryDirectory() as folder:
         sentences = plant(case, seed, Path(folder))
-        result = lightning_amnesic.run(
+        return lightning_amnesic.run(
             folder,
             sentences,
             seed=seed,
-            controls=["rand", "matched"],
             curve_tokens=0,
             cache_dir=folder,
             trainer={"enable_progress_bar": False, "accelerator": "cpu"},
-            **settings,
+            **{"controls": CONTROLS, **settings},
         )
-    return ": ".join(filter(None, (result.verdict.outcome, result.verdict.reason)))
+
+
+def verdict(case: str, seed: int, **settings: Any) -> str:
+    judged = study(case, seed, **settings).verdict
+    return ": ".join(filter(None, (judged.outcome, judged.reason)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--methods", nargs="+", default=["inlp", "leace"])
+    parser.add_argument("--controls", nargs="+", default=CONTROLS)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     arguments = parser.parse_args()
     logging.getLogger("lightning_amnesic").setLevel(logging.ERROR)
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     print("| Eraser | Property | Verdicts |\n|---|---|---|")
     for method in arguments.methods:
         for case in arguments.cases:
-            counts = Counter(verdict(case, seed, method=method) for seed in range(arguments.seeds))
+            counts = Counter(verdict(case, seed, method=method, controls=arguments.controls) for seed in seeds)
             print(f"| {method} | {case} | {'; '.join(f'{n} {name}' for name, n in counts.most_common())} |", flush=True)
 
 

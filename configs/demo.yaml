@@ -3,4 +3,4 @@
 format_version: 1
 data: {corpus: sample, property: c-pos}
 model: {backbone: google-bert/bert-base-uncased}
-controls: [rand, matched, selectivity]
+controls: [rand, matched, leace, selectivity]

@@ -108,17 +108,20 @@ class Audit(BaseModel):
 
 class Verdict(BaseModel):
     outcome: Literal["used", "no evidence of use", "not encoded", "inconclusive"]
-    reason: Literal["erasure incomplete", "control as destructive", "too little data", "not checked"] | None = None
+    reason: (
+        Literal["erasure incomplete", "control as destructive", "erasers disagree", "too little data", "not checked"]
+        | None
+    ) = None
     explanation: str
 
 
 class Finding(BaseModel):
     """The outcome of erasing one property at one site.
 
-    `conditions` may hold vanilla, amnesic, rand, matched, dropout, control_task, selectivity, selectivity_withheld,
-    selectivity_unerased, mnestic, mnestic_rand, scrubbed and scrubbed_rand. `effects` is keyed by its `first`
-    condition: vanilla and each control minus amnesic; mnestic minus mnestic_rand; scrubbed_rand minus scrubbed;
-    selectivity minus selectivity_withheld.
+    `conditions` may hold vanilla, amnesic, rand, matched, dropout, leace, control_task, selectivity,
+    selectivity_withheld, selectivity_unerased, mnestic, mnestic_rand, scrubbed and scrubbed_rand. `effects` is keyed
+    by its `first` condition: vanilla, each random control and control_task minus amnesic; leace minus vanilla; mnestic
+    minus mnestic_rand; scrubbed_rand minus scrubbed; selectivity minus selectivity_withheld.
     """
 
     layer: Site

@@ -10,4 +10,4 @@ metric: {name: effect/rand, goal: maximize}
 parameters:
   data.corpus: {value: ud-english-ewt}
   model.layer: {values: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, head]}
-  controls: {value: [rand, matched]}
+  controls: {value: [rand, matched, leace]}

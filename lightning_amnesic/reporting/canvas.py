@@ -33,6 +33,7 @@ _LOOKS = {
     "rand": ("#0072B2", "s"),
     "matched": ("#56B4E9", "^"),
     "dropout": ("#8c8c8c", "v"),
+    "leace": ("#E69F00", "d"),
     "control_task": ("#CC79A7", "P"),
     "selectivity": ("#009E73", "o"),
     "selectivity_withheld": ("#009E73", "X"),

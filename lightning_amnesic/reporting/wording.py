@@ -24,6 +24,7 @@ CONDITIONS = {
     "rand": ("Rand", "as many random directions removed"),
     "matched": ("Matched", "as many random directions removed, holding the same variance"),
     "dropout": ("Dropout", "as many random coordinates removed"),
+    "leace": ("LEACE", "the property erased with the least change, as a check on the eraser"),
     "control_task": ("Control task", "a fixed random label for each word type erased"),
     "selectivity": ("Selectivity", "erased, then fine-tuned with the gold label given back"),
     "selectivity_withheld": ("Selectivity, no label", "the same fine-tuning with the label withheld"),

@@ -22,7 +22,7 @@ from lightning_amnesic.modules.conditions import Intervention
 from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.progress import bar
 from lightning_amnesic.results import Site
-from lightning_amnesic.studies.findings import Question, control_seeds
+from lightning_amnesic.studies.questions import Question, control_seeds
 from lightning_amnesic.studies.session import Session
 from lightning_amnesic.studies.settings import StudySettings
 
@@ -49,7 +49,7 @@ def add_control_task(session: Session, question: Question) -> tuple[Eraser, Fit]
 
 def add_mnestic(question: Question, settings: StudySettings) -> None:
     """Keep only the eraser's directions, beside keeping as many random ones."""
-    drawn = [controls.rand(question.eraser, seed) for seed in control_seeds(settings)]
+    drawn = [controls.rand(question.eraser, seed) for seed in control_seeds(settings.control_seeds)]
     question.conditions["mnestic"] = [{question.site: question.eraser.complement()}]
     question.conditions["mnestic_rand"] = [{question.site: eraser.complement()} for eraser in drawn]
 
@@ -65,7 +65,7 @@ def add_scrubbing(session: Session, question: Question, settings: StudySettings)
     question.conditions["scrubbed"] = [erasers]
     question.conditions["scrubbed_rand"] = [
         {layer: controls.rand(erasers[layer], (seed + 7919 * (layer + 1)) % 2**32) for layer in layers}
-        for seed in control_seeds(settings)
+        for seed in control_seeds(settings.control_seeds)
     ]
 
 

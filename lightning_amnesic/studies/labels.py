@@ -9,8 +9,9 @@ from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.modules.sampling import labels_in
 from lightning_amnesic.results import LabelsResult
-from lightning_amnesic.studies.findings import Question, conclude, evaluate
+from lightning_amnesic.studies.findings import conclude
 from lightning_amnesic.studies.folder import safe_name
+from lightning_amnesic.studies.questions import Question, evaluate
 from lightning_amnesic.studies.session import Session
 from lightning_amnesic.studies.settings import LabelsSettings
 

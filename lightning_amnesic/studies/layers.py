@@ -7,7 +7,8 @@ import numpy as np
 from lightning_amnesic.errors import require
 from lightning_amnesic.modules.recovery import RecoveryModule
 from lightning_amnesic.results import LayersResult, Recovery
-from lightning_amnesic.studies.findings import Question, conclude, evaluate
+from lightning_amnesic.studies.findings import conclude
+from lightning_amnesic.studies.questions import Question, evaluate
 from lightning_amnesic.studies.session import Session
 from lightning_amnesic.studies.settings import LayersSettings
 

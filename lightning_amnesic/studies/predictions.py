@@ -7,7 +7,7 @@ import numpy as np
 from lightning_amnesic.encoding.splits import Split
 from lightning_amnesic.modules.data import AmnesicDataModule
 from lightning_amnesic.results import Confusion, Example, LabelAccuracy
-from lightning_amnesic.studies.findings import Question
+from lightning_amnesic.studies.questions import Question
 
 _CONTEXT_WORDS = 8
 _UNSEEN = "(unseen)"

@@ -14,7 +14,8 @@ from lightning_amnesic.modules.evaluation import CurvesModule
 from lightning_amnesic.modules.sampling import Sample
 from lightning_amnesic.results import Curve, RunResult
 from lightning_amnesic.studies import interventions, predictions
-from lightning_amnesic.studies.findings import Question, conclude, evaluate
+from lightning_amnesic.studies.findings import conclude
+from lightning_amnesic.studies.questions import Question, evaluate
 from lightning_amnesic.studies.selectivity import fine_tune
 from lightning_amnesic.studies.session import Session
 from lightning_amnesic.studies.settings import RunSettings

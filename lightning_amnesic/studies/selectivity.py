@@ -9,7 +9,7 @@ from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.modules.amnesic import AmnesicModule
 from lightning_amnesic.modules.checkpoints import Stored, read_checkpoint
-from lightning_amnesic.studies.findings import Question, Scores
+from lightning_amnesic.studies.questions import Question, Scores
 from lightning_amnesic.studies.session import Session
 
 

@@ -14,19 +14,21 @@ class StudySettings:
     """The study.
 
     Args:
-        controls: What to set beside erasure: rand, matched and dropout; in `run` also selectivity,
-            selectivity_unerased and control_task.
+        controls: What to set beside erasure: rand, matched, dropout, and leace as a check on INLP; in `run` also
+            selectivity, selectivity_unerased and control_task.
         control_seeds: How many draws of each random control.
+        max_control_seeds: Where erasure clearly hurts but two or more draws cannot decide, go on to this many.
         audit: Check on held-out tokens that the property is gone. Without it the verdict is inconclusive.
         audit_mlp: Also audit with a non-linear probe.
         resamples: Bootstrap resamples behind each interval.
         figures: The figures' file formats.
     """
 
-    known_controls: ClassVar[tuple[str, ...]] = RANDOM_CONTROLS
+    known_controls: ClassVar[tuple[str, ...]] = (*RANDOM_CONTROLS, "leace")
 
-    controls: list[str] = field(default_factory=lambda: ["rand"])
+    controls: list[str] = field(default_factory=lambda: ["rand", "leace"])
     control_seeds: int = 3
+    max_control_seeds: int = 12
     audit: bool = True
     audit_mlp: bool = False
     resamples: int = 2000
@@ -37,6 +39,7 @@ class StudySettings:
             if name not in self.known_controls:
                 raise unknown("control", name, self.known_controls)
         require(self.control_seeds > 0, "--control_seeds must be 1 or more.")
+        require(self.max_control_seeds > 0, "--max_control_seeds must be 1 or more.")
         require(self.resamples >= 100, "--resamples must be 100 or more.")
         require(self.audit or not self.audit_mlp, "--audit_mlp is part of the audit. Use --audit true.")
 
@@ -55,13 +58,13 @@ class RunSettings(StudySettings):
     """
 
     known_controls: ClassVar[tuple[str, ...]] = (
-        *RANDOM_CONTROLS,
+        *StudySettings.known_controls,
         "selectivity",
         "selectivity_unerased",
         "control_task",
     )
 
-    controls: list[str] = field(default_factory=lambda: ["rand", "matched", "selectivity"])
+    controls: list[str] = field(default_factory=lambda: ["rand", "matched", "leace", "selectivity"])
     interventions: list[str] = field(default_factory=list)
     audit_others: bool = False
     curve_tokens: int = 4000

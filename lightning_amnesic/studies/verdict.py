@@ -28,9 +28,19 @@ class Sizes(NamedTuple):
     fitted: int
     width: int
 
+    @property
+    def enough(self) -> bool:
+        return self.sentences >= LEAST_SENTENCES and self.audited >= LEAST_AUDITED and self.fitted >= self.width
+
 
 def _clear(effect: Effect) -> bool:
     return effect.accuracy >= LEAST_EFFECT and effect.accuracy_interval[0] > 0
+
+
+def _reversed(effect: Effect) -> Effect:
+    """The same difference in accuracy, taken the other way round."""
+    low, high = effect.accuracy_interval
+    return effect.model_copy(update={"accuracy": -effect.accuracy, "accuracy_interval": (-high, -low)})
 
 
 def _beyond_chance(effect: Effect, draws: Sequence[float]) -> bool:
@@ -59,7 +69,7 @@ def judge(
     """`draws` holds each random control's accuracy for each of its seeds."""
     if audit is None:
         return _inconclusive("not checked", "The audit was switched off, so nothing shows that the erasure worked.")
-    if sizes.sentences < LEAST_SENTENCES or sizes.audited < LEAST_AUDITED or sizes.fitted < sizes.width:
+    if not sizes.enough:
         return _inconclusive(
             "too little data",
             f"A verdict needs {LEAST_SENTENCES} evaluation sentences, {LEAST_AUDITED} held-out tokens outside the "
@@ -94,6 +104,13 @@ def judge(
             f"Erasure lowers accuracy by {_points(drop)}, but only {beyond}. An eraser that removes fewer directions "
             "may tell them apart.",
         )
+    # INLP's later rounds drift into whatever varies most, the task's own directions included. No random control does.
+    if _clear(drop) and "leace" in effects and not _clear(least := _reversed(effects["leace"])):
+        return _inconclusive(
+            "erasers disagree",
+            f"Erasure lowers accuracy by {_points(drop)}, but LEACE, which removes {name} with the least change, "
+            f"by only {_points(least)}. The drop may come from the further directions that were removed.",
+        )
     if _clear(drop) and beaten(closest):
         return Verdict(
             outcome="used",
@@ -111,3 +128,8 @@ def judge(
         explanation=f"A linear probe reads {name} here, yet erasing it lowers accuracy by only {_points(drop)}. "
         "The model may still use it non-linearly, or elsewhere.",
     )
+
+
+def more_draws_may_decide(verdict: Verdict, effects: Mapping[str, Effect], sizes: Sizes) -> bool:
+    """Whether erasure clearly hurts, and only its comparison with the random controls is open."""
+    return verdict.reason == "too little data" and sizes.enough and _clear(effects["vanilla"])

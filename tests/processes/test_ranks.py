@@ -14,7 +14,7 @@ from tests.support import finish, flags, free_port, start, wandb_records
 # 3,000 training tokens are two uneven shards and 1,000 evaluation tokens are one, so a third rank has nothing at all.
 STUDIES = {
     "leace": {"eraser.method": "leace", "controls": ["rand", "matched"], "interventions": ["scrub"]},
-    "svm": {"eraser.rounds": 4, "controls": ["rand", "selectivity"]},
+    "svm": {"eraser.rounds": 4, "controls": ["rand", "leace", "selectivity"]},
     "sgd": {"eraser.probe": "sgd", "eraser.rounds": 2, "controls": ["selectivity"], "model.layer": 1},
 }
 # Iterative solvers carry rounding differences further than one sum does.

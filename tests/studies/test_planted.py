@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.planted import verdict
+from benchmarks.planted import study, verdict
 
 
 @pytest.mark.parametrize(("seed", "method"), [(0, "inlp"), (1, "inlp"), (2, "leace")])
@@ -12,3 +12,27 @@ def test_the_verdict_on_a_planted_model_is_the_truth(case, truth, seed, method):
     # INLP removes more directions than the property has, and in so narrow a model some of those can matter.
     allowed = {"inconclusive: control as destructive"} if (method, case) == ("inlp", "encoded and unused") else set()
     assert verdict(case, seed, method=method) in {truth, *allowed}
+
+
+def test_leace_exposes_a_drop_that_comes_from_inlps_further_directions():
+    # With this seed INLP takes so much of the task's subspace that it beats both random controls.
+    assert verdict("encoded and unused", 1018, controls=["rand", "matched"]) == "used"
+    checked, alone = study("encoded and unused", 1018), study("encoded and unused", 1018, method="leace")
+    assert checked.verdict.reason == "erasers disagree"
+    assert checked.conditions["leace"].accuracy == alone.conditions["amnesic"].accuracy
+    assert "leace" not in alone.conditions
+
+
+def test_undecided_controls_get_more_draws_and_a_resumed_study_keeps_them(tmp_path):
+    def used(**settings):
+        return study("encoded and used", 2, method="leace", **settings)
+
+    few, more, many = used(max_control_seeds=3), used(out=tmp_path), used(control_seeds=12)
+    assert (few.verdict.reason, more.verdict.outcome) == ("too little data", "used")
+    assert more.conditions["matched"].seed_accuracies[:3] == few.conditions["matched"].seed_accuracies
+    assert (more.conditions, more.effects, more.by_label) == (many.conditions, many.effects, many.by_label)
+    assert [any(note.code == "more-draws" for note in each.notes) for each in (few, more, many)] == [False, True, False]
+
+    (tmp_path / "results.json").unlink()
+    resumed = used(out=tmp_path)
+    assert (resumed.conditions, resumed.seconds["evaluation"]) == (more.conditions, more.seconds["evaluation"])

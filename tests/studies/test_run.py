@@ -16,7 +16,7 @@ LEACE = {"eraser.method": "leace", "controls": ["rand"], "out": "out"}
 
 
 def test_the_whole_protocol(amnesic, tmp_path):
-    everything = ["rand", "matched", "dropout", "selectivity", "selectivity_unerased", "control_task"]
+    everything = ["rand", "matched", "dropout", "leace", "selectivity", "selectivity_unerased", "control_task"]
     settings = {"controls": everything, "interventions": ["mnestic", "scrub"], "audit_mlp": True, "audit_others": True}
     printed = amnesic("run", {**settings, "eraser.rounds": 4, "figures": ["pdf", "png"]}).out
     (folder,) = (tmp_path / "runs").iterdir()
@@ -116,7 +116,8 @@ def test_a_used_folder_is_never_overwritten(amnesic, tmp_path):
         ({"format_version": 2}, "Upgrade"),
         ({"trainer.precision": "bf16-true"}, "bf16-mixed"),
         ({"trainer.fast_dev_run": True}, "would skip tokens"),
-        ({"trainer.limit_test_batches": 1}, "would skip tokens"),
+        # Not 1: by the order of imports, Lightning's `int | float` may read that as 1.0, which is every batch.
+        ({"trainer.limit_test_batches": 2}, "would skip tokens"),
         ({"eraser.probe": "sgd", "eraser.probe_options": {"alpha": -1}}, "alpha"),
         ({"trainer.accelerator": "abacus"}, "abacus"),
         ({"each": {"a": {}, "b": {"data.maskd": True}}}, "Did you mean --data.masked?"),
