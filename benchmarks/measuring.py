@@ -45,6 +45,15 @@ def measure(work: Callable[[], Any], repeats: int) -> Measure:
     return Measure(statistics.median(times), peak / 1e9, value)
 
 
+def in_turns(works: Sequence[Callable[[], Any]], repeats: int) -> list[Measure]:
+    """Measure each piece of work once a turn, so that a machine whose speed drifts treats them all alike."""
+    turns = [[measure(work, 1) for work in works] for _ in range(repeats)]
+    return [
+        Measure(statistics.median(m.seconds for m in own), max(m.gigabytes for m in own), own[-1].value)
+        for own in zip(*turns, strict=True)
+    ]
+
+
 def row(work: str, ours: str, baseline: str, ratio: str, gigabytes: float | None = None) -> None:
     print(
         f"| {work} | {ours} | {baseline} | {ratio} | {'' if gigabytes is None else f'{gigabytes:.1f} GB'} |", flush=True

@@ -4,7 +4,7 @@ import argparse
 import logging
 import os
 import statistics
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,35 +14,20 @@ import pytorch_lightning as pl
 import torch
 from concept_erasure import LeaceEraser
 
-from benchmarks import baseline
+from benchmarks import baseline, encoding
 from benchmarks.measuring import measure, python, row
 from lightning_amnesic import AmnesicDataModule, AmnesicModule, Eraser, load_result
 from lightning_amnesic.__main__ import keep_freed_memory
-from lightning_amnesic.encoding.cache import encode
-from lightning_amnesic.encoding.splits import Shard
 from lightning_amnesic.erasure import audit
 from lightning_amnesic.erasure.closed_form import leace
 from lightning_amnesic.erasure.fitting import Method, fit_eraser
 from lightning_amnesic.erasure.rows import Rows
-from lightning_amnesic.linear import FrozenLinear, has_native_bfloat16
 from lightning_amnesic.modules.evaluation import ConditionsModule, CurvesModule
-from lightning_amnesic.ranks import CPU, Ranks
+from lightning_amnesic.ranks import Ranks
 from lightning_amnesic.studies.provenance import hardware
 from lightning_amnesic.studies.trainers import quiet_lightning
 
 PARTS = ("encoding", "erasers", "curves", "precision", "cold", "scale", "ranks")
-
-
-def product_rate(dtype: torch.dtype) -> float:
-    """Operations a second in the feed-forward's product, by the faster of torch's default kernel and oneDNN's."""
-    x, weight = torch.randn(4096, 768).to(dtype), torch.randn(3072, 768).to(dtype)
-    kernels = (partial(FrozenLinear(weight, None, dtype), x), partial(torch.nn.functional.linear, x, weight))
-    return 2 * x.numel() * len(weight) / min(measure(kernel, 15).seconds for kernel in kernels)
-
-
-def operations(shard: Shard, depth: int, width: int) -> float:
-    """What the linear layers must compute. In the last block only keys and values are needed at every position."""
-    return 2 * width**2 * ((12 * (depth - 1) + 2) * shard.cost + 11 * len(shard.tokens))
 
 
 def scores(module: pl.LightningModule, batches: Any) -> Any:
@@ -70,35 +55,9 @@ class Bench:
         return load_result(out / "out")
 
     def encoding(self) -> None:
-        precisions = ["float32", *(["bfloat16"] if has_native_bfloat16(CPU) else [])]
         for masked, name in ((False, "Non-masked"), (True, "Masked")):
             data = self.data(masked=masked, max_train_tokens=5000, max_eval_tokens=1)
-            shard = data.sample("head").train.parts[0].shard
-            shard = replace(shard, windows=shard.windows[1::3]) if masked else shard
-            tokens, sentences = len(shard.tokens), [window.ids for window in shard.windows]
-            plain = measure(partial(baseline.encode, data.backbone.model, sentences, shard.mask_id), self.repeats)
-            self.found[name] = tokens / plain.seconds
-            for precision in precisions:
-                backbone = AmnesicModule(precision=precision).backbone.load()  # type: ignore[arg-type]
-                work = partial(encode, backbone, shard, ["head"], data.cache.batch_size)
-                error = (work()["head"] - plain.value).norm() / plain.value.norm()
-                assert error < (1e-4 if precision == "float32" else 0.05), f"the vectors differ by {error}"
-                ours, rate = measure(work, 2 * self.repeats), product_rate(backbone.dtype)
-                rates = [f"{tokens / each.seconds:,.0f} tokens/s" for each in (ours, plain)]
-                row(
-                    f"{name} encoding, {precision}",
-                    rates[0],
-                    rates[1],
-                    f"{plain.seconds / ours.seconds:.1f}x",
-                    ours.gigabytes,
-                )
-                reached = operations(shard, backbone.depth, backbone.width) / ours.seconds
-                row(
-                    "... beside the matrix-product rate",
-                    f"{reached / 1e9:.0f} GFLOP/s",
-                    f"{rate / 1e9:.0f} GFLOP/s",
-                    f"{reached / rate:.0%}",
-                )
+            self.found[name] = encoding.compare(name, data, self.repeats)
 
     def erasers(self) -> None:
         # 10,000 of these are held out, which leaves 100,000 to fit on.
@@ -233,7 +192,7 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--root", help="a local copy of UD English EWT; by default it is downloaded")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--long-repeats", type=int, default=3, help="for the steps that take a minute or more")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     chosen = parser.parse_args()

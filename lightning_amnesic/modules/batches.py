@@ -13,6 +13,10 @@ from lightning_amnesic.encoding.passes import Pass, Passes, in_batches
 from lightning_amnesic.encoding.splits import Part, Split, shuffled
 from lightning_amnesic.ranks import Ranks
 
+# Gradients keep every layer's states, which limits a step's positions. The limit decides how many steps there are, and
+# so the result: it must not follow `batch_size`, which a resumed study may change.
+_TRAINING_POSITIONS = 2048
+
 
 @dataclass
 class Batch:
@@ -122,9 +126,8 @@ class TrainingBatches:
         if live:
             starts = np.cumsum([0, *(len(part.rows) for part in split.parts)])
             self.units = [u for part, at in zip(split.parts, starts, strict=False) for u in _units(split, part, at)]
-            # Gradients keep every layer's states, so a batch must not hold many more positions than an encoding's.
             positions = sum(len(unit.one.window.ids) for unit in self.units)
-            self.steps = min(len(self.units), max(self.steps, -(-positions // cache.batch_size)))
+            self.steps = min(len(self.units), max(self.steps, -(-positions // _TRAINING_POSITIONS)))
 
     def __len__(self) -> int:
         return self.steps

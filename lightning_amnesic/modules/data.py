@@ -57,7 +57,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         seed: int | None = None,
         pieces: Literal["all", "first"] = "all",
         label_of: Literal["current", "predicted"] = "current",
-        batch_size: int = 2048,
+        batch_size: int = 4096,
         train_batch_size: int = 512,
         cache_dir: str | None = None,
         **source: Any,

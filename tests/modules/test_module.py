@@ -188,3 +188,9 @@ def test_vanilla_accuracy_on_the_treebank(bound, masked, accuracy):
     trainer().test(curve, data.test_dataloader(), verbose=False)
     assert len(data.sample("head").dev) == 30012
     assert curve.accuracies == [pytest.approx(accuracy, abs=1e-4)]
+
+
+def test_batch_size_leaves_fine_tuning_at_an_inner_layer_as_it_is(bound):
+    loaders = [bound(model={"layer": 1}, batch_size=size)[1].train_dataloader() for size in (100, 4096)]
+    small, large = ([batch.places.tolist() for batch in loader] for loader in loaders)
+    assert small == large

@@ -1,0 +1,69 @@
+"""Encoding beside the plain baseline and beside the machine's matrix-product rate, and where its time goes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from benchmarks import baseline
+from benchmarks.measuring import in_turns, row
+from lightning_amnesic import AmnesicDataModule, AmnesicModule
+from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.encoding.cache import encode
+from lightning_amnesic.encoding.splits import Shard
+from lightning_amnesic.linear import FrozenLinear, has_native_bfloat16
+from lightning_amnesic.ranks import CPU
+
+# The feed-forward's product, repeated for long enough to be timed as encoding is.
+ROWS, INPUTS, OUTPUTS, PRODUCTS = 4096, 768, 3072, 20
+KERNELS = {"linear layers": "linear", "attention": "attention", "norms": "layer_norm"}
+
+
+def products(dtype: torch.dtype, onednn: bool) -> Callable[[], object]:
+    x, weight = torch.randn(ROWS, INPUTS).to(dtype), torch.randn(OUTPUTS, INPUTS).to(dtype)
+    kernel = FrozenLinear(weight, None, dtype) if onednn else partial(torch.nn.functional.linear, weight=weight)
+    return lambda: [len(kernel(x)) for _ in range(PRODUCTS)]
+
+
+def operations(shard: Shard, backbone: Backbone) -> float:
+    """What the linear layers must compute. In the last block only keys and values are needed at every position."""
+    return 2 * backbone.width**2 * ((12 * (backbone.depth - 1) + 2) * shard.cost + 11 * len(shard.tokens))
+
+
+def profile(work: Callable[[], object]) -> str:
+    with torch.profiler.profile() as profiler:
+        work()
+    times = {event.key: event.self_cpu_time_total for event in profiler.key_averages()}
+    spent = {name: sum(time for key, time in times.items() if mark in key) for name, mark in KERNELS.items()}
+    return ", ".join(f"{name} {time / sum(times.values()):.0%}" for name, time in spent.items())
+
+
+def compare(name: str, data: AmnesicDataModule, repeats: int) -> float:
+    """Print the rows for one shard of `data`, and return the baseline's tokens a second."""
+    shard = data.sample("head").train.parts[0].shard
+    shard = replace(shard, windows=shard.windows[1::3]) if data.masked else shard
+    tokens, sentences = len(shard.tokens), [window.ids for window in shard.windows]
+    backbones = [AmnesicModule(precision="float32").backbone.load()]
+    if has_native_bfloat16(CPU):
+        backbones.append(AmnesicModule(precision="bfloat16").backbone.load())
+
+    works: list[Callable[[], object]] = [partial(baseline.encode, data.backbone.model, sentences, shard.mask_id)]
+    for backbone in backbones:
+        works.append(partial(encode, backbone, shard, ["head"], data.cache.batch_size))
+        works += [products(backbone.dtype, onednn) for onednn in (True, False)]
+    plain, *measures = in_turns(works, repeats)
+
+    for i, backbone in enumerate(backbones):
+        ours, *kernels = measures[3 * i : 3 * i + 3]
+        error = (ours.value["head"] - plain.value).norm() / plain.value.norm()
+        assert error < (1e-4 if backbone.dtype == torch.float32 else 0.05), f"the vectors differ by {error}"
+        ours_rate, plain_rate = (f"{tokens / each.seconds:,.0f} tokens/s" for each in (ours, plain))
+        ratio = f"{plain.seconds / ours.seconds:.1f}x"
+        row(f"{name} encoding, {backbone.precision_on(CPU)}", ours_rate, plain_rate, ratio, ours.gigabytes)
+        reached = operations(shard, backbone) / ours.seconds
+        rate = 2 * ROWS * INPUTS * OUTPUTS * PRODUCTS / min(kernel.seconds for kernel in kernels)
+        ours_rate, best_rate = (f"{each / 1e9:.0f} GFLOP/s" for each in (reached, rate))
+        row("... beside the matrix-product rate", ours_rate, best_rate, f"{reached / rate:.0%}")
+        row("... where its time goes", profile(works[1 + 3 * i]), "", "")
+    return tokens / plain.seconds
