@@ -6,7 +6,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import psutil
@@ -26,11 +28,12 @@ def measure(work: Callable[[], Any], repeats: int) -> Measure:
 
     def watch() -> None:
         nonlocal peak
-        while True:
-            try:
-                peak = max(peak, sum(each.memory_info().rss for each in process.children(True) or [process]))
-            except psutil.Error:  # a child ended between the two calls
-                continue
+        for tick in count():
+            # Finding children reads every process's status, which takes time from the work if it is done often.
+            if tick % 20 == 0:
+                watched = process.children(True) or [process]
+            with suppress(psutil.Error):  # a child has ended
+                peak = max(peak, sum(each.memory_info().rss for each in watched))
             if done.wait(0.1):
                 return
 

@@ -121,7 +121,7 @@ def judge(
         return _inconclusive(
             "too little data",
             f"Erasure lowers accuracy by {beyond}, which neither shows nor rules out an effect. "
-            "Evaluate on more text, or raise --control_seeds.",
+            "Evaluate on more text, or draw more controls with --control_seeds and --max_control_seeds.",
         )
     return Verdict(
         outcome="no evidence of use",
