@@ -169,7 +169,7 @@ class Bench:
 
     def ranks(self) -> None:
         flags = (
-            "--data.max_train_tokens 12500 --data.max_eval_tokens 1000 --eraser.method mean --controls [] --audit false"
+            "--data.max_train_tokens 40000 --data.max_eval_tokens 1000 --eraser.method mean --controls [] --audit false"
         )
 
         def seconds(devices: int) -> float:
@@ -185,7 +185,8 @@ class Bench:
                 )
             return result.seconds["encoding"]
 
-        one, two = (statistics.median(seconds(devices) for _ in range(self.repeats)) for devices in (1, 2))
+        turns = [(seconds(1), seconds(2)) for _ in range(self.long_repeats)]
+        one, two = map(statistics.median, zip(*turns, strict=True))
         row("Encoding on two single-threaded ranks", f"{two:.1f} s", f"{one:.1f} s on one", f"{one / two:.2f}x")
 
 
