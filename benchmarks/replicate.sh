@@ -24,6 +24,7 @@ layers=(amnesic layers --config paper/figures3-4 --out runs/layers --eraser.prob
 # Table 1's runs stand for the sgd probe in the comparison of erasers.
 while read -r corpus property tokens; do
   amnesic run --config erasers --only "[inlp-svm, inlp-ridge, mean, leace]" --examples 0 --out "runs/erasers/$property" \
+    --controls "[rand, matched]" \
     --data.corpus "$corpus" --data.property "$property" --data.max_train_tokens "$tokens" --data.max_eval_tokens 5000 "$@"
 done <<SIZES
 ud-english-ewt c-pos 100000

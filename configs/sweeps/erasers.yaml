@@ -11,4 +11,4 @@ parameters:
   data.corpus: {value: ud-english-ewt}
   eraser.method: {values: [inlp, mean, leace]}
   eraser.keep_mean: {values: [false, true]}
-  controls: {value: [rand, matched]}
+  controls: {value: [rand, matched, leace]}

@@ -91,6 +91,10 @@ def conclude(
             _note_shortfalls(session, question, finding)
             findings.append(finding)
             progress.update()
+    used = [q for q, finding in zip(questions, findings, strict=True) if finding.verdict.outcome == "used"]
+    if unchecked := sum(q.may_overreach and "leace" not in q.conditions for q in used):
+        message = "INLP also removes directions that the property does not need, and they alone can give the verdict"
+        session.note("side-effects-unchecked", f'{message} "used". Add leace to --controls to check.', unchecked)
     return findings
 
 

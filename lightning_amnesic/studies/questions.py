@@ -52,6 +52,11 @@ class Question:
     sums: Scores = field(default_factory=dict)
     by_label: Scores = field(default_factory=dict)
 
+    @property
+    def may_overreach(self) -> bool:
+        """Whether the eraser may remove more directions than the property needs. The closed-form ones do not."""
+        return self.fit.erasure.method not in ("leace", "mean")
+
     def rows(self, session: Session, split: Any) -> Rows:
         return session.data.rows(split, self.site, len(self.sample.classes))
 
@@ -63,8 +68,7 @@ class Question:
     def add_controls(self, session: Session, settings: StudySettings) -> None:
         self.conditions["amnesic"] = [{self.site: self.eraser}]
         self.draw_controls(session, settings, settings.control_seeds)
-        # The closed-form erasers remove no more than they must, and need no such check.
-        if "leace" in settings.controls and self.fit.erasure.method not in ("leace", "mean"):
+        if "leace" in settings.controls and self.may_overreach:
             moments = self.rows(session, self.sample.train).moments
             self.conditions["leace"] = [{self.site: _on_first_rank(session, partial(leace, moments))}]
 

@@ -16,7 +16,9 @@ def test_the_verdict_on_a_planted_model_is_the_truth(case, truth, seed, method):
 
 def test_leace_exposes_a_drop_that_comes_from_inlps_further_directions():
     # With this seed INLP takes so much of the task's subspace that it beats both random controls.
-    assert verdict("encoded and unused", 1018, controls=["rand", "matched"]) == "used"
+    unchecked = study("encoded and unused", 1018, controls=["rand", "matched"])
+    assert unchecked.verdict.outcome == "used"
+    assert "side-effects-unchecked" in {note.code for note in unchecked.notes}
     checked, alone = study("encoded and unused", 1018), study("encoded and unused", 1018, method="leace")
     assert checked.verdict.reason == "erasers disagree"
     assert checked.conditions["leace"].accuracy == alone.conditions["amnesic"].accuracy
