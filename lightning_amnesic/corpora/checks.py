@@ -1,7 +1,9 @@
 """What is wrong with labelled sentences, or worth a warning, whatever they were read from."""
 
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from lightning_amnesic.corpora.limits import MAX_CLASSES
 from lightning_amnesic.corpora.record import listed
@@ -42,7 +44,7 @@ def check_labels(
     everything = [*train, *dev]
     return [
         *_unlabelled(everything),
-        *_case(labels),
+        *_lookalikes(labels),
         *_rare(in_train, in_dev),
         *_overlap(train, dev),
         *_one_word(everything),
@@ -69,11 +71,18 @@ def _one_word(sentences: Sequence[Sentence]) -> Iterator[Note]:
         yield Note(code="one-word-sentences", message=message, count=count)
 
 
-def _case(labels: Counter[str]) -> Iterator[Note]:
+def _alike(labels: Counter[str], plain: Callable[[str], str]) -> list[str]:
     spellings = defaultdict(list)
     for label in sorted(labels):
-        spellings[label.casefold()].append(label)
-    if names := [label for group in spellings.values() if len(group) > 1 for label in group]:
+        spellings[plain(label)].append(label)
+    return [label for group in spellings.values() if len(group) > 1 for label in group]
+
+
+def _lookalikes(labels: Counter[str]) -> Iterator[Note]:
+    if names := _alike(labels, partial(unicodedata.normalize, "NFKC")):
+        message = f"Labels that differ only in their Unicode form are kept as separate classes: {listed(names, 20)}."
+        yield Note(code="labels-differ-in-form", message=message, count=len(names))
+    if names := _alike(labels, str.casefold):
         message = f"Labels that differ only in case are kept as separate classes: {listed(names, 20)}."
         yield Note(code="labels-differ-in-case", message=message, count=len(names))
 

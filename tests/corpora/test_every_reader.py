@@ -69,6 +69,13 @@ def test_rare_labels_case_and_overlap_are_noted(form, tagged, write, notes):
     assert "'RB'" in found["labels-seen-once"].message
     assert "'NN', 'nn'" in found["labels-differ-in-case"].message
     assert "1 of 2 dev sentences (50.0%)" in found["dev-in-train"].message
+    assert "labels-differ-in-form" not in found
+
+
+def test_labels_that_differ_only_in_unicode_form_are_noted(write, notes):
+    rows = ["sentence_id,word,kind", "1,a,caf\u00e9", "1,b,cafe\u0301", "2,c,x", "2,d,\uff58", "2,e,y"]
+    path = write("a.csv", "\n".join(rows))
+    assert notes(path, dev=path, property="kind")["labels-differ-in-form"].count == 4
 
 
 @pytest.mark.parametrize("mask", [lambda word: "_" * len(word), lambda word: "[WORD]"])
