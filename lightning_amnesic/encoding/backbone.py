@@ -1,7 +1,7 @@
 """A frozen pretrained model, seen as sites where one can read or intervene."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from lightning_amnesic.encoding import architectures, loading
 from lightning_amnesic.encoding.hooked import HookedEngine
 from lightning_amnesic.encoding.packed import PackedEngine, can_pack
-from lightning_amnesic.encoding.passes import Edits, Passes, States
+from lightning_amnesic.encoding.passes import Edits, Pass, Passes, States, in_batches, in_padded_batches
 from lightning_amnesic.encoding.pieces import Splitter
 from lightning_amnesic.errors import require
 from lightning_amnesic.linear import FrozenLinear, has_native_bfloat16
@@ -117,6 +117,10 @@ class Backbone(nn.Module):
         """A digest of the weights and of the settings that decide what they compute."""
         config = {key: value for key, value in self.config.to_dict().items() if key not in _INERT_CONFIG}
         return xxhash.xxh3_128_hexdigest((self.digest("head") + json.dumps(config, sort_keys=True)).encode())
+
+    def batches(self, passes: Sequence[Pass], positions: int) -> Iterator[slice]:
+        """Cut passes into the batches that suit this model's engine."""
+        return (in_batches if can_pack(self.model) else in_padded_batches)(passes, positions)
 
     def forward(
         self,

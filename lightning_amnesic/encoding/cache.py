@@ -12,7 +12,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.passes import Edits, Passes, in_batches
+from lightning_amnesic.encoding.passes import Edits, Passes
 from lightning_amnesic.encoding.splits import Shard
 from lightning_amnesic.files import write_atomically
 from lightning_amnesic.results import Site
@@ -29,7 +29,7 @@ def encode(
     with torch.no_grad():
         batches = [
             backbone(Passes.of(passes[batch]).to(backbone.device), sites, edits)
-            for batch in in_batches(passes, batch_size)
+            for batch in backbone.batches(passes, batch_size)
         ]
     return {site: torch.cat([batch[site] for batch in batches]) for site in sites}
 

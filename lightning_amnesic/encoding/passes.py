@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 NO_LABEL = -1
+# Padded positions that cost about as much as one more trip through the model's weights.
+_PADDING_WORTH_A_BATCH = 96
 
 Edit = Callable[[Tensor, Tensor], Tensor]
 """Maps the float32 states [n, width] at ordinary positions, and their labels [n], to new states."""
@@ -96,3 +98,17 @@ def in_batches(passes: Sequence[Pass], positions: int) -> Iterator[slice]:
     cuts = np.searchsorted(ends, np.arange(1, count) * ends[-1] / count, side="right")
     for start, stop in pairwise(sorted({0, *cuts.tolist(), len(passes)})):
         yield slice(start, stop)
+
+
+def in_padded_batches(passes: Sequence[Pass], positions: int) -> Iterator[slice]:
+    """Cut passes, which come shortest first, into runs that need little padding and stay within `positions` with it."""
+    start = longest = real = 0
+    for i, one in enumerate(passes):
+        length = len(one.window.ids)
+        longest, real = max(longest, length), real + length
+        padded = (i + 1 - start) * longest
+        if i > start and (padded > positions or padded - real > _PADDING_WORTH_A_BATCH):
+            yield slice(start, i)
+            start, longest, real = i, length, length
+    if passes:
+        yield slice(start, len(passes))

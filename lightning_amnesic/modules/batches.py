@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lightning_amnesic.encoding.cache import VectorCache
-from lightning_amnesic.encoding.passes import Pass, Passes, in_batches
+from lightning_amnesic.encoding.passes import Pass, Passes
 from lightning_amnesic.encoding.splits import Part, Split, shuffled
 from lightning_amnesic.ranks import Ranks
 
@@ -95,7 +95,7 @@ class EvaluationBatches:
                 yield part, places, ()
                 continue
             units = _units(self.split, part, places.start)
-            for run in in_batches([unit.one for unit in units], self.cache.batch_size):
+            for run in self.cache.backbone.batches([unit.one for unit in units], self.cache.batch_size):
                 yield part, places, units[run]
 
     def __len__(self) -> int:
