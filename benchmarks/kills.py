@@ -81,7 +81,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         found = trials([*DEFAULT.split(), *others], own.kills, Path(scratch))
     for left, same in found:
-        print("same     " if same else "DIFFERENT", "after a kill that left:", " ".join(left) or "nothing", flush=True)
+        print("same     " if same else "DIFFERENT", "after a kill that left:", " ".join(left) or "nothing")
     matches = sum(same for _, same in found)
     print(f"{matches} of {own.kills} kills ended in the undisturbed result.")
     sys.exit(matches != own.kills)
