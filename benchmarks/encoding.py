@@ -12,7 +12,7 @@ from lightning_amnesic import AmnesicDataModule, AmnesicModule
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import encode
 from lightning_amnesic.encoding.splits import Shard
-from lightning_amnesic.linear import FrozenLinear, has_native_bfloat16
+from lightning_amnesic.kernels import FrozenLinear, has_native_bfloat16
 from lightning_amnesic.ranks import CPU
 
 # The feed-forward's product, repeated for long enough to be timed as encoding is.

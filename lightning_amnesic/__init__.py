@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from lightning_amnesic.errors import AmnesicError
     from lightning_amnesic.modules.amnesic import AmnesicModule
     from lightning_amnesic.modules.data import AmnesicDataModule
-    from lightning_amnesic.results import LabelsResult, LayersResult, RunResult, load_result
+    from lightning_amnesic.notebook import LabelsResult, LayersResult, RunResult, load_result
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,7 +40,7 @@ _HOMES = {
     "errors": ("AmnesicError",),
     "modules.amnesic": ("AmnesicModule",),
     "modules.data": ("AmnesicDataModule",),
-    "results": ("LabelsResult", "LayersResult", "RunResult", "load_result"),
+    "notebook": ("LabelsResult", "LayersResult", "RunResult", "load_result"),
 }
 
 

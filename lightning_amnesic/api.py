@@ -24,7 +24,7 @@ from lightning_amnesic.errors import AmnesicError, require, unknown
 from lightning_amnesic.flags import CONFIG_VERSION
 from lightning_amnesic.modules.amnesic import AmnesicModule
 from lightning_amnesic.modules.data import AmnesicDataModule
-from lightning_amnesic.results import RunResult
+from lightning_amnesic.notebook import RunResult
 from lightning_amnesic.studies import run as study
 from lightning_amnesic.studies.session import Session
 from lightning_amnesic.studies.settings import RunSettings

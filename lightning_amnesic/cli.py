@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from jsonargparse import Namespace
 from pytorch_lightning import seed_everything
-from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_amnesic import reporting
 from lightning_amnesic.callbacks.erasure import ErasureCallback
@@ -18,6 +18,7 @@ from lightning_amnesic.flags import CONFIG_VERSION, BriefErrors
 from lightning_amnesic.modules.amnesic import AmnesicModule
 from lightning_amnesic.modules.checkpoints import check_flags, stored_flags
 from lightning_amnesic.modules.data import AmnesicDataModule
+from lightning_amnesic.private.lightning import UnseededCLI
 from lightning_amnesic.results import load_result
 from lightning_amnesic.studies.folder import holds_study, new_folder, safe_name
 from lightning_amnesic.studies.labels import labels
@@ -42,7 +43,7 @@ class _Parser(BriefErrors, LightningArgumentParser):
     pass
 
 
-class AmnesicCLI(LightningCLI):
+class AmnesicCLI(UnseededCLI):
     """Parses one command's flags. A study needs many Trainers, so `execute` instantiates what each one needs."""
 
     def __init__(self, command: str, arguments: Sequence[str], description: str) -> None:
@@ -87,9 +88,6 @@ class AmnesicCLI(LightningCLI):
             parser.set_defaults(stored)
             self.config = parser.parse(self.arguments)
             check_flags(stored, {name: self.config[name] for name in stored}, path)
-
-    def _set_seed(self) -> None:
-        """Each study seeds itself as it starts."""
 
     def instantiate_classes(self) -> None:
         """Each study builds its own."""

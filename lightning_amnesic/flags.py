@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from jsonargparse import ArgumentParser
 
 from lightning_amnesic.errors import AmnesicError, check_version
+from lightning_amnesic.private.jsonargparse import flags_of
 
 CONFIG_VERSION = 1
 
@@ -20,7 +21,7 @@ class BriefErrors(ArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if isinstance(ex, AmnesicError):
             raise ex
-        flags = [flag for flag in self._option_string_actions if flag.startswith("--")]
+        flags = flags_of(self)
         text = " ".join(message.split())
         stray = re.search(_STRAY, text)
         if stray:

@@ -4,8 +4,9 @@ Accuracies are fractions, KL and losses are in nats, and a token is a word piece
 """
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
@@ -135,7 +136,7 @@ class Finding(BaseModel):
     verdict: Verdict
 
 
-class Tokens(BaseModel):
+class TokenCounts(BaseModel):
     """`heldout` is the part of `train` that the eraser and the head are not fitted on."""
 
     train: int
@@ -147,6 +148,8 @@ class Tokens(BaseModel):
 class Study(BaseModel):
     """What every study records. `demonstration` marks results on the small, model-labelled sample."""
 
+    as_html: ClassVar[Callable[[Any], str] | None] = None  # set by `notebook.py`
+
     format_version: int = FORMAT_VERSION
     property: str
     masked: bool
@@ -155,7 +158,7 @@ class Study(BaseModel):
     scored_on: Literal["words", "gold labels", "agreement"]
     corpus: str
     demonstration: bool = False
-    tokens: Tokens
+    tokens: TokenCounts
     precision: str
     seed: int
     notes: list[Note] = []
@@ -167,10 +170,8 @@ class Study(BaseModel):
     def save(self, path: Path) -> None:
         write_atomically(path, self.model_dump_json(indent=1, exclude_none=True) + "\n")
 
-    def _repr_html_(self) -> str:
-        from lightning_amnesic.reporting import notebook_html
-
-        return notebook_html(self)  # type: ignore[arg-type]
+    def _repr_html_(self) -> str | None:
+        return Study.as_html and Study.as_html(self)
 
 
 class Curve(BaseModel):

@@ -13,6 +13,7 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.files import cache_folder
 from lightning_amnesic.flags import BriefErrors
 from lightning_amnesic.nested import flattened
+from lightning_amnesic.private.jsonargparse import flags_of
 from lightning_amnesic.results import load_result
 
 
@@ -25,7 +26,7 @@ def _parser(command: str, description: str) -> BriefErrors:
 
 def _data_section(arguments: Sequence[str], parser: BriefErrors) -> list[str]:
     """The arguments, with each config cut down to what `parser` knows, so that a study's config can be inspected."""
-    known, kept = {flag.lstrip("-") for flag in parser._option_string_actions}, []
+    known, kept = {flag.lstrip("-") for flag in flags_of(parser)}, []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         if previous in ("--config", "-c"):
             try:

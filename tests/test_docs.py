@@ -10,6 +10,7 @@ import transformers
 
 from lightning_amnesic import load_result
 from lightning_amnesic.__main__ import main
+from lightning_amnesic.private.jsonargparse import flags_of
 from tests.support import ROOT, SHARED
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -82,4 +83,4 @@ def test_links_and_flags_exist(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     named = set(re.findall(r"--(?:data|model|eraser|trainer)\.\w+", text))
-    assert named <= set(AmnesicCLI("run", [], "").parser._option_string_actions)
+    assert named <= set(flags_of(AmnesicCLI("run", [], "").parser))

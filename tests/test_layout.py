@@ -8,9 +8,9 @@ import lightning_amnesic
 from tests.support import ROOT
 
 CHAIN = ["studies", "callbacks", "modules", "encoding", "corpora"]
-SHARED = {"errors", "files", "results", "ranks", "linear", "progress", "nested"}
+SHARED = {"errors", "files", "results", "ranks", "kernels", "private", "progress", "nested"}
 ALLOWED = {name: {*CHAIN[i:], *SHARED} for i, name in enumerate(CHAIN)}
-ALLOWED["erasure"] = {"erasure", "errors", "files", "results", "ranks", "linear"}
+ALLOWED["erasure"] = {"erasure", "errors", "files", "results", "ranks", "kernels", "private"}
 ALLOWED["reporting"] = {"reporting", "errors", "files", "results"}
 for name in ("studies", "callbacks", "modules"):
     ALLOWED[name] |= {"erasure"} if name == "modules" else {"erasure", "reporting"}

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
-from lightning_fabric.loggers.logger import _DummyExperiment
 from pytorch_lightning.loggers import Logger, WandbLogger
 from pytorch_lightning.utilities import rank_zero_only
 
+from lightning_amnesic.private.lightning import IDLE_RUN, OpenWandbLogger
 from lightning_amnesic.reporting import tables
 from lightning_amnesic.results import Finding, LabelsResult, LayersResult, Result
 
@@ -37,7 +37,7 @@ def _logged_in() -> bool:
     return False
 
 
-class SafeWandbLogger(WandbLogger):
+class SafeWandbLogger(OpenWandbLogger):
     """Logs offline where there is no login or no server, and turns any W&B failure into one warning."""
 
     failed = False
@@ -59,22 +59,22 @@ class SafeWandbLogger(WandbLogger):
 
     @property
     def experiment(self) -> Any:
-        if self._experiment is None and not self.failed:
+        if self.started_run is None and not self.failed:
             with self.guarded():
                 self._start()
-        return _DummyExperiment() if self.failed or self._experiment is None else self._experiment
+        return IDLE_RUN if self.failed or self.started_run is None else self.started_run
 
     @rank_zero_only
     def _start(self) -> None:
         import wandb
 
-        options = self._wandb_init
+        options = self.init_arguments
         options.setdefault("settings", wandb.Settings(init_timeout=_START_SECONDS, quiet=True, console="off"))
         options.pop("anonymous", None)
         if options["id"] is None:
             options["resume"] = None
         mode = options.get("mode") or os.environ.get("WANDB_MODE", "online")
-        if mode == "online" and not self._offline and _logged_in():
+        if mode == "online" and not self.asked_offline and _logged_in():
             try:
                 super().experiment  # noqa: B018 - reading it starts the run
                 return
@@ -94,9 +94,9 @@ class SafeWandbLogger(WandbLogger):
 
     def finish(self, succeeded: bool) -> None:
         """End the run, so that the next study gets its own."""
-        if self._experiment is not None:
+        if self.started_run is not None:
             with self.guarded():
-                run, offline = self._experiment, self._experiment.offline
+                run, offline = self.started_run, self.started_run.offline
                 folder = Path(run.dir).parent
                 run.finish(exit_code=0 if succeeded else 1)
                 if offline:

@@ -13,7 +13,7 @@ from lightning_amnesic.corpora.properties import (
     find_property,
     find_target,
 )
-from lightning_amnesic.corpora.reading import Data, Part
+from lightning_amnesic.corpora.reading import Data, Section
 from lightning_amnesic.corpora.record import Column, Record, column_key, shown
 from lightning_amnesic.corpora.sentence import Corpus, Labels, Sentence
 from lightning_amnesic.errors import AmnesicError, require
@@ -31,7 +31,7 @@ def with_dev(data: Data, seed: int, fraction: float) -> Data:
     generator = random.Random(seed)
     chosen = set(sorted(range(len(records)), key=lambda _: generator.random())[:count])
     train = replace(data.train, records=[record for index, record in enumerate(records) if index not in chosen])
-    dev = Part(train.where, train.format, [records[index] for index in sorted(chosen)])
+    dev = Section(train.where, train.format, [records[index] for index in sorted(chosen)])
     message = f"With no dev data, {count:,} of {len(records):,} sentences were set aside at random (seed {seed})."
     return replace(
         data, train=train, dev=dev, notes=[*data.notes, Note(code="dev-split", message=message, count=count)]
@@ -129,7 +129,7 @@ def _missing_targets(targets: Sequence[Column], name: str) -> Iterator[Note]:
         yield Note(code="missing-targets", message=message, count=count)
 
 
-def _left_out(parts: Sequence[Part]) -> Iterator[Note]:
+def _left_out(parts: Sequence[Section]) -> Iterator[Note]:
     """Say each thing once for train and dev together."""
     yield from {note.message: note for part in parts for note in part.notes}.values()
     if count := sum(part.empty for part in parts):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lightning_amnesic.corpora.labelling import label, other_properties, with_dev
 from lightning_amnesic.corpora.properties import FromColumn, Property
-from lightning_amnesic.corpora.reading import Data, Part, read_source, usable_part
+from lightning_amnesic.corpora.reading import Data, Section, read_source, usable_part
 from lightning_amnesic.corpora.record import Record, column_key
 from lightning_amnesic.corpora.sentence import Corpus, Sentence
 from lightning_amnesic.corpora.source import Source, check_dev_fraction
@@ -46,7 +46,7 @@ def corpus_from_sentences(
     return label(with_dev(data, seed, dev_fraction), "labels", "targets" if has_targets else None, others)
 
 
-def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -> Part:
+def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -> Section:
     """The examples as records. Their further properties are added to `others`."""
     require(
         isinstance(examples, Iterable) and not isinstance(examples, str | bytes | Mapping),

@@ -19,7 +19,7 @@ _DEV_SPLITS = ("validation", "dev", "valid", "val")
 
 
 @dataclass(frozen=True)
-class Part:
+class Section:
     """The training or the evaluation data. `where` names it in errors; `empty` and `hidden` count what is left out."""
 
     where: str
@@ -33,8 +33,8 @@ class Part:
 @dataclass(frozen=True)
 class Data:
     name: str
-    train: Part
-    dev: Part | None
+    train: Section
+    dev: Section | None
     notes: Sequence[Note] = ()
     demonstration: bool = False
 
@@ -60,13 +60,13 @@ def read_source(source: Source, cache_dir: Path) -> Data:
     return Data(name, train, dev, files.notes, demonstration=source.corpus == SAMPLE)
 
 
-def usable_part(where: str, format: str, records: Sequence[Record], notes: Sequence[Note] = ()) -> Part:
+def usable_part(where: str, format: str, records: Sequence[Record], notes: Sequence[Note] = ()) -> Section:
     """The records less those with no words, or none that we may see."""
     with_words = [record for record in records if record.words]
     require(with_words, f"{where} is empty: it holds no sentences. Give data with sentences in it.")
     visible = without_hidden(with_words)
     require(visible, f"{where}: all words are hidden (underscores or [WORD]). Restore the text as its publisher says.")
-    return Part(where, format, visible, notes, len(records) - len(with_words), len(with_words) - len(visible))
+    return Section(where, format, visible, notes, len(records) - len(with_words), len(with_words) - len(visible))
 
 
 def _existing(name: str) -> Path:
@@ -88,7 +88,7 @@ def _base_name(path: Path) -> str:
     return name.encode(errors="replace").decode()
 
 
-def _own_part(path: Path, source: Source, *, is_dev: bool = False) -> Part:
+def _own_part(path: Path, source: Source, *, is_dev: bool = False) -> Section:
     if is_dev and huggingface.is_saved(path):
         dataset = huggingface.open_saved(path)
         if not isinstance(dataset, Mapping):
@@ -100,12 +100,12 @@ def _own_part(path: Path, source: Source, *, is_dev: bool = False) -> Part:
     return usable_part(str(path), *read_files(paths, source), notes)
 
 
-def _dataset_data(name: str, where: str, dataset: Any, dev: Part | None, source: Source) -> Data:
+def _dataset_data(name: str, where: str, dataset: Any, dev: Section | None, source: Source) -> Data:
     if not isinstance(dataset, Mapping):
         _refuse_split_flags(where, source)
         return Data(name, _dataset_part(where, dataset, source), dev)
 
-    def part(split: str) -> Part:
+    def part(split: str) -> Section:
         if split not in dataset:
             raise AmnesicError(f"{where}: {unknown('split', split, map(str, dataset))}")
         return _dataset_part(f"{where}, split {split}", dataset[split], source)
@@ -118,7 +118,7 @@ def _default_dev_split(dataset: Mapping[Any, Any], but: str = "") -> str | None:
     return next((split for split in _DEV_SPLITS if split in dataset and split != but), None)
 
 
-def _dataset_part(where: str, dataset: Any, source: Source) -> Part:
+def _dataset_part(where: str, dataset: Any, source: Source) -> Section:
     return usable_part(where, "dataset", with_entities(list(huggingface.read_split(dataset, source, where))))
 
 

@@ -15,7 +15,7 @@ from lightning_amnesic.encoding.packed import PackedEngine, can_pack
 from lightning_amnesic.encoding.passes import Edits, Pass, Passes, States, in_batches, in_padded_batches
 from lightning_amnesic.encoding.pieces import Splitter
 from lightning_amnesic.errors import require
-from lightning_amnesic.linear import FrozenLinear, has_native_bfloat16
+from lightning_amnesic.kernels import FrozenLinear, has_native_bfloat16
 from lightning_amnesic.results import Site
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]

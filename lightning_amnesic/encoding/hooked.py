@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lightning_amnesic.encoding.architectures import blocks_of, intercept
 from lightning_amnesic.encoding.passes import Edits, Passes, States, apply_edit
-from lightning_amnesic.linear import product
+from lightning_amnesic.kernels import quicker_layers
 from lightning_amnesic.results import Site
 
 
@@ -26,15 +26,6 @@ def _computing(module: nn.Module, forward: Callable[..., Tensor]) -> Iterator[No
         yield
     finally:
         del module.forward
-
-
-def _quick_layers(model: nn.Module) -> Iterator[tuple[nn.Module, Callable[..., Tensor]]]:
-    """Each plain linear layer, with the same product on the quicker kernel. GPT-2 stores its weights transposed."""
-    layer: Any
-    for layer in model.modules():
-        if type(layer) is nn.Linear or type(layer).__name__ == "Conv1D":
-            weight = layer.weight if type(layer) is nn.Linear else layer.weight.T
-            yield layer, partial(product, weight=weight, bias=layer.bias)
 
 
 class HookedEngine:
@@ -81,9 +72,8 @@ class HookedEngine:
             # Skipped blocks hand their input on; the model's own code still makes masks and rotary angles.
             for block in list(blocks)[:first]:
                 stack.enter_context(_computing(block, lambda states, *_args, **_kwargs: states))
-            if device.type == "cpu" and self.dtype == torch.float32 and not torch.is_grad_enabled():
-                for linear, quicker in _quick_layers(blocks):
-                    stack.enter_context(_computing(linear, quicker))
+            for linear, quicker in quicker_layers(blocks, self.dtype):
+                stack.enter_context(_computing(linear, quicker))
             for layer in range(first, len(blocks) + 1):
                 stack.enter_context(intercept(self.model, layer, partial(at_layer, layer)))
             stack.enter_context(intercept(self.model, "head", at_head))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch.nn import functional
 
 from lightning_amnesic.encoding.architectures import architecture_of, blocks_of
 from lightning_amnesic.encoding.passes import Edits, Passes, States, apply_edit
-from lightning_amnesic.linear import FrozenLinear
+from lightning_amnesic.kernels import FrozenLinear, layer_norm
 from lightning_amnesic.results import Site
 
 # Query, key, value, attention output, its norm, the feed-forward's two layers, and its norm.
@@ -43,15 +44,6 @@ def can_pack(model: Any) -> bool:
     )
 
 
-def _norm(module: nn.LayerNorm) -> Callable[[Tensor], Tensor]:
-    def normalise(x: Tensor) -> Tensor:
-        # CPUs take float32 parameters with half-precision states; CUDA wants one type.
-        kind = torch.float32 if x.is_cpu else x.dtype
-        return functional.layer_norm(x, x.shape[-1:], module.weight.to(kind), module.bias.to(kind), module.eps)
-
-    return normalise
-
-
 @dataclass
 class _Block:
     query: FrozenLinear
@@ -71,7 +63,13 @@ class _Block:
             return FrozenLinear(torch.cat([x.weight for x in layers]), torch.cat([x.bias for x in layers]), dtype)
 
         return cls(
-            frozen(query), frozen(key, value), frozen(mix), _norm(mix_norm), frozen(up), frozen(down), _norm(norm)
+            frozen(query),
+            frozen(key, value),
+            frozen(mix),
+            partial(layer_norm, mix_norm),
+            frozen(up),
+            frozen(down),
+            partial(layer_norm, norm),
         )
 
 
@@ -86,7 +84,7 @@ class PackedEngine:
         self.padding_id = config.pad_token_id if architecture_of(config).counts_from_padding else None
         self.blocks = [_Block.of(block, layout, dtype) for block in blocks_of(model)]
         self.dense = FrozenLinear(model.get_submodule(dense).weight, model.get_submodule(dense).bias, dtype)
-        self.norm = _norm(model.get_submodule(norm))
+        self.norm = partial(layer_norm, model.get_submodule(norm))
 
     def __call__(
         self, passes: Passes, sites: Collection[Site], edits: Edits, record: States | None, resume: States | None

@@ -108,7 +108,7 @@ class Split:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def mine(self, ranks: Ranks) -> Iterator[tuple[Part, slice]]:
+    def owned_by(self, ranks: Ranks) -> Iterator[tuple[Part, slice]]:
         """This rank's parts, each with its place among the split's tokens."""
         start = 0
         for part in self.parts:

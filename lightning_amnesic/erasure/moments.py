@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lightning_amnesic.errors import require
-from lightning_amnesic.linear import product
+from lightning_amnesic.kernels import product
 from lightning_amnesic.ranks import Ranks
 
 _PANEL = 192

@@ -9,7 +9,7 @@ from torch import Tensor
 from lightning_amnesic.erasure.lbfgs import minimise
 from lightning_amnesic.erasure.moments import Moments
 from lightning_amnesic.erasure.rows import Rows
-from lightning_amnesic.linear import product
+from lightning_amnesic.kernels import product
 
 # A solver stops when its next step would gain less than this share of its loss.
 _TOLERANCE = 1e-4

@@ -11,7 +11,8 @@ from torch import Tensor
 from lightning_amnesic.erasure.probes import Probe
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.errors import AmnesicError, require, unknown
-from lightning_amnesic.linear import product
+from lightning_amnesic.kernels import product
+from lightning_amnesic.private.sklearn import check_arguments
 
 _RELEASED_SGD = {"loss": "log_loss", "early_stopping": True, "max_iter": 10000}
 
@@ -27,8 +28,7 @@ def classifier(name: str, options: Mapping[str, Any], seed: int = 0) -> Any:
     preset = {**_RELEASED_SGD, "n_jobs": torch.get_num_threads()} if name == "sgd" else {}
     try:
         estimator: Any = kind(**{**preset, **options})
-        if hasattr(estimator, "_parameter_constraints"):
-            estimator._validate_params()  # scikit-learn would wait for `fit`, which comes after the encoding
+        check_arguments(estimator)  # scikit-learn would wait for `fit`, which comes after the encoding
     except (TypeError, ValueError) as error:
         raise AmnesicError(f"{name} does not take these --eraser.probe_options: {error}.") from error
     require(

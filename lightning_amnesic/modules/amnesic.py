@@ -13,9 +13,10 @@ from lightning_amnesic.encoding.windows import AGREEMENT
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.fitting import Fit
 from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.kernels import argmax, row_chunks
 from lightning_amnesic.modules.batches import Batch
 from lightning_amnesic.modules.checkpoints import KEY, Progress, Stored
-from lightning_amnesic.modules.conditions import Comparison, Intervention, best, head_vectors, resolved, row_chunks
+from lightning_amnesic.modules.conditions import Comparison, Intervention, head_vectors, resolved
 from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.modules.evaluation import LOGGED, Scoring
 from lightning_amnesic.modules.layers import ConcatHead, FrozenProjection, frozen_decoder_loss
@@ -153,7 +154,7 @@ class AmnesicModule(Scoring):
     def forward(self, batch: Batch) -> Tensor:
         """Logits [n, outputs] after erasure, and after the head once that is trained."""
         *_, intervention = self.interventions().values()
-        with self.exactly():
+        with self.full_precision():
             return self._decode(intervention, head_vectors(self.backbone, batch, [intervention])[1], batch.labels)
 
     def _decode(self, intervention: Intervention, vectors: Tensor, labels: Tensor) -> Tensor:
@@ -174,7 +175,7 @@ class AmnesicModule(Scoring):
         if batch.empty or self.concat is None:
             return torch.stack([weight.sum() for weight in self.parameters() if weight.requires_grad]).sum() * 0
         intervention, targets = self._erased(True), batch.targets
-        with self.exactly():
+        with self.full_precision():
             if batch.passes is None or (targets == AGREEMENT).any():
                 with torch.no_grad():
                     (vectors,) = head_vectors(self.backbone, batch, [])
@@ -193,7 +194,7 @@ class AmnesicModule(Scoring):
     def validation_step(self, batch: Batch, _index: int) -> None:
         losses = hits = torch.zeros(0, device=self.device)
         if not batch.empty:
-            with self.exactly():
+            with self.full_precision():
                 losses, hits = self._validate(batch)
         self.heldout_loss.update(losses)
         self.heldout_accuracy.update(hits)
@@ -205,10 +206,10 @@ class AmnesicModule(Scoring):
         if self.backbone.task.endswith("classification"):
             targets = resolved(targets, self.backbone.logits(unerased))
         losses, hits = torch.empty(2, len(targets), device=self.device)
-        for rows in row_chunks(self.backbone, len(targets)):
+        for rows in row_chunks(len(targets), self.backbone.decoder.out_features, self.backbone.device):
             logits = self._decode(intervention, vectors[rows], batch.labels[rows])
             losses[rows] = functional.cross_entropy(logits, targets[rows], reduction="none")
-            hits[rows] = (best(logits) == targets[rows]).float()
+            hits[rows] = (argmax(logits) == targets[rows]).float()
         return losses, hits
 
     def on_validation_epoch_end(self) -> None:
@@ -236,7 +237,7 @@ class AmnesicModule(Scoring):
 
     def predict_step(self, batch: Batch, _index: int) -> dict[str, Tensor]:
         """The tokens' `places` in the evaluation split, and the outputs predicted `before` and `after` erasure."""
-        with self.exactly():
+        with self.full_precision():
             before, after = self.comparison(batch)[1]
         return {"places": batch.places, "before": before, "after": after}
 

@@ -90,7 +90,7 @@ class EvaluationBatches:
         self.steps = max(1, *(sum(1 for _ in self._plan(replace(ranks, rank=rank))) for rank in range(ranks.size)))
 
     def _plan(self, ranks: Ranks) -> Iterator[tuple[Part, slice, Sequence[_Unit]]]:
-        for part, places in self.split.mine(ranks):
+        for part, places in self.split.owned_by(ranks):
             if not self.live:
                 yield part, places, ()
                 continue
@@ -146,7 +146,7 @@ class TrainingBatches:
 
     def _own_vectors(self) -> tuple[Tensor, np.ndarray]:
         """This rank's vectors, and the row among them of each place, or -1."""
-        own = list(self.split.mine(self.ranks))
+        own = list(self.split.owned_by(self.ranks))
         row_of = np.full(len(self.split), -1)
         vectors, filled = torch.empty(0, self.cache.backbone.width), 0
         for part, places in own:

@@ -1,6 +1,6 @@
 """Running a batch under several interventions that share one unerased pass."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -10,13 +10,11 @@ from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.passes import Edit, States
 from lightning_amnesic.encoding.windows import AGREEMENT
 from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.linear import FrozenLinear, product
+from lightning_amnesic.kernels import FrozenLinear, argmax, product, row_chunks
 from lightning_amnesic.modules.batches import Batch
 from lightning_amnesic.modules.layers import FrozenProjection
 from lightning_amnesic.results import Site
 
-# Logits made at once: on a CPU few enough to stay in its cache, on a GPU enough to keep it busy.
-_LOGITS_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
 # The most numbers spent on one eraser's effect on the logits.
 _LARGEST_SHORTCUT = 2**25
 
@@ -37,19 +35,9 @@ class Intervention:
         return {site: edit for site, edit in self.edits.items() if site != "head"}
 
 
-def row_chunks(backbone: Backbone, rows: int) -> Iterator[slice]:
-    step = max(32, _LOGITS_AT_ONCE[backbone.device.type] // backbone.decoder.out_features)
-    return (slice(start, start + step) for start in range(0, rows, step))
-
-
-def best(logits: Tensor) -> Tensor:
-    """`argmax` by row. On a CPU numpy's is vectorised, and several times quicker than torch's."""
-    return torch.from_numpy(logits.detach().numpy().argmax(1)) if logits.is_cpu else logits.argmax(1)
-
-
 def resolved(targets: Tensor, unerased_logits: Tensor) -> Tensor:
     """The targets, with the unerased model's prediction where there is no gold label."""
-    return torch.where(targets == AGREEMENT, best(unerased_logits), targets)
+    return torch.where(targets == AGREEMENT, argmax(unerased_logits), targets)
 
 
 def head_vectors(backbone: Backbone, batch: Batch, interventions: Sequence[Intervention]) -> list[Tensor]:
@@ -98,14 +86,14 @@ class Comparison:
             return measures, predictions
         plain = [Intervention() if i in self.shortcuts else each for i, each in enumerate(self.interventions)]
         unerased, *others = head_vectors(self.backbone, batch, plain)
-        for rows in row_chunks(self.backbone, len(unerased)):
+        for rows in row_chunks(len(unerased), self.backbone.decoder.out_features, self.backbone.device):
             reference = self.backbone.logits(unerased[rows])
             targets = resolved(batch.targets[rows], reference)
             reference_logs = reference.log_softmax(1)
             weights = reference_logs.exp()
             for i in range(conditions):
                 logits = self._logits(i - 1, others[i - 1][rows], batch.labels[rows], reference) if i else reference
-                predictions[i, rows] = best(logits)
+                predictions[i, rows] = argmax(logits)
                 logs = logits.log_softmax(1)
                 measures[i, rows, 0] = (predictions[i, rows] == targets).float()
                 measures[i, rows, 2] = logs.gather(1, targets[:, None])[:, 0]

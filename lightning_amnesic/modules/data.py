@@ -23,6 +23,7 @@ from lightning_amnesic.files import cache_folder
 from lightning_amnesic.modules.batches import EvaluationBatches, TrainingBatches
 from lightning_amnesic.modules.context import global_seed, ranks_of, shows_progress
 from lightning_amnesic.modules.sampling import Sample, labels_in, take_sample
+from lightning_amnesic.private.transformers import commit_of
 from lightning_amnesic.progress import bar
 from lightning_amnesic.ranks import Ranks
 from lightning_amnesic.results import Note, Site
@@ -193,7 +194,7 @@ class AmnesicDataModule(pl.LightningDataModule):
     def origin(self, site: Site, classes: Sequence[str]) -> Origin:
         backbone, revision = (
             self.backbone,
-            self.backbone.revision or getattr(self.backbone.config, "_commit_hash", None),
+            self.backbone.revision or commit_of(self.backbone.config),
         )
         labels = list(classes)
         return Origin(backbone.name, revision, backbone.digest(site), site, self.source.property, labels, self.masked)
@@ -219,7 +220,7 @@ class AmnesicDataModule(pl.LightningDataModule):
 
         def chunks() -> Iterator[Chunk]:
             device = self.ranks.device
-            for part, places in split.mine(self.ranks):
+            for part, places in split.owned_by(self.ranks):
                 vectors = self.cache.get(part.shard, site)[part.rows].to(device).float()
                 labels = torch.from_numpy(part.tokens.labels).to(device)
                 yield Chunk(vectors, labels, torch.arange(places.start, places.stop, device=device))

@@ -11,16 +11,14 @@ from torch import Tensor
 
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.linear import FrozenLinear
+from lightning_amnesic.kernels import FrozenLinear, argmax, row_chunks
 from lightning_amnesic.modules.batches import Batch
 from lightning_amnesic.modules.conditions import (
     Comparison,
     Intervention,
-    best,
     head_vectors,
     logit_shift,
     resolved,
-    row_chunks,
 )
 from lightning_amnesic.modules.layers import FrozenProjection
 from lightning_amnesic.modules.metrics import MEASURES, Accuracies, Scores
@@ -33,7 +31,7 @@ LOGGED: dict[str, Any] = {"batch_size": 1, "sync_dist": True}
 class OnBackbone(pl.LightningModule):
     """A module around a frozen backbone, which chooses its own precision."""
 
-    def exactly(self) -> torch.autocast:
+    def full_precision(self) -> torch.autocast:
         """Keeps the Trainer's mixed precision away from erasers, heads and metrics."""
         return torch.autocast(self.device.type, enabled=False)
 
@@ -49,7 +47,7 @@ class Scoring(OnBackbone):
 
     def on_test_epoch_start(self) -> None:
         split = self.trainer.test_dataloaders.split  # type: ignore[union-attr]
-        with self.exactly():
+        with self.full_precision():
             interventions = self.interventions()
             self.names = ["vanilla", *interventions]
             self.comparison = Comparison(self.backbone, list(interventions.values()))
@@ -58,7 +56,7 @@ class Scoring(OnBackbone):
         self._metric = [Scores(split, len(self.names), classes, predictions_kept=2).to(self.device)]
 
     def test_step(self, batch: Batch, _index: int) -> None:
-        with self.exactly():
+        with self.full_precision():
             self._metric[0].update(batch.places, batch.labels, *self.comparison(batch))
 
     def on_test_epoch_end(self) -> None:
@@ -104,7 +102,7 @@ class CurvesModule(OnBackbone):
                 self.prefixes += [Intervention.erasing({self.site: eraser.prefix(n)}, self.device) for n in ranks]
                 continue
             projection = FrozenProjection(eraser).to(self.device)
-            with self.exactly():
+            with self.full_precision():
                 shifts = [
                     (
                         slice(low, high),
@@ -117,22 +115,22 @@ class CurvesModule(OnBackbone):
     def test_step(self, batch: Batch, _index: int) -> None:
         hits = torch.zeros(len(self.metric.correct), len(batch.places), dtype=torch.bool, device=self.device)
         if not batch.empty:
-            with self.exactly():
+            with self.full_precision():
                 unerased, *erased = head_vectors(self.backbone, batch, self.prefixes)
-                for rows in row_chunks(self.backbone, len(unerased)):
+                for rows in row_chunks(len(unerased), self.backbone.decoder.out_features, self.backbone.device):
                     hits[:, rows] = self._hits(unerased[rows], [each[rows] for each in erased], batch.targets[rows])
         self.metric.update(hits)
 
     def _hits(self, unerased: Tensor, erased: list[Tensor], targets: Tensor) -> Tensor:
         reference = self.backbone.logits(unerased)
-        predictions = [best(reference), *(best(self.backbone.logits(vectors)) for vectors in erased)]
+        predictions = [argmax(reference), *(argmax(self.backbone.logits(vectors)) for vectors in erased)]
         for projection, shifts in self.rounds:
             # Each round adds a term of rank "classes" to the last round's logits.
             logits, coordinates = reference, projection.coordinates(unerased)
             for columns, shift in shifts:
                 if shift is not None:
                     logits = shift.plus(coordinates[:, columns].contiguous(), logits)
-                predictions.append(best(logits))
+                predictions.append(argmax(logits))
         return torch.stack(predictions) == resolved(targets, reference)
 
     def on_test_epoch_end(self) -> None:

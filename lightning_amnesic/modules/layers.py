@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.linear import FrozenLinear, product
+from lightning_amnesic.kernels import FrozenCrossEntropy, product
 
 EMBEDDING_SIZE = 32
 HeadKind = Literal["mix", "wide"]
@@ -70,19 +70,5 @@ class ConcatHead(nn.Module):
 
 
 def frozen_decoder_loss(backbone: Backbone, vectors: Tensor, targets: Tensor) -> Tensor:
-    """The summed cross-entropy of the frozen decoder on `vectors`, with a gradient for them.
-
-    That gradient is `(softmax - one_hot) @ weight`. Working it out here lets both products use the packed kernels, and
-    spares autograd three more tensors the size of the logits.
-    """
     decoder, dtype = backbone.decoder, torch.float32 if backbone.dtype == torch.float16 else backbone.dtype
-    forward, backward = backbone.derived(
-        "training decoder",
-        lambda: (FrozenLinear(decoder.weight, decoder.bias, dtype), FrozenLinear(decoder.weight.T, None, dtype)),
-    )
-    with torch.no_grad():
-        probabilities = forward(vectors.to(dtype)).softmax(1)
-        gold = probabilities.gather(1, targets[:, None])
-        loss = -gold.float().clamp(min=1e-30).log().sum()
-        gradient = backward(probabilities.scatter_(1, targets[:, None], gold - 1)).float()
-    return loss + ((vectors - vectors.detach()) * gradient).sum()
+    return backbone.derived("loss", lambda: FrozenCrossEntropy(decoder.weight, decoder.bias, dtype))(vectors, targets)

@@ -56,7 +56,7 @@ class RecoveryModule(OnBackbone):
         if batch.empty:
             return
         rows = len(batch.labels)
-        with self.exactly():
+        with self.full_precision():
             if len(self.waiting_labels) + rows > _ROWS_AT_ONCE:
                 self._add_waiting()
             start = len(self.waiting_labels)
@@ -85,7 +85,7 @@ class RecoveryModule(OnBackbone):
     def test_step(self, batch: Batch, _index: int) -> None:
         hits = torch.zeros(len(self.pairs), len(batch.labels), dtype=torch.bool, device=self.device)
         if not batch.empty:
-            with self.exactly():
+            with self.full_precision():
                 for i, vectors in enumerate(self._vectors(batch)):
                     hits[i] = self.probes[i].scores(vectors).argmax(1) == batch.labels
         self.metric.update(hits)

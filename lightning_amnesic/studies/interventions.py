@@ -78,7 +78,7 @@ def _fit_after(session: Session, earlier: dict[Site, Eraser], layer: int) -> tup
 
         def rows(split: Split, name: str) -> Rows:
             def chunks() -> Iterator[Chunk]:
-                for part, places in split.mine(data.ranks):
+                for part, places in split.owned_by(data.ranks):
                     path = Path(scratch, f"{name}-{places.start}")
                     if not path.exists():
                         found = encode(data.backbone.to(device), part.shard, [layer], data.cache.batch_size, edits)

@@ -25,7 +25,7 @@ from lightning_amnesic.modules.context import global_seed, shows_progress
 from lightning_amnesic.modules.data import AmnesicDataModule
 from lightning_amnesic.nested import flattened
 from lightning_amnesic.reporting import write_report
-from lightning_amnesic.results import Note, Result, Site, Tokens, parse_result
+from lightning_amnesic.results import Note, Result, Site, TokenCounts, parse_result
 from lightning_amnesic.studies import provenance
 from lightning_amnesic.studies.folder import Folder, new_folder
 from lightning_amnesic.studies.trainers import Trainers
@@ -158,7 +158,7 @@ class Session:
             "scored_on": "words" if not classifier else "gold labels" if data.has_gold else "agreement",
             "corpus": corpus.name,
             "demonstration": corpus.demonstration,
-            "tokens": Tokens(
+            "tokens": TokenCounts(
                 train=len(sample.train) + len(sample.heldout),
                 heldout=len(sample.heldout),
                 eval=len(scored),

@@ -22,6 +22,7 @@ from lightning_amnesic.callbacks.progress import TitledProgressBar
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.modules.checkpoints import AtomicCheckpointIO
 from lightning_amnesic.modules.context import ranks_of
+from lightning_amnesic.private.lightning import leave_signals_alone, outlives_a_run
 from lightning_amnesic.ranks import Ranks
 
 DEFAULTS: dict[str, Any] = {"max_epochs": 20, "num_sanity_val_steps": 0, "enable_model_summary": False}
@@ -68,7 +69,7 @@ class Trainers:
         trainer.strategy.checkpoint_io = AtomicCheckpointIO(lambda: ranks_of(trainer))
         # Lightning answers SIGTERM by exiting with code 0, as if the study had finished. Every write here is atomic, so
         # a signal may simply end the process.
-        trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+        leave_signals_alone(trainer)
         return trainer
 
     def start(self) -> Ranks:
@@ -84,7 +85,7 @@ class Trainers:
         ranks_of(trainer)
         if launcher := trainer.strategy.launcher:
             require(
-                type(launcher).__name__ == "_SubprocessScriptLauncher",
+                outlives_a_run(launcher),
                 "A study needs processes that outlive one Trainer run. Run it from a script with strategy ddp, "
                 "or use one device.",
             )

@@ -22,7 +22,7 @@ from lightning_amnesic.results import (
     ProbeScore,
     Recovery,
     RunResult,
-    Tokens,
+    TokenCounts,
     Verdict,
 )
 
@@ -52,7 +52,7 @@ def study(**changes: Any) -> dict[str, Any]:
         "task": "masked-lm",
         "scored_on": "words",
         "corpus": "made-up-treebank",
-        "tokens": Tokens(train=100_000, heldout=10_000, eval=30_000, eval_sentences=2_000),
+        "tokens": TokenCounts(train=100_000, heldout=10_000, eval=30_000, eval_sentences=2_000),
         "precision": "float32",
         "seed": 0,
         "notes": [Note(code="overlap", message="Some dev sentences are also in train.", count=31)],

@@ -1,0 +1,108 @@
+"""What is computed differently on a CPU, for speed. Every function here gives plain torch's value and gradient.
+
+On many CPUs torch's default float32 product is half as fast as oneDNN's, which torch also ships.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lightning_amnesic.private import torch as onednn
+
+# Numbers made at once: on a CPU few enough to stay in its cache, on a GPU enough to keep it busy.
+_NUMBERS_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
+
+
+def has_native_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and onednn.cpu_has_bfloat16()
+
+
+def _onednn_takes(weight: Tensor) -> bool:
+    if not onednn.HAS_ONEDNN or weight.device.type != "cpu" or weight.numel() == 0:
+        return False
+    return weight.dtype == torch.float32 or (weight.dtype == torch.bfloat16 and has_native_bfloat16(weight.device))
+
+
+def _needs_gradient(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight.T + bias` for x [..., in] and weight [out, in]."""
+    if len(x) and _onednn_takes(weight) and not _needs_gradient(x, weight, bias):
+        return onednn.linear(x, weight, bias)
+    return functional.linear(x, weight, bias)
+
+
+class FrozenLinear:
+    """`x @ weight.T + bias` with a constant weight [out, in], which is laid out once for the kernel."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None, dtype: torch.dtype = torch.float32) -> None:
+        weight = weight.detach().to(dtype).contiguous()
+        self.weight = onednn.laid_out(weight) if _onednn_takes(weight) else weight
+        self.bias = None if bias is None else bias.detach().to(dtype).contiguous()
+
+    def __call__(self, x: Tensor, *, gelu: bool = False) -> Tensor:
+        if self.weight.is_mkldnn and len(x) and not _needs_gradient(x):
+            return onednn.linear(x, self.weight, self.bias, gelu)
+        out = functional.linear(x, self.weight.to_dense(), self.bias)
+        return functional.gelu(out) if gelu else out
+
+    def plus(self, x: Tensor, residual: Tensor) -> Tensor:
+        """`self(x) + residual` in one pass over memory."""
+        if self.weight.is_mkldnn and len(x) and not _needs_gradient(x, residual):
+            return onednn.linear_plus(x, self.weight, self.bias, residual)
+        return self(x) + residual
+
+
+class FrozenCrossEntropy:
+    """The summed cross-entropy of a constant linear layer's scores, as a function of its input.
+
+    The gradient is `(softmax - one_hot) @ weight`. Working it out here lets both products use laid-out weights, and
+    spares autograd three more tensors the size of the scores.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+        self.dtype = dtype
+        self.forward, self.backward = FrozenLinear(weight, bias, dtype), FrozenLinear(weight.T, None, dtype)
+
+    def __call__(self, x: Tensor, targets: Tensor) -> Tensor:
+        with torch.no_grad():
+            probabilities = self.forward(x.to(self.dtype)).softmax(1)
+            gold = probabilities.gather(1, targets[:, None])
+            loss = -gold.float().clamp(min=1e-30).log().sum()
+            gradient = self.backward(probabilities.scatter_(1, targets[:, None], gold - 1)).float()
+        return loss + ((x - x.detach()) * gradient).sum()
+
+
+def argmax(scores: Tensor) -> Tensor:
+    """The greatest column of each row. On a CPU numpy's is vectorised, and several times quicker than torch's."""
+    return torch.from_numpy(scores.detach().numpy().argmax(1)) if scores.is_cpu else scores.argmax(1)
+
+
+def layer_norm(norm: nn.LayerNorm, x: Tensor) -> Tensor:
+    """A float32 norm on states of any type. CPUs take its parameters as they are; CUDA wants one type."""
+    kind = torch.float32 if x.is_cpu else x.dtype
+    return functional.layer_norm(x, x.shape[-1:], norm.weight.to(kind), norm.bias.to(kind), norm.eps)
+
+
+def row_chunks(rows: int, columns: int, device: torch.device) -> Iterator[slice]:
+    """Cut a result [rows, columns] into blocks of the size that the device works on best."""
+    step = max(32, _NUMBERS_AT_ONCE[device.type] // columns)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def quicker_layers(model: nn.Module, dtype: torch.dtype) -> Iterator[tuple[nn.Module, Callable[..., Tensor]]]:
+    """The linear layers that have a quicker kernel in `dtype`, each with it. GPT-2 stores its weights transposed."""
+    layer: Any
+    for layer in model.modules() if dtype == torch.float32 and not torch.is_grad_enabled() else ():
+        if (type(layer) is nn.Linear or type(layer).__name__ == "Conv1D") and _onednn_takes(layer.weight):
+            weight = layer.weight if type(layer) is nn.Linear else layer.weight.T
+            yield layer, partial(product, weight=weight, bias=layer.bias)

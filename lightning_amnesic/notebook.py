@@ -1,0 +1,11 @@
+"""Results as Python users get them: able to show themselves in a notebook.
+
+`reporting` reads results, so results cannot import it. This module knows both, and joins them.
+"""
+
+from lightning_amnesic.reporting import notebook_html
+from lightning_amnesic.results import LabelsResult, LayersResult, RunResult, Study, load_result
+
+__all__ = ["LabelsResult", "LayersResult", "RunResult", "load_result"]
+
+Study.as_html = staticmethod(notebook_html)

@@ -1,0 +1,44 @@
+"""Lightning's signal handling, its launchers, its seeding in the CLI, and the state of its W&B logger."""
+
+from typing import Any
+
+import pytorch_lightning as pl
+from lightning_fabric.loggers.logger import _DummyExperiment
+from pytorch_lightning.cli import LightningCLI
+from pytorch_lightning.loggers import WandbLogger
+from pytorch_lightning.strategies.launchers import _SubprocessScriptLauncher
+
+IDLE_RUN: Any = _DummyExperiment()
+"""Takes any call that a W&B run does, and does nothing."""
+
+
+def leave_signals_alone(trainer: pl.Trainer) -> None:
+    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+
+
+def outlives_a_run(launcher: object) -> bool:
+    """Whether the processes that a strategy's launcher starts go on after one Trainer run."""
+    return isinstance(launcher, _SubprocessScriptLauncher)
+
+
+class UnseededCLI(LightningCLI):
+    """Leaves `seed_everything` to its subclass."""
+
+    def _set_seed(self) -> None:
+        pass
+
+
+class OpenWandbLogger(WandbLogger):
+    """Shows its run without starting one, and what it will start one with."""
+
+    @property
+    def started_run(self) -> Any:
+        return self._experiment
+
+    @property
+    def init_arguments(self) -> dict[str, Any]:
+        return self._wandb_init
+
+    @property
+    def asked_offline(self) -> bool:
+        return self._offline

@@ -1,0 +1,31 @@
+"""oneDNN's matrix products, which torch ships without a public name. They record no gradient."""
+
+import platform
+
+import torch
+from torch import Tensor
+
+HAS_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and platform.machine().lower() in ("x86_64", "amd64")
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
+# The number of rows that a weight's layout is chosen for.
+_USUAL_ROWS = 1024
+
+
+def cpu_has_bfloat16() -> bool:
+    return HAS_ONEDNN and torch.cpu._is_avx512_bf16_supported()
+
+
+def laid_out(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
+    after, form = ("gelu", "none") if gelu else ("none", "")
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, after, [], form)
+
+
+def linear_plus(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.binary(x, residual, weight, bias, "add")
