@@ -8,11 +8,12 @@ import torch
 
 from benchmarks import baseline
 from benchmarks.measuring import in_turns, row
-from lightning_amnesic import AmnesicDataModule, AmnesicModule
+from lightning_amnesic import AmnesicModule
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import encode
 from lightning_amnesic.encoding.splits import Shard
 from lightning_amnesic.kernels import FrozenLinear, has_native_bfloat16
+from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.ranks import CPU
 
 # The feed-forward's product, repeated for long enough to be timed as encoding is.
@@ -39,10 +40,10 @@ def profile(work: Callable[[], object]) -> str:
     return ", ".join(f"{name} {time / sum(times.values()):.0%}" for name, time in spent.items())
 
 
-def compare(name: str, data: AmnesicDataModule, repeats: int) -> float:
+def compare(name: str, data: StudyData, repeats: int) -> float:
     """Print the rows for one shard of `data`, and return the baseline's tokens a second."""
     shard = data.sample("head").train.parts[0].shard
-    shard = replace(shard, windows=shard.windows[1::3]) if data.masked else shard
+    shard = replace(shard, windows=shard.windows[1::3]) if data.task.request.masked else shard
     tokens, sentences = len(shard.tokens), [window.ids for window in shard.windows]
     backbones = [AmnesicModule(precision="float32").backbone.load()]
     if has_native_bfloat16(CPU):
@@ -60,7 +61,7 @@ def compare(name: str, data: AmnesicDataModule, repeats: int) -> float:
         assert error < (1e-4 if backbone.dtype == torch.float32 else 0.05), f"the vectors differ by {error}"
         ours_rate, plain_rate = (f"{tokens / each.seconds:,.0f} tokens/s" for each in (ours, plain))
         ratio = f"{plain.seconds / ours.seconds:.1f}x"
-        row(f"{name} encoding, {backbone.precision_on(CPU)}", ours_rate, plain_rate, ratio, ours.gigabytes)
+        row(f"{name} encoding, {backbone.precision}", ours_rate, plain_rate, ratio, ours.gigabytes)
         reached = operations(shard, backbone) / ours.seconds
         rate = 2 * ROWS * INPUTS * OUTPUTS * PRODUCTS / min(kernel.seconds for kernel in kernels)
         ours_rate, best_rate = (f"{each / 1e9:.0f} GFLOP/s" for each in (reached, rate))

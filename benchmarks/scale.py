@@ -11,8 +11,11 @@ from benchmarks.measuring import measure
 from lightning_amnesic import AmnesicDataModule, AmnesicModule, Eraser
 from lightning_amnesic.__main__ import keep_freed_memory
 from lightning_amnesic.corpora import Corpus
-from lightning_amnesic.erasure.fitting import Method, fit_eraser
+from lightning_amnesic.erasure.concepts import Classes
+from lightning_amnesic.erasure.fitters import fitter_of
+from lightning_amnesic.erasure.fitting import Method, fit_with
 from lightning_amnesic.erasure.rows import Chunk, Rows
+from lightning_amnesic.modules.conditions import Intervention
 from lightning_amnesic.modules.evaluation import ConditionsModule
 from lightning_amnesic.ranks import Ranks
 
@@ -35,20 +38,21 @@ def synthetic(tokens: int) -> Rows:
         for places in torch.arange(tokens).split(CHUNK):
             yield Chunk(pool[places % len(pool)], labels[places % len(pool)], places)
 
-    return Rows(chunks, WIDTH, CLASSES)
+    return Rows(chunks, WIDTH, Classes.numbered(CLASSES))
 
 
 def evaluation(tokens: int, cache: str) -> Callable[[], object]:
     """Vanilla and one eraser with the two-layer BERT, on the sample corpus repeated."""
     sample, backbone = AmnesicDataModule().read(), AmnesicModule("google/bert_uncased_L-2_H-128_A-2").backbone
     corpus = Corpus("repeated", sample.dev, list(sample.train) * (1 + tokens // 10_000))
-    data = AmnesicDataModule.from_corpus(corpus, max_eval_tokens=tokens, cache_dir=cache)
-    data.bind(backbone, "head", Ranks())
+    data = AmnesicDataModule.from_corpus(corpus, max_eval_tokens=tokens, cache_dir=cache).bind(
+        backbone, "head", Ranks()
+    )
     data.encode(["head"])
     eraser = Eraser.orthogonal(torch.linalg.qr(torch.randn(backbone.width, CLASSES)).Q)
     trainer = pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
-    module = ConditionsModule(backbone, {"amnesic": {"head": eraser}})
-    return lambda: trainer.test(module, data.test_dataloader(), verbose=False)
+    module = ConditionsModule(data.task, data.tokens.concept, {"amnesic": Intervention.erasing({"head": eraser})})
+    return lambda: trainer.test(module, data.batches(data.scored.dev, live=False), verbose=False)
 
 
 def main() -> None:
@@ -63,7 +67,8 @@ def main() -> None:
             found = measure(evaluation(chosen.tokens, cache), chosen.repeats)
     else:
         stream, dev = synthetic(chosen.tokens).chunks, synthetic(CHUNK).held()
-        found = measure(lambda: fit_eraser(METHODS[chosen.step], Rows(stream, WIDTH, CLASSES), dev, 0), chosen.repeats)
+        fitter = fitter_of(METHODS[chosen.step])
+        found = measure(lambda: fit_with(fitter, Rows(stream, WIDTH, dev.concept), dev, 0), chosen.repeats)
     print(found.seconds, found.gigabytes)
 
 

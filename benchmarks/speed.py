@@ -18,11 +18,14 @@ from benchmarks import baseline, encoding
 from benchmarks.measuring import measure, python, row
 from lightning_amnesic import AmnesicDataModule, AmnesicModule, Eraser, load_result
 from lightning_amnesic.__main__ import keep_freed_memory
-from lightning_amnesic.erasure import audit
+from lightning_amnesic.erasure.audit import LinearProbes, audit_with
 from lightning_amnesic.erasure.closed_form import leace
-from lightning_amnesic.erasure.fitting import Method, fit_eraser
+from lightning_amnesic.erasure.fitters import fitter_of
+from lightning_amnesic.erasure.fitting import Method, fit_with
 from lightning_amnesic.erasure.rows import Rows
+from lightning_amnesic.modules.conditions import Intervention
 from lightning_amnesic.modules.evaluation import ConditionsModule, CurvesModule
+from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.ranks import Ranks
 from lightning_amnesic.studies.provenance import hardware
 from lightning_amnesic.studies.trainers import quiet_lightning
@@ -41,10 +44,9 @@ class Bench:
     long_repeats: int
     found: dict[str, Any] = field(default_factory=dict)
 
-    def data(self, precision: Any = "auto", **settings: Any) -> AmnesicDataModule:
+    def data(self, precision: Any = "auto", **settings: Any) -> StudyData:
         data = AmnesicDataModule(corpus="ud-english-ewt", root=self.root, **settings)
-        data.bind(AmnesicModule(precision=precision).backbone, "head", Ranks())
-        return data
+        return data.bind(AmnesicModule(precision=precision).backbone, "head", Ranks())
 
     def command(self, out: Path, *flags: object, threads: int | None = None) -> Any:
         """A whole `amnesic run` process with an empty cache."""
@@ -63,14 +65,16 @@ class Bench:
         # 10,000 of these are held out, which leaves 100,000 to fit on.
         data = self.data(max_train_tokens=110_000)
         sample = data.sample("head")
-        (x, y, _), heldout, (dev_x, dev_y, _) = (data.rows(split, "head", 12).gathered() for split in sample.splits)
+        (x, y, _), heldout, (dev_x, dev_y, _) = (
+            data.rows(split, "head", data.tokens.concept).gathered() for split in sample.splits
+        )
         plain = measure(partial(baseline.inlp, x.numpy(), y.numpy(), dev_x.numpy(), dev_y.numpy()), self.long_repeats)
         self.found["INLP"] = plain.seconds
         for probe in ("svm", "ridge"):
-            method = Method(probe=probe)
-            ours = measure(lambda: fit_eraser(method, Rows.of(x, y), Rows.of(dev_x, dev_y), 0)[0], self.repeats)  # noqa: B023
-            probes = audit.LinearProbes(ours.value, Rows.of(x, y))
-            passed = audit.audit(probes, heldout, torch.from_numpy(sample.heldout.tokens.sentences)).passed
+            fitter = fitter_of(Method(probe=probe))
+            ours = measure(lambda: fit_with(fitter, Rows.of(x, y), Rows.of(dev_x, dev_y), 0)[0], self.repeats)  # noqa: B023
+            probes = LinearProbes(ours.value, Rows.of(x, y))
+            passed = audit_with(probes, heldout, torch.from_numpy(sample.heldout.tokens.sentences)).passed
             name = f"INLP `{probe}`, {len(x):,} x 768, audit {'passed' if passed else 'FAILED'}"
             row(
                 name,
@@ -92,23 +96,26 @@ class Bench:
             ours.gigabytes,
         )
 
-    def _eraser(self, data: AmnesicDataModule) -> tuple[Eraser, list[int]]:
-        train, _, dev = (data.rows(split, "head", 12) for split in data.sample("head").splits)
-        eraser, fit = fit_eraser(Method(probe="ridge"), train, dev, 0)
+    def _eraser(self, data: StudyData) -> tuple[Eraser, list[int]]:
+        train, _, dev = (data.rows(split, "head", data.tokens.concept) for split in data.sample("head").splits)
+        eraser, fit = fit_with(fitter_of(Method(probe="ridge")), train, dev, 0)
         return eraser, [each.directions for each in fit.rounds]
 
     def curves(self) -> None:
         data = self.data()
         (eraser, ranks), split = self._eraser(data), data.sample("head").dev.first(1)
-        vectors, targets = data.rows(split, "head", 12).gathered().vectors, torch.from_numpy(split.tokens.targets)
+        vectors, targets = (
+            data.rows(split, "head", data.tokens.concept).gathered().vectors,
+            torch.from_numpy(split.tokens.targets),
+        )
 
         def afresh() -> list[float]:
             """Each round's erasure and a whole product, with the product's own kernel."""
             chunks = (eraser.prefix(rank)(vectors).split(128) for rank in (0, *ranks))
-            predicted = ([data.backbone.logits(x).numpy().argmax(1) for x in each] for each in chunks)
+            predicted = ([data.backbone.readout(x).logits.numpy().argmax(1) for x in each] for each in chunks)
             return [float((torch.cat(list(map(torch.from_numpy, p))) == targets).double().mean()) for p in predicted]
 
-        module = CurvesModule(data.backbone, "head", [(eraser, ranks)])
+        module = CurvesModule(data.task, "head", [(eraser, ranks)])
         ours, plain = (
             measure(partial(scores, module, data.batches(split, False)), self.repeats),
             measure(afresh, self.repeats),
@@ -127,9 +134,14 @@ class Bench:
         eraser, found = self._eraser(self.data())[0], []
         for precision in ("bfloat16", "float32"):
             data = self.data(precision, max_eval_tokens=10_000)
-            found += scores(ConditionsModule(data.backbone, {"amnesic": {"head": eraser}}), data.test_dataloader())
-        for key, scale in (("vanilla/accuracy", 100), ("amnesic/accuracy", 100), ("amnesic/kl", 1)):
-            half, full = (scale * each[key] for each in found)
+            module = ConditionsModule(
+                data.task, data.tokens.concept, {"amnesic": Intervention.erasing({"head": eraser})}
+            )
+            scores(module, data.batches(data.scored.dev, live=False))
+            found.append(module.scores)
+        for name, kind, scale in (("vanilla", "accuracy", 100), ("amnesic", "accuracy", 100), ("amnesic", "kl", 1)):
+            half, full = (scale * each[name].by_sentence[kind].sum() / len(data.scored.dev) for each in found)
+            key = f"{name}/{kind}"
             row(f"bfloat16 beside float32, same eraser: {key}", f"{half:.3f}", f"{full:.3f}", f"{half - full:+.3f}")
 
     def cold(self) -> None:

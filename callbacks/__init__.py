@@ -1,11 +1,13 @@
-"""This checkout's callbacks: the built-in ones by a short path, and a worked example to copy.
+"""This checkout's callbacks: the built-in ones by a short path, and worked examples to copy.
 
-This folder is not installed. From the checkout, `python train.py` finds it:
+This folder is not installed. Commands find it when they are run from the checkout:
 
-    python train.py test --trainer.callbacks callbacks.NormLost
+    amnesic test --model.layer 6 --trainer.callbacks callbacks.NormLost
+    amnesic run --trainer.callbacks callbacks.LabelWeight
 """
 
+from callbacks.label_weight import LabelWeight
 from callbacks.norm_lost import NormLost
 from lightning_amnesic import ErasureCallback, INLPCallback
 
-__all__ = ["ErasureCallback", "INLPCallback", "NormLost"]
+__all__ = ["ErasureCallback", "INLPCallback", "LabelWeight", "NormLost"]

@@ -9,7 +9,7 @@ from lightning_amnesic import AmnesicModule
 
 
 class NormLost(pl.Callback):
-    """Logs `amnesic/norm_lost`, the share of the `head` vectors' summed length that is gone after erasure.
+    """In `amnesic test`, logs `amnesic/norm_lost`: the share of the vectors' summed length that erasure takes away.
 
     A decoder's confidence follows the length of its input, so a large share can explain a rise in KL by itself.
     """
@@ -17,10 +17,12 @@ class NormLost(pl.Callback):
     def on_test_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self.lengths = torch.zeros(2, dtype=torch.float64, device=pl_module.device)
 
-    def on_test_batch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule, batch: Any, *_: Any) -> None:
-        # The erasure callback has run by now. A batch has `vectors` at the site `head` only.
-        if isinstance(pl_module, AmnesicModule) and pl_module.eraser is not None and batch.vectors is not None:
-            before = batch.vectors.float()
+    def on_test_batch_end(
+        self, trainer: pl.Trainer, pl_module: pl.LightningModule, outputs: Any, batch: Any, *_: Any
+    ) -> None:
+        # A study's Trainers also run other modules, which score many erasers at once.
+        if isinstance(pl_module, AmnesicModule) and pl_module.eraser is not None:
+            before = pl_module.site_vectors(batch)
             self.lengths += torch.stack([before, pl_module.eraser(before)]).norm(dim=-1).sum(1)
 
     def on_test_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:

@@ -7,26 +7,33 @@ if TYPE_CHECKING:
     from lightning_amnesic.api import erasing, run
     from lightning_amnesic.callbacks.erasure import ErasureCallback, INLPCallback
     from lightning_amnesic.corpora import Record, Sentence
+    from lightning_amnesic.erasure.arrays import audit, fit_eraser
     from lightning_amnesic.erasure.eraser import Eraser
+    from lightning_amnesic.erasure.fitting import Fitter
     from lightning_amnesic.errors import AmnesicError
     from lightning_amnesic.modules.amnesic import AmnesicModule
     from lightning_amnesic.modules.data import AmnesicDataModule
     from lightning_amnesic.notebook import LabelsResult, LayersResult, RunResult, load_result
+    from lightning_amnesic.results import Audit
 
 __version__ = "0.1.0"
 __all__ = [
     "AmnesicDataModule",
     "AmnesicError",
     "AmnesicModule",
+    "Audit",
     "Eraser",
     "ErasureCallback",
+    "Fitter",
     "INLPCallback",
     "LabelsResult",
     "LayersResult",
     "Record",
     "RunResult",
     "Sentence",
+    "audit",
     "erasing",
+    "fit_eraser",
     "load_result",
     "run",
 ]
@@ -37,6 +44,9 @@ _HOMES = {
     "callbacks.erasure": ("ErasureCallback", "INLPCallback"),
     "corpora": ("Record", "Sentence"),
     "erasure.eraser": ("Eraser",),
+    "erasure.arrays": ("audit", "fit_eraser"),
+    "erasure.fitting": ("Fitter",),
+    "results": ("Audit",),
     "errors": ("AmnesicError",),
     "modules.amnesic": ("AmnesicModule",),
     "modules.data": ("AmnesicDataModule",),

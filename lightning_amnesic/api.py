@@ -1,7 +1,6 @@
 """The two calls for notebooks and scripts."""
 
 import inspect
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, fields
@@ -10,7 +9,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-import yaml
 from pytorch_lightning import seed_everything
 from torch import Tensor
 
@@ -19,6 +17,7 @@ from lightning_amnesic.corpora import Sentence, corpus_from_sentences
 from lightning_amnesic.encoding.architectures import blocks_of, intercept, weights_digest
 from lightning_amnesic.encoding.loading import load_tokenizer
 from lightning_amnesic.erasure.eraser import Eraser
+from lightning_amnesic.erasure.fitters import default_method
 from lightning_amnesic.erasure.fitting import Method
 from lightning_amnesic.errors import AmnesicError, require, unknown
 from lightning_amnesic.flags import CONFIG_VERSION
@@ -26,9 +25,10 @@ from lightning_amnesic.modules.amnesic import AmnesicModule
 from lightning_amnesic.modules.data import AmnesicDataModule
 from lightning_amnesic.notebook import RunResult
 from lightning_amnesic.studies import run as study
-from lightning_amnesic.studies.session import Session
+from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.settings import RunSettings
 from lightning_amnesic.studies.trainers import Trainers, quiet_lightning
+from lightning_amnesic.studies.user_callbacks import eraser_among
 
 Sentences = Iterable[Sentence | tuple[Any, Any]]
 
@@ -60,11 +60,11 @@ def run(
         out: A folder for the eraser, the report and the rest. By default nothing is kept but the result.
         trainer: Arguments for Lightning's Trainer. By default it has one device and no logger.
         **settings: The flags of `amnesic run` without their group, such as `layer=6`, `masked=True`,
-            `method="leace"` or `controls=["rand"]`.
+            `numeric=True`, `method="leace"` or `controls=["rand"]`. `method` may also be your function or `Fitter`.
     """
     homes = {
         "model": _parameters(AmnesicModule, "backbone"),
-        "data": _parameters(AmnesicDataModule, "seed", "source"),
+        "data": [*_parameters(AmnesicDataModule, "seed", "source"), "numeric"],
         "eraser": [field.name for field in fields(Method)],
         "study": [field.name for field in fields(RunSettings)],
     }
@@ -73,12 +73,14 @@ def run(
         raise unknown("setting", strays[0], known)
     given = {home: {name: settings[name] for name in names if name in settings} for home, names in homes.items()}
     chosen = RunSettings(**{**({"figures": []} if out is None else {}), **given["study"]})
-    module, eraser = AmnesicModule(backbone, **given["model"]), ErasureCallback(**given["eraser"])
+    module, numeric = AmnesicModule(backbone, **given["model"]), bool(settings.get("numeric"))
+    arguments = {"devices": 1, "logger": False, **(trainer or {})}
+    method = {"method": default_method(numeric), **given["eraser"]}
+    eraser = eraser_among(arguments, given["eraser"]) or ErasureCallback(**method)
     seed_everything(seed, verbose=False)
-    corpus = corpus_from_sentences(train, dev, seed=seed)
+    corpus = corpus_from_sentences(train, dev, seed=seed, numeric=numeric)
     data = AmnesicDataModule.from_corpus(corpus, property=property, **given["data"])
 
-    arguments = {"devices": 1, "logger": False, **(trainer or {})}
     config = {
         "format_version": CONFIG_VERSION,
         "seed_everything": seed,
@@ -92,10 +94,8 @@ def run(
     with ExitStack() as stack:
         stack.enter_context(quiet_lightning())
         folder = Path(out or stack.enter_context(TemporaryDirectory()))
-        text = yaml.safe_dump(json.loads(json.dumps(config, default=str)), sort_keys=False)
-        return study.run(
-            Session("run", module, data, eraser, Trainers(lambda: arguments), config, text, folder), chosen
-        )
+        plan = Plan("run", module, data, eraser, Trainers(lambda: arguments), config, folder)
+        return study.run(plan, chosen).result
 
 
 @contextmanager

@@ -13,8 +13,10 @@ from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_amnesic import reporting
 from lightning_amnesic.callbacks.erasure import ErasureCallback
+from lightning_amnesic.erasure.fitters import default_method
 from lightning_amnesic.errors import check_version, require, unknown
 from lightning_amnesic.flags import CONFIG_VERSION, BriefErrors
+from lightning_amnesic.importing import current_folder_importable
 from lightning_amnesic.modules.amnesic import AmnesicModule
 from lightning_amnesic.modules.checkpoints import check_flags, stored_flags
 from lightning_amnesic.modules.data import AmnesicDataModule
@@ -23,11 +25,12 @@ from lightning_amnesic.results import load_result
 from lightning_amnesic.studies.folder import holds_study, new_folder, safe_name
 from lightning_amnesic.studies.labels import labels
 from lightning_amnesic.studies.layers import layers
+from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.run import run
-from lightning_amnesic.studies.session import Session
 from lightning_amnesic.studies.settings import LabelsSettings, LayersSettings, RunSettings
 from lightning_amnesic.studies.stock import stock
 from lightning_amnesic.studies.trainers import DEFAULTS, Trainers, quiet_lightning
+from lightning_amnesic.studies.user_callbacks import eraser_among
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +48,8 @@ class _Parser(BriefErrors, LightningArgumentParser):
 
 class AmnesicCLI(UnseededCLI):
     """Parses one command's flags. A study needs many Trainers, so `execute` instantiates what each one needs."""
+
+    parser: _Parser
 
     def __init__(self, command: str, arguments: Sequence[str], description: str) -> None:
         self.command, self.arguments = command, list(arguments)
@@ -81,13 +86,28 @@ class AmnesicCLI(UnseededCLI):
             parser.set_defaults({"eraser.rounds": _LABEL_ROUNDS})
 
     def parse_arguments(self, parser: Any, args: Any) -> None:
-        self.config = parser.parse(self.arguments)
+        self.config = self._parsed()
         if path := self.config.get("ckpt_path"):
             # Lightning lets a checkpoint override flags. Here flags win, or are refused where they cannot.
             stored = stored_flags(path)
             parser.set_defaults(stored)
-            self.config = parser.parse(self.arguments)
+            self.config = self._parsed()
             check_flags(stored, {name: self.config[name] for name in stored}, path)
+
+    def _parsed(self, entry: dict[str, Any] | None = None) -> Namespace:
+        """The flags, with those of an `entry` in --each on top. The default method depends on them."""
+
+        def parse() -> Namespace:
+            with current_folder_importable():  # for the user's callbacks
+                config = self.parser.parse(self.arguments)
+                return config if entry is None else self.parser.parse_object(entry, config)
+
+        config = parse()
+        if config.data.numeric and not config.get("ckpt_path"):
+            self.parser.set_defaults({"eraser.method": default_method(numeric=True)})
+            config = parse()
+            self.parser.set_defaults({"eraser.method": default_method(numeric=False)})
+        return config
 
     def instantiate_classes(self) -> None:
         """Each study builds its own."""
@@ -100,7 +120,7 @@ class AmnesicCLI(UnseededCLI):
                 require(not self.config.get("only"), "--only picks from --each, which is not set. Leave it out.")
                 self._study(self.config)
 
-    def _session(self, config: Namespace) -> tuple[Session, Any]:
+    def _planned(self, config: Namespace) -> tuple[Plan, Any]:
         seed = config.seed_everything
         require(0 <= seed < 2**32, f"--seed_everything is {seed}. Give a number from 0 to 2**32 - 1.")
         config.seed_everything = seed_everything(None if isinstance(seed, bool) else seed, workers=True, verbose=False)
@@ -110,39 +130,41 @@ class AmnesicCLI(UnseededCLI):
         if self.command in STUDIES:
             kind = STUDIES[self.command][1]
             settings = kind(**{field.name: config[field.name] for field in fields(kind)})
-        # Without `out`, the saved config repeats the study in a new folder.
-        described = yaml.safe_load(self.parser.dump(config, skip_unset=False))
-        described = {key: value for key, value in described.items() if key not in ("each", "only", "out")}
-        session = Session(
-            self.command,
-            AmnesicModule(**config.model.as_dict()),
-            AmnesicDataModule(**config.data.as_dict()),
-            ErasureCallback(**config.eraser.as_dict()),
-            Trainers(lambda: dict(vars(self.parser.instantiate(Namespace(trainer=config.trainer.clone())).trainer))),
-            described,
-            yaml.safe_dump(described, sort_keys=False, allow_unicode=True),
-            Path(config.out) if config.out else None,
+        trainers = Trainers(
+            lambda: dict(vars(self.parser.instantiate(Namespace(trainer=config.trainer.clone())).trainer))
         )
-        return session, settings
+        callback = self._erasure_callback(config, trainers)
+        # Without `out`, the saved config repeats the study in a new folder.
+        described = yaml.safe_load(self.parser.dump(config, skip_unset=False)) | {"eraser": callback.settings}
+        described = {key: value for key, value in described.items() if key not in ("each", "only", "out")}
+        module, data = AmnesicModule(**config.model.as_dict()), AmnesicDataModule(**config.data.as_dict())
+        out = Path(config.out) if config.out else None
+        return Plan(self.command, module, data, callback, trainers, described, out), settings
+
+    def _erasure_callback(self, config: Namespace, trainers: Trainers) -> ErasureCallback:
+        flags = config.eraser.as_dict()
+        defaults = {**self.parser.get_defaults().eraser.as_dict(), "method": default_method(config.data.numeric)}
+        changed = {name: value for name, value in flags.items() if value != defaults[name]}
+        return eraser_among(trainers.arguments(), changed) or ErasureCallback(**flags)
 
     def _study(self, config: Namespace) -> None:
-        session, settings = self._session(config)
+        plan, settings = self._planned(config)
         if settings is None:
-            metrics = stock(session, config.ckpt_path)
-            if session.data.ranks.first:
-                print("\n".join(f"{name:<32} {value:.6g}" for name, value in metrics.items()))
-                print(f"Written to {session.out}")
+            metrics = stock(plan, config.ckpt_path)
+            if metrics.first:
+                print("\n".join(f"{name:<32} {value:.6g}" for name, value in metrics.result.items()))
+                print(f"Written to {metrics.path}")
             return
-        result = STUDIES[self.command][0](session, settings)
-        if session.data.ranks.first:
-            reporting.print_result(result)
-            print(f"Report: {session.folder.path / 'report.html'}")
+        finished = STUDIES[self.command][0](plan, settings)
+        if finished.first:
+            reporting.print_result(finished.result)
+            print(f"Report: {finished.path / 'report.html'}")
 
     def _entries(self) -> Iterator[tuple[str, Namespace]]:
         for name in self.config.only or self.config.each:
             if name not in self.config.each:
                 raise unknown("name in --each", name, self.config.each)
-            config = self.parser.parse_object(self.config.each[name], self.config.clone())
+            config = self._parsed(self.config.each[name])
             check_version(config.format_version, CONFIG_VERSION, "The config")
             yield name, config
 
@@ -150,7 +172,7 @@ class AmnesicCLI(UnseededCLI):
         entries = dict(self._entries())
         # A mistake in the last entry should not wait for the first to finish.
         for config in entries.values():
-            checked, _ = self._session(config)
+            checked, _ = self._planned(config)
         ranks = checked.trainers.start()
         out = Path(self.config.out or ranks.from_first(lambda: bytes(new_folder(self.command))).decode())
         require(not holds_study(out), f"{out} holds a single study. Give --out a new folder.")

@@ -30,3 +30,9 @@ def check_version(found: object, supported: int, what: object) -> None:
         found <= supported,
         f"{what} has format version {found}, and this release reads up to {supported}. Upgrade lightning-amnesic.",
     )
+
+
+def one_line(error: BaseException, limit: int = 300) -> str:
+    """Another library's error, cut to fit in one of ours."""
+    text = "".join(c for c in " ".join(str(error).split()) if c.isprintable())
+    return text[:limit].rstrip(".") or type(error).__name__

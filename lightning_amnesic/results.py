@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from lightning_amnesic.errors import AmnesicError, check_version
 from lightning_amnesic.files import write_atomically
@@ -17,7 +17,12 @@ FORMAT_VERSION = 1
 
 Interval = tuple[float, float]
 Site = int | Literal["head"]
-Task = Literal["masked-lm", "causal-lm", "sequence-classification", "token-classification"]
+Role = Literal["control", "least change"]
+"""A condition's part in the verdict: a random control that erasure must beat, or a second eraser that must agree."""
+ProbeMeasure = Literal["explained variance"] | None
+"""What a probe's figures are, where they are not accuracies."""
+
+UNSEEN = "(unseen)"
 
 
 class Note(BaseModel):
@@ -28,8 +33,21 @@ class Note(BaseModel):
     count: int = 1
 
 
-class Condition(BaseModel):
-    """The task's scores under one intervention; for a random control, the mean over its seeds."""
+class Measured(BaseModel):
+    """Holds any further measure of a task under its name, with `<name>_interval` beside it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def further(self) -> dict[str, tuple[float, Interval]]:
+        extra = self.model_extra or {}
+        return {name: (extra[name], extra[f"{name}_interval"]) for name in extra if f"{name}_interval" in extra}
+
+
+class Condition(Measured):
+    """The task's scores under one intervention; for a random control, the mean over its seeds.
+
+    `about` says what it does, if reports do not know it by name.
+    """
 
     accuracy: float
     accuracy_interval: Interval | None = None
@@ -42,17 +60,19 @@ class Condition(BaseModel):
     variance_removed: float | None = None
     epochs: int | None = None
     heldout_loss: float | None = None
+    role: Role | None = None
+    about: str | None = None
 
 
-class Effect(BaseModel):
+class Effect(Measured):
     """A paired difference between two conditions, `first` minus `second`."""
 
     first: str
     second: str
     accuracy: float
     accuracy_interval: Interval
-    log_likelihood: float
-    log_likelihood_interval: Interval
+    log_likelihood: float | None = None
+    log_likelihood_interval: Interval | None = None
 
 
 class ProbeAccuracy(BaseModel):
@@ -61,6 +81,7 @@ class ProbeAccuracy(BaseModel):
     majority: float
     before: float
     after: float
+    measure: ProbeMeasure = None
 
 
 class Erasure(BaseModel):
@@ -70,14 +91,17 @@ class Erasure(BaseModel):
     probe: str | None = None
     keep_mean: bool = False
     rounds: int = 1
-    stopped: Literal["majority", "no rank left", "stall", "cap", "fixed rounds", "closed form", "loaded"]
+    stopped: Literal["majority", "no rank left", "stall", "cap", "fixed rounds", "closed form", "loaded", "own rule"]
     complete: bool = True
     variance_removed: float
 
 
 class ProbeScore(BaseModel):
-    accuracy: float
-    balanced_accuracy: float
+    """Classes have the two accuracies. A number has `explained_variance`, and a standardised squared error as loss."""
+
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    explained_variance: float | None = None
     loss: float
 
 
@@ -116,8 +140,17 @@ class Verdict(BaseModel):
     explanation: str
 
 
-class Finding(BaseModel):
-    """The outcome of erasing one property at one site.
+class Sizes(BaseModel):
+    """Evaluation sentences, held-out tokens outside the commonest class, the eraser's vectors, and their width."""
+
+    sentences: int
+    audited: int
+    fitted: int
+    width: int
+
+
+class Evidence(BaseModel):
+    """All that a verdict rests on. `erased` names the property; it and `sizes` are absent in files from release 0.1.
 
     `conditions` may hold vanilla, amnesic, rand, matched, dropout, leace, control_task, selectivity,
     selectivity_withheld, selectivity_unerased, mnestic, mnestic_rand, scrubbed and scrubbed_rand. `effects` is keyed
@@ -133,7 +166,23 @@ class Finding(BaseModel):
     conditions: dict[str, Condition]
     effects: dict[str, Effect] = {}
     audit: Audit | None = None
+    erased: str | None = None
+    sizes: Sizes | None = None
+
+
+class Finding(Evidence):
+    """The outcome of erasing one property at one site."""
+
     verdict: Verdict
+
+
+class Terms(BaseModel):
+    """A task's words in a report: its `aim`, its `measure`, the `unit` that is scored, and a run that is `unmasked`."""
+
+    aim: str
+    measure: str
+    unit: str = "tokens"
+    unmasked: str = ""
 
 
 class TokenCounts(BaseModel):
@@ -154,8 +203,9 @@ class Study(BaseModel):
     property: str
     masked: bool
     backbone: str
-    task: Task
-    scored_on: Literal["words", "gold labels", "agreement"]
+    task: str
+    terms: Terms | None = None
+    scored_on: str
     corpus: str
     demonstration: bool = False
     tokens: TokenCounts
@@ -241,6 +291,7 @@ class Recovery(BaseModel):
     majority: float
     unerased: list[float]
     erased: list[list[float | None]]
+    measure: ProbeMeasure = None
 
 
 class LayersResult(Study):

@@ -97,3 +97,9 @@ def bound(small_bert):
         return module, data
 
     return make
+
+
+@pytest.fixture
+def study_data(bound):
+    """Makes the data as a study's steps see it."""
+    return lambda *arguments, **settings: bound(*arguments, **settings)[1].bound

@@ -96,6 +96,11 @@ def wandb_history(records):
     return [{item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in row} for row in rows]
 
 
+def cached_rows(data, split):
+    """A split's `head` vectors, labels and places."""
+    return data.rows(split, "head", data.tokens.concept).gathered()
+
+
 def blobs(seed, rows=3000, width=24, classes=4, spread=2.0):
     """Correlated, off-centre vectors whose class means differ."""
     generator = torch.Generator().manual_seed(seed)

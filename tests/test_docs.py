@@ -65,7 +65,13 @@ def test_the_api_page(replacements):
     assert torch.equal(names["model"](**names["inputs"]).logits, before)
     assert result == load_result("runs/upos")
     assert f"{100 * result.conditions['amnesic'].accuracy:.2f}" in result._repr_html_()
+    assert names["checked"].passed
     assert names["scores"]["selectivity/accuracy"] > names["scores"]["amnesic/accuracy"]
+
+
+def test_the_erasers_page(replacements):
+    follow("erasers.md", replacements)
+    assert load_result("runs/mine").erasure.method == "mine.class_means"
 
 
 def test_the_examples_page(replacements):

@@ -1,37 +1,134 @@
-"""Imports run one way, and the public names are all there."""
+"""Imports run one way, each kind of knowledge has one home, and the public names are all there."""
 
 import ast
+from collections import Counter
+from graphlib import TopologicalSorter
 
 import pytest
 
 import lightning_amnesic
+from lightning_amnesic.erasure.fitters import FITTERS
+from lightning_amnesic.tasks import TASKS
 from tests.support import ROOT
 
-CHAIN = ["studies", "callbacks", "modules", "encoding", "corpora"]
-SHARED = {"errors", "files", "results", "ranks", "kernels", "private", "progress", "nested"}
-ALLOWED = {name: {*CHAIN[i:], *SHARED} for i, name in enumerate(CHAIN)}
-ALLOWED["erasure"] = {"erasure", "errors", "files", "results", "ranks", "kernels", "private"}
-ALLOWED["reporting"] = {"reporting", "errors", "files", "results"}
-for name in ("studies", "callbacks", "modules"):
-    ALLOWED[name] |= {"erasure"} if name == "modules" else {"erasure", "reporting"}
-FORBIDDEN = {
-    "erasure": {"pytorch_lightning", "wandb", "transformers", "logging", "tqdm"},
-    "reporting": {"pytorch_lightning", "wandb", "torch"},
+PACKAGE = ROOT / "lightning_amnesic"
+TREES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): ast.parse(path.read_text())
+    for path in PACKAGE.rglob("*.py")
+}
+# Each package and top-level module may import only those on later lines.
+LEVELS = [
+    "__main__",
+    "__init__ cli tools",
+    "api",
+    "studies flags notebook shipped",
+    "callbacks",
+    "modules reporting",
+    "tasks erasure",
+    "encoding",
+    "corpora kernels ranks progress nested no_label",
+    "results importing private",
+    "errors files",
+]
+LEVEL = {name: i for i, line in enumerate(LEVELS) for name in line.split()}
+NOT_NEEDED = {
+    "erasure": {"pytorch_lightning", "wandb", "transformers", "logging", "tqdm", "encoding", "corpora", "progress"},
+    "reporting": {"pytorch_lightning", "wandb", "torch", "tasks", "erasure", "encoding", "corpora"},
     "corpora": {"pytorch_lightning", "torch", "transformers"},
     "encoding": {"pytorch_lightning", "wandb"},
+    "tasks": {"pytorch_lightning", "wandb"},
 }
 
 
-@pytest.mark.parametrize("package", ALLOWED)
-def test_imports_run_one_way(package):
-    imported = set()
-    for path in (ROOT / "lightning_amnesic" / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                imported |= {tuple(f"{prefix}{alias.name}".split(".")) for alias in node.names}
-    assert {name[1] for name in imported if name[0] == "lightning_amnesic"} <= ALLOWED[package]
-    assert not {name[0] for name in imported} & {"lightning", *FORBIDDEN.get(package, ())}
+def home(module):
+    return module.partition(".")[0]
+
+
+def imports(module):
+    """Every dotted name that a module imports, at its top or inside a function."""
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (prefix + alias.name for alias in node.names)
+
+
+def own_imports(module):
+    for name in imports(module):
+        if name.startswith("lightning_amnesic."):
+            name = name.removeprefix("lightning_amnesic.")
+            yield name if name in TREES else name.rpartition(".")[0] or "__init__"
+
+
+def test_every_package_and_top_level_module_has_a_level():
+    assert {home(module) for module in TREES} == set(LEVEL)
+
+
+@pytest.mark.parametrize("name", LEVEL)
+def test_imports_run_one_way(name):
+    modules = [module for module in TREES if home(module) == name]
+    own = {home(other) for module in modules for other in own_imports(module)} - {name}
+    assert {other for other in own if LEVEL[other] <= LEVEL[name]} == set()
+    everything = own | {home(other) for module in modules for other in imports(module)}
+    assert everything & {"lightning", *NOT_NEEDED.get(name, ())} == set()
+
+
+def test_no_modules_import_each_other():
+    assert len(list(TopologicalSorter({module: set(own_imports(module)) for module in TREES}).static_order())) == len(
+        TREES
+    )
+
+
+def branches_on(tree, names):
+    """The lines where a comparison or a `match` mentions one of `names`, as a string or an identifier."""
+    for node in ast.walk(tree):
+        is_test = isinstance(node, ast.Call) and getattr(node.func, "id", getattr(node.func, "attr", "")) in (
+            "isinstance",
+            "issubclass",
+            "startswith",
+            "endswith",
+        )
+        if is_test or isinstance(node, ast.Compare | ast.MatchValue):
+            words = {getattr(part, field, None) for part in ast.walk(node) for field in ("value", "id", "attr")}
+            if words & names:
+                yield node.lineno
+
+
+@pytest.mark.parametrize(
+    ("names", "owner"),
+    [
+        (
+            {"classification", "objective", *(name for task in TASKS for name in (task.name, task.__name__))},
+            ("tasks",),
+        ),
+        ({"loaded", *FITTERS, *(kind.__name__ for kind in FITTERS.values())}, ("erasure.fitters",)),
+    ],
+    ids=["tasks", "methods"],
+)
+def test_only_their_owner_branches_on_them(names, owner):
+    found = [f"{m}:{line}" for m, tree in TREES.items() if not m.startswith(owner) for line in branches_on(tree, names)]
+    assert found == []
+    assert list(branches_on(ast.parse(f"if x in ('a', {min(names)!r}): pass"), names)) == [1]
+
+
+def test_other_libraries_private_names_are_used_in_one_package():
+    def private(name):
+        return name.startswith("_") and not name.startswith("__") and name not in ("_replace", "_asdict")
+
+    ours = {
+        getattr(node, "name", None) or getattr(node, "attr", None) or getattr(node, "id", None)
+        for tree in TREES.values()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef) or isinstance(getattr(node, "ctx", None), ast.Store)
+    }
+    for module, tree in TREES.items():
+        used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)} - ours
+        used |= {part for name in imports(module) for part in name.split(".")}
+        assert home(module) == "private" or not list(filter(None, map(private, used))), module
+
+
+def test_a_class_name_has_one_meaning():
+    names = Counter(node.name for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
 
 
 def test_every_public_name_is_importable_and_documented():

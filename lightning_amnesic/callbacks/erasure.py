@@ -1,23 +1,22 @@
 """The callback that fits the eraser before a Trainer's first step."""
 
-from collections.abc import Callable
-from dataclasses import asdict, replace
-from typing import Any
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
 
 import pytorch_lightning as pl
 import torch
 
 from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.erasure.fitting import Fit, Method, fit_eraser, majority
+from lightning_amnesic.erasure.fitters import Loaded, fitter_of
+from lightning_amnesic.erasure.fitting import Fit, Method, fit_with
 from lightning_amnesic.erasure.inlp import Round
-from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.errors import require
-from lightning_amnesic.modules.amnesic import AmnesicModule
+from lightning_amnesic.modules.amnesic import AmnesicModule, check_eraser
 from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.data import AmnesicDataModule
-from lightning_amnesic.modules.sampling import Sample
+from lightning_amnesic.modules.study_data import Material, StudyData
 from lightning_amnesic.progress import bar
-from lightning_amnesic.results import Erasure, Site
+from lightning_amnesic.results import Site
 
 
 class ErasureCallback(pl.Callback):
@@ -30,16 +29,32 @@ class ErasureCallback(pl.Callback):
     def __init__(self, path: str | None = None, **method: Any) -> None:
         self.path, self.method = path, Method(**method)
         self.saved = None if path is None else Eraser.load(path)
+        self._named = fitter_of(self.method)
+        self.fitter = self._named if self.saved is None else Loaded(self.saved)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {**asdict(self.method), "path": None if self.path is None else str(self.path)}
+        return {**vars(self.method), "method": self._named.name, "path": None if self.path is None else str(self.path)}
+
+    def afresh(self, **changes: Any) -> Self:
+        """A callback that fits by the same method, with `changes`, even if this one loads its eraser."""
+        twin = copy(self)
+        ErasureCallback.__init__(twin, **{**vars(self.method), **changes})
+        return twin
+
+    def check(self, data: StudyData, site: Site) -> None:
+        """Refuse, before anything is encoded, a method or a saved eraser that does not suit."""
+        self.fitter.check(data.corpus.numeric)
+        if self.saved is not None:
+            check_eraser(self.saved, data.backbone, site)
+            wanted = data.task.request.property
+            erased = self.saved.origin.property if self.saved.origin else wanted
+            require(erased == wanted, f"{self.path} erases {erased}, not {wanted}. Set --data.property to match.")
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         """Fit the eraser and put it into the module, unless the module has one, as it does after a checkpoint."""
         assert isinstance(pl_module, AmnesicModule), "the erasure callback needs an AmnesicModule"
-        data: AmnesicDataModule = trainer.datamodule  # type: ignore[attr-defined]
-        site = pl_module.site
+        data, site = pl_module.data, pl_module.site
         if pl_module.eraser is not None:
             require(
                 pl_module.eraser_settings in ({}, self.settings),
@@ -49,63 +64,27 @@ class ErasureCallback(pl.Callback):
                 needed = data.sample(site).splits
                 data.encode([site], needed[:2] if trainer.state.fn in ("fit", "validate") else needed[2:])
             return
-
-        def log_round(figures: dict[str, float]) -> None:
-            for logger in trainer.loggers:
-                logger.log_metrics(figures, step=int(figures["inlp/round"]))
-
         # Tensors made during `test` would be inference tensors, and break a later `fit`.
         with torch.inference_mode(False), torch.no_grad(), torch.autocast(pl_module.device.type, enabled=False):
-            if self.saved is not None:
-                pl_module.set_eraser(self.saved)  # refuses another model's before anything is encoded
-            data.encode([site])
-            eraser, fitted = self.fit_at(data, data.sample(site), site, log_round)
+            self.check(data, site)
+            material = trainer.datamodule.material(site)  # type: ignore[attr-defined]
+            eraser, fitted = self._fit(material, trainer, data.progress)
             pl_module.set_eraser(eraser)
         pl_module.fitted, pl_module.eraser_settings = fitted, self.settings
 
     on_validation_start = on_test_start = on_predict_start = on_fit_start
 
-    def fit_at(
-        self,
-        data: AmnesicDataModule,
-        sample: Sample,
-        site: Site,
-        log: Callable[[dict[str, float]], None] = lambda _: None,
-        rows: tuple[Rows, Rows] | None = None,
-    ) -> tuple[Eraser, Fit]:
-        """Fit an eraser for a sample's labels, on its cached vectors or on the given train and dev `rows`."""
-        train, dev = rows or (data.rows(split, site, len(sample.classes)) for split in (sample.train, sample.dev))
-        if self.saved is not None:
-            return self.saved, self._describe_saved(data, train, dev)
-        iterative = self.method.method == "inlp"
-        rounds: list[Round] = []
-        with bar("INLP", self.method.rounds, "round", data.progress and iterative) as progress:
-
-            def after_round(latest: Round, baseline: float) -> None:
-                rounds.append(latest)
-                left = _rounds_left([each.accuracy for each in rounds], baseline + self.method.tolerance)
-                progress.total = self.method.rounds or min(len(rounds) + left, self.method.max_rounds)
-                progress.set_postfix_str(f"probe {latest.accuracy:.1%}, majority {baseline:.1%}", refresh=False)
-                progress.update()
-                log({"inlp/round": len(rounds), "inlp/probe": latest.accuracy, "inlp/directions": latest.directions})
-
-            eraser, fitted = fit_eraser(self.method, train, dev, global_seed(), after_round)
+    def _fit(self, material: Material, trainer: pl.Trainer, shown: bool) -> tuple[Eraser, Fit]:
+        watcher = _RoundWatcher(self.method, trainer, shown)
+        try:
+            eraser, fitted = fit_with(self.fitter.watched_by(watcher), material.train, material.dev, global_seed())
+        finally:
+            watcher.close()
+        if eraser is self.saved:
+            return eraser, fitted
         # Ranks may round differently; from here on they all use the first one's numbers.
-        eraser = replace(eraser, origin=data.origin(site, sample.classes))
-        return Eraser.from_bytes(data.ranks.from_first(eraser.to_bytes)), fitted
-
-    def _describe_saved(self, data: AmnesicDataModule, train: Rows, dev: Rows) -> Fit:
-        assert self.saved is not None
-        origin = self.saved.origin
-        if origin is not None:
-            require(
-                origin.property == data.source.property,
-                f"{self.path} erases {origin.property}, not {data.source.property}. Set --data.property to match.",
-            )
-        removed = self.saved.variance_removed(train.moments.covariance)
-        keep_mean = bool(self.saved.centre.any())
-        erasure = Erasure(method="loaded", keep_mean=keep_mean, stopped="loaded", variance_removed=removed)
-        return Fit(erasure=erasure, majority=majority(dev))
+        content = material.train.ranks.from_first(replace(eraser, origin=material.origin).to_bytes)
+        return Eraser.from_bytes(content), fitted
 
 
 class INLPCallback(ErasureCallback):
@@ -127,6 +106,30 @@ class INLPCallback(ErasureCallback):
             "rounds": rounds,
         }
         super().__init__(method="inlp", probe=probe, probe_options=probe_options or {}, **options)
+
+
+class _RoundWatcher:
+    """Logs each round, under a progress bar that opens with the first: most methods have no rounds."""
+
+    def __init__(self, method: Method, trainer: pl.Trainer, shown: bool) -> None:
+        self.method, self.loggers, self.shown = method, trainer.loggers, shown
+        self.progress: Any = None
+
+    def __call__(self, rounds: list[Round], majority: float) -> None:
+        method, latest = self.method, rounds[-1]
+        if self.progress is None:
+            self.progress = bar("INLP", method.rounds, "round", self.shown)
+        left = _rounds_left([each.accuracy for each in rounds], majority + method.tolerance)
+        self.progress.total = method.rounds or min(len(rounds) + left, method.max_rounds)
+        self.progress.set_postfix_str(f"probe {latest.accuracy:.1%}, majority {majority:.1%}", refresh=False)
+        self.progress.update()
+        figures = {"inlp/round": len(rounds), "inlp/probe": latest.accuracy, "inlp/directions": latest.directions}
+        for logger in self.loggers:
+            logger.log_metrics(figures, step=len(rounds))
+
+    def close(self) -> None:
+        if self.progress is not None:
+            self.progress.close()
 
 
 def _rounds_left(accuracies: list[float], goal: float) -> int:

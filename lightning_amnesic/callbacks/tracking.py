@@ -115,12 +115,13 @@ def resolve_loggers(chosen: Any, folder: Path) -> list[Logger]:
 
 
 def _figures(finding: Finding) -> dict[str, float]:
-    figures = {f"probe/{name}": value for name, value in finding.probe}
+    figures = {f"probe/{name}": value for name, value in finding.probe if isinstance(value, float)}
     figures |= {"directions": finding.directions, "variance_removed": finding.erasure.variance_removed}
     for name, condition in finding.conditions.items():
         for measure in ("accuracy", "kl", "log_likelihood", "heldout_loss"):
             if (value := getattr(condition, measure)) is not None:
                 figures[f"{name}/{measure}"] = value
+        figures |= {f"{name}/{measure}": value for measure, (value, _) in condition.further().items()}
     for name, effect in finding.effects.items():
         low, high = effect.accuracy_interval
         figures |= {f"effect/{name}": effect.accuracy, f"effect/{name}_low": low, f"effect/{name}_high": high}

@@ -6,10 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from lightning_amnesic.corpora.limits import MAX_CLASSES
+from lightning_amnesic.corpora.numbers import is_missing, is_number
 from lightning_amnesic.corpora.record import listed
 from lightning_amnesic.corpora.sentence import Sentence
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.results import Note
+
+# More classes than this, all spelt as numbers, are seldom meant as classes.
+_MOST_NUMBERED_CLASSES = 20
 
 
 def count_labels(sentences: Sequence[Sentence]) -> Counter[str]:
@@ -26,29 +30,29 @@ def is_whole_text(sentences: Sequence[Sentence]) -> bool:
 
 
 def check_labels(
-    train: Sequence[Sentence], dev: Sequence[Sentence], what: str, train_place: str, dev_place: str
+    train: Sequence[Sentence], dev: Sequence[Sentence], what: str, train_place: str, dev_place: str, numeric: bool
 ) -> list[Note]:
     """Refuse labels that no probe can learn, and note the rest. `what` names the property."""
     in_train, in_dev = count_labels(train), count_labels(dev)
     labels = in_train + in_dev
+    like_numbers = all(is_number(label) or is_missing(label) for label in labels)
+    remedy = "If they are numbers, add --data.numeric true." if like_numbers else "Merge some of them."
     require(
-        len(labels) <= MAX_CLASSES,
-        f"{train_place}: {what} has {len(labels):,} classes, past the limit of {MAX_CLASSES:,}. Merge some of them.",
+        numeric or len(labels) <= MAX_CLASSES,
+        f"{train_place}: {what} has {len(labels):,} classes, past the limit of {MAX_CLASSES:,}. {remedy}",
     )
     if len(in_train) < 2:
-        found = f"only one class, {listed(list(in_train))}," if in_train else "no labels"
+        found = f"only one {'value' if numeric else 'class'}, {listed(list(in_train))}," if in_train else "no labels"
         raise AmnesicError(
             f"{train_place}: {what} has {found} to fit on, and erasure needs two. Add data, or choose another property."
         )
     require(not dev or in_dev, f"{dev_place}: {what} has no labels to evaluate on. Add labelled sentences.")
     everything = [*train, *dev]
-    return [
-        *_unlabelled(everything),
-        *_lookalikes(labels),
-        *_rare(in_train, in_dev),
-        *_overlap(train, dev),
-        *_one_word(everything),
-    ]
+    of_classes = [] if numeric else [*_lookalikes(labels), *_rare(in_train, in_dev)]
+    if like_numbers and not numeric and len(labels) > _MOST_NUMBERED_CLASSES:
+        message = f"Each of {len(labels):,} numbers is taken as a class. To erase a quantity, add --data.numeric true."
+        of_classes.append(Note(code="numbers-as-classes", message=message, count=len(labels)))
+    return [*_unlabelled(everything), *of_classes, *_overlap(train, dev), *_one_word(everything)]
 
 
 def _unlabelled(sentences: Sequence[Sentence]) -> Iterator[Note]:

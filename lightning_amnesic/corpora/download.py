@@ -10,8 +10,7 @@ from urllib.request import urlopen
 
 from filelock import FileLock
 
-from lightning_amnesic.corpora.record import one_line
-from lightning_amnesic.errors import AmnesicError
+from lightning_amnesic.errors import AmnesicError, one_line
 from lightning_amnesic.files import write_atomically
 
 HOST = "https://raw.githubusercontent.com"

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from lightning_amnesic.corpora.checks import count_labels, is_whole_text
@@ -24,7 +25,7 @@ def inspect_source(source: Source, *, cache_dir: Path) -> dict[str, Any]:
     `labels` counts words, or texts where `level` is "text". `dev` is there only if the source has dev data.
     """
     data = read_source(source, cache_dir)
-    corpus = label(data, source.property, source.target, None)
+    corpus = label(data, source.property, source.target, None, source.numeric)
     first = corpus.train[:_FIRST_SENTENCES]
     return {
         **_counts(corpus.train, source),
@@ -34,6 +35,7 @@ def inspect_source(source: Source, *, cache_dir: Path) -> dict[str, Any]:
         "format": data.train.format,
         "property": source.property,
         "level": "text" if is_whole_text(corpus.train) else "word",
+        "numeric": source.numeric,
         "properties": available(data.train.records),
         "notes": [note.model_dump() for note in corpus.notes],
         "first": [[list(pair) for pair in zip(s.words, s.word_labels(), strict=True)] for s in first],
@@ -59,8 +61,12 @@ def format_inspection(summary: Mapping[str, Any]) -> str:
     lines += [f"  {name:<5}  {p['sentences']:,} sentences, {p['words']:,} words" for name, p in parts.items()]
     if "dev" not in summary:
         lines.append("  dev    none given, so a study sets a share of these sentences aside")
-    lines += ["", f"{summary['property']}: {len(summary['labels']):,} classes, a label for each {summary['level']}"]
-    lines += _table({name: part["labels"] for name, part in parts.items()})
+    if summary["numeric"]:
+        lines += ["", f"{summary['property']}: a number for each {summary['level']}"]
+        lines += [f"  {name:<5}  {_spread(part['labels'])}" for name, part in parts.items()]
+    else:
+        lines += ["", f"{summary['property']}: {len(summary['labels']):,} classes, a label for each {summary['level']}"]
+        lines += _table({name: part["labels"] for name, part in parts.items()})
     if "targets" in summary:
         lines += ["", "The task's gold labels", *_table({name: part["targets"] for name, part in parts.items()})]
     lines += ["", "First sentences"]
@@ -70,6 +76,12 @@ def format_inspection(summary: Mapping[str, Any]) -> str:
     if summary["notes"]:
         lines += ["", "Notes", *(line for note in summary["notes"] for line in _wrapped(note["message"]))]
     return "\n".join(map(_printable, lines))
+
+
+def _spread(counts: Mapping[str, int]) -> str:
+    values = [float(value) for value in counts]
+    mean = fmean(values, list(counts.values()))
+    return f"{sum(counts.values()):,} values from {min(values):.6g} to {max(values):.6g}, mean {mean:.6g}"
 
 
 def _table(counts: Mapping[str, Mapping[str, int]]) -> list[str]:

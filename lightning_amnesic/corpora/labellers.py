@@ -1,21 +1,12 @@
 """A user's own labelling function, named by its import path."""
 
-import importlib
-import pkgutil
-import re
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
-from lightning_amnesic.corpora.record import Column, Record, one_line
+from lightning_amnesic.corpora.record import Column, Record
 from lightning_amnesic.corpora.values import as_column
-from lightning_amnesic.errors import AmnesicError, require
-
-
-def is_import_path(name: str) -> bool:
-    parts = re.split("[.:]", name)
-    return len(parts) > 1 and all(part.isidentifier() for part in parts)
+from lightning_amnesic.errors import AmnesicError, one_line, require
+from lightning_amnesic.importing import imported
 
 
 def import_labeller(path: str) -> Callable[[Record], Column]:
@@ -40,19 +31,12 @@ def import_labeller(path: str) -> Callable[[Record], Column]:
 
 
 def _load(path: str) -> Callable[[Record], object]:
-    # An installed command, unlike `python script.py`, does not have the user's folder on its path.
-    folder = str(Path.cwd())
-    sys.path.append(folder)
-    importlib.invalidate_caches()
     try:
-        found = pkgutil.resolve_name(path)
-        function = found() if isinstance(found, type) else found
+        function = imported(path)
     except Exception as error:
         raise AmnesicError(
             f"The property {path!r} is not a column, and importing it failed ({one_line(error)}). "
             "Name a labelling function as module.function, with the module installed or in the current folder."
         ) from error
-    finally:
-        sys.path.remove(folder)
     require(callable(function), f"The property {path!r} is not a function. Name one as module.function.")
     return function

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lightning_amnesic.corpora.checks import check_labels
+from lightning_amnesic.corpora.numbers import as_numbers
 from lightning_amnesic.corpora.properties import (
     NEED_A_PARSE,
     FromColumn,
@@ -38,7 +39,7 @@ def with_dev(data: Data, seed: int, fraction: float) -> Data:
     )
 
 
-def label(data: Data, name: str, target: str | None, others: Mapping[str, Property] | None) -> Corpus:
+def label(data: Data, name: str, target: str | None, others: Mapping[str, Property] | None, numeric: bool) -> Corpus:
     """The corpus for the property `name`. `others` that the data cannot give throughout are left out."""
     parts = [data.train] if data.dev is None else [data.train, data.dev]
     functions = [find_property(name, data.train.records, data.train.where)] * len(parts)
@@ -57,6 +58,8 @@ def label(data: Data, name: str, target: str | None, others: Mapping[str, Proper
     require(kept[-1], f"{parts[-1].where} has no parsed sentence to evaluate on. Give dev data with trees.")
 
     labels = _of_one_kind([f(r) for f, part in zip(functions, kept, strict=True) for r in part], records, name)
+    if numeric:
+        labels = [as_numbers(column, record, name) for column, record in zip(labels, records, strict=True)]
     targets: Sequence[Column] = [None] * len(records)
     if target is not None:
         read_target = find_target(target, parts[-1].records, parts[-1].where)
@@ -68,8 +71,8 @@ def label(data: Data, name: str, target: str | None, others: Mapping[str, Proper
         for index, record in enumerate(records)
     ]
     train, dev = sentences[: len(kept[0])], sentences[len(kept[0]) :]
-    notes += check_labels(train, dev, f"the property {shown(name)}", data.train.where, parts[-1].where)
-    return Corpus(data.name, train, dev, notes, data.demonstration)
+    notes += check_labels(train, dev, f"the property {shown(name)}", data.train.where, parts[-1].where, numeric)
+    return Corpus(data.name, train, dev, notes, data.demonstration, numeric)
 
 
 def other_properties(data: Data, name: str) -> dict[str, Property]:

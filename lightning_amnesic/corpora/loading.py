@@ -27,11 +27,17 @@ def load_corpus(source: Source, *, seed: int, cache_dir: Path, others: bool = Fa
         others: Whether to fill `Sentence.others` with the files' other built-in properties of words.
     """
     data = with_dev(read_source(source, cache_dir), seed, source.dev_fraction)
-    return label(data, source.property, source.target, other_properties(data, source.property) if others else None)
+    further = other_properties(data, source.property) if others else None
+    return label(data, source.property, source.target, further, source.numeric)
 
 
 def corpus_from_sentences(
-    train: Iterable[Example], dev: Iterable[Example] | None = None, *, seed: int, dev_fraction: float = 0.2
+    train: Iterable[Example],
+    dev: Iterable[Example] | None = None,
+    *,
+    seed: int,
+    dev_fraction: float = 0.2,
+    numeric: bool = False,
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
@@ -43,7 +49,7 @@ def corpus_from_sentences(
     parts = [_part(name, given, others) for name, given in (("train", train), ("dev", dev)) if given is not None]
     has_targets = any(record.columns["targets"] is not None for part in parts for record in part.records)
     data = Data("sentences in memory", parts[0], parts[1] if dev is not None else None)
-    return label(with_dev(data, seed, dev_fraction), "labels", "targets" if has_targets else None, others)
+    return label(with_dev(data, seed, dev_fraction), "labels", "targets" if has_targets else None, others, numeric)
 
 
 def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -> Section:

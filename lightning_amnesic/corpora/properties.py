@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 
-from lightning_amnesic.corpora.labellers import import_labeller, is_import_path
+from lightning_amnesic.corpora.labellers import import_labeller
+from lightning_amnesic.corpora.numbers import OF_ANY_TEXT
 from lightning_amnesic.corpora.readers.conllu import attributes
 from lightning_amnesic.corpora.record import Column, Record, Unusable, clean_label, column_key, listed, shown
 from lightning_amnesic.corpora.tags import COARSE_OF_PENN, COARSE_OF_UNIVERSAL, coarse_tag, entity_type, is_entity_tag
 from lightning_amnesic.errors import AmnesicError
+from lightning_amnesic.importing import is_import_path
 
 Property = Callable[[Record], Column]
 
@@ -102,6 +104,8 @@ def find_property(name: str, records: Sequence[Record], where: str) -> Property:
     if found := _first_that_applies(candidates, records):
         return found
     is_column = any(key in record.columns for record in records)
+    if key in OF_ANY_TEXT and not is_column:
+        return OF_ANY_TEXT[key]
     if is_import_path(name) and not is_column and not key.startswith((_FEATURE, _RAW)):
         return import_labeller(name)
     raise _lacking(where, "property", name, available(records))

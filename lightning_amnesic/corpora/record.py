@@ -68,9 +68,3 @@ def shown(text: object, limit: int = 40) -> str:
 def listed(names: Sequence[str], limit: int = 8) -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(map(shown, names[:limit])) + more
-
-
-def one_line(error: BaseException, limit: int = 300) -> str:
-    """Another library's error, cut to fit in one of ours."""
-    text = "".join(c for c in " ".join(str(error).split()) if c.isprintable())
-    return text[:limit].rstrip(".") or type(error).__name__

@@ -33,10 +33,14 @@ class Sentence:
 
 @dataclass(frozen=True)
 class Corpus:
-    """Training and evaluation sentences, and what was noticed while reading them."""
+    """Training and evaluation sentences, and what was noticed while reading them.
+
+    If `numeric`, each label spells a number.
+    """
 
     name: str
     train: Sequence[Sentence]
     dev: Sequence[Sentence]
     notes: Sequence[Note] = ()
     demonstration: bool = False
+    numeric: bool = False

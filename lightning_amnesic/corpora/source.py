@@ -18,8 +18,9 @@ class Source:
         root: A local copy of the named corpus, or a folder that holds one, to read in place of a download.
         train: Your own training file or folder. It overrides the corpus.
         dev: Your own evaluation file or folder. Without one, your training data is split by sentence.
-        property: What to erase: c-pos, f-pos, upos, dep, ner, phrase-start, phrase-end, a feature such as
-            feats:Number, a column's name, or the import path of a labelling function.
+        property: What to erase: c-pos, f-pos, upos, dep, ner, phrase-start, phrase-end, position, word-length,
+            sentence-length, a feature such as feats:Number, a column's name, or the import path of a labelling
+            function.
         target: For a classifier, the column with the task's gold label, one a text or one a word.
         format: conllu, ontonotes, trees, columns, jsonl, csv, text or parquet. By default it is detected.
         encoding: The files' text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says.
@@ -31,6 +32,7 @@ class Source:
         train_split: The data set's split to fit on.
         dev_split: The data set's split to evaluate on. By default validation or dev, else a part of the training split.
         dev_fraction: The share of sentences kept for evaluation when there is no dev file or split.
+        numeric: Whether the property's values are numbers, such as a position or a score, and not classes.
     """
 
     corpus: str = SAMPLE
@@ -49,6 +51,7 @@ class Source:
     train_split: str = "train"
     dev_split: str | None = None
     dev_fraction: float = 0.2
+    numeric: bool = False
 
     def __post_init__(self) -> None:
         # An unset shell variable gives an empty value, which must not fall back to the sample.

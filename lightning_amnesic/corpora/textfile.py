@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lightning_amnesic.corpora.limits import MAX_LINE_CHARACTERS
-from lightning_amnesic.corpora.record import one_line
-from lightning_amnesic.errors import AmnesicError
+from lightning_amnesic.errors import AmnesicError, one_line
 
 # UTF-32 comes first because its little-endian mark begins with UTF-16's.
 _MARKS = (

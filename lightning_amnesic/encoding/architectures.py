@@ -1,27 +1,47 @@
 """Where each supported architecture keeps its blocks and its decoder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import torch
 import xxhash
 from torch import Tensor, nn
 
 from lightning_amnesic.errors import AmnesicError
-from lightning_amnesic.results import Site, Task
+from lightning_amnesic.results import Site
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """Paths to the blocks (under `base_model`) and to a sequence classifier's last linear layer."""
+    """Paths to the blocks (under `base_model`) and to a classifier's last linear layer.
+
+    `after(config, scores)` is what the model does to that layer's scores, such as a soft cap.
+    """
 
     blocks: str
     causal: bool = False
     text_decoder: str = "classifier"
     word_decoder: str = "classifier"
     counts_from_padding: bool = False
+    after: Callable[[Any, Tensor], Tensor] | None = None
+
+
+class Objective(NamedTuple):
+    """What a checkpoint was saved to do. `suffix` ends its transformers class's name, and `decoder` gives a path."""
+
+    name: str
+    suffix: str
+    decoder: Callable[[Architecture], str] | None = None
+    needs_begin_token: bool = False
+
+
+MASKED_LM = Objective("masked-lm", "ForMaskedLM")
+CAUSAL_LM = Objective("causal-lm", "ForCausalLM", needs_begin_token=True)
+TEXT_CLASSIFIER = Objective("sequence-classification", "ForSequenceClassification", attrgetter("text_decoder"))
+WORD_CLASSIFIER = Objective("token-classification", "ForTokenClassification", attrgetter("word_decoder"))
 
 
 _ROBERTA = Architecture("encoder.layer", text_decoder="classifier.out_proj", counts_from_padding=True)
@@ -48,14 +68,11 @@ def architecture_of(config: Any) -> Architecture:
     return ARCHITECTURES[config.model_type]
 
 
-def task_of(config: Any) -> Task:
-    """What the checkpoint was saved to do."""
-    saved_as = " ".join(config.architectures or ())
-    if "ForSequenceClassification" in saved_as:
-        return "sequence-classification"
-    if "ForTokenClassification" in saved_as:
-        return "token-classification"
-    return "causal-lm" if architecture_of(config).causal else "masked-lm"
+def objective_of(config: Any, classes: list[str] | None) -> Objective:
+    """`classes` names the model's class. A language model's says little, since pre-training has many."""
+    language_model = CAUSAL_LM if architecture_of(config).causal else MASKED_LM
+    saved_as = " ".join(classes or ())
+    return next((each for each in (TEXT_CLASSIFIER, WORD_CLASSIFIER) if each.suffix in saved_as), language_model)
 
 
 def position_limit(config: Any) -> int:
@@ -70,11 +87,9 @@ def blocks_of(model: Any) -> nn.ModuleList:
 
 def decoder_of(model: Any) -> nn.Linear:
     """The last linear layer, whose input is the site `head`."""
-    architecture, kind = architecture_of(model.config), type(model).__name__
-    if kind.endswith("ForSequenceClassification"):
-        return model.get_submodule(architecture.text_decoder)
-    if kind.endswith("ForTokenClassification"):
-        return model.get_submodule(architecture.word_decoder)
+    kind = type(model).__name__
+    if path := objective_of(model.config, [kind]).decoder:
+        return model.get_submodule(path(architecture_of(model.config)))
     decoder = model.get_output_embeddings()
     if decoder is None:
         raise AmnesicError(f"{kind} has no head, so it has no site 'head'. Load the model with its task's class.")

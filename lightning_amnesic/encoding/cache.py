@@ -43,12 +43,12 @@ def _checksum(vectors: Tensor, name: str) -> str:
 class VectorCache:
     """Gives a shard's vectors, and encodes them first if they are missing or damaged."""
 
-    def __init__(self, folder: Path, backbone: Backbone, batch_size: int, device: torch.device) -> None:
-        self.folder, self.backbone, self.batch_size, self.device = folder, backbone, batch_size, device
+    def __init__(self, folder: Path, backbone: Backbone, batch_size: int) -> None:
+        self.folder, self.backbone, self.batch_size = folder, backbone, batch_size
         self.encoded = self.rebuilt = 0
 
     def path(self, shard: Shard, site: Site) -> Path:
-        model = f"{self.backbone.identity}-{self.backbone.precision_on(self.device)}"
+        model = f"{self.backbone.identity}-{self.backbone.precision}"
         return self.folder / "vectors" / f"v{FORMAT_VERSION}-{model}" / f"{shard.digest}-{site}.safetensors"
 
     def lacks(self, shard: Shard, sites: Sequence[Site]) -> list[Site]:
@@ -68,7 +68,7 @@ class VectorCache:
             missing = [site for site in sites if site not in found]
             if missing:
                 self.encoded += 1
-                for site, vectors in encode(self.backbone.to(self.device), shard, missing, self.batch_size).items():
+                for site, vectors in encode(self.backbone, shard, missing, self.batch_size).items():
                     found[site] = vectors.cpu()
                     self._write(self.path(shard, site), found[site])
         return found

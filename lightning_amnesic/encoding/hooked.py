@@ -31,8 +31,8 @@ def _computing(module: nn.Module, forward: Callable[..., Tensor]) -> Iterator[No
 class HookedEngine:
     """The plain path: padded batches, and gradients where an edit has parameters."""
 
-    def __init__(self, model: Any, dtype: torch.dtype, whole_texts: bool) -> None:
-        self.model, self.dtype, self.whole_texts = model, dtype, whole_texts
+    def __init__(self, model: Any, dtype: torch.dtype) -> None:
+        self.model, self.dtype = model, dtype
 
     def __call__(
         self, passes: Passes, sites: Collection[Site], edits: Edits, record: States | None, resume: States | None
@@ -52,7 +52,7 @@ class HookedEngine:
             if record is not None:
                 record[layer] = states
             if layer in edits:
-                edited = apply_edit(edits[layer], states[real], passes.ordinary, passes.labels)
+                edited = apply_edit(edits[layer], states[real], passes.edited, passes.labels)
                 states = states.masked_scatter(real[..., None], edited)
             if layer in sites:
                 vectors[layer] = states[real][passes.read].float()
@@ -61,11 +61,8 @@ class HookedEngine:
             return states
 
         def at_head(states: Tensor) -> Tensor:
-            if not self.whole_texts:
-                states = states[real][passes.read]
-            elif states.ndim == 3:  # a causal classifier scores every position and keeps the last
-                states = states[torch.arange(len(lengths), device=device), lengths - 1]
-            vectors["head"] = states.float()
+            # A model that pools before its decoder has one vector for each pass already.
+            vectors["head"] = (states if states.ndim == 2 else states[real][passes.outputs]).float()
             raise _Reached
 
         with ExitStack() as stack:

@@ -8,15 +8,9 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
+from lightning_amnesic.encoding.architectures import Objective
 from lightning_amnesic.errors import AmnesicError, require
-from lightning_amnesic.results import Task
 
-_CLASSES = {
-    "masked-lm": "AutoModelForMaskedLM",
-    "causal-lm": "AutoModelForCausalLM",
-    "sequence-classification": "AutoModelForSequenceClassification",
-    "token-classification": "AutoModelForTokenClassification",
-}
 _WELL_KNOWN = (
     "google-bert/bert-base-uncased",
     "google-bert/bert-base-cased",
@@ -71,9 +65,9 @@ def load_tokenizer(name: str, revision: str | None) -> Any:
     return tokenizer
 
 
-def load_model(name: str, revision: str | None, task: Task) -> Any:
+def load_model(name: str, revision: str | None, objective: Objective) -> Any:
     with _loading(name, "weights") as transformers:
-        model, report = getattr(transformers, _CLASSES[task]).from_pretrained(
+        model, report = getattr(transformers, f"AutoModel{objective.suffix}").from_pretrained(
             name,
             revision=revision,
             dtype=torch.float32,
@@ -84,7 +78,7 @@ def load_model(name: str, revision: str | None, task: Task) -> Any:
     missing = sorted(report["missing_keys"])
     require(
         not missing,
-        f"The model {name!r} lacks weights that a {task} model needs ({', '.join(missing[:3])}), so its predictions "
-        "would be random. Use a checkpoint saved with its language-model or classification head.",
+        f"The model {name!r} lacks weights that a {objective.name} model needs ({', '.join(missing[:3])}), so its "
+        "predictions would be random. Use a checkpoint saved with its language-model or classification head.",
     )
     return model.eval().requires_grad_(False)

@@ -103,7 +103,7 @@ class PackedEngine:
                 record[layer] = states
             if layer in edits:
                 held = passes.read if trimmed else slice(None)
-                states = apply_edit(edits[layer], states, passes.ordinary[held], passes.labels[held])
+                states = apply_edit(edits[layer], states, passes.edited[held], passes.labels[held])
             if layer in sites:
                 vectors[layer] = states if trimmed else states[passes.read]
         if "head" in sites:

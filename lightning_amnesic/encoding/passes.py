@@ -3,35 +3,22 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-NO_LABEL = -1
+from lightning_amnesic.encoding.windows import Window
+
 # Padded positions that cost about as much as one more trip through the model's weights.
 _PADDING_WORTH_A_BATCH = 96
 
 Edit = Callable[[Tensor, Tensor], Tensor]
-"""Maps the float32 states [n, width] at ordinary positions, and their labels [n], to new states."""
+"""Maps the float32 states [n, width] at edited positions, and their labels [n], to new states."""
 Edits = Mapping[int, Edit]
 States = dict[int, Tensor]
 """Whole hidden states by layer, kept from one pass so that another can resume from them."""
-
-
-@dataclass(frozen=True)
-class Window:
-    """One model input: a sentence, or part of a long one, with its special tokens. Arrays run over its positions.
-
-    `read` lists the positions whose vectors this window supplies. `words` is -1 at special tokens.
-    """
-
-    sentence: int
-    ids: np.ndarray
-    words: np.ndarray
-    labels: np.ndarray
-    targets: np.ndarray
-    read: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -42,15 +29,21 @@ class Pass:
     read: np.ndarray
     mask_id: int | None = None
 
+    @property
+    def outputs(self) -> np.ndarray:
+        """The positions that give a vector at the site `head`."""
+        return self.read if self.window.pooled_at is None else np.array([self.window.pooled_at])
+
 
 @dataclass(frozen=True)
 class Passes:
-    """Several passes end to end. `ids`, `ordinary` and `labels` are [positions]; `read` indexes into them."""
+    """Several passes end to end. `ids`, `edited` and `labels` are [positions]; `read` and `outputs` index into them."""
 
     ids: Tensor
-    ordinary: Tensor
+    edited: Tensor
     labels: Tensor
     read: Tensor
+    outputs: Tensor
     lengths: tuple[int, ...]
     one_read_each: bool
 
@@ -60,26 +53,28 @@ class Passes:
         starts = np.cumsum([0, *lengths[:-1]])
         ids = np.concatenate([one.window.ids for one in passes])
         read = np.concatenate([start + one.read for start, one in zip(starts, passes, strict=True)])
+        outputs = np.concatenate([start + one.outputs for start, one in zip(starts, passes, strict=True)])
         if passes[0].mask_id is not None:
             ids[read] = passes[0].mask_id
         return cls(
             ids=torch.from_numpy(ids),
-            ordinary=torch.from_numpy(np.concatenate([one.window.words for one in passes]) >= 0),
+            edited=torch.from_numpy(np.concatenate([one.window.edit for one in passes])),
             labels=torch.from_numpy(np.concatenate([one.window.labels for one in passes])),
             read=torch.from_numpy(read),
+            outputs=torch.from_numpy(outputs),
             lengths=tuple(lengths),
             one_read_each=all(len(one.read) == 1 for one in passes),
         )
 
     def to(self, device: torch.device) -> "Passes":
-        ids, ordinary, labels, read = (part.to(device) for part in (self.ids, self.ordinary, self.labels, self.read))
-        return replace(self, ids=ids, ordinary=ordinary, labels=labels, read=read)
+        moved: dict[str, Any] = {name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)}
+        return replace(self, **moved)
 
 
-def apply_edit(edit: Edit, states: Tensor, ordinary: Tensor, labels: Tensor) -> Tensor:
-    """Edit states [n, width] in float32, leaving special tokens as they were."""
+def apply_edit(edit: Edit, states: Tensor, edited: Tensor, labels: Tensor) -> Tensor:
+    """Edit states [n, width] in float32 where `edited` [n] is true."""
     with torch.autocast(states.device.type, enabled=False):
-        return torch.where(ordinary[:, None], edit(states.float(), labels).to(states.dtype), states)
+        return torch.where(edited[:, None], edit(states.float(), labels).to(states.dtype), states)
 
 
 def passes_of(windows: Sequence[Window], mask_id: int | None) -> list[Pass]:

@@ -9,7 +9,7 @@ import numpy as np
 class Splitter:
     """Tokenises each word by itself, so that no piece can be credited to a neighbour."""
 
-    def __init__(self, tokenizer: Any, causal: bool) -> None:
+    def __init__(self, tokenizer: Any, needs_begin_token: bool) -> None:
         self.tokenizer = tokenizer
         self._known: dict[str, list[int]] = {}
         # Byte-level tokenizers mark a word's start only if they are shown the space before it.
@@ -20,7 +20,7 @@ class Splitter:
         self.prefix: list[int] = framed[:start]
         self.suffix: list[int] = framed[start + len(the) :]
         # A causal model's first position holds huge activations whatever the word, so give it to a special token.
-        if causal and not self.prefix and tokenizer.bos_token_id is not None:
+        if needs_begin_token and not self.prefix and tokenizer.bos_token_id is not None:
             self.prefix = [tokenizer.bos_token_id]
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
@@ -41,9 +41,9 @@ class Splitter:
 
 
 def spans(length: int, room: int, causal: bool) -> list[tuple[int, int, int, int]]:
-    """Cover `length` pieces with windows of at most `room`, as (start, first scored, end of scored, end).
+    """Cover `length` pieces with windows of at most `room`, as (start, first read, end of read, end).
 
-    The scored stretches tile the sentence. Each has half a window of context: all on its left in a causal model,
+    The read stretches tile the sentence. Each has half a window of context: all on its left in a causal model,
     and split between both sides otherwise.
     """
     after = 0 if causal else room // 4
@@ -52,7 +52,7 @@ def spans(length: int, room: int, causal: bool) -> list[tuple[int, int, int, int
     while done < length:
         start = max(0, min(done - before, length - room))
         end = min(start + room, length)
-        scored_to = length if end == length else end - after
-        windows.append((start, done, scored_to, end))
-        done = scored_to
+        read_to = length if end == length else end - after
+        windows.append((start, done, read_to, end))
+        done = read_to
     return windows

@@ -1,16 +1,21 @@
 """Seeded samples of a corpus, cut into shards that do not depend on the labels or on the number of ranks."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 import xxhash
 
 from lightning_amnesic.corpora import Sentence
-from lightning_amnesic.encoding.passes import NO_LABEL, Pass, Window, passes_of
-from lightning_amnesic.encoding.windows import Windower
+from lightning_amnesic.encoding.alignment import Aligner, Pieces
+from lightning_amnesic.encoding.passes import Pass, passes_of
+from lightning_amnesic.encoding.windows import Window
+from lightning_amnesic.no_label import labelled
 from lightning_amnesic.ranks import Ranks
+
+WHOLE_TEXT = -1
+"""The word and the piece of a row that stands for all of its sentence."""
 
 # Positions through the model in one shard: a second or a few of work, which is all that a kill can lose.
 _SHARD_POSITIONS = 2048
@@ -21,13 +26,16 @@ _SPARSE = 0.1
 
 @dataclass(frozen=True)
 class Tokens:
-    """What is known of each read position, as arrays [n]."""
+    """What is known of each read position, as arrays [n]. The last three are its window's sets of positions."""
 
     labels: np.ndarray
     targets: np.ndarray
     sentences: np.ndarray
     words: np.ndarray
     pieces: np.ndarray
+    fit: np.ndarray
+    edit: np.ndarray
+    score: np.ndarray
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -37,13 +45,17 @@ class Tokens:
 
     @classmethod
     def join(cls, parts: Sequence["Tokens"]) -> "Tokens":
-        columns = ("labels", "targets", "sentences", "words", "pieces")
-        return cls(*(np.concatenate([np.empty(0, np.int64), *(getattr(p, c) for p in parts)]) for c in columns))
+        if not parts:
+            return cls(*[np.empty(0, np.int64)] * 5, *[np.empty(0, bool)] * 3)
+        return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
 
-
-def _tokens_at(window: Window, at: np.ndarray) -> Tokens:
-    sentences = np.full(len(at), window.sentence)
-    return Tokens(window.labels[at], window.targets[at], sentences, window.words[at], window.ids[at])
+    @classmethod
+    def of(cls, window: Window) -> "Tokens":
+        sentences = np.full(len(window.ids), window.sentence)
+        known = cls(
+            window.labels, window.targets, sentences, window.words, window.ids, window.fit, window.edit, window.score
+        )
+        return known[window.read]
 
 
 @dataclass(frozen=True)
@@ -71,12 +83,7 @@ class Shard:
 
     @cached_property
     def tokens(self) -> Tokens:
-        return Tokens.join([_tokens_at(window, window.read) for window in self.windows])
-
-    @cached_property
-    def texts(self) -> Tokens:
-        """One row for each window, for a classifier of whole texts."""
-        return Tokens.join([_tokens_at(window, window.read[:1]) for window in self.windows])
+        return Tokens.join([Tokens.of(window) for window in self.windows])
 
 
 def _cost(window: Window, mask_id: int | None) -> int:
@@ -95,11 +102,14 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Labelled tokens, or whole texts, in a fixed order. `sentences` is the corpus's list that they point into."""
+    """Tokens in a fixed order. `sentences` is the corpus's list that they point into.
+
+    The parts' `rows` count their shards' read positions, or, if `pooled`, their windows.
+    """
 
     parts: Sequence[Part]
     sentences: Sequence[Sentence]
-    of_texts: bool = False
+    pooled: bool = False
 
     @cached_property
     def tokens(self) -> Tokens:
@@ -128,22 +138,28 @@ class Split:
         ends = np.cumsum([len(part.rows) for part in self.parts])
         return self if count >= len(self) else replace(self, parts=self.parts[: int(np.searchsorted(ends, count)) + 1])
 
-    def texts(self) -> "Split":
-        """One row for each text that has a token here."""
-        if self.of_texts:
-            return self
+    def scored(self) -> "Split":
+        """The positions to score: those of these tokens, and those in their sentences that are never fitted on."""
         parts = []
         for part in self.parts:
-            rows = np.flatnonzero(np.isin(part.shard.texts.sentences, part.tokens.sentences))
-            parts.append(replace(part, rows=rows, tokens=part.shard.texts[rows]))
-        return replace(self, parts=parts, of_texts=True)
+            tokens = part.shard.tokens
+            chosen = ~tokens.fit & np.isin(tokens.sentences, part.tokens.sentences)
+            chosen[part.rows] = True
+            if len(rows := np.flatnonzero(chosen & tokens.score)):
+                parts.append(replace(part, rows=rows, tokens=tokens[rows]))
+        return replace(self, parts=parts)
+
+    def span(self, place: int) -> tuple[Sequence[str], slice]:
+        """A token's sentence, and the words in it that the token stands for."""
+        words, at = self.sentences[self.tokens.sentences[place]].words, int(self.tokens.words[place])
+        return words, slice(0, len(words)) if at == WHOLE_TEXT else slice(at, at + 1)
 
     def relabelled(self, labels: np.ndarray) -> "Split":
         """The same tokens with other `labels` [n], less those that now have none."""
         ends = np.cumsum([len(part.rows) for part in self.parts])
         pairs = zip(self.parts, np.split(labels, ends[:-1]), strict=False)
         parts = [replace(part, tokens=replace(part.tokens, labels=new)) for part, new in pairs]
-        return replace(self, parts=parts).where(labels != NO_LABEL)
+        return replace(self, parts=parts).where(labelled(labels))
 
     def dealt_to(self, ranks: int) -> "Split":
         """Give each shard, dearest first, to the rank with the least work so far."""
@@ -161,22 +177,28 @@ def shuffled(count: int, seed: int) -> np.ndarray:
 
 
 def draw(
-    sentences: Sequence[Sentence], windower: Windower, mask_id: int | None, budget: int | None, seed: int
+    sentences: Sequence[Sentence],
+    aligner: Aligner,
+    windows_of: Callable[[Pieces], list[Window]],
+    mask_id: int | None,
+    budget: int | None,
+    seed: int,
 ) -> Split:
-    """Whole sentences in seeded random order, up to exactly `budget` labelled tokens.
+    """Whole sentences in seeded random order, up to exactly `budget` positions to fit on.
 
     Shards are cut along that order and the last is kept whole, so a smaller budget or another property finds its
     shards among those of a larger one.
     """
-    labelled = sum(label is not None for sentence in sentences for label in sentence.word_labels())
-    sparse = labelled < _SPARSE * sum(len(sentence.words) for sentence in sentences)
-    size = _SHARD_POSITIONS if mask_id is None else _MASKED_SHARD_POSITIONS
     order = shuffled(len(sentences), seed)
+    windows = (window for pieces in _aligned(sentences, order, aligner) for window in windows_of(pieces))
+    with_label = sum(label is not None for sentence in sentences for label in sentence.word_labels())
+    if with_label < _SPARSE * sum(len(sentence.words) for sentence in sentences):
+        windows = (replace(window, read=np.flatnonzero(window.fit | window.score)) for window in windows)
     parts: list[Part] = []
     left = np.inf if budget is None else budget
-    for windows in _filled(order, sentences, windower, mask_id, size, sparse):
-        shard = Shard(sorted(windows, key=lambda window: len(window.ids)), mask_id)
-        rows = np.flatnonzero(shard.tokens.labels != NO_LABEL)
+    for filled in _filled(windows, mask_id):
+        shard = Shard(sorted(filled, key=lambda window: len(window.ids)), mask_id)
+        rows = np.flatnonzero(shard.tokens.fit)
         if len(rows) > left:
             turn = np.argsort(order)[shard.tokens.sentences[rows]]
             rows = np.sort(rows[np.argsort(turn, kind="stable")[: int(left)]])
@@ -188,22 +210,23 @@ def draw(
     return Split(parts, sentences)
 
 
-def _filled(
-    order: np.ndarray, sentences: Sequence[Sentence], windower: Windower, mask_id: int | None, size: int, sparse: bool
-) -> Iterator[list[Window]]:
-    windows: list[Window] = []
-    cost = 0
+def _aligned(sentences: Sequence[Sentence], order: np.ndarray, aligner: Aligner) -> Iterator[Pieces]:
     for step, number in enumerate(order.tolist()):
         if step % 1000 == 0:
-            windower.backbone.splitter.learn(word for i in order[step : step + 1000] for word in sentences[i].words)
-        for window in windower(number, sentences[number]):
-            if sparse:
-                window = replace(window, read=window.read[window.labels[window.read] != NO_LABEL])
-            if len(window.read):
-                windows.append(window)
-                cost += _cost(window, mask_id)
-            if cost >= size:
-                yield windows
-                windows, cost = [], 0
-    if windows:
-        yield windows
+            aligner.backbone.splitter.learn(word for i in order[step : step + 1000] for word in sentences[i].words)
+        yield aligner(number, sentences[number])
+
+
+def _filled(windows: Iterator[Window], mask_id: int | None) -> Iterator[list[Window]]:
+    size = _SHARD_POSITIONS if mask_id is None else _MASKED_SHARD_POSITIONS
+    shard: list[Window] = []
+    cost = 0
+    for window in windows:
+        if len(window.read):
+            shard.append(window)
+            cost += _cost(window, mask_id)
+        if cost >= size:
+            yield shard
+            shard, cost = [], 0
+    if shard:
+        yield shard

@@ -1,4 +1,4 @@
-"""Erasers that make all class means equal in one step, after which no linear probe beats a constant."""
+"""Erasers that remove all covariance with the concept in one step, after which no linear probe beats a constant."""
 
 import torch
 
@@ -10,16 +10,9 @@ from lightning_amnesic.erasure.moments import Moments
 _ROUNDING = 1e-10
 
 
-def _class_offsets(moments: Moments) -> torch.Tensor:
-    """Columns that span the class means' differences. They sum to zero, so the commonest class is spared."""
-    needed = moments.counts > 0
-    needed[moments.counts.argmax()] = False
-    return moments.cross[:, needed]
-
-
 def mean_projection(moments: Moments, keep_mean: bool = False) -> Eraser:
-    """Project out the differences between class means (Haghighatkhah et al. 2022)."""
-    return Eraser.orthogonal(orthonormal(_class_offsets(moments)), moments.mean if keep_mean else None)
+    """Project out the differences between class means, or a number's direction (Haghighatkhah et al. 2022)."""
+    return Eraser.orthogonal(orthonormal(moments.encoding), moments.mean if keep_mean else None)
 
 
 def leace(moments: Moments) -> Eraser:
@@ -27,5 +20,5 @@ def leace(moments: Moments) -> Eraser:
     variances, axes = torch.linalg.eigh(moments.covariance)
     real = variances > _ROUNDING * (moments.covariance.diagonal() + moments.mean.square()).mean()
     scales, axes = variances[real].sqrt(), axes[:, real]
-    basis = orthonormal((axes / scales).T @ _class_offsets(moments))
+    basis = orthonormal((axes / scales).T @ moments.encoding)
     return Eraser(((axes / scales) @ basis).cpu(), ((axes * scales) @ basis).T.cpu(), moments.mean.cpu())

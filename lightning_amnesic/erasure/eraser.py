@@ -3,8 +3,9 @@
 import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import safetensors
 import torch
 from safetensors.torch import save
@@ -15,6 +16,7 @@ from lightning_amnesic.files import write_atomically
 from lightning_amnesic.results import Site
 
 FORMAT_VERSION = 1
+Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,11 @@ class Eraser:
     origin: Origin | None = None
 
     @classmethod
-    def orthogonal(cls, basis: Tensor, centre: Tensor | None = None) -> "Eraser":
+    def orthogonal(cls, basis: Any, centre: Any = None) -> "Eraser":
         """Remove the span of orthonormal columns [width, rank]. With a `centre`, that point stays where it is."""
-        basis = basis.double().cpu()
-        return cls(basis, basis.T, basis.new_zeros(len(basis)) if centre is None else centre.double().cpu())
+        basis = torch.as_tensor(basis).double().cpu()
+        centre = basis.new_zeros(len(basis)) if centre is None else torch.as_tensor(centre).double().cpu()
+        return cls(basis, basis.t(), centre)
 
     @property
     def width(self) -> int:
@@ -69,8 +72,15 @@ class Eraser:
         """The number of directions removed."""
         return self.read.shape[1]
 
-    def __call__(self, vectors: Tensor) -> Tensor:
-        """Erase vectors [..., width], in float32 or better whatever their type."""
+    @property
+    def is_projection(self) -> bool:
+        """Whether erasing twice is the same as erasing once."""
+        return torch.allclose(self.write @ self.read, torch.eye(self.rank, dtype=torch.float64), atol=1e-3)
+
+    def __call__(self, vectors: Array) -> Array:
+        """Erase a tensor or an array [..., width], in float32 or better whatever its type."""
+        if isinstance(vectors, np.ndarray):
+            return self(torch.from_numpy(np.array(vectors, np.result_type(vectors, np.float32)))).numpy()
         x = vectors.to(torch.promote_types(vectors.dtype, torch.float32))
         with torch.autocast(x.device.type, enabled=False):
             return (x - ((x - self.centre.to(x)) @ self.read.to(x)) @ self.write.to(x)).to(vectors.dtype)

@@ -1,22 +1,20 @@
-"""The choice of erasure method, and fitting by it."""
+"""What every way of erasing shares: its settings, the `Fitter` that it is, and the story of a fit."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-import torch
 from pydantic import BaseModel
 
-from lightning_amnesic.erasure.closed_form import leace, mean_projection
 from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.erasure.inlp import Probes, Round, inlp
-from lightning_amnesic.erasure.probes import RidgeProbes, SvmProbes
+from lightning_amnesic.erasure.inlp import Round
+from lightning_amnesic.erasure.probing import probing_of
 from lightning_amnesic.erasure.rows import Rows
-from lightning_amnesic.erasure.sklearn_probes import SklearnProbes, classifier
-from lightning_amnesic.errors import require, unknown
+from lightning_amnesic.errors import require
 from lightning_amnesic.results import Erasure
 
-_TORCH_PROBES = {"svm": SvmProbes, "ridge": RidgeProbes}
+Watcher = Callable[[list[Round], float], None]
+"""Is told the rounds so far, and the dev majority."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,8 @@ class Method:
     """How to erase the property.
 
     Args:
-        method: `inlp` (the paper's), `leace`, or `mean` for mean projection.
+        method: `inlp` (the paper's), `leace` (the default for a number), `mean` for mean projection, or
+            module.name of your own function or Fitter.
         probe: INLP's probe: `svm`, `sgd` (the paper's released code), `ridge`, or the class path of a scikit-learn
             linear classifier.
         probe_options: Arguments for a scikit-learn probe.
@@ -34,7 +33,7 @@ class Method:
         rounds: Run exactly this many INLP rounds, whatever the probe's accuracy.
     """
 
-    method: Literal["inlp", "leace", "mean"] = "inlp"
+    method: str = "inlp"
     probe: str = "svm"
     probe_options: dict[str, Any] = field(default_factory=dict)
     keep_mean: bool = False
@@ -43,71 +42,63 @@ class Method:
     rounds: int | None = None
 
     def __post_init__(self) -> None:
-        if self.method not in ("inlp", "leace", "mean"):
-            raise unknown("erasure method", self.method, ["inlp", "leace", "mean"])
         require(0 <= self.tolerance < 1, "--eraser.tolerance is a fraction: give 0.01 for one point.")
         require(self.max_rounds > 0, "--eraser.max_rounds must be 1 or more.")
         require(self.rounds is None or self.rounds > 0, "--eraser.rounds must be 1 or more.")
-        if self.probe in _TORCH_PROBES:
-            require(not self.probe_options, f"The {self.probe} probe takes no --eraser.probe_options. Leave them out.")
-        else:
-            classifier(self.probe, self.probe_options)
 
 
 class Fit(BaseModel):
-    """The story of one fit. `rounds` is empty for a closed-form method."""
+    """The story of one fit. `majority` is the best constant's figure on dev; `rounds` is empty but for INLP."""
 
     erasure: Erasure
     majority: float
     rounds: list[Round] = []
 
 
-def majority(rows: Rows) -> float:
-    """The share of the commonest label."""
-    counts = torch.zeros(rows.classes, dtype=torch.long, device=rows.ranks.device)
-    for chunk in rows:
-        counts += torch.bincount(chunk.labels, minlength=rows.classes)
-    counts = rows.ranks.total(counts)
-    return int(counts.max()) / int(counts.sum())
+class Fitter:
+    """A way to fit an eraser. Subclass it, and define `fit`.
 
+    Attributes:
+        minimal: Whether its erasers remove no more directions than the property has. If not, a study checks the
+            result against LEACE's.
+    """
 
-def fit_eraser(
-    method: Method, train: Rows, dev: Rows, seed: int, progress: Callable[[Round, float], None] = lambda *_: None
-) -> tuple[Eraser, Fit]:
-    """Fit on `train`. `dev` only tells INLP when to stop; `progress` gets each round and the dev majority."""
-    moments, baseline = train.moments, majority(dev)
-    require(
-        (moments.counts > 0).sum() > 1,
-        "The training sample holds one class only. Raise --data.max_train_tokens, or choose another property.",
-    )
-    rounds: list[Round] = []
-    about: dict[str, Any] = {"stopped": "closed form"}
-    if method.method == "leace":
-        eraser = leace(moments)
-    elif method.method == "mean":
-        eraser = mean_projection(moments, method.keep_mean)
-    else:
-        probes: Probes
-        if method.probe in _TORCH_PROBES:
-            probes = _TORCH_PROBES[method.probe](train)
-        else:
-            probes = SklearnProbes(train, method.probe, method.probe_options, seed)
-        good_enough = baseline + method.tolerance
-        basis, rounds, stopped = inlp(
-            probes,
-            dev,
-            good_enough,
-            method.rounds or method.max_rounds,
-            fixed=method.rounds is not None,
-            progress=lambda latest: progress(latest, baseline),
+    minimal = False
+    # The rest is for the package's own fitters.
+    name = ""
+    stops_by = "own rule"
+    reads_dev = True
+    takes_numbers = True
+    source_digest: str | None = None
+
+    def fit(self, train: Rows, dev: Rows, seed: int) -> Eraser | tuple[Eraser, Fit]:
+        """Fit on `train.vectors` [n, width] and `train.labels` [n]. `dev` may only decide when to stop."""
+        raise NotImplementedError("a Fitter must define fit(self, train, dev, seed)")
+
+    def watched_by(self, watcher: Watcher) -> "Fitter":
+        """The same fitter, reporting its rounds if it has any."""
+        return self
+
+    def check(self, numeric: bool) -> None:
+        require(
+            self.takes_numbers or not numeric,
+            f"The method {self.name} erases classes, and this property is a number. Use --eraser.method leace.",
         )
-        eraser = Eraser.orthogonal(basis, moments.mean if method.keep_mean else None)
-        complete = rounds[-1].accuracy <= good_enough
-        about = {"probe": method.probe, "rounds": len(rounds), "stopped": stopped, "complete": complete}
-    erasure = Erasure(
-        method=method.method,
-        keep_mean=method.keep_mean or method.method == "leace",
-        variance_removed=eraser.variance_removed(moments.covariance),
-        **about,
+
+
+def story(name: str, eraser: Eraser, train: Rows, majority: float, **erasure: Any) -> Fit:
+    removed = eraser.variance_removed(train.moments.covariance)
+    about = Erasure(method=name, keep_mean=bool(eraser.centre.any()), variance_removed=removed, **erasure)
+    return Fit(erasure=about, majority=majority)
+
+
+def fit_with(fitter: Fitter, train: Rows, dev: Rows, seed: int) -> tuple[Eraser, Fit]:
+    """Fit an eraser, and tell its story where the fitter does not."""
+    require(
+        train.moments.design_variance.max() > 1e-12,
+        "The training sample holds one label only. Raise --data.max_train_tokens, or choose another property.",
     )
-    return eraser, Fit(erasure=erasure, majority=baseline, rounds=rounds)
+    found = fitter.fit(train, dev, seed)
+    if not isinstance(found, Eraser):
+        return found
+    return found, story(fitter.name, found, train, probing_of(dev.concept).baseline(dev), stopped=fitter.stops_by)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lightning_amnesic.erasure.eraser import orthonormal
 from lightning_amnesic.erasure.probes import Probe
+from lightning_amnesic.erasure.probing import probing_of
 from lightning_amnesic.erasure.rows import Rows
 
 Stop = Literal["majority", "no rank left", "stall", "cap", "fixed rounds"]
@@ -38,7 +39,7 @@ def inlp(
     max_rounds: int,
     *,
     fixed: bool = False,
-    progress: Callable[[Round], None] = lambda _: None,
+    progress: Callable[[list[Round]], None] = lambda _: None,
 ) -> tuple[Tensor, list[Round], Stop]:
     """An orthonormal float64 basis [width, rank] to remove, the rounds that found it, and why they ended.
 
@@ -52,9 +53,9 @@ def inlp(
         weights = dev.ranks.share(probe.weights - (probe.weights @ basis) @ basis.T)
         directions = orthonormal(weights.T, basis)[:, : dev.width - basis.shape[1]]
         basis = torch.cat([basis, directions], 1)
-        accuracy = replace(probe, weights=weights).accuracy(dev)
+        accuracy = probing_of(dev.concept).figure_on(replace(probe, weights=weights), dev)
         rounds.append(Round(accuracy=accuracy, directions=basis.shape[1], converged=probe.converged))
-        progress(rounds[-1])
+        progress(rounds)
 
         lowest = min(range(len(rounds)), key=lambda i: rounds[i].accuracy)
         if not fixed and accuracy <= good_enough:

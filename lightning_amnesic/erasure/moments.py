@@ -5,7 +5,9 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.errors import require
 from lightning_amnesic.kernels import product
 from lightning_amnesic.ranks import Ranks
@@ -18,23 +20,28 @@ _RIDGE = 1e-4
 
 @dataclass(frozen=True)
 class Moments:
-    """Float64 `counts` [classes], `mean` [width], `covariance` [width, width] and `cross` [width, classes].
+    """Float64 moments of `total` vectors and of their concept's design matrix.
 
-    `cross` is the covariance of the vectors with the one-hot labels.
+    `mean` [width] and `covariance` [width, width] are the vectors'. `counts` [columns] sums the design, and so counts
+    each class; `design_variance` [columns] is its variance, and `cross` [width, columns] its covariance with them.
     """
 
+    concept: Concept
+    total: int
     counts: Tensor
+    design_variance: Tensor
     mean: Tensor
     covariance: Tensor
     cross: Tensor
 
     @property
-    def total(self) -> int:
-        return int(self.counts.sum())
+    def priors(self) -> Tensor:
+        return self.counts / self.total
 
     @property
-    def priors(self) -> Tensor:
-        return self.counts / self.counts.sum()
+    def encoding(self) -> Tensor:
+        """Columns [width, k] that span every direction which covaries with the concept."""
+        return self.cross[:, self.concept.spanning(self.counts)]
 
     @property
     def ridge(self) -> float:
@@ -51,18 +58,19 @@ class Moments:
 class MomentSums:
     """Float64 running sums. With `rough`, each chunk's own scatter is taken in float32, which is enough for a probe."""
 
-    def __init__(self, width: int, classes: int, device: torch.device, rough: bool = False) -> None:
-        self.rough = rough
-        self.counts = torch.zeros(classes, dtype=torch.float64, device=device)
-        self.sums = self.counts.new_zeros(classes, width)
-        self.upper = self.counts.new_zeros(width, width)
+    def __init__(self, width: int, concept: Concept, device: torch.device, rough: bool = False) -> None:
+        self.concept, self.rough = concept, rough
+        # The design gets a last column of ones, which counts the rows and sums the vectors.
+        self.powers = torch.zeros(2, concept.columns + 1, dtype=torch.float64, device=device)
+        self.sums = self.powers.new_zeros(concept.columns + 1, width)
+        self.upper = self.powers.new_zeros(width, width)
 
     def add(self, vectors: Tensor, labels: Tensor) -> None:
         if not len(labels):
             return
-        x = vectors.double()
-        self.counts += torch.bincount(labels, minlength=len(self.counts))
-        self.sums.index_add_(0, labels, x)
+        x, z = vectors.double(), functional.pad(self.concept.design(labels), (0, 1), value=1)
+        self.powers += torch.stack([z.sum(0), z.square().sum(0)])
+        self.sums.addmm_(z.T, x)
         if self.rough:
             mean = x.mean(0)
             centred = (vectors.float() - mean.float()).T.contiguous()
@@ -73,11 +81,13 @@ class MomentSums:
             self.upper[start:stop, start:].addmm_(x[:, start:stop].T, x[:, start:])
 
     def over(self, ranks: Ranks) -> Moments:
-        counts, sums, upper = ranks.total(self.counts), ranks.total(self.sums), ranks.total(self.upper)
+        powers, sums, upper = ranks.total(self.powers), ranks.total(self.sums), ranks.total(self.upper)
         require(
             upper.isfinite().all(), "The model gave vectors that are not finite. Run with --model.precision float32."
         )
-        total = counts.sum()
-        mean = sums.sum(0) / total
+        total, (counts, squares) = int(powers[0, -1]), powers[:, :-1]
+        mean, variance = sums[-1] / total, squares / total - (counts / total).square()
         covariance = (upper.triu() + upper.triu(1).T) / total - mean.outer(mean)
-        return Moments(counts, mean, covariance, (sums - counts.outer(mean)).T / total)
+        return Moments(
+            self.concept, total, counts, variance, mean, covariance, (sums[:-1] - counts.outer(mean)).T / total
+        )

@@ -20,7 +20,7 @@ _SCORE_SPREAD = 5.0
 
 @dataclass(frozen=True)
 class Probe:
-    """Float64 `weights` [classes, width] and `bias` [classes]. A class with no examples has a bias of -inf."""
+    """Float64 `weights` [columns, width] and `bias` [columns]. A class with no examples has a bias of -inf."""
 
     weights: Tensor
     bias: Tensor
@@ -28,14 +28,6 @@ class Probe:
 
     def scores(self, vectors: Tensor) -> Tensor:
         return product(vectors.float(), self.weights.to(vectors.device, torch.float32)) + self.bias.to(vectors.device)
-
-    def accuracy(self, rows: Rows) -> float:
-        tally = torch.zeros(2, dtype=torch.long, device=rows.ranks.device)
-        for vectors, labels, _ in rows:
-            tally[0] += (self.scores(vectors).argmax(1) == labels).sum()
-            tally[1] += len(labels)
-        correct, total = rows.ranks.total(tally).tolist()
-        return correct / total
 
     @classmethod
     def of(cls, weights: Tensor, bias: Tensor, classes: Tensor, count: int, converged: bool = True) -> "Probe":
@@ -158,7 +150,7 @@ def logistic(rows: Rows) -> Probe:
     start = torch.nn.functional.pad(priors.log(), (rows.width, 0)).view(1, -1)
     flat, converged = minimise(objective, start, precondition, _TOLERANCE / 10, _MAX_STEPS)
     weights, at_mean = flat.view(len(classes), -1).split([rows.width, 1], 1)
-    return Probe.of(weights, at_mean[:, 0] - weights @ moments.mean, classes, rows.classes, converged)
+    return Probe.of(weights, at_mean[:, 0] - weights @ moments.mean, classes, rows.concept.columns, converged)
 
 
 def discriminant(moments: Moments) -> Probe:
@@ -170,3 +162,18 @@ def discriminant(moments: Moments) -> Probe:
     weights = torch.linalg.solve(within, offsets)
     bias = priors.log() - (weights * (offsets / 2 + moments.mean[:, None])).sum(0)
     return Probe.of(weights.T, bias, classes, len(moments.counts))
+
+
+def regression(moments: Moments) -> Probe:
+    """Ridge regression on a number, with the penalty that generalised cross-validation prefers.
+
+    No fixed penalty would do: a strong one lets a quiet direction hide, and a weak one fits a small sample's noise.
+    """
+    variances, axes = torch.linalg.eigh(moments.covariance)
+    variances, cross = variances.clamp(min=0), axes.T @ moments.cross[:, 0]
+    penalties = moments.ridge * torch.logspace(0, 8, 17).to(cross)[:, None]
+    weights = cross / (variances + penalties)
+    errors = moments.design_variance - 2 * weights @ cross + weights.square() @ variances
+    spare_rows = moments.total - 1 - (variances / (variances + penalties)).sum(1)
+    chosen = axes @ weights[torch.where(spare_rows > 1, errors / spare_rows.square(), torch.inf).argmin()]
+    return Probe(chosen[None], moments.priors - chosen @ moments.mean)

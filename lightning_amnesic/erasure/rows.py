@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lightning_amnesic.erasure.concepts import Classes, Concept
 from lightning_amnesic.erasure.moments import Moments, MomentSums
 from lightning_amnesic.ranks import Ranks
 
@@ -26,15 +27,16 @@ class Rows:
 
     chunks: Callable[[], Iterable[Chunk]]
     width: int
-    classes: int
+    concept: Concept
     ranks: Ranks = field(default_factory=Ranks)
 
     @classmethod
-    def of(cls, vectors: Tensor, labels: Tensor, classes: int | None = None, chunk: int = 2048) -> "Rows":
-        """Rows that are all in this process's memory."""
+    def of(cls, vectors: Tensor, labels: Tensor, concept: Concept | None = None, chunk: int = 2048) -> "Rows":
+        """Rows that are all in this process's memory. By default the labels are classes, numbered from 0."""
         places = torch.arange(len(labels), device=labels.device)
         chunks = list(map(Chunk, vectors.float().split(chunk), labels.split(chunk), places.split(chunk)))
-        return cls(lambda: chunks, vectors.shape[1], classes or int(labels.max()) + 1, Ranks(device=vectors.device))
+        concept = concept or Classes.numbered(int(labels.max()) + 1)
+        return cls(lambda: chunks, vectors.shape[1], concept, Ranks(device=vectors.device))
 
     def __iter__(self) -> Iterator[Chunk]:
         return iter(self.chunks())
@@ -49,15 +51,22 @@ class Rows:
 
     @cached_property
     def moments(self) -> Moments:
-        sums = MomentSums(self.width, self.classes, self.ranks.device)
+        sums = MomentSums(self.width, self.concept, self.ranks.device)
         for chunk in self:
             sums.add(chunk.vectors, chunk.labels)
         return sums.over(self.ranks)
 
+    @cached_property
+    def vectors(self) -> Tensor:
+        return self.gathered().vectors
+
+    @cached_property
+    def labels(self) -> Tensor:
+        return self.gathered().labels
+
     def gathered(self, *, first_only: bool = False) -> Chunk:
         """Every rank's rows in place order, on the CPU. With `first_only`, other ranks get none."""
-        empty = torch.empty(0, dtype=torch.long)
-        nothing = Chunk(torch.empty(0, self.width), empty, empty)
+        nothing = Chunk(torch.empty(0, self.width), torch.from_numpy(self.concept.encode([])), torch.arange(0))
         own, arrived = iter([Chunk(*(part.cpu() for part in chunk)) for chunk in self]), [nothing]
         for source in range(self.ranks.size):
             while True:

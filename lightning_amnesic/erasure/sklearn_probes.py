@@ -44,7 +44,7 @@ class SklearnProbes:
     """Fits on one float32 copy of the vectors, which is projected in place after each round."""
 
     def __init__(self, rows: Rows, name: str, options: Mapping[str, Any], seed: int) -> None:
-        self.ranks, self.count, self.name = rows.ranks, rows.classes, name
+        self.ranks, self.count, self.name = rows.ranks, rows.concept.columns, name
         self.new = lambda: classifier(name, options, seed)
         self.vectors, self.labels, _ = rows.gathered(first_only=True)
         # Early stopping holds out a share of every class, which a class of one cannot give.

@@ -3,29 +3,40 @@
 import math
 from typing import Any, Literal
 
+import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torchmetrics import MeanMetric
 
 from lightning_amnesic.encoding.backbone import Backbone, Precision
-from lightning_amnesic.encoding.windows import AGREEMENT
+from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.fitting import Fit
 from lightning_amnesic.errors import AmnesicError, require
-from lightning_amnesic.kernels import argmax, row_chunks
+from lightning_amnesic.kernels import row_chunks
 from lightning_amnesic.modules.batches import Batch
 from lightning_amnesic.modules.checkpoints import KEY, Progress, Stored
-from lightning_amnesic.modules.conditions import Comparison, Intervention, head_vectors, resolved
-from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.evaluation import LOGGED, Scoring
-from lightning_amnesic.modules.layers import ConcatHead, FrozenProjection, frozen_decoder_loss
+from lightning_amnesic.modules.conditions import Comparison, Intervention, head_vectors
+from lightning_amnesic.modules.context import global_seed, trainer_of
+from lightning_amnesic.modules.evaluation import OnBackbone, ScoringPass
+from lightning_amnesic.modules.layers import ConcatHead, FrozenProjection
+from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import Site
 
+HELDOUT_KEYS = ("heldout/loss", "heldout/accuracy")
+
+# A batch is a slice of a cached shard, so Lightning's own estimate of its size would mean nothing.
+_LOGGED: dict[str, Any] = {"batch_size": 1, "sync_dist": True}
 _MIXED = {"bf16-mixed": "bfloat16", "16-mixed": "float16"}
 
 
-class AmnesicModule(Scoring):
+def check_eraser(eraser: Eraser, backbone: Backbone, site: Site) -> None:
+    if eraser.origin is not None:
+        eraser.origin.check(backbone.digest(site), site, backbone.name)
+    require(eraser.width == backbone.width, f"The eraser is {eraser.width} wide, not {backbone.width}. Fit another.")
+
+
+class AmnesicModule(OnBackbone):
     """The model.
 
     Args:
@@ -65,16 +76,14 @@ class AmnesicModule(Scoring):
         )
         require(learning_rate > 0 and patience > 0, "--model.learning_rate and --model.patience must be above 0.")
         self.site: Site = layer
-        self.strict_loading = False  # checkpoints leave the backbone out; `on_load_checkpoint` checks the rest
+        self.strict_loading = False  # `on_load_checkpoint` checks the weights, and can name the remedy
         self.frozen: Backbone | None = None
         self.projection: FrozenProjection | None = None
         self.fitted: Fit | None = None
         self.eraser_settings: dict[str, Any] = {}
         self.concat: ConcatHead | None = None
-        self.classes: list[str] = []
+        self.concept: Concept | None = None
         self.progress = Progress()
-        # A study fine-tunes several heads in one logged run, and has scored plain erasure already.
-        self.log_prefix, self.tuned_only = "heldout/", False
         self.heldout_loss, self.heldout_accuracy = (
             MeanMetric(nan_strategy="disable"),
             MeanMetric(nan_strategy="disable"),
@@ -82,14 +91,24 @@ class AmnesicModule(Scoring):
         if head == "none":
             self.unused = nn.Parameter(torch.zeros(1))  # DDP refuses a module with nothing to train
 
-    @property
-    def backbone(self) -> Backbone:  # type: ignore[override]
+    def backbone_under(self, trainer: pl.Trainer | None) -> Backbone:
+        """The backbone, made once. A Trainer's mixed precision decides its own, if that is `auto`."""
         if self.frozen is None:
             precision = self.hparams["precision"]
-            if precision == "auto" and self._trainer is not None:
-                precision = _MIXED.get(self._trainer.precision, "auto")
+            if precision == "auto" and trainer is not None:
+                precision = _MIXED.get(trainer.precision, "auto")
             self.frozen = Backbone(self.hparams["backbone"], self.hparams["revision"], precision)
         return self.frozen
+
+    @property
+    def backbone(self) -> Backbone:
+        return self.backbone_under(trainer_of(self))
+
+    @property
+    def data(self) -> StudyData:
+        datamodule = getattr(self.trainer, "datamodule", None)
+        require(hasattr(datamodule, "bound"), "AmnesicModule needs its data. Pass datamodule=AmnesicDataModule(...).")
+        return datamodule.bound  # type: ignore[union-attr]
 
     @property
     def eraser(self) -> Eraser | None:
@@ -98,14 +117,8 @@ class AmnesicModule(Scoring):
 
     def set_eraser(self, eraser: Eraser) -> None:
         """Put an eraser into the projection. One that was fitted on another model or site is refused."""
-        backbone = self.backbone.load()
-        if eraser.origin is not None:
-            eraser.origin.check(backbone.digest(self.site), self.site, backbone.name)
-        require(
-            eraser.width == backbone.width, f"The eraser is {eraser.width} wide, not {backbone.width}. Fit another."
-        )
-        with torch.inference_mode(False):
-            self.projection = FrozenProjection(eraser).to(self.device)
+        check_eraser(eraser, self.backbone.load(), self.site)
+        self.projection = FrozenProjection(eraser)
 
     def variant(self, **changes: Any) -> "AmnesicModule":
         """A module with other settings and no eraser, on the same loaded backbone."""
@@ -114,51 +127,52 @@ class AmnesicModule(Scoring):
         return module
 
     def setup(self, stage: str) -> None:
-        data = getattr(self.trainer, "datamodule", None)
-        require(hasattr(data, "train_classes"), "AmnesicModule needs its data. Pass datamodule=AmnesicDataModule(...).")
-        self._build(data.train_classes)  # type: ignore[union-attr]
+        self._build(self.data.training_concept)
 
-    def _build(self, classes: list[str]) -> None:
-        backbone = self.backbone.load()
+    def _build(self, concept: Concept) -> None:
         require(
-            self.classes in ([], classes),
+            self.concept in (None, concept),
             "The checkpoint and the training data have different labels. Use the data it was fitted on.",
         )
-        self.classes = classes
+        self.concept = concept
         if self.concat is None and self.hparams["head"] != "none":
             kind, withheld = self.hparams["head"], self.hparams["withhold_label"]
             with torch.inference_mode(False):
-                self.concat = ConcatHead(kind, backbone, len(classes), withheld, global_seed())
-        # Every rank holds the same frozen weights already, so DDP need not send them.
-        self._ddp_params_and_buffers_to_ignore = [
-            *(f"frozen.{name}" for name, _ in (*backbone.named_parameters(), *backbone.named_buffers())),
-            *(f"projection.{name}" for name in ("read", "write", "centre")),
-        ]
+                self.concat = ConcatHead(kind, self.backbone.load().readout.decoder, concept, withheld, global_seed())
 
-    def _erased(self, fine_tuned: bool) -> Intervention:
-        projection, concat = self.projection, self.concat
-        if projection is None:
+    def _erasing(self) -> Intervention:
+        if self.projection is None:
             raise AmnesicError("The module has no eraser. Give the Trainer an INLPCallback, or call set_eraser.")
-        if concat is None or not fine_tuned:
-            return Intervention({self.site: projection})
-        if concat.kind == "wide":
-            return Intervention({self.site: projection}, concat)
-        return Intervention({self.site: lambda vectors, labels: concat(projection(vectors), labels)})
+        return Intervention({self.site: self.projection})
+
+    def _restoring(self) -> Intervention:
+        if self.projection is None or self.concat is None:
+            return self._erasing()
+        return Intervention.restoring(self.site, self.projection, self.concat)
 
     def interventions(self) -> dict[str, Intervention]:
         """Erasure, and erasure followed by the head once that is trained."""
         name = "selectivity_withheld" if self.hparams["withhold_label"] else "selectivity"
-        tuned = {name: self._erased(True)} if self.progress.best else {}
-        return tuned if self.tuned_only else {"amnesic": self._erased(False), **tuned}
+        return {"amnesic": self._erasing(), **({name: self._restoring()} if self.progress.best else {})}
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits [n, outputs] after erasure, and after the head once that is trained."""
         *_, intervention = self.interventions().values()
+        backbone = self.backbone.place(self.device)
         with self.full_precision():
-            return self._decode(intervention, head_vectors(self.backbone, batch, [intervention])[1], batch.labels)
+            _, vectors = head_vectors(backbone, batch, [intervention])
+            return intervention.outputs(backbone.readout, vectors, batch.labels).logits
 
-    def _decode(self, intervention: Intervention, vectors: Tensor, labels: Tensor) -> Tensor:
-        return self.backbone.logits(vectors) if intervention.decoder is None else intervention.decoder(vectors, labels)
+    def site_vectors(self, batch: Batch) -> Tensor:
+        """The batch's unerased vectors [rows, width] at the module's site, for a callback to look at."""
+        if batch.passes is None:
+            return (
+                torch.zeros(0, self.backbone.width, device=self.device)
+                if batch.vectors is None
+                else batch.vectors.float()
+            )
+        with torch.no_grad():
+            return self.backbone(batch.passes, [self.site])[self.site].float()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         rate = self.hparams["learning_rate"]
@@ -167,50 +181,48 @@ class AmnesicModule(Scoring):
     def on_fit_start(self) -> None:
         self._stop_if_converged()
 
+    @property
+    def converged(self) -> bool:
+        return self.progress.stale >= self.hparams["patience"]
+
     def _stop_if_converged(self) -> None:
-        if self.concat is None or self.progress.stale >= self.hparams["patience"]:
+        if self.concat is None or self.converged:
             self.trainer.should_stop = True
 
     def training_step(self, batch: Batch, _index: int) -> Tensor:
         if batch.empty or self.concat is None:
             return torch.stack([weight.sum() for weight in self.parameters() if weight.requires_grad]).sum() * 0
-        intervention, targets = self._erased(True), batch.targets
+        task, backbone, intervention = self.data.task, self.backbone, self._restoring()
         with self.full_precision():
-            if batch.passes is None or (targets == AGREEMENT).any():
-                with torch.no_grad():
-                    (vectors,) = head_vectors(self.backbone, batch, [])
-                    if self.backbone.task.endswith("classification"):
-                        targets = resolved(targets, self.backbone.logits(vectors))
-            if batch.passes is not None:
-                vectors = self.backbone(batch.passes, edits=intervention.inner, plain=True)["head"][batch.rows]
-            if "head" in intervention.edits:
-                vectors = intervention.edits["head"](vectors, batch.labels)
-            if intervention.decoder is None:
-                loss = frozen_decoder_loss(self.backbone, vectors, targets)
+            with torch.no_grad():
+                targets = task.resolved(batch.targets, lambda: backbone.readout(head_vectors(backbone, batch, [])[0]))
+            if batch.passes is None:
+                vectors = self.site_vectors(batch)
             else:
-                loss = functional.cross_entropy(intervention.decoder(vectors, batch.labels), targets, reduction="sum")
-        return loss * batch.weight
+                vectors = backbone(batch.passes, edits=intervention.inner, plain=True)["head"][batch.rows]
+            vectors = intervention.at_head(vectors, batch)
+            if intervention.decoder is None:
+                outputs = backbone.readout.for_training(vectors)
+            else:
+                outputs = intervention.outputs(backbone.readout, vectors, batch.labels)
+            return task.loss(outputs, targets) * batch.weight
 
     def validation_step(self, batch: Batch, _index: int) -> None:
-        losses = hits = torch.zeros(0, device=self.device)
+        losses, hits = torch.zeros(2, len(batch.places), device=self.device)
         if not batch.empty:
+            task, readout = self.data.task, self.backbone.readout
+            intervention = (
+                self._restoring() if self.trainer.state.fn == "fit" or self.progress.best else self._erasing()
+            )
             with self.full_precision():
-                losses, hits = self._validate(batch)
+                unerased, vectors = head_vectors(self.backbone, batch, [intervention])
+                targets = task.resolved(batch.targets, lambda: readout(unerased))
+                for rows in row_chunks(len(targets), readout.size, self.device):
+                    outputs = intervention.outputs(readout, vectors[rows], batch.labels[rows])
+                    losses[rows] = task.loss(outputs, targets[rows]) / len(targets[rows])
+                    hits[rows] = task.accuracy(outputs, targets[rows])
         self.heldout_loss.update(losses)
         self.heldout_accuracy.update(hits)
-
-    def _validate(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        intervention = self._erased(self.trainer.state.fn == "fit" or bool(self.progress.best))
-        unerased, vectors = head_vectors(self.backbone, batch, [intervention])
-        targets = batch.targets
-        if self.backbone.task.endswith("classification"):
-            targets = resolved(targets, self.backbone.logits(unerased))
-        losses, hits = torch.empty(2, len(targets), device=self.device)
-        for rows in row_chunks(len(targets), self.backbone.decoder.out_features, self.backbone.device):
-            logits = self._decode(intervention, vectors[rows], batch.labels[rows])
-            losses[rows] = functional.cross_entropy(logits, targets[rows], reduction="none")
-            hits[rows] = (argmax(logits) == targets[rows]).float()
-        return losses, hits
 
     def on_validation_epoch_end(self) -> None:
         loss, accuracy = float(self.heldout_loss.compute()), float(self.heldout_accuracy.compute())
@@ -218,7 +230,7 @@ class AmnesicModule(Scoring):
             self.heldout_loss.reset()
             self.heldout_accuracy.reset()
         require(math.isfinite(loss), "The held-out loss is not finite. Lower --model.learning_rate.")
-        self.log_dict({f"{self.log_prefix}loss": loss, f"{self.log_prefix}accuracy": accuracy}, **LOGGED)
+        self.log_dict(dict(zip(HELDOUT_KEYS, (loss, accuracy), strict=True)), **_LOGGED)
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking and self.concat is not None:
             self.progress.record(loss, self.concat, self.hparams["min_gain"])
             self._stop_if_converged()
@@ -232,8 +244,27 @@ class AmnesicModule(Scoring):
             if self.progress.best:
                 self.concat.load_state_dict(self.progress.best)
 
+    def on_test_epoch_start(self) -> None:
+        with self.full_precision():
+            self.scoring = ScoringPass(self.data.task, self.tested, self.data.tokens.concept, self.interventions())
+
+    def test_step(self, batch: Batch, _index: int) -> None:
+        with self.full_precision():
+            self.scoring.add(batch)
+
+    def on_test_epoch_end(self) -> None:
+        tokens, scores = len(self.tested), self.scoring.sums.compute()
+        del self.scoring
+        figures = {
+            f"{name}/{measure}": sums.sum() / tokens
+            for name, found in scores.items()
+            for measure, sums in found.by_sentence.items()
+        }
+        self.log_dict({**figures, "tokens/eval": float(tokens)}, **_LOGGED)
+
     def on_predict_epoch_start(self) -> None:
-        self.comparison = Comparison(self.backbone, [self._erased(False)])
+        with self.full_precision():
+            self.comparison = Comparison(self.data.task, [self._erasing()])
 
     def predict_step(self, batch: Batch, _index: int) -> dict[str, Tensor]:
         """The tokens' `places` in the evaluation split, and the outputs predicted `before` and `after` erasure."""
@@ -242,11 +273,10 @@ class AmnesicModule(Scoring):
         return {"places": batch.places, "before": before, "after": after}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["state_dict"] = {k: v for k, v in checkpoint["state_dict"].items() if not k.startswith("frozen.")}
-        data = getattr(self.trainer, "datamodule", None)
-        settings = {"model": dict(self.hparams), "data": data.settings if data else {}, "eraser": self.eraser_settings}
-        seed = global_seed()
-        checkpoint[KEY] = Stored(self.eraser, self.fitted, self.classes, settings, seed, self.progress).pack()
+        assert self.concept is not None, "a module is set up before it is saved"
+        data = getattr(getattr(self.trainer, "datamodule", None), "settings", {})
+        settings = {"model": dict(self.hparams), "data": data, "eraser": self.eraser_settings}
+        checkpoint[KEY] = Stored(self.eraser, self.fitted, self.concept, settings, global_seed(), self.progress).pack()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored = Stored.unpack(checkpoint)
@@ -255,11 +285,11 @@ class AmnesicModule(Scoring):
             require(theirs == self.hparams[name], f"The checkpoint has --model.{name} {theirs}. Use the same.")
         if stored.eraser is not None:
             self.set_eraser(stored.eraser)
-        self._build(stored.classes)
+        self._build(stored.concept)
         self.fitted, self.eraser_settings, self.progress = stored.fitted, stored.settings["eraser"], stored.progress
         if self.concat is not None:
             missing = {f"concat.{name}" for name in self.concat.state_dict()} - checkpoint["state_dict"].keys()
             require(not missing, "The checkpoint lacks the head's weights. Fit it again.")
-            if self._trainer is None or self._trainer.state.fn != "fit":
+            if (trainer := trainer_of(self)) is None or trainer.state.fn != "fit":
                 # Training goes on from the latest weights, and everything else uses the best.
                 checkpoint["state_dict"].update({f"concat.{k}": v for k, v in self.progress.best.items()})

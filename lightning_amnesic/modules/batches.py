@@ -20,7 +20,7 @@ _TRAINING_POSITIONS = 2048
 
 @dataclass
 class Batch:
-    """Scored tokens: `labels`, `targets` and `places` in their split are [n].
+    """Scored tokens: `labels`, `targets`, whether each is `edited`, and `places` in their split are [n].
 
     They come as `head` `vectors` [n, width], or as `passes` of whose outputs they are the `rows` [n]. In training,
     `weight` turns this rank's summed loss into the mean over all ranks' tokens.
@@ -28,6 +28,7 @@ class Batch:
 
     labels: Tensor
     targets: Tensor
+    edited: Tensor
     places: Tensor
     vectors: Tensor | None = None
     passes: Passes | None = None
@@ -37,8 +38,8 @@ class Batch:
     @classmethod
     def at(cls, split: Split, places: np.ndarray, vectors: Tensor | None = None) -> "Batch":
         tokens = split.tokens
-        labels, targets = torch.from_numpy(tokens.labels[places]), torch.from_numpy(tokens.targets[places])
-        return cls(labels, targets, torch.from_numpy(places), vectors)
+        labels, targets, edited = (torch.from_numpy(x[places]) for x in (tokens.labels, tokens.targets, tokens.edit))
+        return cls(labels, targets, edited, torch.from_numpy(places), vectors)
 
     @property
     def empty(self) -> bool:
@@ -61,7 +62,7 @@ class _Unit(NamedTuple):
 def _units(split: Split, part: Part, start: int) -> list[_Unit]:
     units, first = [], 0
     for one in part.shard.passes:
-        outputs = 1 if split.of_texts else len(one.read)
+        outputs = len(one.outputs if split.pooled else one.read)
         low, high = np.searchsorted(part.rows, [first, first + outputs])
         if high > low:
             units.append(_Unit(one, outputs, part.rows[low:high] - first, start + np.arange(low, high)))

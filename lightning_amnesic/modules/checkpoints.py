@@ -5,7 +5,7 @@ import json
 import math
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import torch
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 from torch import Tensor, nn
 
+from lightning_amnesic.erasure.concepts import Classes, Concept, Number
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.fitting import Fit
 from lightning_amnesic.errors import AmnesicError, check_version
@@ -47,7 +48,7 @@ class Stored:
 
     eraser: Eraser | None
     fitted: Fit | None
-    classes: list[str]
+    concept: Concept
     settings: dict[str, dict[str, Any]]
     seed: int
     progress: Progress
@@ -58,7 +59,8 @@ class Stored:
             "format_version": FORMAT_VERSION,
             "eraser": eraser,
             "fit": self.fitted and self.fitted.model_dump_json(),
-            "classes": self.classes,
+            "classes": list(self.concept.names),
+            "number": asdict(self.concept) if isinstance(self.concept, Number) else None,
             "settings": json.dumps(self.settings, default=str),
             "seed": self.seed,
             "progress": dict(vars(self.progress)),
@@ -71,7 +73,8 @@ class Stored:
         eraser = None if packed["eraser"] is None else Eraser.from_bytes(packed["eraser"].cpu().numpy().tobytes())
         fitted = Fit.model_validate_json(packed["fit"]) if packed["fit"] else None
         settings, progress = json.loads(packed["settings"]), Progress(**packed["progress"])
-        return cls(eraser, fitted, packed["classes"], settings, packed["seed"], progress)
+        concept = Number(**packed["number"]) if packed.get("number") else Classes(tuple(packed["classes"]))
+        return cls(eraser, fitted, concept, settings, packed["seed"], progress)
 
 
 def read_checkpoint(path: str | Path, ranks: Ranks) -> dict[str, Any]:

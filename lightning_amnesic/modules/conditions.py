@@ -1,43 +1,62 @@
 """Running a batch under several interventions that share one unerased pass."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.passes import Edit, States
-from lightning_amnesic.encoding.windows import AGREEMENT
+from lightning_amnesic.encoding.passes import Edit, States, apply_edit
+from lightning_amnesic.encoding.readout import Outputs, Readout
 from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.kernels import FrozenLinear, argmax, product, row_chunks
+from lightning_amnesic.kernels import FrozenLinear, row_chunks
 from lightning_amnesic.modules.batches import Batch
-from lightning_amnesic.modules.layers import FrozenProjection
+from lightning_amnesic.modules.layers import ConcatHead, FrozenProjection
 from lightning_amnesic.results import Site
+from lightning_amnesic.tasks.task import Task
 
 # The most numbers spent on one eraser's effect on the logits.
 _LARGEST_SHORTCUT = 2**25
 
 
-@dataclass
+@dataclass(frozen=True)
 class Intervention:
-    """Edits by site, and what turns `head` vectors and labels into logits if the model's decoder does not."""
+    """Edits by site, and what turns `head` vectors and labels into scores if the model's decoder does not."""
 
     edits: Mapping[Site, Edit] = field(default_factory=dict)
-    decoder: Callable[[Tensor, Tensor], Tensor] | None = None
+    decoder: Edit | None = None
 
     @classmethod
-    def erasing(cls, erasers: Mapping[Site, Eraser], device: torch.device) -> "Intervention":
-        return cls({site: FrozenProjection(eraser).to(device) for site, eraser in erasers.items()})
+    def erasing(cls, erasers: Mapping[Site, Eraser]) -> "Intervention":
+        return cls({site: FrozenProjection(eraser) for site, eraser in erasers.items()})
+
+    @classmethod
+    def restoring(cls, site: Site, projection: FrozenProjection, head: ConcatHead) -> "Intervention":
+        """Erasure, and then the head that gives the label back."""
+        if head.kind == "wide":
+            return cls({site: projection}, head)
+        return cls({site: lambda vectors, labels: head(projection(vectors), labels)})
 
     @property
     def inner(self) -> dict[int, Edit]:
         return {site: edit for site, edit in self.edits.items() if site != "head"}
 
+    @property
+    def erasers(self) -> dict[Site, Eraser]:
+        """Its erasers by site, if it does nothing but erase."""
+        found = {site: edit.eraser for site, edit in self.edits.items() if isinstance(edit, FrozenProjection)}
+        return found if len(found) == len(self.edits) and self.decoder is None else {}
 
-def resolved(targets: Tensor, unerased_logits: Tensor) -> Tensor:
-    """The targets, with the unerased model's prediction where there is no gold label."""
-    return torch.where(targets == AGREEMENT, argmax(unerased_logits), targets)
+    def at_head(self, vectors: Tensor, batch: Batch) -> Tensor:
+        return apply_edit(self.edits["head"], vectors, batch.edited, batch.labels) if "head" in self.edits else vectors
+
+    def outputs(self, readout: Readout, vectors: Tensor, labels: Tensor) -> Outputs:
+        decoder = self.decoder
+        return readout(vectors) if decoder is None else readout.of_scores(lambda: decoder(vectors, labels))
+
+
+NO_INTERVENTION = Intervention()
 
 
 def head_vectors(backbone: Backbone, batch: Batch, interventions: Sequence[Intervention]) -> list[Tensor]:
@@ -54,55 +73,49 @@ def head_vectors(backbone: Backbone, batch: Batch, interventions: Sequence[Inter
         if intervention.inner:
             assert batch.passes is not None, "cached head vectors cannot be erased at an inner layer"
             vectors = backbone(batch.passes, edits=intervention.inner, resume=states)["head"][batch.rows].float()
-        found.append(intervention.edits["head"](vectors, batch.labels) if "head" in intervention.edits else vectors)
+        found.append(intervention.at_head(vectors, batch))
     return found
 
 
-def logit_shift(backbone: Backbone, write: Tensor) -> FrozenLinear:
-    """Maps coordinates [n, rank] along the columns of `write` [width, rank] to their removal's effect on the logits."""
-    return FrozenLinear(-product(backbone.decoder.weight, write.T.contiguous()))
-
-
 class Comparison:
-    """Scores interventions against the unerased model, which is condition 0."""
+    """Measures interventions against the unerased model, which is condition 0."""
 
-    def __init__(self, backbone: Backbone, interventions: Sequence[Intervention]) -> None:
-        self.backbone, self.interventions = backbone, interventions
-        # Erasing at the head changes the logits by a low-rank term, which is cheaper than decoding again.
+    def __init__(self, task: Task, interventions: Sequence[Intervention]) -> None:
+        self.task, self.backbone, self.interventions = task, task.backbone, interventions
+        backbone, readout = task.backbone, task.backbone.readout
+        # Erasing at the head changes the linear scores by a low-rank term, which is cheaper than decoding again.
         self.shortcuts: dict[int, tuple[FrozenProjection, FrozenLinear]] = {}
         for i, intervention in enumerate(interventions):
             edit = intervention.edits.get("head")
             if isinstance(edit, FrozenProjection) and not intervention.inner and intervention.decoder is None:
                 rank = edit.eraser.rank
-                if 0 < rank < 0.75 * backbone.width and rank * backbone.decoder.out_features <= _LARGEST_SHORTCUT:
-                    self.shortcuts[i] = edit, logit_shift(backbone, edit.write)
+                if 0 < rank < 0.75 * backbone.width and rank * readout.size <= _LARGEST_SHORTCUT:
+                    self.shortcuts[i] = edit, readout.shift(edit.write(backbone.device))
 
     def __call__(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Correctness, KL(unerased || condition) and the target's log-likelihood [conditions, n, 3]; predictions."""
-        conditions, device = len(self.interventions) + 1, batch.places.device
-        measures = torch.zeros(conditions, len(batch.places), 3, device=device)
-        predictions = torch.zeros(conditions, len(batch.places), dtype=torch.long, device=device)
+        """The task's measures [conditions, n, measures], and the predictions [conditions, n]."""
+        task, readout, device = self.task, self.backbone.readout, batch.places.device
+        shape = len(self.interventions) + 1, len(batch.places)
+        measures = torch.zeros(*shape, len(task.measures), device=device)
+        predictions = torch.zeros(shape, dtype=torch.long, device=device)
         if batch.empty:
             return measures, predictions
-        plain = [Intervention() if i in self.shortcuts else each for i, each in enumerate(self.interventions)]
-        unerased, *others = head_vectors(self.backbone, batch, plain)
-        for rows in row_chunks(len(unerased), self.backbone.decoder.out_features, self.backbone.device):
-            reference = self.backbone.logits(unerased[rows])
-            targets = resolved(batch.targets[rows], reference)
-            reference_logs = reference.log_softmax(1)
-            weights = reference_logs.exp()
-            for i in range(conditions):
-                logits = self._logits(i - 1, others[i - 1][rows], batch.labels[rows], reference) if i else reference
-                predictions[i, rows] = argmax(logits)
-                logs = logits.log_softmax(1)
-                measures[i, rows, 0] = (predictions[i, rows] == targets).float()
-                measures[i, rows, 2] = logs.gather(1, targets[:, None])[:, 0]
-                measures[i, rows, 1] = -logs.sub_(reference_logs).mul_(weights).sum(1)
+        plain = [NO_INTERVENTION if i in self.shortcuts else each for i, each in enumerate(self.interventions)]
+        vectors = head_vectors(self.backbone, batch, plain)
+        for rows in row_chunks(len(batch.places), readout.size, device):
+            unerased = readout(vectors[0][rows])
+            targets = task.resolved(batch.targets[rows], lambda: unerased)  # noqa: B023 - called at once
+            for i in range(len(vectors)):
+                outputs = self._outputs(i - 1, vectors[i][rows], batch, rows, unerased) if i else unerased
+                found = task.measure(outputs, unerased, targets)
+                measures[i, rows] = torch.stack([found[measure.name].float() for measure in task.measures], 1)
+                predictions[i, rows] = outputs.predictions
         return measures, predictions
 
-    def _logits(self, i: int, vectors: Tensor, labels: Tensor, reference: Tensor) -> Tensor:
-        if i in self.shortcuts:
-            projection, shift = self.shortcuts[i]
-            return shift.plus(projection.coordinates(vectors), reference)
-        decoder = self.interventions[i].decoder
-        return self.backbone.logits(vectors) if decoder is None else decoder(vectors, labels)
+    def _outputs(self, i: int, vectors: Tensor, batch: Batch, rows: slice, unerased: Outputs) -> Outputs:
+        readout = self.backbone.readout
+        if i not in self.shortcuts:
+            return self.interventions[i].outputs(readout, vectors, batch.labels[rows])
+        projection, shift = self.shortcuts[i]
+        coordinates = projection.coordinates(vectors) * batch.edited[rows, None]
+        return readout.of_scores(lambda: shift.plus(coordinates, unerased.linear))

@@ -26,6 +26,13 @@ def ranks_of(trainer: pl.Trainer) -> Ranks:
     return Ranks(trainer.global_rank, trainer.world_size, device)
 
 
+def trainer_of(module: pl.LightningModule) -> pl.Trainer | None:
+    try:
+        return module.trainer
+    except RuntimeError:
+        return None
+
+
 def shows_progress(trainer: pl.Trainer) -> bool:
     return trainer.is_global_zero and trainer.progress_bar_callback is not None
 

@@ -1,37 +1,28 @@
-"""The LightningDataModule: a corpus, its seeded sample, and their cached vectors."""
+"""The LightningDataModules: a corpus with its seeded sample, and the rows for one eraser."""
 
-import json
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Literal
 
-import numpy as np
 import pytorch_lightning as pl
 import torch
-import xxhash
 
 from lightning_amnesic.corpora import Corpus, Source, load_corpus
+from lightning_amnesic.corpora.checks import is_whole_text
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import VectorCache
-from lightning_amnesic.encoding.splits import Split
-from lightning_amnesic.encoding.windows import NOT_SCORED, Windower
-from lightning_amnesic.erasure.eraser import Origin
-from lightning_amnesic.erasure.rows import Chunk, Rows
-from lightning_amnesic.errors import require
+from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.files import cache_folder
 from lightning_amnesic.modules.batches import EvaluationBatches, TrainingBatches
 from lightning_amnesic.modules.context import global_seed, ranks_of, shows_progress
-from lightning_amnesic.modules.sampling import Sample, labels_in, take_sample
-from lightning_amnesic.private.transformers import commit_of
-from lightning_amnesic.progress import bar
+from lightning_amnesic.modules.sampling import take_sample
+from lightning_amnesic.modules.study_data import Material, StudyData
 from lightning_amnesic.ranks import Ranks
 from lightning_amnesic.results import Note, Site
+from lightning_amnesic.tasks import Request, Task, task_for
 
 log = logging.getLogger(__name__)
 
-# Ranks meet this often while encoding: enough to notice a dead one, and never to meet a collective's time-out.
-_SHARDS_BETWEEN_MEETINGS = 8
 _TOKENS_PER_DIMENSION = 5
 
 
@@ -78,17 +69,13 @@ class AmnesicDataModule(pl.LightningDataModule):
         require(seed is None or 0 <= seed < 2**32, f"--data.seed is {seed}. Give a number from 0 to 2**32 - 1.")
         choices = {"masked": masked, "seed": seed, "pieces": pieces, "label_of": label_of, "cache_dir": cache_dir}
         self.settings: dict[str, Any] = {**asdict(self.source), **sizes, **choices}
-        self.masked, self.pieces, self.label_of = masked, pieces, label_of
-        self.notes: list[Note] = []
-        self.ranks, self.progress = Ranks(), False
         self._corpus: Corpus | None = None
-        self._bound: tuple[object, ...] = ()
-        self._rows: dict[tuple[Split, Site], Rows] = {}
+        self._bound: StudyData | None = None
 
     @classmethod
     def from_corpus(cls, corpus: Corpus, **settings: Any) -> "AmnesicDataModule":
         """For sentences in memory. Here `property` only names the labels."""
-        data = cls(**{"property": "label", **settings})
+        data = cls(**{"property": "label", "numeric": corpus.numeric, **settings})
         data._corpus = corpus
         return data
 
@@ -103,151 +90,92 @@ class AmnesicDataModule(pl.LightningDataModule):
             self._corpus = load_corpus(self.source, seed=self.seed, cache_dir=cache, others=others)
         return self._corpus
 
-    @property
-    def labels_whole_texts(self) -> bool:
-        return any(isinstance(sentence.labels, str) for sentence in self.read().train)
+    def task(self, backbone: Backbone) -> Task:
+        """What this data asks of a model. No weights are read."""
+        corpus, settings = self.read(), self.settings
+        gold = any(sentence.targets is not None for sentence in corpus.dev)
+        request = Request(
+            self.source.property, settings["masked"], settings["label_of"], gold, is_whole_text(corpus.train)
+        )
+        return task_for(backbone, request)
+
+    def bind(self, backbone: Backbone, site: Site, ranks: Ranks, progress: bool = False) -> StudyData:
+        """The sample for a model, drawn once, with the model on this rank's device. Nothing is encoded yet."""
+        task = self.task(backbone)
+        task.check(site)
+        if self._bound is None or (self._bound.backbone, self._bound.ranks) != (backbone, ranks):
+            self._bound = self._draw(task, site, ranks, progress)
+        backbone.place(ranks.device)
+        return self._bound
+
+    def _draw(self, task: Task, site: Site, ranks: Ranks, progress: bool) -> StudyData:
+        corpus, settings, backbone = self.read(), self.settings, task.backbone
+        budgets = settings["max_train_tokens"], settings["max_eval_tokens"]
+        sample, notes = take_sample(corpus, task, settings["pieces"], *budgets, self.seed, ranks.size)
+        cache = VectorCache(cache_folder(settings["cache_dir"]), backbone.load(), settings["batch_size"])
+        data = StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes])
+        require(len(data.scored.dev), "No evaluation text has a gold label. Check --data.target.")
+        if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * backbone.width:
+            message = f"{fitted:,} training vectors are few for {backbone.width} dimensions, so erasure may not hold."
+            data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
+        for note in data.notes if ranks.first else ():
+            log.warning(note.message)
+        own = torch.tensor([int(data.digest[:14], 16), int(backbone.identity[:14], 16)])
+        require(
+            not ranks.total((ranks.share(own) != own).long()).any(),
+            "The ranks read different data or weights. Give every node the same files and the same settings.",
+        )
+        return data
 
     @property
-    def has_gold(self) -> bool:
-        return any(sentence.targets is not None for sentence in self.read().dev)
-
-    def check(self, backbone: Backbone, site: Site) -> None:
-        """Refuse settings that this model and this data cannot serve together."""
-        backbone.check(site, self.masked)
-        require(
-            self.label_of == "current" or backbone.task == "causal-lm",
-            f"--data.label_of predicted needs a causal language model, and {backbone.name} is not one. Leave it out.",
-        )
-        require(
-            not self.has_gold or backbone.task.endswith("classification"),
-            f"Gold labels are for classifiers, and {backbone.name} predicts words. Leave out --data.target.",
-        )
-        if backbone.whole_texts:
-            require(
-                site != "head" or self.labels_whole_texts,
-                f"At the head, {backbone.name} has one vector for a text, but {self.source.property} labels words. "
-                f"Give --model.layer a number from 0 to {backbone.depth - 1}.",
-            )
-            require(
-                site == "head" or site in backbone.layers_read,
-                f"After layer {site}, {backbone.name} reads only its special token, so erasing words there does "
-                f"nothing. Give --model.layer a number from 0 to {backbone.depth - 1}, or head.",
-            )
+    def bound(self) -> StudyData:
+        """What `bind` last returned."""
+        if self._bound is None:
+            raise AmnesicError("The data has not met a model yet. Give both to a Trainer.")
+        return self._bound
 
     def setup(self, stage: str) -> None:
         assert self.trainer is not None
         module: Any = self.trainer.lightning_module
         self.read()
-        self.bind(module.backbone, module.site, ranks_of(self.trainer))
-        self.progress = shows_progress(self.trainer)
+        self.bind(module.backbone, module.site, ranks_of(self.trainer), shows_progress(self.trainer))
 
-    def bind(self, backbone: Backbone, site: Site, ranks: Ranks) -> None:
-        """Draw the sample for a model. Nothing is encoded yet."""
-        self.check(backbone, site)
-        self.site = site
-        if self._bound == (backbone, ranks):
-            return
-        corpus, settings = self.read(), self.settings
-        self.train_classes = labels_in(corpus.train)
-        # Labels met only in dev come last, so that another dev file leaves a trained head's classes as they are.
-        classes = [*self.train_classes, *sorted(set(labels_in(corpus.dev)) - set(self.train_classes))]
-        windower = Windower(backbone, classes, self.pieces, self.label_of, self.has_gold)
-        mask_id = backbone.mask_id if self.masked else None
-        self._sample, notes = take_sample(
-            corpus, windower, mask_id, settings["max_train_tokens"], settings["max_eval_tokens"], self.seed, ranks.size
-        )
-        self._texts = self._sample.map(Split.texts) if backbone.whole_texts else self._sample
-        self.backbone, self.ranks, self._bound, self._rows = backbone.load(), ranks, (backbone, ranks), {}
-        self.cache = VectorCache(cache_folder(settings["cache_dir"]), backbone, settings["batch_size"], ranks.device)
-        require(len(self.scored(self._sample.dev)), "No evaluation text has a gold label. Check --data.target.")
-        if (fitted := len(self.sample(site).train)) < _TOKENS_PER_DIMENSION * backbone.width:
-            message = f"{fitted:,} training vectors are few for {backbone.width} dimensions, so erasure may not hold."
-            notes.append(Note(code="few-tokens-for-width", message=message, count=fitted))
-        self.notes = [*corpus.notes, *notes]
-        if ranks.first:
-            for note in self.notes:
-                log.warning(note.message)
-        own = torch.tensor([int(self.digest()[:14], 16), int(backbone.identity[:14], 16)])
-        require(
-            not ranks.total((ranks.share(own) != own).long()).any(),
-            "The ranks read different data or weights. Give every node the same files and the same settings.",
-        )
+    def material(self, site: Site) -> Material:
+        """The property's own rows at `site`, encoded."""
+        self.bound.encode([site])
+        return self.bound.material(self.bound.sample(site), site)
 
-    def digest(self) -> str:
-        """Stands for the sample: its text, labels and targets."""
-        digest = xxhash.xxh3_128(json.dumps(self._sample.classes).encode())
-        for split in self._sample.splits:
-            for part in split.parts:
-                digest.update(part.shard.digest.encode())
-                digest.update(np.concatenate([part.rows, part.tokens.labels, part.tokens.targets]).data)
-        return digest.hexdigest()
-
-    def sample(self, site: Site) -> Sample:
-        """The labelled tokens that have a vector at `site`; at a sequence classifier's head they are texts."""
-        return self._texts if site == "head" else self._sample
-
-    def scored(self, split: Split) -> Split:
-        """The part of a split on which the task is scored."""
-        split = split.texts() if self.backbone.whole_texts else split
-        return split.where(split.tokens.targets != NOT_SCORED)
-
-    def origin(self, site: Site, classes: Sequence[str]) -> Origin:
-        backbone, revision = (
-            self.backbone,
-            self.backbone.revision or commit_of(self.backbone.config),
-        )
-        labels = list(classes)
-        return Origin(backbone.name, revision, backbone.digest(site), site, self.source.property, labels, self.masked)
-
-    def encode(self, sites: Sequence[Site], splits: Sequence[Split] | None = None) -> None:
-        """Fill the cache at all `sites` in one pass, each rank with its own shards. Every rank must call this."""
-        parts = {part.shard.digest: part for split in splits or self._sample.splits for part in split.parts}
-        todo = [p.shard for p in parts.values() if p.owner == self.ranks.rank and self.cache.lacks(p.shard, sites)]
-        counts = self.ranks.join(torch.tensor([[len(todo), sum(len(shard.tokens) for shard in todo)]]))
-        if not counts.any():
-            return
-        with bar("Encoding", int(counts[:, 1].sum()), "token", self.progress) as progress:
-            for start in range(0, int(counts[:, 0].max()), _SHARDS_BETWEEN_MEETINGS):
-                done = 0
-                for shard in todo[start : start + _SHARDS_BETWEEN_MEETINGS]:
-                    self.cache.fill(shard, sites)
-                    done += len(shard.tokens)
-                    progress.update(len(shard.tokens))
-                progress.update(int(self.ranks.total(torch.tensor(done))) - done)
-
-    def rows(self, split: Split, site: Site, classes: int) -> Rows:
-        """A split's vectors at `site`, streamed from the cache. Its moments are computed once."""
-
-        def chunks() -> Iterator[Chunk]:
-            device = self.ranks.device
-            for part, places in split.owned_by(self.ranks):
-                vectors = self.cache.get(part.shard, site)[part.rows].to(device).float()
-                labels = torch.from_numpy(part.tokens.labels).to(device)
-                yield Chunk(vectors, labels, torch.arange(places.start, places.stop, device=device))
-
-        if (split, site) not in self._rows:
-            self._rows[split, site] = Rows(chunks, self.backbone.width, classes, self.ranks)
-        return self._rows[split, site]
-
-    def batches(self, split: Split, live: bool) -> EvaluationBatches:
-        """A split's tokens as model inputs if `live`, and else as cached `head` vectors."""
-        return EvaluationBatches(split, self.cache, self.ranks, live)
+    @property
+    def _live(self) -> bool:
+        """Whether batches must go through the model, as they must to be edited at an inner layer."""
+        assert self.trainer is not None, "a data loader needs the Trainer's module"
+        return self.trainer.lightning_module.site != "head"
 
     def train_dataloader(self) -> TrainingBatches:
         def seed() -> int:
             return (global_seed() + 7919 * (1 + (self.trainer.current_epoch if self.trainer else 0))) % 2**32
 
-        split = self.scored(self._sample.train)
-        require(len(split), "No training text has a gold label to fine-tune on. Check --data.target.")
-        size = self.settings["train_batch_size"]
-        return TrainingBatches(split, self.cache, self.ranks, self.site != "head", size, seed)
+        data, size = self.bound, self.settings["train_batch_size"]
+        require(len(data.scored.train), "No training text has a gold label to fine-tune on. Check --data.target.")
+        return TrainingBatches(data.scored.train, data.cache, data.ranks, self._live, size, seed)
 
     def val_dataloader(self) -> EvaluationBatches:
         """The held-out part of the training sample, never the tokens that are reported on."""
-        return self.batches(self.scored(self._sample.heldout), self.site != "head")
+        return self.bound.batches(self.bound.scored.heldout, self._live)
 
     def test_dataloader(self) -> EvaluationBatches:
-        return self.batches(self.scored(self._sample.dev), self.site != "head")
+        return self.bound.batches(self.bound.scored.dev, self._live)
 
     def predict_dataloader(self) -> EvaluationBatches:
         return self.test_dataloader()
+
+
+class EraserData(pl.LightningDataModule):
+    """For a `fit` with no epochs, whose whole work is the erasure callback's, on any `material`."""
+
+    def __init__(self, bound: StudyData, material: Material) -> None:
+        super().__init__()
+        self.bound, self._material = bound, material
+
+    def material(self, site: Site) -> Material:
+        return self._material

@@ -1,14 +1,16 @@
 """Streaming sums that torchmetrics adds up over ranks."""
 
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics import Metric
 
 from lightning_amnesic.encoding.splits import Split
+from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.errors import require
-
-MEASURES = ("accuracy", "kl", "log_likelihood")
 
 
 class _ExactlyOnce(Metric):
@@ -33,54 +35,77 @@ class _ExactlyOnce(Metric):
         )
 
 
-class Scores(_ExactlyOnce):
-    """Each condition's `MEASURES`, summed by sentence for the bootstrap, and its correct predictions by label."""
+class Scores(NamedTuple):
+    """One intervention's sums: each measure's `by_sentence` [sentences], and accuracy's `by_group` of labels."""
+
+    by_sentence: dict[str, np.ndarray]
+    by_group: np.ndarray
+    predictions: np.ndarray | None = None
+
+
+def sentence_sizes(split: Split) -> np.ndarray:
+    """How many tokens [sentences] stand behind each entry of `Scores.by_sentence`."""
+    return np.unique(split.tokens.sentences, return_counts=True)[1]
+
+
+class ScoreSums(_ExactlyOnce):
+    """The `Scores` of each of `names`. Only those in `predicted` keep a prediction for each token."""
 
     by_sentence: Tensor
-    by_label: Tensor
+    by_group: Tensor
     predictions: Tensor
     sentence_of: Tensor
+    group_of: Tensor
 
-    def __init__(self, split: Split, conditions: int, classes: int, predictions_kept: int) -> None:
+    def __init__(
+        self, split: Split, concept: Concept, names: Sequence[str], measures: Sequence[str], predicted: Collection[str]
+    ) -> None:
         super().__init__(split)
-        _, sentence_of, self.sizes = np.unique(split.tokens.sentences, return_inverse=True, return_counts=True)
+        self.names, self.measures = names, measures
+        self.kept = [i for i, name in enumerate(names) if name in predicted]
+        sentences, sentence_of = np.unique(split.tokens.sentences, return_inverse=True)
         self.register_buffer("sentence_of", torch.from_numpy(sentence_of), persistent=False)
-        self.sums("by_sentence", conditions, len(self.sizes), len(MEASURES))
-        self.sums("by_label", conditions, classes)
-        self.sums("predictions", min(conditions, predictions_kept), len(split), dtype=torch.long)
+        # Column 0 takes the tokens that have no label.
+        self.register_buffer("group_of", torch.from_numpy(concept.groups(split.tokens.labels) + 1), persistent=False)
+        self.sums("by_sentence", len(names), len(sentences), len(measures))
+        self.sums("by_group", len(names), len(concept.group_names) + 1)
+        self.sums("predictions", len(self.kept), len(split), dtype=torch.long)
 
-    def update(self, places: Tensor, labels: Tensor, measures: Tensor, predictions: Tensor) -> None:
-        """Add tokens with their `measures` [conditions, n, 3] and `predictions` [conditions, n]."""
+    def update(self, places: Tensor, measures: Tensor, predictions: Tensor) -> None:
+        """Add tokens with their `measures` [names, n, measures] and `predictions` [names, n]."""
         self.seen += len(places)
         self.by_sentence.index_add_(1, self.sentence_of[places], measures.double())
-        self.by_label.index_add_(1, labels.clamp(min=0), measures[..., 0].double() * (labels >= 0))
-        self.predictions[:, places] = predictions[: len(self.predictions)]
+        self.by_group.index_add_(1, self.group_of[places], measures[..., self.measures.index("accuracy")].double())
+        self.predictions[:, places] = predictions[self.kept]
 
-    def compute(self) -> dict[str, np.ndarray]:
+    def compute(self) -> dict[str, Scores]:
         self.check()
         require(
             self.by_sentence.isfinite().all(),
             "The model gave scores that are not finite. Run with --model.precision float32.",
         )
         # As arrays, since torchmetrics would squeeze a tensor that happens to have one element.
-        sums = {name: getattr(self, name).cpu().numpy().copy() for name in ("by_sentence", "by_label", "predictions")}
-        return {**sums, "sizes": self.sizes}
+        sums, groups, kept = (x.cpu().numpy().copy() for x in (self.by_sentence, self.by_group, self.predictions))
+        predictions = dict(zip(self.kept, kept, strict=True))
+        return {
+            name: Scores(dict(zip(self.measures, sums[i].T, strict=True)), groups[i, 1:], predictions.get(i))
+            for i, name in enumerate(self.names)
+        }
 
 
-class Accuracies(_ExactlyOnce):
-    """The accuracy of several predictors on the same tokens."""
+class Totals(_ExactlyOnce):
+    """Any sums over a split's tokens."""
 
-    correct: Tensor
+    totals: Tensor
 
-    def __init__(self, split: Split, predictors: int) -> None:
+    def __init__(self, split: Split, *shape: int) -> None:
         super().__init__(split)
-        self.sums("correct", predictors, dtype=torch.long)
+        self.sums("totals", *shape)
 
-    def update(self, hits: Tensor) -> None:
-        """Add `hits` [predictors, n]."""
-        self.seen += hits.shape[1]
-        self.correct += hits.sum(1)
+    def update(self, tokens: int, sums: Tensor | float = 0.0) -> None:
+        self.seen += tokens
+        self.totals += sums
 
-    def compute(self) -> list[float]:
+    def compute(self) -> np.ndarray:
         self.check()
-        return [correct / self.expected for correct in self.correct.tolist()]
+        return self.totals.cpu().numpy().copy()

@@ -7,14 +7,16 @@ from torch import Tensor
 
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.passes import States
+from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.moments import MomentSums
-from lightning_amnesic.erasure.probes import Probe, discriminant
+from lightning_amnesic.erasure.probes import Probe
+from lightning_amnesic.erasure.probing import TALLY_SIZE, probing_of
 from lightning_amnesic.modules.batches import Batch
 from lightning_amnesic.modules.context import ranks_of
 from lightning_amnesic.modules.evaluation import OnBackbone
 from lightning_amnesic.modules.layers import FrozenProjection
-from lightning_amnesic.modules.metrics import Accuracies
+from lightning_amnesic.modules.metrics import Totals
 
 Pair = tuple[int | None, int]
 """The layer erased at, or None, and the layer probed."""
@@ -24,19 +26,20 @@ _ROWS_AT_ONCE = 512
 
 
 class RecoveryModule(OnBackbone):
-    """`validate` fits the probes on its data, and `test` leaves their `accuracies` on its own."""
+    """`validate` fits the probes on its data, and `test` leaves their `figures` on its own."""
 
-    accuracies: dict[Pair, float]
-
-    def __init__(self, backbone: Backbone, erasers: Mapping[int, Eraser], classes: int) -> None:
+    def __init__(self, backbone: Backbone, erasers: Mapping[int, Eraser], concept: Concept) -> None:
         super().__init__()
-        self.backbone, self.classes, self.layers = backbone, classes, sorted(erasers)
+        self.backbone, self.concept, self.layers = backbone, concept, sorted(erasers)
+        self.probing = probing_of(concept)
         self.projections = torch.nn.ModuleList(FrozenProjection(erasers[layer]) for layer in self.layers)
         self.pairs: list[Pair] = [(i, j) for i in (None, *self.layers) for j in self.layers if j >= (i or 0)]
         self.probes: list[Probe] = []
+        self.figures: dict[Pair, float] = {}
 
     def _vectors(self, batch: Batch) -> Iterator[Tensor]:
         """Vectors [n, width] for each of `pairs`. Each erased pass resumes from the unerased one's states."""
+        assert batch.passes is not None
         states: States = {}
         unerased = self.backbone(batch.passes, self.layers, record=states)
         yield from (unerased[layer][batch.rows] for layer in self.layers)
@@ -45,14 +48,14 @@ class RecoveryModule(OnBackbone):
             yield from (erased[later][batch.rows] for later in self.layers[i:])
 
     def on_validation_epoch_start(self) -> None:
-        self.sums = [MomentSums(self.backbone.width, self.classes, self.device, rough=True) for _ in self.pairs]
+        self.sums = [MomentSums(self.backbone.width, self.concept, self.device, rough=True) for _ in self.pairs]
         # One buffer, since hundreds of small tensors kept between passes would fragment the heap by gigabytes.
         self.waiting = torch.empty(len(self.pairs), _ROWS_AT_ONCE, self.backbone.width, device=self.device)
-        self.waiting_labels = torch.empty(0, dtype=torch.long, device=self.device)
-        self.seen = Accuracies(self.trainer.val_dataloaders.split, 1).to(self.device)  # type: ignore[union-attr]
+        self.waiting_labels = torch.from_numpy(self.concept.encode([])).to(self.device)
+        self.seen = Totals(self.trainer.val_dataloaders.split).to(self.device)  # type: ignore[union-attr]
 
     def validation_step(self, batch: Batch, _index: int) -> None:
-        self.seen.update(torch.ones_like(batch.labels)[None])
+        self.seen.update(len(batch.places))
         if batch.empty:
             return
         rows = len(batch.labels)
@@ -76,19 +79,19 @@ class RecoveryModule(OnBackbone):
     def on_validation_epoch_end(self) -> None:
         self.seen.compute()
         self._add_waiting()
-        self.probes = [discriminant(sums.over(ranks_of(self.trainer))) for sums in self.sums]
+        self.probes = [self.probing.from_moments(sums.over(ranks_of(self.trainer))) for sums in self.sums]
         del self.sums, self.waiting
 
     def on_test_epoch_start(self) -> None:
-        self.metric = Accuracies(self.trainer.test_dataloaders.split, len(self.pairs)).to(self.device)  # type: ignore[union-attr]
+        self.tallies = Totals(self.tested, len(self.pairs), TALLY_SIZE).to(self.device)
 
     def test_step(self, batch: Batch, _index: int) -> None:
-        hits = torch.zeros(len(self.pairs), len(batch.labels), dtype=torch.bool, device=self.device)
+        self.tallies.update(len(batch.places))
         if not batch.empty:
             with self.full_precision():
-                for i, vectors in enumerate(self._vectors(batch)):
-                    hits[i] = self.probes[i].scores(vectors).argmax(1) == batch.labels
-        self.metric.update(hits)
+                pairs = zip(self.probes, self._vectors(batch), strict=True)
+                self.tallies.update(0, torch.stack([self.probing.tally(p.scores(x), batch.labels) for p, x in pairs]))
 
     def on_test_epoch_end(self) -> None:
-        self.accuracies = dict(zip(self.pairs, self.metric.compute(), strict=True))
+        figures = map(self.probing.figure, torch.from_numpy(self.tallies.compute()))
+        self.figures = dict(zip(self.pairs, figures, strict=True))

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from lightning_amnesic.corpora import Corpus, Sentence
+from lightning_amnesic.encoding.alignment import Aligner
 from lightning_amnesic.encoding.splits import Split, draw, shuffled
-from lightning_amnesic.encoding.windows import Windower
+from lightning_amnesic.erasure.concepts import Classes, Concept, Number
 from lightning_amnesic.errors import require
 from lightning_amnesic.results import Note
+from lightning_amnesic.tasks.task import Task
 
 _HELDOUT_SHARE = 0.2
 _MOST_HELDOUT = 10_000
@@ -25,25 +28,38 @@ class Sample:
     train: Split
     heldout: Split
     dev: Split
-    classes: Sequence[str]
+    concept: Concept
 
     @property
     def splits(self) -> tuple[Split, Split, Split]:
         return self.train, self.heldout, self.dev
 
     def map(self, change: Callable[[Split], Split]) -> "Sample":
-        return Sample(change(self.train), change(self.heldout), change(self.dev), self.classes)
+        return Sample(change(self.train), change(self.heldout), change(self.dev), self.concept)
 
-    def relabelled(self, labels: Callable[[Split], np.ndarray], classes: Sequence[str]) -> "Sample":
-        return replace(self.map(lambda split: split.relabelled(labels(split))), classes=classes)
+    def relabelled(self, labels: Callable[[Split], np.ndarray], concept: Concept) -> "Sample":
+        return replace(self.map(lambda split: split.relabelled(labels(split))), concept=concept)
 
     @property
     def classes_seen(self) -> int:
-        return len(np.unique(np.concatenate([split.tokens.labels for split in self.splits])))
+        labels = np.concatenate([split.tokens.labels for split in self.splits])
+        return len(np.unique(labels)) if self.concept.names else 0
 
 
 def labels_in(sentences: Sequence[Sentence]) -> list[str]:
     return sorted({label for sentence in sentences for label in sentence.word_labels() if label is not None})
+
+
+def training_concept(corpus: Corpus) -> Concept:
+    if corpus.numeric:
+        return Number.of([float(label) for each in corpus.train for label in each.word_labels() if label is not None])
+    return Classes(tuple(labels_in(corpus.train)))
+
+
+def _whole_concept(corpus: Corpus) -> Concept:
+    """Classes met only in dev come last, so that another dev file leaves a trained head's as they are."""
+    known = training_concept(corpus)
+    return known if corpus.numeric else Classes((*known.names, *sorted(set(labels_in(corpus.dev)) - set(known.names))))
 
 
 def _heldout_sentences(drawn: Split, seed: int) -> np.ndarray:
@@ -62,25 +78,30 @@ def _heldout_sentences(drawn: Split, seed: int) -> np.ndarray:
 
 def take_sample(
     corpus: Corpus,
-    windower: Windower,
-    mask_id: int | None,
+    task: Task,
+    pieces: Literal["all", "first"],
     train_tokens: int | None,
     eval_tokens: int | None,
     seed: int,
     ranks: int,
 ) -> tuple[Sample, list[Note]]:
     """The sample, with its shards dealt to `ranks` ranks, and what a user should know about it."""
-    drawn = draw(corpus.train, windower, mask_id, train_tokens, seed).dealt_to(ranks)
-    dev = draw(corpus.dev, windower, mask_id, eval_tokens, _DEV_SEED).dealt_to(ranks)
+    backbone, concept = task.backbone, _whole_concept(corpus)
+    aligner, mask_id = Aligner(backbone, concept.encode, pieces), backbone.mask_id if task.request.masked else None
+    drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed).dealt_to(ranks)
+    dev = draw(corpus.dev, aligner, task.windows, mask_id, eval_tokens, _DEV_SEED).dealt_to(ranks)
     require(len(dev), "No evaluation word has both a label and a piece. Check --data.dev and --data.property.")
     held = np.isin(drawn.tokens.sentences, _heldout_sentences(drawn, seed))
 
-    counts, backbone = windower.counts, windower.backbone
+    counts = aligner.counts
     unknown = counts["unknown"] / counts["pieces"]
-    cure = "were cut to it" if backbone.whole_texts else "were read in overlapping windows"
     candidates = [
         ("words-without-pieces", counts["pieceless"], "words yield no piece, and were left out."),
-        ("long-sentences", counts["long"], f"sentences are past the limit of {backbone.limit} pieces, and {cure}."),
+        (
+            "long-sentences",
+            counts["long"],
+            f"sentences are past the limit of {backbone.limit} pieces, and {task.long_sentences}.",
+        ),
         (
             "unknown-pieces",
             counts["unknown"] * (unknown > _UNKNOWN_SHARE),
@@ -98,4 +119,4 @@ def take_sample(
         ),
     ]
     notes = [Note(code=code, message=f"{n:,} {text}", count=n) for code, n, text in candidates if n]
-    return Sample(drawn.where(~held), drawn.where(held), dev, windower.classes), notes
+    return Sample(drawn.where(~held), drawn.where(held), dev, concept), notes

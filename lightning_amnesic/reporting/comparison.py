@@ -56,8 +56,8 @@ def runs_table(runs: Group[RunResult]) -> Table:
             rows.append([f"{name} CI", *intervals])
 
     add("Directions", [count(run.directions) for run in results])
-    add("Classes", [count(run.classes) for run in results])
-    add("Majority", [percent(run.probe.majority) for run in results])
+    add("Classes", [count(run.classes or None) for run in results])
+    add("Majority", ["" if run.probe.measure else percent(run.probe.majority) for run in results])
     add("Probe", [percent(run.probe.before) for run in results])
     breaks.add(len(rows))
     keys = wording.in_order(key for run in results for key in run.conditions)
@@ -89,6 +89,7 @@ def runs_table(runs: Group[RunResult]) -> Table:
 
     caption = sentences(
         "Accuracy and variance in percent, differences in points, KL in nats.",
+        "For a number, Probe is explained variance." if any(run.probe.measure for run in results) else "",
         f"Brackets: {wording.INTERVALS.removeprefix('CI: ')}" if minor else "",
         wording.LEFT if any(run.audit for run in results) else "",
         runs.headings.caption(),

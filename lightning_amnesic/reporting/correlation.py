@@ -32,7 +32,8 @@ def correlation_table(runs: Iterable[RunResult]) -> Table:
     """A row for each group of like runs that covers three properties or more."""
     groups: dict[tuple[str, ...], dict[str, list[RunResult]]] = {}
     for run in runs:
-        if {"vanilla", "amnesic"} <= set(run.conditions):
+        # Explained variance cannot be ranked among accuracies.
+        if {"vanilla", "amnesic"} <= set(run.conditions) and not run.probe.measure:
             described = facets(run)
             groups.setdefault(tuple(described[name] for name in _ALIKE), {}).setdefault(run.property, []).append(run)
     differing = [i for i in range(len(_ALIKE)) if len({group[i] for group in groups}) > 1]

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from lightning_amnesic.reporting.canvas import Chart, finish, label, panels
 from lightning_amnesic.reporting.study_tables import tagging
-from lightning_amnesic.reporting.text import sentences
+from lightning_amnesic.reporting.text import capitalised, sentences
 from lightning_amnesic.results import Confusion, LayersResult
 
 MOST_TAGS = 17
@@ -67,6 +67,7 @@ def recovery(results: Mapping[str, LayersResult]) -> Chart:
     """A panel for each of `results` that measured recovery."""
     measured = {name: (result.layers, result.recovery) for name, result in results.items() if result.recovery}
     alone = len(measured) == 1
+    measure = " or ".join(dict.fromkeys(found.measure or "accuracy" for _, found in measured.values()))
 
     def draw() -> Figure:
         figure, grid = panels(list(measured), 3.3 if alone else 2.7, most_columns=2)
@@ -76,7 +77,7 @@ def recovery(results: Mapping[str, LayersResult]) -> Chart:
             names = [str(finding.layer) if i % step == 0 else "" for i, finding in enumerate(layers)]
             limits = min(100 * found.majority, np.nanmin(values)), np.nanmax(values)
             mesh = _heat(axes, values, ["none", *names], names, limits, 0 if step > 1 else 7 if alone else 5.5)
-            bar = figure.colorbar(mesh, ax=axes, label="Probe accuracy (%)" if alone else "", aspect=28, pad=0.03).ax
+            bar = figure.colorbar(mesh, ax=axes, label=f"Probe {measure} (%)" if alone else "", aspect=28, pad=0.03).ax
             bar.spines[:].set_visible(False)
             if not alone:
                 axes.tick_params(labelsize=7)
@@ -85,7 +86,7 @@ def recovery(results: Mapping[str, LayersResult]) -> Chart:
 
     probes = " or ".join(dict.fromkeys(found.probe for _, found in measured.values()))
     caption = (
-        f"Accuracy (%) of a fresh {probes} probe at each later layer, after erasure at one. The top row has no "
-        "erasure. Each colour scale starts at the majority, or at the lowest accuracy if that is lower."
+        f"{capitalised(measure)} (%) of a fresh {probes} probe at each later layer, after erasure at one. The top row "
+        "has no erasure. Each colour scale starts at the best constant's figure, or at the lowest if that is lower."
     )
     return Chart(caption, draw)

@@ -106,7 +106,7 @@ def write_comparison(results: Mapping[str, Result], folder: Path) -> None:
         summaries = summary_tables(runs)
         for name, table in summaries.items():
             write_atomically(folder / f"{name}.csv", to_csv(table))
-        glossary = wording.glossary(key for run in runs.results.values() for key in run.conditions)
+        glossary = wording.glossary(runs.results.values())
         main = runs_table(runs)
         main.caption = f"{glossary} {main.caption}"
         sections = {

@@ -15,7 +15,7 @@ from lightning_amnesic.reporting.text import (
     percent_interval,
     sentences,
 )
-from lightning_amnesic.results import Audit, Confusion, Finding, LabelsResult, LayersResult, Result, RunResult
+from lightning_amnesic.results import Audit, Confusion, Finding, LabelsResult, LayersResult, Measured, Result, RunResult
 
 MOST_CHANGES = 100
 
@@ -46,6 +46,16 @@ def tables(result: Result) -> dict[str, Table]:
     return {key: table for key, table in found.items() if table and table.rows}
 
 
+def _further(measured: Measured, result: RunResult) -> dict[str, str]:
+    """Cells for the measures that only this result's task has."""
+    cells: dict[str, str] = {}
+    for name in dict.fromkeys(name for condition in result.conditions.values() for name in condition.further()):
+        value, bounds = measured.further().get(name, (None, None))
+        heading = capitalised(name.replace("_", " "))
+        cells |= {heading: number(value), f"{heading} CI": interval(bounds)}
+    return cells
+
+
 def _conditions(result: RunResult) -> Table:
     score, keys = wording.score(result), wording.in_order(result.conditions)
     records = [
@@ -57,6 +67,7 @@ def _conditions(result: RunResult) -> Table:
             "KL CI": interval(condition.kl_interval),
             "Log-likelihood": number(condition.log_likelihood),
             "Log-likelihood CI": interval(condition.log_likelihood_interval),
+            **_further(condition, result),
             "Directions": count(condition.directions),
             "Variance removed": percent(condition.variance_removed, 1),
         }
@@ -69,7 +80,7 @@ def _conditions(result: RunResult) -> Table:
         if len(accuracies := result.conditions[key].seed_accuracies or []) > 1
     ]
     units = f"{score} and variance in percent; KL from the unerased model and log-likelihood in nats."
-    caption = sentences(units, wording.INTERVALS, wording.glossary(keys), *seeds)
+    caption = sentences(units, wording.INTERVALS, wording.glossary([result]), *seeds)
     return Table.of(capitalised(wording.measure(result)), records, caption)
 
 
@@ -81,6 +92,7 @@ def _effects(result: RunResult) -> Table:
             "Points CI": percent_interval(effect.accuracy_interval),
             "Nats": number(effect.log_likelihood),
             "Nats CI": interval(effect.log_likelihood_interval),
+            **_further(effect, result),
         }
         for effect in (result.effects[key] for key in wording.in_order(result.effects))
     ]
@@ -97,6 +109,7 @@ def _audit(audit: Audit) -> Table:
             "Stage": stage,
             "Accuracy": percent(scores.accuracy),
             "Balanced accuracy": percent(scores.balanced_accuracy),
+            "Explained variance": percent(scores.explained_variance),
             "Loss": number(scores.loss),
         }
         for name, check in checks.items()
@@ -107,6 +120,9 @@ def _audit(audit: Audit) -> Table:
         f"On {audit.tokens:,} tokens that neither fitted the eraser nor chose its last round; accuracy in percent, "
         "loss in nats. Linear is trained on the eraser's own tokens, and fresh linear by cross-validation within the "
         "held-out ones. Complete erasure brings them down to the constant predictor.",
+        "A number's loss is its squared error over its variance, and explained variance is in percent."
+        if audit.linear.before.explained_variance is not None
+        else "",
         "A linear eraser promises nothing about an MLP." if audit.mlp else "",
         "A fall for another property is damage done to it." if audit.other_properties else "",
     )
@@ -216,8 +232,8 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
         records.append(record | audit_cells(finding) | {"Verdict": wording.verdict(finding.verdict)})
     caption = sentences(
         f"{capitalised(wording.measure(result))} in percent, and differences in points.",
-        "Probe: its accuracy before erasure.",
-        wording.glossary(keys),
+        f"Probe: its {wording.probe_measure(parts.values())} before erasure.",
+        wording.glossary(parts.values()),
         wording.INTERVALS,
         f"Intervals are not corrected for the number of {unit}s.",
         wording.LEFT if any(finding.audit for finding in parts.values()) else "",
@@ -242,9 +258,10 @@ def _recovery(result: LayersResult) -> Table | None:
         return None
     layers = [str(finding.layer) for finding in result.layers]
     rows = [[name, *map(percent, row)] for name, row in zip(layers, recovery.erased, strict=True)]
-    caption = (
-        f"Accuracy in percent of a fresh {recovery.probe} probe at each column's layer. "
-        f"The majority is {percent(recovery.majority)}."
+    caption = sentences(
+        f"{capitalised(recovery.measure or 'accuracy')} in percent of a fresh {recovery.probe} probe at each column's "
+        "layer.",
+        "" if recovery.measure else f"The majority is {percent(recovery.majority)}.",
     )
     unerased = ["none", *map(percent, recovery.unerased)]
     return Table("Recovery after erasure", ["Erased at", *layers], [unerased, *rows], caption)

@@ -5,6 +5,7 @@ from pathlib import PureWindowsPath
 
 from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, plural, sentences
 from lightning_amnesic.results import (
+    Condition,
     Effect,
     Erasure,
     Finding,
@@ -14,6 +15,7 @@ from lightning_amnesic.results import (
     RunResult,
     Site,
     Study,
+    Terms,
     Verdict,
 )
 
@@ -34,7 +36,6 @@ CONDITIONS = {
     "scrubbed": ("Scrubbed", "the property erased at every layer"),
     "scrubbed_rand": ("Scrubbed Rand", "random directions removed at every layer"),
 }
-CONTROLS = ("rand", "matched", "dropout", "control_task")
 
 DEMONSTRATION = "Demonstration: this uses the small, model-labelled sample corpus. Do not cite these figures."
 LIMIT = (
@@ -45,6 +46,14 @@ INTERVALS = "CI: 95% paired bootstrap interval over sentences."
 LEFT = "Left: the share of a linear probe's advantage in loss over the constant predictor that survives erasure."
 
 _METHODS = {"inlp": "INLP", "leace": "LEACE", "mean": "mean projection"}
+_ALWAYS_KEEP_THE_MEAN = {"leace"}
+# Results of release 0.1 do not hold their task's terms.
+_TERMS_OF_OLD_RESULTS = {
+    "masked-lm": Terms(aim="to predict words", measure="word-prediction accuracy", unmasked="non-masked"),
+    "causal-lm": Terms(aim="to predict the next token", measure="next-token accuracy"),
+    "sequence-classification": Terms(aim="for its task", measure="task accuracy", unit="texts"),
+}
+_PLAIN_TERMS = Terms(aim="for its task", measure="task accuracy")
 _STOPS = {
     "majority": "its probe fell to the majority",
     "no rank left": "no rank was left",
@@ -64,8 +73,10 @@ def in_order(keys: Iterable[str]) -> list[str]:
     return [key for key in CONDITIONS if key in present] + [key for key in present if key not in CONDITIONS]
 
 
-def glossary(keys: Iterable[str]) -> str:
-    return sentences(*("{}: {}.".format(*CONDITIONS[key]) for key in in_order(keys) if key in CONDITIONS))
+def glossary(parts: Iterable[Finding]) -> str:
+    conditions: dict[str, Condition] = {key: each for finding in parts for key, each in finding.conditions.items()}
+    about = {key: CONDITIONS[key][1] if key in CONDITIONS else conditions[key].about for key in in_order(conditions)}
+    return sentences(*(f"{condition_name(key)}: {text}." for key, text in about.items() if text))
 
 
 def effect_name(effect: Effect) -> str:
@@ -74,8 +85,8 @@ def effect_name(effect: Effect) -> str:
 
 def controls_of(parts: Iterable[Finding]) -> list[str]:
     """The conditions that amnesic is set against: the controls that were run, or else vanilla."""
-    keys = {key for finding in parts for key in finding.effects}
-    return [key for key in CONTROLS if key in keys] or [key for key in ["vanilla"] if key in keys]
+    keys = in_order(key for finding in parts for key, effect in finding.effects.items() if effect.second == "amnesic")
+    return [key for key in keys if key != "vanilla"] or keys
 
 
 def findings(result: Result) -> dict[str, Finding]:
@@ -91,18 +102,24 @@ def unit(result: LabelsResult | LayersResult) -> str:
     return "label" if isinstance(result, LabelsResult) else "layer"
 
 
+def terms(study: Study) -> Terms:
+    return study.terms or _TERMS_OF_OLD_RESULTS.get(study.task, _PLAIN_TERMS)
+
+
+def probe_measure(parts: Iterable[Finding]) -> str:
+    return " or ".join(dict.fromkeys(finding.probe.measure or "accuracy" for finding in parts))
+
+
 def score(study: Study) -> str:
     return "Agreement" if study.scored_on == "agreement" else "Accuracy"
 
 
 def measure(study: Study) -> str:
-    if study.scored_on == "words":
-        return "next-token accuracy" if study.task == "causal-lm" else "word-prediction accuracy"
-    return "agreement with the unerased model" if study.scored_on == "agreement" else "task accuracy"
+    return "agreement with the unerased model" if study.scored_on == "agreement" else terms(study).measure
 
 
 def masking(study: Study) -> str:
-    return "masked" if study.masked else "non-masked" if study.task == "masked-lm" else ""
+    return "masked" if study.masked else terms(study).unmasked
 
 
 def site(layer: Site) -> str:
@@ -111,9 +128,8 @@ def site(layer: Site) -> str:
 
 def eraser(erasure: Erasure) -> str:
     name = _METHODS.get(erasure.method, erasure.method)
-    details = [erasure.probe.rpartition(".")[2]] if erasure.probe and erasure.method == "inlp" else []
-    # LEACE has no other way to treat the mean.
-    details += ["mean kept"] if erasure.keep_mean and erasure.method != "leace" else []
+    details = [erasure.probe.rpartition(".")[2]] if erasure.probe else []
+    details += ["mean kept"] if erasure.keep_mean and erasure.method not in _ALWAYS_KEEP_THE_MEAN else []
     return f"{name} ({', '.join(details)})" if details else name
 
 
@@ -127,7 +143,7 @@ def short_name(path: str) -> str:
 
 
 def question(result: Result) -> str:
-    aim = {"masked-lm": "to predict words", "causal-lm": "to predict the next token"}.get(result.task, "for its task")
+    aim = terms(result).aim
     model = short_name(result.backbone)
     if isinstance(result, LabelsResult):
         return f"Which {result.property} labels does {model} use {aim}?"
@@ -138,10 +154,10 @@ def question(result: Result) -> str:
 
 def setup(result: Result) -> str:
     where = "" if isinstance(result, LayersResult) else f" at {site(result.layer)}"
-    sizes = f"{result.tokens.train:,} training and {result.tokens.eval:,} evaluation tokens"
-    if result.task == "sequence-classification":
-        unit = "texts" if not isinstance(result, LayersResult) and result.layer == "head" else "tokens"
-        sizes = f"{result.tokens.train:,} training {unit} and {result.tokens.eval:,} evaluation texts"
+    scored = terms(result).unit
+    fitted = scored if not isinstance(result, LayersResult) and result.layer == "head" else "tokens"
+    first = "training" if fitted == scored == "tokens" else f"training {fitted}"
+    sizes = f"{result.tokens.train:,} {first} and {result.tokens.eval:,} evaluation {scored}"
     return ", ".join(filter(None, [result.corpus, masking(result), sizes, erasers(result) + where])) + "."
 
 
@@ -152,13 +168,14 @@ def verdict(judged: Verdict) -> str:
 def erasure_summary(finding: Finding) -> str:
     erasure, probe = finding.erasure, finding.probe
     stop = _STOPS.get(erasure.stopped)
+    erased = plural(finding.classes, "class", "es") if finding.classes else "a number"
+    baseline = "" if probe.measure else f" (majority {percent(probe.majority)}%)"
     return sentences(
         f"{capitalised(eraser(erasure))} removed {plural(finding.directions, 'direction')} "
-        f"({percent(erasure.variance_removed, 1)}% of the variance) for {plural(finding.classes, 'class', 'es')}.",
+        f"({percent(erasure.variance_removed, 1)}% of the variance) for {erased}.",
         f"It stopped after {plural(erasure.rounds, 'round')}, as {stop}." if stop else "",
         "" if erasure.complete else "Erasure is incomplete.",
-        f"Probe accuracy went from {percent(probe.before)}% to {percent(probe.after)}% "
-        f"(majority {percent(probe.majority)}%).",
+        f"Probe {probe_measure([finding])} went from {percent(probe.before)}% to {percent(probe.after)}%{baseline}.",
     )
 
 
@@ -166,11 +183,19 @@ def audit_summary(finding: Finding) -> str:
     if finding.audit is None:
         return "No audit was run, so the erasure is unchecked."
     audit, linear = finding.audit, finding.audit.linear
+    if linear.before.explained_variance is None:
+        scores = (
+            f"scores {percent(linear.before.accuracy)}% before erasure and {percent(linear.after.accuracy)}% after "
+            f"(constant predictor {percent(linear.constant.accuracy)}%)"
+        )
+    else:
+        scores = (
+            f"explains {percent(linear.before.explained_variance)}% of the property's variance before erasure and "
+            f"{percent(linear.after.explained_variance)}% after"
+        )
     return (
         f"Audit {'passed' if audit.passed else 'failed'}: on {audit.tokens:,} held-out tokens, a converged linear "
-        f"probe scores {percent(linear.before.accuracy)}% before erasure and {percent(linear.after.accuracy)}% after "
-        f"(constant predictor {percent(linear.constant.accuracy)}%). "
-        f"Of the linear advantage in loss, {percent(audit.left, 1)}% is left."
+        f"probe {scores}. Of the linear advantage in loss, {percent(audit.left, 1)}% is left."
     )
 
 

@@ -1,158 +1,121 @@
-"""From a scored question to a finding: its audit, its intervals and its verdict."""
+"""From a question's scores and its audit to a finding."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from pydantic import BaseModel
 
-from lightning_amnesic.erasure import audit
-from lightning_amnesic.erasure.fitting import majority
 from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.sampling import Sample
+from lightning_amnesic.modules.metrics import sentence_sizes
+from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.progress import bar
-from lightning_amnesic.results import Audit, Finding, ProbeAccuracy, ProbeCheck
-from lightning_amnesic.studies.questions import Question, evaluate
-from lightning_amnesic.studies.session import Session
-from lightning_amnesic.studies.settings import RANDOM_CONTROLS, StudySettings
+from lightning_amnesic.results import Evidence, Finding, Note, Sizes
+from lightning_amnesic.studies.auditing import Probed, audited
+from lightning_amnesic.studies.controls import control_arms
+from lightning_amnesic.studies.questions import Arm, Question, main_arms
+from lightning_amnesic.studies.scoring import ArmScores, Scorer
+from lightning_amnesic.studies.settings import StudySettings
 from lightning_amnesic.studies.statistics import Bootstrap
-from lightning_amnesic.studies.verdict import Sizes, judge, more_draws_may_decide
-
-# The audit's probes hold their vectors in memory, so they get no more than this many.
-_MOST_PROBED = 100_000
-_MOST_FOR_MLP = 20_000
-_PAIRS = [
-    *((name, "amnesic") for name in ("vanilla", *RANDOM_CONTROLS, "control_task")),
-    ("leace", "vanilla"),
-    ("mnestic", "mnestic_rand"),
-    ("scrubbed_rand", "scrubbed"),
-    ("selectivity", "selectivity_withheld"),
-]
+from lightning_amnesic.studies.verdict import judge, more_draws_may_decide
 
 
-class _Probed(BaseModel):
-    probe: ProbeAccuracy
-    audit: Audit | None = None
+class Answer(NamedTuple):
+    """A finding, the scores behind it, and what a reader should know of them."""
+
+    finding: Finding
+    scores: ArmScores
+    notes: list[Note]
 
 
-def _probe(session: Session, question: Question, settings: StudySettings, others: Mapping[str, Sample]) -> _Probed:
-    sample, eraser, fit = question.sample, question.eraser, question.fit
-    probes = None
-    if settings.audit or not fit.rounds:
-        probes = audit.LinearProbes(eraser, question.rows(session, sample.train.first(_MOST_PROBED)))
-    if fit.rounds:
-        accuracy = ProbeAccuracy(majority=fit.majority, before=fit.rounds[0].accuracy, after=fit.rounds[-1].accuracy)
-    else:
-        assert probes is not None
-        dev = question.rows(session, sample.dev)
-        before, after = probes.before.accuracy(dev), probes.after.accuracy(dev.map(eraser))
-        accuracy = ProbeAccuracy(majority=majority(dev), before=before, after=after)
-    if not settings.audit or probes is None:
-        return _Probed(probe=accuracy)
-
-    heldout = question.rows(session, sample.heldout).gathered()
-    found = audit.audit(probes, heldout, torch.from_numpy(sample.heldout.tokens.sentences))
-    if settings.audit_mlp:
-        train = question.rows(session, sample.train.first(_MOST_FOR_MLP)).gathered(first_only=True)
-
-        def mlp() -> bytes:
-            return (
-                audit.mlp_check(eraser, train, heldout, len(sample.classes), global_seed()).model_dump_json().encode()
-            )
-
-        found.mlp = ProbeCheck.model_validate_json(session.data.ranks.from_first(mlp))
-    for name, other in others.items():
-        seen, unseen = (
-            session.data.rows(split, question.site, len(other.classes))
-            for split in (other.train.first(_MOST_PROBED), other.heldout)
-        )
-        found.other_properties[name] = audit.LinearProbes(eraser, seen).check(unseen.gathered())
-    return _Probed(probe=accuracy, audit=found)
-
-
-def conclude(
-    session: Session,
-    questions: Sequence[Question],
-    settings: StudySettings,
-    sizes: np.ndarray,
-    others: Mapping[str, Sample] | None = None,
-) -> list[Finding]:
-    """Audit each scored question and judge it. `sizes` counts the tokens of each evaluation sentence."""
-    findings = []
-    with bar("Auditing", len(questions), "eraser", session.data.progress) as progress:
-        for question in questions:
-            finding = _finding(session, question, settings, sizes, others or {})
-            if _needs_more_draws(session, question, settings, finding, len(sizes)):
-                question.draw_controls(session, settings, settings.max_control_seeds)
-                evaluate(session, [question], f"{question.key}-more-draws")
-                finding = _finding(session, question, settings, sizes, others or {})
-                message = f"{settings.control_seeds} draws of each random control could not decide on {question.name}"
-                session.note("more-draws", f"{message}, so {settings.max_control_seeds} were made.")
-            _note_shortfalls(session, question, finding)
-            findings.append(finding)
-            progress.update()
-    used = [q for q, finding in zip(questions, findings, strict=True) if finding.verdict.outcome == "used"]
-    if unchecked := sum(q.may_overreach and "leace" not in q.conditions for q in used):
-        message = "INLP also removes directions that the property does not need, and they alone can give the verdict"
-        session.note("side-effects-unchecked", f'{message} "used". Add leace to --controls to check.', unchecked)
-    return findings
-
-
-def _sizes(question: Question, sentences: int) -> Sizes:
-    counts = np.bincount(question.sample.heldout.tokens.labels)
-    fitted = question.fitted_on or len(question.sample.train)
-    return Sizes(sentences, int(counts.sum() - counts.max()), fitted, question.eraser.width)
-
-
-def _needs_more_draws(
-    session: Session, question: Question, settings: StudySettings, finding: Finding, sentences: int
-) -> bool:
-    allowed = 1 < settings.control_seeds < settings.max_control_seeds
-    needed = allowed and more_draws_may_decide(finding.verdict, finding.effects, _sizes(question, sentences))
+def answer(
+    question: Question, arms: Sequence[Arm], scores: ArmScores, probed: Probed, scorer: Scorer, settings: StudySettings
+) -> Answer:
+    """Judge a question. Where only the controls' scatter leaves it open, they are drawn and scored again."""
+    finding, notes = _finding(question, arms, scores, probed, scorer.data, settings.resamples), []
+    few, many = settings.control_seeds, settings.max_control_seeds
+    needed = 1 < few < many and more_draws_may_decide(finding)
     # Ranks that rounded differently must not part ways here.
-    return bool(session.data.ranks.from_first(lambda: b"1" if needed else b""))
+    if scorer.data.ranks.from_first(lambda: b"1" if needed else b""):
+        arms = list({arm.name: arm for arm in (*arms, *control_arms(question, settings.controls, many))}.values())
+        scores = scorer({question.key: arms})[question.key]
+        finding = _finding(question, arms, scores, probed, scorer.data, settings.resamples)
+        message = f"{few} draws of each random control could not decide on {question.name}, so {many} were made."
+        notes.append(Note(code="more-draws", message=message))
+    return Answer(finding, scores, [*(note for arm in arms for note in arm.notes), *notes, *_shortfalls(question)])
+
+
+def answers(questions: Sequence[Question], scorer: Scorer, settings: StudySettings) -> list[Answer]:
+    """Score, audit and judge several questions, each beside its own controls."""
+    arms = {q.key: [*main_arms(q), *control_arms(q, settings.controls, settings.control_seeds)] for q in questions}
+    scores, found = scorer(arms), []
+    with bar("Auditing", len(questions), "eraser", scorer.data.progress) as progress:
+        for question in questions:
+            probed = audited(question, scorer.data, scorer.folder, settings)
+            found.append(answer(question, arms[question.key], scores[question.key], probed, scorer, settings))
+            progress.update()
+    return found
+
+
+def notes_of(questions: Sequence[Question], found: Sequence[Answer]) -> list[Note]:
+    notes = [note for each in found for note in each.notes]
+    unchecked = sum(
+        finding.verdict.outcome == "used"
+        and not question.minimal
+        and all(condition.role != "least change" for condition in finding.conditions.values())
+        for question, (finding, _, _) in zip(questions, found, strict=True)
+    )
+    message = (
+        "This eraser may also remove directions that the property does not need, and they alone can give the verdict "
+        '"used". Add leace to --controls to check.'
+    )
+    return notes + ([Note(code="side-effects-unchecked", message=message, count=unchecked)] if unchecked else [])
 
 
 def _finding(
-    session: Session, question: Question, settings: StudySettings, sizes: np.ndarray, others: Mapping[str, Sample]
+    question: Question, arms: Sequence[Arm], scores: ArmScores, probed: Probed, data: StudyData, resamples: int
 ) -> Finding:
-    def probe() -> bytes:
-        with session.timed("audit"):
-            return _probe(session, question, settings, others).model_dump_json().encode()
-
-    probed = session.folder.step(f"{question.key}-audit.json", probe, _Probed.model_validate_json)
-    bootstrap = Bootstrap(question.sums, sizes, settings.resamples, global_seed())
-    conditions = {name: bootstrap.condition(name) for name in question.sums}
-    covariance = question.covariance(session)
-    for name, seeds in question.conditions.items():
-        conditions[name].directions = sum(eraser.rank for eraser in seeds[0].values())
-        if list(seeds[0]) == [question.site]:
-            removed = [erasers[question.site].variance_removed(covariance) for erasers in seeds]
-            conditions[name].variance_removed = float(np.mean(removed))
-    effects = {first: bootstrap.effect(first, second) for first, second in _PAIRS if {first, second} <= set(conditions)}
-    draws = {name: condition.seed_accuracies or [] for name, condition in conditions.items()}
-    return Finding(
+    sizes = sentence_sizes(data.scored.dev)
+    sums = {name: [draw.by_sentence for draw in draws] for name, draws in scores.items()}
+    bootstrap = Bootstrap(sums, data.task.measures, sizes, resamples, global_seed())
+    _, counts = np.unique(question.sample.heldout.tokens.labels, return_counts=True)
+    evidence = Evidence(
+        erased=question.name,
         layer=question.site,
         classes=question.sample.classes_seen,
         directions=question.eraser.rank,
         probe=probed.probe,
         erasure=question.fit.erasure,
-        conditions=conditions,
-        effects=effects,
+        conditions={arm.name: bootstrap.condition(arm.name, **_described(arm, question)) for arm in arms},
+        effects={arm.name: bootstrap.effect(arm.name, arm.against) for arm in arms if arm.against},
         audit=probed.audit,
-        verdict=judge(question.name, probed.audit, effects, _sizes(question, len(sizes)), draws),
+        sizes=Sizes(
+            sentences=len(sizes),
+            audited=int(counts.sum() - counts.max()),
+            fitted=question.fitted_on,
+            width=question.eraser.width,
+        ),
     )
+    return Finding(**dict(evidence), verdict=judge(evidence))
 
 
-def _note_shortfalls(session: Session, question: Question, finding: Finding) -> None:
-    fit, conditions = question.fit, finding.conditions
+def _described(arm: Arm, question: Question) -> dict[str, Any]:
+    found, erasers = {"role": arm.role, "about": arm.about, **arm.details}, arm.draws[0].erasers
+    if erasers:
+        found["directions"] = sum(eraser.rank for eraser in erasers.values())
+    if list(erasers) == [question.site]:
+        removed = (draw.erasers[question.site].variance_removed(question.covariance) for draw in arm.draws)
+        found["variance_removed"] = fmean(removed)
+    return found
+
+
+def _shortfalls(question: Question) -> Iterator[Note]:
+    fit = question.fit
     if not fit.erasure.complete:
         message = f"INLP stopped ({fit.erasure.stopped}) with its probe above the majority on {question.name}."
-        session.note("erasure-incomplete", f"{message} Erasure is incomplete.")
-    if unconverged := sum(not each.converged for each in fit.rounds):
-        session.note("probe-unconverged", f"{unconverged} of INLP's probes met their step limit.", unconverged)
-    if "matched" in conditions:
-        wanted, got = (conditions[name].variance_removed or 0 for name in ("amnesic", "matched"))
-        if abs(got - wanted) > 0.02 * wanted:
-            message = f"The matched control removes {got:.1%} of the variance, and the eraser {wanted:.1%}."
-            session.note("control-unmatched", f"{message} No random subspace of that rank comes closer.")
+        yield Note(code="erasure-incomplete", message=f"{message} Erasure is incomplete.")
+    if count := sum(not each.converged for each in fit.rounds):
+        yield Note(code="probe-unconverged", message=f"{count} of INLP's probes met their step limit.", count=count)
+    if not question.eraser.is_projection:
+        message = f"The eraser of {question.name} is not a projection, and the random controls are."
+        yield Note(code="not-a-projection", message=f"{message} They may change the vectors more, or less.")

@@ -4,7 +4,9 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,16 +41,23 @@ def holds_study(path: Path) -> bool:
     return (path / _MANIFEST).exists() or (path / "results.json").exists()
 
 
+def packed(arrays: Mapping[str, np.ndarray]) -> bytes:
+    return safetensors.numpy.save({key: np.ascontiguousarray(value) for key, value in arrays.items()})
+
+
 class Folder:
     """Only the first rank touches the disk, and it tells the others what it finds."""
 
     def __init__(self, path: Path, ranks: Ranks) -> None:
         self.path, self.ranks = path, ranks
         self._lock = FileLock(path / ".lock", thread_local=False)
+        self.seconds: dict[str, float] = {}
 
     def claim(self, identity: Mapping[str, Any]) -> None:
         """Take the folder for the study that `identity` describes, or refuse if it holds anything else."""
         self.ranks.from_first(lambda: self._claim(json.loads(json.dumps(identity, default=str))))
+        with suppress(ValueError):  # a resumed study adds to the time of its finished steps
+            self.seconds = json.loads(self.read("steps/seconds.json"))
 
     def _claim(self, identity: dict[str, Any]) -> bytes:
         require(not self.path.is_file(), f"{self.path} is a file. Give --out a folder.")
@@ -100,6 +109,13 @@ class Folder:
         if self.ranks.first:
             write_atomically(self.path / name, content)
 
+    @contextmanager
+    def timed(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 2)
+        self.write("steps/seconds.json", json.dumps(self.seconds))
+
     def forget_scores(self) -> None:
         """Delete every step that was computed from an eraser."""
         if self.ranks.first:
@@ -119,7 +135,4 @@ class Folder:
         return decode(self.ranks.from_first(lambda: content))
 
     def arrays(self, name: str, work: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-        def pack() -> bytes:
-            return safetensors.numpy.save({key: np.ascontiguousarray(value) for key, value in work().items()})
-
-        return self.step(f"{name}.safetensors", pack, safetensors.numpy.load)
+        return self.step(f"{name}.safetensors", lambda: packed(work()), safetensors.numpy.load)

@@ -5,28 +5,34 @@ from functools import partial
 import numpy as np
 
 from lightning_amnesic.encoding.splits import Split, shuffled
+from lightning_amnesic.erasure.concepts import Classes
 from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.modules.sampling import labels_in
-from lightning_amnesic.results import LabelsResult
-from lightning_amnesic.studies.findings import conclude
-from lightning_amnesic.studies.folder import safe_name
-from lightning_amnesic.studies.questions import Question, evaluate
-from lightning_amnesic.studies.session import Session
+from lightning_amnesic.modules.study_data import StudyData
+from lightning_amnesic.results import LabelsResult, Note
+from lightning_amnesic.studies.conduct import Finished, conduct
+from lightning_amnesic.studies.findings import answers, notes_of
+from lightning_amnesic.studies.folder import Folder, safe_name
+from lightning_amnesic.studies.plan import Plan
+from lightning_amnesic.studies.scoring import Scorer
 from lightning_amnesic.studies.settings import LabelsSettings
+from lightning_amnesic.studies.trainers import Trainers
+from lightning_amnesic.studies.training import Training
 
 _LEAST_TRAINING_TOKENS = 20
 
 
-def labels(session: Session, settings: LabelsSettings) -> LabelsResult:
-    require(session.eraser.saved is None, "`labels` fits an eraser for each label. Leave out --eraser.path.")
+def labels(plan: Plan, settings: LabelsSettings) -> Finished[LabelsResult]:
+    require(plan.callback.saved is None, "`labels` fits an eraser for each label. Leave out --eraser.path.")
     require(settings.labels != [], "--labels is empty. Name a label, or leave it out for all.")
-    known = labels_in(session.data.read().train)
+    corpus = plan.datamodule.read()
+    require(not corpus.numeric, "`labels` erases each class, and a number has none. Use `run`, or drop --data.numeric.")
+    known = labels_in(corpus.train)
     for label in settings.labels or ():
         if label not in known:
             raise unknown("label", label, known)
-    with session.opened([session.module.site]):
-        return session.conclude(partial(_labels, session, settings), settings.figures)
+    return conduct(plan, [plan.module.site], settings.figures, partial(_labels, plan, settings))
 
 
 def balanced(split: Split, seed: int) -> Split:
@@ -43,26 +49,30 @@ def _against_rest(split: Split, label: int) -> np.ndarray:
     return (split.tokens.labels == label).astype(np.int64)
 
 
-def _labels(session: Session, settings: LabelsSettings) -> LabelsResult:
-    data, site = session.data, session.module.site
-    whole = data.sample(site)
-    with session.timed("encoding"):
+def _labels(plan: Plan, settings: LabelsSettings, data: StudyData, folder: Folder, trainers: Trainers) -> LabelsResult:
+    site = plan.module.site
+    with folder.timed("encoding"):
         data.encode([site])
-    questions = {}
-    for label in dict.fromkeys(settings.labels or whole.classes):
-        index = whole.classes.index(label)
-        sample = whole.relabelled(partial(_against_rest, label=index), ["rest", label])
+
+    training = Training(plan.module, plan.datamodule, plan.callback, folder, trainers)
+    whole, asked, notes = data.sample(site), {}, []
+    for label in dict.fromkeys(settings.labels or whole.concept.names):
+        index = whole.concept.names.index(label)
+        sample = whole.relabelled(partial(_against_rest, label=index), Classes(("rest", label)))
         train, heldout, dev = (int(np.bincount(split.tokens.labels, minlength=2).min()) for split in sample.splits)
         if train < _LEAST_TRAINING_TOKENS or not heldout or not dev:
             counts = f"{train} training, {heldout} held-out and {dev} evaluation tokens"
-            session.note("label-skipped", f"The label {label} was skipped: {counts} are too few to tell it apart.")
+            message = f"The label {label} was skipped: {counts} are too few to tell it apart."
+            notes.append(Note(code="label-skipped", message=message))
             continue
         fitted_on = sample.map(partial(balanced, seed=global_seed())) if settings.balance else sample
         key = f"label-{index}-{safe_name(label)}"
-        eraser, fit = session.fitted(f"erasers/{key}", partial(session.eraser.fit_at, data, fitted_on, site))
-        questions[label] = Question(key, f"{label} against the rest", site, sample, eraser, fit, len(fitted_on.train))
-        questions[label].add_controls(session, settings)
-    require(questions, "No label has enough tokens. Give more data, or raise --data.max_train_tokens.")
-    scores = evaluate(session, list(questions.values()))
-    findings = conclude(session, list(questions.values()), settings, scores["sizes"])
-    return LabelsResult(layer=site, labels=dict(zip(questions, findings, strict=True)), **session.about(site))
+        asked[label] = training.question(key, f"{label} against the rest", site, sample, fitted_on)
+    require(asked, "No label has enough tokens. Give more data, or raise --data.max_train_tokens.")
+
+    questions = list(asked.values())
+    found = answers(questions, Scorer(data, folder, trainers, cached=site == "head"), settings)
+
+    record = plan.record(data, site, folder.seconds, notes + notes_of(questions, found))
+    findings = {label: each.finding for label, each in zip(asked, found, strict=True)}
+    return LabelsResult(layer=site, labels=findings, **dict(record))

@@ -1,63 +1,69 @@
 """`amnesic layers`: erase at each layer in turn (the paper's Figures 3 and 4)."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
+from lightning_amnesic.erasure.probing import probing_of
 from lightning_amnesic.errors import require
 from lightning_amnesic.modules.recovery import RecoveryModule
+from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import LayersResult, Recovery
-from lightning_amnesic.studies.findings import conclude
-from lightning_amnesic.studies.questions import Question, evaluate
-from lightning_amnesic.studies.session import Session
+from lightning_amnesic.studies.conduct import Finished, conduct
+from lightning_amnesic.studies.findings import answers, notes_of
+from lightning_amnesic.studies.folder import Folder
+from lightning_amnesic.studies.plan import Plan
+from lightning_amnesic.studies.questions import Question
+from lightning_amnesic.studies.scoring import Scorer
 from lightning_amnesic.studies.settings import LayersSettings
+from lightning_amnesic.studies.trainers import Trainers
+from lightning_amnesic.studies.training import Training
 
 
-def layers(session: Session, settings: LayersSettings) -> LayersResult:
-    require(session.eraser.saved is None, "`layers` fits an eraser for each layer. Leave out --eraser.path.")
-    require(session.module.site == "head", "`layers` takes its layers from --layers. Leave out --model.layer.")
+def layers(plan: Plan, settings: LayersSettings) -> Finished[LayersResult]:
+    require(plan.callback.saved is None, "`layers` fits an eraser for each layer. Leave out --eraser.path.")
+    require(plan.module.site == "head", "`layers` takes its layers from --layers. Leave out --model.layer.")
     require(settings.layers != [], "--layers is empty. Name a layer, or leave it out for all.")
-    session.data.read()
-    chosen = sorted(set(settings.layers or session.backbone.layers_read))
-    with session.opened(chosen):
-        return session.conclude(partial(_layers, session, settings, chosen), settings.figures)
+    plan.datamodule.read()
+    chosen = sorted(set(settings.layers or plan.datamodule.task(plan.backbone).layers))
+    return conduct(plan, chosen, settings.figures, partial(_layers, plan, settings, chosen))
 
 
-def _layers(session: Session, settings: LayersSettings, chosen: list[int]) -> LayersResult:
-    data = session.data
-    sample = data.sample(chosen[0])
-    with session.timed("encoding"):
+def _layers(
+    plan: Plan, settings: LayersSettings, chosen: list[int], data: StudyData, folder: Folder, trainers: Trainers
+) -> LayersResult:
+    with folder.timed("encoding"):
         data.encode(chosen)
-    questions = []
-    for layer in chosen:
-        key = f"layer-{layer}"
-        eraser, fit = session.fitted(f"erasers/{key}", partial(session.eraser.fit_at, data, sample, layer))
-        questions.append(Question(key, data.source.property, layer, sample, eraser, fit))
-        questions[-1].add_controls(session, settings)
-    scores = evaluate(session, questions)
-    recovery = _recovery(session, dict(zip(chosen, questions, strict=True))) if settings.recovery else None
-    findings = conclude(session, questions, settings, scores["sizes"])
-    return LayersResult(layers=findings, recovery=recovery, **session.about(chosen[0]))
+
+    training, name = Training(plan.module, plan.datamodule, plan.callback, folder, trainers), data.task.request.property
+    asked = {layer: training.question(f"layer-{layer}", name, layer, data.sample(layer)) for layer in chosen}
+
+    questions = list(asked.values())
+    found = answers(questions, Scorer(data, folder, trainers, cached=False), settings)
+    recovery = _recovery(asked, data, folder, trainers) if settings.recovery else None
+
+    record = plan.record(data, chosen[0], folder.seconds, notes_of(questions, found))
+    return LayersResult(layers=[each.finding for each in found], recovery=recovery, **dict(record))
 
 
-def _recovery(session: Session, questions: dict[int, Question]) -> Recovery:
-    data, first = session.data, next(iter(questions.values()))
+def _recovery(questions: Mapping[int, Question], data: StudyData, folder: Folder, trainers: Trainers) -> Recovery:
+    sample, erasers = data.tokens, {layer: question.eraser for layer, question in questions.items()}
 
     def work() -> dict[str, np.ndarray]:
-        erasers = {layer: question.eraser for layer, question in questions.items()}
-        module = RecoveryModule(session.backbone, erasers, len(first.sample.classes))
-        with session.timed("recovery"):
-            session.trainers("Recovery, fitting").validate(
-                module, data.batches(first.sample.train, True), verbose=False
-            )
-            session.test("Recovery, scoring", module, data.batches(first.sample.dev, True))
-        matrix = [[module.accuracies.get((i, j), np.nan) for j in erasers] for i in (None, *erasers)]
+        module = RecoveryModule(data.backbone, erasers, sample.concept)
+        with folder.timed("recovery"):
+            trainers("Recovery, fitting").validate(module, data.batches(sample.train, live=True), verbose=False)
+            trainers.test("Recovery, scoring", module, data.batches(sample.dev, live=True))
+        matrix = [[module.figures.get((i, j), np.nan) for j in erasers] for i in (None, *erasers)]
         return {"accuracies": np.array(matrix)}
 
-    unerased, *erased = session.folder.arrays("recovery", work)["accuracies"].tolist()
+    unerased, *erased = folder.arrays("recovery", work)["accuracies"].tolist()
+    probing = probing_of(sample.concept)
     return Recovery(
-        probe="linear discriminant",
-        majority=first.fit.majority,
+        probe=probing.quick_probe,
+        measure=probing.measure,
+        majority=next(iter(questions.values())).fit.majority,
         unerased=unerased,
         erased=[[None if np.isnan(value) else value for value in row] for row in erased],
     )

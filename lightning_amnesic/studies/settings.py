@@ -1,12 +1,11 @@
 """What each study can be asked for. These fields are its top-level flags."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import Literal
 
 from lightning_amnesic.errors import require, unknown
-
-RANDOM_CONTROLS = ("rand", "matched", "dropout")
-INTERVENTIONS = ("mnestic", "scrub")
+from lightning_amnesic.studies.controls import CONTROLS
+from lightning_amnesic.studies.interventions import INTERVENTIONS, TRAINED_CONTROLS
 
 
 @dataclass
@@ -24,8 +23,6 @@ class StudySettings:
         figures: The figures' file formats.
     """
 
-    known_controls: ClassVar[tuple[str, ...]] = (*RANDOM_CONTROLS, "leace")
-
     controls: list[str] = field(default_factory=lambda: ["rand", "leace"])
     control_seeds: int = 3
     max_control_seeds: int = 12
@@ -34,10 +31,13 @@ class StudySettings:
     resamples: int = 2000
     figures: list[Literal["svg", "pdf", "png"]] = field(default_factory=lambda: ["svg", "png"])
 
+    def known_controls(self) -> list[str]:
+        return list(CONTROLS)
+
     def __post_init__(self) -> None:
         for name in self.controls:
-            if name not in self.known_controls:
-                raise unknown("control", name, self.known_controls)
+            if name not in self.known_controls():
+                raise unknown("control", name, self.known_controls())
         require(self.control_seeds > 0, "--control_seeds must be 1 or more.")
         require(self.max_control_seeds > 0, "--max_control_seeds must be 1 or more.")
         require(self.resamples >= 100, "--resamples must be 100 or more.")
@@ -57,18 +57,14 @@ class RunSettings(StudySettings):
         examples: How many changed predictions to show. With 0, the results hold no corpus text.
     """
 
-    known_controls: ClassVar[tuple[str, ...]] = (
-        *StudySettings.known_controls,
-        "selectivity",
-        "selectivity_unerased",
-        "control_task",
-    )
-
     controls: list[str] = field(default_factory=lambda: ["rand", "matched", "leace", "selectivity"])
     interventions: list[str] = field(default_factory=list)
     audit_others: bool = False
     curve_tokens: int = 4000
     examples: int = 20
+
+    def known_controls(self) -> list[str]:
+        return [*CONTROLS, *TRAINED_CONTROLS]
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,10 +1,12 @@
 """Paired bootstrap intervals over sentences, which also cover a random control's seeds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from lightning_amnesic.results import Condition, Effect, Interval
+from lightning_amnesic.tasks.task import Measure
 
 _WEIGHTS_AT_ONCE = 2**22
 
@@ -15,52 +17,59 @@ def _interval(draws: np.ndarray) -> Interval:
 
 
 class Bootstrap:
-    """`sums` holds each condition's [seeds, sentences, 3] sums of correctness, KL and log-likelihood.
+    """`sums` holds, for each draw of each condition, each measure's sums [sentences] over `sizes` [sentences] tokens.
 
     Tokens of one sentence are not independent, so sentences are resampled, and the same ones for every condition.
     """
 
-    def __init__(self, sums: Mapping[str, np.ndarray], sizes: np.ndarray, resamples: int, seed: int) -> None:
-        self.by_seed = {name: values.sum(1) / sizes.sum() for name, values in sums.items()}
+    def __init__(
+        self,
+        sums: Mapping[str, Sequence[Mapping[str, np.ndarray]]],
+        measures: Sequence[Measure],
+        sizes: np.ndarray,
+        resamples: int,
+        seed: int,
+    ) -> None:
+        self.measures = measures
+        stacked = {
+            name: np.array([[draw[measure.name] for measure in measures] for draw in draws]).transpose(0, 2, 1)
+            for name, draws in sums.items()
+        }
+        self.by_seed = {name: values.sum(1) / sizes.sum() for name, values in stacked.items()}
         random, count = np.random.RandomState(seed), len(sizes)
-        columns = np.concatenate(list(sums.values())).transpose(1, 0, 2).reshape(count, -1)
+        columns = np.concatenate(list(stacked.values())).transpose(1, 0, 2).reshape(count, -1)
         means = []
         for block in np.array_split(np.arange(resamples), min(resamples, -(-resamples * count // _WEIGHTS_AT_ONCE))):
             weights = np.stack([np.bincount(random.randint(count, size=count), minlength=count) for _ in block])
             means.append(weights.astype(float) @ columns / (weights @ sizes)[:, None])
         ends = np.cumsum([len(values) for values in sums.values()])
-        self.draws = {}
+        self.resampled = {}
         for name, draws in zip(
-            sums, np.split(np.concatenate(means).reshape(resamples, -1, 3), ends[:-1], 1), strict=True
+            sums, np.split(np.concatenate(means).reshape(resamples, -1, len(measures)), ends[:-1], 1), strict=True
         ):
             seeds = draws.shape[1]
-            self.draws[name] = draws.mean(1)
+            self.resampled[name] = draws.mean(1)
             if seeds > 1:
                 # Resampling three seeds would make intervals far too narrow, so their share comes from Student's t.
                 t = np.random.RandomState([seed, *name.encode()]).standard_t(seeds - 1, (resamples, 1))
-                self.draws[name] += t * self.by_seed[name].std(0, ddof=1) / np.sqrt(seeds)
+                self.resampled[name] += t * self.by_seed[name].std(0, ddof=1) / np.sqrt(seeds)
 
-    def condition(self, name: str) -> Condition:
-        by_seed, draws = self.by_seed[name], self.draws[name]
-        accuracy, kl, likelihood = by_seed.mean(0).tolist()
-        return Condition(
-            accuracy=accuracy,
-            accuracy_interval=_interval(draws[:, 0].clip(0, 1)),
-            kl=None if name == "vanilla" else max(kl, 0.0),
-            kl_interval=None if name == "vanilla" else _interval(draws[:, 1].clip(0)),
-            log_likelihood=likelihood,
-            log_likelihood_interval=_interval(draws[:, 2]),
-            seed_accuracies=by_seed[:, 0].tolist() if len(by_seed) > 1 else None,
-        )
+    def condition(self, name: str, **fields: Any) -> Condition:
+        by_seed = self.by_seed[name]
+        for i, measure in enumerate(self.measures):
+            if not (measure.relative and name == "vanilla"):
+                fields[measure.name] = float(by_seed[:, i].mean().clip(measure.low, measure.high))
+                fields[f"{measure.name}_interval"] = _interval(
+                    self.resampled[name][:, i].clip(measure.low, measure.high)
+                )
+            if measure.name == "accuracy" and len(by_seed) > 1:
+                fields["seed_accuracies"] = by_seed[:, i].tolist()
+        return Condition(**fields)
 
     def effect(self, first: str, second: str) -> Effect:
-        accuracy, _, likelihood = (self.by_seed[first].mean(0) - self.by_seed[second].mean(0)).tolist()
-        draws = self.draws[first] - self.draws[second]
-        return Effect(
-            first=first,
-            second=second,
-            accuracy=accuracy,
-            accuracy_interval=_interval(draws[:, 0]),
-            log_likelihood=likelihood,
-            log_likelihood_interval=_interval(draws[:, 2]),
-        )
+        means = self.by_seed[first].mean(0) - self.by_seed[second].mean(0)
+        resampled, fields = self.resampled[first] - self.resampled[second], dict[str, Any]()
+        for i, measure in enumerate(self.measures):
+            if not measure.relative:
+                fields |= {measure.name: float(means[i]), f"{measure.name}_interval": _interval(resampled[:, i])}
+        return Effect(first=first, second=second, **fields)

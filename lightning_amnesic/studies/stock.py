@@ -4,43 +4,59 @@ import json
 import logging
 
 from lightning_amnesic.callbacks.predictions import PredictionWriter
-from lightning_amnesic.studies.selectivity import fit_head
-from lightning_amnesic.studies.session import Session
+from lightning_amnesic.results import Note
+from lightning_amnesic.studies.conduct import Finished, logged, opened, warn_of_notes
+from lightning_amnesic.studies.folder import Folder
+from lightning_amnesic.studies.plan import Plan
+from lightning_amnesic.studies.trainers import Trainers
+from lightning_amnesic.studies.training import Training
+from lightning_amnesic.studies.user_callbacks import check_monitors
 
 log = logging.getLogger(__name__)
 
 METRICS_FORMAT_VERSION = 1
 
 
-def stock(session: Session, checkpoint: str | None) -> dict[str, float]:
-    """Run the session's command once, and return the metrics that it logged."""
-    command, module, data = session.command, session.module, session.data
-    with session.opened([module.site]):
-        if stored := session.folder.read("metrics.json"):
+def stock(plan: Plan, checkpoint: str | None) -> Finished[dict[str, float]]:
+    """Run the plan's command once, and return the metrics that it logged."""
+    module = plan.module
+    if plan.command == "fit":
+        check_monitors(plan.trainers.arguments())
+    with opened(plan, [module.site]) as (data, folder):
+        if stored := folder.read("metrics.json"):
             if data.ranks.first:
-                log.info("%s is finished with these settings.", session.folder.path)
-            return json.loads(stored)["metrics"]
-        session.start_logging()
-        if command == "fit":
-            trainer = fit_head(session, module, "last", "Fine-tuning", [session.eraser], checkpoint)
-            trainer.save_checkpoint(session.folder.path / "checkpoints" / "last.ckpt")
-        else:
-            writers = [PredictionWriter(session.folder.path / "predictions.csv")] if command == "predict" else []
-            trainer = session.trainers(
-                command.capitalize(), [session.eraser, *writers], logger=session.loggers or False
-            )
-            quiet = {"return_predictions": False} if command == "predict" else {"verbose": False}
-            getattr(trainer, command)(module, datamodule=data, ckpt_path=checkpoint, **quiet)
-        metrics = {name: float(value) for name, value in trainer.callback_metrics.items()}
-        if command == "fit" and module.progress.best:
-            metrics = {"heldout/loss": module.progress.loss, "epochs": module.progress.epochs}
-        if module.eraser is not None:
-            session.folder.write("eraser.safetensors", module.eraser.to_bytes())
-            metrics["directions"] = module.eraser.rank
-        if module.fitted is not None and not module.fitted.erasure.complete:
-            session.note("erasure-incomplete", "INLP stopped with its probe above the majority: erasure is incomplete.")
-        about = session.about(module.site)
-        about.update(tokens=dict(about["tokens"]), notes=[dict(note) for note in about["notes"]])
-        content = {"format_version": METRICS_FORMAT_VERSION, "metrics": metrics, **about}
-        session.folder.write("metrics.json", json.dumps(content, indent=1, default=str))
-        return metrics
+                log.info("%s is finished with these settings.", folder.path)
+            return Finished(json.loads(stored)["metrics"], folder.path, data.ranks.first)
+        with logged(plan, folder) as trainers:
+            metrics, notes = (_fit if plan.command == "fit" else _evaluate)(plan, checkpoint, folder, trainers)
+            if module.eraser is not None:
+                folder.write("eraser.safetensors", module.eraser.to_bytes())
+                metrics["directions"] = module.eraser.rank
+            if module.fitted is not None and not module.fitted.erasure.complete:
+                message = "INLP stopped with its probe above the majority: erasure is incomplete."
+                notes.append(Note(code="erasure-incomplete", message=message))
+            record = plan.record(data, module.site, folder.seconds, notes)
+            warn_of_notes(record, data)
+            content = {**record.model_dump(), "format_version": METRICS_FORMAT_VERSION, "metrics": metrics}
+            folder.write("metrics.json", json.dumps(content, indent=1, default=str))
+        return Finished(metrics, folder.path, data.ranks.first)
+
+
+def _fit(plan: Plan, checkpoint: str | None, folder: Folder, trainers: Trainers) -> tuple[dict[str, float], list[Note]]:
+    module, training = plan.module, Training(plan.module, plan.datamodule, plan.callback, folder, trainers)
+    trainer, notes = training.fit(module, "last", "Fine-tuning", [plan.callback], checkpoint)
+    trainer.save_checkpoint(folder.path / "checkpoints" / "last.ckpt")
+    if module.progress.best:
+        return {"heldout/loss": module.progress.loss, "epochs": module.progress.epochs}, notes
+    return {name: float(value) for name, value in trainer.callback_metrics.items()}, notes
+
+
+def _evaluate(
+    plan: Plan, checkpoint: str | None, folder: Folder, trainers: Trainers
+) -> tuple[dict[str, float], list[Note]]:
+    predicting = plan.command == "predict"
+    writers = [PredictionWriter(folder.path / "predictions.csv")] if predicting else []
+    trainer = trainers(plan.command.capitalize(), [plan.callback, *writers], logged=True)
+    quiet = {"return_predictions": False} if predicting else {"verbose": False}
+    getattr(trainer, plan.command)(plan.module, datamodule=plan.datamodule, ckpt_path=checkpoint, **quiet)
+    return {name: float(value) for name, value in trainer.callback_metrics.items()}, []

@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
@@ -24,6 +26,7 @@ from lightning_amnesic.modules.checkpoints import AtomicCheckpointIO
 from lightning_amnesic.modules.context import ranks_of
 from lightning_amnesic.private.lightning import leave_signals_alone, outlives_a_run
 from lightning_amnesic.ranks import Ranks
+from lightning_amnesic.studies import user_callbacks
 
 DEFAULTS: dict[str, Any] = {"max_epochs": 20, "num_sanity_val_steps": 0, "enable_model_summary": False}
 _LIMITS = ("limit_val_batches", "limit_test_batches", "limit_predict_batches")
@@ -39,19 +42,22 @@ def _end_with_parent(parent: int) -> None:
     os._exit(1)
 
 
+@dataclass(frozen=True)
 class Trainers:
     """`arguments` is called for each Trainer, since callbacks and strategies keep state and cannot be shared."""
 
-    def __init__(self, arguments: Callable[[], dict[str, Any]]) -> None:
-        self.arguments = arguments
-        self.root: Path | None = None
+    arguments: Callable[[], dict[str, Any]]
+    root: Path | None = None
+    loggers: Sequence[Logger] = ()
 
-    def __call__(self, title: str, callbacks: Sequence[pl.Callback] = (), **changes: Any) -> pl.Trainer:
-        arguments = {**DEFAULTS, **self.arguments(), "logger": False, "enable_checkpointing": False, **changes}
+    def __call__(
+        self, title: str, callbacks: Sequence[pl.Callback] = (), logged: bool = False, **changes: Any
+    ) -> pl.Trainer:
+        """A Trainer with `callbacks` before the user's, and with the study's loggers if it is `logged`."""
+        arguments = {**DEFAULTS, **self.arguments(), "logger": (logged and list(self.loggers)) or False, **changes}
         # Under SLURM, Lightning silently resumes from any hpc_ckpt file in this folder, even another job's.
         arguments["default_root_dir"] = arguments.get("default_root_dir") or self.root
-        given = arguments.get("callbacks") or []
-        arguments["callbacks"] = [*(given if isinstance(given, list) else [given]), *callbacks]
+        arguments["callbacks"] = [*callbacks, *user_callbacks.for_one_trainer(arguments)]
         kinds = [type(callback) for callback in arguments["callbacks"]]
         arguments["enable_checkpointing"] = any(issubclass(kind, pl.callbacks.Checkpoint) for kind in kinds)
         if arguments.get("enable_progress_bar") is not False and not any(issubclass(k, ProgressBar) for k in kinds):
@@ -71,6 +77,9 @@ class Trainers:
         # a signal may simply end the process.
         leave_signals_alone(trainer)
         return trainer
+
+    def test(self, title: str, module: pl.LightningModule, batches: Any) -> None:
+        self(title).test(module, batches, verbose=False)
 
     def start(self) -> Ranks:
         """Launch the other ranks, if Lightning is to, and join them. Later Trainers find the group ready."""

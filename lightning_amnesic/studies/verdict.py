@@ -1,14 +1,14 @@
-"""The rule that turns an audit and its effects into a verdict. docs/results.md gives it in words."""
+"""The rule that turns the evidence into a verdict. docs/results.md gives it in words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import stdev
-from typing import Any, NamedTuple
+from typing import Any
 
 from scipy import stats
 
 from lightning_amnesic.erasure.audit import LEAST_ENCODED, MOST_LEFT
-from lightning_amnesic.results import Audit, Effect, Verdict
-from lightning_amnesic.studies.settings import RANDOM_CONTROLS
+from lightning_amnesic.errors import AmnesicError
+from lightning_amnesic.results import Effect, Evidence, Finding, Role, Sizes, Verdict
 
 LEAST_SENTENCES = 30
 LEAST_AUDITED = 50
@@ -20,17 +20,8 @@ LARGEST_MISSED = 0.02
 """No evidence of use is reported only if an effect of this size is ruled out."""
 
 
-class Sizes(NamedTuple):
-    """Evaluation sentences, held-out tokens outside the commonest class, the eraser's vectors, and their width."""
-
-    sentences: int
-    audited: int
-    fitted: int
-    width: int
-
-    @property
-    def enough(self) -> bool:
-        return self.sentences >= LEAST_SENTENCES and self.audited >= LEAST_AUDITED and self.fitted >= self.width
+def _enough(sizes: Sizes) -> bool:
+    return sizes.sentences >= LEAST_SENTENCES and sizes.audited >= LEAST_AUDITED and sizes.fitted >= sizes.width
 
 
 def _clear(effect: Effect) -> bool:
@@ -63,13 +54,18 @@ def _inconclusive(reason: Any, explanation: str) -> Verdict:
     return Verdict(outcome="inconclusive", reason=reason, explanation=explanation)
 
 
-def judge(
-    name: str, audit: Audit | None, effects: Mapping[str, Effect], sizes: Sizes, draws: Mapping[str, Sequence[float]]
-) -> Verdict:
-    """`draws` holds each random control's accuracy for each of its seeds."""
+def _in_role(evidence: Evidence, role: Role) -> list[Effect]:
+    return [effect for name, effect in evidence.effects.items() if evidence.conditions[name].role == role]
+
+
+def judge(evidence: Evidence) -> Verdict:
+    """The verdict, from nothing but what `results.json` holds beside it."""
+    name, audit, effects, sizes = evidence.erased, evidence.audit, evidence.effects, evidence.sizes
+    if sizes is None:
+        raise AmnesicError("This finding is from release 0.1, which did not store its sizes. Run the study again.")
     if audit is None:
         return _inconclusive("not checked", "The audit was switched off, so nothing shows that the erasure worked.")
-    if not sizes.enough:
+    if not _enough(sizes):
         return _inconclusive(
             "too little data",
             f"A verdict needs {LEAST_SENTENCES} evaluation sentences, {LEAST_AUDITED} held-out tokens outside the "
@@ -89,12 +85,12 @@ def judge(
             f"Erasure lowers accuracy by {_points(drop)}, but a converged linear probe keeps {audit.left:.0%} of its "
             f"advantage on {name}, where {MOST_LEFT:.0%} is allowed. Try more training tokens or another eraser.",
         )
-    controls = [effects[control] for control in RANDOM_CONTROLS if control in effects]
+    controls = _in_role(evidence, "control")
     if not controls:
         return _inconclusive("not checked", "No random control was run, so a drop could come from any lost direction.")
 
     def beaten(effect: Effect) -> bool:
-        return _clear(effect) and _beyond_chance(effect, draws.get(effect.first, ()))
+        return _clear(effect) and _beyond_chance(effect, evidence.conditions[effect.first].seed_accuracies or ())
 
     closest = min(controls, key=lambda effect: (beaten(effect), effect.accuracy))
     beyond = f"{_points(closest)} more than the {closest.first} control does"
@@ -105,11 +101,12 @@ def judge(
             "may tell them apart.",
         )
     # INLP's later rounds drift into whatever varies most, the task's own directions included. No random control does.
-    if _clear(drop) and "leace" in effects and not _clear(least := _reversed(effects["leace"])):
+    spared = [effect for effect in map(_reversed, _in_role(evidence, "least change")) if not _clear(effect)]
+    if _clear(drop) and spared:
         return _inconclusive(
             "erasers disagree",
             f"Erasure lowers accuracy by {_points(drop)}, but LEACE, which removes {name} with the least change, "
-            f"by only {_points(least)}. The drop may come from the further directions that were removed.",
+            f"by only {_points(spared[0])}. The drop may come from the further directions that were removed.",
         )
     if _clear(drop) and beaten(closest):
         return Verdict(
@@ -130,6 +127,7 @@ def judge(
     )
 
 
-def more_draws_may_decide(verdict: Verdict, effects: Mapping[str, Effect], sizes: Sizes) -> bool:
+def more_draws_may_decide(finding: Finding) -> bool:
     """Whether erasure clearly hurts, and only its comparison with the random controls is open."""
-    return verdict.reason == "too little data" and sizes.enough and _clear(effects["vanilla"])
+    enough = finding.sizes is not None and _enough(finding.sizes)
+    return finding.verdict.reason == "too little data" and enough and _clear(finding.effects["vanilla"])

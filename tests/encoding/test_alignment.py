@@ -10,7 +10,7 @@ from lightning_amnesic import Sentence
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.pieces import spans
 from lightning_amnesic.encoding.splits import draw
-from lightning_amnesic.encoding.windows import Windower
+from tests.encoding.windowing import aligner, task_of, windows_of
 from tests.support import TINY_BERT
 
 GPT2 = "openai-community/gpt2"
@@ -40,7 +40,7 @@ def test_each_piece_keeps_its_words_label(models, words, data):
         # Offsets into running text say independently which word each piece came from.
         text = "".join(" " + word for word in words)
         encoded = tokenizer(text, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True)
-        windows = Windower(backbone, classes)(0, Sentence(words, labels))
+        windows = windows_of(backbone, Sentence(words, labels), classes)
         owners = read(windows, "words")
         assert read(windows, "labels") == [-1 if labels[owner] is None else owner for owner in owners]
         assert all(len(window.ids) <= 16 for window in windows)
@@ -62,21 +62,20 @@ def test_windows_tile_a_sentence_with_context(length, room, causal):
 
 
 def test_a_word_without_pieces_is_counted_and_shifts_nothing(models):
-    windower = Windower(models[TINY_BERT][0], ["a", "b", "c"])
-    windows = windower(0, Sentence(["dog", "\u200b", "ran"], ["a", "b", "c"]))
-    assert read(windows, "labels") == [0, 2]
-    assert windower.counts["pieceless"] == 1
+    align = aligner(models[TINY_BERT][0], "abc")
+    assert align(0, Sentence(["dog", "\u200b", "ran"], ["a", "b", "c"])).labels.tolist() == [0, 2]
+    assert align.counts["pieceless"] == 1
 
 
 def test_first_piece_only(models):
-    windows = Windower(models[TINY_BERT][0], ["a", "b"], pieces="first")(0, Sentence(["dog's", "ran"], ["a", "b"]))
+    windows = windows_of(models[TINY_BERT][0], Sentence(["dog's", "ran"], ["a", "b"]), "ab", pieces="first")
     assert read(windows, "labels") == [0, -1, -1, 1]
 
 
 @pytest.mark.parametrize(("label_of", "labels"), [("current", [0, 1]), ("predicted", [1, 2])])
 def test_a_causal_position_predicts_the_next_piece(models, label_of, labels):
     backbone, tokenizer = models[GPT2]
-    windows = Windower(backbone, ["a", "b", "c"], label_of=label_of)(0, Sentence(["the", "dog", "ran"], list("abc")))
+    windows = windows_of(backbone, Sentence(["the", "dog", "ran"], list("abc")), "abc", label_of=label_of)
     assert tokenizer.decode(read(windows, "ids")) == " the dog"
     assert tokenizer.decode(read(windows, "targets")) == " dog ran"
     assert read(windows, "labels") == labels
@@ -85,8 +84,8 @@ def test_a_causal_position_predicts_the_next_piece(models, label_of, labels):
 @given(budget=st.integers(1, 5000), seed=st.integers(0, 100), ranks=st.integers(1, 4))
 def test_a_sample_has_its_exact_size_and_a_larger_ones_shards(models, budget, seed, ranks):
     sentences = [Sentence(["the", "dog", "ran"] * (1 + i % 4), ["a", None, "b"] * (1 + i % 4)) for i in range(800)]
-    windower = Windower(models[TINY_BERT][0], ["a", "b"])
-    small, whole = (draw(sentences, windower, None, size, seed).dealt_to(ranks) for size in (budget, None))
+    how = aligner(models[TINY_BERT][0], "ab"), task_of(models[TINY_BERT][0]).windows
+    small, whole = (draw(sentences, *how, None, size, seed).dealt_to(ranks) for size in (budget, None))
     assert len(small) == min(budget, 4000) == len(set(zip(small.tokens.sentences, small.tokens.words, strict=True)))
     assert [p.shard.digest for p in small.parts] == [p.shard.digest for p in whole.parts][: len(small.parts)]
     loads = np.bincount([p.owner for p in whole.parts], [p.shard.cost for p in whole.parts], minlength=ranks)
@@ -95,5 +94,5 @@ def test_a_sample_has_its_exact_size_and_a_larger_ones_shards(models, budget, se
 
 def test_a_rare_property_is_encoded_only_where_it_is_labelled(models):
     sentences = [Sentence(["the"] * 12, ["a" if i % 2 else None, *[None] * 11]) for i in range(20)]
-    split = draw(sentences, Windower(models[TINY_BERT][0], ["a"]), 103, None, 0)
+    split = draw(sentences, aligner(models[TINY_BERT][0], "a"), task_of(models[TINY_BERT][0]).windows, 103, None, 0)
     assert len(split) == sum(len(part.shard.passes) for part in split.parts) == 10

@@ -7,9 +7,9 @@ import transformers
 from lightning_amnesic import AmnesicError, Sentence
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.passes import Passes, passes_of
-from lightning_amnesic.encoding.windows import Windower
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.modules.layers import FrozenProjection
+from tests.encoding.windowing import task_of, windows_of
 from tests.support import TINY_BERT
 
 TEXTS = ["Rain", "The dogs ran home", "She unwrapped three parcels quickly", "The cats ran home"]
@@ -71,8 +71,7 @@ def _as_in_evaluation():
 
 
 def passes_for(backbone, masked):
-    windower = Windower(backbone, ["x"])
-    windows = [w for i, text in enumerate(TEXTS) for w in windower(i, Sentence(text.split(), "x"))]
+    windows = [window for text in TEXTS for window in windows_of(backbone, Sentence(text.split(), "x"), "x")]
     return passes_of(windows, backbone.mask_id if masked else None)
 
 
@@ -98,14 +97,18 @@ def plain_logits(backbone, passes, site=None, change=None):
         elif site is not None:
             handle = blocks[site - 1].register_forward_hook(lambda _, __, output: erase(output))
         logits = model(input_ids=ids[None]).logits[0]
-        found.append(logits[None] if backbone.whole_texts else logits[one.read])
+        found.append(logits[None] if logits.ndim == 1 else logits[one.read])
         if handle:
             handle.remove()
     return torch.cat(found)
 
 
+def our_logits(backbone, vectors):
+    return backbone.readout(vectors).logits
+
+
 def maskings(backbone):
-    return [False, True] if backbone.task == "masked-lm" else [False]
+    return [False, True] if backbone.objective.name == "masked-lm" else [False]
 
 
 def test_erasing_nothing_gives_plain_logits_at_every_site(backbone):
@@ -113,9 +116,11 @@ def test_erasing_nothing_gives_plain_logits_at_every_site(backbone):
     for masked in maskings(backbone):
         passes = passes_for(backbone, masked)
         expected, batch = plain_logits(backbone, passes), Passes.of(passes)
-        torch.testing.assert_close(backbone.logits(nothing(backbone(batch)["head"])), expected, atol=2e-3, rtol=1e-4)
+        torch.testing.assert_close(
+            our_logits(backbone, nothing(backbone(batch)["head"])), expected, atol=2e-3, rtol=1e-4
+        )
         for layer in range(backbone.depth + 1):
-            found = backbone.logits(backbone(batch, edits={layer: nothing})["head"])
+            found = our_logits(backbone, backbone(batch, edits={layer: nothing})["head"])
             torch.testing.assert_close(found, expected, atol=2e-3, rtol=1e-4)
 
 
@@ -126,7 +131,7 @@ def test_inner_erasure_matches_a_plain_hook_that_spares_special_tokens(backbone)
     for masked in maskings(backbone):
         passes = passes_for(backbone, masked)
         batch, unerased = Passes.of(passes), plain_logits(backbone, passes)
-        for layer in {0, 1, backbone.layers_read[-1]}:
+        for layer in {0, 1, task_of(backbone).layers[-1]}:
             expected = plain_logits(backbone, passes, layer, lambda x: x - x @ basis @ basis.T)
             assert (expected - unerased).abs().max() > 0.01
             for plain in (False, True):
@@ -134,7 +139,7 @@ def test_inner_erasure_matches_a_plain_hook_that_spares_special_tokens(backbone)
                 backbone(batch, record=states, plain=plain)
                 for resume in (None, states):
                     found = backbone(batch, edits={layer: projection}, resume=resume, plain=plain)["head"]
-                    torch.testing.assert_close(backbone.logits(found), expected, atol=5e-3, rtol=1e-4)
+                    torch.testing.assert_close(our_logits(backbone, found), expected, atol=5e-3, rtol=1e-4)
 
 
 def test_layers_are_transformers_hidden_states(backbone):
@@ -157,7 +162,7 @@ def test_words_get_the_pieces_of_running_text(backbone):
 def test_a_window_of_the_full_length_fits(backbone):
     if backbone.limit > 1024:
         pytest.skip("rotary positions have no table to overrun")
-    windows = Windower(backbone, ["x"])(0, Sentence(["the"] * (backbone.limit + 5), "x"))
+    windows = windows_of(backbone, Sentence(["the"] * (backbone.limit + 5), "x"), "x")
     assert max(len(window.ids) for window in windows) == backbone.limit
     assert backbone(Passes.of(passes_of(windows[:1], None)), [1])[1].isfinite().all()
 
@@ -168,7 +173,7 @@ def test_a_real_study_runs_on_each_pretrained_model(amnesic, backbone):
 
     if not backbone.name.startswith(tuple(LARGE)):
         pytest.skip("not a pretrained full-size model")
-    layer = 3 if backbone.whole_texts else "head"
+    layer = 3 if backbone.objective.name == "sequence-classification" else "head"
     amnesic("run", {"model.backbone": backbone.name, "model.layer": layer, "eraser.method": "leace", "out": "out",
                     "controls": ["rand"], "control_seeds": 1})  # fmt: skip
     found = results("out")
@@ -189,7 +194,7 @@ def test_an_unknown_activation_takes_the_plain_path(tmp_path):
     transformers.AutoTokenizer.from_pretrained(TINY_BERT).save_pretrained(tmp_path)
     backbone = Backbone(str(tmp_path)).load()
     passes = passes_for(backbone, False)
-    found = backbone.logits(backbone(Passes.of(passes))["head"])
+    found = our_logits(backbone, backbone(Passes.of(passes))["head"])
     torch.testing.assert_close(found, plain_logits(backbone, passes), atol=1e-3, rtol=1e-4)
 
 

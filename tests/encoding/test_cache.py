@@ -5,17 +5,17 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from lightning_amnesic.encoding.cache import encode
 
 
-def test_properties_of_one_corpus_share_an_encoding(bound, tmp_path):
+def test_properties_of_one_corpus_share_an_encoding(study_data, tmp_path):
     encoded = []
     for name in ("c-pos", "dep", "f-pos"):
-        _, data = bound(property=name, cache_dir=str(tmp_path))
+        data = study_data(property=name, cache_dir=str(tmp_path))
         data.encode(["head"])
         encoded.append(data.cache.encoded)
     assert encoded[0] > 0
     assert encoded[1:] == [0, 0]
 
 
-def test_whatever_decides_the_vectors_changes_the_key(bound, small_bert, tmp_path):
+def test_whatever_decides_the_vectors_changes_the_key(study_data, small_bert, tmp_path):
     model = AutoModelForMaskedLM.from_pretrained(small_bert)
     for folder in ("copy", "changed"):
         model.save_pretrained(tmp_path / folder)
@@ -23,7 +23,7 @@ def test_whatever_decides_the_vectors_changes_the_key(bound, small_bert, tmp_pat
         model.bert.encoder.layer[0].output.dense.bias.data[0] += 0.01
 
     def key(site="head", **settings):
-        _, data = bound(**settings)
+        data = study_data(**settings)
         return data.cache.path(data.sample(site).train.parts[0].shard, site)
 
     changes = [{"site": 1}, {"masked": True}, {"seed": 1}, {"model": {"precision": "bfloat16"}}]
@@ -42,8 +42,8 @@ def test_whatever_decides_the_vectors_changes_the_key(bound, small_bert, tmp_pat
     ],
     ids=["empty", "cut", "one bit", "overwritten"],
 )
-def test_a_damaged_shard_is_rebuilt(bound, tmp_path, damage):
-    _, data = bound(cache_dir=str(tmp_path))
+def test_a_damaged_shard_is_rebuilt(study_data, tmp_path, damage):
+    data = study_data(cache_dir=str(tmp_path))
     shard = data.sample("head").dev.parts[0].shard
     whole, path = data.cache.get(shard, "head").clone(), data.cache.path(shard, "head")
     path.write_bytes(damage(path.read_bytes()))
@@ -52,15 +52,15 @@ def test_a_damaged_shard_is_rebuilt(bound, tmp_path, damage):
 
 
 @pytest.mark.parametrize("masked", [False, True])
-def test_batch_size_changes_no_vector(bound, masked):
-    module, data = bound(masked=masked)
+def test_batch_size_changes_no_vector(study_data, masked):
+    data = study_data(masked=masked)
     shard = data.sample("head").dev.parts[0].shard
-    few, many = (encode(module.backbone, shard, [1, "head"], size) for size in (50, 100_000))
+    few, many = (encode(data.backbone, shard, [1, "head"], size) for size in (50, 100_000))
     torch.testing.assert_close(few, many, atol=2e-4, rtol=1e-4)
 
 
-def test_the_cache_command_shows_and_clears_vectors_only(amnesic, bound, tmp_path):
-    bound(cache_dir=str(tmp_path))[1].encode([0])
+def test_the_cache_command_shows_and_clears_vectors_only(amnesic, study_data, tmp_path):
+    study_data(cache_dir=str(tmp_path)).encode([0])
     (tmp_path / "notes.txt").write_text("mine")
     assert "in float32" in amnesic("cache", {"data.cache_dir": tmp_path}).out
     assert "in float32" not in amnesic("cache", {"data.cache_dir": tmp_path}, "clear").out

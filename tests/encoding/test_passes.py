@@ -6,7 +6,7 @@ from lightning_amnesic.encoding.passes import Window, in_padded_batches, passes_
 
 
 def cut(lengths, positions):
-    windows = [Window(i, *[np.arange(length)] * 5) for i, length in enumerate(lengths)]
+    windows = [Window(i, *[np.arange(length)] * 8) for i, length in enumerate(lengths)]
     return [lengths[run] for run in in_padded_batches(passes_of(windows, None), positions)]
 
 

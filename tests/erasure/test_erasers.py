@@ -10,9 +10,11 @@ from sklearn.linear_model import LogisticRegression
 
 from lightning_amnesic import AmnesicError, Eraser
 from lightning_amnesic.erasure import controls
-from lightning_amnesic.erasure.fitting import Method, fit_eraser
+from lightning_amnesic.erasure.concepts import Classes
+from lightning_amnesic.erasure.fitters import fitter_of
+from lightning_amnesic.erasure.fitting import Method, fit_with
 from lightning_amnesic.erasure.rows import Rows
-from tests.support import TINY_BERT, blobs
+from tests.support import TINY_BERT, blobs, cached_rows
 
 METHODS = {
     "svm": {},
@@ -26,7 +28,7 @@ METHODS = {
 
 def fit(x, y, **method):
     rows = Rows.of(x, y, chunk=700)
-    return fit_eraser(Method(**method), rows, rows, seed=0)
+    return fit_with(fitter_of(Method(**method)), rows, rows, seed=0)
 
 
 def oracle(x, y):
@@ -78,9 +80,9 @@ def test_closed_forms_equalise_class_means_and_leace_matches_the_oracle(seed, cl
         pytest.param("google-bert/bert-base-uncased", "auto", marks=pytest.mark.large),
     ],
 )
-def test_leace_on_real_bert_vectors(bound, name, precision):
-    _, data = bound(name, {"precision": precision})
-    x, y, _ = data.rows(data.sample("head").train, "head", 12).gathered()
+def test_leace_on_real_bert_vectors(study_data, name, precision):
+    data = study_data(name, {"precision": precision})
+    x, y, _ = cached_rows(data, data.tokens.train)
     eraser, _ = fit(x, y, method="leace")
     assert spread_of_class_means(x, y) > 0.1
     assert spread_of_class_means(eraser(x), y) < 1e-4
@@ -95,7 +97,7 @@ def test_leace_on_real_bert_vectors(bound, name, precision):
 @given(seed=st.integers(0, 10**6), chunk=st.integers(1, 300))
 def test_streamed_moments_are_numpys(seed, chunk):
     x, y = blobs(seed, rows=200, width=200)
-    moments = Rows.of(x, y, 4, chunk).moments
+    moments = Rows.of(x, y, Classes.numbered(4), chunk).moments
     joint = np.cov(np.hstack([x.double(), np.eye(4)[y]]).T, bias=True)
     np.testing.assert_allclose(moments.covariance, joint[:200, :200], atol=1e-9)
     np.testing.assert_allclose(moments.cross, joint[:200, 200:], atol=1e-9)
@@ -130,7 +132,8 @@ def test_a_label_seen_once_or_only_in_dev_is_no_crash(method):
     x, y = blobs(4)
     train, dev = y.clone(), y.clone()
     train[0], dev[0] = 4, 5
-    eraser, story = fit_eraser(Method(**METHODS[method]), Rows.of(x, train, 6), Rows.of(x, dev, 6), 0)
+    rows = (Rows.of(x, labels, Classes.numbered(6)) for labels in (train, dev))
+    eraser, story = fit_with(fitter_of(Method(**METHODS[method])), *rows, 0)
     assert eraser.rank >= 3
     assert eraser(x).isfinite().all()
     assert not story.rounds or story.rounds[0].accuracy > 0.8

@@ -11,8 +11,10 @@ from sklearn.svm import LinearSVC
 from lightning_amnesic import Eraser
 from lightning_amnesic.erasure import audit
 from lightning_amnesic.erasure.closed_form import leace
+from lightning_amnesic.erasure.concepts import Classes
 from lightning_amnesic.erasure.moments import MomentSums
 from lightning_amnesic.erasure.probes import RidgeProbes, SvmProbes, discriminant, logistic
+from lightning_amnesic.erasure.probing import probing_of
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.ranks import CPU, Ranks
 from tests.support import blobs
@@ -42,7 +44,7 @@ def test_the_logistic_probe_reaches_scikit_learns_loss():
 def test_the_discriminant_from_rough_moments_is_scikit_learns():
     x, y = blobs(3, spread=0.8)
     y[y == 3] = 0
-    sums = MomentSums(24, 4, CPU, rough=True)
+    sums = MomentSums(24, Classes.numbered(4), CPU, rough=True)
     for rows in torch.arange(len(x)).split(500):
         sums.add(x[rows], y[rows])
     ours = discriminant(sums.over(Ranks())).scores(x).argmax(1)
@@ -52,7 +54,7 @@ def test_the_discriminant_from_rough_moments_is_scikit_learns():
 def audited(x, y, eraser=None):
     train = Rows.of(x[:-2000], y[:-2000])
     probes = audit.LinearProbes(eraser or leace(train.moments), train)
-    return audit.audit(probes, Rows.of(x[-2000:], y[-2000:]).gathered(), torch.arange(2000) // 10)
+    return audit.audit_with(probes, Rows.of(x[-2000:], y[-2000:]).gathered(), torch.arange(2000) // 10)
 
 
 def test_the_audit_passes_a_full_erasure_and_flags_a_partial_one():
@@ -87,4 +89,9 @@ def test_the_mlp_reads_what_no_linear_eraser_removes():
     x = blobs(9, rows=5000, width=4, spread=0)[0] - 3
     y = (x[:, 0] * x[:, 1] > 0).long()
     train, heldout = Rows.of(x[:4000], y[:4000]), Rows.of(x[4000:], y[4000:])
-    assert audit.mlp_check(leace(train.moments), train.gathered(), heldout.gathered(), 2, 0).after.accuracy > 0.7
+    assert (
+        audit.mlp_check(
+            probing_of(train.concept), leace(train.moments), train.gathered(), heldout.gathered(), 0
+        ).after.accuracy
+        > 0.7
+    )

@@ -91,6 +91,6 @@ def test_a_refitted_eraser_does_not_keep_the_old_ones_scores(amnesic, tmp_path, 
     for name in ("results.json", "eraser.safetensors"):
         (tmp_path / "out" / name).unlink()
     nothing = Eraser.orthogonal(torch.zeros(128, 0))
-    monkeypatch.setattr("lightning_amnesic.erasure.fitting.mean_projection", lambda *_: nothing)
+    monkeypatch.setattr("lightning_amnesic.erasure.fitters.mean_projection", lambda *_: nothing)
     amnesic("run", settings)
     assert numbers("out")["conditions"]["amnesic"]["kl"] == 0

@@ -48,7 +48,7 @@ def assert_same_answer(out, alone, ranks, bound):
         assert ours.tokens == theirs.tokens
         assert_same_findings(ours, theirs, tolerance)
         _, data = bound()
-        vectors = data.rows(data.sample(ours.layer).dev, ours.layer, 12).gathered().vectors
+        vectors = data.bound.material(data.bound.tokens, ours.layer).dev.vectors
         erased, expected = Eraser.load(out / name)(vectors), Eraser.load(alone / name)(vectors)
         assert (erased - expected).norm() / expected.norm() < vector_tolerance
 

@@ -58,7 +58,8 @@ CASES = {
     ),
     "layers-masked": (
         "layers",
-        {**STUDY, **MASKED, **NUMBER, "layers": [0, 2], "eraser.method": "leace", "controls": ["matched"]},
+        # Not `matched`: masked embeddings span few directions, so it would draw along axes that rounding chooses.
+        {**STUDY, **MASKED, **NUMBER, "layers": [0, 2], "eraser.method": "leace", "controls": ["dropout"]},
         "steps/layer-0-fit.json",
     ),
     "fit": ("fit", {**NUMBER, "eraser.rounds": 2, "data.max_train_tokens": 600}, "checkpoints/last.ckpt"),

@@ -64,7 +64,7 @@ def test_the_same_seed_and_the_saved_config_give_the_same_result(amnesic):
 def test_an_interrupted_run_goes_on_from_its_finished_steps(amnesic, monkeypatch):
     amnesic("run", {"eraser.rounds": 2, "out": "whole"})
     with monkeypatch.context() as patch:
-        patch.setattr(run, "conclude", None)
+        patch.setattr(run, "answer", None)
         with pytest.raises(TypeError):
             amnesic("run", {"eraser.rounds": 2, "out": "cut"})
     monkeypatch.setattr("pytorch_lightning.Trainer._run", None)
@@ -144,8 +144,8 @@ def test_a_saved_eraser_is_used_on_its_own_model_and_site_only(amnesic):
 def test_each_runs_a_table_and_skips_what_has_finished(amnesic, monkeypatch, tmp_path):
     table = {**LEACE, "each": {"pos": {}, "a/../b": {"data.property": "dep"}}}
     amnesic("run", {**table, "only": ["pos"]})
-    fitted, fit_at = [], ErasureCallback.fit_at
-    monkeypatch.setattr(ErasureCallback, "fit_at", lambda *a: fitted.append(a[1].source.property) or fit_at(*a))
+    fitted, fit = [], ErasureCallback._fit
+    monkeypatch.setattr(ErasureCallback, "_fit", lambda *a: fitted.append(a[1].origin.property) or fit(*a))
     amnesic("run", table)
     assert fitted == ["dep"]
     assert len(list((tmp_path / "out").glob("*/results.json"))) == 2
@@ -172,16 +172,16 @@ def test_inspect_reads_a_studys_config(amnesic, tmp_path):
     assert found["sentences"] == sum(row[0] == "1" for row in rows)
 
 
-def test_scrubbing_fits_each_eraser_on_already_erased_states(amnesic, bound):
+def test_scrubbing_fits_each_eraser_on_already_erased_states(amnesic, study_data):
     from lightning_amnesic.encoding.cache import encode
 
     amnesic("run", {**LEACE, "interventions": ["scrub"]})
-    module, data = bound()
+    data = study_data()
     erasers = [Eraser.load(f"out/erasers/scrub-{layer}.safetensors") for layer in range(3)]
     edits = {layer: lambda x, _, eraser=eraser: eraser(x) for layer, eraser in enumerate(erasers)}
     train = data.sample(0).train
     labels = torch.from_numpy(train.tokens.labels)
-    states = [encode(module.backbone, part.shard, [0, 1, 2], 2048, edits) for part in train.parts]
+    states = [encode(data.backbone, part.shard, [0, 1, 2], 2048, edits) for part in train.parts]
     for layer in range(3):
         x = torch.cat([found[layer][part.rows] for found, part in zip(states, train.parts, strict=True)])
         assert torch.stack([x[labels == label].mean(0) for label in labels.unique()]).std(0).max() < 1e-3

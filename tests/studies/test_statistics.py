@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lightning_amnesic.results import Audit, Effect, ProbeCheck, ProbeScore
+from lightning_amnesic.results import Audit, Condition, Effect, Evidence, ProbeCheck, ProbeScore, Sizes
 from lightning_amnesic.studies.statistics import Bootstrap
-from lightning_amnesic.studies.verdict import Sizes, judge
+from lightning_amnesic.studies.verdict import judge
+from lightning_amnesic.tasks import Task
 
 
 def sums(correct):
-    return np.repeat(np.atleast_2d(correct)[..., None], 3, 2).astype(float)
+    return [{measure.name: draw.astype(float) for measure in Task.measures} for draw in np.atleast_2d(correct)]
 
 
 def test_intervals_are_scipys_paired_bootstrap_over_sentences():
@@ -16,7 +17,7 @@ def test_intervals_are_scipys_paired_bootstrap_over_sentences():
     sizes = random.integers(5, 30, 300)
     first = random.binomial(sizes, random.beta(2, 2, 300))
     second = random.binomial(first, 0.95)
-    ours = Bootstrap({"vanilla": sums(first), "amnesic": sums(second)}, sizes, 4000, 0)
+    ours = Bootstrap({"vanilla": sums(first), "amnesic": sums(second)}, Task.measures, sizes, 4000, 0)
 
     def theirs(values):
         ratio = lambda a, n, axis: a.sum(axis) / n.sum(axis)  # noqa: E731
@@ -30,7 +31,7 @@ def test_intervals_are_scipys_paired_bootstrap_over_sentences():
 
 def test_a_controls_seeds_widen_its_interval_as_students_t_says():
     sizes, by_seed = np.full(50, 100), [60, 70, 77]
-    rand = Bootstrap({"rand": sums(np.outer(by_seed, np.ones(50)))}, sizes, 20000, 0).condition("rand")
+    rand = Bootstrap({"rand": sums(np.outer(by_seed, np.ones(50)))}, Task.measures, sizes, 20000, 0).condition("rand")
     expected = stats.ttest_1samp(np.array(by_seed) / 100, 0).confidence_interval()
     assert rand.accuracy_interval == pytest.approx(tuple(expected), abs=0.015)
 
@@ -48,6 +49,13 @@ def effects(margin=0.002, **points):
                       log_likelihood_interval=(0, 0))  # fmt: skip
 
     return {name: effect(name, size / 100) for name, size in points.items()}
+
+
+def judged(audited, found, sentences, draws=None):
+    roles = {"rand": "control", "matched": "control", "leace": "least change"}
+    conditions = {name: Condition(accuracy=0.9, role=roles.get(name), seed_accuracies=draws) for name in found}
+    sizes = Sizes(sentences=sentences, audited=500, fitted=5000, width=768)
+    return judge(Evidence.model_construct(erased="x", audit=audited, conditions=conditions, effects=found, sizes=sizes))
 
 
 @pytest.mark.parametrize(
@@ -72,12 +80,12 @@ def effects(margin=0.002, **points):
     ],
 )
 def test_the_verdict_follows_its_documented_rule(audited, found, sentences, expected):
-    verdict = judge("number", audited, found, Sizes(sentences, 500, 5000, 768), {})
+    verdict = judged(audited, found, sentences)
     assert (verdict.outcome, verdict.reason) == expected
 
 
 @pytest.mark.parametrize(("scatter", "outcome"), [(0.005, "used"), (0.007, "inconclusive")])
 def test_erasure_must_be_worse_than_another_draw_of_the_control(scatter, outcome):
     # With three draws, the next lies within 4.30 * sqrt(4 / 3) = 4.97 standard deviations 95 times in 100.
-    draws = {"rand": [0.9 - scatter, 0.9, 0.9 + scatter]}
-    assert judge("x", audit(), effects(vanilla=4, rand=3), Sizes(500, 500, 5000, 768), draws).outcome == outcome
+    draws = [0.9 - scatter, 0.9, 0.9 + scatter]
+    assert judged(audit(), effects(vanilla=4, rand=3), 500, draws).outcome == outcome

@@ -16,7 +16,7 @@ def metrics(folder):
 
 def test_fit_then_validate_test_and_predict_from_its_checkpoint(amnesic, monkeypatch):
     amnesic("fit", {"eraser.rounds": 2, "model.layer": 1, "data.property": "upos", "seed_everything": 3, "out": "fit"})
-    monkeypatch.setattr("lightning_amnesic.ErasureCallback.fit_at", None)
+    monkeypatch.setattr("lightning_amnesic.ErasureCallback._fit", None)
     resume = ["--ckpt_path", "fit/checkpoints/last.ckpt", "--trainer.logger", "false"]
     for command in ("validate", "test", "predict"):
         assert main([command, *resume, "--out", command]) == 0

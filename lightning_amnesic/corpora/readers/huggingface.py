@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from lightning_amnesic.corpora.readers import rows
-from lightning_amnesic.corpora.record import Record, one_line
+from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
-from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.errors import AmnesicError, one_line, require
 
 _BATCH_ROWS = 1000
 

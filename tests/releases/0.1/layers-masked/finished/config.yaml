@@ -95,7 +95,7 @@ eraser:
   max_rounds: 200
   rounds: null
 controls:
-- matched
+- dropout
 control_seeds: 2
 max_control_seeds: 3
 audit: true

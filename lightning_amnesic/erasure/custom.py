@@ -1,0 +1,103 @@
+"""A user's own eraser: a function `(vectors, labels) -> Eraser`, or a `Fitter`. What it returns is checked."""
+
+import inspect
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+from xxhash import xxh3_64_hexdigest
+
+from lightning_amnesic.erasure.eraser import Eraser
+from lightning_amnesic.erasure.fitting import Fitter, Method
+from lightning_amnesic.erasure.rows import Chunk, Rows
+from lightning_amnesic.errors import AmnesicError, one_line, require
+from lightning_amnesic.importing import imported
+
+_CONTRACT = "It must be a function of vectors [n, width] and labels [n] that returns an Eraser, or a Fitter."
+
+
+class CustomFitter(Fitter):
+    """Runs the user's code once, on the first rank, with all the rows on the CPU. So it need not know of ranks."""
+
+    def __init__(self, method: Method) -> None:
+        given: Any = method.method
+        self.name = given if isinstance(given, str) else _path_of(given)
+        try:
+            self.theirs = imported(given) if isinstance(given, str) else given() if isinstance(given, type) else given
+        except Exception as error:
+            raise AmnesicError(
+                f"The eraser {self.name} cannot be loaded ({one_line(error)}). Name it as module.name, "
+                "with the module installed or in the current folder."
+            ) from error
+        self.reads_dev = hasattr(self.theirs, "fit")
+        require(self.reads_dev or callable(self.theirs), f"The eraser {self.name} cannot be called. {_CONTRACT}")
+        require(not method.keep_mean, f"The eraser {self.name} sets its own centre. Leave out --eraser.keep_mean.")
+        self.minimal, self.source_digest = bool(getattr(self.theirs, "minimal", False)), _source_digest(self.theirs)
+
+    def fit(self, train: Rows, dev: Rows, seed: int) -> Eraser:
+        gathered = [rows.gathered(first_only=True) for rows in ([train, dev] if self.reads_dev else [train])]
+        return Eraser.from_bytes(train.ranks.from_first(partial(self._fit, train, gathered, seed)))
+
+    def _fit(self, train: Rows, gathered: list[Chunk], seed: int) -> bytes:
+        try:
+            with torch.enable_grad(), torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(seed)
+                if self.reads_dev:
+                    found = self.theirs.fit(*(Rows.of(x, y, train.concept) for x, y, _ in gathered), seed)
+                else:
+                    found = self.theirs(gathered[0].vectors, gathered[0].labels)
+        except Exception as error:
+            raise AmnesicError(
+                f"The eraser {self.name} raised {type(error).__name__} ({one_line(error)}). "
+                "Mend it; to see the traceback, give it to fit_eraser in Python."
+            ) from error
+        # A Fitter may hand on what a built-in one returned, story and all.
+        found = found[0] if self.reads_dev and isinstance(found, tuple) and found else found
+        return _at_true_rank(self._checked(found, train.width)).to_bytes()
+
+    def _checked(self, found: object, width: int) -> Eraser:
+        returned = f"The eraser {self.name} returned"
+        if not isinstance(found, Eraser):
+            raise AmnesicError(f"{returned} {type(found).__name__}, not an Eraser. {_CONTRACT}")
+        try:
+            parts = [torch.as_tensor(x).detach().cpu().double() for x in (found.read, found.write, found.centre)]
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise AmnesicError(
+                f"{returned} an Eraser that holds no arrays ({one_line(error)}). Give it tensors."
+            ) from error
+        read, write, centre = parts
+        require(
+            read.ndim == 2 and len(read) == width and write.shape == read.shape[::-1] and centre.shape == (width,),
+            f"{returned} read {list(read.shape)}, write {list(write.shape)} and centre {list(centre.shape)} for "
+            f"vectors of width {width}. Give [{width}, rank], [rank, {width}] and [{width}].",
+        )
+        require(
+            all(part.isfinite().all() for part in parts),
+            f"{returned} values that are not finite. Look for an empty class, or the inverse of a singular matrix.",
+        )
+        return Eraser(read, write, centre)
+
+
+def _at_true_rank(eraser: Eraser) -> Eraser:
+    """The same map with no spare column, since the random controls remove as many directions as it has columns."""
+    left, values, right = torch.linalg.svd(eraser.read @ eraser.write)
+    rank = int((values > 1e-5 * values[0]).sum())
+    return eraser if rank == eraser.rank else Eraser(left[:, :rank] * values[:rank], right[:rank], eraser.centre)
+
+
+def _definition(theirs: Any) -> Any:
+    theirs = theirs.func if isinstance(theirs, partial) else theirs
+    return theirs if hasattr(theirs, "__qualname__") else type(theirs)
+
+
+def _path_of(theirs: Any) -> str:
+    return f"{_definition(theirs).__module__}.{_definition(theirs).__qualname__}"
+
+
+def _source_digest(theirs: Any) -> str | None:
+    """Stands for the code, so that a folder is not resumed after an edit. A notebook has no module to read."""
+    for code in (inspect.getmodule(_definition(theirs)), _definition(theirs)):
+        with suppress(OSError, TypeError):
+            return xxh3_64_hexdigest(inspect.getsource(code).encode())  # type: ignore[arg-type]
+    return None

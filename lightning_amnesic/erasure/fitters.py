@@ -1,0 +1,100 @@
+"""The erasure methods by name. Nothing outside this file asks which one is in use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from lightning_amnesic.erasure.closed_form import leace, mean_projection
+from lightning_amnesic.erasure.custom import CustomFitter
+from lightning_amnesic.erasure.eraser import Eraser
+from lightning_amnesic.erasure.fitting import Fit, Fitter, Method, Watcher, story
+from lightning_amnesic.erasure.inlp import Probes, inlp
+from lightning_amnesic.erasure.probes import RidgeProbes, SvmProbes
+from lightning_amnesic.erasure.probing import probing_of
+from lightning_amnesic.erasure.rows import Rows
+from lightning_amnesic.erasure.sklearn_probes import SklearnProbes, classifier
+from lightning_amnesic.errors import require, unknown
+from lightning_amnesic.importing import is_import_path
+
+_TORCH_PROBES = {"svm": SvmProbes, "ridge": RidgeProbes}
+
+
+@dataclass
+class Inlp(Fitter):
+    method: Method
+    watcher: Watcher = lambda *_: None
+    name, takes_numbers = "inlp", False
+
+    def watched_by(self, watcher: Watcher) -> Fitter:
+        return replace(self, watcher=watcher)
+
+    def fit(self, train: Rows, dev: Rows, seed: int) -> tuple[Eraser, Fit]:
+        method, majority = self.method, probing_of(dev.concept).baseline(dev)
+        probes: Probes
+        if method.probe in _TORCH_PROBES:
+            probes = _TORCH_PROBES[method.probe](train)
+        else:
+            probes = SklearnProbes(train, method.probe, method.probe_options, seed)
+        good_enough = majority + method.tolerance
+        basis, rounds, stopped = inlp(
+            probes,
+            dev,
+            good_enough,
+            method.rounds or method.max_rounds,
+            fixed=method.rounds is not None,
+            progress=lambda so_far: self.watcher(so_far, majority),
+        )
+        eraser = Eraser.orthogonal(basis, train.moments.mean if method.keep_mean else None)
+        ending = {"rounds": len(rounds), "stopped": stopped, "complete": rounds[-1].accuracy <= good_enough}
+        fit = story(self.name, eraser, train, majority, probe=method.probe, **ending)
+        return eraser, fit.model_copy(update={"rounds": rounds})
+
+
+@dataclass
+class _ClosedForm(Fitter):
+    method: Method
+    minimal, reads_dev, stops_by = True, False, "closed form"
+
+
+class Leace(_ClosedForm):
+    name = "leace"
+
+    def fit(self, train: Rows, dev: Rows, seed: int) -> Eraser:
+        return leace(train.moments)
+
+
+class MeanProjection(_ClosedForm):
+    name = "mean"
+
+    def fit(self, train: Rows, dev: Rows, seed: int) -> Eraser:
+        return mean_projection(train.moments, self.method.keep_mean)
+
+
+@dataclass
+class Loaded(Fitter):
+    """Stands in for fitting where the user has an eraser already."""
+
+    eraser: Eraser
+    name = stops_by = "loaded"
+
+    def fit(self, train: Rows, dev: Rows, seed: int) -> Eraser:
+        return self.eraser
+
+
+FITTERS: dict[str, Callable[[Method], Fitter]] = {kind.name: kind for kind in (Inlp, Leace, MeanProjection)}
+
+
+def default_method(numeric: bool) -> str:
+    return Leace.name if numeric else Inlp.name
+
+
+def fitter_of(method: Method) -> Fitter:
+    """The fitter that the settings name. From Python, `method.method` may also be a function or a `Fitter`."""
+    if method.probe in _TORCH_PROBES:
+        require(not method.probe_options, f"The {method.probe} probe takes no --eraser.probe_options. Leave them out.")
+    else:
+        classifier(method.probe, method.probe_options)
+    if not isinstance(method.method, str) or is_import_path(method.method):
+        return CustomFitter(method)
+    if method.method not in FITTERS:
+        raise unknown("erasure method", method.method, [*FITTERS, "module.name"])
+    return FITTERS[method.method](method)

@@ -1,0 +1,131 @@
+"""A corpus as one model sees it: the sample, and its vectors."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import xxhash
+from torch import Tensor
+
+from lightning_amnesic.corpora import Corpus
+from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.encoding.cache import VectorCache
+from lightning_amnesic.encoding.splits import Shard, Split
+from lightning_amnesic.erasure.concepts import Concept
+from lightning_amnesic.erasure.eraser import Origin
+from lightning_amnesic.erasure.rows import Chunk, Rows
+from lightning_amnesic.modules.batches import EvaluationBatches
+from lightning_amnesic.modules.sampling import Sample, training_concept
+from lightning_amnesic.private.transformers import commit_of
+from lightning_amnesic.progress import bar
+from lightning_amnesic.ranks import Ranks
+from lightning_amnesic.results import Note, Site
+from lightning_amnesic.tasks.task import Task
+
+# Ranks meet this often while encoding: enough to notice a dead one, and never to meet a collective's time-out.
+_SHARDS_BETWEEN_MEETINGS = 8
+
+
+class Material(NamedTuple):
+    """What one eraser is fitted on, and the `origin` that it will record."""
+
+    train: Rows
+    dev: Rows
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False)
+class StudyData:
+    """`tokens` is the sample of positions to fit on. With `progress`, this rank shows bars."""
+
+    task: Task
+    corpus: Corpus
+    tokens: Sample
+    cache: VectorCache
+    ranks: Ranks
+    progress: bool
+    notes: Sequence[Note]
+    _rows: dict[tuple[Split, Site], Rows] = field(default_factory=dict, repr=False)
+
+    @property
+    def backbone(self) -> Backbone:
+        return self.task.backbone
+
+    @cached_property
+    def training_concept(self) -> Concept:
+        """The property as far as the training data shows it, which is what a head can learn."""
+        return training_concept(self.corpus)
+
+    @cached_property
+    def _at_head(self) -> Sample:
+        return self.tokens.map(self.task.at_head)
+
+    def sample(self, site: Site) -> Sample:
+        """The labelled rows that have a vector at `site`."""
+        return self._at_head if site == "head" else self.tokens
+
+    @cached_property
+    def scored(self) -> Sample:
+        """The rows at the head on which the task is scored."""
+        return self.tokens.map(self.task.scored)
+
+    @cached_property
+    def digest(self) -> str:
+        """Stands for the sample: its text, labels and targets."""
+        digest = xxhash.xxh3_128(json.dumps(self.tokens.concept.names).encode())
+        for split in self.tokens.splits:
+            for part in split.parts:
+                digest.update(part.shard.digest.encode())
+                digest.update(np.concatenate([part.rows, part.tokens.labels, part.tokens.targets]).data)
+        return digest.hexdigest()
+
+    def encode(self, sites: Sequence[Site], splits: Sequence[Split] | None = None) -> None:
+        """Fill the cache at all `sites` in one pass, each rank with its own shards. Every rank must call this."""
+        parts = {part.shard.digest: part for split in splits or self.tokens.splits for part in split.parts}
+        todo = [p.shard for p in parts.values() if p.owner == self.ranks.rank and self.cache.lacks(p.shard, sites)]
+        counts = self.ranks.join(torch.tensor([[len(todo), sum(len(shard.tokens) for shard in todo)]]))
+        if not counts.any():
+            return
+        with bar("Encoding", int(counts[:, 1].sum()), "token", self.progress) as progress:
+            for start in range(0, int(counts[:, 0].max()), _SHARDS_BETWEEN_MEETINGS):
+                done = 0
+                for shard in todo[start : start + _SHARDS_BETWEEN_MEETINGS]:
+                    self.cache.fill(shard, sites)
+                    done += len(shard.tokens)
+                    progress.update(len(shard.tokens))
+                progress.update(int(self.ranks.total(torch.tensor(done))) - done)
+
+    def streamed(self, split: Split, concept: Concept, vectors_of: Callable[[Shard], Tensor]) -> Rows:
+        """A split's rows, taken a shard at a time from `vectors_of`."""
+
+        def chunks() -> Iterator[Chunk]:
+            device = self.ranks.device
+            for part, places in split.owned_by(self.ranks):
+                vectors = vectors_of(part.shard)[part.rows].to(device).float()
+                labels = torch.from_numpy(part.tokens.labels).to(device)
+                yield Chunk(vectors, labels, torch.arange(places.start, places.stop, device=device))
+
+        return Rows(chunks, self.backbone.width, concept, self.ranks)
+
+    def rows(self, split: Split, site: Site, concept: Concept) -> Rows:
+        """A split's cached vectors at `site`. Their moments are computed once."""
+        if (split, site) not in self._rows:
+            self._rows[split, site] = self.streamed(split, concept, lambda shard: self.cache.get(shard, site))
+        return self._rows[split, site]
+
+    def origin(self, site: Site, concept: Concept) -> Origin:
+        backbone, request = self.backbone, self.task.request
+        revision, labels = backbone.revision or commit_of(backbone.config), list(concept.names)
+        return Origin(backbone.name, revision, backbone.digest(site), site, request.property, labels, request.masked)
+
+    def material(self, sample: Sample, site: Site) -> Material:
+        train, dev = (self.rows(split, site, sample.concept) for split in (sample.train, sample.dev))
+        return Material(train, dev, self.origin(site, sample.concept))
+
+    def batches(self, split: Split, live: bool) -> EvaluationBatches:
+        """A split's tokens as model inputs if `live`, and else as cached `head` vectors."""
+        return EvaluationBatches(split, self.cache, self.ranks, live)

@@ -1,0 +1,103 @@
+"""The beginning and the end of every study: checks, ranks, folder and loggers, and then the files."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from lightning_amnesic.callbacks.tracking import SafeWandbLogger, log_result, resolve_loggers
+from lightning_amnesic.errors import AmnesicError
+from lightning_amnesic.modules.context import shows_progress
+from lightning_amnesic.modules.study_data import StudyData
+from lightning_amnesic.reporting import write_report
+from lightning_amnesic.results import Result, Site, Study, parse_result
+from lightning_amnesic.studies.folder import Folder, new_folder
+from lightning_amnesic.studies.plan import Plan
+from lightning_amnesic.studies.trainers import Trainers
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+R = TypeVar("R", bound=Result)
+
+
+@dataclass(frozen=True)
+class Finished(Generic[T]):
+    """What a command found, its folder, and whether this process is the `first` rank, which is the one to print."""
+
+    result: T
+    path: Path
+    first: bool
+
+
+@contextmanager
+def opened(plan: Plan, sites: Sequence[Site]) -> Iterator[tuple[StudyData, Folder]]:
+    """Check everything that can be checked, then start the ranks, place the model and take the folder."""
+    plan.callback.fitter.check(plan.datamodule.read().numeric)
+    for site in sites:
+        plan.datamodule.task(plan.backbone).check(site)
+    ranks = plan.trainers.start()
+    progress = ranks.first and shows_progress(plan.trainers(plan.command))
+    data = plan.datamodule.bind(plan.backbone, sites[0], ranks, progress)
+    plan.callback.check(data, sites[0])
+    folder = Folder(plan.out or Path(ranks.from_first(lambda: bytes(new_folder(plan.command))).decode()), ranks)
+    try:
+        folder.claim(plan.identity(data))
+        if not folder.has("config.yaml"):
+            folder.write("config.yaml", plan.config_text)
+        yield data, folder
+    finally:
+        folder.release()
+
+
+@contextmanager
+def logged(plan: Plan, folder: Folder) -> Iterator[Trainers]:
+    """The study's Trainers, with its one logged run."""
+    loggers, succeeded = resolve_loggers(plan.trainers.arguments().get("logger"), folder.path), False
+    try:
+        for logger in loggers:
+            logger.log_hyperparams(plan.published)
+        yield replace(plan.trainers, root=folder.path, loggers=loggers)
+        succeeded = True
+    finally:
+        for logger in loggers:
+            if isinstance(logger, SafeWandbLogger):
+                logger.finish(succeeded)
+
+
+def warn_of_notes(study: Study, data: StudyData) -> None:
+    """The data's own were said when it was read."""
+    for note in study.notes if data.ranks.first else ():
+        if note not in data.notes:
+            log.warning(note.message)
+
+
+def conduct(
+    plan: Plan, sites: Sequence[Site], figures: Sequence[str], work: Callable[[StudyData, Folder, Trainers], R]
+) -> Finished[R]:
+    """The folder's finished result, or else `work`'s, stored, drawn and logged."""
+    with opened(plan, sites) as (data, folder):
+        result, first = _stored_result(folder), data.ranks.first
+        if result is not None and folder.has("steps/done"):
+            if first:
+                log.info("%s is finished with these settings.", folder.path)
+                if not all(any(folder.path.glob(f"figures/*.{kind}")) for kind in figures):
+                    write_report(result, folder.path, figures)
+            return Finished(result, folder.path, first)
+        with logged(plan, folder) as trainers:
+            result = result or work(data, folder, trainers)
+            warn_of_notes(result, data)
+            if first:
+                result.save(folder.path / "results.json")
+                log_result(trainers.loggers, result, write_report(result, folder.path, figures), folder.path)
+            folder.write("steps/done", "")
+        return Finished(result, folder.path, first)
+
+
+def _stored_result(folder: Folder) -> Any:
+    stored = folder.read("results.json")
+    try:
+        return parse_result(stored, folder.path / "results.json") if stored else None
+    except AmnesicError as error:
+        raise AmnesicError(f"{error} To rebuild it from the finished steps, delete that file.") from error

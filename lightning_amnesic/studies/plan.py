@@ -1,0 +1,105 @@
+"""A study as it was asked for, and what its folder and its result record of that."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+from xxhash import xxh3_64_hexdigest
+
+from lightning_amnesic.callbacks.erasure import ErasureCallback
+from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.modules.amnesic import AmnesicModule
+from lightning_amnesic.modules.context import global_seed
+from lightning_amnesic.modules.data import AmnesicDataModule
+from lightning_amnesic.modules.metrics import sentence_sizes
+from lightning_amnesic.modules.study_data import StudyData
+from lightning_amnesic.nested import flattened
+from lightning_amnesic.results import Note, Site, Study, TokenCounts
+from lightning_amnesic.studies import provenance
+from lightning_amnesic.studies.trainers import Trainers
+
+# Settings that say where things are. They are kept out of results, which get published.
+_LOCATIONS = ("out", "data.root", "data.cache_dir")
+# Settings that may change when a study is resumed. The data and the weights are compared by their digests.
+_FREE = (*_LOCATIONS, "figures", "data.batch_size", "data.train", "data.dev", "model.backbone", "model.precision")
+_TRAINER_SETTINGS_THAT_MATTER = (
+    "max_epochs min_epochs max_steps min_steps limit_train_batches limit_val_batches val_check_interval "
+    "check_val_every_n_epoch accumulate_grad_batches gradient_clip_val gradient_clip_algorithm"
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`config` is the study's nested settings, under the names that its flags have."""
+
+    command: str
+    module: AmnesicModule
+    datamodule: AmnesicDataModule
+    callback: ErasureCallback
+    trainers: Trainers
+    config: dict[str, Any]
+    out: Path | None = None
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        return self.module.backbone_under(self.trainers(self.command))
+
+    @property
+    def config_text(self) -> str:
+        return yaml.safe_dump(json.loads(json.dumps(self.config, default=str)), sort_keys=False, allow_unicode=True)
+
+    @property
+    def published(self) -> dict[str, Any]:
+        """The settings that bear on the result, by flag."""
+        flat = flattened(self.config)
+        matter = {f"trainer.{name}" for name in _TRAINER_SETTINGS_THAT_MATTER.split()}
+        return {k: v for k, v in flat.items() if k not in _LOCATIONS and (k in matter or not k.startswith("trainer."))}
+
+    def identity(self, data: StudyData) -> dict[str, Any]:
+        """What must be the same for a folder's finished steps to count."""
+        callback, checkpoint = self.callback, self.config.get("ckpt_path")
+        return {
+            "the command": self.command,
+            **{key: value for key, value in self.published.items() if key not in _FREE},
+            "eraser.probe_options": callback.method.probe_options,
+            "the task": data.task.name,
+            "the precision": data.backbone.precision,
+            "the model's digest": data.backbone.identity,
+            "the data's digest": data.digest,
+            "the digest of the eraser's code": callback.fitter.source_digest,
+            "the given eraser's digest": callback.saved and xxh3_64_hexdigest(callback.saved.to_bytes()),
+            "the checkpoint's digest": checkpoint and xxh3_64_hexdigest(Path(checkpoint).read_bytes()),
+        }
+
+    def record(self, data: StudyData, site: Site, seconds: dict[str, float], notes: Sequence[Note]) -> Study:
+        """The fields that every result has. `notes` join the data's own."""
+        sample, scored, task = data.sample(site), data.scored.dev, data.task
+        message = "Damaged cache shards were encoded again."
+        rebuilt = [Note(code="cache-rebuilt", message=message, count=data.cache.rebuilt)] if data.cache.rebuilt else []
+        return Study(
+            property=task.request.property,
+            masked=task.request.masked,
+            backbone=data.backbone.name,
+            task=task.name,
+            terms=task.terms,
+            scored_on=task.scored_on,
+            corpus=data.corpus.name,
+            demonstration=data.corpus.demonstration,
+            tokens=TokenCounts(
+                train=len(sample.train) + len(sample.heldout),
+                heldout=len(sample.heldout),
+                eval=len(scored),
+                eval_sentences=len(sentence_sizes(scored)),
+            ),
+            precision=data.backbone.precision,
+            seed=global_seed(),
+            notes=[*data.notes, *notes, *rebuilt],
+            settings=self.published,
+            versions=provenance.versions(),
+            hardware=provenance.hardware(data.ranks),
+            seconds=seconds,
+        )

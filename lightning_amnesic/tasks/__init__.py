@@ -1,0 +1,15 @@
+"""What a model is asked to do, and how that is scored. Nothing outside this package asks which task is in use."""
+
+from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.tasks.classifiers import TextClass, WordClass
+from lightning_amnesic.tasks.language import MaskedWord, NextToken
+from lightning_amnesic.tasks.task import Request, Task
+
+__all__ = ["TASKS", "Request", "Task", "task_for"]
+
+TASKS: list[type[Task]] = [MaskedWord, NextToken, WordClass, TextClass]
+
+
+def task_for(backbone: Backbone, request: Request) -> Task:
+    """The last of `TASKS` that suits, so that a narrower task is added at the end."""
+    return next(kind for kind in reversed(TASKS) if kind.suits(backbone, request))(backbone, request)

@@ -1,0 +1,136 @@
+"""A classifier's tasks: a class for each word, or for the whole text."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor
+
+from lightning_amnesic.corpora.sentence import Labels
+from lightning_amnesic.encoding.alignment import Pieces
+from lightning_amnesic.encoding.architectures import TEXT_CLASSIFIER, WORD_CLASSIFIER
+from lightning_amnesic.encoding.readout import Outputs
+from lightning_amnesic.encoding.splits import WHOLE_TEXT, Shard, Split, Tokens
+from lightning_amnesic.encoding.windows import NOT_SCORED, Window
+from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.no_label import blank
+from lightning_amnesic.results import Site, Terms
+from lightning_amnesic.tasks.task import Tagging, Task
+
+_AGREEMENT = -2
+"""A target that stands for whatever the unerased model predicts."""
+
+
+class _Classifier(Task):
+    @property
+    def scored_on(self) -> str:
+        return "gold labels" if self.request.gold else "agreement"
+
+    def targets(self, pieces: Pieces) -> np.ndarray:
+        gold = pieces.sentence.targets
+        if not self.request.gold or gold is None:
+            return np.full(len(pieces), NOT_SCORED if self.request.gold else _AGREEMENT)
+        return self._gold(gold, pieces)
+
+    @abstractmethod
+    def _gold(self, gold: Labels | str, pieces: Pieces) -> np.ndarray: ...
+
+    def _output(self, label: str | None) -> int:
+        if label is None:
+            return NOT_SCORED
+        names: dict[int, str] = self.backbone.config.id2label
+        for matches in (lambda name: name == label, lambda name: name.casefold() == label.casefold()):
+            for index, name in names.items():
+                if matches(name):
+                    return index
+        if label.isdecimal() and int(label) in names:
+            return int(label)
+        raise AmnesicError(
+            f"The gold label {label!r} is none of the model's ({', '.join(names.values())}). "
+            "Use those names or their numbers in --data.target, or leave it out to score agreement."
+        )
+
+    def resolved(self, targets: Tensor, unerased: Callable[[], Outputs]) -> Tensor:
+        return targets if self.request.gold else unerased().predictions
+
+    def output_name(self, index: int) -> str:
+        return str(self.backbone.config.id2label[index])
+
+    def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging:
+        tags = {index: self.output_name(index) for index in self.backbone.config.id2label}
+        return Tagging(tags, "they are the classifier's own classes")
+
+
+class WordClass(_Classifier):
+    name, objective = "token-classification", WORD_CLASSIFIER
+    terms = Terms(aim="for its task", measure="task accuracy")
+
+    def targets(self, pieces: Pieces) -> np.ndarray:
+        # Token classifiers are trained on a word's first piece only.
+        return np.where(pieces.begins_word, super().targets(pieces), NOT_SCORED)
+
+    def _gold(self, gold: Labels | str, pieces: Pieces) -> np.ndarray:
+        require(
+            not isinstance(gold, str),
+            f"{self.backbone.name} labels words, but --data.target has one label for a whole text. "
+            "Name a column with a label for each word.",
+        )
+        return np.array([self._output(label) for label in gold], np.int64)[pieces.words]
+
+
+class TextClass(_Classifier):
+    """Inner layers have a vector for each piece, and the head has one for each text."""
+
+    name, objective, long_sentences = "sequence-classification", TEXT_CLASSIFIER, "were cut to it"
+    terms = Terms(aim="for its task", measure="task accuracy", unit="texts")
+
+    @property
+    def layers(self) -> range:
+        """After the last layer, most classifiers read only a special token."""
+        pools_words = self.backbone.causal or getattr(self.backbone.config, "classifier_pooling", None) == "mean"
+        return range(self.backbone.depth + pools_words)
+
+    def check(self, site: Site) -> None:
+        super().check(site)
+        name, inner = self.backbone.name, f"Give --model.layer a number from 0 to {self.backbone.depth - 1}"
+        require(
+            site != "head" or self.request.labels_texts,
+            f"At the head, {name} has one vector for a text, but {self.request.property} labels words. {inner}.",
+        )
+        require(
+            site == "head" or site in self.layers,
+            f"After layer {site}, {name} reads only its special token, so erasing words there does nothing. "
+            f"{inner}, or head.",
+        )
+
+    def _gold(self, gold: Labels | str, pieces: Pieces) -> np.ndarray:
+        if not isinstance(gold, str):
+            raise AmnesicError(
+                f"{self.backbone.name} labels whole texts, but --data.target has a label for each word. "
+                "Name a column with one label for each text."
+            )
+        return np.full(len(pieces), self._output(gold))
+
+    def windows(self, pieces: Pieces) -> list[Window]:
+        windows = super().windows(pieces.first(self.backbone.room))
+        return [replace(each, pooled_at=len(each.ids) - 1 if self.backbone.causal else 0) for each in windows]
+
+    def at_head(self, split: Split) -> Split:
+        """One row for each text that has a token in the split."""
+        parts = []
+        for part in split.parts:
+            texts = self._texts(part.shard)
+            rows = np.flatnonzero(np.isin(texts.sentences, part.tokens.sentences))
+            parts.append(replace(part, rows=rows, tokens=texts[rows]))
+        return replace(split, parts=parts, pooled=True)
+
+    def scored(self, split: Split) -> Split:
+        texts = self.at_head(split)
+        return texts.where(texts.tokens.score)
+
+    def _texts(self, shard: Shard) -> Tokens:
+        first = Tokens.join([Tokens.of(window)[:1] for window in shard.windows])
+        whole, scored = np.full(len(first), WHOLE_TEXT), np.array([window.score.any() for window in shard.windows])
+        labels = first.labels if self.request.labels_texts else blank(len(first), first.labels)
+        return replace(first, labels=labels, words=whole, pieces=whole, edit=np.ones_like(scored), score=scored)

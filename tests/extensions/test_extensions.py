@@ -1,0 +1,133 @@
+"""A task, an eraser, a control and an architecture, each added by one file beside this one."""
+
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+
+import lightning_amnesic
+from lightning_amnesic import Eraser, load_result
+from lightning_amnesic.encoding.architectures import ARCHITECTURES
+from lightning_amnesic.studies.controls import CONTROLS
+from lightning_amnesic.studies.verdict import judge
+from lightning_amnesic.tasks import TASKS
+from tests.support import results
+
+HERE = Path(__file__).parent
+LEACE = {"eraser.method": "leace", "out": "out"}
+
+
+@pytest.fixture
+def add():
+    """Runs one of the files, and takes back what it registered."""
+    before = list(TASKS), dict(CONTROLS), dict(ARCHITECTURES)
+    yield lambda name: runpy.run_path(str(HERE / name))
+    TASKS[:] = before[0]
+    for registry, old in zip((CONTROLS, ARCHITECTURES), before[1:], strict=True):
+        for name in registry.keys() - old.keys():
+            del registry[name]
+
+
+def report():
+    return Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize("layer", [1, "head"])
+def test_a_task_with_its_own_positions_and_measure(add, amnesic, small_bert, study_data, layer):
+    add("own_task.py")
+    settings = {"data.property": "feats:Number", "data.max_eval_tokens": None, "model.layer": layer}
+    amnesic("run", {**LEACE, **settings, "controls": ["rand", "selectivity"], "trainer.max_epochs": 1})
+    found, eraser = results("out"), Eraser.load("out")
+
+    model = transformers.AutoModelForMaskedLM.from_pretrained(small_bert)
+    tokenizer, ranks = transformers.AutoTokenizer.from_pretrained(small_bert), {"vanilla": [], "amnesic": []}
+    site = model.cls.predictions.transform if layer == "head" else model.bert.encoder.layer[0]
+    for sentence in study_data(property="feats:Number").corpus.dev:
+        encoded = tokenizer(list(sentence.words), is_split_into_words=True, return_tensors="pt")
+        ids, words = encoded["input_ids"][0], encoded.word_ids()
+        edited = torch.tensor([word is not None and sentence.labels[word] is not None for word in words])
+        scored = edited.roll(1) & ~edited & torch.tensor([word is not None for word in words])
+        for name, where in (("vanilla", torch.zeros_like(edited)), ("amnesic", edited)):
+            hook = site.register_forward_hook(lambda _, __, x, where=where: torch.where(where[:, None], eraser(x), x))
+            with torch.no_grad(), hook:
+                logits = model(**encoded).logits[0, scored]
+            ranks[name] += (logits >= logits.gather(1, ids[scored, None])).sum(1).tolist()
+
+    assert (found["task"], found["tokens"]["eval"]) == ("following-word", len(ranks["vanilla"]))
+    assert (ranks["vanilla"] == ranks["amnesic"]) == (layer == "head")  # there, an edit reaches no other position
+    for name, each in ranks.items():
+        assert found["conditions"][name]["accuracy"] == pytest.approx(each.count(1) / len(each))
+        assert found["conditions"][name]["reciprocal_rank"] == pytest.approx(sum(1 / r for r in each) / len(each), 1e-4)
+    assert "reciprocal_rank_interval" in found["effects"]["selectivity"]
+    shown = ["use feats:Number to predict the following word?", "Reciprocal rank"]
+    assert all(text in report() for text in [*shown, f"{found['conditions']['amnesic']['reciprocal_rank']:.3f}"])
+
+
+@pytest.mark.parametrize("name", ["own_eraser.class_means", "own_eraser.ClassMeans"])
+def test_an_eraser_goes_through_the_whole_protocol(amnesic, monkeypatch, name):
+    shutil.copy(HERE / "own_eraser.py", ".")
+    monkeypatch.delitem(sys.modules, "own_eraser", raising=False)
+    controls = ["rand", "matched", "leace", "selectivity", "control_task"]
+    settings = {"controls": controls, "interventions": ["mnestic", "scrub"], "trainer.max_epochs": 1}
+    amnesic("run", {**settings, "eraser.method": name, "out": "out"})
+    amnesic("run", {**settings, "eraser.method": "mean", "out": "built-in"})
+    ours, theirs = load_result("built-in"), load_result("out")
+    assert (theirs.erasure.method, theirs.directions) == (name, ours.directions)
+    assert ("leace" in theirs.conditions) == name.endswith("class_means")
+    for key, condition in ours.conditions.items():
+        assert theirs.conditions[key].kl == pytest.approx(condition.kl, rel=0.01), key
+    assert name in report()
+
+    with open("own_eraser.py", "a") as file:
+        file.write("# edited\n")
+    assert "the eraser's code" in amnesic("run", {**settings, "eraser.method": name, "out": "out"}, code=2).error
+
+
+@pytest.mark.parametrize(("command", "settings"), [("labels", {"labels": ["NOUN"]}), ("layers", {"layers": [1]})])
+def test_an_eraser_and_a_control_serve_the_other_studies(add, amnesic, command, settings):
+    add("own_control.py")
+    method = "tests.extensions.own_eraser.class_means"
+    amnesic(command, {**settings, "eraser.method": method, "controls": ["shuffled"], "out": "out"})
+    assert method in report()
+    assert "shuffled minus Amnesic" in report()
+
+
+def test_a_control_reaches_the_results_the_verdict_and_the_report(add, amnesic):
+    add("own_control.py")
+    printed = amnesic("run", {**LEACE, "controls": ["shuffled"], "figures": ["svg"]}).out
+    result = load_result("out")
+    control, effect = result.conditions["shuffled"], result.effects["shuffled"]
+    assert (control.directions, len(set(control.seed_accuracies)) > 1) == (result.directions, True)
+    assert effect.accuracy == pytest.approx(control.accuracy - result.conditions["amnesic"].accuracy)
+    assert "the shuffled control" in result.verdict.explanation
+    assert judge(result) == result.verdict
+    assert "shuffled: the eraser with its coordinates shuffled" in report()
+    assert f"{100 * control.accuracy:.2f}" in printed
+
+
+def test_an_architecture_with_capped_logits(add, tmp_path):
+    add("own_architecture.py")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
+    size = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "head_dim": 8, "intermediate_size": 48}
+    torch.manual_seed(0)
+    config = transformers.Gemma2Config(len(tokenizer), final_logit_softcapping=2.0, initializer_range=0.5, **size)
+    model = transformers.Gemma2ForCausalLM(config).eval()
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path / "model")
+    pool = ["the", "dog", "saw", "a", "cat", "and", "ran"]
+    texts = [[pool[i] for i in torch.randint(len(pool), (9,))] for _ in range(60)]
+    sentences = [(words, [str(len(word) == 3) for word in words]) for words in texts]
+    settings = {"rounds": 2, "controls": [], "figures": [], "out": tmp_path / "out"}
+    result = lightning_amnesic.run(str(tmp_path / "model"), sentences, sentences[:10], **settings)
+
+    eraser = Eraser.load(tmp_path / "out")
+    ids = torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(" " + " ".join(words))] for words in texts[:10]])
+    with torch.no_grad(), model.lm_head.register_forward_pre_hook(lambda _, args: (eraser(args[0]),)):
+        logits = model(ids).logits[:, 1:-1]
+    expected = -torch.nn.functional.cross_entropy(logits.flatten(0, 1), ids[:, 2:].flatten())
+    assert 1.9 < logits.max() <= 2
+    assert result.conditions["amnesic"].log_likelihood == pytest.approx(float(expected), abs=1e-4)
