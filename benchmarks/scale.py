@@ -51,7 +51,7 @@ def evaluation(tokens: int, cache: str) -> Callable[[], object]:
     data.encode(["head"])
     eraser = Eraser.orthogonal(torch.linalg.qr(torch.randn(backbone.width, CLASSES)).Q)
     trainer = pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
-    module = ConditionsModule(data.task, data.tokens.concept, {"amnesic": Intervention.erasing({"head": eraser})})
+    module = ConditionsModule(data.task, data.drawn.concept, {"amnesic": Intervention.erasing({"head": eraser})})
     return lambda: trainer.test(module, data.batches(data.scored.dev, live=False), verbose=False)
 
 
@@ -66,7 +66,7 @@ def main() -> None:
         with TemporaryDirectory() as cache:
             found = measure(evaluation(chosen.tokens, cache), chosen.repeats)
     else:
-        stream, dev = synthetic(chosen.tokens).chunks, synthetic(CHUNK).held()
+        stream, dev = synthetic(chosen.tokens).chunks, synthetic(CHUNK).in_memory()
         fitter = fitter_of(METHODS[chosen.step])
         found = measure(lambda: fit_with(fitter, Rows(stream, WIDTH, dev.concept), dev, 0), chosen.repeats)
     print(found.seconds, found.gigabytes)

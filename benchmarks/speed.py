@@ -66,7 +66,7 @@ class Bench:
         data = self.data(max_train_tokens=110_000)
         sample = data.sample("head")
         (x, y, _), heldout, (dev_x, dev_y, _) = (
-            data.rows(split, "head", data.tokens.concept).gathered() for split in sample.splits
+            data.rows(split, "head", data.drawn.concept).gathered() for split in sample.splits
         )
         plain = measure(partial(baseline.inlp, x.numpy(), y.numpy(), dev_x.numpy(), dev_y.numpy()), self.long_repeats)
         self.found["INLP"] = plain.seconds
@@ -97,7 +97,7 @@ class Bench:
         )
 
     def _eraser(self, data: StudyData) -> tuple[Eraser, list[int]]:
-        train, _, dev = (data.rows(split, "head", data.tokens.concept) for split in data.sample("head").splits)
+        train, _, dev = (data.rows(split, "head", data.drawn.concept) for split in data.sample("head").splits)
         eraser, fit = fit_with(fitter_of(Method(probe="ridge")), train, dev, 0)
         return eraser, [each.directions for each in fit.rounds]
 
@@ -105,7 +105,7 @@ class Bench:
         data = self.data()
         (eraser, ranks), split = self._eraser(data), data.sample("head").dev.first(1)
         vectors, targets = (
-            data.rows(split, "head", data.tokens.concept).gathered().vectors,
+            data.rows(split, "head", data.drawn.concept).gathered().vectors,
             torch.from_numpy(split.tokens.targets),
         )
 
@@ -135,7 +135,7 @@ class Bench:
         for precision in ("bfloat16", "float32"):
             data = self.data(precision, max_eval_tokens=10_000)
             module = ConditionsModule(
-                data.task, data.tokens.concept, {"amnesic": Intervention.erasing({"head": eraser})}
+                data.task, data.drawn.concept, {"amnesic": Intervention.erasing({"head": eraser})}
             )
             scores(module, data.batches(data.scored.dev, live=False))
             found.append(module.scores)

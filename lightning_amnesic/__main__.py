@@ -2,12 +2,15 @@
 
 import ctypes
 import errno
+import gc
 import io
 import logging
 import os
 import platform
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
 
 from lightning_amnesic import __version__, shipped
 from lightning_amnesic.errors import AmnesicError, unknown
@@ -57,6 +60,19 @@ def keep_freed_memory() -> None:
         libc.mallopt(trim_threshold, 2**28)
 
 
+def _import_cli() -> ModuleType:
+    """Torch and Lightning make millions of lasting objects, and the cycle collector would spend seconds on them."""
+    name = "lightning_amnesic.cli"
+    if name not in sys.modules and gc.isenabled():
+        gc.disable()
+        try:
+            import_module(name)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return import_module(name)
+
+
 def _dispatch(arguments: Sequence[str]) -> None:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(_usage())
@@ -73,10 +89,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
 
         getattr(tools, command)(flags, COMMANDS[command])
     else:
-        from lightning_amnesic.cli import AmnesicCLI
-
         keep_freed_memory()
-        AmnesicCLI(command, flags, COMMANDS[command]).execute()
+        _import_cli().AmnesicCLI(command, flags, COMMANDS[command]).execute()
 
 
 def _explain(error: Exception) -> str | None:

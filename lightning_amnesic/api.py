@@ -76,7 +76,7 @@ def run(
     module, numeric = AmnesicModule(backbone, **given["model"]), bool(settings.get("numeric"))
     arguments = {"devices": 1, "logger": False, **(trainer or {})}
     method = {"method": default_method(numeric), **given["eraser"]}
-    eraser = eraser_among(arguments, given["eraser"]) or ErasureCallback(**method)
+    eraser = eraser_among(arguments, lambda: given["eraser"]) or ErasureCallback(**method)
     seed_everything(seed, verbose=False)
     corpus = corpus_from_sentences(train, dev, seed=seed, numeric=numeric)
     data = AmnesicDataModule.from_corpus(corpus, property=property, **given["data"])

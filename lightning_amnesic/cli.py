@@ -1,7 +1,8 @@
 """LightningCLI wiring: flags and configs to a study."""
 
+import gc
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,8 @@ STUDIES: dict[str, tuple[Any, type]] = {
 }
 _LABEL_ROUNDS = 60
 
+Entry = dict[str, Any] | None
+
 
 class _Parser(BriefErrors, LightningArgumentParser):
     pass
@@ -48,8 +51,6 @@ class _Parser(BriefErrors, LightningArgumentParser):
 
 class AmnesicCLI(UnseededCLI):
     """Parses one command's flags. A study needs many Trainers, so `execute` instantiates what each one needs."""
-
-    parser: _Parser
 
     def __init__(self, command: str, arguments: Sequence[str], description: str) -> None:
         self.command, self.arguments = command, list(arguments)
@@ -94,20 +95,23 @@ class AmnesicCLI(UnseededCLI):
             self.config = self._parsed()
             check_flags(stored, {name: self.config[name] for name in stored}, path)
 
-    def _parsed(self, entry: dict[str, Any] | None = None) -> Namespace:
-        """The flags, with those of an `entry` in --each on top. The default method depends on them."""
+    def _flags(self, entry: Entry, defaults: bool = True) -> Namespace:
+        """The command's flags, with those of an `entry` in --each on top."""
+        with current_folder_importable():  # for the user's callbacks
+            config = self.parser.parse_args(self.arguments, defaults=defaults)
+            return config if entry is None else self.parser.parse_object(entry, config, defaults=defaults)
 
-        def parse() -> Namespace:
-            with current_folder_importable():  # for the user's callbacks
-                config = self.parser.parse(self.arguments)
-                return config if entry is None else self.parser.parse_object(entry, config)
-
-        config = parse()
+    def _parsed(self, entry: Entry = None) -> Namespace:
+        """The flags with their defaults, of which the method's depends on the kind of property."""
+        config = self._flags(entry)
+        check_version(config.format_version, CONFIG_VERSION, "The config")
         if config.data.numeric and not config.get("ckpt_path"):
-            self.parser.set_defaults({"eraser.method": default_method(numeric=True)})
-            config = parse()
-            self.parser.set_defaults({"eraser.method": default_method(numeric=False)})
+            config.eraser.method = self._eraser_flags(entry).get("method", default_method(numeric=True))
         return config
+
+    def _eraser_flags(self, entry: Entry) -> dict[str, Any]:
+        """Those that the user gave."""
+        return self._flags(entry, defaults=False).as_dict().get("eraser", {})
 
     def instantiate_classes(self) -> None:
         """Each study builds its own."""
@@ -120,7 +124,7 @@ class AmnesicCLI(UnseededCLI):
                 require(not self.config.get("only"), "--only picks from --each, which is not set. Leave it out.")
                 self._study(self.config)
 
-    def _planned(self, config: Namespace) -> tuple[Plan, Any]:
+    def _planned(self, config: Namespace, entry: Entry) -> tuple[Plan, Any]:
         seed = config.seed_everything
         require(0 <= seed < 2**32, f"--seed_everything is {seed}. Give a number from 0 to 2**32 - 1.")
         config.seed_everything = seed_everything(None if isinstance(seed, bool) else seed, workers=True, verbose=False)
@@ -133,7 +137,8 @@ class AmnesicCLI(UnseededCLI):
         trainers = Trainers(
             lambda: dict(vars(self.parser.instantiate(Namespace(trainer=config.trainer.clone())).trainer))
         )
-        callback = self._erasure_callback(config, trainers)
+        given = eraser_among(trainers.arguments(), lambda: self._eraser_flags(entry))
+        callback = given or ErasureCallback(**config.eraser.as_dict())
         # Without `out`, the saved config repeats the study in a new folder.
         described = yaml.safe_load(self.parser.dump(config, skip_unset=False)) | {"eraser": callback.settings}
         described = {key: value for key, value in described.items() if key not in ("each", "only", "out")}
@@ -141,14 +146,8 @@ class AmnesicCLI(UnseededCLI):
         out = Path(config.out) if config.out else None
         return Plan(self.command, module, data, callback, trainers, described, out), settings
 
-    def _erasure_callback(self, config: Namespace, trainers: Trainers) -> ErasureCallback:
-        flags = config.eraser.as_dict()
-        defaults = {**self.parser.get_defaults().eraser.as_dict(), "method": default_method(config.data.numeric)}
-        changed = {name: value for name, value in flags.items() if value != defaults[name]}
-        return eraser_among(trainers.arguments(), changed) or ErasureCallback(**flags)
-
-    def _study(self, config: Namespace) -> None:
-        plan, settings = self._planned(config)
+    def _study(self, config: Namespace, entry: Entry = None) -> None:
+        plan, settings = self._planned(config, entry)
         if settings is None:
             metrics = stock(plan, config.ckpt_path)
             if metrics.first:
@@ -160,19 +159,15 @@ class AmnesicCLI(UnseededCLI):
             reporting.print_result(finished.result)
             print(f"Report: {finished.path / 'report.html'}")
 
-    def _entries(self) -> Iterator[tuple[str, Namespace]]:
+    def _each(self) -> None:
+        entries = {}
         for name in self.config.only or self.config.each:
             if name not in self.config.each:
                 raise unknown("name in --each", name, self.config.each)
-            config = self._parsed(self.config.each[name])
-            check_version(config.format_version, CONFIG_VERSION, "The config")
-            yield name, config
-
-    def _each(self) -> None:
-        entries = dict(self._entries())
-        # A mistake in the last entry should not wait for the first to finish.
-        for config in entries.values():
-            checked, _ = self._planned(config)
+            entries[name] = self._parsed(self.config.each[name])
+            # A mistake in the last entry should not wait for the first to finish.
+            checked, _ = self._planned(entries[name], self.config.each[name])
+            checked.callback.fitter.check(checked.datamodule.source.numeric)
         ranks = checked.trainers.start()
         out = Path(self.config.out or ranks.from_first(lambda: bytes(new_folder(self.command))).decode())
         require(not holds_study(out), f"{out} holds a single study. Give --out a new folder.")
@@ -180,7 +175,8 @@ class AmnesicCLI(UnseededCLI):
             config.out = str(out / safe_name(name))
             if ranks.first:
                 log.info("\n%s", name)
-            self._study(config)
+            self._study(config, self.config.each[name])
+            gc.collect()  # Trainers hold cycles, which would keep this study's model on the device
         if ranks.first:
             files = {name: out / safe_name(name) / "results.json" for name in self.config.each}
             finished = {name: load_result(file) for name, file in files.items() if file.exists()}

@@ -18,13 +18,14 @@ def is_import_path(name: str) -> bool:
 @contextmanager
 def current_folder_importable() -> Iterator[None]:
     """An installed command, unlike `python script.py`, does not have the user's folder on its path."""
-    folder = str(Path.cwd())
-    sys.path.append(folder)
+    added = [folder for folder in [str(Path.cwd())] if folder not in sys.path]
+    sys.path.extend(added)
     importlib.invalidate_caches()
     try:
         yield
     finally:
-        sys.path.remove(folder)
+        for folder in added:
+            sys.path.remove(folder)
 
 
 def imported(path: str) -> Any:

@@ -23,6 +23,7 @@ ProbeMeasure = Literal["explained variance"] | None
 """What a probe's figures are, where they are not accuracies."""
 
 UNSEEN = "(unseen)"
+AGREEMENT_TERMS = {"measure": "agreement with the unerased model", "heading": "Agreement"}
 
 
 class Note(BaseModel):
@@ -177,10 +178,11 @@ class Finding(Evidence):
 
 
 class Terms(BaseModel):
-    """A task's words in a report: its `aim`, its `measure`, the `unit` that is scored, and a run that is `unmasked`."""
+    """A task's words in a report: its `aim`, its `measure` and `heading`, its `unit`, and a run that is `unmasked`."""
 
     aim: str
     measure: str
+    heading: str = "Accuracy"
     unit: str = "tokens"
     unmasked: str = ""
 

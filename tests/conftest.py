@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import Counter
 from types import SimpleNamespace
@@ -10,6 +11,10 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would go through all that the imports made
 
 
 @pytest.fixture(scope="session", autouse=True)

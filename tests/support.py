@@ -98,7 +98,7 @@ def wandb_history(records):
 
 def cached_rows(data, split):
     """A split's `head` vectors, labels and places."""
-    return data.rows(split, "head", data.tokens.concept).gathered()
+    return data.rows(split, "head", data.drawn.concept).gathered()
 
 
 def blobs(seed, rows=3000, width=24, classes=4, spread=2.0):

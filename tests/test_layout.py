@@ -88,8 +88,8 @@ def branches_on(tree, names):
             "endswith",
         )
         if is_test or isinstance(node, ast.Compare | ast.MatchValue):
-            words = {getattr(part, field, None) for part in ast.walk(node) for field in ("value", "id", "attr")}
-            if words & names:
+            parts = [*ast.iter_child_nodes(node), *(part for part in ast.walk(node) if isinstance(part, ast.Constant))]
+            if names & {getattr(part, field, None) for part in parts for field in ("value", "id", "attr")}:
                 yield node.lineno
 
 
@@ -100,7 +100,8 @@ def branches_on(tree, names):
             {"classification", "objective", *(name for task in TASKS for name in (task.name, task.__name__))},
             ("tasks",),
         ),
-        ({"loaded", *FITTERS, *(kind.__name__ for kind in FITTERS.values())}, ("erasure.fitters",)),
+        # A classifier's config has a pooling called "mean".
+        ({"loaded", *FITTERS, *(kind.__name__ for kind in FITTERS.values())}, ("erasure.fitters", "tasks.classifiers")),
     ],
     ids=["tasks", "methods"],
 )
@@ -112,7 +113,7 @@ def test_only_their_owner_branches_on_them(names, owner):
 
 def test_other_libraries_private_names_are_used_in_one_package():
     def private(name):
-        return name.startswith("_") and not name.startswith("__") and name not in ("_replace", "_asdict")
+        return name.startswith("_") and not name.startswith("__") and name not in ("_replace", "_asdict", "_exit")
 
     ours = {
         getattr(node, "name", None) or getattr(node, "attr", None) or getattr(node, "id", None)

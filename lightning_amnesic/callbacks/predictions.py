@@ -44,7 +44,7 @@ class PredictionWriter(pl.Callback):
                     str(span.stop),
                     data.backbone.tokenizer.convert_ids_to_tokens(int(tokens.pieces[place])),
                 )
-            label = data.tokens.concept.name(tokens.labels[place]) if has_label[place] else ""
+            label = data.drawn.concept.name(tokens.labels[place]) if has_label[place] else ""
             outputs = [data.task.output_name(i) if i >= 0 else "" for i in (int(tokens.targets[place]), before, after)]
             rows.append([str(tokens.sentences[place] + 1), position, " ".join(words[span]), piece, label, *outputs])
         write_atomically(self.path, to_csv(Table("Predictions", _COLUMNS, rows)))

@@ -21,7 +21,8 @@ class Window:
         fit: True where a vector is fitted on and audited.
         edit: True where an intervention applies.
         score: True where an output is measured.
-        read: The positions whose vectors are cached. They hold `fit` and `score`, and do not depend on the labels.
+        read: The positions whose vectors are cached. They hold `fit` and `score`, and unless labels are sparse, the
+            rest of the text too.
         pooled_at: Where the model gives one output for the whole window, the position that it comes from.
     """
 

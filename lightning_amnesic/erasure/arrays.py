@@ -31,8 +31,8 @@ def fit_eraser(
     Args:
         vectors: A tensor or an array [n, width].
         labels: A class or a number for each row [n]. Rows with None or NaN are left out.
-        method: `leace`, `mean`, `inlp`, or a function or `Fitter` of your own. INLP sets a fifth of the rows aside to
-            decide when to stop.
+        method: `leace`, `mean`, `inlp`, or a function or `Fitter` of your own. For INLP and a `Fitter`, a fifth of the
+            rows are set aside as `dev`, to decide when to stop.
         numeric: Whether the labels are numbers. By default fractions are, and integers and strings are classes.
         seed: For the rows set aside, and for a method that draws random numbers.
         **settings: The other `--eraser` flags, such as `probe="ridge"` or `keep_mean=True`.
@@ -100,7 +100,7 @@ def _labelled_rows(vectors: Any, labels: Any, numeric: bool | None) -> tuple[Ten
     require(x.ndim == 2, f"The vectors have the shape {list(x.shape)}. Give [n, width], a row for each token.")
     require(x.isfinite().all(), "The vectors hold NaN or infinity. Leave out those rows.")
     values = _one_each(labels, "labels", len(x))
-    kept = np.array([value is not None and str(value) not in ("nan", "<NA>") for value in values], bool)
+    kept = np.array([isinstance(value, str) or str(value) not in ("None", "nan", "<NA>") for value in values], bool)
     distinct = set(values[kept])
     require(len(distinct) > 1, "The labels have fewer than two different values. Erasure needs two.")
     concept, encoded = _encoded(values[kept], _are_numbers(distinct) if numeric is None else numeric)
@@ -132,5 +132,5 @@ def _encoded(values: np.ndarray, numeric: bool) -> tuple[Concept, np.ndarray]:
         raise AmnesicError(
             f"The labels cannot be read ({one_line(error)}). Give numbers, or classes of one type."
         ) from error
-    require(np.isfinite(numbers).all(), "The labels hold infinity. Leave out those rows.")
+    require(np.isfinite(numbers).all(), "The labels hold NaN or infinity. Leave out those rows.")
     return Number.of(numbers.tolist()), numbers

@@ -32,7 +32,7 @@ class LinearProbes:
 
     def __init__(self, eraser: Eraser, train: Rows) -> None:
         self.eraser, self.moments, self.probing = eraser, train.moments, probing_of(train.concept)
-        self.before, self.after = self.probing.fit(train), self.probing.fit(train.map(eraser).held())
+        self.before, self.after = self.probing.fit(train), self.probing.fit(train.map(eraser).in_memory())
 
     def check(self, heldout: Chunk) -> ProbeCheck:
         before = self.probing.guess(self.before, self.moments, heldout.vectors)

@@ -1,9 +1,11 @@
 """A user's own eraser: a function `(vectors, labels) -> Eraser`, or a `Fitter`. What it returns is checked."""
 
 import inspect
+import pickle
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
+from uuid import uuid4
 
 import torch
 from xxhash import xxh3_64_hexdigest
@@ -18,22 +20,45 @@ _CONTRACT = "It must be a function of vectors [n, width] and labels [n] that ret
 
 
 class CustomFitter(Fitter):
-    """Runs the user's code once, on the first rank, with all the rows on the CPU. So it need not know of ranks."""
+    """Runs the user's code once, on the first rank, with all the rows on the CPU. So it need not know of ranks.
+
+    The code is imported only when it is needed, so a checkpoint that names it opens without it.
+    """
 
     def __init__(self, method: Method) -> None:
-        given: Any = method.method
-        self.name = given if isinstance(given, str) else _path_of(given)
+        self.given: Any = method.method
+        self.name = self.given if isinstance(self.given, str) else _path_of(self.given)
+        require(not method.keep_mean, f"The eraser {self.name} sets its own centre. Leave out --eraser.keep_mean.")
+
+    @cached_property
+    def theirs(self) -> Any:
+        given = self.given
         try:
-            self.theirs = imported(given) if isinstance(given, str) else given() if isinstance(given, type) else given
+            found = imported(given) if isinstance(given, str) else given() if isinstance(given, type) else given
         except Exception as error:
             raise AmnesicError(
                 f"The eraser {self.name} cannot be loaded ({one_line(error)}). Name it as module.name, "
                 "with the module installed or in the current folder."
             ) from error
-        self.reads_dev = hasattr(self.theirs, "fit")
-        require(self.reads_dev or callable(self.theirs), f"The eraser {self.name} cannot be called. {_CONTRACT}")
-        require(not method.keep_mean, f"The eraser {self.name} sets its own centre. Leave out --eraser.keep_mean.")
-        self.minimal, self.source_digest = bool(getattr(self.theirs, "minimal", False)), _source_digest(self.theirs)
+        require(hasattr(found, "fit") or callable(found), f"The eraser {self.name} cannot be called. {_CONTRACT}")
+        return found
+
+    @cached_property
+    def reads_dev(self) -> bool:  # type: ignore[override]
+        return hasattr(self.theirs, "fit")
+
+    @cached_property
+    def minimal(self) -> bool:  # type: ignore[override]
+        return bool(getattr(self.theirs, "minimal", False))
+
+    @cached_property
+    def takes_numbers(self) -> bool:  # type: ignore[override]
+        return bool(getattr(self.theirs, "takes_numbers", True))
+
+    @cached_property
+    def source_digest(self) -> str:  # type: ignore[override]
+        """Stands for the code and what it was given, so that a folder is not resumed after either changes."""
+        return xxh3_64_hexdigest(_source(self.theirs).encode() + _state(self.theirs))
 
     def fit(self, train: Rows, dev: Rows, seed: int) -> Eraser:
         gathered = [rows.gathered(first_only=True) for rows in ([train, dev] if self.reads_dev else [train])]
@@ -95,9 +120,19 @@ def _path_of(theirs: Any) -> str:
     return f"{_definition(theirs).__module__}.{_definition(theirs).__qualname__}"
 
 
-def _source_digest(theirs: Any) -> str | None:
-    """Stands for the code, so that a folder is not resumed after an edit. A notebook has no module to read."""
+def _source(theirs: Any) -> str:
+    """A notebook has no module to read."""
     for code in (inspect.getmodule(_definition(theirs)), _definition(theirs)):
         with suppress(OSError, TypeError):
-            return xxh3_64_hexdigest(inspect.getsource(code).encode())  # type: ignore[arg-type]
-    return None
+            return inspect.getsource(code)  # type: ignore[arg-type]
+    return uuid4().hex
+
+
+def _state(theirs: Any) -> bytes:
+    """A partial's arguments, a closure's values and an instance's attributes. What cannot be compared never matches."""
+    try:
+        cells = [cell.cell_contents for cell in getattr(_definition(theirs), "__closure__", None) or ()]
+        owner = getattr(theirs, "__self__", theirs)
+        return pickle.dumps([cells, *(getattr(owner, name, None) for name in ("args", "keywords", "__dict__"))])
+    except Exception:
+        return uuid4().bytes

@@ -13,7 +13,6 @@ from lightning_amnesic.erasure.probing import probing_of
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.erasure.sklearn_probes import SklearnProbes, classifier
 from lightning_amnesic.errors import require, unknown
-from lightning_amnesic.importing import is_import_path
 
 _TORCH_PROBES = {"svm": SvmProbes, "ridge": RidgeProbes}
 
@@ -93,7 +92,7 @@ def fitter_of(method: Method) -> Fitter:
         require(not method.probe_options, f"The {method.probe} probe takes no --eraser.probe_options. Leave them out.")
     else:
         classifier(method.probe, method.probe_options)
-    if not isinstance(method.method, str) or is_import_path(method.method):
+    if not isinstance(method.method, str) or "." in method.method or ":" in method.method:
         return CustomFitter(method)
     if method.method not in FITTERS:
         raise unknown("erasure method", method.method, [*FITTERS, "module.name"])

@@ -61,14 +61,15 @@ class Fitter:
     Attributes:
         minimal: Whether its erasers remove no more directions than the property has. If not, a study checks the
             result against LEACE's.
+        takes_numbers: Whether it can erase a numeric property.
     """
 
     minimal = False
+    takes_numbers = True
     # The rest is for the package's own fitters.
     name = ""
     stops_by = "own rule"
     reads_dev = True
-    takes_numbers = True
     source_digest: str | None = None
 
     def fit(self, train: Rows, dev: Rows, seed: int) -> Eraser | tuple[Eraser, Fit]:

@@ -97,7 +97,7 @@ class SvmProbes(RidgeProbes):
 
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows)
-        self.rows = rows.held()
+        self.rows = rows.in_memory()
 
     def fit(self) -> Probe:
         moments = self.moments
@@ -123,7 +123,7 @@ class SvmProbes(RidgeProbes):
 
 def logistic(rows: Rows) -> Probe:
     """A converged multinomial logistic probe. It is penalised in whitened space, so no quiet direction hides."""
-    moments, rows = rows.moments, rows.held()
+    moments, rows = rows.moments, rows.in_memory()
     classes = moments.counts.nonzero()[:, 0]
     priors = moments.priors[classes, None]
     index = torch.zeros_like(moments.counts, dtype=torch.long).index_copy(0, classes, classes.argsort())

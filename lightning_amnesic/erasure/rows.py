@@ -44,7 +44,7 @@ class Rows:
     def map(self, change: Callable[[Tensor], Tensor]) -> "Rows":
         return replace(self, chunks=lambda: (chunk._replace(vectors=change(chunk.vectors)) for chunk in self))
 
-    def held(self) -> "Rows":
+    def in_memory(self) -> "Rows":
         """The same rows, read once and kept in memory."""
         chunks = list(self)
         return replace(self, chunks=lambda: chunks)

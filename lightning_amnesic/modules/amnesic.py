@@ -164,7 +164,10 @@ class AmnesicModule(OnBackbone):
             return intervention.outputs(backbone.readout, vectors, batch.labels).logits
 
     def site_vectors(self, batch: Batch) -> Tensor:
-        """The batch's unerased vectors [rows, width] at the module's site, for a callback to look at."""
+        """The unerased vectors [n, width] of a batch's tokens at the module's site, for a callback to look at.
+
+        Where a whole text is scored from an inner site, there is a row for each of its pieces.
+        """
         if batch.passes is None:
             return (
                 torch.zeros(0, self.backbone.width, device=self.device)
@@ -172,7 +175,9 @@ class AmnesicModule(OnBackbone):
                 else batch.vectors.float()
             )
         with torch.no_grad():
-            return self.backbone(batch.passes, [self.site])[self.site].float()
+            vectors = self.backbone(batch.passes, [self.site])[self.site].float()
+        aligned = self.site == "head" or torch.equal(batch.passes.read, batch.passes.outputs)
+        return vectors[batch.rows] if aligned else vectors
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         rate = self.hparams["learning_rate"]
@@ -246,7 +251,7 @@ class AmnesicModule(OnBackbone):
 
     def on_test_epoch_start(self) -> None:
         with self.full_precision():
-            self.scoring = ScoringPass(self.data.task, self.tested, self.data.tokens.concept, self.interventions())
+            self.scoring = ScoringPass(self.data.task, self.tested, self.data.drawn.concept, self.interventions())
 
     def test_step(self, batch: Batch, _index: int) -> None:
         with self.full_precision():

@@ -90,7 +90,7 @@ class Comparison:
             if isinstance(edit, FrozenProjection) and not intervention.inner and intervention.decoder is None:
                 rank = edit.eraser.rank
                 if 0 < rank < 0.75 * backbone.width and rank * readout.size <= _LARGEST_SHORTCUT:
-                    self.shortcuts[i] = edit, readout.shift(edit.write(backbone.device))
+                    self.shortcuts[i] = edit, readout.shift(edit.directions(backbone.device))
 
     def __call__(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The task's measures [conditions, n, measures], and the predictions [conditions, n]."""

@@ -91,7 +91,7 @@ class CurvesModule(OnBackbone):
                 self.prefixes += [Intervention.erasing({self.site: eraser.prefix(rank)}) for rank in ranks]
                 continue
             projection, readout = FrozenProjection(eraser), self.task.backbone.readout
-            write = projection.write(self.device)
+            write = projection.directions(self.device)
             with self.full_precision():
                 shifts = [
                     (slice(low, high), readout.shift(write[:, low:high]) if high > low else None)

@@ -32,7 +32,7 @@ class FrozenProjection(nn.Module):
                 self._on_device[device] = [part.to(device, torch.float32).contiguous().clone() for part in parts]
         return self._on_device[device]
 
-    def write(self, device: torch.device) -> Tensor:
+    def directions(self, device: torch.device) -> Tensor:
         """The directions [width, rank] along which vectors are moved."""
         return self._parts(device)[1]
 
@@ -42,7 +42,7 @@ class FrozenProjection(nn.Module):
         return product(vectors - centre, read)
 
     def forward(self, vectors: Tensor, _labels: Tensor | None = None) -> Tensor:
-        return vectors - product(self.coordinates(vectors), self.write(vectors.device))
+        return vectors - product(self.coordinates(vectors), self.directions(vectors.device))
 
 
 class ConcatHead(nn.Module):

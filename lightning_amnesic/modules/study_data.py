@@ -40,11 +40,11 @@ class Material(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StudyData:
-    """`tokens` is the sample of positions to fit on. With `progress`, this rank shows bars."""
+    """`drawn` is the sample of positions to fit on, as inner layers have them. `progress` shows bars."""
 
     task: Task
     corpus: Corpus
-    tokens: Sample
+    drawn: Sample
     cache: VectorCache
     ranks: Ranks
     progress: bool
@@ -62,22 +62,22 @@ class StudyData:
 
     @cached_property
     def _at_head(self) -> Sample:
-        return self.tokens.map(self.task.at_head)
+        return self.drawn.map(self.task.at_head)
 
     def sample(self, site: Site) -> Sample:
         """The labelled rows that have a vector at `site`."""
-        return self._at_head if site == "head" else self.tokens
+        return self._at_head if site == "head" else self.drawn
 
     @cached_property
     def scored(self) -> Sample:
         """The rows at the head on which the task is scored."""
-        return self.tokens.map(self.task.scored)
+        return self.drawn.map(self.task.scored)
 
     @cached_property
     def digest(self) -> str:
         """Stands for the sample: its text, labels and targets."""
-        digest = xxhash.xxh3_128(json.dumps(self.tokens.concept.names).encode())
-        for split in self.tokens.splits:
+        digest = xxhash.xxh3_128(json.dumps(self.drawn.concept.names).encode())
+        for split in self.drawn.splits:
             for part in split.parts:
                 digest.update(part.shard.digest.encode())
                 digest.update(np.concatenate([part.rows, part.tokens.labels, part.tokens.targets]).data)
@@ -85,7 +85,7 @@ class StudyData:
 
     def encode(self, sites: Sequence[Site], splits: Sequence[Split] | None = None) -> None:
         """Fill the cache at all `sites` in one pass, each rank with its own shards. Every rank must call this."""
-        parts = {part.shard.digest: part for split in splits or self.tokens.splits for part in split.parts}
+        parts = {part.shard.digest: part for split in splits or self.drawn.splits for part in split.parts}
         todo = [p.shard for p in parts.values() if p.owner == self.ranks.rank and self.cache.lacks(p.shard, sites)]
         counts = self.ranks.join(torch.tensor([[len(todo), sum(len(shard.tokens) for shard in todo)]]))
         if not counts.any():

@@ -5,6 +5,7 @@ from pathlib import PureWindowsPath
 
 from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, plural, sentences
 from lightning_amnesic.results import (
+    AGREEMENT_TERMS,
     Condition,
     Effect,
     Erasure,
@@ -45,8 +46,8 @@ LIMIT = (
 INTERVALS = "CI: 95% paired bootstrap interval over sentences."
 LEFT = "Left: the share of a linear probe's advantage in loss over the constant predictor that survives erasure."
 
-_METHODS = {"inlp": "INLP", "leace": "LEACE", "mean": "mean projection"}
-_ALWAYS_KEEP_THE_MEAN = {"leace"}
+# Each method's name, and its words for keeping the mean. LEACE has no other way to treat it.
+_METHODS = {"inlp": ("INLP", ["mean kept"]), "leace": ("LEACE", []), "mean": ("mean projection", ["mean kept"])}
 # Results of release 0.1 do not hold their task's terms.
 _TERMS_OF_OLD_RESULTS = {
     "masked-lm": Terms(aim="to predict words", measure="word-prediction accuracy", unmasked="non-masked"),
@@ -103,7 +104,8 @@ def unit(result: LabelsResult | LayersResult) -> str:
 
 
 def terms(study: Study) -> Terms:
-    return study.terms or _TERMS_OF_OLD_RESULTS.get(study.task, _PLAIN_TERMS)
+    old = _TERMS_OF_OLD_RESULTS.get(study.task, _PLAIN_TERMS)
+    return study.terms or old.model_copy(update={"agreement": AGREEMENT_TERMS}.get(study.scored_on))
 
 
 def probe_measure(parts: Iterable[Finding]) -> str:
@@ -111,11 +113,11 @@ def probe_measure(parts: Iterable[Finding]) -> str:
 
 
 def score(study: Study) -> str:
-    return "Agreement" if study.scored_on == "agreement" else "Accuracy"
+    return terms(study).heading
 
 
 def measure(study: Study) -> str:
-    return "agreement with the unerased model" if study.scored_on == "agreement" else terms(study).measure
+    return terms(study).measure
 
 
 def masking(study: Study) -> str:
@@ -127,9 +129,9 @@ def site(layer: Site) -> str:
 
 
 def eraser(erasure: Erasure) -> str:
-    name = _METHODS.get(erasure.method, erasure.method)
+    name, kept = _METHODS.get(erasure.method, (erasure.method, ["mean kept"]))
     details = [erasure.probe.rpartition(".")[2]] if erasure.probe else []
-    details += ["mean kept"] if erasure.keep_mean and erasure.method not in _ALWAYS_KEEP_THE_MEAN else []
+    details += kept if erasure.keep_mean else []
     return f"{name} ({', '.join(details)})" if details else name
 
 

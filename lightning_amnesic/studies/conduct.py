@@ -34,13 +34,16 @@ class Finished(Generic[T]):
 @contextmanager
 def opened(plan: Plan, sites: Sequence[Site]) -> Iterator[tuple[StudyData, Folder]]:
     """Check everything that can be checked, then start the ranks, place the model and take the folder."""
-    plan.callback.fitter.check(plan.datamodule.read().numeric)
+    if plan.fits:
+        plan.callback.fitter.check(plan.datamodule.source.numeric)
+    plan.datamodule.read()
     for site in sites:
         plan.datamodule.task(plan.backbone).check(site)
     ranks = plan.trainers.start()
     progress = ranks.first and shows_progress(plan.trainers(plan.command))
     data = plan.datamodule.bind(plan.backbone, sites[0], ranks, progress)
-    plan.callback.check(data, sites[0])
+    if plan.fits:
+        plan.callback.check(data, sites[0])
     folder = Folder(plan.out or Path(ranks.from_first(lambda: bytes(new_folder(plan.command))).decode()), ranks)
     try:
         folder.claim(plan.identity(data))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from statistics import fmean
 
 from lightning_amnesic.erasure import controls
@@ -21,16 +20,16 @@ def control_seeds(count: int) -> list[int]:
     return [(1000 * global_seed() + i) % 2**32 for i in range(count)]
 
 
-def _on_first_rank(question: Question, make: Callable[[], Eraser]) -> Eraser:
-    """An eigenvector's sign is arbitrary, so ranks that each made their own could disagree."""
-    return Eraser.from_bytes(question.train.ranks.from_first(lambda: make().to_bytes()))
+def _first_ranks(question: Question, eraser: Eraser) -> Eraser:
+    """An eigenvector's sign is arbitrary, so ranks that each kept their own could disagree."""
+    return Eraser.from_bytes(question.train.ranks.from_first(eraser.to_bytes))
 
 
 def random_control(name: str, make: Callable[[Question, int], Eraser], about: str | None = None) -> Control:
     """A control that erasure must beat for the verdict "used". `make` draws an eraser for a seed."""
 
     def arms(question: Question, seeds: Sequence[int]) -> list[Arm]:
-        erasers = [_on_first_rank(question, partial(make, question, seed)) for seed in seeds]
+        erasers = [_first_ranks(question, make(question, seed)) for seed in seeds]
         return [Arm(name, question.erasing(*erasers), against="amnesic", role="control", about=about)]
 
     return arms
@@ -58,7 +57,7 @@ def _matched(question: Question, seeds: Sequence[int]) -> list[Arm]:
 def _leace(question: Question, seeds: Sequence[int]) -> list[Arm]:
     if question.minimal:
         return []
-    eraser = _on_first_rank(question, partial(leace, question.train.moments))
+    eraser = _first_ranks(question, leace(question.train.moments))
     return [Arm("leace", question.erasing(eraser), against="vanilla", role="least change")]
 
 

@@ -48,7 +48,7 @@ def _layers(
 
 
 def _recovery(questions: Mapping[int, Question], data: StudyData, folder: Folder, trainers: Trainers) -> Recovery:
-    sample, erasers = data.tokens, {layer: question.eraser for layer, question in questions.items()}
+    sample, erasers = data.drawn, {layer: question.eraser for layer, question in questions.items()}
 
     def work() -> dict[str, np.ndarray]:
         module = RecoveryModule(data.backbone, erasers, sample.concept)

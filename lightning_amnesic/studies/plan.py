@@ -49,6 +49,11 @@ class Plan:
         return self.module.backbone_under(self.trainers(self.command))
 
     @property
+    def fits(self) -> bool:
+        """Whether an eraser is to be fitted or loaded. A checkpoint holds its own."""
+        return not self.config.get("ckpt_path")
+
+    @property
     def config_text(self) -> str:
         return yaml.safe_dump(json.loads(json.dumps(self.config, default=str)), sort_keys=False, allow_unicode=True)
 
@@ -70,7 +75,7 @@ class Plan:
             "the precision": data.backbone.precision,
             "the model's digest": data.backbone.identity,
             "the data's digest": data.digest,
-            "the digest of the eraser's code": callback.fitter.source_digest,
+            "the digest of the eraser's code and arguments": callback.fitter.source_digest if self.fits else None,
             "the given eraser's digest": callback.saved and xxh3_64_hexdigest(callback.saved.to_bytes()),
             "the checkpoint's digest": checkpoint and xxh3_64_hexdigest(Path(checkpoint).read_bytes()),
         }

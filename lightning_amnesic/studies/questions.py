@@ -24,7 +24,7 @@ class Question:
         site: Where it is erased.
         sample: The tokens, with this property's labels.
         train: Their training vectors.
-        covariance: That of all training vectors [width, width] at the site.
+        covariance: That of all training vectors [width, width] at the site, on the CPU as erasers are.
         eraser: What erases it.
         fit: How that was fitted.
         fitted_on: How many vectors the eraser saw.

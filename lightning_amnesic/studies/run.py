@@ -14,9 +14,9 @@ from lightning_amnesic.studies.conduct import Finished, conduct
 from lightning_amnesic.studies.controls import control_arms
 from lightning_amnesic.studies.findings import answer, notes_of
 from lightning_amnesic.studies.folder import Folder
-from lightning_amnesic.studies.interventions import run_arms
 from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.questions import main_arms
+from lightning_amnesic.studies.run_arms import run_arms
 from lightning_amnesic.studies.scoring import Scorer
 from lightning_amnesic.studies.selectivity import HEADS
 from lightning_amnesic.studies.settings import RunSettings
@@ -41,7 +41,7 @@ def _run(plan: Plan, settings: RunSettings, data: StudyData, folder: Folder, tra
         data.encode([site])
 
     training = Training(plan.module, plan.datamodule, plan.callback, folder, trainers)
-    question = training.question(None, data.task.request.property, site, data.sample(site))
+    question = training.only_question(site)
     arms = [
         *main_arms(question),
         *control_arms(question, settings.controls, draws),

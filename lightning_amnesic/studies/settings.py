@@ -5,7 +5,7 @@ from typing import Literal
 
 from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.studies.controls import CONTROLS
-from lightning_amnesic.studies.interventions import INTERVENTIONS, TRAINED_CONTROLS
+from lightning_amnesic.studies.run_arms import INTERVENTIONS, TRAINED_CONTROLS
 
 
 @dataclass

@@ -44,7 +44,7 @@ def stock(plan: Plan, checkpoint: str | None) -> Finished[dict[str, float]]:
 
 def _fit(plan: Plan, checkpoint: str | None, folder: Folder, trainers: Trainers) -> tuple[dict[str, float], list[Note]]:
     module, training = plan.module, Training(plan.module, plan.datamodule, plan.callback, folder, trainers)
-    trainer, notes = training.fit(module, "last", "Fine-tuning", [plan.callback], checkpoint)
+    trainer, notes = training.fine_tune(module, "last", "Fine-tuning", [plan.callback], checkpoint)
     trainer.save_checkpoint(folder.path / "checkpoints" / "last.ckpt")
     if module.progress.best:
         return {"heldout/loss": module.progress.loss, "epochs": module.progress.epochs}, notes

@@ -73,21 +73,27 @@ class Training:
         folder.write(story, module.fitted.model_dump_json())
         return module.eraser, module.fitted
 
-    def question(
-        self, key: str | None, name: str, site: Site, sample: Sample, fitted_on: Sample | None = None
-    ) -> Question:
-        """Fit the eraser for a sample's labels. With no `key` it is the study's only one, and its rounds are logged."""
-        data, fitted_on = self.data, fitted_on or sample
-        file = f"erasers/{key}" if key else "eraser"
-        eraser, fit = self.eraser(file, data.material(fitted_on, site), self.callback, logged=not key)
-        # Labels have no part in the covariance, so every question at a site shares the whole sample's.
-        covariance = data.material(data.sample(site), site).train.moments.covariance
-        train, minimal = data.rows(sample.train, site, sample.concept), self.callback.fitter.minimal
-        return Question(
-            key or "main", name, site, sample, train, covariance, eraser, fit, len(fitted_on.train), minimal
-        )
+    def question(self, key: str, name: str, site: Site, sample: Sample, fitted_on: Sample | None = None) -> Question:
+        """One of a study's several questions, with its eraser fitted on the sample or a part of it."""
+        fitted_on = fitted_on or sample
+        fitted = self.eraser(f"erasers/{key}", self.data.material(fitted_on, site), self.callback)
+        return self._asked(key, name, site, sample, *fitted, len(fitted_on.train))
 
-    def fit(
+    def only_question(self, site: Site) -> Question:
+        """The property itself, with the study's own eraser, whose rounds are logged."""
+        sample = self.data.sample(site)
+        fitted = self.eraser("eraser", self.data.material(sample, site), self.callback, logged=True)
+        return self._asked("main", self.data.task.request.property, site, sample, *fitted, len(sample.train))
+
+    def _asked(
+        self, key: str, name: str, site: Site, sample: Sample, eraser: Eraser, fit: Fit, fitted_on: int
+    ) -> Question:
+        # Labels have no part in the covariance, so every question at a site shares the whole sample's.
+        covariance = self.data.material(self.data.sample(site), site).train.moments.covariance.cpu()
+        train, minimal = self.data.rows(sample.train, site, sample.concept), self.callback.fitter.minimal
+        return Question(key, name, site, sample, train, covariance, eraser, fit, fitted_on, minimal)
+
+    def fine_tune(
         self, module: AmnesicModule, name: str, title: str, callbacks: Sequence[pl.Callback], start: str | None = None
     ) -> tuple[pl.Trainer, list[Note]]:
         """Fit with a checkpoint after each epoch, going on from the folder's own if there is one, else from `start`."""
@@ -113,7 +119,7 @@ class Training:
             module.set_eraser(eraser)
             module.fitted, module.eraser_settings = fit, self.callback.settings if fit else {}
             with self.folder.timed("selectivity"):
-                trainer, damaged = self.fit(module, name, title, [HeadLog(name)])
+                trainer, damaged = self.fine_tune(module, name, title, [HeadLog(name)])
             notes.extend(damaged)
             progress = module.progress
             require(progress.best, "The head was not trained. Raise --trainer.max_epochs, or drop that control.")

@@ -1,6 +1,6 @@
 """The callbacks that a user gives the Trainer, and how they get on with a study's own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
@@ -22,12 +22,12 @@ def _given(arguments: Mapping[str, Any]) -> list[pl.Callback]:
     return list(given) if isinstance(given, list | tuple) else [given]
 
 
-def eraser_among(arguments: Mapping[str, Any], flags: Mapping[str, Any]) -> ErasureCallback | None:
-    """The erasure callback in a Trainer's `arguments`, if it agrees with the `--eraser` `flags` that were set."""
+def eraser_among(arguments: Mapping[str, Any], flags: Callable[[], Mapping[str, Any]]) -> ErasureCallback | None:
+    """The erasure callback in a Trainer's `arguments`, if it agrees with the `--eraser` `flags` that were given."""
     found = [each for each in _given(arguments) if isinstance(each, ErasureCallback)]
     require(len(found) < 2, "--trainer.callbacks holds two erasure callbacks, and a study has one eraser. Keep one.")
     for callback in found:
-        for name, value in flags.items():
+        for name, value in flags().items():
             require(
                 value in (callback.settings[name], getattr(callback.method, name, callback.path)),
                 f"--eraser.{name} is {value}, but the {type(callback).__name__} in --trainer.callbacks has "
@@ -47,7 +47,9 @@ def check_monitors(arguments: Mapping[str, Any], heads: Sequence[str] = ()) -> N
     callbacks = for_one_trainer(arguments)
     if not all(type(each) in _MONITORS for each in callbacks):
         return
-    known = [None, "step", "epoch", *HELDOUT_KEYS, *(key_for_head(head, key) for head in heads for key in HELDOUT_KEYS)]
+    # A head's own keys are logged while that head trains, and a monitor follows every head.
+    own = [key_for_head(heads[0], key) for key in HELDOUT_KEYS] if len(heads) == 1 else []
+    known = [None, "step", "epoch", *HELDOUT_KEYS, *own]
     for each in callbacks:
         require(
             isinstance(each, _MONITORS) and (each.monitor in known or not getattr(each, "strict", True)),

@@ -10,19 +10,24 @@ from torch import Tensor
 from lightning_amnesic.corpora.sentence import Labels
 from lightning_amnesic.encoding.alignment import Pieces
 from lightning_amnesic.encoding.architectures import TEXT_CLASSIFIER, WORD_CLASSIFIER
+from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import WHOLE_TEXT, Shard, Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.no_label import blank
-from lightning_amnesic.results import Site, Terms
-from lightning_amnesic.tasks.task import Tagging, Task
+from lightning_amnesic.results import AGREEMENT_TERMS, Site, Terms
+from lightning_amnesic.tasks.task import Request, Tagging, Task
 
 _AGREEMENT = -2
 """A target that stands for whatever the unerased model predicts."""
 
 
 class _Classifier(Task):
+    def __init__(self, backbone: Backbone, request: Request) -> None:
+        super().__init__(backbone, request)
+        self.terms = self.terms if request.gold else self.terms.model_copy(update=AGREEMENT_TERMS)
+
     @property
     def scored_on(self) -> str:
         return "gold labels" if self.request.gold else "agreement"

@@ -59,7 +59,7 @@ class Task(ABC):
 
     name: ClassVar[str]
     objective: ClassVar[Objective]
-    terms: ClassVar[Terms]
+    terms: Terms
     measures: ClassVar[tuple[Measure, ...]] = (
         Measure("accuracy", 0, 1),
         Measure("kl", 0, relative=True),
@@ -125,6 +125,7 @@ class Task(ABC):
         return targets
 
     def accuracy(self, outputs: Outputs, targets: Tensor) -> Tensor:
+        """Whether each position [n] is right. Curves and fine-tuning read it too, so override it, not `measure`."""
         return (outputs.predictions == targets).float()
 
     def measure(self, outputs: Outputs, unerased: Outputs, targets: Tensor) -> dict[str, Tensor]:

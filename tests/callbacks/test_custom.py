@@ -24,10 +24,9 @@ def made(name, **arguments):
 
 @pytest.mark.parametrize("layer", ["head", 1])
 def test_norm_lost_logs_what_it_says(amnesic, study_data, layer):
-    everything = {"data.max_eval_tokens": None, "model.layer": layer}
-    amnesic("test", {**MEAN, **everything, "trainer.callbacks": "callbacks.NormLost"})
-    data = study_data(max_eval_tokens=None)
-    vectors = data.material(data.tokens, layer).dev.vectors
+    amnesic("test", {**MEAN, "model.layer": layer, "trainer.callbacks": "callbacks.NormLost"})
+    data = study_data()
+    vectors = data.material(data.drawn, layer).dev.vectors
     expected = 1 - Eraser.load("out")(vectors).norm(dim=1).sum() / vectors.norm(dim=1).sum()
     logged = json.loads(Path("out/metrics.json").read_text())["metrics"]
     assert logged["amnesic/norm_lost"] == pytest.approx(float(expected), rel=1e-3)
@@ -52,7 +51,8 @@ def test_an_erasure_callback_stands_for_the_eraser_flags(amnesic):
     assert main(["run", "--config", "callback/config.yaml", "--out", "again"]) == 0
     assert numbers("callback") == numbers("flags") == numbers("again")
     assert results("callback")["settings"]["eraser.rounds"] == 2
-    assert "one of the two places" in amnesic("run", {**given, "eraser.rounds": 3}, code=2).error
+    for flag in ({"eraser.rounds": 3}, {"eraser.probe": "svm"}):  # the second is the default
+        assert "one of the two places" in amnesic("run", {**given, **flag}, code=2).error
     assert "Keep one" in amnesic("run", {"trainer.callbacks": ["INLPCallback", "ErasureCallback"]}, code=2).error
 
 
@@ -86,6 +86,12 @@ def test_a_key_that_is_not_logged_gets_one_line(amnesic, command, kind, beside):
     refused = amnesic(command, {**MEAN, "trainer.callbacks": [made(kind, monitor="val_loss"), *beside]}, code=2)
     assert all(part in refused.error for part in ("error: ", "val_loss", "heldout/loss"))
     assert Path("out").exists() == bool(beside)
+
+
+def test_one_heads_key_cannot_stop_both(amnesic):
+    stopping = made("EarlyStopping", monitor="selectivity/epoch_loss")
+    assert "heldout/loss" in amnesic("run", {**HEADS, "trainer.callbacks": stopping}, code=2).error
+    assert not Path("out").exists()
 
 
 def test_a_callback_in_the_current_folder_sees_every_eraser_fitted(amnesic):

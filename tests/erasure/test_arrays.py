@@ -59,6 +59,7 @@ def test_rows_with_no_label_are_left_out():
     whole = fit_eraser(x[100:], y[100:])
     for missing in (None, float("nan")):
         torch.testing.assert_close(fit_eraser(x, [missing] * 100 + y[100:].tolist())(x), whole(x))
+    assert fit_eraser(x, np.array(["nan", "None", "cmn", "yue"])[y]).rank == 3  # Min Nan is a language
 
 
 def test_groups_keep_a_probe_from_remembering_their_rows():

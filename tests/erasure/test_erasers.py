@@ -82,7 +82,7 @@ def test_closed_forms_equalise_class_means_and_leace_matches_the_oracle(seed, cl
 )
 def test_leace_on_real_bert_vectors(study_data, name, precision):
     data = study_data(name, {"precision": precision})
-    x, y, _ = cached_rows(data, data.tokens.train)
+    x, y, _ = cached_rows(data, data.drawn.train)
     eraser, _ = fit(x, y, method="leace")
     assert spread_of_class_means(x, y) > 0.1
     assert spread_of_class_means(eraser(x), y) < 1e-4

@@ -3,6 +3,7 @@
 import runpy
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,12 @@ import torch
 import transformers
 
 import lightning_amnesic
-from lightning_amnesic import Eraser, load_result
+from lightning_amnesic import Eraser, ErasureCallback, load_result
 from lightning_amnesic.encoding.architectures import ARCHITECTURES
 from lightning_amnesic.studies.controls import CONTROLS
 from lightning_amnesic.studies.verdict import judge
 from lightning_amnesic.tasks import TASKS
+from tests.extensions.own_eraser import ClassMeans, class_means
 from tests.support import results
 
 HERE = Path(__file__).parent
@@ -79,12 +81,36 @@ def test_an_eraser_goes_through_the_whole_protocol(amnesic, monkeypatch, name):
     assert (theirs.erasure.method, theirs.directions) == (name, ours.directions)
     assert ("leace" in theirs.conditions) == name.endswith("class_means")
     for key, condition in ours.conditions.items():
-        assert theirs.conditions[key].kl == pytest.approx(condition.kl, rel=0.01), key
+        assert theirs.conditions[key].log_likelihood == pytest.approx(condition.log_likelihood, rel=0.01), key
     assert name in report()
 
     with open("own_eraser.py", "a") as file:
         file.write("# edited\n")
     assert "the eraser's code" in amnesic("run", {**settings, "eraser.method": name, "out": "out"}, code=2).error
+
+
+def test_an_erasers_arguments_are_part_of_its_identity():
+    def closure(rank):
+        return lambda vectors, labels: class_means(vectors, labels).prefix(rank)
+
+    def instance(rank):
+        fitter = ClassMeans()
+        fitter.rank = rank
+        return fitter
+
+    for make in (closure, instance, lambda rank: partial(class_means, rank=rank)):
+        first, again, other = (ErasureCallback(method=make(rank)).fitter.source_digest for rank in (1, 1, 2))
+        assert first == again != other
+
+
+def test_a_checkpoint_opens_without_its_erasers_code(amnesic):
+    shutil.copy(HERE / "own_eraser.py", "gone.py")
+    path = list(sys.path)
+    amnesic("fit", {"eraser.method": "gone.class_means", "model.head": "none", "out": "out"})
+    Path("gone.py").unlink()
+    del sys.modules["gone"]
+    assert "amnesic/accuracy" in amnesic("test", {"ckpt_path": "out/checkpoints/last.ckpt"}).out
+    assert sys.path == path
 
 
 @pytest.mark.parametrize(("command", "settings"), [("labels", {"labels": ["NOUN"]}), ("layers", {"layers": [1]})])
@@ -114,7 +140,9 @@ def test_an_architecture_with_capped_logits(add, tmp_path):
     tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
     size = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "head_dim": 8, "intermediate_size": 48}
     torch.manual_seed(0)
-    config = transformers.Gemma2Config(len(tokenizer), final_logit_softcapping=2.0, initializer_range=0.5, **size)
+    config = transformers.Gemma2Config(
+        vocab_size=len(tokenizer), final_logit_softcapping=2.0, initializer_range=0.5, **size
+    )
     model = transformers.Gemma2ForCausalLM(config).eval()
     for part in (model, tokenizer):
         part.save_pretrained(tmp_path / "model")

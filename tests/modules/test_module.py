@@ -26,7 +26,7 @@ def fitted(data, site, **method):
 
 def means(data, erasers, live):
     """Each measure's mean under each set of erasers by site, keyed as the module logs them."""
-    module = ConditionsModule(data.task, data.tokens.concept, {k: Intervention.erasing(v) for k, v in erasers.items()})
+    module = ConditionsModule(data.task, data.drawn.concept, {k: Intervention.erasing(v) for k, v in erasers.items()})
     trainer().test(module, data.batches(data.scored.dev, live), verbose=False)
     sums = {f"{name}/{key}": x for name, found in module.scores.items() for key, x in found.by_sentence.items()}
     return {key: x.sum() / len(data.scored.dev) for key, x in sums.items()}
@@ -37,7 +37,7 @@ def test_accuracy_kl_and_likelihood_match_a_direct_computation(bound, small_bert
     module, data = bound(max_eval_tokens=400)
     found = scores(module, data, ErasureCallback(method=method, rounds=3))
     model, before, after, gold = AutoModelForMaskedLM.from_pretrained(small_bert).double(), [], [], []
-    for part in data.bound.tokens.dev.parts:
+    for part in data.bound.drawn.dev.parts:
         with torch.no_grad():
             states = [model.bert(torch.tensor(w.ids)[None])[0][0, 1:-1] for w in part.shard.windows]
             vectors = model.cls.predictions.transform(torch.cat(states))[part.rows]
@@ -79,7 +79,7 @@ def test_curves_equal_evaluating_each_round_afresh(study_data, layer):
 def test_an_independent_probe_fails_on_erased_bert_vectors(bound):
     module, data = bound(max_train_tokens=8000)
     scores(module, data, INLPCallback())
-    (x, y, _), _, (dev_x, dev_y, _) = (cached_rows(data.bound, split) for split in data.bound.tokens.splits)
+    (x, y, _), _, (dev_x, dev_y, _) = (cached_rows(data.bound, split) for split in data.bound.drawn.splits)
     before, after = (
         LogisticRegression(max_iter=150, tol=1e-3).fit(erase(x), y).score(erase(dev_x), dev_y)
         for erase in (lambda vectors: vectors, module.eraser)
@@ -195,7 +195,7 @@ def test_what_the_model_cannot_take_in_is_counted(study_data):
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the UD English EWT treebank is not beside the checkout")
-@pytest.mark.parametrize(("masked", "accuracy"), [(False, 0.9634), (True, 0.2844)])
+@pytest.mark.parametrize(("masked", "accuracy"), [(False, 0.9634), pytest.param(True, 0.2844, marks=pytest.mark.large)])
 def test_vanilla_accuracy_on_the_treebank(study_data, masked, accuracy):
     dev = str(SHARED / "ud-english-ewt" / "en_ewt-ud-dev.conllu")
     data = study_data(TINY_BERT, masked=masked, max_eval_tokens=None, train=dev, dev=dev)

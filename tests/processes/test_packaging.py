@@ -9,7 +9,7 @@ import pytest
 from tests.support import ROOT, finish, flags, results, start
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.large)])
 def test_an_installed_copy_runs_a_shipped_config(quick, tmp_path, source):
     def run(*command):
         subprocess.run(list(map(str, command)), check=True, capture_output=True)

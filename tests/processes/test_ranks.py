@@ -48,19 +48,19 @@ def assert_same_answer(out, alone, ranks, bound):
         assert ours.tokens == theirs.tokens
         assert_same_findings(ours, theirs, tolerance)
         _, data = bound()
-        vectors = data.bound.material(data.bound.tokens, ours.layer).dev.vectors
+        vectors = data.bound.material(data.bound.drawn, ours.layer).dev.vectors
         erased, expected = Eraser.load(out / name)(vectors), Eraser.load(alone / name)(vectors)
         assert (erased - expected).norm() / expected.norm() < vector_tolerance
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
+# Two ranks also run under torchrun and SLURM, below.
+@pytest.mark.parametrize("ranks", [pytest.param(2, marks=pytest.mark.large), 3])
 def test_ranks_started_by_lightning(quick, alone, bound, tmp_path, ranks):
-    settings = {"trainer.devices": ranks, "trainer.logger": ranks == 2, "data.cache_dir": tmp_path / "cache"}
+    settings = {"trainer.devices": ranks, "trainer.logger": True, "data.cache_dir": tmp_path / "cache"}
     output = finish(start(arguments(quick, tmp_path / "out", **settings)))
     assert output.count("Verdict:") == len(STUDIES)
     assert_same_answer(tmp_path / "out", alone, ranks, bound)
-    if ranks == 2:
-        assert wandb_records(tmp_path / "out" / "svm")  # it requires exactly one run
+    assert wandb_records(tmp_path / "out" / "svm")  # it requires exactly one run
 
 
 def test_two_torchrun_nodes_that_share_no_folder(quick, alone, bound, tmp_path):

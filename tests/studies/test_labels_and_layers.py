@@ -4,7 +4,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.encoding.cache import encode
-from lightning_amnesic.studies.interventions import random_labels
+from lightning_amnesic.studies.run_arms import random_labels
 
 
 def test_labels_erases_each_against_a_balanced_rest(amnesic, tmp_path):
@@ -24,7 +24,7 @@ def test_labels_erases_each_against_a_balanced_rest(amnesic, tmp_path):
 
 
 @pytest.mark.parametrize("masked", [False, True])
-def test_layers_agrees_with_single_runs_and_with_scikit_learn(amnesic, bound, masked):
+def test_layers_agrees_with_single_runs_and_with_scikit_learn(amnesic, study_data, masked):
     settings = {"eraser.method": "mean", "data.masked": masked, "data.max_eval_tokens": 500, "controls": ["rand"]}
     amnesic("layers", {**settings, "out": "layers"})
     amnesic("run", {**settings, "model.layer": 1, "out": "one"})
@@ -33,12 +33,12 @@ def test_layers_agrees_with_single_runs_and_with_scikit_learn(amnesic, bound, ma
     for name, condition in one.conditions.items():
         assert layers.layers[1].conditions[name].accuracy == pytest.approx(condition.accuracy)
 
-    module, data = bound(masked=masked, max_eval_tokens=500)
+    data = study_data(masked=masked, max_eval_tokens=500)
     eraser, sample = Eraser.load("layers/erasers/layer-1.safetensors"), data.sample(1)
 
     def probed(edits):
         train, dev = (
-            np.concatenate([encode(module.backbone, p.shard, [2], 2048, edits)[2][p.rows] for p in split.parts])
+            np.concatenate([encode(data.backbone, p.shard, [2], 2048, edits)[2][p.rows] for p in split.parts])
             for split in (sample.train, sample.dev)
         )
         probe = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=1e-4).fit(train, sample.train.tokens.labels)
@@ -51,10 +51,10 @@ def test_layers_agrees_with_single_runs_and_with_scikit_learn(amnesic, bound, ma
     assert recovery.erased[1][1] <= recovery.majority
 
 
-def test_the_control_task_gives_each_word_type_one_label_at_the_propertys_rates(bound):
-    sample, seen = bound()[1].sample("head"), {}
+def test_the_control_task_gives_each_word_type_one_label_at_the_propertys_rates(study_data):
+    sample, seen = study_data().sample("head"), {}
     for split in sample.splits:
-        labels = random_labels(split, np.array([0.8, 0.2]), seed=0)
+        labels = random_labels(split, np.array([0, 0, 0, 0, 1]), seed=0)
         for label, number, at in zip(labels, split.tokens.sentences, split.tokens.words, strict=True):
             assert seen.setdefault(split.sentences[number].words[at].lower(), label) == label
     assert np.mean(list(seen.values())) == pytest.approx(0.2, abs=0.04)

@@ -21,8 +21,8 @@ def test_the_whole_protocol_on_a_words_position(amnesic, study_data):
     extras = {"interventions": ["mnestic", "scrub"], "audit_mlp": True, "audit_others": True, "figures": ["svg"]}
     printed = amnesic("run", {**POSITION, **extras, "controls": controls}).out
     result, data = load_result("out"), study_data(property="position", numeric=True)
-    (x, z, _), _, (dev_x, dev_z, _) = (cached_rows(data, split) for split in data.tokens.splits)
-    assert z.tolist() == data.tokens.train.tokens.words.tolist()
+    (x, z, _), _, (dev_x, dev_z, _) = (cached_rows(data, split) for split in data.drawn.splits)
+    assert z.tolist() == data.drawn.train.tokens.words.tolist()
 
     before, after = (LinearRegression().fit(f(x), z).score(f(dev_x), dev_z) for f in (np.asarray, Eraser.load("out")))
     assert (result.erasure.method, result.directions, result.classes) == ("leace", 1, 0)
@@ -31,8 +31,9 @@ def test_the_whole_protocol_on_a_words_position(amnesic, study_data):
     assert result.audit.mlp.before.explained_variance > 0.2
     assert result.audit.other_properties["c-pos"].before.accuracy > 0.5
     assert sum(row.tokens for row in result.by_label.values()) == 1000
-    assert result.by_label["up to 2"].tokens == (dev_z <= 2).sum()
-    assert "Probe explained variance went from" in printed
+    (lowest,) = (name for name in result.by_label if name.startswith("up to"))
+    assert result.by_label[lowest].tokens == (dev_z <= float(lowest.split()[-1])).sum() == pytest.approx(300, abs=80)
+    assert "Probe explained variance went from" in " ".join(printed.split())
     assert "Explained variance" in Path("out/report.html").read_text()
     assert main(["run", "--config", "out/config.yaml", "--out", "again"]) == 0
     assert numbers("again") == numbers("out")
@@ -101,7 +102,7 @@ def test_numbers_as_people_write_them(amnesic):
 
 @pytest.mark.parametrize("cell", ["1,5", "1_000", "inf", "1e999", "5%", "true"])
 def test_what_is_no_number_names_its_row(amnesic, cell):
-    assert f"scores.csv:4: 'score' holds '{cell}'" in inspected(amnesic, ["1", "2", cell], code=2)
+    assert f"scores.csv, line 4: 'score' holds '{cell}'" in inspected(amnesic, ["1", "2", cell], code=2)
 
 
 def test_many_numbers_as_classes_point_to_the_flag(amnesic):
