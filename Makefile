@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-large bench
+.PHONY: demo test lint pytest test-large bench
 
 demo: .venv/installed
 	$(BIN)/amnesic run --config demo
 
 test: .venv/installed .venv-sweeps/installed
+	$(MAKE) -j 2 lint pytest
+
+lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+pytest: .venv/installed .venv-sweeps/installed
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 test-large: .venv/installed

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from statistics import fmean
 
 from lightning_amnesic.corpora.limits import MAX_CLASSES
 from lightning_amnesic.corpora.numbers import is_missing, is_number
@@ -48,11 +49,11 @@ def check_labels(
         )
     require(not dev or in_dev, f"{dev_place}: {what} has no labels to evaluate on. Add labelled sentences.")
     everything = [*train, *dev]
-    of_classes = [] if numeric else [*_lookalikes(labels), *_rare(in_train, in_dev)]
+    of_values = list(_outlier(labels)) if numeric else [*_lookalikes(labels), *_rare(in_train, in_dev)]
     if like_numbers and not numeric and len(labels) > _MOST_NUMBERED_CLASSES:
         message = f"Each of {len(labels):,} numbers is taken as a class. To erase a quantity, add --data.numeric true."
-        of_classes.append(Note(code="numbers-as-classes", message=message, count=len(labels)))
-    return [*_unlabelled(everything), *of_classes, *_overlap(train, dev), *_one_word(everything)]
+        of_values.append(Note(code="numbers-as-classes", message=message, count=len(labels)))
+    return [*_unlabelled(everything), *of_values, *_overlap(train, dev), *_one_word(everything)]
 
 
 def _unlabelled(sentences: Sequence[Sentence]) -> Iterator[Note]:
@@ -63,6 +64,18 @@ def _unlabelled(sentences: Sequence[Sentence]) -> Iterator[Note]:
     if count := total - count_labels(sentences).total():
         message = f"{count:,} of {total:,} {unit} have no label. They are neither fitted on nor scored."
         yield Note(code="unlabelled", message=message, count=count)
+
+
+def _outlier(labels: Counter[str]) -> Iterator[Note]:
+    mean = fmean(map(float, labels), list(labels.values()))
+    squares = {label: (float(label) - mean) ** 2 for label in labels}
+    furthest, total = max(squares, key=squares.__getitem__), sum(squares[label] * labels[label] for label in labels)
+    if squares[furthest] > total / 2:
+        message = (
+            f"The one value {furthest} holds {squares[furthest] / total:.0%} of the variance, and will decide the "
+            "eraser. If it is a row of totals or a code for no value, remove it."
+        )
+        yield Note(code="number-outlier", message=message)
 
 
 def _one_word(sentences: Sequence[Sentence]) -> Iterator[Note]:

@@ -18,9 +18,10 @@ from tests.support import finish, flags, free_port, numbers, start
 SHORT = {"eraser.rounds": 3, "figures": []}
 
 
-def test_a_killed_run_ends_in_the_undisturbed_result(quick, tmp_path):
-    found = trials(flags({**quick, **SHORT, "trainer.max_epochs": 4}), 2, tmp_path)
-    assert [same for _, same in found] == [True, True]
+@pytest.mark.parametrize("kills", [1, pytest.param(5, marks=pytest.mark.large)])
+def test_a_killed_run_ends_in_the_undisturbed_result(quick, tmp_path, kills):
+    found = trials(flags({**quick, **SHORT, "trainer.max_epochs": 4}), kills, tmp_path)
+    assert [same for _, same in found] == [True] * kills
 
 
 @pytest.mark.parametrize(("victim", "how"), [(0, signal.SIGTERM), (1, signal.SIGKILL)])

@@ -105,6 +105,12 @@ def test_what_is_no_number_names_its_row(amnesic, cell):
     assert f"scores.csv, line 4: 'score' holds '{cell}'" in inspected(amnesic, ["1", "2", cell], code=2)
 
 
+def test_a_row_of_totals_is_pointed_out(amnesic):
+    assert [note["code"] for note in inspected(amnesic, range(30))["notes"]] == []
+    (note,) = inspected(amnesic, [*range(30), sum(range(30))])["notes"]
+    assert (note["code"], "value 435 holds 96%" in note["message"]) == ("number-outlier", True)
+
+
 def test_many_numbers_as_classes_point_to_the_flag(amnesic):
     assert "numbers-as-classes" in {note["code"] for note in inspected(amnesic, range(21), numeric=False)["notes"]}
     assert "--data.numeric true" in inspected(amnesic, range(1001), numeric=False, code=2)
