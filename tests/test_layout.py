@@ -32,8 +32,18 @@ LEVELS = [
 ]
 LEVEL = {name: i for i, line in enumerate(LEVELS) for name in line.split()}
 NOT_NEEDED = {
-    "erasure": {"pytorch_lightning", "wandb", "transformers", "logging", "tqdm", "encoding", "corpora", "progress"},
-    "reporting": {"pytorch_lightning", "wandb", "torch", "tasks", "erasure", "encoding", "corpora"},
+    "erasure": {
+        "pytorch_lightning",
+        "wandb",
+        "transformers",
+        "logging",
+        "tqdm",
+        "encoding",
+        "corpora",
+        "progress",
+        "nested",
+    },
+    "reporting": {"pytorch_lightning", "wandb", "torch", *(set(LEVEL) - {"errors", "files", "results"})},
     "corpora": {"pytorch_lightning", "torch", "transformers"},
     "encoding": {"pytorch_lightning", "wandb"},
     "tasks": {"pytorch_lightning", "wandb"},

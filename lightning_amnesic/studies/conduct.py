@@ -37,8 +37,9 @@ def opened(plan: Plan, sites: Sequence[Site]) -> Iterator[tuple[StudyData, Folde
     if plan.fits:
         plan.callback.fitter.check(plan.datamodule.source.numeric)
     plan.datamodule.read()
+    task = plan.datamodule.task(plan.backbone)
     for site in sites:
-        plan.datamodule.task(plan.backbone).check(site)
+        task.check(site)
     ranks = plan.trainers.start()
     progress = ranks.first and shows_progress(plan.trainers(plan.command))
     data = plan.datamodule.bind(plan.backbone, sites[0], ranks, progress)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from statistics import fmean
 
 from lightning_amnesic.erasure import controls
 from lightning_amnesic.erasure.closed_form import leace
@@ -43,8 +42,7 @@ def _rand(question: Question, seeds: Sequence[int]) -> list[Arm]:
 def _matched(question: Question, seeds: Sequence[int]) -> list[Arm]:
     eraser, covariance = question.eraser, question.covariance
     (arm,) = random_control("matched", lambda _, seed: controls.matched(eraser, covariance, seed))(question, seeds)
-    wanted = eraser.variance_removed(covariance)
-    got = fmean(draw.erasers[question.site].variance_removed(covariance) for draw in arm.draws)
+    wanted, got = eraser.variance_removed(covariance), question.variance_removed(arm.draws)
     if abs(got - wanted) <= _MATCHED_WITHIN * wanted:
         return [arm]
     message = (

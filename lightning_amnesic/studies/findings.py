@@ -1,7 +1,6 @@
 """From a question's scores and its audit to a finding."""
 
 from collections.abc import Iterator, Sequence
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,8 +103,7 @@ def _described(arm: Arm, question: Question) -> dict[str, Any]:
     if erasers:
         found["directions"] = sum(eraser.rank for eraser in erasers.values())
     if list(erasers) == [question.site]:
-        removed = (draw.erasers[question.site].variance_removed(question.covariance) for draw in arm.draws)
-        found["variance_removed"] = fmean(removed)
+        found["variance_removed"] = question.variance_removed(arm.draws)
     return found
 
 

@@ -38,13 +38,14 @@ def examples(data: StudyData, scores: ArmScores, count: int, seed: int) -> list[
     """A random draw of the changed predictions, so that they are typical and not the most striking."""
     predictions, split = _before_and_after(scores), data.scored.dev
     tokens, name, found = split.tokens, data.task.output_name, []
+    has_label = labelled(tokens.labels)
     for place in np.random.RandomState(seed).permutation(np.flatnonzero(predictions[0] != predictions[1]))[:count]:
         (words, span), (before, after) = split.span(place), predictions[:, place].tolist()
         example = Example(
             left=" ".join(words[max(0, span.start - _CONTEXT_WORDS) : span.start]),
             word=" ".join(words[span][:_MOST_WORDS]),
             right=" ".join(words[span.stop : span.stop + _CONTEXT_WORDS]),
-            label=data.scored.concept.name(tokens.labels[place]) if labelled(tokens.labels)[place] else None,
+            label=data.scored.concept.name(tokens.labels[place]) if has_label[place] else None,
             gold=name(int(tokens.targets[place]) if tokens.targets[place] >= 0 else before),
             before=name(before),
             after=name(after),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -45,6 +46,10 @@ class Question:
     def erasing(self, *erasers: Eraser) -> list[Intervention]:
         """A draw for each eraser, at this question's site."""
         return [Intervention.erasing({self.site: eraser}) for eraser in erasers]
+
+    def variance_removed(self, draws: Sequence[Intervention]) -> float:
+        """The mean over draws that each erase at this question's site."""
+        return fmean(draw.erasers[self.site].variance_removed(self.covariance) for draw in draws)
 
 
 class Prefixes(NamedTuple):

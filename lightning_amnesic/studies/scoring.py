@@ -43,12 +43,9 @@ class Scorer:
         draws = {name: draw for _, arm, names in named for name, draw in zip(names, arm.draws, strict=True)}
         predicted = {names[0] for _, arm, names in named if arm.name in self.predicted}
         scores = self._stored()
+        missing = {name: draw for name, draw in draws.items() if name != "vanilla" and name not in scores}
         for live in (False, True):
-            todo = {
-                name: draw
-                for name, draw in draws.items()
-                if name not in (*scores, "vanilla") and live == (bool(draw.inner) or not self.cached)
-            }
+            todo = {name: draw for name, draw in missing.items() if live == (bool(draw.inner) or not self.cached)}
             if todo:
                 scores = {**self._test(todo, predicted, live), **scores}
                 self._store(scores)

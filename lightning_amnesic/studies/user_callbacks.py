@@ -44,7 +44,7 @@ def for_one_trainer(arguments: Mapping[str, Any]) -> list[pl.Callback]:
 
 def check_monitors(arguments: Mapping[str, Any], heads: Sequence[str] = ()) -> None:
     """Refuse a key that fine-tuning will not log, unless another of the user's callbacks might."""
-    callbacks = for_one_trainer(arguments)
+    callbacks: list[Any] = for_one_trainer(arguments)
     if not all(type(each) in _MONITORS for each in callbacks):
         return
     # A head's own keys are logged while that head trains, and a monitor follows every head.
@@ -52,8 +52,8 @@ def check_monitors(arguments: Mapping[str, Any], heads: Sequence[str] = ()) -> N
     known = [None, "step", "epoch", *HELDOUT_KEYS, *own]
     for each in callbacks:
         require(
-            isinstance(each, _MONITORS) and (each.monitor in known or not getattr(each, "strict", True)),
-            f"{type(each).__name__} monitors {getattr(each, 'monitor', None)!r}, which is not logged. "
+            each.monitor in known or not getattr(each, "strict", True),
+            f"{type(each).__name__} monitors {each.monitor!r}, which is not logged. "
             f"Set its monitor to {' or '.join(HELDOUT_KEYS)}.",
         )
 

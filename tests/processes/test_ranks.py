@@ -76,7 +76,7 @@ def test_two_torchrun_nodes_that_share_no_folder(quick, alone, bound, tmp_path):
     finish(*started)
     assert_same_answer(nodes[0] / "out", alone, 2, bound)
     assert not (nodes[1] / "out").exists()
-    first, second = ({path.name for path in node.rglob("*-head.safetensors")} for node in nodes)
+    first, second = ({path.name for path in (node / "cache").rglob("*-head.safetensors")} for node in nodes)
     assert first
     assert second
     assert not first & second
