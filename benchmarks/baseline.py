@@ -21,7 +21,7 @@ def encode(model: Any, sentences: Sequence[np.ndarray], mask_id: int | None) -> 
         return vectors
 
     found = []
-    for ids in map(torch.from_numpy, sentences):
+    for ids in (torch.from_numpy(each).to(model.device) for each in sentences):
         if mask_id is None:
             found.append(forward(ids[None])[0, 1:-1])
             continue

@@ -8,21 +8,30 @@ import torch
 
 from benchmarks import baseline
 from benchmarks.measuring import in_turns, row
-from lightning_amnesic import AmnesicModule
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import encode
 from lightning_amnesic.encoding.splits import Shard
 from lightning_amnesic.kernels import FrozenLinear, has_native_bfloat16
 from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.ranks import CPU
 
 # The feed-forward's product, repeated for long enough to be timed as encoding is.
 ROWS, INPUTS, OUTPUTS, PRODUCTS = 4096, 768, 3072, 20
 KERNELS = {"linear layers": "linear", "attention": "attention", "norms": "layer_norm"}
 
 
-def products(dtype: torch.dtype, onednn: bool) -> Callable[[], object]:
-    x, weight = torch.randn(ROWS, INPUTS).to(dtype), torch.randn(OUTPUTS, INPUTS).to(dtype)
+def awaited(work: Callable[[], object], device: torch.device) -> Callable[[], object]:
+    """A GPU's calls return before its work is done."""
+
+    def whole() -> object:
+        value = work()
+        torch.get_device_module(device).synchronize()
+        return value
+
+    return whole
+
+
+def products(dtype: torch.dtype, onednn: bool, device: torch.device) -> Callable[[], object]:
+    x, weight = torch.randn(ROWS, INPUTS).to(device, dtype), torch.randn(OUTPUTS, INPUTS).to(device, dtype)
     kernel = FrozenLinear(weight, None, dtype) if onednn else partial(torch.nn.functional.linear, weight=weight)
     return lambda: [len(kernel(x)) for _ in range(PRODUCTS)]
 
@@ -32,9 +41,12 @@ def operations(shard: Shard, backbone: Backbone) -> float:
     return 2 * backbone.width**2 * ((12 * (backbone.depth - 1) + 2) * shard.cost + 11 * len(shard.tokens))
 
 
-def profile(work: Callable[[], object]) -> str:
+def profile(work: Callable[[], object], seconds: float) -> str:
     with torch.profiler.profile() as profiler:
         work()
+    if kernels := [event for event in profiler.events() if event.device_type.name == "CUDA"]:
+        busy = sum(event.device_time for event in kernels) / 1e6
+        return f"{len(kernels):,} kernels, which keep the GPU busy for {busy / seconds:.0%} of it"
     times = {event.key: event.self_cpu_time_total for event in profiler.key_averages()}
     spent = {name: sum(time for key, time in times.items() if mark in key) for name, mark in KERNELS.items()}
     return ", ".join(f"{name} {time / sum(times.values()):.0%}" for name, time in spent.items())
@@ -45,14 +57,16 @@ def compare(name: str, data: StudyData, repeats: int) -> float:
     shard = data.sample("head").train.parts[0].shard
     shard = replace(shard, windows=shard.windows[1::3]) if data.task.request.masked else shard
     tokens, sentences = len(shard.tokens), [window.ids for window in shard.windows]
-    backbones = [AmnesicModule(precision="float32").backbone.load()]
-    if has_native_bfloat16(CPU):
-        backbones.append(AmnesicModule(precision="bfloat16").backbone.load())
+    device = data.ranks.device
+    backbones = [Backbone(data.backbone.name, precision="float32").place(device)]
+    if has_native_bfloat16(device):
+        backbones.append(Backbone(data.backbone.name, precision="bfloat16").place(device))
 
     works: list[Callable[[], object]] = [partial(baseline.encode, data.backbone.model, sentences, shard.mask_id)]
     for backbone in backbones:
         works.append(partial(encode, backbone, shard, ["head"], data.cache.batch_size))
-        works += [products(backbone.dtype, onednn) for onednn in (True, False)]
+        works += [products(backbone.dtype, onednn, device) for onednn in (True, False)]
+    works = [awaited(work, device) for work in works]
     plain, *measures = in_turns(works, repeats)
 
     for i, backbone in enumerate(backbones):
@@ -64,7 +78,7 @@ def compare(name: str, data: StudyData, repeats: int) -> float:
         row(f"{name} encoding, {backbone.precision}", ours_rate, plain_rate, ratio, ours.gigabytes)
         reached = operations(shard, backbone) / ours.seconds
         rate = 2 * ROWS * INPUTS * OUTPUTS * PRODUCTS / min(kernel.seconds for kernel in kernels)
-        ours_rate, best_rate = (f"{each / 1e9:.0f} GFLOP/s" for each in (reached, rate))
+        ours_rate, best_rate = (f"{each / 1e9:,.0f} GFLOP/s" for each in (reached, rate))
         row("... beside the matrix-product rate", ours_rate, best_rate, f"{reached / rate:.0%}")
-        row("... where its time goes", profile(works[1 + 3 * i]), "", "")
+        row("... where its time goes", profile(works[1 + 3 * i], ours.seconds), "", "")
     return tokens / plain.seconds

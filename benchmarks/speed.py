@@ -42,16 +42,19 @@ class Bench:
     root: str | None
     repeats: int
     long_repeats: int
+    model: str
+    device: torch.device
     found: dict[str, Any] = field(default_factory=dict)
 
     def data(self, precision: Any = "auto", **settings: Any) -> StudyData:
         data = AmnesicDataModule(corpus="ud-english-ewt", root=self.root, **settings)
-        return data.bind(AmnesicModule(precision=precision).backbone, "head", Ranks())
+        return data.bind(AmnesicModule(self.model, precision=precision).backbone, "head", Ranks(device=self.device))
 
     def command(self, out: Path, *flags: object, threads: int | None = None) -> Any:
         """A whole `amnesic run` process with an empty cache."""
         corpus = ["--data.corpus", "ud-english-ewt", *(["--data.root", self.root] if self.root else [])]
         places = ["--out", out / "out", "--data.cache_dir", out / "cache", "--trainer.accelerator", "cpu"]
+        corpus += ["--model.backbone", self.model]
         environment = {**os.environ, "WANDB_MODE": "offline", **({"OMP_NUM_THREADS": str(threads)} if threads else {})}
         python(["-m", "lightning_amnesic", "run", *corpus, *places, *flags], environment)
         return load_result(out / "out")
@@ -208,11 +211,16 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--long-repeats", type=int, default=3, help="for the steps that take a minute or more")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--model", default="google-bert/bert-base-uncased", help="a model of BERT-base's shape")
+    parser.add_argument("--device", type=torch.device, default="cpu", help="cuda:0 is for `--parts encoding`")
     chosen = parser.parse_args()
+    if chosen.device.type != "cpu" and list(chosen.parts) != ["encoding"]:
+        parser.error("Only encoding is measured on a GPU. Add --parts encoding.")
     keep_freed_memory()
     logging.getLogger("lightning_amnesic").setLevel(logging.ERROR)
-    print(f"{hardware(Ranks())}\n\n| Work | Ours | Baseline | Ratio | Peak memory |\n|---|---|---|---|---|")
-    bench = Bench(chosen.root, chosen.repeats, chosen.long_repeats)
+    print(hardware(Ranks(device=chosen.device)))
+    print("\n| Work | Ours | Baseline | Ratio | Peak memory |\n|---|---|---|---|---|")
+    bench = Bench(chosen.root, chosen.repeats, chosen.long_repeats, chosen.model, chosen.device)
     with quiet_lightning():
         for part in chosen.parts:
             getattr(bench, part)()

@@ -141,9 +141,10 @@ d.destroy_process_group()
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 @pytest.mark.parametrize("devices", [1, 2])
 def test_gpus_give_the_cpus_answer(quick, alone, bound, tmp_path, devices):
+    """As DDP even on one device, so that NCCL starts."""
     if torch.cuda.device_count() < devices:
         pytest.skip(f"there are fewer than {devices} CUDA devices")
-    settings = {"trainer.accelerator": "gpu", "trainer.devices": devices, "data.cache_dir": tmp_path / "cache"}
-    finish(start(arguments(quick, tmp_path / "out", **settings)))
+    settings = {"trainer.accelerator": "gpu", "trainer.devices": devices, "trainer.strategy": "ddp"}
+    finish(start(arguments(quick, tmp_path / "out", **settings, **{"data.cache_dir": tmp_path / "cache"})))
     for name in ("leace", "svm"):  # SGD's path is too sensitive to the vectors' last bits
         assert_same_findings(load_result(tmp_path / "out" / name), load_result(alone / name), 0.01)
