@@ -11,6 +11,9 @@ from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.results import Note
 
 SAMPLE = "sample"
+AGREEMENT, SAMPLE_AGREEMENT, SAMPLE_GENDER = "agreement", "sample-agreement", "sample-gender"
+BUILT_IN = (SAMPLE, SAMPLE_AGREEMENT, SAMPLE_GENDER)
+BLIMP = "blimp/"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class _Copy:
         if not self.local:
             self.repository.fetch(names, checksum, self.folder)
             return paths
+        # A file that was saved by itself has none of the repository's folders above it.
+        if len(paths) == 1 and not paths[0].is_file() and (self.folder / paths[0].name).is_file():
+            paths = [self.folder / paths[0].name]
         for path in paths:
             require(
                 path.is_file(),
@@ -79,6 +85,17 @@ def _gum(copy: _Copy, checksums: dict[str, Checksum]) -> Files:
     return Files(train, dev)
 
 
+def _items(copy: _Copy, checksums: dict[str, Checksum]) -> Files:
+    """One file, with no split."""
+    ((name, checksum),) = checksums.items()
+    return Files(copy.files([name], checksum), [])
+
+
+_BLIMP = Repository("alexwarstadt/blimp", "3e56b06fcabca9b30822fc66435fca6b1aa40bb1")
+_BLIMP_CHECKSUMS = {
+    "anaphor_gender_agreement": "fd7d6e47196fa1310a251d3aa88ae9a62bb64d3cec35fc02617229d5799767e1",
+    "distractor_agreement_relational_noun": "37c1553f4c6594b162256edce0f6b40bad1898b311c8aaa69605b526b6494a34",
+}
 CATALOG = {
     "ud-english-ewt": Entry(
         Repository("UniversalDependencies/UD_English-EWT", "2fcdab1f0ec02d68d57b483c7ff3783e277e2297"),
@@ -106,8 +123,28 @@ CATALOG = {
         },
         _gum,
     ),
+    AGREEMENT: Entry(
+        Repository("facebookresearch/colorlessgreenRNNs", "dbffbf0f2ef86c50bac204d7a2292862e1c6036f"),
+        {
+            "data/agreement/English/generated.tab": Checksum(
+                "da6dd6390965f1292af8ffde649a8f18d39d67eec3c7d7a8dfc8559d35e8081b"
+            )
+        },
+        _items,
+    ),
 }
-NAMES = (SAMPLE, *CATALOG)
+NAMES = (*BUILT_IN, *CATALOG, f"{BLIMP}<paradigm>")
+
+
+def is_named(name: str) -> bool:
+    return name in (*BUILT_IN, *CATALOG) or re.fullmatch(rf"{BLIMP}\w+", name, re.ASCII) is not None
+
+
+def _entry(name: str) -> Entry:
+    paradigm = name.removeprefix(BLIMP)
+    return CATALOG.get(name) or Entry(
+        _BLIMP, {f"data/{paradigm}.jsonl": Checksum(_BLIMP_CHECKSUMS.get(paradigm))}, _items
+    )
 
 
 def corpus_files(name: str, root: str | None, cache_dir: Path) -> Files:
@@ -115,7 +152,7 @@ def corpus_files(name: str, root: str | None, cache_dir: Path) -> Files:
     if name == SAMPLE:
         folder = Path(__file__).parent / SAMPLE
         return Files([folder / "train.conllu"], [folder / "dev.conllu"])
-    entry = CATALOG[name]
+    entry, name = _entry(name), name.partition("/")[0]
     if root is None:
         folder = cache_dir / "corpora" / f"{name}-{entry.repository.commit[:12]}"
     else:

@@ -62,7 +62,7 @@ def _unlabelled(sentences: Sequence[Sentence]) -> Iterator[Note]:
     else:
         unit, total = "words", sum(len(sentence.words) for sentence in sentences)
     if count := total - count_labels(sentences).total():
-        message = f"{count:,} of {total:,} {unit} have no label. They are neither fitted on nor scored."
+        message = f"{count:,} of {total:,} {unit} have no label. By default they are context only."
         yield Note(code="unlabelled", message=message, count=count)
 
 

@@ -21,9 +21,12 @@ _CONNECTIONS = 4
 
 @dataclass(frozen=True)
 class Checksum:
-    """The SHA-256 of some files' contents in order, or the id that git gives to one file."""
+    """The SHA-256 of some files' contents in order, or the id that git gives to one file.
 
-    value: str
+    With no value, any content will do.
+    """
+
+    value: str | None
     git_blob: bool = False
 
     def matches(self, paths: Sequence[Path]) -> bool:
@@ -38,7 +41,7 @@ class Checksum:
             if self.git_blob:
                 digest.update(b"blob %d\0" % len(content))
             digest.update(content)
-        return digest.hexdigest() == self.value
+        return self.value in (None, digest.hexdigest())
 
 
 @dataclass(frozen=True)

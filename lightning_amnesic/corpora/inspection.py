@@ -25,7 +25,7 @@ def inspect_source(source: Source, *, cache_dir: Path) -> dict[str, Any]:
     `labels` counts words, or texts where `level` is "text". `dev` is there only if the source has dev data.
     """
     data = read_source(source, cache_dir)
-    corpus = label(data, source.property, source.target, None, source.numeric)
+    corpus = label(data, source.property, source.target, None, source.numeric, source.asked())
     first = corpus.train[:_FIRST_SENTENCES]
     return {
         **_counts(corpus.train, source),

@@ -4,18 +4,20 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from lightning_amnesic.corpora.checks import check_labels
+from lightning_amnesic.corpora.checks import check_labels, count_labels
 from lightning_amnesic.corpora.numbers import as_numbers
+from lightning_amnesic.corpora.positions import Asked, check_foils, marked, scored_position
 from lightning_amnesic.corpora.properties import (
     NEED_A_PARSE,
     FromColumn,
+    NoLabels,
     Property,
     built_in,
     find_property,
     find_target,
 )
 from lightning_amnesic.corpora.reading import Data, Section
-from lightning_amnesic.corpora.record import Column, Record, column_key, shown
+from lightning_amnesic.corpora.record import Column, Record, column_key, listed, shown
 from lightning_amnesic.corpora.sentence import Corpus, Labels, Sentence
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.results import Note
@@ -39,16 +41,18 @@ def with_dev(data: Data, seed: int, fraction: float) -> Data:
     )
 
 
-def label(data: Data, name: str, target: str | None, others: Mapping[str, Property] | None, numeric: bool) -> Corpus:
+def label(
+    data: Data, name: str, target: str | None, others: Mapping[str, Property] | None, numeric: bool, asked: Asked
+) -> Corpus:
     """The corpus for the property `name`. `others` that the data cannot give throughout are left out."""
     parts = [data.train] if data.dev is None else [data.train, data.dev]
-    functions = [find_property(name, data.train.records, data.train.where)] * len(parts)
+    functions = [find_property(name, data.train.records, data.train.where)]
     notes = [*data.notes, *_left_out(parts)]
-    first = functions[0]
-    if data.dev and isinstance(first, FromColumn) and not any(first.name in r.columns for r in data.dev.records):
-        functions[1] = find_property(name, data.dev.records, data.dev.where)
-        message = f"Train and dev take {name} from different columns, which may follow different conventions."
-        notes.append(Note(code="different-columns", message=message))
+    if data.dev:
+        functions.append(_in_dev(name, functions[0], data.dev, asked))
+        if functions[1] not in (functions[0], _no_labels) and not asked.dev_property:
+            message = f"Train and dev take {name} from different columns, which may follow different conventions."
+            notes.append(Note(code="different-columns", message=message))
 
     needs_parse = column_key(name) in NEED_A_PARSE
     kept = [[record for record in part.records if not (needs_parse and record.unparsed)] for part in parts]
@@ -67,12 +71,44 @@ def label(data: Data, name: str, target: str | None, others: Mapping[str, Proper
         notes += _missing_targets(targets, target)
     extra = _word_level(others or {}, records)
     sentences = [
-        Sentence(record.words, labels[index], targets[index], {key: values[index] for key, values in extra.items()})
-        for index, record in enumerate(records)
+        Sentence(r.words, labels[i], targets[i], {key: values[i] for key, values in extra.items()}, place=r.place)
+        for i, r in enumerate(records)
     ]
-    train, dev = sentences[: len(kept[0])], sentences[len(kept[0]) :]
-    notes += check_labels(train, dev, f"the property {shown(name)}", data.train.where, parts[-1].where, numeric)
-    return Corpus(data.name, train, dev, notes, data.demonstration, numeric)
+    train = marked(sentences[: len(kept[0])], kept[0], asked, data.train.where, required=data.dev is None)
+    dev = marked(sentences[len(kept[0]) :], kept[1], asked, data.dev.where, required=True) if data.dev else []
+    score_at = scored_position(dev or train, asked)
+    check_foils([*train, *dev], score_at)
+    what, checked = f"the property {shown(name)}", dev if asked.needs_labels or count_labels(dev) else []
+    notes += check_labels(train, checked, what, data.train.where, parts[-1].where, numeric)
+    if asked.dev_property and checked and not numeric:
+        _check_same_classes(train, dev, name, asked.dev_property)
+    return Corpus(data.name, train, dev, notes, data.demonstration, numeric, score_at != asked.score_at)
+
+
+def _no_labels(_record: Record) -> Column:
+    return None
+
+
+def _in_dev(name: str, in_train: Property, dev: Section, asked: Asked) -> Property:
+    if asked.dev_property:
+        return find_property(asked.dev_property, dev.records, dev.where, "dev_property")
+    if not isinstance(in_train, FromColumn) or any(in_train.name in record.columns for record in dev.records):
+        return in_train
+    try:
+        return find_property(name, dev.records, dev.where, "dev_property")
+    except NoLabels as error:
+        if asked.needs_labels:
+            raise NoLabels(f"{error} Data with no labels needs --data.edit_at and --data.score_at.") from error
+        return _no_labels
+
+
+def _check_same_classes(train: Sequence[Sentence], dev: Sequence[Sentence], name: str, dev_name: str) -> None:
+    known, found = count_labels(train), count_labels(dev)
+    require(
+        known.keys() & found.keys(),
+        f"--data.dev_property {dev_name} has the classes {listed(sorted(found))}, and {name} has "
+        f"{listed(sorted(known))} in the training data. Spell them the same way in both.",
+    )
 
 
 def other_properties(data: Data, name: str) -> dict[str, Property]:

@@ -1,9 +1,11 @@
 """The ways to get a `Corpus`: from a `Source`, or from sentences in memory."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lightning_amnesic.corpora.labelling import label, other_properties, with_dev
+from lightning_amnesic.corpora.positions import LABELLED, Asked
 from lightning_amnesic.corpora.properties import FromColumn, Property
 from lightning_amnesic.corpora.reading import Data, Section, read_source, usable_part
 from lightning_amnesic.corpora.record import Record, column_key
@@ -17,7 +19,9 @@ Example = Sentence | tuple[str | Sequence[str], object]
 _OTHER = "others:"
 
 
-def load_corpus(source: Source, *, seed: int, cache_dir: Path, others: bool = False) -> Corpus:
+def load_corpus(
+    source: Source, *, seed: int, cache_dir: Path, others: bool = False, positions: Sequence[str] | None = None
+) -> Corpus:
     """Read and check the training and evaluation sentences.
 
     Args:
@@ -25,10 +29,11 @@ def load_corpus(source: Source, *, seed: int, cache_dir: Path, others: bool = Fa
         seed: Chooses the evaluation sentences where `source` has none.
         cache_dir: Downloads are kept below it.
         others: Whether to fill `Sentence.others` with the files' other built-in properties of words.
+        positions: What to read in place of the source's one `edit_at`.
     """
     data = with_dev(read_source(source, cache_dir), seed, source.dev_fraction)
     further = other_properties(data, source.property) if others else None
-    return label(data, source.property, source.target, further, source.numeric)
+    return label(data, source.property, source.target, further, source.numeric, source.asked(positions))
 
 
 def corpus_from_sentences(
@@ -38,6 +43,8 @@ def corpus_from_sentences(
     seed: int,
     dev_fraction: float = 0.2,
     numeric: bool = False,
+    edit_at: str = LABELLED,
+    score_at: str = LABELLED,
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
@@ -49,7 +56,9 @@ def corpus_from_sentences(
     parts = [_part(name, given, others) for name, given in (("train", train), ("dev", dev)) if given is not None]
     has_targets = any(record.columns["targets"] is not None for part in parts for record in part.records)
     data = Data("sentences in memory", parts[0], parts[1] if dev is not None else None)
-    return label(with_dev(data, seed, dev_fraction), "labels", "targets" if has_targets else None, others, numeric)
+    has_foils = any("foil" in record.columns for part in parts for record in part.records)
+    asked, target = Asked([edit_at], score_at, "foil" if has_foils else None), "targets" if has_targets else None
+    return label(with_dev(data, seed, dev_fraction), "labels", target, others, numeric, asked)
 
 
 def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -> Section:
@@ -68,6 +77,8 @@ def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -
     for index, sentence in enumerate(sentences):
         keys = {other: column_key(_OTHER + other) for other in sentence.others}
         columns = {key: as_column(sentence.others[other]) for other, key in keys.items()}
+        columns |= {column_key(key): as_column(value) for key, value in sentence.positions.items()}
+        columns |= {} if sentence.foil is None else {"foil": as_column(sentence.foil)}
         columns |= {"labels": labels[index], "targets": as_column(sentence.targets)}
         record = Record(sentence.words, columns, f"{name}[{index}]")
         for other, key in keys.items():
@@ -79,7 +90,7 @@ def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -
 
 def _sentence(example: Example, place: str) -> Sentence:
     if isinstance(example, Sentence):
-        return Sentence(as_words(example.words, place), example.labels, example.targets, example.others)
+        return replace(example, words=as_words(example.words, place))
     if not isinstance(example, tuple | list) or len(example) != 2:
         raise AmnesicError(f"{place} is neither a Sentence nor a pair. Give it as (words, labels).")
     return Sentence(as_words(example[0], place), example[1])  # type: ignore[arg-type]

@@ -19,19 +19,30 @@ _FEATURE = "feats:"
 _RAW = "column:"
 
 
+class NoLabels(AmnesicError):
+    """The data lacks a property altogether."""
+
+
 @dataclass(frozen=True)
 class FromColumn:
     """A property that converts the labels of one column.
 
-    `fits` is for a column whose name does not say what it holds: every label must pass it.
+    `fits` is for a column whose name does not say what it holds: every label must pass it. With `only`, words of
+    other universal parts of speech have no label.
     """
 
     name: str
     convert: Callable[[str], str | None] = str
     fits: Callable[[str], bool] | None = None
+    only: Sequence[str] = ()
 
     def __call__(self, record: Record) -> Column:
         column = record.column(self.name)
+        if self.only and isinstance(column, list):
+            tags = next(filter(None, map(record.column, _UPOS)), [None] * len(column))
+            column = [
+                label if (tag or "").lower() in self.only else None for label, tag in zip(column, tags, strict=True)
+            ]
         try:
             if column is None or isinstance(column, str):
                 return column and self.convert(column)
@@ -95,12 +106,13 @@ BUILT_IN: dict[str, list[FromColumn]] = {
 NEED_A_PARSE = ("phrase-start", "phrase-end")
 
 
-def find_property(name: str, records: Sequence[Record], where: str) -> Property:
+def find_property(name: str, records: Sequence[Record], where: str, flag: str = "property") -> Property:
     """The property of that name, which must label something in `records`."""
     key = column_key(name)
     candidates = BUILT_IN.get(key) or [FromColumn(key.removeprefix(_RAW))]
     if key.startswith(_FEATURE):
-        candidates = [FromColumn("feats", partial(_feature, name=key.removeprefix(_FEATURE)))]
+        feature, _, tags = key.removeprefix(_FEATURE).partition("@")
+        candidates = [FromColumn("feats", partial(_feature, name=feature), only=tags.replace(",", " ").split())]
     if found := _first_that_applies(candidates, records):
         return found
     is_column = any(key in record.columns for record in records)
@@ -108,7 +120,7 @@ def find_property(name: str, records: Sequence[Record], where: str) -> Property:
         return OF_ANY_TEXT[key]
     if is_import_path(name) and not is_column and not key.startswith((_FEATURE, _RAW)):
         return import_labeller(name)
-    raise _lacking(where, "property", name, available(records))
+    raise _lacking(where, flag, name, available(records))
 
 
 def find_target(name: str, records: Sequence[Record], where: str) -> Property:
@@ -149,7 +161,7 @@ def _usable(candidates: Sequence[FromColumn], records: Sequence[Record]) -> From
 
 def _lacking(where: str, flag: str, name: str, names: list[str]) -> AmnesicError:
     # A built-in name is no typo, and its nearest neighbour would be another property altogether.
-    nearest = [] if flag == "property" and name in BUILT_IN else get_close_matches(name, names, n=1, cutoff=0.6)
+    nearest = [] if flag != "target" and name in BUILT_IN else get_close_matches(name, names, n=1, cutoff=0.6)
     hint = f" Did you mean {shown(nearest[0])}?" if nearest else ""
     remedy = f"Set --data.{flag} to one it has: {listed(names, 60)}." if names else "Add a column of labels."
-    return AmnesicError(f"{where} has no labels for the {flag} {shown(name)}.{hint} {remedy}")
+    return NoLabels(f"{where} has no labels for the {flag.removeprefix('dev_')} {shown(name)}.{hint} {remedy}")

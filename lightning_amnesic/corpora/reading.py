@@ -1,21 +1,26 @@
 """From a `Source` to records: finding the corpus, files or data set that it names."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lightning_amnesic.corpora.catalog import SAMPLE, corpus_files
+from lightning_amnesic.corpora import catalog, sample_items
 from lightning_amnesic.corpora.hidden import without_hidden
-from lightning_amnesic.corpora.readers import huggingface, read_files
+from lightning_amnesic.corpora.readers import agreement, huggingface, read_files
 from lightning_amnesic.corpora.readers.conllu import with_entities
 from lightning_amnesic.corpora.readers.folders import data_files
 from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
+from lightning_amnesic.corpora.textfile import TextFile
 from lightning_amnesic.errors import AmnesicError, require, unknown
 from lightning_amnesic.results import Note
 
 _DEV_SPLITS = ("validation", "dev", "valid", "val")
+_WRITTEN = {
+    catalog.SAMPLE_AGREEMENT: [sample_items.agreement],
+    catalog.SAMPLE_GENDER: [sample_items.gendered_nouns, sample_items.pronouns],
+}
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,26 @@ class Data:
 
 
 def read_source(source: Source, cache_dir: Path) -> Data:
-    train_path, dev_path = (_existing(name) if name else None for name in (source.train, source.dev))
-    dev = _own_part(dev_path, source, is_dev=True) if dev_path else None
+    train_path = _existing(source.train) if source.train else None
+    if not source.dev:
+        return _with_train(train_path, None, source, cache_dir)
+    if is_named := catalog.is_named(source.dev) and not Path(source.dev).exists():
+        named = _named(source.dev, source.root, cache_dir)
+        dev = named.dev or named.train
+    else:
+        path = _existing(source.dev)
+        dev = _own_part(path, source, is_dev=True)
+        named = Data(_base_name(path), dev, None)
+    data = _with_train(train_path, dev, source, cache_dir)
+    return replace(
+        data,
+        name=f"{data.name} + {named.name}" if is_named or not (train_path or source.dataset) else data.name,
+        notes=[*data.notes, *named.notes],
+        demonstration=data.demonstration or named.demonstration,
+    )
+
+
+def _with_train(train_path: Path | None, dev: Section | None, source: Source, cache_dir: Path) -> Data:
     if source.dataset:
         dataset = huggingface.open_dataset(source.dataset, source, cache_dir)
         folder = Path(source.dataset).expanduser()
@@ -52,12 +75,25 @@ def read_source(source: Source, cache_dir: Path) -> Data:
     if train_path:
         _refuse_split_flags(str(train_path), source)
         return Data(_base_name(train_path), _own_part(train_path, source), dev)
-    files = corpus_files(source.corpus, source.root, cache_dir)
-    # Flags that describe the user's own files do not apply to the catalog's.
-    train = usable_part(source.corpus, *read_files(files.train, Source()))
-    dev = dev or usable_part(f"the dev part of {source.corpus}", *read_files(files.dev, Source()))
-    name = f"{source.corpus} + {_base_name(dev_path)}" if dev_path else source.corpus
-    return Data(name, train, dev, files.notes, demonstration=source.corpus == SAMPLE)
+    data = _named(source.corpus, source.root, cache_dir)
+    return replace(data, dev=dev or data.dev)
+
+
+def _named(name: str, root: str | None, cache_dir: Path) -> Data:
+    """Flags that describe the user's own files do not apply to the catalog's."""
+    notes: Sequence[Note] = ()
+    parts: list[tuple[str, list[Record]]]
+    if name in _WRITTEN:
+        parts = [("built-in", list(items())) for items in _WRITTEN[name]]
+    else:
+        files = catalog.corpus_files(name, root, cache_dir)
+        notes, source = files.notes, Source(text_column="sentence_good" if name.startswith(catalog.BLIMP) else None)
+        if name == catalog.AGREEMENT:
+            parts = [("csv", list(agreement.read(TextFile(files.train[0]))))]
+        else:
+            parts = [read_files(paths, source) for paths in (files.train, files.dev) if paths]
+    dev = usable_part(f"the dev part of {name}", *parts[1]) if parts[1:] else None
+    return Data(name, usable_part(name, *parts[0]), dev, notes, demonstration=name in catalog.BUILT_IN)
 
 
 def usable_part(where: str, format: str, records: Sequence[Record], notes: Sequence[Note] = ()) -> Section:

@@ -17,12 +17,18 @@ class Sentence:
         labels: A label or None for each word, or one string for the whole text. Unlabelled words are context only.
         targets: For a classifier, the task's gold label: one for the text, or one for each word.
         others: Further properties of the same words, whose damage the audit can measure.
+        positions: Words' indices from 0, by the name that `edit_at` or `score_at` gives.
+        foil: The wrong alternative to the scored word, or to the whole text.
+        place: Where it was read, for messages.
     """
 
     words: Sequence[str]
     labels: Labels | str | None
     targets: Labels | str | None = None
     others: Mapping[str, Labels] = field(default_factory=dict)
+    positions: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    foil: Sequence[str] | None = None
+    place: str = field(default="", compare=False, repr=False)
 
     def word_labels(self) -> Labels:
         """A label for each word; a whole text's label stands for all of them."""
@@ -35,7 +41,7 @@ class Sentence:
 class Corpus:
     """Training and evaluation sentences, and what was noticed while reading them.
 
-    If `numeric`, each label spells a number.
+    If `numeric`, each label spells a number. With `foils_whole`, each foil stands against its whole text.
     """
 
     name: str
@@ -44,3 +50,4 @@ class Corpus:
     notes: Sequence[Note] = ()
     demonstration: bool = False
     numeric: bool = False
+    foils_whole: bool = False

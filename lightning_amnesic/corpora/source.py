@@ -1,9 +1,11 @@
 """Where the sentences come from, and which of their columns matter."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lightning_amnesic.corpora.catalog import NAMES, SAMPLE
+from lightning_amnesic.corpora.catalog import BUILT_IN, NAMES, SAMPLE, is_named
+from lightning_amnesic.corpora.positions import LABELLED, SCORED, Asked
 from lightning_amnesic.errors import AmnesicError, require, unknown
 
 FORMATS = ("conllu", "ontonotes", "trees", "columns", "jsonl", "csv", "text", "parquet")
@@ -14,13 +16,15 @@ class Source:
     """The corpus and the property to read from it.
 
     Args:
-        corpus: A named corpus: sample, ud-english-ewt, uner-english-ewt or gum.
+        corpus: A named corpus: sample, ud-english-ewt, uner-english-ewt or gum; or named items: sample-agreement,
+            sample-gender, agreement or blimp/PARADIGM.
         root: A local copy of the named corpus, or a folder that holds one, to read in place of a download.
         train: Your own training file or folder. It overrides the corpus.
-        dev: Your own evaluation file or folder. Without one, your training data is split by sentence.
+        dev: Your own evaluation file or folder, or a named corpus. Without one, your training data is split by
+            sentence.
         property: What to erase: c-pos, f-pos, upos, dep, ner, phrase-start, phrase-end, position, word-length,
-            sentence-length, a feature such as feats:Number, a column's name, or the import path of a labelling
-            function.
+            sentence-length, a feature such as feats:Number or feats:Number@NOUN, a column's name, or the import path
+            of a labelling function.
         target: For a classifier, the column with the task's gold label, one a text or one a word.
         format: conllu, ontonotes, trees, columns, jsonl, csv, text or parquet. By default it is detected.
         encoding: The files' text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says.
@@ -33,6 +37,11 @@ class Source:
         dev_split: The data set's split to evaluate on. By default validation or dev, else a part of the training split.
         dev_fraction: The share of sentences kept for evaluation when there is no dev file or split.
         numeric: Whether the property's values are numbers, such as a position or a score, and not classes.
+        edit_at: Where edits apply: `labelled` words, `all`, the `last`, the place that is `scored`, or a column with
+            a word's index from 0, a list of them, or a boolean for each word.
+        score_at: Which words are predicted: `labelled`, `all`, the `last`, or such a column.
+        foil: The column with the wrong alternative to the scored word, or to the whole text. The task becomes a choice.
+        dev_property: The property's name in the evaluation data, where it differs.
     """
 
     corpus: str = SAMPLE
@@ -52,12 +61,16 @@ class Source:
     dev_split: str | None = None
     dev_fraction: float = 0.2
     numeric: bool = False
+    edit_at: str = LABELLED
+    score_at: str = LABELLED
+    foil: str | None = None
+    dev_property: str | None = None
 
     def __post_init__(self) -> None:
         # An unset shell variable gives an empty value, which must not fall back to the sample.
         for name, value in vars(self).items():
             require(value is None or str(value).strip(), f"--data.{name} is empty. Give it a value or leave it out.")
-        if self.corpus not in NAMES:
+        if not is_named(self.corpus):
             raise unknown("corpus", self.corpus, NAMES)
         if self.format is not None and self.format not in FORMATS:
             raise unknown("format", self.format, FORMATS)
@@ -72,10 +85,11 @@ class Source:
             "--data.train_split and --data.dev_split describe a data set. Name it with --data.dataset.",
         )
         require(
-            not self.root or self.corpus != SAMPLE,
+            not self.root or any(is_named(name) and name not in BUILT_IN for name in (self.corpus, self.dev or "")),
             "--data.root is a copy of a named corpus. Name it with --data.corpus, or give files with --data.train.",
         )
         require(self.property.lower() != "feats:", "--data.property feats: names no feature. Write feats:Number.")
+        require(self.score_at != SCORED, "--data.score_at scored names no word. Give labelled, all, last or a column.")
         check_dev_fraction(self.dev_fraction)
         if self.encoding is not None:
             try:
@@ -84,6 +98,10 @@ class Source:
                 raise AmnesicError(
                     f"Unknown encoding {self.encoding!r}. Give --data.encoding a name such as utf-8 or cp1252."
                 ) from error
+
+    def asked(self, positions: Sequence[str] | None = None) -> Asked:
+        """`positions` stand in for `edit_at` in a map."""
+        return Asked(positions or [self.edit_at], self.score_at, self.foil, self.dev_property)
 
 
 def check_dev_fraction(fraction: float) -> None:
