@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lightning_amnesic.api import erasing, run
+    from lightning_amnesic.api import run
     from lightning_amnesic.callbacks.erasure import ErasureCallback, INLPCallback
     from lightning_amnesic.corpora import Record, Sentence
     from lightning_amnesic.erasure.arrays import audit, fit_eraser
     from lightning_amnesic.erasure.eraser import Eraser
     from lightning_amnesic.erasure.fitting import Fitter
     from lightning_amnesic.errors import AmnesicError
+    from lightning_amnesic.hooks import erasing
     from lightning_amnesic.modules.amnesic import AmnesicModule
     from lightning_amnesic.modules.data import AmnesicDataModule
     from lightning_amnesic.notebook import LabelsResult, LayersResult, RunResult, load_result
@@ -40,7 +41,8 @@ __all__ = [
 
 # Imported on first use, so that `amnesic --help` and `amnesic inspect` do not wait for torch.
 _HOMES = {
-    "api": ("erasing", "run"),
+    "api": ("run",),
+    "hooks": ("erasing",),
     "callbacks.erasure": ("ErasureCallback", "INLPCallback"),
     "corpora": ("Record", "Sentence"),
     "erasure.eraser": ("Eraser",),

@@ -1,25 +1,20 @@
-"""The two calls for notebooks and scripts."""
+"""A study from a notebook or a script."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import torch
 from pytorch_lightning import seed_everything
-from torch import Tensor
 
 from lightning_amnesic.callbacks.erasure import ErasureCallback
 from lightning_amnesic.corpora import Sentence, corpus_from_sentences
-from lightning_amnesic.encoding.architectures import blocks_of, intercept, weights_digest
-from lightning_amnesic.encoding.loading import load_tokenizer
-from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.fitters import default_method
 from lightning_amnesic.erasure.fitting import Method
-from lightning_amnesic.errors import AmnesicError, require, unknown
+from lightning_amnesic.errors import unknown
 from lightning_amnesic.flags import CONFIG_VERSION
 from lightning_amnesic.modules.amnesic import AmnesicModule
 from lightning_amnesic.modules.data import AmnesicDataModule
@@ -64,7 +59,7 @@ def run(
     """
     homes = {
         "model": _parameters(AmnesicModule, "backbone"),
-        "data": [*_parameters(AmnesicDataModule, "seed", "source"), "numeric"],
+        "data": [*_parameters(AmnesicDataModule, "seed", "source"), "numeric", "edit_at", "score_at"],
         "eraser": [field.name for field in fields(Method)],
         "study": [field.name for field in fields(RunSettings)],
     }
@@ -78,7 +73,8 @@ def run(
     method = {"method": default_method(numeric), **given["eraser"]}
     eraser = eraser_among(arguments, lambda: given["eraser"]) or ErasureCallback(**method)
     seed_everything(seed, verbose=False)
-    corpus = corpus_from_sentences(train, dev, seed=seed, numeric=numeric)
+    positions = {name: settings[name] for name in ("edit_at", "score_at") if name in settings}
+    corpus = corpus_from_sentences(train, dev, seed=seed, numeric=numeric, **positions)
     data = AmnesicDataModule.from_corpus(corpus, property=property, **given["data"])
 
     config = {
@@ -96,38 +92,3 @@ def run(
         folder = Path(out or stack.enter_context(TemporaryDirectory()))
         plan = Plan("run", module, data, eraser, Trainers(lambda: arguments), config, folder)
         return study.run(plan, chosen).result
-
-
-@contextmanager
-def erasing(model: Any, eraser: Eraser | str | Path, tokenizer: Any = None) -> Iterator[None]:
-    """Within the `with` block, a plain transformers model runs with the property erased.
-
-    Args:
-        model: The model that the eraser was fitted on, in float32. Any other is refused.
-        eraser: An eraser, its file, or the folder of the run that fitted it.
-        tokenizer: Says which tokens are special, and so are left as they are. By default the one stored with the model.
-    """
-    eraser = eraser if isinstance(eraser, Eraser) else Eraser.load(eraser)
-    origin = eraser.origin
-    if origin is None:
-        raise AmnesicError("This eraser does not say which site it belongs to. Use one that a study fitted.")
-    require(origin.site == "head" or origin.site <= len(blocks_of(model)), f"The model has no layer {origin.site}.")
-    origin.check(weights_digest(model, origin.site), origin.site, model.name_or_path or type(model).__name__)
-    tokenizer = tokenizer or load_tokenizer(model.name_or_path or origin.backbone, origin.revision)
-    # The mask and unknown tokens stand where words do, and were fitted on like them.
-    framing = {tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id, tokenizer.bos_token_id}
-    special = torch.tensor(sorted((framing | {tokenizer.eos_token_id}) - {None}), dtype=torch.long)
-    ordinary: list[Tensor] = []
-
-    def note_tokens(_module: Any, args: tuple[Tensor, ...]) -> None:
-        ordinary[:] = [~torch.isin(args[0], special.to(args[0].device))]
-
-    def erase(states: Tensor) -> Tensor:
-        if states.ndim == 2 and origin.site == "head":  # a classifier's one vector for each text
-            return eraser(states)
-        require(ordinary, "Erasure must know which tokens are special. Call the model with input_ids.")
-        # While generating, the decoder sees the last positions only.
-        return torch.where(ordinary.pop()[:, -states.shape[1] :, None], eraser(states), states)
-
-    with model.get_input_embeddings().register_forward_pre_hook(note_tokens), intercept(model, origin.site, erase):
-        yield

@@ -17,8 +17,9 @@ FORMAT_VERSION = 1
 
 Interval = tuple[float, float]
 Site = int | Literal["head"]
-Role = Literal["control", "least change"]
-"""A condition's part in the verdict: a random control that erasure must beat, or a second eraser that must agree."""
+Role = Literal["control", "least change", "swap", "swap control"]
+"""A condition's part in the verdict: a random control that erasure must beat, a second eraser that must agree,
+or the swap and the random move that it must beat."""
 ProbeMeasure = Literal["explained variance"] | None
 """What a probe's figures are, where they are not accuracies."""
 
@@ -135,7 +136,14 @@ class Audit(BaseModel):
 class Verdict(BaseModel):
     outcome: Literal["used", "no evidence of use", "not encoded", "inconclusive"]
     reason: (
-        Literal["erasure incomplete", "control as destructive", "erasers disagree", "too little data", "not checked"]
+        Literal[
+            "erasure incomplete",
+            "control as destructive",
+            "erasers disagree",
+            "too little data",
+            "not checked",
+            "out of reach",
+        ]
         | None
     ) = None
     explanation: str
@@ -150,13 +158,24 @@ class Sizes(BaseModel):
     width: int
 
 
+class Movement(BaseModel):
+    """The mean share of its length by which erasure moves a `fitted` vector, and one at an edited place `elsewhere`."""
+
+    fitted: float
+    elsewhere: float
+
+
 class Evidence(BaseModel):
     """All that a verdict rests on. `erased` names the property; it and `sizes` are absent in files from release 0.1.
 
     `conditions` may hold vanilla, amnesic, rand, matched, dropout, leace, control_task, selectivity,
     selectivity_withheld, selectivity_unerased, mnestic, mnestic_rand, scrubbed and scrubbed_rand. `effects` is keyed
     by its `first` condition: vanilla, each random control and control_task minus amnesic; leace minus vanilla; mnestic
-    minus mnestic_rand; scrubbed_rand minus scrubbed; selectivity minus selectivity_withheld.
+    minus mnestic_rand; scrubbed_rand minus scrubbed; selectivity minus selectivity_withheld. A swap adds swap minus
+    vanilla, and swap_rand minus swap. Edits off the fitted positions add `movement`, and the control matched_move.
+
+    `edit_at` is absent where it is `labelled`, but in a map. `reached` is the share of sentences in which an edit can
+    change the score, where that is not all of them. At 0, vanilla is the only condition.
     """
 
     layer: Site
@@ -169,6 +188,9 @@ class Evidence(BaseModel):
     audit: Audit | None = None
     erased: str | None = None
     sizes: Sizes | None = None
+    edit_at: str | None = None
+    reached: float | None = None
+    movement: Movement | None = None
 
 
 class Finding(Evidence):
@@ -286,7 +308,7 @@ class LabelsResult(Study):
 class Recovery(BaseModel):
     """Accuracy of a fresh probe at each layer: `unerased[j]`, and `erased[i][j]` after erasing at layer i <= j.
 
-    Both are indexed as `LayersResult.layers` is; entries with j < i are null.
+    Both run over the distinct layers of `LayersResult.layers`; entries with j < i are null.
     """
 
     probe: str
@@ -297,7 +319,7 @@ class Recovery(BaseModel):
 
 
 class LayersResult(Study):
-    """`amnesic layers`: one finding for each layer, in rising order."""
+    """`amnesic layers`: one finding for each layer, in rising order; in a map, all those for each position in turn."""
 
     study: Literal["layers"] = "layers"
     layers: list[Finding]

@@ -14,6 +14,10 @@ from tests.support import flags
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")]
 
 
+CHOICE = {"data.property": "feats:Number@NOUN", "data.dev": "sample-agreement", "data.dev_property": "number"}
+CHOICE |= {"data.score_at": "verb", "data.foil": "wrong", "eraser.rounds": 2, "interventions": ["swap"]}
+
+
 def figures(content, path=""):
     if isinstance(content, dict | list):
         for key, value in content.items() if isinstance(content, dict) else enumerate(content):
@@ -47,3 +51,21 @@ def test_a_study_gives_the_cpus_figures(case, tmp_path, monkeypatch):
     for path in Path(f"{commands[0][0]}-gpu").glob("eraser.safetensors"):
         ours, theirs = Eraser.load(path), Eraser.load(f"{commands[0][0]}-cpu")
         assert (ours.rank, ours.origin) == (theirs.rank, theirs.origin)
+
+
+@pytest.mark.parametrize("case", ["run", "causal"])
+@pytest.mark.parametrize(
+    ("command", "settings"),
+    [
+        ("layers", {"positions": ["subject", "scored", "all"]}),
+        ("run", {"data.edit_at": "scored"}),
+        ("run", {"data.corpus": "sample-agreement", "data.property": "number", "model.layer": 1}),
+    ],
+)
+def test_a_choice_gives_the_cpus_figures(case, command, settings, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cases.prepare(case)
+    model = {"model.backbone": "causal"} if case == "causal" else {}
+    arguments = [command, *flags({**cases.COMMON, **cases.STUDY, **model, **CHOICE, **settings})]
+    # One of the 80 items may fall either way.
+    assert on("gpu", arguments) == pytest.approx(on("cpu", arguments), abs=0.013)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 
@@ -25,26 +26,33 @@ class PredictionWriter(pl.Callback):
     def on_predict_batch_end(
         self, trainer: pl.Trainer, pl_module: pl.LightningModule, outputs: Any, *_args: Any, **_kwargs: Any
     ) -> None:
-        self._found.append(torch.stack([outputs[name] for name in ("places", "before", "after")], 1).cpu())
+        answers = outputs.get("margins", torch.stack([outputs["before"], outputs["after"]], 1))
+        self._found.append(torch.cat([outputs["places"][:, None].double(), answers.double()], 1).cpu())
 
     def on_predict_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         data = trainer.datamodule.bound  # type: ignore[attr-defined]
         split = trainer.predict_dataloaders.split  # type: ignore[union-attr]
-        found, self._found = data.ranks.join(torch.cat(self._found)).tolist(), []
+        found, self._found = data.ranks.join(torch.cat(self._found)), []
         require(len(found) == len(split), "The Trainer skipped tokens. Leave out --trainer.limit_predict_batches.")
         if not trainer.is_global_zero:
             return
+        answers = found[found[:, 0].argsort(), 1:].numpy()
+        if data.task.by_sentence:
+            margins = np.zeros((len(split.sentences), 2))
+            np.add.at(margins, split.tokens.sentences, answers)
+            split = data.task.units(split)
+            answers = data.task.hits(margins[split.tokens.sentences]) == 0
         tokens, rows = split.tokens, []
         has_label = labelled(tokens.labels)
-        for place, before, after in sorted(found, key=lambda x: (tokens.sentences[x[0]], tokens.words[x[0]], x[0])):
+        for place in np.lexsort((tokens.words, tokens.sentences)).tolist():
             words, span = split.span(place)
             position = piece = ""
             if tokens.words[place] != WHOLE_TEXT:
-                position, piece = (
-                    str(span.stop),
-                    data.backbone.tokenizer.convert_ids_to_tokens(int(tokens.pieces[place])),
-                )
+                position = str(span.stop)
+            if tokens.pieces[place] != WHOLE_TEXT:
+                piece = data.backbone.tokenizer.convert_ids_to_tokens(int(tokens.pieces[place]))
             label = data.drawn.concept.name(tokens.labels[place]) if has_label[place] else ""
-            outputs = [data.task.output_name(i) if i >= 0 else "" for i in (int(tokens.targets[place]), before, after)]
+            sentence, indices = split.sentences[tokens.sentences[place]], (tokens.targets[place], *answers[place])
+            outputs = [data.task.answer(sentence, int(i)) if i >= 0 else "" for i in indices]
             rows.append([str(tokens.sentences[place] + 1), position, " ".join(words[span]), piece, label, *outputs])
         write_atomically(self.path, to_csv(Table("Predictions", _COLUMNS, rows)))

@@ -134,7 +134,8 @@ def _findings(result: Result) -> dict[str, Finding]:
     if isinstance(result, LabelsResult):
         return {f"label/{label}/": finding for label, finding in result.labels.items()}
     if isinstance(result, LayersResult):
-        return {f"layer/{finding.layer}/": finding for finding in result.layers}
+        mapped = bool(result.settings.get("positions"))
+        return {f"layer/{each.layer}/{f'{each.edit_at}/' * mapped}": each for each in result.layers}
     return {"": result}
 
 

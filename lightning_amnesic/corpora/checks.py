@@ -30,6 +30,12 @@ def is_whole_text(sentences: Sequence[Sentence]) -> bool:
     return any(isinstance(sentence.labels, str) for sentence in sentences)
 
 
+def labels_last_words(sentences: Sequence[Sentence]) -> bool:
+    """Whether most labelled words end their texts, as they do in prompts."""
+    at_ends = sum(sentence.word_labels()[-1] is not None for sentence in sentences)
+    return not is_whole_text(sentences) and 2 * at_ends > count_labels(sentences).total()
+
+
 def check_labels(
     train: Sequence[Sentence], dev: Sequence[Sentence], what: str, train_place: str, dev_place: str, numeric: bool
 ) -> list[Note]:

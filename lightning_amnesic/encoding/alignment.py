@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,18 +11,24 @@ from lightning_amnesic.corpora.sentence import Labels, Sentence
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.pieces import spans
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
-from lightning_amnesic.no_label import blank
+from lightning_amnesic.no_label import blank, labelled
+
+LabelledPieces = Literal["all", "first", "last"]
 
 
 @dataclass(frozen=True)
 class Pieces:
-    """The corpus's sentence `number`, as the `ids` [n] of its pieces, each one's word [n], and its label [n]."""
+    """The corpus's sentence `number`, as the `ids` [n] of its pieces, each one's word [n], and its label [n].
+
+    `labels` may leave out some pieces of a word, and `word_labels` [n] does not.
+    """
 
     number: int
     sentence: Sentence
     ids: np.ndarray
     words: np.ndarray
     labels: np.ndarray
+    word_labels: np.ndarray
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -32,7 +38,8 @@ class Pieces:
         return np.diff(self.words, prepend=-1) != 0
 
     def first(self, count: int) -> "Pieces":
-        return replace(self, ids=self.ids[:count], words=self.words[:count], labels=self.labels[:count])
+        arrays: dict[str, Any] = {name: x[:count] for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+        return replace(self, **arrays)
 
 
 class Positions(NamedTuple):
@@ -50,12 +57,13 @@ class Aligner:
 
     backbone: Backbone
     encode: Callable[[Labels], np.ndarray]
-    pieces: Literal["all", "first"] = "all"
+    pieces: LabelledPieces = "all"
     counts: Counter[str] = field(default_factory=Counter)
 
-    def __call__(self, number: int, sentence: Sentence) -> Pieces:
-        ids, words = self.backbone.splitter(sentence.words)
-        found = Pieces(number, sentence, ids, words, self.encode(sentence.word_labels())[words])
+    def __call__(self, number: int, sentence: Sentence, as_written: bool = False) -> Pieces:
+        ids, words = self.backbone.splitter(sentence.words, as_written)
+        labels = self.encode(sentence.word_labels())[words]
+        found = Pieces(number, sentence, ids, words, labels, labels)
         self.counts.update(
             pieces=len(ids),
             pieceless=len(sentence.words) - int(found.begins_word.sum()),
@@ -64,7 +72,8 @@ class Aligner:
         )
         if self.pieces == "all":
             return found
-        return replace(found, labels=np.where(found.begins_word, found.labels, blank(len(ids), found.labels)))
+        kept = found.begins_word if self.pieces == "first" else np.roll(found.begins_word, -1)
+        return replace(found, labels=np.where(kept, labels, blank(len(ids), labels)))
 
 
 def in_windows(backbone: Backbone, pieces: Pieces, targets: np.ndarray, positions: Positions) -> list[Window]:
@@ -89,6 +98,7 @@ def in_windows(backbone: Backbone, pieces: Pieces, targets: np.ndarray, position
             edit=framed(positions.edit, False),
             score=framed(positions.score & read, False),
             read=np.flatnonzero(framed(read, False)),
+            own_label=framed(labelled(pieces.word_labels), False),
         )
 
     windows = (window(*span) for span in spans(len(pieces), backbone.room, backbone.causal))

@@ -32,10 +32,12 @@ class Splitter:
         if new:
             self._known.update(zip(new, self._encode([self._space + word for word in new]), strict=True))
 
-    def __call__(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The pieces' ids [n], and the index of each one's word [n]."""
+    def __call__(self, words: Sequence[str], as_written: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The pieces' ids [n], and the index of each one's word [n]. `as_written` puts no space before the first."""
         self.learn(word for word in words if word not in self._known)
         pieces = [self._known[word] for word in words]
+        if as_written and self._space:
+            pieces[:1] = self._encode(list(words[:1]))
         ids = np.array([piece for word in pieces for piece in word], dtype=np.int64)
         return ids, np.repeat(np.arange(len(words)), [len(word) for word in pieces])
 

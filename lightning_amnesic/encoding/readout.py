@@ -37,6 +37,10 @@ class Outputs:
     def predictions(self) -> Tensor:
         return argmax(self.logits)
 
+    def divergence_from(self, unerased: "Outputs") -> Tensor:
+        """KL(unerased || these) at each position [n]."""
+        return (unerased.log_probabilities - self.log_probabilities).mul_(unerased.probabilities).sum(1)
+
     def cross_entropy(self, targets: Tensor) -> Tensor:
         """Summed over the positions."""
         return functional.cross_entropy(self.logits, targets, reduction="sum")

@@ -1,6 +1,6 @@
 """Seeded samples of a corpus, cut into shards that do not depend on the labels or on the number of ranks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
@@ -196,8 +196,7 @@ def draw(
         windows = (replace(window, read=np.flatnonzero(window.fit | window.score)) for window in windows)
     parts: list[Part] = []
     left = np.inf if budget is None else budget
-    for filled in _filled(windows, mask_id):
-        shard = Shard(sorted(filled, key=lambda window: len(window.ids)), mask_id)
+    for shard in _shards(([window] for window in windows if len(window.read)), mask_id):
         rows = np.flatnonzero(shard.tokens.fit)
         if len(rows) > left:
             turn = np.argsort(order)[shard.tokens.sentences[rows]]
@@ -210,6 +209,12 @@ def draw(
     return Split(parts, sentences)
 
 
+def of_sentences(groups: Iterable[Sequence[Window]], sentences: Sequence[Sentence], mask_id: int | None) -> Split:
+    """Every read position of some sentences' windows. No sentence is cut between shards."""
+    shards = _shards(filter(None, groups), mask_id)
+    return Split([Part(shard, np.arange(len(shard.tokens)), shard.tokens) for shard in shards], sentences)
+
+
 def _aligned(sentences: Sequence[Sentence], order: np.ndarray, aligner: Aligner) -> Iterator[Pieces]:
     for step, number in enumerate(order.tolist()):
         if step % 1000 == 0:
@@ -217,16 +222,15 @@ def _aligned(sentences: Sequence[Sentence], order: np.ndarray, aligner: Aligner)
         yield aligner(number, sentences[number])
 
 
-def _filled(windows: Iterator[Window], mask_id: int | None) -> Iterator[list[Window]]:
+def _shards(groups: Iterable[Sequence[Window]], mask_id: int | None) -> Iterator[Shard]:
     size = _SHARD_POSITIONS if mask_id is None else _MASKED_SHARD_POSITIONS
-    shard: list[Window] = []
+    windows: list[Window] = []
     cost = 0
-    for window in windows:
-        if len(window.read):
-            shard.append(window)
-            cost += _cost(window, mask_id)
+    for group in groups:
+        windows += group
+        cost += sum(_cost(window, mask_id) for window in group)
         if cost >= size:
-            yield shard
-            shard, cost = [], 0
-    if shard:
-        yield shard
+            yield Shard(sorted(windows, key=lambda window: len(window.ids)), mask_id)
+            windows, cost = [], 0
+    if windows:
+        yield Shard(sorted(windows, key=lambda window: len(window.ids)), mask_id)

@@ -1,6 +1,7 @@
 """One model input, and the positions in it that are fitted on, edited and scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +18,14 @@ class Window:
         ids: The pieces.
         words: Each piece's word, or -1 at a special token.
         labels: The property's value.
-        targets: The output that is right.
+        targets: The output that is right. A task may have several columns of them.
         fit: True where a vector is fitted on and audited.
         edit: True where an intervention applies.
         score: True where an output is measured.
         read: The positions whose vectors are cached. They hold `fit` and `score`, and unless labels are sparse, the
             rest of the text too.
         pooled_at: Where the model gives one output for the whole window, the position that it comes from.
+        own_label: True in a word that has a label itself. Others may hold their sentence's in `labels`.
     """
 
     sentence: int
@@ -36,3 +38,9 @@ class Window:
     score: np.ndarray
     read: np.ndarray
     pooled_at: int | None = None
+    own_label: np.ndarray | None = None
+
+    def first(self, count: int) -> "Window":
+        arrays: dict[str, Any] = {name: x[:count] for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+        arrays["read"] = self.read[self.read < count]
+        return replace(self, **arrays)

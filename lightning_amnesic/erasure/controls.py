@@ -29,6 +29,19 @@ def dropout(eraser: Eraser, seed: int) -> Eraser:
     return Eraser.orthogonal(torch.eye(eraser.width, dtype=torch.float64)[:, chosen], eraser.centre)
 
 
+def turned(moves: Tensor, seed: int) -> Tensor:
+    """Rows [k, width] with the same lengths and the same angles between them, in a random orientation."""
+    coordinates = torch.linalg.qr(moves.T).R.T
+    noise = torch.from_numpy(np.random.RandomState(seed).standard_normal((moves.shape[1], coordinates.shape[1])))
+    axes, triangle = torch.linalg.qr(noise)
+    return coordinates @ (axes * triangle.diagonal().sign()).T
+
+
+def matched_move(eraser: Eraser, seed: int) -> Eraser:
+    """Moves any vector exactly as far as the eraser does, in a random direction. No subspace could, off its data."""
+    return Eraser(eraser.read, turned(eraser.write, seed), eraser.centre)
+
+
 def matched(eraser: Eraser, covariance: Tensor, seed: int) -> Eraser:
     """Random directions that remove the same variance, by tilting them with a power of the covariance."""
     variances, axes = torch.linalg.eigh(covariance.cpu())

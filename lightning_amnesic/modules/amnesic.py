@@ -20,6 +20,7 @@ from lightning_amnesic.modules.conditions import Comparison, Intervention, head_
 from lightning_amnesic.modules.context import global_seed, trainer_of
 from lightning_amnesic.modules.evaluation import OnBackbone, ScoringPass
 from lightning_amnesic.modules.layers import ConcatHead, FrozenProjection
+from lightning_amnesic.modules.metrics import Accuracies
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import Site
 
@@ -84,10 +85,7 @@ class AmnesicModule(OnBackbone):
         self.concat: ConcatHead | None = None
         self.concept: Concept | None = None
         self.progress = Progress()
-        self.heldout_loss, self.heldout_accuracy = (
-            MeanMetric(nan_strategy="disable"),
-            MeanMetric(nan_strategy="disable"),
-        )
+        self.heldout_loss = MeanMetric(nan_strategy="disable")
         if head == "none":
             self.unused = nn.Parameter(torch.zeros(1))  # DDP refuses a module with nothing to train
 
@@ -212,6 +210,10 @@ class AmnesicModule(OnBackbone):
                 outputs = intervention.outputs(backbone.readout, vectors, batch.labels)
             return task.loss(outputs, targets) * batch.weight
 
+    def on_validation_epoch_start(self) -> None:
+        split = self.trainer.val_dataloaders.split  # type: ignore[union-attr]
+        self.heldout_accuracy = Accuracies(self.data.task, split, 1, whole=False).to(self.device)
+
     def validation_step(self, batch: Batch, _index: int) -> None:
         losses, hits = torch.zeros(2, len(batch.places), device=self.device)
         if not batch.empty:
@@ -227,13 +229,13 @@ class AmnesicModule(OnBackbone):
                     losses[rows] = task.loss(outputs, targets[rows]) / len(targets[rows])
                     hits[rows] = task.accuracy(outputs, targets[rows])
         self.heldout_loss.update(losses)
-        self.heldout_accuracy.update(hits)
+        self.heldout_accuracy.update(batch.places, hits[None])
 
     def on_validation_epoch_end(self) -> None:
-        loss, accuracy = float(self.heldout_loss.compute()), float(self.heldout_accuracy.compute())
+        loss, accuracy = float(self.heldout_loss.compute()), float(self.heldout_accuracy.compute()[0])
+        del self.heldout_accuracy
         with torch.inference_mode(False):  # or a `fit` after a `validate` could not add to the new sums
             self.heldout_loss.reset()
-            self.heldout_accuracy.reset()
         require(math.isfinite(loss), "The held-out loss is not finite. Lower --model.learning_rate.")
         self.log_dict(dict(zip(HELDOUT_KEYS, (loss, accuracy), strict=True)), **_LOGGED)
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking and self.concat is not None:
@@ -258,13 +260,13 @@ class AmnesicModule(OnBackbone):
             self.scoring.add(batch)
 
     def on_test_epoch_end(self) -> None:
-        tokens, scores = len(self.tested), self.scoring.sums.compute()
+        task, scores, figures = self.data.task, self.scoring.sums.compute(), dict[str, Any]()
+        tokens = len(task.units(self.tested))
         del self.scoring
-        figures = {
-            f"{name}/{measure}": sums.sum() / tokens
-            for name, found in scores.items()
-            for measure, sums in found.by_sentence.items()
-        }
+        for name, found in scores.items():
+            means = {measure: sums.sum() / tokens for measure, sums in found.by_sentence.items()}
+            figures |= {f"{name}/{measure.name}": means[measure.name] for measure in task.measures if measure.shown}
+            figures |= {f"{name}/{measure}": derive(means) for measure, derive in task.derived.items()}
         self.log_dict({**figures, "tokens/eval": float(tokens)}, **_LOGGED)
 
     def on_predict_epoch_start(self) -> None:
@@ -272,10 +274,15 @@ class AmnesicModule(OnBackbone):
             self.comparison = Comparison(self.data.task, [self._erasing()])
 
     def predict_step(self, batch: Batch, _index: int) -> dict[str, Tensor]:
-        """The tokens' `places` in the evaluation split, and the outputs predicted `before` and `after` erasure."""
+        """The tokens' `places` in the evaluation split, and the outputs predicted `before` and `after` erasure.
+
+        In a choice, `margins` [n, 2] before and after add up to each item's.
+        """
         with self.full_precision():
-            before, after = self.comparison(batch)[1]
-        return {"places": batch.places, "before": before, "after": after}
+            measures, (before, after) = self.comparison(batch)
+        task, found = self.data.task, {"places": batch.places, "before": before, "after": after}
+        accuracy = [measure.name for measure in task.measures].index("accuracy")
+        return found | ({"margins": measures[..., accuracy].T} if task.by_sentence else {})
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.concept is not None, "a module is set up before it is saved"

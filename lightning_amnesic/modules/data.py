@@ -1,21 +1,24 @@
 """The LightningDataModules: a corpus with its seeded sample, and the rows for one eraser."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pytorch_lightning as pl
 import torch
 
 from lightning_amnesic.corpora import Corpus, Source, load_corpus
-from lightning_amnesic.corpora.checks import is_whole_text
+from lightning_amnesic.corpora.checks import is_whole_text, labels_last_words
+from lightning_amnesic.corpora.positions import ALL
+from lightning_amnesic.encoding.alignment import LabelledPieces
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import VectorCache
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.files import cache_folder
 from lightning_amnesic.modules.batches import EvaluationBatches, TrainingBatches
 from lightning_amnesic.modules.context import global_seed, ranks_of, shows_progress
-from lightning_amnesic.modules.sampling import take_sample
+from lightning_amnesic.modules.sampling import scored_apart, take_sample
 from lightning_amnesic.modules.study_data import Material, StudyData
 from lightning_amnesic.ranks import Ranks
 from lightning_amnesic.results import Note, Site
@@ -24,6 +27,10 @@ from lightning_amnesic.tasks import Request, Task, task_for
 log = logging.getLogger(__name__)
 
 _TOKENS_PER_DIMENSION = 5
+_NOTHING_TO_TRAIN_ON = (
+    "No training text has a gold label to fine-tune on. Give the training data the columns that --data.target, "
+    "--data.edit_at, --data.score_at and --data.foil name."
+)
 
 
 class AmnesicDataModule(pl.LightningDataModule):
@@ -32,9 +39,9 @@ class AmnesicDataModule(pl.LightningDataModule):
     Args:
         masked: Replace each token by the mask token and read its position, one pass a token.
         max_train_tokens: How many labelled word pieces to sample for training, held-out part included.
-        max_eval_tokens: How many to evaluate on; all by default.
+        max_eval_tokens: How many to evaluate on, or how many items in a choice; all by default.
         seed: The seed of the training sample. By default the run's; fix it to share one encoding between seeds.
-        pieces: Whether `all` pieces of a word take its label, or only the `first`.
+        pieces: Whether `all` pieces of a word take its label, or only the `first` or the `last`.
         label_of: In a causal model, whether a position has the `current` token's label or the `predicted` one's.
         batch_size: Positions in one pass through the model. It changes speed and memory, not results.
         train_batch_size: Tokens in one fine-tuning step, over all devices together.
@@ -47,7 +54,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         max_train_tokens: int | None = 100_000,
         max_eval_tokens: int | None = None,
         seed: int | None = None,
-        pieces: Literal["all", "first"] = "all",
+        pieces: LabelledPieces = "all",
         label_of: Literal["current", "predicted"] = "current",
         batch_size: int = 4096,
         train_batch_size: int = 512,
@@ -64,11 +71,13 @@ class AmnesicDataModule(pl.LightningDataModule):
         }
         for name, size in sizes.items():
             require(size is None or size > 0, f"--data.{name} is {size}. Give 1 or more.")
-        require(pieces in ("all", "first"), f"--data.pieces is {pieces!r}. Give all or first.")
+        require(pieces in get_args(LabelledPieces), f"--data.pieces is {pieces!r}. Give all, first or last.")
         require(label_of in ("current", "predicted"), f"--data.label_of is {label_of!r}. Give current or predicted.")
         require(seed is None or 0 <= seed < 2**32, f"--data.seed is {seed}. Give a number from 0 to 2**32 - 1.")
         choices = {"masked": masked, "seed": seed, "pieces": pieces, "label_of": label_of, "cache_dir": cache_dir}
         self.settings: dict[str, Any] = {**asdict(self.source), **sizes, **choices}
+        self._positions: Sequence[str] | None = None
+        self._rows: list[StudyData] = []
         self._corpus: Corpus | None = None
         self._bound: StudyData | None = None
 
@@ -83,11 +92,12 @@ class AmnesicDataModule(pl.LightningDataModule):
     def seed(self) -> int:
         return global_seed() if self.settings["seed"] is None else self.settings["seed"]
 
-    def read(self, others: bool = False) -> Corpus:
-        """The corpus, read once. With `others`, its other properties are read too."""
+    def read(self, others: bool = False, positions: Sequence[str] | None = None) -> Corpus:
+        """The corpus, read once. With `others`, its other properties are read too; `positions` are a map's."""
         if self._corpus is None:
+            self._positions = positions
             cache = cache_folder(self.settings["cache_dir"])
-            self._corpus = load_corpus(self.source, seed=self.seed, cache_dir=cache, others=others)
+            self._corpus = load_corpus(self.source, seed=self.seed, cache_dir=cache, others=others, positions=positions)
         return self._corpus
 
     def task(self, backbone: Backbone) -> Task:
@@ -95,7 +105,16 @@ class AmnesicDataModule(pl.LightningDataModule):
         corpus, settings = self.read(), self.settings
         gold = any(sentence.targets is not None for sentence in corpus.dev)
         request = Request(
-            self.source.property, settings["masked"], settings["label_of"], gold, is_whole_text(corpus.train)
+            self.source.property,
+            settings["masked"],
+            settings["label_of"],
+            self.source.edit_at,
+            ALL if corpus.foils_whole else self.source.score_at,
+            gold=gold,
+            foil=corpus.dev[0].foil is not None,
+            labels_texts=is_whole_text(corpus.train),
+            labels_ends=labels_last_words(corpus.dev),
+            mapped=bool(self._positions),
         )
         return task_for(backbone, request)
 
@@ -113,8 +132,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         budgets = settings["max_train_tokens"], settings["max_eval_tokens"]
         sample, notes = take_sample(corpus, task, settings["pieces"], *budgets, self.seed, ranks.size)
         cache = VectorCache(cache_folder(settings["cache_dir"]), backbone.load(), settings["batch_size"])
-        data = StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes])
-        require(len(data.scored.dev), "No evaluation text has a gold label. Check --data.target.")
+        data = self._scoring(StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes]))
         if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * backbone.width:
             message = f"{fitted:,} training vectors are few for {backbone.width} dimensions, so erasure may not hold."
             data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
@@ -127,6 +145,27 @@ class AmnesicDataModule(pl.LightningDataModule):
         )
         return data
 
+    def _scoring(self, data: StudyData) -> StudyData:
+        task, settings = data.task, self.settings
+        if task.request.scores_apart():
+            sizes = settings["pieces"], settings["max_eval_tokens"], data.ranks.size
+            data = replace(data, apart=scored_apart(task, data.corpus, data.drawn, *sizes))
+        require(
+            len(data.scored.dev),
+            "No evaluation text has a gold label. Check --data.target."
+            if task.request.gold
+            else f"No evaluation word at {task.request.score_at} can be scored. Check --data.score_at.",
+        )
+        return data
+
+    def rows(self) -> list[StudyData]:
+        """The bound data or, in a map, the same sample and vectors under edits at each position."""
+        if not self._rows:
+            task = self.bound.task
+            tasks = (type(task)(task.backbone, replace(task.request, edit_at=each)) for each in self._positions or ())
+            self._rows = [self._scoring(replace(self.bound, task=each)) for each in tasks]
+        return self._rows or [self.bound]
+
     @property
     def bound(self) -> StudyData:
         """What `bind` last returned."""
@@ -138,7 +177,8 @@ class AmnesicDataModule(pl.LightningDataModule):
         assert self.trainer is not None
         module: Any = self.trainer.lightning_module
         self.read()
-        self.bind(module.backbone, module.site, ranks_of(self.trainer), shows_progress(self.trainer))
+        data = self.bind(module.backbone, module.site, ranks_of(self.trainer), shows_progress(self.trainer))
+        data.check_reach(module.site)
 
     def material(self, site: Site) -> Material:
         """The property's own rows at `site`, encoded."""
@@ -156,11 +196,12 @@ class AmnesicDataModule(pl.LightningDataModule):
             return (global_seed() + 7919 * (1 + (self.trainer.current_epoch if self.trainer else 0))) % 2**32
 
         data, size = self.bound, self.settings["train_batch_size"]
-        require(len(data.scored.train), "No training text has a gold label to fine-tune on. Check --data.target.")
+        require(len(data.scored.train), _NOTHING_TO_TRAIN_ON)
         return TrainingBatches(data.scored.train, data.cache, data.ranks, self._live, size, seed)
 
     def val_dataloader(self) -> EvaluationBatches:
         """The held-out part of the training sample, never the tokens that are reported on."""
+        require(len(self.bound.scored.heldout) or not self.bound.apart, _NOTHING_TO_TRAIN_ON)
         return self.bound.batches(self.bound.scored.heldout, self._live)
 
     def test_dataloader(self) -> EvaluationBatches:

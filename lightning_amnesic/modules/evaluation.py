@@ -15,7 +15,7 @@ from lightning_amnesic.kernels import FrozenLinear, row_chunks
 from lightning_amnesic.modules.batches import Batch
 from lightning_amnesic.modules.conditions import Comparison, Intervention, head_vectors
 from lightning_amnesic.modules.layers import FrozenProjection
-from lightning_amnesic.modules.metrics import Scores, ScoreSums, Totals
+from lightning_amnesic.modules.metrics import Accuracies, Scores, ScoreSums
 from lightning_amnesic.results import Site
 from lightning_amnesic.tasks.task import Task
 
@@ -43,9 +43,8 @@ class ScoringPass:
         interventions: Mapping[str, Intervention],
         predicted: Collection[str] = (),
     ) -> None:
-        names, measures = ["vanilla", *interventions], [measure.name for measure in task.measures]
         self.comparison = Comparison(task, list(interventions.values()))
-        self.sums = ScoreSums(split, concept, names, measures, predicted).to(task.backbone.device)
+        self.sums = ScoreSums(task, split, concept, ["vanilla", *interventions], predicted).to(task.backbone.device)
 
     def add(self, batch: Batch) -> None:
         self.sums.update(batch.places, *self.comparison(batch))
@@ -83,7 +82,9 @@ class CurvesModule(OnBackbone):
         self.accuracies: list[float] = []
 
     def on_test_epoch_start(self) -> None:
-        self.correct = Totals(self.tested, 1 + sum(len(ranks) for _, ranks in self.curves)).to(self.device)
+        self.correct = Accuracies(self.task, self.tested, 1 + sum(len(ranks) for _, ranks in self.curves)).to(
+            self.device
+        )
         self.prefixes: list[Intervention] = []
         self.rounds: list[tuple[FrozenProjection, list[tuple[slice, FrozenLinear | None]]]] = []
         for eraser, ranks in self.curves:
@@ -100,15 +101,15 @@ class CurvesModule(OnBackbone):
             self.rounds.append((projection, shifts))
 
     def test_step(self, batch: Batch, _index: int) -> None:
-        self.correct.update(len(batch.places))
         if batch.empty:
+            self.correct.update(batch.places, self.correct.by_sentence[:-1, :0])
             return
         backbone = self.task.backbone
         with self.full_precision():
             vectors = head_vectors(backbone, batch, self.prefixes)
             for rows in row_chunks(len(batch.places), backbone.readout.size, self.device):
                 correct = self._correct([each[rows] for each in vectors], batch.targets[rows], batch.edited[rows])
-                self.correct.update(0, correct)
+                self.correct.update(batch.places[rows], correct)
 
     def _correct(self, vectors: list[Tensor], targets: Tensor, edited: Tensor) -> Tensor:
         readout = self.task.backbone.readout
@@ -126,7 +127,7 @@ class CurvesModule(OnBackbone):
                     yield readout.of_scores(lambda: linear)  # noqa: B023 - used before the next is made
 
         targets = self.task.resolved(targets, lambda: unerased)
-        return torch.stack([self.task.accuracy(each, targets).sum() for each in outputs()])
+        return torch.stack([self.task.accuracy(each, targets) for each in outputs()])
 
     def on_test_epoch_end(self) -> None:
-        self.accuracies = (self.correct.compute() / len(self.tested)).tolist()
+        self.accuracies = self.correct.compute().tolist()

@@ -1,4 +1,4 @@
-"""The two layers that are added to a backbone: the frozen projection, and the property-embedding concat head."""
+"""The layers that are added to a backbone: the frozen projection, the swap, and the property-embedding concat head."""
 
 from typing import Any, Literal
 
@@ -43,6 +43,18 @@ class FrozenProjection(nn.Module):
 
     def forward(self, vectors: Tensor, _labels: Tensor | None = None) -> Tensor:
         return vectors - product(self.coordinates(vectors), self.directions(vectors.device))
+
+
+class Swap:
+    """Adds to each vector its label's row of `moves` [columns, width]. One with no label stays where it is."""
+
+    def __init__(self, moves: Tensor, concept: Concept) -> None:
+        self.moves, self.concept = functional.pad(moves.float(), (0, 0, 0, 1)), concept
+
+    def __call__(self, vectors: Tensor, labels: Tensor) -> Tensor:
+        self.moves = self.moves.to(vectors.device)
+        rows, values = self.concept.slots(labels)
+        return vectors + values[:, None] * self.moves[rows]
 
 
 class ConcatHead(nn.Module):

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torchmetrics import Metric
 
 from lightning_amnesic.encoding.splits import Split
 from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.errors import require
+from lightning_amnesic.tasks.task import Task
 
 
 class _ExactlyOnce(Metric):
@@ -44,12 +46,12 @@ class Scores(NamedTuple):
 
 
 def sentence_sizes(split: Split) -> np.ndarray:
-    """How many tokens [sentences] stand behind each entry of `Scores.by_sentence`."""
+    """How many of a task's units [sentences] stand behind each entry of `Scores.by_sentence`."""
     return np.unique(split.tokens.sentences, return_counts=True)[1]
 
 
 class ScoreSums(_ExactlyOnce):
-    """The `Scores` of each of `names`. Only those in `predicted` keep a prediction for each token."""
+    """The `Scores` of each of `names`. Only those in `predicted` keep a prediction for each of the task's units."""
 
     by_sentence: Tensor
     by_group: Tensor
@@ -58,16 +60,21 @@ class ScoreSums(_ExactlyOnce):
     group_of: Tensor
 
     def __init__(
-        self, split: Split, concept: Concept, names: Sequence[str], measures: Sequence[str], predicted: Collection[str]
+        self, task: Task, split: Split, concept: Concept, names: Sequence[str], predicted: Collection[str]
     ) -> None:
         super().__init__(split)
-        self.names, self.measures = names, measures
+        self.task, self.names, self.measures = task, names, [measure.name for measure in task.measures]
         self.kept = [i for i, name in enumerate(names) if name in predicted]
         sentences, sentence_of = np.unique(split.tokens.sentences, return_inverse=True)
+        units = task.units(split).tokens
+        self.unit_sentences, self.unit_groups = (
+            np.searchsorted(sentences, units.sentences),
+            concept.groups(units.labels),
+        )
         self.register_buffer("sentence_of", torch.from_numpy(sentence_of), persistent=False)
         # Column 0 takes the tokens that have no label.
         self.register_buffer("group_of", torch.from_numpy(concept.groups(split.tokens.labels) + 1), persistent=False)
-        self.sums("by_sentence", len(names), len(sentences), len(measures))
+        self.sums("by_sentence", len(names), len(sentences), len(self.measures))
         self.sums("by_group", len(names), len(concept.group_names) + 1)
         self.sums("predictions", len(self.kept), len(split), dtype=torch.long)
 
@@ -86,11 +93,46 @@ class ScoreSums(_ExactlyOnce):
         )
         # As arrays, since torchmetrics would squeeze a tensor that happens to have one element.
         sums, groups, kept = (x.cpu().numpy().copy() for x in (self.by_sentence, self.by_group, self.predictions))
+        if self.task.by_sentence:
+            accuracy = sums[..., self.measures.index("accuracy")]
+            accuracy[:] = self.task.hits(accuracy)
+            hits = accuracy[:, self.unit_sentences]
+            groups = np.array([np.bincount(self.unit_groups + 1, each, groups.shape[1]) for each in hits])
+            kept = (hits[self.kept] == 0).astype(np.int64)
         predictions = dict(zip(self.kept, kept, strict=True))
         return {
             name: Scores(dict(zip(self.measures, sums[i].T, strict=True)), groups[i, 1:], predictions.get(i))
             for i, name in enumerate(self.names)
         }
+
+
+class Accuracies(_ExactlyOnce):
+    """The task's accuracy under each of `count` conditions. Unless it is of the `whole` split, rows may be missing."""
+
+    by_sentence: Tensor
+    sentence_of: Tensor
+
+    def __init__(self, task: Task, split: Split, count: int, whole: bool = True) -> None:
+        super().__init__(split)
+        self.task, self.whole = task, whole
+        sentences, sentence_of = np.unique(split.tokens.sentences, return_inverse=True)
+        self.register_buffer("sentence_of", torch.from_numpy(sentence_of), persistent=False)
+        # The last row counts each sentence's positions.
+        self.sums("by_sentence", count + 1, len(sentences))
+
+    def update(self, places: Tensor, accuracies: Tensor) -> None:
+        """Add what `Task.accuracy` gave [count, n] at some places [n]."""
+        self.seen += len(places)
+        self.by_sentence.index_add_(
+            1, self.sentence_of[places], functional.pad(accuracies.double(), (0, 0, 0, 1), value=1)
+        )
+
+    def compute(self) -> np.ndarray:
+        if self.whole:
+            self.check()
+        sums = self.by_sentence.cpu().numpy()
+        units = np.count_nonzero(sums[-1]) if self.task.by_sentence else sums[-1].sum()
+        return self.task.hits(sums[:-1]).sum(1) / max(units, 1)
 
 
 class Totals(_ExactlyOnce):

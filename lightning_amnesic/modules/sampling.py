@@ -1,14 +1,15 @@
 """A corpus to the three sets of tokens that a study uses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from lightning_amnesic.corpora import Corpus, Sentence
-from lightning_amnesic.encoding.alignment import Aligner
-from lightning_amnesic.encoding.splits import Split, draw, shuffled
+from lightning_amnesic.corpora.positions import KEYWORDS
+from lightning_amnesic.encoding.alignment import Aligner, LabelledPieces
+from lightning_amnesic.encoding.splits import Split, draw, of_sentences, shuffled
+from lightning_amnesic.encoding.windows import Window
 from lightning_amnesic.erasure.concepts import Classes, Concept, Number
 from lightning_amnesic.errors import require
 from lightning_amnesic.results import Note
@@ -62,8 +63,8 @@ def _whole_concept(corpus: Corpus) -> Concept:
     return known if corpus.numeric else Classes((*known.names, *sorted(set(labels_in(corpus.dev)) - set(known.names))))
 
 
-def _heldout_sentences(drawn: Split, seed: int) -> np.ndarray:
-    """The sentences drawn last, up to the held-out size; at least one, and never all."""
+def _parted(drawn: Split, seed: int) -> tuple[Split, Split]:
+    """Hold out the sentences drawn last, up to the held-out size; at least one, and never all."""
     sizes = np.bincount(drawn.tokens.sentences, minlength=len(drawn.sentences))
     last_first = shuffled(len(drawn.sentences), seed)[::-1]
     last_first = last_first[sizes[last_first] > 0]
@@ -73,13 +74,15 @@ def _heldout_sentences(drawn: Split, seed: int) -> np.ndarray:
         "Give more data, or raise --data.max_train_tokens.",
     )
     wanted = min(_HELDOUT_SHARE * len(drawn), _MOST_HELDOUT)
-    return last_first[: max(1, int(np.searchsorted(np.cumsum(sizes[last_first]), wanted, side="right")))]
+    count = max(1, int(np.searchsorted(np.cumsum(sizes[last_first]), wanted, side="right")))
+    held = np.isin(drawn.tokens.sentences, last_first[:count])
+    return drawn.where(~held), drawn.where(held)
 
 
 def take_sample(
     corpus: Corpus,
     task: Task,
-    pieces: Literal["all", "first"],
+    pieces: LabelledPieces,
     train_tokens: int | None,
     eval_tokens: int | None,
     seed: int,
@@ -90,8 +93,14 @@ def take_sample(
     aligner, mask_id = Aligner(backbone, concept.encode, pieces), backbone.mask_id if task.request.masked else None
     drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed).dealt_to(ranks)
     dev = draw(corpus.dev, aligner, task.windows, mask_id, eval_tokens, _DEV_SEED).dealt_to(ranks)
-    require(len(dev), "No evaluation word has both a label and a piece. Check --data.dev and --data.property.")
-    held = np.isin(drawn.tokens.sentences, _heldout_sentences(drawn, seed))
+    require(
+        len(dev) or not labels_in(corpus.dev),
+        "No evaluation word has both a label and a piece. Check --data.dev and --data.property.",
+    )
+    train, heldout = _parted(drawn, seed)
+    set_aside = not len(dev)
+    if set_aside:
+        train, dev = _parted(train, seed)
 
     counts = aligner.counts
     unknown = counts["unknown"] / counts["pieces"]
@@ -113,10 +122,41 @@ def take_sample(
             f"labelled training tokens are all there are, fewer than the {train_tokens or 0:,} asked for.",
         ),
         (
+            "dev-unlabelled",
+            len(dev) * set_aside,
+            "training tokens were set aside to score the probes on, since the evaluation data has no labels.",
+        ),
+        (
             "fewer-eval-tokens",
-            len(dev) * (len(dev) < (eval_tokens or 0)),
+            len(dev) * (len(dev) < (eval_tokens or 0) and not task.request.scores_elsewhere()),
             f"labelled evaluation tokens are all there are, fewer than the {eval_tokens or 0:,} asked for.",
         ),
     ]
     notes = [Note(code=code, message=f"{n:,} {text}", count=n) for code, n, text in candidates if n]
-    return Sample(drawn.where(~held), drawn.where(held), dev, concept), notes
+    return Sample(train, heldout, dev, concept), notes
+
+
+def scored_apart(
+    task: Task, corpus: Corpus, drawn: Sample, pieces: LabelledPieces, eval_tokens: int | None, ranks: int
+) -> Sample:
+    """The task's own windows for the drawn training sentences, and for about `eval_tokens` units of evaluation."""
+    aligner = Aligner(task.backbone, drawn.concept.encode, pieces)
+
+    def split(sentences: Sequence[Sentence], numbers: np.ndarray, budget: float) -> Split:
+        def groups() -> Iterator[list[Window]]:
+            units = 0
+            for number in numbers.tolist():
+                if units >= budget:
+                    return
+                windows = task.scoring_windows(number, sentences[number], aligner)
+                units += bool(windows) if task.by_sentence else sum(len(window.read) for window in windows)
+                yield windows
+
+        return of_sentences(groups(), sentences, task.scoring_mask).dealt_to(ranks)
+
+    asked = {task.request.edit_at, task.request.score_at} - set(KEYWORDS)
+    # Training data with other columns is only fitted on, and so is any in a map.
+    budget = np.inf if asked <= corpus.train[0].positions.keys() and not task.request.mapped else 0
+    train, heldout = (split(corpus.train, np.unique(each.tokens.sentences), budget) for each in drawn.splits[:2])
+    dev = split(corpus.dev, shuffled(len(corpus.dev), _DEV_SEED), eval_tokens or np.inf)
+    return Sample(train, heldout, dev, drawn.concept)

@@ -15,9 +15,11 @@ from lightning_amnesic.corpora import Corpus
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import VectorCache
 from lightning_amnesic.encoding.splits import Shard, Split
+from lightning_amnesic.encoding.windows import Window
 from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.erasure.eraser import Origin
 from lightning_amnesic.erasure.rows import Chunk, Rows
+from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.modules.batches import EvaluationBatches
 from lightning_amnesic.modules.sampling import Sample, training_concept
 from lightning_amnesic.private.transformers import commit_of
@@ -40,7 +42,10 @@ class Material(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StudyData:
-    """`drawn` is the sample of positions to fit on, as inner layers have them. `progress` shows bars."""
+    """`drawn` is the sample of positions to fit on, as inner layers have them. `progress` shows bars.
+
+    `apart` holds the windows to score, where they are not the drawn ones.
+    """
 
     task: Task
     corpus: Corpus
@@ -49,6 +54,7 @@ class StudyData:
     ranks: Ranks
     progress: bool
     notes: Sequence[Note]
+    apart: Sample | None = None
     _rows: dict[tuple[Split, Site], Rows] = field(default_factory=dict, repr=False)
 
     @property
@@ -71,7 +77,38 @@ class StudyData:
     @cached_property
     def scored(self) -> Sample:
         """The rows at the head on which the task is scored."""
-        return self.drawn.map(self.task.scored)
+        return (self.apart or self.drawn).map(self.task.scored)
+
+    @cached_property
+    def units(self) -> Split:
+        """The evaluation's tokens, texts or items."""
+        return self.task.units(self.scored.dev)
+
+    @cached_property
+    def scored_windows(self) -> list[Window]:
+        """The evaluation's model inputs."""
+        sentences = set(self.scored.dev.tokens.sentences.tolist())
+        return [each for part in self.scored.dev.parts for each in part.shard.windows if each.sentence in sentences]
+
+    def reached(self, site: Site) -> float:
+        """The share of the evaluation's sentences in which an edit at `site` can change a score."""
+        reached = {w.sentence for w in self.scored_windows if (w.edit & self.task.reaching(w, site)).any()}
+        return len(reached) / len({window.sentence for window in self.scored_windows})
+
+    def check_reach(self, site: Site) -> None:
+        if self.reached(site):
+            return
+        request, depth = self.task.request, self.backbone.depth
+        remedy = "Edit words that come before it"
+        if not any(window.edit.any() for window in self.scored_windows) and not self.backbone.causal:
+            remedy = "It names no word there. Name some"
+        elif site != 0 and self.reached(0):
+            remedy = f"No block follows to carry it there. Use a layer from 0 to {depth - 1}"
+        raise AmnesicError(
+            f"{self.corpus.dev[self.scored_windows[0].sentence].place}: an edit at {request.edit_at} cannot reach the "
+            f"scored place from {'the head' if site == 'head' else f'layer {site}'}, here or in any other sentence. "
+            f"{remedy}, or use --data.edit_at scored."
+        )
 
     @cached_property
     def digest(self) -> str:
@@ -81,6 +118,10 @@ class StudyData:
             for part in split.parts:
                 digest.update(part.shard.digest.encode())
                 digest.update(np.concatenate([part.rows, part.tokens.labels, part.tokens.targets]).data)
+        for split in self.apart.splits if self.apart else ():
+            for window in (window for part in split.parts for window in part.shard.windows):
+                columns = window.ids, window.labels, window.targets.ravel(), window.edit, window.read
+                digest.update(np.concatenate(columns).data)
         return digest.hexdigest()
 
     def encode(self, sites: Sequence[Site], splits: Sequence[Split] | None = None) -> None:

@@ -8,6 +8,7 @@ from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.correlation import correlation_table
 from lightning_amnesic.reporting.headings import Headings, headings, listed
+from lightning_amnesic.reporting.position_map import position_table
 from lightning_amnesic.reporting.study_tables import audit_cells, findings_table, split_findings
 from lightning_amnesic.reporting.table import Table, to_csv, to_latex, to_markdown
 from lightning_amnesic.reporting.text import capitalised, count, number, percent, percent_interval, sentences
@@ -69,8 +70,12 @@ def runs_table(runs: Group[RunResult]) -> Table:
     breaks.add(len(rows))
     for name, row in conditions.items():
         add(f"KL, {name}", [number(c.kl) if c and name != "Vanilla" else "" for c in row])
+    for figure in dict.fromkeys(figure for run in results for c in run.conditions.values() for figure in c.further()):
+        for name, row in conditions.items():
+            means = [c.further().get(figure, [None])[0] if c else None for c in row]
+            add(f"{capitalised(figure)}, {name}", list(map(number, means)))
     breaks.add(len(rows))
-    for key in wording.controls_of(results):
+    for key in wording.comparisons(results):
         effects = [run.effects.get(key) for run in results]
         name = wording.effect_name(next(filter(None, effects)))
         intervals = [percent_interval(e.accuracy_interval) if e else "" for e in effects]
@@ -135,6 +140,14 @@ def finding_tables(studies: Group[LabelsResult | LayersResult]) -> list[Table]:
         table = findings_table(result)
         own = listed(described)
         caption = sentences(table.caption or "", studies.headings.caption(), f"This run: {own}." if own else "")
+        if isinstance(result, LayersResult) and (grid := position_table(result)):
+            found.append(
+                replace(
+                    grid,
+                    title=f"{grid.title}: {name}",
+                    caption=sentences(grid.caption or "", studies.headings.caption()),
+                )
+            )
         found += split_findings(replace(table, title=f"{table.title}: {name}", caption=caption))
     return found
 

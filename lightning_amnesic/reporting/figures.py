@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from lightning_amnesic.reporting import heatmaps, plots, wording
+from lightning_amnesic.reporting import heatmaps, map_figure, plots, wording
 from lightning_amnesic.reporting.canvas import Chart
 from lightning_amnesic.reporting.comparison import compares_erasers, group
 from lightning_amnesic.results import LabelsResult, LayersResult, Result, RunResult
@@ -37,8 +37,10 @@ def _panels(results: Mapping[str, Result]) -> dict[str, Chart]:
         charts["curves"] = plots.curves(curves)
     if labels := {name: r for name, r in effects.items() if isinstance(r, LabelsResult)}:
         charts["labels"] = plots.labels(labels)
-    if layers := {name: r for name, r in effects.items() if isinstance(r, LayersResult)}:
+    if layers := {name: r for name, r in effects.items() if isinstance(r, LayersResult) and not wording.positions(r)}:
         charts["layers"] = plots.layers(layers)
+    if maps := {name: r for name, r in results.items() if isinstance(r, LayersResult) and wording.positions(r)}:
+        charts["positions"] = map_figure.positions(maps)
     if recovery := {name: r for name, r in results.items() if isinstance(r, LayersResult) and r.recovery}:
         charts["recovery"] = heatmaps.recovery(recovery)
     return charts

@@ -8,10 +8,12 @@ from lightning_amnesic.reporting.text import sentences
 from lightning_amnesic.results import LayersResult, Result
 
 # These head a column whenever they differ. The next do only if they tell apart runs that those leave alike.
-_DESIGN = ("Property", "Masking", "Eraser", "Site")
+_DESIGN = ("Property", "Masking", "Eraser", "Site", "Edited", "Scored")
 _CIRCUMSTANCES = ("Model", "Corpus", "Training tokens", "Precision", "Seed")
 _PHRASES = {
     "Site": "at {}",
+    "Edited": "edited at {}",
+    "Scored": "scored at {}",
     "Training tokens": "{} training tokens",
     "Evaluation tokens": "{} evaluation tokens",
     "Seed": "seed {}",
@@ -24,6 +26,8 @@ def facets(result: Result) -> dict[str, str]:
         "Masking": wording.masking(result),
         "Eraser": wording.erasers(result),
         "Site": "" if isinstance(result, LayersResult) else wording.site(result.layer),
+        "Edited": wording.where(result, "edit_at"),
+        "Scored": wording.where(result, "score_at"),
         "Model": result.backbone,
         "Measure": wording.measure(result),
         "Corpus": result.corpus,

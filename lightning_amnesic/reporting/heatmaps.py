@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
+from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.canvas import Chart, finish, label, panels
 from lightning_amnesic.reporting.study_tables import tagging
 from lightning_amnesic.reporting.text import capitalised, sentences
@@ -65,7 +66,7 @@ def confusion(changes: Confusion) -> Chart:
 
 def recovery(results: Mapping[str, LayersResult]) -> Chart:
     """A panel for each of `results` that measured recovery."""
-    measured = {name: (result.layers, result.recovery) for name, result in results.items() if result.recovery}
+    measured = {name: (wording.layers(result), result.recovery) for name, result in results.items() if result.recovery}
     alone = len(measured) == 1
     measure = " or ".join(dict.fromkeys(found.measure or "accuracy" for _, found in measured.values()))
 
@@ -74,7 +75,7 @@ def recovery(results: Mapping[str, LayersResult]) -> Chart:
         for axes, (layers, found) in zip(grid, measured.values(), strict=True):
             values = 100 * np.array([found.unerased, *found.erased], dtype=float)
             step = 1 + (len(layers) - 1) // 16
-            names = [str(finding.layer) if i % step == 0 else "" for i, finding in enumerate(layers)]
+            names = [str(layer) if i % step == 0 else "" for i, layer in enumerate(layers)]
             limits = min(100 * found.majority, np.nanmin(values)), np.nanmax(values)
             mesh = _heat(axes, values, ["none", *names], names, limits, 0 if step > 1 else 7 if alone else 5.5)
             bar = figure.colorbar(mesh, ax=axes, label=f"Probe {measure} (%)" if alone else "", aspect=28, pad=0.03).ax

@@ -79,7 +79,7 @@ def conditions(result: RunResult) -> Chart:
 def runs(results: Mapping[str, RunResult]) -> Chart:
     def draw() -> Figure:
         present = {key for run in results.values() for key in run.conditions}
-        keys = [key for key in ("vanilla", "rand", "matched", "amnesic") if key in present]
+        keys = [key for key in ("vanilla", "rand", "matched", "amnesic", "swap") if key in present]
         names = [
             textwrap.wrap(label(name, 84), 30) + ["(audit failed)"] * _failed(run) for name, run in results.items()
         ]
@@ -160,7 +160,7 @@ def by_label(result: RunResult) -> Chart:
 
 
 def _effect_look(key: str) -> dict[str, Any]:
-    return look(key) | {"label": f"{wording.condition_name(key)} minus Amnesic"}
+    return look(key) | {"label": f"{wording.condition_name(key)} minus {'Swap' if key == 'swap_rand' else 'Amnesic'}"}
 
 
 def labels(results: Mapping[str, LabelsResult]) -> Chart:
@@ -169,7 +169,7 @@ def labels(results: Mapping[str, LabelsResult]) -> Chart:
     def draw() -> Figure:
         figure, grid = panels(list(results), 0.24 * min(rows, MOST_LABELS) + 0.4, most_columns=2)
         for axes, result in zip(grid, results.values(), strict=True):
-            keys = wording.controls_of(result.labels.values())
+            keys = wording.comparisons(result.labels.values())
             sizes = {
                 name: part.effects[keys[0]].accuracy for name, part in result.labels.items() if keys[0] in part.effects
             }
@@ -197,7 +197,7 @@ def layers(results: Mapping[str, LayersResult]) -> Chart:
         figure, grid = panels(list(results), 2.5 if len(results) == 1 else 1.9, columns, sharey=True)
         for axes, result in zip(grid, results.values(), strict=True):
             axes.axhline(0, color=GREY, linewidth=0.8)
-            for key in wording.controls_of(result.layers):
+            for key in wording.comparisons(result.layers):
                 effects = {x: part.effects[key] for x, part in enumerate(result.layers) if key in part.effects}
                 style = _effect_look(key)
                 low, high = ([100 * effect.accuracy_interval[end] for effect in effects.values()] for end in (0, 1))

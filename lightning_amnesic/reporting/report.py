@@ -77,6 +77,7 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
     else:
         main, rest = split_findings(findings_table(result))
         sections = {
+            "Map": [pictures.get("positions"), found.get("positions")],
             "Results": [main, pictures.get(result.study), rest, Folded(_explanations(result))],
             "Recovery": illustrated("recovery"),
         }
@@ -116,8 +117,8 @@ def write_comparison(results: Mapping[str, Result], folder: Path) -> None:
         }
     for studies in finding_groups(results):
         kind = next(iter(studies.results.values())).study
-        recovery = pictures.get("recovery") if kind == "layers" else None
-        sections[kind.capitalize()] = [pictures.get(kind), recovery, *finding_tables(studies)]
+        further = [pictures.get(name) for name in ("positions", "recovery") if kind == "layers"]
+        sections[kind.capitalize()] = [pictures.get(kind), *further, *finding_tables(studies)]
     records = [
         {"Run": key, "Question": wording.question(result), "Finding": ". ".join(wording.headline(result))}
         for key, result in results.items()
@@ -149,7 +150,7 @@ def notebook_html(result: Result) -> str:
         blocks = [*main, wording.erasure_summary(result), wording.audit_summary(result)]
     else:
         main_table, rest = split_findings(findings_table(result))
-        blocks = [main_table, Folded(rest)]
+        blocks = [found.get("positions"), main_table, Folded(rest)]
     notes = Folded(found["notes"]) if "notes" in found else None
     return _render("notebook.html", {"": [*blocks, notes]}, **_summary(result))
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting.position_map import position_table
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import (
     capitalised,
@@ -24,7 +25,7 @@ def tables(result: Result) -> dict[str, Table]:
     """Every table that `result` has data for.
 
     A run may have conditions, effects, audit, curves, by_label, confusion and examples; a labels study, labels;
-    a layers study, layers and recovery; and any study, notes and settings.
+    a layers study, layers, positions and recovery; and any study, notes and settings.
     """
     found: dict[str, Table | None]
     if isinstance(result, RunResult):
@@ -40,7 +41,7 @@ def tables(result: Result) -> dict[str, Table]:
     else:
         found = {result.study: findings_table(result)}
         if isinstance(result, LayersResult):
-            found["recovery"] = _recovery(result)
+            found |= {"positions": position_table(result), "recovery": _recovery(result)}
     found["notes"] = Table.of("Notes", ({"Note": note.message, "Count": count(note.count)} for note in result.notes))
     found["settings"] = _settings(result)
     return {key: table for key, table in found.items() if table and table.rows}
@@ -80,6 +81,8 @@ def _conditions(result: RunResult) -> Table:
         if len(accuracies := result.conditions[key].seed_accuracies or []) > 1
     ]
     units = f"{score} and variance in percent; KL from the unerased model and log-likelihood in nats."
+    if "margin" in result.conditions.get("vanilla", Measured()).further():
+        units += " Margin: the mean log-odds of the text over its foil."
     caption = sentences(units, wording.INTERVALS, wording.glossary([result]), *seeds)
     return Table.of(capitalised(wording.measure(result)), records, caption)
 
@@ -218,13 +221,20 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
     records = []
     for name, finding in parts.items():
         record = {
-            capitalised(unit): name,
+            **(
+                {"Layer": str(finding.layer), "Edit at": finding.edit_at or ""}
+                if unit == "place"
+                else {capitalised(unit): name}
+            ),
             "Directions": count(finding.directions),
             "Probe": percent(finding.probe.before),
         }
         for key in keys:
             condition = finding.conditions.get(key)
             record[wording.condition_name(key)] = percent(condition.accuracy) if condition else ""
+        for key in keys:
+            further = finding.conditions[key].further() if key in finding.conditions else {}
+            record |= {f"{wording.condition_name(key)} {figure}": number(x) for figure, (x, _) in further.items()}
         for key in effects:
             effect = finding.effects.get(key)
             record[names[key]] = percent(effect.accuracy) if effect else ""
@@ -245,8 +255,10 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
 def split_findings(table: Table) -> list[Table]:
     """A `findings_table` as two that fit a page: the paper's columns with the verdict, then the rest."""
     effects = [f"{first} minus Amnesic{end}" for first in ("Vanilla", "Rand") for end in ("", " CI")]
-    main = ["Vanilla", "Rand", "Amnesic", *effects, "Verdict"]
+    swap = ["Swap", "Swap Rand minus Swap", "Swap Rand minus Swap CI"]
+    main = ["Vanilla", "Rand", "Amnesic", *effects, *swap, "Verdict"]
     rest = table.select(name for name in table.columns if name not in main)
+    main.insert(0, "Edit at")
     return [
         table.select([*table.columns[:1], *main]),
         replace(rest, title=f"{table.title}, continued", caption=None),
@@ -256,7 +268,7 @@ def split_findings(table: Table) -> list[Table]:
 def _recovery(result: LayersResult) -> Table | None:
     if (recovery := result.recovery) is None:
         return None
-    layers = [str(finding.layer) for finding in result.layers]
+    layers = list(map(str, wording.layers(result)))
     rows = [[name, *map(percent, row)] for name, row in zip(layers, recovery.erased, strict=True)]
     caption = sentences(
         f"{capitalised(recovery.measure or 'accuracy')} in percent of a fresh {recovery.probe} probe at each column's "

@@ -59,7 +59,8 @@ def print_comparison(results: Mapping[str, Result], console: Console | None = No
 def _run(console: Console, result: RunResult) -> None:
     found, score = tables(result), wording.score(result)
     if "conditions" in found:
-        main = found["conditions"].select(["Condition", score, f"{score} CI", "KL", "Directions", "Variance removed"])
+        figures = ["Margin", "KL", "Perplexity", "Directions", "Variance removed"]
+        main = found["conditions"].select(["Condition", score, f"{score} CI", *figures])
         _print(console, replace(main, title=f"{main.title} (%)", caption=None))
     if "effects" in found:
         effects = found["effects"].select(["Difference", "Points", "Points CI"])
@@ -70,12 +71,15 @@ def _run(console: Console, result: RunResult) -> None:
 
 
 def _findings(console: Console, result: LabelsResult | LayersResult, suffix: str = "") -> None:
-    if (table := tables(result).get(result.study)) is None:
+    found, parts = tables(result), wording.findings(result).values()
+    if grid := found.get("positions"):
+        _print(console, replace(grid, title=grid.title + suffix))
+    if grid or (table := found.get(result.study)) is None:
         return
-    controls = wording.controls_of(wording.findings(result).values())[:2]
-    effects = [f"{wording.condition_name(key)} minus Amnesic" for key in controls]
+    names = {key: wording.effect_name(effect) for part in parts for key, effect in part.effects.items()}
+    effects = [names[key] for key in wording.comparisons(parts)[:2]]
     records = [
-        {name: row.get(name, "") for name in (table.columns[0], "Amnesic")}
+        {name: row.get(name, "") for name in (table.columns[0], "Amnesic", "Swap")}
         | {name: f"{row[name]} {row[f'{name} CI']}".strip() for name in effects if name in row}
         | {"Verdict": row["Verdict"]}
         for row in table.records()

@@ -1,6 +1,6 @@
 """The words for conditions, tasks and verdicts, shared by every output."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import PureWindowsPath
 
 from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, plural, sentences
@@ -26,8 +26,11 @@ CONDITIONS = {
     "amnesic": ("Amnesic", "the property erased"),
     "rand": ("Rand", "as many random directions removed"),
     "matched": ("Matched", "as many random directions removed, holding the same variance"),
+    "matched_move": ("Matched move", "each edited vector moved as far as erasure moves it, in a random direction"),
     "dropout": ("Dropout", "as many random coordinates removed"),
     "leace": ("LEACE", "the property erased with the least change, as a check on the eraser"),
+    "swap": ("Swap", "each edited vector moved to another value of the property"),
+    "swap_rand": ("Swap Rand", "a random move of the same length"),
     "control_task": ("Control task", "a fixed random label for each word type erased"),
     "selectivity": ("Selectivity", "erased, then fine-tuned with the gold label given back"),
     "selectivity_withheld": ("Selectivity, no label", "the same fine-tuning with the label withheld"),
@@ -90,17 +93,43 @@ def controls_of(parts: Iterable[Finding]) -> list[str]:
     return [key for key in keys if key != "vanilla"] or keys
 
 
+def comparisons(parts: Collection[Finding]) -> list[str]:
+    """The effects that a verdict reads, the swap's first."""
+    return [*{"swap_rand" for finding in parts if "swap_rand" in finding.effects}, *controls_of(parts)]
+
+
 def findings(result: Result) -> dict[str, Finding]:
     """A study's findings, by property, label or layer."""
     if isinstance(result, LabelsResult):
         return result.labels
     if isinstance(result, LayersResult):
-        return {str(finding.layer): finding for finding in result.layers}
+        several = len(positions(result)) > 1
+        return {f"{each.layer}{f' at {each.edit_at}' * several}": each for each in result.layers}
     return {result.property: result}
 
 
+def positions(result: Result) -> list[str]:
+    """The rows of a map; none for any other study."""
+    mapped = isinstance(result, LayersResult) and result.settings.get("positions")
+    return (
+        list(dict.fromkeys(str(finding.edit_at) for finding in result.layers))
+        if isinstance(result, LayersResult) and mapped
+        else []
+    )
+
+
+def layers(result: LayersResult) -> list[Site]:
+    return list(dict.fromkeys(finding.layer for finding in result.layers))
+
+
 def unit(result: LabelsResult | LayersResult) -> str:
-    return "label" if isinstance(result, LabelsResult) else "layer"
+    return "label" if isinstance(result, LabelsResult) else "place" if len(positions(result)) > 1 else "layer"
+
+
+def where(result: Result, flag: str) -> str:
+    """A setting of positions, if it is not the default."""
+    position = result.settings.get(f"data.{flag}", "labelled")
+    return "" if position == "labelled" else position
 
 
 def terms(study: Study) -> Terms:
@@ -149,18 +178,24 @@ def question(result: Result) -> str:
     model = short_name(result.backbone)
     if isinstance(result, LabelsResult):
         return f"Which {result.property} labels does {model} use {aim}?"
-    return (
-        f"{'At which layers does' if isinstance(result, LayersResult) else 'Does'} {model} use {result.property} {aim}?"
+    asking = (
+        "Where does" if positions(result) else "At which layers does" if isinstance(result, LayersResult) else "Does"
     )
+    return f"{asking} {model} use {result.property} {aim}?"
 
 
 def setup(result: Result) -> str:
-    where = "" if isinstance(result, LayersResult) else f" at {site(result.layer)}"
+    erased_at = "" if isinstance(result, LayersResult) else f" at {site(result.layer)}"
     scored = terms(result).unit
-    fitted = scored if not isinstance(result, LayersResult) and result.layer == "head" else "tokens"
+    fitted = scored if getattr(result, "layer", None) == "head" and scored == "texts" else "tokens"
     first = "training" if fitted == scored == "tokens" else f"training {fitted}"
     sizes = f"{result.tokens.train:,} {first} and {result.tokens.eval:,} evaluation {scored}"
-    return ", ".join(filter(None, [result.corpus, masking(result), sizes, erasers(result) + where])) + "."
+    places = [
+        f"{verb} at {at}"
+        for verb, flag in (("edited", "edit_at"), ("scored", "score_at"))
+        if (at := where(result, flag))
+    ]
+    return ", ".join(filter(None, [result.corpus, masking(result), sizes, erasers(result) + erased_at, *places])) + "."
 
 
 def verdict(judged: Verdict) -> str:
@@ -178,6 +213,10 @@ def erasure_summary(finding: Finding) -> str:
         f"It stopped after {plural(erasure.rounds, 'round')}, as {stop}." if stop else "",
         "" if erasure.complete else "Erasure is incomplete.",
         f"Probe {probe_measure([finding])} went from {percent(probe.before)}% to {percent(probe.after)}%{baseline}.",
+        f"It moves fitted vectors by {percent(moved.fitted, 0)}% of their length, and edited ones that are unlike them "
+        f"by {percent(moved.elsewhere, 0)}%."
+        if (moved := finding.movement)
+        else "",
     )
 
 
@@ -201,6 +240,12 @@ def audit_summary(finding: Finding) -> str:
     )
 
 
+def _by_position(outcome: str, parts: Sequence[Finding]) -> str:
+    found = {each.edit_at: [str(other.layer) for other in parts if other.edit_at == each.edit_at] for each in parts}
+    places = (f"{at} at layer{'s' * (len(at_layers) > 1)} {', '.join(at_layers)}" for at, at_layers in found.items())
+    return f"{capitalised(outcome)}: {'; '.join(places)}."
+
+
 def headline(result: Result) -> tuple[str, str]:
     """The finding in a few words, and in full sentences."""
     if isinstance(result, RunResult):
@@ -209,15 +254,19 @@ def headline(result: Result) -> tuple[str, str]:
     groups: dict[str, list[str]] = {}
     for name, finding in parts.items():
         groups.setdefault(verdict(finding.verdict), []).append(name)
+    order = sorted(groups, key=lambda outcome: outcome != "used")
     listed = [
         f"{capitalised(outcome)}: {', '.join(names[:15])}{f' and {len(names) - 15} more' if names[15:] else ''}."
-        for outcome, names in sorted(groups.items(), key=lambda group: group[0] != "used")
+        for outcome in order
+        for names in [groups[outcome]]
     ]
-    for key in controls_of(parts.values())[:1]:
+    if len(positions(result)) > 1:
+        listed = [_by_position(outcome, [parts[name] for name in groups[outcome]]) for outcome in order]
+    for key in comparisons(parts.values())[:1]:
         effects = {name: finding.effects[key] for name, finding in parts.items() if key in finding.effects}
         name, effect = max(effects.items(), key=lambda item: item[1].accuracy)
         listed.append(
-            f"{effect_name(effect)} is largest for {unit(result)} {name}: "
+            f"{effect_name(effect)} is largest for {unit(result).replace('place', 'layer')} {name}: "
             f"{percent(effect.accuracy)} points {percent_interval(effect.accuracy_interval)}."
         )
     share = f"{len(groups.get('used', []))} of {plural(len(parts), unit(result))}"

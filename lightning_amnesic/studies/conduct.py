@@ -14,7 +14,9 @@ from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.reporting import write_report
 from lightning_amnesic.results import Result, Site, Study, parse_result
 from lightning_amnesic.studies.folder import Folder, new_folder
-from lightning_amnesic.studies.plan import Plan
+from lightning_amnesic.studies.plan import BEFORE, Plan
+from lightning_amnesic.studies.settings import StudySettings
+from lightning_amnesic.studies.swapping import SWAP, check_swap
 from lightning_amnesic.studies.trainers import Trainers
 
 log = logging.getLogger(__name__)
@@ -32,7 +34,7 @@ class Finished(Generic[T]):
 
 
 @contextmanager
-def opened(plan: Plan, sites: Sequence[Site]) -> Iterator[tuple[StudyData, Folder]]:
+def opened(plan: Plan, sites: Sequence[Site], interventions: Sequence[str] = ()) -> Iterator[tuple[StudyData, Folder]]:
     """Check everything that can be checked, then start the ranks, place the model and take the folder."""
     if plan.fits:
         plan.callback.fitter.check(plan.datamodule.source.numeric)
@@ -43,11 +45,17 @@ def opened(plan: Plan, sites: Sequence[Site]) -> Iterator[tuple[StudyData, Folde
     ranks = plan.trainers.start()
     progress = ranks.first and shows_progress(plan.trainers(plan.command))
     data = plan.datamodule.bind(plan.backbone, sites[0], ranks, progress)
+    rows = plan.datamodule.rows()
+    # Among several layers or positions, those out of reach are marked in the result.
+    if not any(row.reached(site) for row in rows for site in sites):
+        rows[0].check_reach(sites[0])
+    for row in rows if SWAP in interventions else ():
+        check_swap(row)
     if plan.fits:
         plan.callback.check(data, sites[0])
     folder = Folder(plan.out or Path(ranks.from_first(lambda: bytes(new_folder(plan.command))).decode()), ranks)
     try:
-        folder.claim(plan.identity(data))
+        folder.claim(plan.identity(data, sites), BEFORE)
         if not folder.has("config.yaml"):
             folder.write("config.yaml", plan.config_text)
         yield data, folder
@@ -78,10 +86,11 @@ def warn_of_notes(study: Study, data: StudyData) -> None:
 
 
 def conduct(
-    plan: Plan, sites: Sequence[Site], figures: Sequence[str], work: Callable[[StudyData, Folder, Trainers], R]
+    plan: Plan, sites: Sequence[Site], settings: StudySettings, work: Callable[[StudyData, Folder, Trainers], R]
 ) -> Finished[R]:
     """The folder's finished result, or else `work`'s, stored, drawn and logged."""
-    with opened(plan, sites) as (data, folder):
+    figures = settings.figures
+    with opened(plan, sites, settings.interventions) as (data, folder):
         result, first = _stored_result(folder), data.ranks.first
         if result is not None and folder.has("steps/done"):
             if first:

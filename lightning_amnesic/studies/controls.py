@@ -59,6 +59,7 @@ def _leace(question: Question, seeds: Sequence[int]) -> list[Arm]:
     return [Arm("leace", question.erasing(eraser), against="vanilla", role="least change")]
 
 
+_MATCHED_MOVE = random_control("matched_move", lambda question, seed: controls.matched_move(question.eraser, seed))
 CONTROLS: dict[str, Control] = {
     "rand": _rand,
     "matched": _matched,
@@ -68,4 +69,8 @@ CONTROLS: dict[str, Control] = {
 
 
 def control_arms(question: Question, names: Collection[str], draws: int) -> list[Arm]:
-    return [arm for name, arms in CONTROLS.items() if name in names for arm in arms(question, control_seeds(draws))]
+    """Off the fitted positions an eraser may move vectors far more than these do, so one that matches it joins them."""
+    found = [arm for name, arms in CONTROLS.items() if name in names for arm in arms(question, control_seeds(draws))]
+    if question.movement and any(arm.role == "control" for arm in found):
+        found += _MATCHED_MOVE(question, control_seeds(draws))
+    return found

@@ -12,11 +12,13 @@ from lightning_amnesic.progress import bar
 from lightning_amnesic.results import Evidence, Finding, Note, Sizes
 from lightning_amnesic.studies.auditing import Probed, audited
 from lightning_amnesic.studies.controls import control_arms
+from lightning_amnesic.studies.placing import warnings
 from lightning_amnesic.studies.questions import Arm, Question, main_arms
 from lightning_amnesic.studies.scoring import ArmScores, Scorer
 from lightning_amnesic.studies.settings import StudySettings
 from lightning_amnesic.studies.statistics import Bootstrap
-from lightning_amnesic.studies.verdict import judge, more_draws_may_decide
+from lightning_amnesic.studies.swapping import SWAP, swap_arms
+from lightning_amnesic.studies.verdict import judge, more_draws_may_decide, swap_shows_use
 
 
 class Answer(NamedTuple):
@@ -25,6 +27,14 @@ class Answer(NamedTuple):
     finding: Finding
     scores: ArmScores
     notes: list[Note]
+
+
+def drawn_arms(question: Question, data: StudyData, settings: StudySettings, draws: int) -> list[Arm]:
+    """The controls and the swap, which need no training and so can be drawn again."""
+    if not question.reached:
+        return []
+    swapped = swap_arms(question, data, draws) if SWAP in settings.interventions else []
+    return [*control_arms(question, settings.controls, draws), *swapped]
 
 
 def answer(
@@ -36,7 +46,7 @@ def answer(
     needed = 1 < few < many and more_draws_may_decide(finding)
     # Ranks that rounded differently must not part ways here.
     if scorer.data.ranks.from_first(lambda: b"1" if needed else b""):
-        arms = list({arm.name: arm for arm in (*arms, *control_arms(question, settings.controls, many))}.values())
+        arms = list({arm.name: arm for arm in (*arms, *drawn_arms(question, scorer.data, settings, many))}.values())
         scores = scorer({question.key: arms})[question.key]
         finding = _finding(question, arms, scores, probed, scorer.data, settings.resamples)
         message = f"{few} draws of each random control could not decide on {question.name}, so {many} were made."
@@ -46,7 +56,7 @@ def answer(
 
 def answers(questions: Sequence[Question], scorer: Scorer, settings: StudySettings) -> list[Answer]:
     """Score, audit and judge several questions, each beside its own controls."""
-    arms = {q.key: [*main_arms(q), *control_arms(q, settings.controls, settings.control_seeds)] for q in questions}
+    arms = {q.key: [*main_arms(q), *drawn_arms(q, scorer.data, settings, settings.control_seeds)] for q in questions}
     scores, found = scorer(arms), []
     with bar("Auditing", len(questions), "eraser", scorer.data.progress) as progress:
         for question in questions:
@@ -57,10 +67,14 @@ def answers(questions: Sequence[Question], scorer: Scorer, settings: StudySettin
 
 
 def notes_of(questions: Sequence[Question], found: Sequence[Answer]) -> list[Note]:
-    notes = [note for each in found for note in each.notes]
+    notes = [*(note for each in found for note in each.notes), *warnings(questions)]
+    # Each of a map's positions would repeat what is true of an eraser, and each layer what is true of a position.
+    if any(question.edit_at for question in questions) or any(note.code == "swap-unlabelled" for note in notes):
+        notes = list({note.message: note for note in notes}.values())
     unchecked = sum(
         finding.verdict.outcome == "used"
         and not question.minimal
+        and not swap_shows_use(finding)
         and all(condition.role != "least change" for condition in finding.conditions.values())
         for question, (finding, _, _) in zip(questions, found, strict=True)
     )
@@ -74,9 +88,10 @@ def notes_of(questions: Sequence[Question], found: Sequence[Answer]) -> list[Not
 def _finding(
     question: Question, arms: Sequence[Arm], scores: ArmScores, probed: Probed, data: StudyData, resamples: int
 ) -> Finding:
-    sizes = sentence_sizes(data.scored.dev)
+    sizes = sentence_sizes(data.units)
     sums = {name: [draw.by_sentence for draw in draws] for name, draws in scores.items()}
-    bootstrap = Bootstrap(sums, data.task.measures, sizes, resamples, global_seed())
+    exhaustive = [arm.name for arm in arms if arm.exhaustive]
+    bootstrap = Bootstrap(sums, data.task.measures, sizes, resamples, global_seed(), data.task.derived, exhaustive)
     _, counts = np.unique(question.sample.heldout.tokens.labels, return_counts=True)
     evidence = Evidence(
         erased=question.name,
@@ -88,6 +103,9 @@ def _finding(
         conditions={arm.name: bootstrap.condition(arm.name, **_described(arm, question)) for arm in arms},
         effects={arm.name: bootstrap.effect(arm.name, arm.against) for arm in arms if arm.against},
         audit=probed.audit,
+        edit_at=question.edit_at,
+        reached=None if question.reached == 1 else question.reached,
+        movement=question.movement,
         sizes=Sizes(
             sentences=len(sizes),
             audited=int(counts.sum() - counts.max()),

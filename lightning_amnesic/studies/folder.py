@@ -53,13 +53,16 @@ class Folder:
         self._lock = FileLock(path / ".lock", thread_local=False)
         self.seconds: dict[str, float] = {}
 
-    def claim(self, identity: Mapping[str, Any]) -> None:
-        """Take the folder for the study that `identity` describes, or refuse if it holds anything else."""
-        self.ranks.from_first(lambda: self._claim(json.loads(json.dumps(identity, default=str))))
+    def claim(self, identity: Mapping[str, Any], before: Mapping[str, Any]) -> None:
+        """Take the folder for the study that `identity` describes, or refuse if it holds anything else.
+
+        `before` stands in for settings that the folder does not record.
+        """
+        self.ranks.from_first(lambda: self._claim(json.loads(json.dumps(identity, default=str)), before))
         with suppress(ValueError):  # a resumed study adds to the time of its finished steps
             self.seconds = json.loads(self.read("steps/seconds.json"))
 
-    def _claim(self, identity: dict[str, Any]) -> bytes:
+    def _claim(self, identity: dict[str, Any], before: Mapping[str, Any]) -> bytes:
         require(not self.path.is_file(), f"{self.path} is a file. Give --out a folder.")
         manifest = self.path / _MANIFEST
         self.path.mkdir(parents=True, exist_ok=True)
@@ -70,18 +73,18 @@ class Folder:
         except Timeout as error:
             raise AmnesicError(f"Another process is writing to {self.path}. Wait for it, or change --out.") from error
         if manifest.exists():
-            self._check_same(manifest, identity)
+            self._check_same(manifest, identity, before)
         else:
             write_atomically(manifest, json.dumps({"format_version": FORMAT_VERSION, "identity": identity}, indent=1))
         for leftover in self.path.rglob(f".*{TEMPORARY_SUFFIX}"):
             leftover.unlink()
         return b""
 
-    def _check_same(self, manifest: Path, identity: dict[str, Any]) -> None:
+    def _check_same(self, manifest: Path, identity: dict[str, Any], before: Mapping[str, Any]) -> None:
         try:
             stored = json.loads(manifest.read_bytes())
             check_version(stored["format_version"], FORMAT_VERSION, manifest)
-            theirs = stored["identity"]
+            theirs = {**before, **stored["identity"]}
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
             raise AmnesicError(f"{manifest} is damaged. Give --out a new folder.") from error
         changed = [

@@ -1,5 +1,6 @@
 """`amnesic labels`: erase each label against the rest (the paper's Table 4)."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from lightning_amnesic.results import LabelsResult, Note
 from lightning_amnesic.studies.conduct import Finished, conduct
 from lightning_amnesic.studies.findings import answers, notes_of
 from lightning_amnesic.studies.folder import Folder, safe_name
+from lightning_amnesic.studies.placing import placed
 from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.scoring import Scorer
 from lightning_amnesic.studies.settings import LabelsSettings
@@ -32,7 +34,7 @@ def labels(plan: Plan, settings: LabelsSettings) -> Finished[LabelsResult]:
     for label in settings.labels or ():
         if label not in known:
             raise unknown("label", label, known)
-    return conduct(plan, [plan.module.site], settings.figures, partial(_labels, plan, settings))
+    return conduct(plan, [plan.module.site], settings, partial(_labels, plan, settings))
 
 
 def balanced(split: Split, seed: int) -> Split:
@@ -67,10 +69,12 @@ def _labels(plan: Plan, settings: LabelsSettings, data: StudyData, folder: Folde
             continue
         fitted_on = sample.map(partial(balanced, seed=global_seed())) if settings.balance else sample
         key = f"label-{index}-{safe_name(label)}"
-        asked[label] = training.question(key, f"{label} against the rest", site, sample, fitted_on)
+        asked[label] = replace(
+            training.question(key, f"{label} against the rest", site, sample, fitted_on), label=index
+        )
     require(asked, "No label has enough tokens. Give more data, or raise --data.max_train_tokens.")
 
-    questions = list(asked.values())
+    questions = placed(list(asked.values()), data)
     found = answers(questions, Scorer(data, folder, trainers, cached=site == "head"), settings)
 
     record = plan.record(data, site, folder.seconds, notes + notes_of(questions, found))

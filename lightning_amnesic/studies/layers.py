@@ -1,10 +1,11 @@
-"""`amnesic layers`: erase at each layer in turn (the paper's Figures 3 and 4)."""
+"""`amnesic layers`: erase at each layer in turn (the paper's Figures 3 and 4), and in a map at each position."""
 
 from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
+from lightning_amnesic.corpora.positions import LABELLED
 from lightning_amnesic.erasure.probing import probing_of
 from lightning_amnesic.errors import require
 from lightning_amnesic.modules.recovery import RecoveryModule
@@ -13,6 +14,7 @@ from lightning_amnesic.results import LayersResult, Recovery
 from lightning_amnesic.studies.conduct import Finished, conduct
 from lightning_amnesic.studies.findings import answers, notes_of
 from lightning_amnesic.studies.folder import Folder
+from lightning_amnesic.studies.placing import placed
 from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.studies.scoring import Scorer
@@ -25,9 +27,15 @@ def layers(plan: Plan, settings: LayersSettings) -> Finished[LayersResult]:
     require(plan.callback.saved is None, "`layers` fits an eraser for each layer. Leave out --eraser.path.")
     require(plan.module.site == "head", "`layers` takes its layers from --layers. Leave out --model.layer.")
     require(settings.layers != [], "--layers is empty. Name a layer, or leave it out for all.")
-    plan.datamodule.read()
+    require(settings.positions != [], "--positions is empty. Name a position, or leave it out.")
+    positions = list(dict.fromkeys(settings.positions or ()))
+    require(
+        not positions or plan.datamodule.source.edit_at == LABELLED,
+        "--positions and --data.edit_at are both set. Give only one.",
+    )
+    plan.datamodule.read(positions=positions)
     chosen = sorted(set(settings.layers or plan.datamodule.task(plan.backbone).layers))
-    return conduct(plan, chosen, settings.figures, partial(_layers, plan, settings, chosen))
+    return conduct(plan, chosen, settings, partial(_layers, plan, settings, chosen))
 
 
 def _layers(
@@ -39,8 +47,11 @@ def _layers(
     training, name = Training(plan.module, plan.datamodule, plan.callback, folder, trainers), data.task.request.property
     asked = {layer: training.question(f"layer-{layer}", name, layer, data.sample(layer)) for layer in chosen}
 
-    questions = list(asked.values())
-    found = answers(questions, Scorer(data, folder, trainers, cached=False), settings)
+    questions, found = [], []
+    for row in plan.datamodule.rows():
+        prefix = f"{row.task.request.edit_at}/" if settings.positions else ""
+        questions += (here := placed(list(asked.values()), row))
+        found += answers(here, Scorer(row, folder, trainers, cached=False, prefix=prefix), settings)
     recovery = _recovery(asked, data, folder, trainers) if settings.recovery else None
 
     record = plan.record(data, chosen[0], folder.seconds, notes_of(questions, found))

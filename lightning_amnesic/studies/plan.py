@@ -11,6 +11,7 @@ import yaml
 from xxhash import xxh3_64_hexdigest
 
 from lightning_amnesic.callbacks.erasure import ErasureCallback
+from lightning_amnesic.corpora.positions import ALL
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.modules.amnesic import AmnesicModule
 from lightning_amnesic.modules.context import global_seed
@@ -30,6 +31,9 @@ _TRAINER_SETTINGS_THAT_MATTER = (
     "max_epochs min_epochs max_steps min_steps limit_train_batches limit_val_batches val_check_interval "
     "check_val_every_n_epoch accumulate_grad_batches gradient_clip_val gradient_clip_algorithm"
 )
+
+BEFORE: dict[str, Any] = {"data.edit_at": ALL, "interventions": []}
+"""What a folder means by a setting that its release did not have."""
 
 
 @dataclass(frozen=True)
@@ -64,17 +68,21 @@ class Plan:
         matter = {f"trainer.{name}" for name in _TRAINER_SETTINGS_THAT_MATTER.split()}
         return {k: v for k, v in flat.items() if k not in _LOCATIONS and (k in matter or not k.startswith("trainer."))}
 
-    def identity(self, data: StudyData) -> dict[str, Any]:
+    def identity(self, data: StudyData, sites: Sequence[Site]) -> dict[str, Any]:
         """What must be the same for a folder's finished steps to count."""
         callback, checkpoint = self.callback, self.config.get("ckpt_path")
+        inner = any(site != "head" for site in sites) or "scrub" in self.config.get("interventions", ())
+        whole = all(None not in each.word_labels() for each in (*data.corpus.train, *data.corpus.dev))
         return {
             "the command": self.command,
             **{key: value for key, value in self.published.items() if key not in _FREE},
+            # Where nothing that is edited lacks a label, the two values are one setting.
+            **({"data.edit_at": ALL} if not data.apart and (whole or not inner) else {}),
             "eraser.probe_options": callback.method.probe_options,
             "the task": data.task.name,
             "the precision": data.backbone.precision,
             "the model's digest": data.backbone.identity,
-            "the data's digest": data.digest,
+            "the data's digest": "".join(row.digest for row in self.datamodule.rows()),
             "the digest of the eraser's code and arguments": callback.fitter.source_digest if self.fits else None,
             "the given eraser's digest": callback.saved and xxh3_64_hexdigest(callback.saved.to_bytes()),
             "the checkpoint's digest": checkpoint and xxh3_64_hexdigest(Path(checkpoint).read_bytes()),
@@ -82,7 +90,7 @@ class Plan:
 
     def record(self, data: StudyData, site: Site, seconds: dict[str, float], notes: Sequence[Note]) -> Study:
         """The fields that every result has. `notes` join the data's own."""
-        sample, scored, task = data.sample(site), data.scored.dev, data.task
+        sample, scored, task = data.sample(site), data.units, data.task
         message = "Damaged cache shards were encoded again."
         rebuilt = [Note(code="cache-rebuilt", message=message, count=data.cache.rebuilt)] if data.cache.rebuilt else []
         return Study(

@@ -1,6 +1,7 @@
 """How erasure changed the predictions: by gold label, as examples, and as a confusion of tags."""
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
@@ -23,11 +24,12 @@ def _before_and_after(scores: ArmScores) -> np.ndarray:
     return np.array([scores[name][0].predictions for name in COMPARED])
 
 
-def by_label(scored: Sample, scores: ArmScores) -> dict[str, LabelAccuracy]:
-    groups = scored.concept.groups(scored.dev.tokens.labels)
+def by_label(data: StudyData, scores: ArmScores) -> dict[str, LabelAccuracy]:
+    concept = data.drawn.concept
+    groups = concept.groups(data.units.tokens.labels)
     hits = {name: np.mean([draw.by_group for draw in draws], 0) for name, draws in scores.items()}
     return {
-        scored.concept.group_names[group]: LabelAccuracy(
+        concept.group_names[group]: LabelAccuracy(
             tokens=count, accuracy={name: float(each[group] / count) for name, each in hits.items()}
         )
         for group, count in Counter(groups[groups >= 0].tolist()).most_common()
@@ -36,11 +38,12 @@ def by_label(scored: Sample, scores: ArmScores) -> dict[str, LabelAccuracy]:
 
 def examples(data: StudyData, scores: ArmScores, count: int, seed: int) -> list[Example]:
     """A random draw of the changed predictions, so that they are typical and not the most striking."""
-    predictions, split = _before_and_after(scores), data.scored.dev
-    tokens, name, found = split.tokens, data.task.output_name, []
+    predictions, split = _before_and_after(scores), data.units
+    tokens, found = split.tokens, []
     has_label = labelled(tokens.labels)
     for place in np.random.RandomState(seed).permutation(np.flatnonzero(predictions[0] != predictions[1]))[:count]:
         (words, span), (before, after) = split.span(place), predictions[:, place].tolist()
+        name = partial(data.task.answer, split.sentences[tokens.sentences[place]])
         example = Example(
             left=" ".join(words[max(0, span.start - _CONTEXT_WORDS) : span.start]),
             word=" ".join(words[span][:_MOST_WORDS]),
@@ -61,6 +64,8 @@ def confusion(task: Task, sample: Sample, scores: ArmScores) -> Confusion | None
         return None
     train, names = sample.train.tokens, sample.concept.group_names
     tag_of, how = task.tagging(train, [names[group] for group in sample.concept.groups(train.labels)])
+    if not tag_of:
+        return None
     pairs = Counter((tag_of.get(before, UNSEEN), tag_of.get(after, UNSEEN)) for before, after in changed)
     tags = sorted({tag for pair in pairs for tag in pair}, key=lambda tag: (tag == UNSEEN, tag))
     return Confusion(tags=tags, counts=[[pairs[before, after] for after in tags] for before in tags], tagged_by=how)

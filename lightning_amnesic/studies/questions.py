@@ -12,7 +12,7 @@ from lightning_amnesic.erasure.fitting import Fit
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.modules.conditions import NO_INTERVENTION, Intervention
 from lightning_amnesic.modules.sampling import Sample
-from lightning_amnesic.results import Note, Role, Site
+from lightning_amnesic.results import Movement, Note, Role, Site
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ class Question:
         fit: How that was fitted.
         fitted_on: How many vectors the eraser saw.
         minimal: Whether it removes no more directions than the property has.
+        label: The study's class that it sets against the rest, if it does.
+        edit_at: Where its edits apply, unless that is the default.
+        reached: The share of the evaluation's sentences in which they can change a score.
+        movement: How far the eraser moves vectors, if it meets some that are unlike its own.
     """
 
     key: str
@@ -42,6 +46,10 @@ class Question:
     fit: Fit
     fitted_on: int
     minimal: bool
+    label: int | None = None
+    edit_at: str | None = None
+    reached: float = 1.0
+    movement: Movement | None = None
 
     def erasing(self, *erasers: Eraser) -> list[Intervention]:
         """A draw for each eraser, at this question's site."""
@@ -76,6 +84,7 @@ class Arm:
         curve: Where the first draw's eraser is also scored round by round.
         details: Further fields of its `Condition`.
         notes: What a reader should know of it.
+        exhaustive: Whether its draws are all that there are, so that their scatter is no uncertainty.
     """
 
     name: str
@@ -86,9 +95,12 @@ class Arm:
     curve: Prefixes | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[Note] = ()
+    exhaustive: bool = False
 
 
 def main_arms(question: Question) -> list[Arm]:
+    if not question.reached:
+        return [Arm("vanilla", [NO_INTERVENTION])]
     return [
         Arm("vanilla", [NO_INTERVENTION], against="amnesic"),
         Arm("amnesic", question.erasing(question.eraser), curve=Prefixes.of(question.fit)),

@@ -1,6 +1,6 @@
 """`amnesic run`: the whole protocol for one property at one site."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from lightning_amnesic.errors import require
@@ -11,9 +11,9 @@ from lightning_amnesic.results import Note, RunResult
 from lightning_amnesic.studies import predictions
 from lightning_amnesic.studies.auditing import audited, other_properties
 from lightning_amnesic.studies.conduct import Finished, conduct
-from lightning_amnesic.studies.controls import control_arms
-from lightning_amnesic.studies.findings import answer, notes_of
+from lightning_amnesic.studies.findings import answer, drawn_arms, notes_of
 from lightning_amnesic.studies.folder import Folder
+from lightning_amnesic.studies.placing import placed
 from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.questions import main_arms
 from lightning_amnesic.studies.run_arms import run_arms
@@ -32,7 +32,7 @@ def run(plan: Plan, settings: RunSettings) -> Finished[RunResult]:
         check_monitors(plan.trainers.arguments(), heads)
     require(not hparams["withhold_label"], "`run` fine-tunes both with and without the label. Drop withhold_label.")
     plan.datamodule.read(others=settings.audit_others)
-    return conduct(plan, [plan.module.site], settings.figures, partial(_run, plan, settings))
+    return conduct(plan, [plan.module.site], settings, partial(_run, plan, settings))
 
 
 def _run(plan: Plan, settings: RunSettings, data: StudyData, folder: Folder, trainers: Trainers) -> RunResult:
@@ -41,11 +41,14 @@ def _run(plan: Plan, settings: RunSettings, data: StudyData, folder: Folder, tra
         data.encode([site])
 
     training = Training(plan.module, plan.datamodule, plan.callback, folder, trainers)
-    question = training.only_question(site)
+    (question,) = placed([training.only_question(site)], data)
+    # Items to evaluate on may have columns that the corpus to fit on lacks.
+    untrained = [name for name in settings.controls if name in HEADS and data.apart and not len(data.scored.heldout)]
+    trained = [name for name in (*settings.controls, *settings.interventions) if name not in untrained]
     arms = [
         *main_arms(question),
-        *control_arms(question, settings.controls, draws),
-        *run_arms(question, [*settings.controls, *settings.interventions], draws, training),
+        *drawn_arms(question, data, settings, draws),
+        *run_arms(question, trained, draws, training),
     ]
 
     scorer = Scorer(data, folder, trainers, cached=site == "head", predicted=predictions.COMPARED)
@@ -57,18 +60,25 @@ def _run(plan: Plan, settings: RunSettings, data: StudyData, folder: Folder, tra
 
     found = answer(question, arms, scores, probed, scorer, settings)
 
-    notes = [*_caveats(plan.callback.saved is not None, settings, others), *notes_of([question], [found])]
+    notes = [*_caveats(plan.callback.saved is not None, settings, others, untrained), *notes_of([question], [found])]
     return RunResult(
         **dict(found.finding),
         **dict(plan.record(data, site, folder.seconds, notes)),
         curves=curves,
-        by_label=predictions.by_label(data.scored, found.scores),
+        by_label=predictions.by_label(data, found.scores),
         examples=predictions.examples(data, found.scores, settings.examples, global_seed()),
         confusion=predictions.confusion(data.task, question.sample, found.scores),
     )
 
 
-def _caveats(loaded: bool, settings: RunSettings, others: Mapping[str, Sample]) -> Iterator[Note]:
+def _caveats(
+    loaded: bool, settings: RunSettings, others: Mapping[str, Sample], untrained: Sequence[str]
+) -> Iterator[Note]:
+    if untrained:
+        message = (
+            f"The training data has no positions or foils to fine-tune on, so {' and '.join(untrained)} was left out."
+        )
+        yield Note(code="no-selectivity", message=message)
     if loaded:
         message = "The eraser was loaded, so the audit's tokens may have helped to fit it."
         yield Note(code="loaded-eraser", message=message)

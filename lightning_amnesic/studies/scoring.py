@@ -29,27 +29,34 @@ def _names(key: str, arm: Arm) -> list[str]:
 
 @dataclass(frozen=True)
 class Scorer:
-    """With `cached`, the head's vectors are in the cache. The arms in `predicted` keep each token's prediction."""
+    """With `cached`, the head's vectors are in the cache. The arms in `predicted` keep each token's prediction.
+
+    `prefix` sets one position's scores apart from another's.
+    """
 
     data: StudyData
     folder: Folder
     trainers: Trainers
     cached: bool
     predicted: Collection[str] = ()
+    prefix: str = ""
 
     def __call__(self, arms: Mapping[str, Sequence[Arm]]) -> dict[str, ArmScores]:
         """The scores of each question's arms, by its key. Those that are missing share one unerased pass."""
-        named = [(key, arm, _names(key, arm)) for key in arms for arm in arms[key]]
+        named = [(key, arm, _names(self.prefix + key, arm)) for key in arms for arm in arms[key]]
         draws = {name: draw for _, arm, names in named for name, draw in zip(names, arm.draws, strict=True)}
         predicted = {names[0] for _, arm, names in named if arm.name in self.predicted}
         scores = self._stored()
         missing = {name: draw for name, draw in draws.items() if name != "vanilla" and name not in scores}
         for live in (False, True):
             todo = {name: draw for name, draw in missing.items() if live == (bool(draw.inner) or not self.cached)}
-            if todo:
+            if todo or (live and "vanilla" not in scores):
                 scores = {**self._test(todo, predicted, live), **scores}
                 self._store(scores)
-        return {key: {arm.name: [scores[name] for name in _names(key, arm)] for arm in arms[key]} for key in arms}
+        return {
+            key: {arm.name: [scores[name] for name in _names(self.prefix + key, arm)] for arm in arms[key]}
+            for key in arms
+        }
 
     def _test(self, draws: Mapping[str, Intervention], predicted: Collection[str], live: bool) -> dict[str, Scores]:
         data = self.data
@@ -103,7 +110,10 @@ class Scorer:
         found = self.folder.arrays("curves-by-name", work)
         return {
             name: Curve(
-                directions=[0, *curve.directions], accuracy=found[name].tolist(), probe=curve.probe, tokens=len(split)
+                directions=[0, *curve.directions],
+                accuracy=found[name].tolist(),
+                probe=curve.probe,
+                tokens=len(data.task.units(split)),
             )
             for name, (_, curve) in prefixes.items()
         }

@@ -6,6 +6,7 @@ from typing import Literal
 from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.studies.controls import CONTROLS
 from lightning_amnesic.studies.run_arms import INTERVENTIONS, TRAINED_CONTROLS
+from lightning_amnesic.studies.swapping import SWAP
 
 
 @dataclass
@@ -15,6 +16,8 @@ class StudySettings:
     Args:
         controls: What to set beside erasure: rand, matched, dropout, and leace as a check on INLP; in `run` also
             selectivity, selectivity_unerased and control_task.
+        interventions: Further conditions: `swap` moves each edited vector to another class. In `run`, also `mnestic`,
+            which keeps only the property's subspace, and `scrub`, which erases at every layer in turn.
         control_seeds: How many draws of each random control.
         max_control_seeds: Where erasure clearly hurts but two or more draws cannot decide, go on to this many.
         audit: Check on held-out tokens that the property is gone. Without it the verdict is inconclusive.
@@ -24,6 +27,7 @@ class StudySettings:
     """
 
     controls: list[str] = field(default_factory=lambda: ["rand", "leace"])
+    interventions: list[str] = field(default_factory=list)
     control_seeds: int = 3
     max_control_seeds: int = 12
     audit: bool = True
@@ -34,10 +38,16 @@ class StudySettings:
     def known_controls(self) -> list[str]:
         return list(CONTROLS)
 
+    def known_interventions(self) -> list[str]:
+        return [SWAP]
+
     def __post_init__(self) -> None:
         for name in self.controls:
             if name not in self.known_controls():
                 raise unknown("control", name, self.known_controls())
+        for name in self.interventions:
+            if name not in self.known_interventions():
+                raise unknown("intervention", name, self.known_interventions())
         require(self.control_seeds > 0, "--control_seeds must be 1 or more.")
         require(self.max_control_seeds > 0, "--max_control_seeds must be 1 or more.")
         require(self.resamples >= 100, "--resamples must be 100 or more.")
@@ -49,8 +59,6 @@ class RunSettings(StudySettings):
     """The study.
 
     Args:
-        interventions: Further conditions: `mnestic` keeps only the property's subspace, and `scrub` erases at every
-            layer in turn.
         audit_others: Also measure what erasure does to the corpus's other properties.
         curve_tokens: About how many evaluation tokens the curves over INLP's rounds use; 0 for no curves. At an inner
             layer, where each round costs a pass, a tenth as many.
@@ -58,7 +66,6 @@ class RunSettings(StudySettings):
     """
 
     controls: list[str] = field(default_factory=lambda: ["rand", "matched", "leace", "selectivity"])
-    interventions: list[str] = field(default_factory=list)
     audit_others: bool = False
     curve_tokens: int = 4000
     examples: int = 20
@@ -66,11 +73,11 @@ class RunSettings(StudySettings):
     def known_controls(self) -> list[str]:
         return [*CONTROLS, *TRAINED_CONTROLS]
 
+    def known_interventions(self) -> list[str]:
+        return [SWAP, *INTERVENTIONS]
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in self.interventions:
-            if name not in INTERVENTIONS:
-                raise unknown("intervention", name, INTERVENTIONS)
         require(self.curve_tokens >= 0 and self.examples >= 0, "--curve_tokens and --examples must be 0 or more.")
         require(self.audit or not self.audit_others, "--audit_others is part of the audit. Use --audit true.")
 
@@ -95,7 +102,9 @@ class LayersSettings(StudySettings):
     Args:
         layers: The layers to erase at, one at a time; by default all.
         recovery: Also probe every later layer after each erasure.
+        positions: Several values of --data.edit_at, for a map of layer by position.
     """
 
     layers: list[int] | None = None
     recovery: bool = True
+    positions: list[str] | None = None

@@ -1,12 +1,12 @@
 """Paired bootstrap intervals over sentences, which also cover a random control's seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lightning_amnesic.results import Condition, Effect, Interval
-from lightning_amnesic.tasks.task import Measure
+from lightning_amnesic.tasks.task import Derived, Measure
 
 _WEIGHTS_AT_ONCE = 2**22
 
@@ -20,6 +20,7 @@ class Bootstrap:
     """`sums` holds, for each draw of each condition, each measure's sums [sentences] over `sizes` [sentences] tokens.
 
     Tokens of one sentence are not independent, so sentences are resampled, and the same ones for every condition.
+    The draws of an `exhaustive` condition are no sample, and add nothing to its intervals.
     """
 
     def __init__(
@@ -29,8 +30,10 @@ class Bootstrap:
         sizes: np.ndarray,
         resamples: int,
         seed: int,
+        derived: Derived | None = None,
+        exhaustive: Collection[str] = (),
     ) -> None:
-        self.measures = measures
+        self.measures, self.derived, self.exhaustive = measures, derived or {}, exhaustive
         stacked = {
             name: np.array([[draw[measure.name] for measure in measures] for draw in draws]).transpose(0, 2, 1)
             for name, draws in sums.items()
@@ -49,7 +52,7 @@ class Bootstrap:
         ):
             seeds = draws.shape[1]
             self.resampled[name] = draws.mean(1)
-            if seeds > 1:
+            if seeds > 1 and name not in exhaustive:
                 # Resampling three seeds would make intervals far too narrow, so their share comes from Student's t.
                 t = np.random.RandomState([seed, *name.encode()]).standard_t(seeds - 1, (resamples, 1))
                 self.resampled[name] += t * self.by_seed[name].std(0, ddof=1) / np.sqrt(seeds)
@@ -57,19 +60,23 @@ class Bootstrap:
     def condition(self, name: str, **fields: Any) -> Condition:
         by_seed = self.by_seed[name]
         for i, measure in enumerate(self.measures):
-            if not (measure.relative and name == "vanilla"):
+            if measure.shown and not (measure.relative and name == "vanilla"):
                 fields[measure.name] = float(by_seed[:, i].mean().clip(measure.low, measure.high))
                 fields[f"{measure.name}_interval"] = _interval(
                     self.resampled[name][:, i].clip(measure.low, measure.high)
                 )
-            if measure.name == "accuracy" and len(by_seed) > 1:
+            if measure.name == "accuracy" and len(by_seed) > 1 and name not in self.exhaustive:
                 fields["seed_accuracies"] = by_seed[:, i].tolist()
+        names = [measure.name for measure in self.measures]
+        for figure, derive in self.derived.items():
+            fields[figure] = float(derive(dict(zip(names, by_seed.mean(0), strict=True))))
+            fields[f"{figure}_interval"] = _interval(derive(dict(zip(names, self.resampled[name].T, strict=True))))
         return Condition(**fields)
 
     def effect(self, first: str, second: str) -> Effect:
         means = self.by_seed[first].mean(0) - self.by_seed[second].mean(0)
         resampled, fields = self.resampled[first] - self.resampled[second], dict[str, Any]()
         for i, measure in enumerate(self.measures):
-            if not measure.relative:
+            if measure.shown and not measure.relative:
                 fields |= {measure.name: float(means[i]), f"{measure.name}_interval": _interval(resampled[:, i])}
         return Effect(first=first, second=second, **fields)

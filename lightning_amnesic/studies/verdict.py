@@ -8,7 +8,7 @@ from scipy import stats
 
 from lightning_amnesic.erasure.audit import LEAST_ENCODED, MOST_LEFT
 from lightning_amnesic.errors import AmnesicError
-from lightning_amnesic.results import Effect, Evidence, Finding, Role, Sizes, Verdict
+from lightning_amnesic.results import Audit, Effect, Evidence, Finding, Role, Sizes, Verdict
 
 LEAST_SENTENCES = 30
 LEAST_AUDITED = 50
@@ -18,6 +18,8 @@ LEAST_SHARE = 0.25
 """At least this share of the drop must remain once a control's own drop is taken off."""
 LARGEST_MISSED = 0.02
 """No evidence of use is reported only if an effect of this size is ruled out."""
+LEAST_REACHED = 0.5
+"""Nor is it reported unless the edit can change the score in this share of the sentences."""
 
 
 def _enough(sizes: Sizes) -> bool:
@@ -60,9 +62,11 @@ def _in_role(evidence: Evidence, role: Role) -> list[Effect]:
 
 def judge(evidence: Evidence) -> Verdict:
     """The verdict, from nothing but what `results.json` holds beside it."""
-    name, audit, effects, sizes = evidence.erased, evidence.audit, evidence.effects, evidence.sizes
+    name, audit, sizes = evidence.erased, evidence.audit, evidence.sizes
     if sizes is None:
         raise AmnesicError("This finding is from release 0.1, which did not store its sizes. Run the study again.")
+    if evidence.reached == 0:
+        return _inconclusive("out of reach", "An edit here cannot reach the scored place, so nothing was measured.")
     if audit is None:
         return _inconclusive("not checked", "The audit was switched off, so nothing shows that the erasure worked.")
     if not _enough(sizes):
@@ -78,7 +82,56 @@ def judge(evidence: Evidence) -> Verdict:
             explanation=f"A linear probe hardly reads {name} here: it saves {audit.encoded:.1%} of a constant "
             "predictor's loss. It may still be encoded non-linearly, or elsewhere.",
         )
-    drop = effects["vanilla"]
+    if swap_shows_use(evidence):
+        (control,) = _in_role(evidence, "swap control")
+        return Verdict(
+            outcome="used",
+            explanation=f"Swapping {name} for another value lowers accuracy by {_points(control)} more than a random "
+            f"move of the same length does. The model relies on that direction, for {name} or for something correlated "
+            "with it.",
+        )
+    verdict = _by_erasure(evidence, audit)
+    return _doubt(evidence) or verdict if verdict.outcome == "no evidence of use" else verdict
+
+
+def _beaten(evidence: Evidence, control: Effect) -> bool:
+    return _clear(control) and _beyond_chance(control, evidence.conditions[control.first].seed_accuracies or ())
+
+
+def _swapped(evidence: Evidence) -> list[tuple[Effect, Effect]]:
+    """If there was a swap, its drop from vanilla and from its control."""
+    return list(zip(map(_reversed, _in_role(evidence, "swap")), _in_role(evidence, "swap control"), strict=True))
+
+
+def swap_shows_use(evidence: Evidence) -> bool:
+    """A swap owes nothing to the eraser, so it counts even where the audit failed."""
+    return any(
+        _clear(drop) and _beaten(evidence, control) and control.accuracy >= LEAST_SHARE * drop.accuracy
+        for drop, control in _swapped(evidence)
+    )
+
+
+def _doubt(evidence: Evidence) -> Verdict | None:
+    """What stands in the way of "no evidence of use", where erasure alone would give that."""
+    if (evidence.reached or 1) < LEAST_REACHED:
+        return _inconclusive(
+            "out of reach",
+            f"An edit here can reach the scored place in only {evidence.reached:.1%} of the sentences. "
+            "Evaluate on those alone, or edit elsewhere.",
+        )
+    for drop, control in _swapped(evidence):
+        found = f"A swap lowers accuracy by {_points(drop)}, which is {_points(control)} more than a random move does."
+        if _clear(drop) and control.accuracy < LEAST_SHARE * drop.accuracy:
+            return _inconclusive("control as destructive", f"{found} Any move of that length may do the harm.")
+        if min(drop.accuracy_interval[1], control.accuracy_interval[1]) > LARGEST_MISSED:
+            return _inconclusive(
+                "too little data", f"{found} That neither shows nor rules out an effect. Evaluate on more text."
+            )
+    return None
+
+
+def _by_erasure(evidence: Evidence, audit: Audit) -> Verdict:
+    name, drop = evidence.erased, evidence.effects["vanilla"]
     if not audit.passed:
         return _inconclusive(
             "erasure incomplete",
@@ -89,10 +142,7 @@ def judge(evidence: Evidence) -> Verdict:
     if not controls:
         return _inconclusive("not checked", "No random control was run, so a drop could come from any lost direction.")
 
-    def beaten(effect: Effect) -> bool:
-        return _clear(effect) and _beyond_chance(effect, evidence.conditions[effect.first].seed_accuracies or ())
-
-    closest = min(controls, key=lambda effect: (beaten(effect), effect.accuracy))
+    closest = min(controls, key=lambda effect: (_beaten(evidence, effect), effect.accuracy))
     beyond = f"{_points(closest)} more than the {closest.first} control does"
     if _clear(drop) and min(effect.accuracy for effect in controls) < LEAST_SHARE * drop.accuracy:
         return _inconclusive(
@@ -108,7 +158,7 @@ def judge(evidence: Evidence) -> Verdict:
             f"Erasure lowers accuracy by {_points(drop)}, but LEACE, which removes {name} with the least change, "
             f"by only {_points(spared[0])}. The drop may come from the further directions that were removed.",
         )
-    if _clear(drop) and beaten(closest):
+    if _clear(drop) and _beaten(evidence, closest):
         return Verdict(
             outcome="used",
             explanation=f"Erasing the directions that linearly encode {name} lowers accuracy by {beyond}. The model "
@@ -128,6 +178,9 @@ def judge(evidence: Evidence) -> Verdict:
 
 
 def more_draws_may_decide(finding: Finding) -> bool:
-    """Whether erasure clearly hurts, and only its comparison with the random controls is open."""
+    """Whether erasure or the swap clearly hurts, and only its comparison with the random controls is open."""
     enough = finding.sizes is not None and _enough(finding.sizes)
-    return finding.verdict.reason == "too little data" and enough and _clear(finding.effects["vanilla"])
+    if not enough or finding.verdict.reason not in ("too little data", "erasure incomplete"):
+        return False
+    by_erasure = finding.verdict.reason == "too little data" and _clear(finding.effects["vanilla"])
+    return by_erasure or any(_clear(drop) for drop, _ in _swapped(finding))

@@ -1,13 +1,15 @@
 """What a model is asked to do, and how that is scored. Nothing outside this package asks which task is in use."""
 
 from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.tasks.choice import CausalChoice, MaskedChoice
 from lightning_amnesic.tasks.classifiers import TextClass, WordClass
-from lightning_amnesic.tasks.language import MaskedWord, NextToken
-from lightning_amnesic.tasks.task import Request, Task
+from lightning_amnesic.tasks.language import Continuation, MaskedWord, NextToken
+from lightning_amnesic.tasks.request import Request
+from lightning_amnesic.tasks.task import Task
 
 __all__ = ["TASKS", "Request", "Task", "task_for"]
 
-TASKS: list[type[Task]] = [MaskedWord, NextToken, WordClass, TextClass]
+TASKS: list[type[Task]] = [MaskedWord, NextToken, WordClass, TextClass, Continuation, MaskedChoice, CausalChoice]
 
 
 def task_for(backbone: Backbone, request: Request) -> Task:

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from lightning_amnesic.corpora.sentence import Labels
-from lightning_amnesic.encoding.alignment import Pieces
+from lightning_amnesic.corpora.positions import ALL, LABELLED, SCORED
+from lightning_amnesic.corpora.sentence import Labels, Sentence
+from lightning_amnesic.encoding.alignment import Aligner, Pieces
 from lightning_amnesic.encoding.architectures import TEXT_CLASSIFIER, WORD_CLASSIFIER
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.readout import Outputs
@@ -17,10 +18,8 @@ from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.no_label import blank
 from lightning_amnesic.results import AGREEMENT_TERMS, Site, Terms
-from lightning_amnesic.tasks.task import Request, Tagging, Task
-
-_AGREEMENT = -2
-"""A target that stands for whatever the unerased model predicts."""
+from lightning_amnesic.tasks.request import Request
+from lightning_amnesic.tasks.task import AGREEMENT, Tagging, Task
 
 
 class _Classifier(Task):
@@ -32,10 +31,17 @@ class _Classifier(Task):
     def scored_on(self) -> str:
         return "gold labels" if self.request.gold else "agreement"
 
+    def check(self, site: Site) -> None:
+        super().check(site)
+        require(
+            not self.request.foil,
+            f"A foil is for language models, and {self.backbone.name} is a classifier. Leave out --data.foil.",
+        )
+
     def targets(self, pieces: Pieces) -> np.ndarray:
         gold = pieces.sentence.targets
         if not self.request.gold or gold is None:
-            return np.full(len(pieces), NOT_SCORED if self.request.gold else _AGREEMENT)
+            return np.full(len(pieces), NOT_SCORED if self.request.gold else AGREEMENT)
         return self._gold(gold, pieces)
 
     @abstractmethod
@@ -91,10 +97,13 @@ class TextClass(_Classifier):
     terms = Terms(aim="for its task", measure="task accuracy", unit="texts")
 
     @property
+    def _averages(self) -> bool:
+        return getattr(self.backbone.config, "classifier_pooling", None) == "mean"
+
+    @property
     def layers(self) -> range:
         """After the last layer, most classifiers read only a special token."""
-        pools_words = self.backbone.causal or getattr(self.backbone.config, "classifier_pooling", None) == "mean"
-        return range(self.backbone.depth + pools_words)
+        return range(self.backbone.depth + (self.backbone.causal or self._averages))
 
     def check(self, site: Site) -> None:
         super().check(site)
@@ -102,6 +111,14 @@ class TextClass(_Classifier):
         require(
             site != "head" or self.request.labels_texts,
             f"At the head, {name} has one vector for a text, but {self.request.property} labels words. {inner}.",
+        )
+        require(
+            self.request.score_at in (LABELLED, ALL),
+            f"{name} gives one answer for a whole text. Leave out --data.score_at, or give all.",
+        )
+        require(
+            site != "head" or self.request.edit_at in (LABELLED, ALL, SCORED),
+            f"At the head, {name} has one vector for a text, but --data.edit_at names words. {inner}.",
         )
         require(
             site == "head" or site in self.layers,
@@ -118,8 +135,27 @@ class TextClass(_Classifier):
         return np.full(len(pieces), self._output(gold))
 
     def windows(self, pieces: Pieces) -> list[Window]:
-        windows = super().windows(pieces.first(self.backbone.room))
-        return [replace(each, pooled_at=len(each.ids) - 1 if self.backbone.causal else 0) for each in windows]
+        return list(map(self._pooled, super().windows(pieces.first(self.backbone.room))))
+
+    def _pooled(self, window: Window) -> Window:
+        return replace(window, pooled_at=len(window.ids) - 1 if self.backbone.causal else 0)
+
+    def _read_out(self, window: Window) -> np.ndarray:
+        """The positions [n] that the text's one vector is made of."""
+        return (np.arange(len(window.ids)) == window.pooled_at) | self._averages
+
+    def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
+        pieces = align(number, sentence).first(self.backbone.room)
+        windows = list(map(self._pooled, self.framed(pieces, self.targets(pieces), self.chosen(pieces))))
+        return (
+            [replace(each, edit=self._read_out(each)) for each in windows]
+            if self.request.edit_at == SCORED
+            else windows
+        )
+
+    def reaching(self, window: Window, site: Site) -> np.ndarray:
+        last = site == self.backbone.depth
+        return (self._read_out(window) if last else np.ones_like(window.score)) & window.score.any()
 
     def at_head(self, split: Split) -> Split:
         """One row for each text that has a token in the split."""
@@ -137,5 +173,6 @@ class TextClass(_Classifier):
     def _texts(self, shard: Shard) -> Tokens:
         first = Tokens.join([Tokens.of(window)[:1] for window in shard.windows])
         whole, scored = np.full(len(first), WHOLE_TEXT), np.array([window.score.any() for window in shard.windows])
+        edited = np.array([window.edit.any() for window in shard.windows])
         labels = first.labels if self.request.labels_texts else blank(len(first), first.labels)
-        return replace(first, labels=labels, words=whole, pieces=whole, edit=np.ones_like(scored), score=scored)
+        return replace(first, labels=labels, words=whole, pieces=whole, edit=edited, score=scored)

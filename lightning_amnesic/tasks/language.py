@@ -1,23 +1,40 @@
 """A language model's own tasks: the piece at a position, or the next one."""
 
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
+from typing import ClassVar
 
 import numpy as np
+from torch import Tensor
 
-from lightning_amnesic.encoding.alignment import Pieces, Positions
+from lightning_amnesic.corpora.positions import LABELLED, SCORED
+from lightning_amnesic.corpora.sentence import Sentence
+from lightning_amnesic.encoding.alignment import Aligner, Pieces, Positions
 from lightning_amnesic.encoding.architectures import CAUSAL_LM, MASKED_LM
+from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import require
-from lightning_amnesic.no_label import blank
-from lightning_amnesic.results import UNSEEN, Site, Terms
-from lightning_amnesic.tasks.task import Tagging, Task
+from lightning_amnesic.no_label import blank, labelled
+from lightning_amnesic.results import AGREEMENT_TERMS, UNSEEN, Site, Terms
+from lightning_amnesic.tasks.request import Request
+from lightning_amnesic.tasks.task import AGREEMENT, Derived, Tagging, Task
 
 
-class _Language(Task):
+def perplexity(means: Mapping[str, np.ndarray]) -> np.ndarray:
+    return np.exp(np.minimum(-means["log_likelihood"], 700))  # JSON has no infinity
+
+
+class Language(Task):
     scored_on = "words"
+
+    @abstractmethod
+    def predicting(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
+        """Windows in which the model predicts the `chosen` pieces [n] themselves."""
 
     def check(self, site: Site) -> None:
         super().check(site)
@@ -38,26 +55,99 @@ class _Language(Task):
         return Tagging(dict(pair for pair, _ in rarest_first), how)
 
 
-class MaskedWord(_Language):
+class MaskedWord(Language):
     name, objective, masks = "masked-lm", MASKED_LM, True
     terms = Terms(aim="to predict words", measure="word-prediction accuracy", unmasked="non-masked")
 
     def targets(self, pieces: Pieces) -> np.ndarray:
         return pieces.ids
 
+    def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
+        pieces = align(number, sentence)
+        return self.predicting(pieces, self.chosen(pieces))
 
-class NextToken(_Language):
+    def predicting(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
+        windows = self.framed(pieces, pieces.ids, chosen)
+        if self.request.edit_at != SCORED or self.scoring_mask is None:
+            return windows
+        # Each pass reads one mask, and only that is its scored place.
+        alone = [(each, np.arange(len(each.ids)) == place) for each in windows for place in each.read]
+        return [replace(each, edit=mask, score=mask, read=np.flatnonzero(mask)) for each, mask in alone]
+
+
+class NextToken(Language):
     name, objective, looks_ahead = "causal-lm", CAUSAL_LM, True
     terms = Terms(aim="to predict the next token", measure="next-token accuracy")
+    derived: ClassVar[Derived] = MappingProxyType({"perplexity": perplexity})
 
     def targets(self, pieces: Pieces) -> np.ndarray:
         return np.append(pieces.ids, NOT_SCORED)[1:]
 
     def positions(self, pieces: Pieces, targets: np.ndarray) -> Positions:
-        # The last piece predicts nothing in this sentence.
-        return super().positions(pieces, targets)._replace(read=targets != NOT_SCORED)
+        usual = super().positions(pieces, targets)
+        # The last piece predicts nothing in this sentence, but its vector can be fitted on for use elsewhere.
+        return usual if self.request.scores_elsewhere() else usual._replace(read=targets != NOT_SCORED)
+
+    def _relabelled(self, pieces: Pieces) -> Pieces:
+        if self.request.label_of == "current":
+            return pieces
+        labels, word_labels = (np.append(x, blank(1, x))[1:] for x in (pieces.labels, pieces.word_labels))
+        return replace(pieces, labels=labels, word_labels=word_labels)
 
     def windows(self, pieces: Pieces) -> list[Window]:
-        if self.request.label_of == "predicted":
-            pieces = replace(pieces, labels=np.append(pieces.labels, blank(1, pieces.labels))[1:])
-        return super().windows(pieces)
+        return super().windows(self._relabelled(pieces))
+
+    def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
+        pieces = align(number, sentence)
+        if self.request.score_at != LABELLED:
+            return self.predicting(pieces, self.chosen(pieces))
+        pieces = self._relabelled(pieces)
+        return list(map(_ended, self.framed(pieces, self.targets(pieces), self.chosen(pieces))))
+
+    def predicting(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
+        if not chosen.any():
+            return []
+        end, windows = np.flatnonzero(chosen)[-1] + 1, []
+        for window in self.framed(self._relabelled(pieces).first(end), pieces.ids[:end], chosen[:end]):
+            # Each piece is predicted from the place before it, which for the first is the begin token.
+            score, targets = np.append(window.score[1:], False), np.append(window.targets[1:], NOT_SCORED)
+            edit = window.edit
+            if self.request.edit_at == SCORED:
+                edit = np.where(window.words < 0, score, np.append(edit[1:], False))
+            if score.any():
+                windows.append(
+                    _ended(replace(window, targets=targets, edit=edit, score=score, read=np.flatnonzero(score)))
+                )
+        return windows
+
+
+def _ended(window: Window) -> Window:
+    """Nothing after the last scored place can change a score."""
+    return window.first(window.read[-1] + 1)
+
+
+class Continuation(NextToken):
+    """Labels sit on the last words of prompts. No text follows, so the unerased model's next token is the target."""
+
+    name, scored_on, derived = "continuation", "agreement", Task.derived
+    terms = Terms(aim="to continue a prompt", **AGREEMENT_TERMS)
+
+    def __init__(self, backbone: Backbone, request: Request) -> None:
+        super().__init__(backbone, replace(request, continues=True))
+
+    @classmethod
+    def suits(cls, backbone: Backbone, request: Request) -> bool:
+        unsaid = request.label_of == "current" and not request.scores_elsewhere()
+        return request.labels_ends and unsaid and super().suits(backbone, request)
+
+    def targets(self, pieces: Pieces) -> np.ndarray:
+        return np.where(np.roll(pieces.begins_word, -1), AGREEMENT, NOT_SCORED)
+
+    def chosen(self, pieces: Pieces) -> np.ndarray:
+        return labelled(pieces.word_labels)
+
+    def resolved(self, targets: Tensor, unerased: Callable[[], Outputs]) -> Tensor:
+        return unerased().predictions
+
+    def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging:
+        return Tagging({}, "the training prompts have no continuation to take a tag from")

@@ -2,42 +2,46 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from types import MappingProxyType
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from lightning_amnesic.encoding.alignment import Pieces, Positions, in_windows
+from lightning_amnesic.corpora.positions import ALL, LABELLED, SCORED, words_at
+from lightning_amnesic.corpora.sentence import Sentence
+from lightning_amnesic.encoding.alignment import Aligner, Pieces, Positions, in_windows
 from lightning_amnesic.encoding.architectures import Objective
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import require
-from lightning_amnesic.no_label import labelled
+from lightning_amnesic.no_label import blank, labelled
 from lightning_amnesic.results import Site, Terms
+from lightning_amnesic.tasks.request import Request
+
+AGREEMENT = -2
+"""A target that stands for whatever the unerased model predicts."""
 
 
 class Measure(NamedTuple):
-    """A figure that is averaged over scored positions, and its range. A `relative` one is a distance from vanilla."""
+    """A figure that is averaged over scored positions, and its range. A `relative` one is a distance from vanilla.
+
+    One that is not `shown` only serves a derived figure.
+    """
 
     name: str
     low: float = -math.inf
     high: float = math.inf
     relative: bool = False
+    shown: bool = True
 
 
-@dataclass(frozen=True)
-class Request:
-    """What the flags and the data ask of a task. The data may have `gold` labels, and the property `labels_texts`."""
-
-    property: str = "label"
-    masked: bool = False
-    label_of: Literal["current", "predicted"] = "current"
-    gold: bool = False
-    labels_texts: bool = False
+Derived = Mapping[str, Callable[[Mapping[str, np.ndarray]], np.ndarray]]
+"""Further figures, each as a function of the measures' means."""
 
 
 class Tagging(NamedTuple):
@@ -48,13 +52,15 @@ class Tagging(NamedTuple):
 
 
 class Task(ABC):
-    """By default a task fits on and scores the labelled pieces, and edits every piece of the text.
+    """By default a task fits on, edits and scores the labelled pieces.
 
     Attributes:
         name: What results call it.
         objective: The checkpoints that it suits.
         terms: Its words in a report.
         measures: The figures that `measure` gives. The verdict reads `accuracy`.
+        derived: Figures that are computed from their means.
+        by_sentence: Whether a sentence is right or wrong as a whole, by `hits`, and not at each scored position.
     """
 
     name: ClassVar[str]
@@ -65,6 +71,8 @@ class Task(ABC):
         Measure("kl", 0, relative=True),
         Measure("log_likelihood"),
     )
+    derived: ClassVar[Derived] = MappingProxyType({})
+    by_sentence: ClassVar[bool] = False
     # What `check` allows, and what a note says of sentences past the model's limit.
     masks: ClassVar[bool] = False
     looks_ahead: ClassVar[bool] = False
@@ -105,12 +113,71 @@ class Task(ABC):
         """The output [n] that is right at each piece, or `NOT_SCORED`."""
 
     def positions(self, pieces: Pieces, targets: np.ndarray) -> Positions:
+        """The parts that pieces play in the windows that are fitted on."""
         fit, everywhere = labelled(pieces.labels), np.ones(len(pieces), bool)
-        return Positions(fit, edit=everywhere, score=fit & (targets != NOT_SCORED), read=everywhere)
+        edit = everywhere if self.request.edit_at == ALL else labelled(pieces.word_labels)
+        return Positions(fit, edit, score=fit & (targets != NOT_SCORED), read=everywhere)
 
     def windows(self, pieces: Pieces) -> list[Window]:
         targets = self.targets(pieces)
         return in_windows(self.backbone, pieces, targets, self.positions(pieces, targets))
+
+    @property
+    def scoring_mask(self) -> int | None:
+        """The token that hides each scored piece in turn, if any does."""
+        return self.backbone.mask_id if self.request.masked else None
+
+    def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
+        """A sentence's windows, where they are not those that are fitted on. Only scored positions are read."""
+        pieces = align(number, sentence)
+        return self.framed(pieces, self.targets(pieces), self.chosen(pieces))
+
+    def chosen(self, pieces: Pieces) -> np.ndarray:
+        """The pieces [n] at `score_at`."""
+        position = self.request.score_at
+        return (
+            labelled(pieces.labels)
+            if position == LABELLED
+            else np.isin(pieces.words, words_at(pieces.sentence, position))
+        )
+
+    def framed(self, pieces: Pieces, targets: np.ndarray, chosen: np.ndarray) -> list[Window]:
+        """Windows that score the `chosen` pieces [n], under edits at `edit_at`."""
+        position, score = self.request.edit_at, chosen & (targets != NOT_SCORED)
+        if position in (LABELLED, SCORED):
+            edit = score if position == SCORED else labelled(pieces.word_labels)
+        else:
+            edit = np.isin(pieces.words, words_at(pieces.sentence, position))
+        positions = Positions(np.zeros_like(edit), edit, score, read=score)
+        if not self.request.is_narrow():
+            return in_windows(self.backbone, pieces, targets, positions)
+        windows = in_windows(self.backbone, replace(pieces, labels=self.edit_labels(pieces, edit)), targets, positions)
+        sole = self.sole_label(pieces, edit)
+        return [replace(each, labels=np.where(each.words < 0, sole, each.labels)) for each in windows]
+
+    def edit_labels(self, pieces: Pieces, edit: np.ndarray) -> np.ndarray:
+        """The labels [n] that a swap or a head is given: a word's own, or else its sentence's."""
+        return np.where(labelled(pieces.word_labels), pieces.word_labels, self.sole_label(pieces, edit))
+
+    @staticmethod
+    def sole_label(pieces: Pieces, edit: np.ndarray) -> np.ndarray:
+        """The one label [1] of the edited words or, if they have none, of the sentence. Blank if there are several."""
+        known = labelled(pieces.word_labels)
+        found = np.unique(pieces.word_labels[known & edit if (known & edit).any() else known])
+        return found if len(found) == 1 else blank(1, pieces.labels)
+
+    def reaching(self, window: Window, site: Site) -> np.ndarray:
+        """The positions [n] where an edit at `site` can change one of the window's scored outputs."""
+        if site in ("head", self.backbone.depth):
+            return window.score
+        after = np.cumsum(window.score[::-1])[::-1] > 0
+        return after if self.backbone.causal else np.full(len(after), after[0])
+
+    def strays(self, window: Window) -> np.ndarray:
+        """The edited positions [n] that are unlike those fitted on: with no label, or masked where those are not."""
+        assert window.own_label is not None
+        masked_otherwise = self.scoring_mask is not None and window.score != self.request.masked
+        return window.edit & (~window.own_label | masked_otherwise)
 
     def at_head(self, split: Split) -> Split:
         """A split's rows at the site `head`."""
@@ -120,21 +187,28 @@ class Task(ABC):
         """The rows at the site `head` that are scored for a split's tokens."""
         return split.scored()
 
+    def units(self, split: Split) -> Split:
+        """Of the scored rows, one for each thing that is right or wrong."""
+        return split
+
+    def hits(self, sums: np.ndarray) -> np.ndarray:
+        """How many of each sentence's units are right, from `accuracy` summed over its rows [..., sentences]."""
+        return sums
+
     def resolved(self, targets: Tensor, unerased: Callable[[], Outputs]) -> Tensor:
         """The targets [n] to score against. `unerased` may cost a pass through the model."""
         return targets
 
     def accuracy(self, outputs: Outputs, targets: Tensor) -> Tensor:
-        """Whether each position [n] is right. Curves and fine-tuning read it too, so override it, not `measure`."""
+        """What each position [n] adds to its sentence's `hits`. Curves and fine-tuning read it too, not `measure`."""
         return (outputs.predictions == targets).float()
 
     def measure(self, outputs: Outputs, unerased: Outputs, targets: Tensor) -> dict[str, Tensor]:
         """Each of `measures` at each position [n]."""
-        logs = outputs.log_probabilities
         return {
             "accuracy": self.accuracy(outputs, targets),
-            "kl": (unerased.log_probabilities - logs).mul_(unerased.probabilities).sum(1),
-            "log_likelihood": logs.gather(1, targets[:, None])[:, 0],
+            "kl": outputs.divergence_from(unerased),
+            "log_likelihood": outputs.log_probabilities.gather(1, targets[:, None])[:, 0],
         }
 
     def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
@@ -144,6 +218,10 @@ class Task(ABC):
     @abstractmethod
     def output_name(self, index: int) -> str:
         """The piece or the class behind one of the decoder's outputs."""
+
+    def answer(self, sentence: Sentence, index: int) -> str:
+        """A unit's target or prediction, in words."""
+        return self.output_name(index)
 
     @abstractmethod
     def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging:

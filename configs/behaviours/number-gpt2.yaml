@@ -1,0 +1,19 @@
+# Number agreement in GPT-2: fit on a treebank's nouns, and choose the verb in the items of Gulordava et al. (2018).
+# amnesic layers --config behaviours/number-gpt2 --out runs/number-gpt2
+format_version: 1
+model: {backbone: openai-community/gpt2}
+data:
+  corpus: ud-english-ewt
+  property: feats:Number@NOUN
+  pieces: last
+  max_train_tokens: 10000
+  dev: agreement
+  dev_property: number
+  score_at: verb
+  foil: wrong
+eraser: {method: leace}
+layers: [0, 2, 4, 6, 8, 10, 11]
+positions: [subject, scored]
+controls: [rand]
+interventions: [swap]
+recovery: false

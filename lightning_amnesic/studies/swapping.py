@@ -1,0 +1,61 @@
+"""The swap: each edited vector moved to another class, beside a random move of the same length."""
+
+from collections.abc import Sequence
+from itertools import cycle
+
+import torch
+from torch import Tensor
+
+from lightning_amnesic.erasure.controls import turned
+from lightning_amnesic.erasure.swap import swaps
+from lightning_amnesic.errors import require
+from lightning_amnesic.modules.conditions import Intervention
+from lightning_amnesic.modules.context import global_seed
+from lightning_amnesic.modules.layers import Swap
+from lightning_amnesic.modules.study_data import StudyData
+from lightning_amnesic.no_label import labelled
+from lightning_amnesic.results import Note
+from lightning_amnesic.studies.controls import control_seeds
+from lightning_amnesic.studies.questions import Arm, Question
+
+SWAP = "swap"
+
+
+def _unlabelled(data: StudyData) -> tuple[int, int]:
+    """How many edited pieces have no class to be moved from, and how many are edited."""
+    edited = [labelled(window.labels[window.edit]) for window in data.scored_windows]
+    return sum(int((~each).sum()) for each in edited), sum(map(len, edited))
+
+
+def check_swap(data: StudyData) -> None:
+    unlabelled, edited = _unlabelled(data)
+    require(
+        unlabelled < edited or not edited,
+        f"A swap needs to know each vector's class, and no word at {data.task.request.edit_at} has a label or stands "
+        "in a sentence with one class. Label the evaluation data, or leave swap out of --interventions.",
+    )
+
+
+def swap_arms(question: Question, data: StudyData, draws: int) -> list[Arm]:
+    tables, exhaustive = swaps(question.train.moments, global_seed())
+    concept, notes = data.drawn.concept, []
+
+    def moving(moves: Sequence[Tensor]) -> list[Intervention]:
+        if question.label is not None:  # batches carry the study's classes, not this question's two
+            moves = [table[(torch.arange(concept.columns) == question.label).long()] for table in moves]
+        return [Intervention({question.site: Swap(table, concept)}) for table in moves]
+
+    seeds = control_seeds(-(-draws // len(tables)) * len(tables))
+    # The first rank's, since a rotation can magnify the ranks' differences in rounding.
+    random = [data.ranks.share(turned(table, seed)) for table, seed in zip(cycle(tables), seeds)]
+    unlabelled, edited = _unlabelled(data)
+    if unlabelled:
+        message = (
+            f"The swap leaves {unlabelled:,} of {edited:,} pieces at {data.task.request.edit_at} as they are, since "
+            "they have no label."
+        )
+        notes.append(Note(code="swap-unlabelled", message=message, count=unlabelled))
+    return [
+        Arm(SWAP, moving(tables), against="vanilla", role="swap", notes=notes, exhaustive=exhaustive),
+        Arm("swap_rand", moving(random), against=SWAP, role="swap control"),
+    ]

@@ -1,0 +1,184 @@
+"""A language model's choice between the text's word and a foil, or between a whole text and its pair."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from types import MappingProxyType
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_amnesic.corpora.positions import ALL, LABELLED, LAST, SCORED, words_at
+from lightning_amnesic.corpora.record import shown
+from lightning_amnesic.corpora.sentence import Sentence
+from lightning_amnesic.encoding.alignment import Aligner, Pieces
+from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.encoding.readout import Outputs
+from lightning_amnesic.encoding.splits import WHOLE_TEXT, Split, Tokens
+from lightning_amnesic.encoding.windows import NOT_SCORED, Window
+from lightning_amnesic.errors import require
+from lightning_amnesic.results import Site, Terms
+from lightning_amnesic.tasks.language import Language, MaskedWord, NextToken, perplexity
+from lightning_amnesic.tasks.request import Request
+from lightning_amnesic.tasks.task import Measure, Tagging, Task
+
+
+class _Choice(Language):
+    """Each sentence is one item. A row's targets [2] are a piece of the text and a piece of the foil.
+
+    A row has both where the two are predicted from the same input, and else `NOT_SCORED` for one of them. So an item's
+    margin is the sum of its rows', in whatever batches they come.
+    """
+
+    name, scored_on, by_sentence = "choice", "foils", True
+    terms = Terms(aim="to choose between two answers", measure="choice accuracy", unit="items")
+    measures = (*Task.measures, Measure("margin"), Measure("pieces", shown=False))
+
+    @classmethod
+    def suits(cls, backbone: Backbone, request: Request) -> bool:
+        return request.foil and super().suits(backbone, request)
+
+    def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
+        if sentence.foil is None:
+            return []
+        scored, whole = words_at(sentence, self.request.score_at), self.request.score_at == ALL
+        start, stop = scored[0], scored[-1] + 1
+        rival = self._rival(sentence, start, stop)
+        ours, theirs = (align(number, each, as_written=whole) for each in (sentence, rival))
+        right = np.isin(ours.words, scored)
+        wrong = np.isin(theirs.words, range(start, start + len(sentence.foil)))
+        self._check(sentence, ours.ids[right], theirs.ids[wrong], start)
+        return self._joined(self.predicting(ours, right), self.predicting(theirs, wrong))
+
+    def _check(self, sentence: Sentence, right: np.ndarray, wrong: np.ndarray, start: int) -> None:
+        word, foil = (shown(self.answer(sentence, index)) for index in (0, 1))
+        for pieces, text in ((right, f"the scored word {word}"), (wrong, f"the foil {foil}")):
+            require(len(pieces), f"{sentence.place}: {text} yields no piece. Mend it, or leave out the row.")
+        require(
+            not np.array_equal(right, wrong),
+            f"{sentence.place}: the foil {foil} has the same pieces as {word} in {self.backbone.name}, which cannot "
+            "tell them apart. Give another foil, or leave out the row.",
+        )
+        require(
+            start or right[0] == wrong[0] or self.backbone.splitter.prefix or not self.backbone.causal,
+            f"{sentence.place}: {self.backbone.name} has no begin token, so it cannot choose a first word. "
+            "Put a word before both alternatives.",
+        )
+
+    def _rival(self, sentence: Sentence, start: int, stop: int) -> Sentence:
+        """The sentence with its foil in place. Each new word has the label and the positions of the one it replaces."""
+        words, foil, edit_at = list(sentence.words), list(sentence.foil or ()), self.request.edit_at
+        edited = set() if edit_at in (ALL, LAST, SCORED) else set(words_at(sentence, edit_at))
+        if edit_at == LABELLED and isinstance(sentence.labels, str):
+            edited = set()
+        blocks = [("", 0, stop - start, 0, len(foil))]
+        if self.request.score_at == ALL:
+            blocks = list(SequenceMatcher(None, words, foil, autojunk=False).get_opcodes())
+        sources: list[int | None] = list(range(start))
+        for _, low, high, foil_low, foil_high in blocks:
+            replaced, count = range(start + low, start + high), foil_high - foil_low
+            touched = edited.intersection(replaced)
+            require(
+                count == len(replaced) or not touched or (count and len(touched) == len(replaced)),
+                f"{sentence.place}: {shown(' '.join(words[i] for i in sorted(touched)))} is edited, and has no one "
+                "counterpart in the foil. Edit words that both texts have, or use --data.edit_at all.",
+            )
+            sources += replaced if count == len(replaced) else [next(iter(replaced), None)] * count
+        sources += range(stop, len(words))
+        labels = sentence.labels
+        if labels is not None and not isinstance(labels, str):
+            labels = [None if source is None else labels[source] for source in sources]
+        positions = {
+            name: [i for i, source in enumerate(sources) if source in at] for name, at in sentence.positions.items()
+        }
+        return replace(sentence, words=[*words[:start], *foil, *words[stop:]], labels=labels, positions=positions)
+
+    def _joined(self, right: Sequence[Window], wrong: Sequence[Window]) -> list[Window]:
+        def paired(window: Window, column: int) -> Window:
+            targets = np.full((len(window.ids), 2), NOT_SCORED)
+            targets[window.read, column] = window.targets[window.read]
+            return replace(window, targets=targets)
+
+        ours, theirs = [paired(window, 0) for window in right], [paired(window, 1) for window in wrong]
+        if ours and [len(window.read) for window in theirs] == [1]:
+            (place,) = theirs[0].read
+            if place in ours[0].read and self._same_input(ours[0], theirs[0], place):
+                ours[0].targets[place, 1] = theirs.pop().targets[place, 1]
+        return ours + theirs
+
+    def _same_input(self, first: Window, second: Window, place: int) -> bool:
+        """Whether the output at `place` is the same in both, under any edit."""
+
+        def seen(window: Window) -> list[np.ndarray]:
+            if self.backbone.causal:
+                return [each[: place + 1] for each in (window.ids, window.edit, window.labels)]
+            return [np.delete(window.ids, place), window.edit, window.labels]
+
+        return all(np.array_equal(*pair, equal_nan=True) for pair in zip(seen(first), seen(second), strict=True))
+
+    def edit_labels(self, pieces: Pieces, edit: np.ndarray) -> np.ndarray:
+        # Results are broken down by the item's label, whatever word happens to stand at the scored place.
+        return np.where(edit, super().edit_labels(pieces, edit), self.sole_label(pieces, edit))
+
+    def units(self, split: Split) -> Split:
+        """A row for each item, whose right answer is 0."""
+        parts = []
+        for part in split.parts:
+            first = np.sort(np.unique(part.tokens.sentences, return_index=True)[1])
+            tokens, whole = part.tokens[first], np.full(len(first), WHOLE_TEXT)
+            scored = [words_at(split.sentences[number], self.request.score_at) for number in tokens.sentences]
+            words = whole if self.request.score_at == ALL else np.array([each[0] for each in scored])
+            tokens = replace(tokens, targets=np.zeros_like(whole), words=words, pieces=whole)
+            parts.append(replace(part, rows=part.rows[first], tokens=tokens))
+        return replace(split, parts=parts)
+
+    def accuracy(self, outputs: Outputs, targets: Tensor) -> Tensor:
+        right, wrong = _log_probabilities(outputs, targets)
+        return right - wrong
+
+    def hits(self, sums: np.ndarray) -> np.ndarray:
+        return (sums > 0).astype(float)
+
+    def measure(self, outputs: Outputs, unerased: Outputs, targets: Tensor) -> dict[str, Tensor]:
+        of_text = targets[:, 0] != NOT_SCORED
+        right, wrong = _log_probabilities(outputs, targets)
+        margin, kl = right - wrong, outputs.divergence_from(unerased) * of_text
+        return {"accuracy": margin, "kl": kl, "log_likelihood": right, "margin": margin, "pieces": of_text}
+
+    def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
+        return -_log_probabilities(outputs, targets)[0].sum()
+
+    def answer(self, sentence: Sentence, index: int) -> str:
+        scored = [sentence.words[i] for i in words_at(sentence, self.request.score_at)]
+        return " ".join((sentence.foil or ()) if index else scored)
+
+    def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging:
+        return Tagging({0: "text", 1: "foil"}, "by which of the two was chosen")
+
+
+def _log_probabilities(outputs: Outputs, targets: Tensor) -> tuple[Tensor, ...]:
+    """Those [n] of the text's piece and of the foil's, or 0 where a row has none."""
+    return torch.where(targets != NOT_SCORED, outputs.log_probabilities.gather(1, targets.clamp(min=0)), 0).unbind(1)
+
+
+class MaskedChoice(_Choice, MaskedWord):
+    """By pseudo-log-likelihood (Salazar et al. 2020): each scored piece is masked in turn, with the others in sight."""
+
+    def check(self, site: Site) -> None:
+        super().check(site)
+        require(
+            self.scoring_mask is not None, f"{self.backbone.name} has no mask token to choose at. Drop --data.foil."
+        )
+
+    @property
+    def scoring_mask(self) -> int | None:
+        return self.backbone.mask_id
+
+
+def _per_piece(means: Mapping[str, np.ndarray]) -> np.ndarray:
+    return perplexity({"log_likelihood": means["log_likelihood"] / np.maximum(means["pieces"], 1e-9)})
+
+
+class CausalChoice(_Choice, NextToken):
+    derived = MappingProxyType({"perplexity": _per_piece})

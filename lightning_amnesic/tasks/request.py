@@ -1,0 +1,43 @@
+"""The question that the flags and the data put to a task."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lightning_amnesic.corpora.positions import ALL, LABELLED
+
+
+@dataclass(frozen=True)
+class Request:
+    """The first five fields are flags.
+
+    Attributes:
+        gold: The data has a classifier's gold labels.
+        foil: It has a wrong alternative for each sentence.
+        labels_texts: The property has one label for each text.
+        labels_ends: Most of its labels are on last words, as in prompts.
+        mapped: The study has several values of `edit_at`.
+        continues: What is scored lies past the end of the text.
+    """
+
+    property: str = "label"
+    masked: bool = False
+    label_of: Literal["current", "predicted"] = "current"
+    edit_at: str = LABELLED
+    score_at: str = LABELLED
+    gold: bool = False
+    foil: bool = False
+    labels_texts: bool = False
+    labels_ends: bool = False
+    mapped: bool = False
+    continues: bool = False
+
+    def scores_elsewhere(self) -> bool:
+        return self.score_at != LABELLED or self.foil or self.continues
+
+    def is_narrow(self) -> bool:
+        """Whether it asks of other places than the labelled words and their context."""
+        return self.scores_elsewhere() or self.edit_at not in (LABELLED, ALL)
+
+    def scores_apart(self) -> bool:
+        """Whether scoring has windows of its own. Otherwise it shares those, and the vectors, that are fitted on."""
+        return self.is_narrow() or self.mapped
