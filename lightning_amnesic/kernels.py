@@ -99,8 +99,16 @@ def row_chunks(rows: int, columns: int, device: torch.device) -> Iterator[slice]
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
+def lay_out_by_rows(model: nn.Module) -> None:
+    """GPT-2 stores its weights transposed, which halves oneDNN's speed. Their values and shapes stay the same."""
+    layer: Any
+    for layer in model.modules():
+        if type(layer).__name__ == "Conv1D":
+            layer.weight.data = layer.weight.data.T.contiguous().T
+
+
 def quicker_layers(model: nn.Module, dtype: torch.dtype) -> Iterator[tuple[nn.Module, Callable[..., Tensor]]]:
-    """The linear layers that have a quicker kernel in `dtype`, each with it. GPT-2 stores its weights transposed."""
+    """The linear layers that have a quicker kernel in `dtype`, each with it."""
     layer: Any
     for layer in model.modules() if dtype == torch.float32 and not torch.is_grad_enabled() else ():
         if (type(layer) is nn.Linear or type(layer).__name__ == "Conv1D") and _onednn_takes(layer.weight):

@@ -96,6 +96,19 @@ def wandb_history(records):
     return [{item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in row} for row in rows]
 
 
+def generated_tab(items):
+    """Agreement items in the layout of Gulordava et al.'s file, where the sentence may hold another verb."""
+    rows = ["pattern constr_id correct_number form class type n_attr len_context len_prefix sent".replace(" ", "\t")]
+    for item in items:
+        verb, number = int(item.columns["verb"]), item.columns["number"][1].lower()
+        text = " ".join([*item.words[:verb], "other", *item.words[verb + 1 :], "<eos>"])
+        for form, kind in ((item.words[verb], "correct"), (item.columns["wrong"], "wrong")):
+            rows.append(
+                "\t".join(map(str, ["L__NOUN_VERB_VERB", 0, number, form, kind, "original", 0, verb - 1, verb, text]))
+            )
+    return "\n".join(rows) + "\n"
+
+
 def cached_rows(data, split):
     """A split's `head` vectors, labels and places."""
     return data.rows(split, "head", data.drawn.concept).gathered()

@@ -10,7 +10,8 @@ import yaml
 
 from lightning_amnesic import load_result, shipped
 from lightning_amnesic.cli import AmnesicCLI
-from tests.support import SAMPLE
+from lightning_amnesic.corpora import sample_items
+from tests.support import SAMPLE, generated_tab
 
 STUDIES = [name for name in shipped.names() if not name.startswith(("sweeps/", "trainer/"))]
 
@@ -35,6 +36,7 @@ def root(tmp_path_factory):
         write(f"uner-english-ewt/en_ewt-ud-{split}.iob2", tagged)
         write(f"gum/const/GUM_news_{split}.ptb", map(tree, sentences))
     write("gum/splits.md", (f"## {split}\n\n  * GUM_news_{split}\n\n" for split in ("train", "dev")))
+    write("agreement/generated.tab", [generated_tab(sample_items.agreement())])
     return root
 
 
@@ -48,8 +50,10 @@ def test_a_shipped_study_runs_as_its_header_says(amnesic, root, tmp_path, monkey
     )
     tiny = {"data.max_train_tokens": 600, "data.max_eval_tokens": 100, "eraser.rounds": 1, "trainer.max_epochs": 1}
     tiny |= {"audit": False, "control_seeds": 1, "resamples": 100, "out": "out"}
-    if config.get("data", {}).get("corpus", "sample") != "sample":
+    if not config.get("data", {}).get("corpus", "sample").startswith("sample"):
         tiny["data.root"] = root
+    if name.startswith("behaviours/"):  # the stand-in has two layers
+        tiny |= {"layers": [1]} if command == "layers" else {"model.layer": 1}
     amnesic(command, tiny, "--config", name)
     for entry, changes in config.get("each", {"": {}}).items():
         settings = load_result(tmp_path / "out" / entry).settings

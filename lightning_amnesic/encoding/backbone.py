@@ -16,7 +16,7 @@ from lightning_amnesic.encoding.passes import Edits, Pass, Passes, States, in_ba
 from lightning_amnesic.encoding.pieces import Splitter
 from lightning_amnesic.encoding.readout import Readout
 from lightning_amnesic.errors import require
-from lightning_amnesic.kernels import has_native_bfloat16
+from lightning_amnesic.kernels import has_native_bfloat16, lay_out_by_rows
 from lightning_amnesic.results import Site
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
@@ -65,6 +65,7 @@ class Backbone:
             # A model first loaded during `test` must still be usable in a later `fit`.
             with torch.inference_mode(False):
                 self.model = loading.load_model(self.name, self.revision, self.objective)
+                lay_out_by_rows(self.model)
             self.model.config.use_cache = False
         return self
 

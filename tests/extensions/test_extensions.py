@@ -38,16 +38,17 @@ def report():
     return Path("out/report.html").read_text()
 
 
-@pytest.mark.parametrize("layer", [1, "head"])
-def test_a_task_with_its_own_positions_and_measure(add, amnesic, small_bert, study_data, layer):
+def test_a_task_with_its_own_positions_and_measure(add, amnesic, small_bert, study_data):
     add("own_task.py")
-    settings = {"data.property": "feats:Number", "data.max_eval_tokens": None, "model.layer": layer}
+    settings = {"data.property": "feats:Number", "data.max_eval_tokens": None}
+    assert "cannot reach the scored place from the head" in amnesic("run", settings, code=2).error
+    settings["model.layer"] = 1
     amnesic("run", {**LEACE, **settings, "controls": ["rand", "selectivity"], "trainer.max_epochs": 1})
     found, eraser = results("out"), Eraser.load("out")
 
     model = transformers.AutoModelForMaskedLM.from_pretrained(small_bert)
     tokenizer, ranks = transformers.AutoTokenizer.from_pretrained(small_bert), {"vanilla": [], "amnesic": []}
-    site = model.cls.predictions.transform if layer == "head" else model.bert.encoder.layer[0]
+    site = model.bert.encoder.layer[0]
     for sentence in study_data(property="feats:Number").corpus.dev:
         encoded = tokenizer(list(sentence.words), is_split_into_words=True, return_tensors="pt")
         ids, words = encoded["input_ids"][0], encoded.word_ids()
@@ -60,7 +61,7 @@ def test_a_task_with_its_own_positions_and_measure(add, amnesic, small_bert, stu
             ranks[name] += (logits >= logits.gather(1, ids[scored, None])).sum(1).tolist()
 
     assert (found["task"], found["tokens"]["eval"]) == ("following-word", len(ranks["vanilla"]))
-    assert (ranks["vanilla"] == ranks["amnesic"]) == (layer == "head")  # there, an edit reaches no other position
+    assert ranks["vanilla"] != ranks["amnesic"]
     for name, each in ranks.items():
         assert found["conditions"][name]["accuracy"] == pytest.approx(each.count(1) / len(each))
         assert found["conditions"][name]["reciprocal_rank"] == pytest.approx(sum(1 / r for r in each) / len(each), 1e-4)

@@ -91,6 +91,16 @@ def test_the_other_commands_in_slurms_environment(quick, tmp_path, monkeypatch):
         **{name: {"ckpt_path": "fit/checkpoints/last.ckpt"} for name in ("validate", "test", "predict")},
     }
     lines = [[name, *flags({**quick, **settings, "out": name})] for name, settings in commands.items()]
+    choice = {
+        "data.corpus": "sample-gender",
+        "data.property": "gender",
+        "data.score_at": "pronoun",
+        "data.foil": "wrong",
+    }
+    choice |= {"positions": ["subject", "scored"], "layers": [1], "interventions": ["swap"], "recovery": False}
+    lines.append(
+        ["layers", *flags({**quick, **commands["layers"], **choice, "data.max_train_tokens": 500, "out": "map"})]
+    )
     for folder in ("one", "two"):
         (tmp_path / folder).mkdir()
     (tmp_path / "two" / "hpc_ckpt_1.ckpt").write_text("another job's, which Lightning would load")
@@ -116,6 +126,9 @@ def test_the_other_commands_in_slurms_environment(quick, tmp_path, monkeypatch):
     labels = (result.labels.values() for result in both("labels", load_result))
     for pair in (*zip(ours.layers, theirs.layers, strict=True), *zip(*labels, strict=True)):
         assert_same_findings(*pair, 0.002)
+    for ours, theirs in zip(*(result.layers for result in both("map", load_result)), strict=True):
+        margins = [{name: condition.margin for name, condition in each.conditions.items()} for each in (ours, theirs)]
+        assert margins[0] == pytest.approx(margins[1], abs=1e-4)
     for name in ("fit", "validate", "test"):
         ours, theirs = both(f"{name}/metrics.json", lambda path: json.loads(path.read_text())["metrics"])
         assert ours == pytest.approx(theirs, abs=0.005)

@@ -72,6 +72,8 @@ def test_a_sweep_is_valid_and_its_trials_run(expanded, agent, tiny, monkeypatch,
         assert {name: config[name] for name in trial} == {name: value["value"] for name, value in trial.items()}
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
+    if "data.dev" in trial:
+        tiny += flags({"data.dev": "sample-agreement", "model.layer": 1})
     import wandb
 
     wandb.teardown()  # it reads the environment once

@@ -18,7 +18,7 @@ from tests.support import flags
 
 RELEASE = Path(__file__).parent / "0.1"
 SURFACE = json.loads((RELEASE / "surface.json").read_text())
-OLD_BEHAVIOUR = {}
+OLD_BEHAVIOUR = {case: {"data.edit_at": "all"} for case in ("run", "layers", "layers-masked", "fit-masked")}
 # These tell of the machine or are prose. They must still be there.
 UNCOMPARED = {"seconds", "hardware", "versions", "explanation", "message", "ckpt_path"}
 STOPPED = [case for case, (_, _, last_file) in cases.CASES.items() if last_file]
@@ -81,10 +81,18 @@ def test_a_half_finished_folder_resumes_and_keeps_its_erasers(case):
     assert {path: path.stat().st_mtime_ns for path in fitted} == fitted
 
 
+@pytest.mark.parametrize(("flag", "value"), [("data.edit_at", "labelled"), ("interventions", ["swap"])])
+def test_a_folder_is_not_resumed_under_a_setting_that_its_release_lacked(flag, value, capsys):
+    shutil.copytree(RELEASE / "layers" / "stopped", "out")
+    config = ["--config", str(RELEASE / "layers" / "finished" / "config.yaml")]
+    assert main(["layers", *config, *flags({**OLD_BEHAVIOUR["layers"], flag: value, "out": "out"})]) == 2
+    assert f"{flag} is " in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("case", ["fit", "fit-masked"])
 def test_a_stored_checkpoint_gives_the_same_metrics_and_predictions(case):
     stored = ["--ckpt_path", str(RELEASE / case / "stopped" / "checkpoints" / "last.ckpt")]
-    quiet = flags({"trainer.logger": False, "trainer.accelerator": "cpu", **OLD_BEHAVIOUR.get(case, {})})
+    quiet = flags({"trainer.logger": False, "trainer.accelerator": "cpu"})
     for command in ("validate", "test", "predict"):
         assert main([command, *stored, *quiet, "--out", command]) == 0
         assert_same_files(RELEASE / case / command, Path(command))
