@@ -1,6 +1,7 @@
 """Every kind of study gives the CPU's figures on a GPU."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,7 @@ def figures(content, path=""):
         for key, value in content.items() if isinstance(content, dict) else enumerate(content):
             yield from figures(value, f"{path}/{key}")
     elif any(part in path for part in ("/conditions/", "/metrics/", "/recovery/", "/audit/left", "/outcome")):
-        yield path, content
+        yield path, math.log(content) if "perplexity" in path else content  # in nats, like the rest
 
 
 def on(device, arguments):
