@@ -71,9 +71,11 @@ def erasing(
     chosen: list[Tensor] = []
     past = 0
 
-    def note_past(_module: Any, _args: Any, arguments: dict[str, Any]) -> None:
+    def note_past(_module: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         nonlocal past
-        past = 0 if (cache := arguments.get("past_key_values")) is None else int(cache.get_seq_length())
+        # Versions of transformers differ in what they call the cache.
+        caches = [each for each in (*args, *keywords.values()) if hasattr(each, "get_seq_length")]
+        past = int(caches[0].get_seq_length()) if caches else 0
 
     def note_tokens(_module: Any, args: tuple[Tensor, ...]) -> None:
         chosen[:] = [_chosen(positions, ~torch.isin(args[0], special.to(args[0].device)), past)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from lightning_amnesic.corpora.checks import check_labels, count_labels
 from lightning_amnesic.corpora.numbers import as_numbers
-from lightning_amnesic.corpora.positions import Asked, check_foils, marked, scored_position
+from lightning_amnesic.corpora.positions import Asked, check_foils, marked, on_edited_words, scored_position
 from lightning_amnesic.corpora.properties import (
     NEED_A_PARSE,
     FromColumn,
@@ -61,7 +61,11 @@ def label(
         notes.append(Note(code="no-parse", message=f"Sentences with no parse were left out: {count:,}.", count=count))
     require(kept[-1], f"{parts[-1].where} has no parsed sentence to evaluate on. Give dev data with trees.")
 
-    labels = _of_one_kind([f(r) for f, part in zip(functions, kept, strict=True) for r in part], records, name)
+    columns = [list(map(function, part)) for function, part in zip(functions, kept, strict=True)]
+    by_word = data.dev and not any(isinstance(column, str) for column in columns[0])
+    if by_word and (placed := on_edited_words(columns[1], kept[1], asked)):
+        columns[1] = placed
+    labels = _of_one_kind([column for part in columns for column in part], records, name)
     if numeric:
         labels = [as_numbers(column, record, name) for column, record in zip(labels, records, strict=True)]
     targets: Sequence[Column] = [None] * len(records)
@@ -156,7 +160,7 @@ def _of_one_kind(columns: list[Column], records: Sequence[Record], name: str) ->
         if column is not None and not isinstance(column, str):
             raise AmnesicError(
                 f"{for_text.place}: {shown(name)} is one label for the text here, but one for each word at "
-                f"{record.place}. Use one kind throughout."
+                f"{record.place}. Use one kind throughout, or name the word that an item's label is for in --data.edit_at."
             )
     return columns
 

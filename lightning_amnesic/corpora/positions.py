@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from lightning_amnesic.corpora.record import Record, Unusable, clean_label, column_key, listed, shown
+from lightning_amnesic.corpora.record import Column, Record, Unusable, clean_label, column_key, listed, shown
 from lightning_amnesic.corpora.sentence import Sentence
 from lightning_amnesic.errors import AmnesicError, require
 
@@ -68,6 +68,17 @@ def marked(
             foil=asked.foil and _foil(record, asked.foil),
         )
         for i, (sentence, record) in enumerate(zip(sentences, records, strict=True))
+    ]
+
+
+def on_edited_words(labels: Sequence[Column], records: Sequence[Record], asked: Asked) -> list[Column] | None:
+    """Items' labels, one for each row, as labels of the words in the first column that is edited at, if one is."""
+    name = next((name for name in asked.edit_at if name not in KEYWORDS), None)
+    if name is None or not any(isinstance(label, str) for label in labels):
+        return None
+    return [
+        [label if i in indices else None for i in range(len(record.words))] if isinstance(label, str) else label
+        for label, record, indices in zip(labels, records, _indices(records, name), strict=True)
     ]
 
 

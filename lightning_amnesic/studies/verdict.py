@@ -21,6 +21,8 @@ LARGEST_MISSED = 0.02
 LEAST_REACHED = 0.5
 """Nor is it reported unless the edit can change the score in this share of the sentences."""
 
+_MORE = "Evaluate on more text, or draw more controls with --control_seeds and --max_control_seeds."
+
 
 def _enough(sizes: Sizes) -> bool:
     return sizes.sentences >= LEAST_SENTENCES and sizes.audited >= LEAST_AUDITED and sizes.fitted >= sizes.width
@@ -124,9 +126,7 @@ def _doubt(evidence: Evidence) -> Verdict | None:
         if _clear(drop) and control.accuracy < LEAST_SHARE * drop.accuracy:
             return _inconclusive("control as destructive", f"{found} Any move of that length may do the harm.")
         if min(drop.accuracy_interval[1], control.accuracy_interval[1]) > LARGEST_MISSED:
-            return _inconclusive(
-                "too little data", f"{found} That neither shows nor rules out an effect. Evaluate on more text."
-            )
+            return _inconclusive("too little data", f"{found} That neither shows nor rules out an effect. {_MORE}")
     return None
 
 
@@ -167,8 +167,7 @@ def _by_erasure(evidence: Evidence, audit: Audit) -> Verdict:
     if min(drop.accuracy_interval[1], closest.accuracy_interval[1]) > LARGEST_MISSED:
         return _inconclusive(
             "too little data",
-            f"Erasure lowers accuracy by {beyond}, which neither shows nor rules out an effect. "
-            "Evaluate on more text, or draw more controls with --control_seeds and --max_control_seeds.",
+            f"Erasure lowers accuracy by {beyond}, which neither shows nor rules out an effect. {_MORE}",
         )
     return Verdict(
         outcome="no evidence of use",

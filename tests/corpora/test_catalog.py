@@ -135,3 +135,14 @@ def test_the_sample_is_a_demonstration(tmp_path):
     corpus = load_corpus(Source(), seed=0, cache_dir=tmp_path, others=True)
     assert (corpus.name, corpus.demonstration) == ("sample", True)
     assert {tuple(s.others) for s in (*corpus.train, *corpus.dev)} == {("f-pos", "upos", "dep", "ner")}
+
+
+def test_any_of_blimps_files_is_fetched_from_the_pinned_commit(server, named):
+    pair = '{"sentence_good": "Dogs bark.", "sentence_bad": "Dogs barks."}\n'
+    server.files["/alexwarstadt/blimp/3e56b06fcabca9b30822fc66435fca6b1aa40bb1/data/passive_1.jsonl"] = pair.encode()
+    flags = {"corpus": "sample", "foil": "sentence_bad", "edit_at": "all"}
+    for _ in range(2):
+        (sentence,) = named(dev="blimp/passive_1", **flags).dev
+    assert (sentence.words, sentence.foil, len(server.requests)) == (["Dogs", "bark."], ["Dogs", "barks."], 1)
+    with pytest.raises(AmnesicError, match=r"Cannot download .*passive_9\.jsonl"):
+        named(dev="blimp/passive_9", **flags)

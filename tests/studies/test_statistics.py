@@ -53,6 +53,7 @@ def effects(margin=0.002, **points):
 
 def judged(audited, found, sentences, draws=None):
     roles = {"rand": "control", "matched": "control", "leace": "least change"}
+    roles |= {"swap": "swap", "swap_rand": "swap control"}
     conditions = {name: Condition(accuracy=0.9, role=roles.get(name), seed_accuracies=draws) for name in found}
     sizes = Sizes(sentences=sentences, audited=500, fitted=5000, width=768)
     return judge(Evidence.model_construct(erased="x", audit=audited, conditions=conditions, effects=found, sizes=sizes))
@@ -76,6 +77,13 @@ def judged(audited, found, sentences, draws=None):
         (audit(), effects(0.05, vanilla=3, rand=3), 500, ("inconclusive", "too little data")),
         (audit(), effects(vanilla=10, rand=9), 10, ("inconclusive", "too little data")),
         (audit(), effects(vanilla=10), 500, ("inconclusive", "not checked")),
+        (audit(), effects(vanilla=0, rand=0, swap=-9, swap_rand=8), 500, ("used", None)),
+        (audit(left=0.2), effects(vanilla=0, rand=0, swap=-9, swap_rand=8), 500, ("used", None)),
+        (audit(encoded=0.01), effects(vanilla=0, rand=0, swap=-9, swap_rand=8), 500, ("not encoded", None)),
+        (audit(), effects(vanilla=0, rand=0, swap=-0.3, swap_rand=0.3), 500, ("no evidence of use", None)),
+        (audit(), effects(vanilla=0, rand=0, swap=0, swap_rand=8), 500, ("no evidence of use", None)),
+        (audit(), effects(vanilla=0, rand=0, swap=-9, swap_rand=1), 500, ("inconclusive", "control as destructive")),
+        (audit(), effects(0.015, vanilla=0, rand=0, swap=-1, swap_rand=1), 500, ("inconclusive", "too little data")),
         (None, effects(vanilla=10, rand=9), 500, ("inconclusive", "not checked")),
     ],
 )
