@@ -143,6 +143,7 @@ class Verdict(BaseModel):
             "too little data",
             "not checked",
             "out of reach",
+            "at floor",
         ]
         | None
     ) = None

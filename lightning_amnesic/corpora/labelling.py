@@ -160,7 +160,7 @@ def _of_one_kind(columns: list[Column], records: Sequence[Record], name: str) ->
         if column is not None and not isinstance(column, str):
             raise AmnesicError(
                 f"{for_text.place}: {shown(name)} is one label for the text here, but one for each word at "
-                f"{record.place}. Use one kind throughout, or name the word that an item's label is for in --data.edit_at."
+                f"{record.place}. Use one kind throughout, or name the labelled word's column in --data.edit_at."
             )
     return columns
 

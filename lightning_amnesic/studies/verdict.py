@@ -121,6 +121,12 @@ def _doubt(evidence: Evidence) -> Verdict | None:
             f"An edit here can reach the scored place in only {evidence.reached:.1%} of the sentences. "
             "Evaluate on those alone, or edit elsewhere.",
         )
+    if (vanilla := evidence.conditions["vanilla"].accuracy) < LARGEST_MISSED:
+        return _inconclusive(
+            "at floor",
+            f"The unerased model scores only {vanilla:.1%}, so erasure has almost nothing to lower. Score words that "
+            "it can predict, with --data.score_at, or give it a choice, with --data.foil.",
+        )
     for drop, control in _swapped(evidence):
         found = f"A swap lowers accuracy by {_points(drop)}, which is {_points(control)} more than a random move does."
         if _clear(drop) and control.accuracy < LEAST_SHARE * drop.accuracy:

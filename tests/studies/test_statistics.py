@@ -51,10 +51,10 @@ def effects(margin=0.002, **points):
     return {name: effect(name, size / 100) for name, size in points.items()}
 
 
-def judged(audited, found, sentences, draws=None):
+def judged(audited, found, sentences, draws=None, accuracy=0.9):
     roles = {"rand": "control", "matched": "control", "leace": "least change"}
     roles |= {"swap": "swap", "swap_rand": "swap control"}
-    conditions = {name: Condition(accuracy=0.9, role=roles.get(name), seed_accuracies=draws) for name in found}
+    conditions = {name: Condition(accuracy=accuracy, role=roles.get(name), seed_accuracies=draws) for name in found}
     sizes = Sizes(sentences=sentences, audited=500, fitted=5000, width=768)
     return judge(Evidence.model_construct(erased="x", audit=audited, conditions=conditions, effects=found, sizes=sizes))
 
@@ -90,6 +90,11 @@ def judged(audited, found, sentences, draws=None):
 def test_the_verdict_follows_its_documented_rule(audited, found, sentences, expected):
     verdict = judged(audited, found, sentences)
     assert (verdict.outcome, verdict.reason) == expected
+
+
+@pytest.mark.parametrize(("drop", "outcome"), [(0, "inconclusive"), (0.9, "used")])
+def test_at_the_floor_nothing_can_be_ruled_out(drop, outcome):
+    assert judged(audit(), effects(vanilla=drop, rand=drop), 500, accuracy=0.01).outcome == outcome
 
 
 @pytest.mark.parametrize(("scatter", "outcome"), [(0.005, "used"), (0.007, "inconclusive")])
