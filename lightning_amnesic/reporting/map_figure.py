@@ -34,7 +34,7 @@ def _row(axes: Axes, y: int, findings: Sequence[Finding], key: str, colours: Sca
         colour = colours.to_rgba(np.array(_change(finding, name)))
         axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=tuple(colour), edgecolor="white", linewidth=0.8))
         if len(findings) <= _MOST_NUMBERED_LAYERS:
-            ink = "white" if np.mean(colour[:3]) < 0.45 else "#222222"
+            ink = "white" if np.mean(colour[:3]) < 0.5 else "#222222"
             axes.text(
                 x, y, f"{100 * finding.conditions[name].accuracy:.0f}", ha="center", va="center", color=ink, size=7.5
             )
@@ -58,8 +58,10 @@ def positions(results: Mapping[str, LayersResult]) -> Chart:
         titles = [", ".join(filter(None, [name, wording.condition_name(key)])) for name, _, key in shown]
         rows = max(len(cells(result)) for result in results.values())
         figure, grid = panels(titles, 0.3 * rows + 0.55, most_columns=1, width=6.6)
-        extent = max(_LEAST_RANGE, *(abs(_change(each, key)) for _, result, key in shown for each in result.layers))
-        colours = ScalarMappable(Normalize(-extent, extent), "RdBu")
+        changes = [_change(each, key) for _, result, key in shown for each in result.layers]
+        extent = max(_LEAST_RANGE, *map(abs, changes))
+        # Short of the darkest colours, on which an outline would be lost.
+        colours = ScalarMappable(Normalize(-1.45 * extent, 1.45 * extent), "RdBu")
         for axes, (_, result, key) in zip(grid, shown, strict=True):
             by_position, layers = cells(result), wording.layers(result)
             for y, findings in enumerate(by_position.values()):
@@ -73,6 +75,7 @@ def positions(results: Mapping[str, LayersResult]) -> Chart:
         bar = figure.colorbar(
             colours, ax=grid, label="Change from vanilla (points)", aspect=12 * len(grid), pad=0.02
         ).ax
+        bar.set_ylim(-extent, max(extent / 10, *changes))
         bar.spines[:].set_visible(False)
         keys = [Patch(label='Verdict "used"', **_OUTLINE)]  # type: ignore[arg-type]
         if any(each.reached == 0 for result in results.values() for each in result.layers):
