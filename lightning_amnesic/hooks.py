@@ -1,5 +1,6 @@
 """Applying a saved eraser to a plain transformers model."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +23,7 @@ def _chosen(positions: TokenPositions, ordinary: Tensor, past: int) -> Tensor:
     """Where to erase [texts, length], among tokens that follow `past` cached ones."""
     if positions is None or isinstance(positions, str):
         require(positions in (None, "all", "last"), f"Unknown positions {positions!r}. {_HOW}")
-        return ordinary & (ordinary.flip(1).cumsum(1).flip(1) == 1) if positions == "last" else ordinary
+        return ordinary & (ordinary.flip(1).cumsum(1).flip(1) == 1) & (not past) if positions == "last" else ordinary
     try:
         given, length = torch.as_tensor(positions, device=ordinary.device), ordinary.shape[1]
     except (TypeError, ValueError, RuntimeError) as error:
@@ -56,7 +57,8 @@ def erasing(
         eraser: An eraser, its file, or the folder of the run that fitted it.
         tokenizer: Says which tokens are special, and so are left as they are. By default the one stored with the model.
         positions: The tokens to edit: `"all"` ordinary ones, which is the default; the `"last"` of each input; an
-            index into `input_ids` or a list of them; or booleans in its shape. In generation, these are the prompt's.
+            index into `input_ids` or a list of them; or booleans in its shape. In generation with a cache, all but
+            `"all"` stay with the prompt's tokens.
     """
     eraser = eraser if isinstance(eraser, Eraser) else Eraser.load(eraser)
     origin = eraser.origin
@@ -64,6 +66,12 @@ def erasing(
         raise AmnesicError("This eraser does not say which site it belongs to. Use one that a study fitted.")
     require(origin.site == "head" or origin.site <= len(blocks_of(model)), f"The model has no layer {origin.site}.")
     origin.check(weights_digest(model, origin.site), origin.site, model.name_or_path or type(model).__name__)
+    if origin.sparse and positions is None:
+        warnings.warn(
+            f"This eraser was fitted only on the words that have {origin.property}, and may throw others far off. "
+            'Name those words with positions, or say positions="all".',
+            stacklevel=3,
+        )
     tokenizer = tokenizer or load_tokenizer(model.name_or_path or origin.backbone, origin.revision)
     # The mask and unknown tokens stand where words do, and were fitted on like them.
     framing = {tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id, tokenizer.bos_token_id}

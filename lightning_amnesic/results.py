@@ -144,6 +144,7 @@ class Verdict(BaseModel):
             "not checked",
             "out of reach",
             "at floor",
+            "accuracy rose",
         ]
         | None
     ) = None
@@ -160,10 +161,15 @@ class Sizes(BaseModel):
 
 
 class Movement(BaseModel):
-    """The mean share of its length by which erasure moves a `fitted` vector, and one at an edited place `elsewhere`."""
+    """The mean share of its length by which erasure moves a `fitted` vector, and one at an edited place `elsewhere`.
+
+    If only such places are edited and they have labels, `separated` is the share of their labels' variance that the
+    property's fitted directions explain there, or 0 where that is within chance.
+    """
 
     fitted: float
     elsewhere: float
+    separated: float | None = None
 
 
 class Evidence(BaseModel):

@@ -61,12 +61,13 @@ def format_inspection(summary: Mapping[str, Any]) -> str:
     lines += [f"  {name:<5}  {p['sentences']:,} sentences, {p['words']:,} words" for name, p in parts.items()]
     if "dev" not in summary:
         lines.append("  dev    none given, so a study sets a share of these sentences aside")
+    labelled = {name: part["labels"] for name, part in parts.items() if part["labels"]}
     if summary["numeric"]:
         lines += ["", f"{summary['property']}: a number for each {summary['level']}"]
-        lines += [f"  {name:<5}  {_spread(part['labels'])}" for name, part in parts.items()]
+        lines += [f"  {name:<5}  {_spread(labels)}" for name, labels in labelled.items()]
     else:
         lines += ["", f"{summary['property']}: {len(summary['labels']):,} classes, a label for each {summary['level']}"]
-        lines += _table({name: part["labels"] for name, part in parts.items()})
+        lines += _table(labelled)
     if "targets" in summary:
         lines += ["", "The task's gold labels", *_table({name: part["targets"] for name, part in parts.items()})]
     lines += ["", "First sentences"]

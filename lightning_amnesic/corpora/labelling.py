@@ -63,7 +63,7 @@ def label(
 
     columns = [list(map(function, part)) for function, part in zip(functions, kept, strict=True)]
     by_word = data.dev and not any(isinstance(column, str) for column in columns[0])
-    if by_word and (placed := on_edited_words(columns[1], kept[1], asked)):
+    if placed := by_word and on_edited_words(columns[1], kept[1], asked):
         columns[1] = placed
     labels = _of_one_kind([column for part in columns for column in part], records, name)
     if numeric:
@@ -86,7 +86,7 @@ def label(
     notes += check_labels(train, checked, what, data.train.where, parts[-1].where, numeric)
     if asked.dev_property and checked and not numeric:
         _check_same_classes(train, dev, name, asked.dev_property)
-    return Corpus(data.name, train, dev, notes, data.demonstration, numeric, score_at != asked.score_at)
+    return Corpus(data.name, train, dev, notes, data.demonstration, numeric, score_at != asked.score_at, bool(placed))
 
 
 def _no_labels(_record: Record) -> Column:

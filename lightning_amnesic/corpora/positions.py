@@ -72,13 +72,18 @@ def marked(
 
 
 def on_edited_words(labels: Sequence[Column], records: Sequence[Record], asked: Asked) -> list[Column] | None:
-    """Items' labels, one for each row, as labels of the words in the first column that is edited at, if one is."""
-    name = next((name for name in asked.edit_at if name not in KEYWORDS), None)
-    if name is None or not any(isinstance(label, str) for label in labels):
+    """Items' labels, one for each row, as labels of the words in the column that is edited at, if one is."""
+    names = [name for name in asked.edit_at if name not in KEYWORDS]
+    if not names or not any(isinstance(label, str) for label in labels):
         return None
+    require(
+        len(names) == 1,
+        f"{records[0].place}: the item has one label, which could be that of {listed(names)}. Give a label or _ for "
+        "each word, or map one of those columns at a time.",
+    )
     return [
         [label if i in indices else None for i in range(len(record.words))] if isinstance(label, str) else label
-        for label, record, indices in zip(labels, records, _indices(records, name), strict=True)
+        for label, record, indices in zip(labels, records, _indices(records, names[0]), strict=True)
     ]
 
 
@@ -139,23 +144,32 @@ def _foil(record: Record, name: str) -> list[str]:
 
 def scored_position(sentences: Sequence[Sentence], asked: Asked) -> str:
     """`asked.score_at`, or `all` where it was left alone and the foils are whole texts."""
-
-    def is_whole(sentence: Sentence) -> bool:
-        foil, scored = len(sentence.foil or ()), len(words_at(sentence, asked.score_at))
-        return not scored or abs(foil - len(sentence.words)) < abs(foil - scored)
-
-    if (
-        asked.foil is None
-        or asked.score_at == ALL
-        or 2 * len(whole := list(filter(is_whole, sentences))) <= len(sentences)
-    ):
+    if asked.foil is None:
         return asked.score_at
-    require(
-        asked.score_at == LABELLED,
-        f"{whole[0].place}: the foil in {shown(asked.foil)} is like a whole text, but --data.score_at {asked.score_at} "
-        "scores a part of it. Use --data.score_at all, or give the wrong word alone.",
-    )
-    return ALL
+    spans = [(each, len(words_at(each, asked.score_at)), len(each.foil or ())) for each in sentences]
+    # Data with no labels leaves the default no word to score.
+    whole = [
+        each
+        for each, scored, foil in spans
+        if scored in (0, len(each.words)) or abs(foil - len(each.words)) < abs(foil - scored)
+    ]
+    if 2 * len(whole) <= len(sentences):
+        return asked.score_at
+    short = [each for each in whole if 2 * len(each.foil or ()) < len(each.words)]
+    if 2 * len(short) > len(whole):
+        raise AmnesicError(
+            f"{short[0].place}: the foil {shown(' '.join(short[0].foil or ()))} would stand against the whole text. "
+            "Name the column with its word's index in --data.score_at, or give the whole wrong text."
+        )
+    if asked.score_at in (LABELLED, ALL):
+        return ALL
+    partly = [each for each in whole if len(words_at(each, asked.score_at)) < len(each.words)]
+    if 2 * len(partly) > len(sentences):
+        raise AmnesicError(
+            f"{partly[0].place}: the foil in {shown(asked.foil)} is like a whole text, but --data.score_at "
+            f"{asked.score_at} scores a part of it. Use --data.score_at all, or give the wrong word alone."
+        )
+    return asked.score_at
 
 
 def check_foils(sentences: Sequence[Sentence], score_at: str) -> None:

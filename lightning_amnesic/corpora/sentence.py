@@ -42,6 +42,7 @@ class Corpus:
     """Training and evaluation sentences, and what was noticed while reading them.
 
     If `numeric`, each label spells a number. With `foils_whole`, each foil stands against its whole text.
+    With `labels_items`, each evaluation sentence had one label, which was put on its edited words.
     """
 
     name: str
@@ -51,3 +52,4 @@ class Corpus:
     demonstration: bool = False
     numeric: bool = False
     foils_whole: bool = False
+    labels_items: bool = False

@@ -1,7 +1,7 @@
 """The one type that every erasure method and every random control yields."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ Array = TypeVar("Array", Tensor, np.ndarray)
 
 @dataclass(frozen=True)
 class Origin:
-    """What an eraser was fitted on. `weights` is a digest of the model's weights."""
+    """What an eraser was fitted on. `weights` is the model's digest. If `sparse`, some words had no label."""
 
     backbone: str
     revision: str | None
@@ -30,6 +30,7 @@ class Origin:
     property: str
     labels: list[str]
     masked: bool
+    sparse: bool = field(default=False, compare=False)
 
     def check(self, weights: str, site: Site, name: str) -> None:
         """Refuse any other model or site: the same directions mean nothing there."""
@@ -106,7 +107,9 @@ class Eraser:
             name: getattr(self, name).clone(memory_format=torch.contiguous_format)
             for name in ("read", "write", "centre")
         }
-        about = {"format_version": FORMAT_VERSION, "origin": asdict(self.origin) if self.origin else None}
+        # A file from release 0.1 has no `sparse`, and must come out as the same bytes.
+        origin = self.origin and {key: x for key, x in asdict(self.origin).items() if key != "sparse" or x}
+        about = {"format_version": FORMAT_VERSION, "origin": origin}
         return save(tensors, {"eraser": json.dumps(about)})
 
     @classmethod

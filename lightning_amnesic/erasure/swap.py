@@ -6,6 +6,7 @@ from torch import Tensor
 
 from lightning_amnesic.erasure.moments import Moments
 
+_ROUNDING = 1e-5
 MOST_SWAPS = 12
 LEAST_SHARE = 0.02
 """A rarer class is no destination, unless it is one of the two commonest: its mean is mostly noise."""
@@ -29,3 +30,17 @@ def swaps(moments: Moments, seed: int) -> tuple[list[Tensor], bool]:
     steps = np.sort(np.random.RandomState(seed).permutation(np.arange(1, len(common)))[:MOST_SWAPS]).tolist()
     tables = [(means[common[(place + step) % len(common)]] - means) * seen[:, None] for step in steps]
     return tables, len(steps) == len(common) - 1
+
+
+def separation(moments: Moments, vectors: Tensor, labels: Tensor, independent: int) -> float:
+    """How well a swap's directions tell the `labels` [n] of other `vectors` [n, width] apart: a squared correlation.
+
+    It is 0 if they do so the wrong way round, or within two standard errors of chance for `independent` draws.
+    """
+    scores, design = vectors.double() @ moments.cross.cpu(), moments.concept.design(labels)
+    noise = _ROUNDING * scores.norm()
+    scores, design = scores - scores.mean(0), design - design.mean(0)
+    if scores.norm() <= noise or not design.any():
+        return 0.0
+    correlation = float((scores * design).sum() / (scores.norm() * design.norm()))
+    return correlation**2 if correlation > 2 / independent**0.5 else 0.0

@@ -114,6 +114,7 @@ class AmnesicDataModule(pl.LightningDataModule):
             foil=corpus.dev[0].foil is not None,
             labels_texts=is_whole_text(corpus.train),
             labels_ends=labels_last_words(corpus.dev),
+            labels_items=corpus.labels_items,
             mapped=bool(self._positions),
         )
         return task_for(backbone, request)
@@ -156,7 +157,9 @@ class AmnesicDataModule(pl.LightningDataModule):
             if task.request.gold
             else f"No evaluation word at {task.request.score_at} can be scored. Check --data.score_at.",
         )
-        return data
+        return replace(
+            data, notes=[*data.notes, *(note for note in task.notes(data.scored.dev) if note not in data.notes)]
+        )
 
     def rows(self) -> list[StudyData]:
         """The bound data or, in a map, the same sample and vectors under edits at each position."""

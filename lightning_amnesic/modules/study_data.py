@@ -90,6 +90,10 @@ class StudyData:
         sentences = set(self.scored.dev.tokens.sentences.tolist())
         return [each for part in self.scored.dev.parts for each in part.shard.windows if each.sentence in sentences]
 
+    @cached_property
+    def all_labelled(self) -> bool:
+        return all(None not in each.word_labels() for each in (*self.corpus.train, *self.corpus.dev))
+
     def reached(self, site: Site) -> float:
         """The share of the evaluation's sentences in which an edit at `site` can change a score."""
         reached = {w.sentence for w in self.scored_windows if (w.edit & self.task.reaching(w, site)).any()}
@@ -104,9 +108,10 @@ class StudyData:
             remedy = "It names no word there. Name some"
         elif site != 0 and self.reached(0):
             remedy = f"No block follows to carry it there. Use a layer from 0 to {depth - 1}"
+        place = self.corpus.dev[self.scored.dev.tokens.sentences.min()].place
         raise AmnesicError(
-            f"{self.corpus.dev[self.scored_windows[0].sentence].place}: an edit at {request.edit_at} cannot reach the "
-            f"scored place from {'the head' if site == 'head' else f'layer {site}'}, here or in any other sentence. "
+            f"{place}: an edit at {request.edit_at} cannot reach the scored place from "
+            f"{'the head' if site == 'head' else f'layer {site}'}, here or in any other sentence. "
             f"{remedy}, or use --data.edit_at scored."
         )
 
@@ -161,7 +166,9 @@ class StudyData:
     def origin(self, site: Site, concept: Concept) -> Origin:
         backbone, request = self.backbone, self.task.request
         revision, labels = backbone.revision or commit_of(backbone.config), list(concept.names)
-        return Origin(backbone.name, revision, backbone.digest(site), site, request.property, labels, request.masked)
+        sparse = not request.labels_texts and any(None in each.word_labels() for each in self.corpus.train)
+        digest = backbone.digest(site)
+        return Origin(backbone.name, revision, digest, site, request.property, labels, request.masked, sparse)
 
     def material(self, sample: Sample, site: Site) -> Material:
         train, dev = (self.rows(split, site, sample.concept) for split in (sample.train, sample.dev))

@@ -273,6 +273,9 @@ def _recovery(result: LayersResult) -> Table | None:
     caption = sentences(
         f"{capitalised(recovery.measure or 'accuracy')} in percent of a fresh {recovery.probe} probe at each column's "
         "layer.",
+        "Erasure here is at the labelled words."
+        if result.layers[0].edit_at and wording.where(result, "edit_at") != "all"
+        else "",
         "" if recovery.measure else f"The majority is {percent(recovery.majority)}.",
     )
     unerased = ["none", *map(percent, recovery.unerased)]

@@ -59,18 +59,15 @@ def _leace(question: Question, seeds: Sequence[int]) -> list[Arm]:
     return [Arm("leace", question.erasing(eraser), against="vanilla", role="least change")]
 
 
-_MATCHED_MOVE = random_control("matched_move", lambda question, seed: controls.matched_move(question.eraser, seed))
+MATCHED_MOVE = "matched_move"
 CONTROLS: dict[str, Control] = {
     "rand": _rand,
     "matched": _matched,
+    MATCHED_MOVE: random_control(MATCHED_MOVE, lambda question, seed: controls.matched_move(question.eraser, seed)),
     "dropout": random_control("dropout", lambda question, seed: controls.dropout(question.eraser, seed)),
     "leace": _leace,
 }
 
 
 def control_arms(question: Question, names: Collection[str], draws: int) -> list[Arm]:
-    """Off the fitted positions an eraser may move vectors far more than these do, so one that matches it joins them."""
-    found = [arm for name, arms in CONTROLS.items() if name in names for arm in arms(question, control_seeds(draws))]
-    if question.movement and any(arm.role == "control" for arm in found):
-        found += _MATCHED_MOVE(question, control_seeds(draws))
-    return found
+    return [arm for name, arms in CONTROLS.items() if name in names for arm in arms(question, control_seeds(draws))]

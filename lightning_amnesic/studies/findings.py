@@ -11,7 +11,7 @@ from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.progress import bar
 from lightning_amnesic.results import Evidence, Finding, Note, Sizes
 from lightning_amnesic.studies.auditing import Probed, audited
-from lightning_amnesic.studies.controls import control_arms
+from lightning_amnesic.studies.controls import MATCHED_MOVE, control_arms
 from lightning_amnesic.studies.placing import warnings
 from lightning_amnesic.studies.questions import Arm, Question, main_arms
 from lightning_amnesic.studies.scoring import ArmScores, Scorer
@@ -33,8 +33,12 @@ def drawn_arms(question: Question, data: StudyData, settings: StudySettings, dra
     """The controls and the swap, which need no training and so can be drawn again."""
     if not question.reached:
         return []
-    swapped = swap_arms(question, data, draws) if SWAP in settings.interventions else []
-    return [*control_arms(question, settings.controls, draws), *swapped]
+    arms = control_arms(question, settings.controls, draws)
+    # Off its own vectors an eraser may move them far more than a random subspace can.
+    as_in_paper = data.all_labelled and not data.task.request.is_narrow()
+    if question.movement and not as_in_paper and any(arm.role == "control" for arm in arms):
+        arms += control_arms(question, {MATCHED_MOVE} - set(settings.controls), draws)
+    return arms + (swap_arms(question, data, draws) if SWAP in settings.interventions else [])
 
 
 def answer(

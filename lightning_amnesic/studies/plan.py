@@ -72,12 +72,11 @@ class Plan:
         """What must be the same for a folder's finished steps to count."""
         callback, checkpoint = self.callback, self.config.get("ckpt_path")
         inner = any(site != "head" for site in sites) or "scrub" in self.config.get("interventions", ())
-        whole = all(None not in each.word_labels() for each in (*data.corpus.train, *data.corpus.dev))
         return {
             "the command": self.command,
             **{key: value for key, value in self.published.items() if key not in _FREE},
             # Where nothing that is edited lacks a label, the two values are one setting.
-            **({"data.edit_at": ALL} if not data.apart and (whole or not inner) else {}),
+            **({"data.edit_at": ALL} if not data.apart and (data.all_labelled or not inner) else {}),
             "eraser.probe_options": callback.method.probe_options,
             "the task": data.task.name,
             "the precision": data.backbone.precision,

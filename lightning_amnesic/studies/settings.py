@@ -14,8 +14,8 @@ class StudySettings:
     """The study.
 
     Args:
-        controls: What to set beside erasure: rand, matched, dropout, and leace as a check on INLP; in `run` also
-            selectivity, selectivity_unerased and control_task.
+        controls: What to set beside erasure: rand, matched, matched_move, dropout, and leace as a check on INLP; in
+            `run` also selectivity, selectivity_unerased and control_task.
         interventions: Further conditions: `swap` moves each edited vector to another class. In `run`, also `mnestic`,
             which keeps only the property's subspace, and `scrub`, which erases at every layer in turn.
         control_seeds: How many draws of each random control.

@@ -7,6 +7,7 @@ from lightning_amnesic.callbacks.predictions import PredictionWriter
 from lightning_amnesic.results import Note
 from lightning_amnesic.studies.conduct import Finished, logged, opened, warn_of_notes
 from lightning_amnesic.studies.folder import Folder
+from lightning_amnesic.studies.placing import warnings_for
 from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.trainers import Trainers
 from lightning_amnesic.studies.training import Training
@@ -32,6 +33,7 @@ def stock(plan: Plan, checkpoint: str | None) -> Finished[dict[str, float]]:
             if module.eraser is not None:
                 folder.write("eraser.safetensors", module.eraser.to_bytes())
                 metrics["directions"] = module.eraser.rank
+                notes += warnings_for(module.eraser, module.site, data)
             if module.fitted is not None and not module.fitted.erasure.complete:
                 message = "INLP stopped with its probe above the majority: erasure is incomplete."
                 notes.append(Note(code="erasure-incomplete", message=message))

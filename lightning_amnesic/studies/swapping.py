@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import cycle
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,17 +23,18 @@ SWAP = "swap"
 
 
 def _unlabelled(data: StudyData) -> tuple[int, int]:
-    """How many edited pieces have no class to be moved from, and how many are edited."""
-    edited = [labelled(window.labels[window.edit]) for window in data.scored_windows]
-    return sum(int((~each).sum()) for each in edited), sum(map(len, edited))
+    """How many edited pieces have no class that training knows, and how many are edited."""
+    labels = np.concatenate([window.labels[window.edit] for window in data.scored_windows])
+    known = np.isin(labels, data.drawn.train.tokens.labels) if data.drawn.concept.names else labelled(labels)
+    return int((~known).sum()), len(labels)
 
 
 def check_swap(data: StudyData) -> None:
     unlabelled, edited = _unlabelled(data)
     require(
         unlabelled < edited or not edited,
-        f"A swap needs to know each vector's class, and no word at {data.task.request.edit_at} has a label or stands "
-        "in a sentence with one class. Label the evaluation data, or leave swap out of --interventions.",
+        f"A swap needs to know each vector's class, and no word at {data.task.request.edit_at} has, or stands in "
+        "a sentence with, one of the training data's. Give it one, or leave swap out of --interventions.",
     )
 
 
@@ -52,7 +54,7 @@ def swap_arms(question: Question, data: StudyData, draws: int) -> list[Arm]:
     if unlabelled:
         message = (
             f"The swap leaves {unlabelled:,} of {edited:,} pieces at {data.task.request.edit_at} as they are, since "
-            "they have no label."
+            "they have no label that was fitted on. Under --data.pieces, only one piece of a word may have it."
         )
         notes.append(Note(code="swap-unlabelled", message=message, count=unlabelled))
     return [

@@ -84,6 +84,12 @@ def judge(evidence: Evidence) -> Verdict:
             explanation=f"A linear probe hardly reads {name} here: it saves {audit.encoded:.1%} of a constant "
             "predictor's loss. It may still be encoded non-linearly, or elsewhere.",
         )
+    if evidence.movement and evidence.movement.separated == 0 and any(_clear(drop) for drop, _ in _swapped(evidence)):
+        return Verdict(
+            outcome="not encoded",
+            explanation=f"A swap changes the answer, but at the edited words its direction does not tell the values of "
+            f"{name} apart. So it adds {name} to a place that is not seen to hold it in this form.",
+        )
     if swap_shows_use(evidence):
         (control,) = _in_role(evidence, "swap control")
         return Verdict(
@@ -129,6 +135,12 @@ def _doubt(evidence: Evidence) -> Verdict | None:
         )
     for drop, control in _swapped(evidence):
         found = f"A swap lowers accuracy by {_points(drop)}, which is {_points(control)} more than a random move does."
+        if _clear(rise := _reversed(drop)):
+            return _inconclusive(
+                "accuracy rose",
+                f"A swap raises accuracy by {_points(rise)}, so the model responds to it. Check that the evaluation "
+                "data's labels mean what the training data's do.",
+            )
         if _clear(drop) and control.accuracy < LEAST_SHARE * drop.accuracy:
             return _inconclusive("control as destructive", f"{found} Any move of that length may do the harm.")
         if min(drop.accuracy_interval[1], control.accuracy_interval[1]) > LARGEST_MISSED:

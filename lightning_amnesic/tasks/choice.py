@@ -1,6 +1,6 @@
 """A language model's choice between the text's word and a foil, or between a whole text and its pair."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from types import MappingProxyType
@@ -18,7 +18,7 @@ from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import WHOLE_TEXT, Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import require
-from lightning_amnesic.results import Site, Terms
+from lightning_amnesic.results import Note, Site, Terms
 from lightning_amnesic.tasks.language import Language, MaskedWord, NextToken, perplexity
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import Measure, Tagging, Task
@@ -98,14 +98,16 @@ class _Choice(Language):
         def paired(window: Window, column: int) -> Window:
             targets = np.full((len(window.ids), 2), NOT_SCORED)
             targets[window.read, column] = window.targets[window.read]
-            return replace(window, targets=targets)
+            return replace(window, targets=targets, score=window.score.copy())
 
         ours, theirs = [paired(window, 0) for window in right], [paired(window, 1) for window in wrong]
-        if ours and [len(window.read) for window in theirs] == [1]:
-            (place,) = theirs[0].read
-            if place in ours[0].read and self._same_input(ours[0], theirs[0], place):
-                ours[0].targets[place, 1] = theirs.pop().targets[place, 1]
-        return ours + theirs
+        for i, (first, second) in enumerate(zip(ours, theirs, strict=False)):
+            shared = [
+                place for place in np.intersect1d(first.read, second.read) if self._same_input(first, second, place)
+            ]
+            first.targets[shared, 1], second.score[shared] = second.targets[shared, 1], False
+            theirs[i] = replace(second, read=np.flatnonzero(second.score))
+        return ours + [window for window in theirs if len(window.read)]
 
     def _same_input(self, first: Window, second: Window, place: int) -> bool:
         """Whether the output at `place` is the same in both, under any edit."""
@@ -116,6 +118,16 @@ class _Choice(Language):
             return [np.delete(window.ids, place), window.edit, window.labels]
 
         return all(np.array_equal(*pair, equal_nan=True) for pair in zip(seen(first), seen(second), strict=True))
+
+    def deciding(self, window: Window) -> np.ndarray:
+        # What two texts share cancels in the margin.
+        return window.score & (window.targets[:, 0] != window.targets[:, 1])
+
+    def notes(self, scored: Split) -> Iterator[Note]:
+        tokens, unknown = scored.tokens, self.backbone.tokenizer.unk_token_id
+        if count := len(np.unique(tokens.sentences[(tokens.targets == unknown).sum(1) == 1])):
+            message = f"In {count:,} items an alternative holds a piece that the model does not know."
+            yield Note(code="unknown-in-choice", message=message, count=count)
 
     def edit_labels(self, pieces: Pieces, edit: np.ndarray) -> np.ndarray:
         # Results are broken down by the item's label, whatever word happens to stand at the scored place.

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import ClassVar
@@ -16,11 +16,11 @@ from lightning_amnesic.encoding.alignment import Aligner, Pieces, Positions
 from lightning_amnesic.encoding.architectures import CAUSAL_LM, MASKED_LM
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.readout import Outputs
-from lightning_amnesic.encoding.splits import Tokens
+from lightning_amnesic.encoding.splits import Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import require
 from lightning_amnesic.no_label import blank, labelled
-from lightning_amnesic.results import AGREEMENT_TERMS, UNSEEN, Site, Terms
+from lightning_amnesic.results import AGREEMENT_TERMS, UNSEEN, Note, Site, Terms
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import AGREEMENT, Derived, Tagging, Task
 
@@ -73,6 +73,11 @@ class MaskedWord(Language):
         # Each pass reads one mask, and only that is its scored place.
         alone = [(each, np.arange(len(each.ids)) == place) for each in windows for place in each.read]
         return [replace(each, edit=mask, score=mask, read=np.flatnonzero(mask)) for each, mask in alone]
+
+    def notes(self, scored: Split) -> Iterator[Note]:
+        if self.scoring_mask is None and self.request.score_at != LABELLED:
+            message = "The model sees each word that it is scored on, and can copy it. To hide them, give --data.foil."
+            yield Note(code="scored-words-in-sight", message=message)
 
 
 class NextToken(Language):

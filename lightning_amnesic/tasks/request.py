@@ -15,6 +15,7 @@ class Request:
         foil: It has a wrong alternative for each sentence.
         labels_texts: The property has one label for each text.
         labels_ends: Most of its labels are on last words, as in prompts.
+        labels_items: Each evaluation item has one label, which was put on its edited words.
         mapped: The study has several values of `edit_at`.
         continues: What is scored lies past the end of the text.
     """
@@ -28,6 +29,7 @@ class Request:
     foil: bool = False
     labels_texts: bool = False
     labels_ends: bool = False
+    labels_items: bool = False
     mapped: bool = False
     continues: bool = False
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import ClassVar, NamedTuple
@@ -15,12 +15,13 @@ from lightning_amnesic.corpora.sentence import Sentence
 from lightning_amnesic.encoding.alignment import Aligner, Pieces, Positions, in_windows
 from lightning_amnesic.encoding.architectures import Objective
 from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.encoding.passes import Pass
 from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import require
 from lightning_amnesic.no_label import blank, labelled
-from lightning_amnesic.results import Site, Terms
+from lightning_amnesic.results import Note, Site, Terms
 from lightning_amnesic.tasks.request import Request
 
 AGREEMENT = -2
@@ -166,18 +167,29 @@ class Task(ABC):
         found = np.unique(pieces.word_labels[known & edit if (known & edit).any() else known])
         return found if len(found) == 1 else blank(1, pieces.labels)
 
+    def deciding(self, window: Window) -> np.ndarray:
+        """The scored positions [n] that bear on accuracy."""
+        return window.score
+
     def reaching(self, window: Window, site: Site) -> np.ndarray:
         """The positions [n] where an edit at `site` can change one of the window's scored outputs."""
+        deciding = self.deciding(window)
         if site in ("head", self.backbone.depth):
-            return window.score
-        after = np.cumsum(window.score[::-1])[::-1] > 0
+            return deciding
+        after = np.cumsum(deciding[::-1])[::-1] > 0
         return after if self.backbone.causal else np.full(len(after), after[0])
 
-    def strays(self, window: Window) -> np.ndarray:
-        """The edited positions [n] that are unlike those fitted on: with no label, or masked where those are not."""
-        assert window.own_label is not None
-        masked_otherwise = self.scoring_mask is not None and window.score != self.request.masked
-        return window.edit & (~window.own_label | masked_otherwise)
+    def unlike_fitted(self, one: Pass) -> np.ndarray:
+        """The positions [n] of a pass that have no label of their own, or differ from the fitted ones in masking."""
+        own = one.window.own_label
+        assert own is not None
+        masked = np.zeros_like(own)
+        masked[one.read] = one.mask_id is not None
+        return ~own | (masked != self.request.masked) | self.request.labels_items
+
+    def notes(self, scored: Split) -> Iterator[Note]:
+        """What a reader should know of the evaluation's scored rows."""
+        yield from ()
 
     def at_head(self, split: Split) -> Split:
         """A split's rows at the site `head`."""

@@ -88,6 +88,7 @@ def test_a_table_with_a_row_for_each_word(items):
         ({"wrong": " "}, {}, "line 2: the foil in 'wrong' is missing or empty. Give"),
         ({}, {"foil": "wrng"}, "line 1: there is no column 'wrng' .* Set --data.foil to one that it has .*'wrong'"),
         ({}, {"edit_at": "subject"}, "line 1: there is no column 'subject' .* or to 'labelled'"),
+        ({}, {"score_at": "all"}, "line 1: the foil 'is' would stand against the whole text. Name"),
         ({}, {"foil": "bad"}, "line 1: the foil in 'bad' is like a whole text.* --data.score_at all"),
         (
             {},
@@ -109,6 +110,12 @@ def test_an_items_one_label_goes_to_its_edited_word(items):
     ]
     with pytest.raises(AmnesicError, match=r"line 1: 'number' is one label for the text .* --data\.edit_at"):
         items(rows=rows, **CHOICE)
+
+
+def test_inspect_shows_evaluation_data_that_has_no_labels(items, amnesic, tmp_path):
+    items()
+    settings = {"data.dev": tmp_path / "items.jsonl", "data.foil": "bad", "data.edit_at": "all"}
+    assert "dev    2 sentences, 9 words" in amnesic("inspect", settings).out
 
 
 def test_a_treebanks_nouns_then_items_with_other_columns(items):

@@ -50,6 +50,24 @@ def test_an_eraser_fitted_on_masked_verbs_is_not_blamed_for_what_it_does_to_othe
     assert ["moved-far" in [note.code for note in each.notes] for each in (verbs, everywhere)] == [False, True]
 
 
+def test_a_swap_that_only_injects_the_property_is_not_use(amnesic):
+    """At layer 0 the mask's vector is the same after "king" and "queen", though the model reads what is added to it."""
+    settings = {
+        "data.corpus": "sample-gender",
+        "data.property": "gender",
+        "data.score_at": "pronoun",
+        "data.foil": "wrong",
+    }
+    settings |= {"layers": [0], "positions": ["subject", "scored"], "interventions": ["swap"], "recovery": False}
+    amnesic(
+        "layers",
+        {**settings, **WHOLE, "data.max_train_tokens": 1000, "model.backbone": TINY_BERT, "controls": [], "out": "out"},
+    )
+    subject, mask = load_result("out").layers
+    assert (subject.verdict.outcome, mask.verdict.outcome) == ("used", "not encoded")
+    assert mask.effects["swap"].accuracy < -0.2
+
+
 @pytest.mark.large
 def test_distilgpt2_uses_the_subjects_number_for_the_verb(amnesic):
     settings = {**write_items(labelled=1), "model.backbone": "distilbert/distilgpt2", "model.layer": 2}

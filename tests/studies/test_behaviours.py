@@ -60,8 +60,8 @@ def rows(count, verb=True):
         right, wrong = ("are", "is") if noun[1:] else ("is", "are")
         words = [*before, noun, FILLERS[i % 11], right] if verb else [*before, noun]
         number = [("Plur" if noun[1:] else "Sing") if word == noun else None for word in words]
-        columns = {"subject": len(before), "verb": len(words) - 1, "wrong": wrong} if verb else {}
-        yield {"words": words, "number": number, **columns}
+        columns = {"subject": len(before), "verb": len(words) - 1, "wrong": wrong, "bad": [*words[:-1], wrong]}
+        yield {"words": words, "number": number, **(columns if verb else {})}
 
 
 def write(name, content):
@@ -93,6 +93,7 @@ def test_the_map_finds_the_number_where_it_is_and_marks_what_cannot_be_reached(a
     assert (accuracies["vanilla"], accuracies["swap"]) == (1, 0)
     assert (found["subject", 1].movement, list(found["subject", 3].conditions)) == (None, ["vanilla"])
     assert "matched_move" in found["scored", 2].conditions
+    assert (found["scored", 1].movement.separated, found["scored", 2].movement.separated > 0.9) == (0, True)
     assert "Used: subject at layer 1; scored at layers 2, 3." in " ".join(printed.split())
     assert "Layer by position" in (tmp_path / "out" / "report.html").read_text()
     logged = {key: value for row in wandb_history(wandb_records("out")) for key, value in row.items()}
@@ -171,6 +172,7 @@ def test_sentences_in_memory_and_evaluation_data_with_no_labels(copier):
     [
         ({}, r"line \d+: an edit at labelled cannot reach the scored place from the head.* a layer from 0 to 2"),
         ({"model.layer": 3}, "cannot reach the scored place from layer 3.* --data.edit_at scored"),
+        ({"data.score_at": "all", "data.foil": "bad"}, "cannot reach the scored place from the head"),
         ({"model.layer": 1, "data.edit_at": "verb"}, "Edit words that come before it"),
     ],
 )
@@ -218,11 +220,13 @@ def test_erasing_takes_positions_and_keeps_them_while_generating(ask, copier):
         with erasing(model, eraser, positions=positions):
             found = model(ids, output_hidden_states=True).hidden_states[1]
         torch.testing.assert_close(found, torch.where(expected[..., None], eraser(states), states))
-    for positions in ([0], [True, False, False, False], [2]):
+    for positions, index in [([0], 0), ([True, False, False, False], 0), ([2], 2), ("last", 3)]:
         with erasing(model, eraser, positions=positions):
             made = model.generate(ids[:1], max_new_tokens=3, output_logits=True, return_dict_in_generate=True)
-        with erasing(model, eraser, positions=0 if positions[0] is True else positions):
+        with erasing(model, eraser, positions=index):
             torch.testing.assert_close(torch.cat(made.logits), model(made.sequences).logits[0, 3:-1])
+    with pytest.warns(UserWarning, match="fitted only on the words that have number"), erasing(model, eraser):
+        model(ids)
     for positions in (4, -1, [True], "first", [0, 0, 1, 0], [1.5]):
         with pytest.raises(AmnesicError, match="Give"), erasing(model, eraser, positions=positions):
             model(ids)

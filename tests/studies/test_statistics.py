@@ -84,6 +84,7 @@ def judged(audited, found, sentences, draws=None, accuracy=0.9):
         (audit(), effects(vanilla=0, rand=0, swap=0, swap_rand=8), 500, ("no evidence of use", None)),
         (audit(), effects(vanilla=0, rand=0, swap=-9, swap_rand=1), 500, ("inconclusive", "control as destructive")),
         (audit(), effects(0.015, vanilla=0, rand=0, swap=-1, swap_rand=1), 500, ("inconclusive", "too little data")),
+        (audit(), effects(vanilla=0, rand=0, swap=9, swap_rand=-9), 500, ("inconclusive", "accuracy rose")),
         (None, effects(vanilla=10, rand=9), 500, ("inconclusive", "not checked")),
     ],
 )

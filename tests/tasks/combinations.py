@@ -147,11 +147,7 @@ class Comparer:
                 if "foil" in settings:
                     assert scoring.scores[key].by_sentence["accuracy"].tolist() == (expected > 0).tolist(), where
             # An edit is said to reach a sentence just where it moves the score.
-            before, after = (
-                np.array([scoring.scores[key].by_sentence[each] for each in (measure, "log_likelihood")])
-                for key in ("vanilla", "erase")
-            )
-            moved = (np.abs(after - before) > 1e-5).any(0)
+            moved = np.abs(found["erase"] - found["vanilla"]) > 1e-5
             assert moved.mean() == data.reached(site), where
 
 

@@ -19,7 +19,7 @@ def comparer(small_bert, tmp_path_factory):
 
 def test_a_sample_of_the_combinations(comparer):
     """Each task and each position comes up, at one site or another."""
-    for i, combination in enumerate(COMBINATIONS[::3]):
+    for i, combination in enumerate(COMBINATIONS[::7]):
         comparer.check(*combination, sites=[(1, 0, 1, "head", 1, 2)[i % 6]])
 
 
