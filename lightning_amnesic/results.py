@@ -145,6 +145,7 @@ class Verdict(BaseModel):
             "out of reach",
             "at floor",
             "accuracy rose",
+            "only injected",
         ]
         | None
     ) = None

@@ -52,7 +52,7 @@ def test_a_shipped_study_runs_as_its_header_says(amnesic, root, tmp_path, monkey
     tiny |= {"audit": False, "control_seeds": 1, "resamples": 100, "out": "out"}
     if not config.get("data", {}).get("corpus", "sample").startswith("sample"):
         tiny["data.root"] = root
-    if name.startswith("behaviours/"):  # the stand-in has two layers
+    if name.startswith("behaviours/") or command == "layers":  # the stand-in has two layers
         tiny |= {"layers": [1]} if command == "layers" else {"model.layer": 1}
     amnesic(command, tiny, "--config", name)
     for entry, changes in config.get("each", {"": {}}).items():

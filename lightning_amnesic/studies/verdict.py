@@ -85,10 +85,10 @@ def judge(evidence: Evidence) -> Verdict:
             "predictor's loss. It may still be encoded non-linearly, or elsewhere.",
         )
     if evidence.movement and evidence.movement.separated == 0 and any(_clear(drop) for drop, _ in _swapped(evidence)):
-        return Verdict(
-            outcome="not encoded",
-            explanation=f"A swap changes the answer, but at the edited words its direction does not tell the values of "
-            f"{name} apart. So it adds {name} to a place that is not seen to hold it in this form.",
+        return _inconclusive(
+            "only injected",
+            f"A swap changes the answer, but at the edited words its direction does not tell the values of {name} "
+            "apart, so it may only add what was not there. Fit on words like the edited ones.",
         )
     if swap_shows_use(evidence):
         (control,) = _in_role(evidence, "swap control")

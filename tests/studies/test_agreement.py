@@ -64,7 +64,7 @@ def test_a_swap_that_only_injects_the_property_is_not_use(amnesic):
         {**settings, **WHOLE, "data.max_train_tokens": 1000, "model.backbone": TINY_BERT, "controls": [], "out": "out"},
     )
     subject, mask = load_result("out").layers
-    assert (subject.verdict.outcome, mask.verdict.outcome) == ("used", "not encoded")
+    assert (subject.verdict.outcome, mask.verdict.reason) == ("used", "only injected")
     assert mask.effects["swap"].accuracy < -0.2
 
 
