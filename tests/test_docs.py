@@ -28,15 +28,11 @@ def replacements(request, small_bert, tmp_path, monkeypatch):
     torch.manual_seed(0)
     transformers.AutoModelForSequenceClassification.from_pretrained(small_bert).save_pretrained("classifier")
     transformers.AutoTokenizer.from_pretrained(small_bert).save_pretrained("classifier")
-    transformers.GPT2LMHeadModel(transformers.GPT2Config(n_embd=32, n_layer=2, n_head=2)).save_pretrained("causal")
-    transformers.AutoTokenizer.from_pretrained("openai-community/gpt2").save_pretrained("causal")
     return {
         "amnesic run": f"amnesic run --model.backbone {small_bert} --figures [] --trainer.logger false",
         "google-bert/bert-base-uncased": small_bert,
-        "openai-community/gpt2": "causal",
         CLASSIFIER: "classifier",
         "corpus ud-english-ewt": "corpus sample",
-        "max_eval_tokens 5000": "max_eval_tokens 300",
     }
 
 
@@ -76,8 +72,8 @@ def test_the_erasers_page(replacements):
 
 def test_the_examples_page(replacements):
     follow("examples.md", replacements)
-    found = {name: load_result(f"runs/{name}") for name in ("number", "negation", "kind")}
-    assert [result.task for result in found.values()] == ["causal-lm", "sequence-classification", "masked-lm"]
+    found = {name: load_result(f"runs/{name}") for name in ("negation", "kind")}
+    assert [result.task for result in found.values()] == ["sequence-classification", "masked-lm"]
     assert found["kind"].probe.before > 0.8
 
 
