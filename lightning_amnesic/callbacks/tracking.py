@@ -109,7 +109,9 @@ def resolve_loggers(chosen: Any, folder: Path) -> list[Logger]:
         project = os.environ.get("WANDB_PROJECT", PROJECT)
         # A sweep names its own runs.
         name = None if {"WANDB_SWEEP_ID", "WANDB_NAME"} & os.environ.keys() else folder.name
-        return [SafeWandbLogger(name=name, project=project, save_dir=os.environ.get("WANDB_DIR", folder))]
+        # W&B's service may have been started in another working folder.
+        save_dir = os.environ.get("WANDB_DIR", folder.resolve())
+        return [SafeWandbLogger(name=name, project=project, save_dir=save_dir)]
     given = [] if chosen is False else [chosen] if isinstance(chosen, Logger) else list(chosen)
     return [SafeWandbLogger.like(logger) if type(logger) is WandbLogger else logger for logger in given]
 
