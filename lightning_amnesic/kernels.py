@@ -1,17 +1,15 @@
-"""What is computed differently on one device or another, for speed, with plain torch's values and gradients.
+"""What is computed differently on a CPU, for speed. Every function here gives plain torch's value and gradient.
 
 On many CPUs torch's default float32 product is half as fast as oneDNN's, which torch also ships.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lightning_amnesic.private import torch as onednn
 
@@ -93,12 +91,6 @@ def layer_norm(norm: nn.LayerNorm, x: Tensor) -> Tensor:
     """A float32 norm on states of any type. CPUs take its parameters as they are; CUDA wants one type."""
     kind = torch.float32 if x.is_cpu else x.dtype
     return functional.layer_norm(x, x.shape[-1:], norm.weight.to(kind), norm.bias.to(kind), norm.eps)
-
-
-def attention_for_any_shape(device: torch.device) -> AbstractContextManager[object]:
-    """On recent GPUs torch prefers cuDNN's attention, which spends far longer planning a new shape than running it."""
-    backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    return sdpa_kernel(backends) if device.type == "cuda" else nullcontext()
 
 
 def row_chunks(rows: int, columns: int, device: torch.device) -> Iterator[slice]:

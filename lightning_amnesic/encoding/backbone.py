@@ -16,7 +16,7 @@ from lightning_amnesic.encoding.passes import Edits, Pass, Passes, States, in_ba
 from lightning_amnesic.encoding.pieces import Splitter
 from lightning_amnesic.encoding.readout import Readout
 from lightning_amnesic.errors import require
-from lightning_amnesic.kernels import attention_for_any_shape, has_native_bfloat16, lay_out_by_rows
+from lightning_amnesic.kernels import has_native_bfloat16, lay_out_by_rows
 from lightning_amnesic.results import Site
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
@@ -149,5 +149,5 @@ class Backbone:
             engine = HookedEngine(self.model, self.dtype)
         else:
             engine = self._once("packed", lambda: PackedEngine(self.model, self.dtype))
-        with torch.autocast(self.device.type, enabled=False), attention_for_any_shape(self.device):
+        with torch.autocast(self.device.type, enabled=False):
             return engine(passes, sites, edits or {}, record, resume)
