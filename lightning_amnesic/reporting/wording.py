@@ -110,12 +110,9 @@ def findings(result: Result) -> dict[str, Finding]:
 
 def positions(result: Result) -> list[str]:
     """The rows of a map; none for any other study."""
-    mapped = isinstance(result, LayersResult) and result.settings.get("positions")
-    return (
-        list(dict.fromkeys(str(finding.edit_at) for finding in result.layers))
-        if isinstance(result, LayersResult) and mapped
-        else []
-    )
+    if not isinstance(result, LayersResult) or not result.settings.get("positions"):
+        return []
+    return list(dict.fromkeys(str(finding.edit_at) for finding in result.layers))
 
 
 def layers(result: LayersResult) -> list[Site]:

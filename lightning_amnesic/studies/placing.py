@@ -54,11 +54,13 @@ def placed(questions: Sequence[Question], data: StudyData) -> list[Question]:
 
 def _strays(data: StudyData, sites: Sequence[Site]) -> dict[Site, _Strays]:
     """For sites that have the same reach."""
+    if not sites:
+        return {}
     task, backbone, size, alone = data.task, data.backbone, 0, True
-    reaching = {id(window): task.reaching(window, sites[0]) for window in data.scored_windows if sites}
-    last = bool(sites) and sites[0] in ("head", backbone.depth)
+    reaching = {id(window): task.reaching(window, sites[0]) for window in data.scored_windows}
+    last = sites[0] in ("head", backbone.depth)
     chosen: list[tuple[Pass, np.ndarray]] = []
-    for one in (one for part in data.scored.dev.parts if sites for one in part.shard.passes):
+    for one in (one for part in data.scored.dev.parts for one in part.shard.passes):
         if id(one.window) not in reaching or not one.window.score[one.read].any() or size >= _POSITIONS:
             continue
         live = one.window.edit & reaching[id(one.window)]
