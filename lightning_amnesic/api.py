@@ -59,7 +59,7 @@ def run(
     """
     homes = {
         "model": _parameters(AmnesicModule, "backbone"),
-        "data": [*_parameters(AmnesicDataModule, "seed", "source"), "numeric", "edit_at", "score_at"],
+        "data": [*_parameters(AmnesicDataModule, "seed", "source"), "numeric", "edit_at", "score_at", "hold"],
         "eraser": [field.name for field in fields(Method)],
         "study": [field.name for field in fields(RunSettings)],
     }
@@ -73,8 +73,8 @@ def run(
     method = {"method": default_method(numeric), **given["eraser"]}
     eraser = eraser_among(arguments, lambda: given["eraser"]) or ErasureCallback(**method)
     seed_everything(seed, verbose=False)
-    positions = {name: settings[name] for name in ("edit_at", "score_at") if name in settings}
-    corpus = corpus_from_sentences(train, dev, seed=seed, numeric=numeric, **positions)
+    asked = {name: settings[name] for name in ("edit_at", "score_at", "hold") if name in settings}
+    corpus = corpus_from_sentences(train, dev, seed=seed, numeric=numeric, **asked)
     data = AmnesicDataModule.from_corpus(corpus, property=property, **given["data"])
 
     config = {

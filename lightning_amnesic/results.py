@@ -17,9 +17,9 @@ FORMAT_VERSION = 1
 
 Interval = tuple[float, float]
 Site = int | Literal["head"]
-Role = Literal["control", "least change", "swap", "swap control"]
+Role = Literal["control", "least change", "swap", "swap control", "held", "held control"]
 """A condition's part in the verdict: a random control that erasure must beat, a second eraser that must agree,
-or the swap and the random move that it must beat."""
+or the swap or held erasure, and the random edits that each must beat."""
 ProbeMeasure = Literal["explained variance"] | None
 """What a probe's figures are, where they are not accuracies."""
 
@@ -48,7 +48,9 @@ class Measured(BaseModel):
 class Condition(Measured):
     """The task's scores under one intervention; for a random control, the mean over its seeds.
 
-    `about` says what it does, if reports do not know it by name.
+    `about` says what it does, if reports do not know it by name. `changed` is the share of predictions that differ from
+    vanilla's, and `log_odds` the fall in the finding's `contrast`. `scatter` is each measure's standard deviation over
+    the seeds.
     """
 
     accuracy: float
@@ -57,7 +59,12 @@ class Condition(Measured):
     kl_interval: Interval | None = None
     log_likelihood: float | None = None
     log_likelihood_interval: Interval | None = None
+    changed: float | None = None
+    changed_interval: Interval | None = None
+    log_odds: float | None = None
+    log_odds_interval: Interval | None = None
     seed_accuracies: list[float] | None = None
+    scatter: dict[str, float] | None = None
     directions: int | None = None
     variance_removed: float | None = None
     epochs: int | None = None
@@ -75,6 +82,8 @@ class Effect(Measured):
     accuracy_interval: Interval
     log_likelihood: float | None = None
     log_likelihood_interval: Interval | None = None
+    changed: float | None = None
+    changed_interval: Interval | None = None
 
 
 class ProbeAccuracy(BaseModel):
@@ -87,13 +96,15 @@ class ProbeAccuracy(BaseModel):
 
 
 class Erasure(BaseModel):
-    """How the eraser was fitted. `complete` is false where INLP stopped before reaching the majority."""
+    """How the eraser was fitted. `complete` is false where INLP stopped before its probe met the constant."""
 
     method: str
     probe: str | None = None
     keep_mean: bool = False
     rounds: int = 1
-    stopped: Literal["majority", "no rank left", "stall", "cap", "fixed rounds", "closed form", "loaded", "own rule"]
+    stopped: Literal[
+        "majority", "loss", "no rank left", "stall", "cap", "fixed rounds", "closed form", "loaded", "own rule"
+    ]
     complete: bool = True
     variance_removed: float
 
@@ -115,12 +126,23 @@ class ProbeCheck(BaseModel):
     after: ProbeScore
 
 
+class EvaluationAudit(BaseModel):
+    """A probe cross-validated within the evaluation data. It fails the erasure if all of `left_interval` does."""
+
+    tokens: int
+    fresh: ProbeCheck
+    encoded: float
+    left: float
+    left_interval: Interval
+    passed: bool
+
+
 class Audit(BaseModel):
     """Whether the erasure worked, on tokens that neither fitted the eraser nor chose its last round.
 
     `linear` is trained on the eraser's own tokens, and `fresh` by cross-validation within the held-out ones.
     `encoded` is the share of the constant predictor's loss that a linear probe saves before erasure, and `left` the
-    share of that advantage which survives it.
+    share of that advantage which survives it: in the held-out tokens or, if it fails there, in the `evaluation` data.
     """
 
     tokens: int
@@ -128,12 +150,57 @@ class Audit(BaseModel):
     fresh: ProbeCheck
     mlp: ProbeCheck | None = None
     other_properties: dict[str, ProbeCheck] = {}
+    evaluation: EvaluationAudit | None = None
     encoded: float
+    encoded_interval: Interval | None = None
     left: float
     passed: bool
 
 
+class Holding(BaseModel):
+    """What was held fixed, and the `audit` of held erasure by probes that are told the held values.
+
+    `free` is the largest share of a contrast in the property that those values leave open.
+    """
+
+    names: list[str]
+    free: float
+    audit: Audit | None = None
+
+
+class Contrast(BaseModel):
+    """What `log_odds` speaks of: the fall in those of `output` where the property is `label`, less that of all labels.
+
+    It is the clearest of all such pairs, and `bound` is the largest that the intervals allow for any. For a score in
+    place of log-odds, `spread` is the unerased model's standard deviation.
+    """
+
+    label: str
+    output: str
+    bound: float
+    spread: float | None = None
+
+
+class Competence(BaseModel):
+    """The accuracy of guessing; and the unerased model's with its classes `renamed` as suits the gold labels best."""
+
+    chance: float
+    renamed: dict[str, str] | None = None
+    renamed_accuracy: float | None = None
+
+
+class Association(BaseModel):
+    """The root of the share of the property's variance that `name` explains: for two classes each, a correlation."""
+
+    name: str
+    strength: float
+    is_task: bool = False
+    held: bool = False
+
+
 class Verdict(BaseModel):
+    """`measure` is what decided, if an effect did, and `beyond` what was held fixed."""
+
     outcome: Literal["used", "no evidence of use", "not encoded", "inconclusive"]
     reason: (
         Literal[
@@ -144,21 +211,29 @@ class Verdict(BaseModel):
             "not checked",
             "out of reach",
             "at floor",
-            "accuracy rose",
             "only injected",
+            "at chance",
+            "not separable",
         ]
         | None
     ) = None
     explanation: str
+    measure: str | None = None
+    beyond: list[str] | None = None
 
 
 class Sizes(BaseModel):
-    """Evaluation sentences, held-out tokens outside the commonest class, the eraser's vectors, and their width."""
+    """Evaluation sentences or groups, held-out units outside the commonest class, fitted units, and their width.
+
+    A unit is what carries a label. `copies` counts the held-out tokens that were left out as copies.
+    """
 
     sentences: int
     audited: int
     fitted: int
     width: int
+    copies: int = 0
+    grouped: bool = False
 
 
 class Movement(BaseModel):
@@ -180,7 +255,8 @@ class Evidence(BaseModel):
     selectivity_withheld, selectivity_unerased, mnestic, mnestic_rand, scrubbed and scrubbed_rand. `effects` is keyed
     by its `first` condition: vanilla, each random control and control_task minus amnesic; leace minus vanilla; mnestic
     minus mnestic_rand; scrubbed_rand minus scrubbed; selectivity minus selectivity_withheld. A swap adds swap minus
-    vanilla, and swap_rand minus swap. Edits off the fitted positions add `movement`, and the control matched_move.
+    vanilla, and swap_rand minus swap. `holding` adds held minus vanilla, and held_rand and the like minus held.
+    Edits off the fitted positions add `movement`, and the control matched_move.
 
     `edit_at` is absent where it is `labelled`, but in a map. `reached` is the share of sentences in which an edit can
     change the score, where that is not all of them. At 0, vanilla is the only condition.
@@ -199,6 +275,10 @@ class Evidence(BaseModel):
     edit_at: str | None = None
     reached: float | None = None
     movement: Movement | None = None
+    holding: Holding | None = None
+    contrast: Contrast | None = None
+    competence: Competence | None = None
+    copying: bool | None = None
 
 
 class Finding(Evidence):
@@ -243,6 +323,7 @@ class Study(BaseModel):
     tokens: TokenCounts
     precision: str
     seed: int
+    associations: list[Association] | None = None
     notes: list[Note] = []
     settings: dict[str, Any] = {}
     versions: dict[str, str] = {}

@@ -2,7 +2,7 @@
 # amnesic run --config paper/figures2-5-6 --out runs/figures2-5-6
 format_version: 1
 data: {corpus: ud-english-ewt, masked: true, max_train_tokens: 100000}
-eraser: {probe: sgd}
+eraser: {probe: sgd, stop: majority}
 controls: [rand, control_task]
 each:
   dep: {data.corpus: ud-english-ewt, data.property: dep}

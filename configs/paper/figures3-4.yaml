@@ -2,7 +2,7 @@
 # amnesic layers --config paper/figures3-4 --out runs/figures3-4
 format_version: 1
 data: {corpus: ud-english-ewt, max_train_tokens: 100000}
-eraser: {probe: sgd}
+eraser: {probe: sgd, stop: majority}
 controls: [rand]
 control_seeds: 1
 each:

@@ -2,5 +2,5 @@
 # amnesic run --config paper/footnote9 --out runs/footnote9
 format_version: 1
 data: {corpus: ud-english-ewt, property: c-pos, masked: false, max_train_tokens: 100000}
-eraser: {probe: sgd}
+eraser: {probe: sgd, stop: majority}
 controls: [rand, selectivity_unerased]

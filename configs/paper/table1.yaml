@@ -2,7 +2,7 @@
 # amnesic run --config paper/table1 --out runs/table1
 format_version: 1
 data: {corpus: ud-english-ewt, masked: false, max_train_tokens: 100000}
-eraser: {probe: sgd}
+eraser: {probe: sgd, stop: majority}
 controls: [rand, matched, selectivity]
 each:
   dep: {data.corpus: ud-english-ewt, data.property: dep}

@@ -2,7 +2,7 @@
 # amnesic run --config paper/table2 --out runs/table2
 format_version: 1
 data: {corpus: ud-english-ewt, masked: true, max_train_tokens: 100000}
-eraser: {probe: sgd}
+eraser: {probe: sgd, stop: majority}
 controls: [rand, selectivity]
 each:
   dep: {data.corpus: ud-english-ewt, data.property: dep}

@@ -2,5 +2,5 @@
 # amnesic run --config paper/table3 --out runs/table3
 format_version: 1
 data: {corpus: ud-english-ewt, property: c-pos, masked: true, max_train_tokens: 100000}
-eraser: {probe: sgd}
+eraser: {probe: sgd, stop: majority}
 controls: [rand]

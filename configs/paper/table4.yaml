@@ -2,6 +2,6 @@
 # amnesic labels --config paper/table4 --out runs/table4
 format_version: 1
 data: {corpus: ud-english-ewt, property: c-pos, masked: true, max_train_tokens: 100000}
-eraser: {probe: sgd, rounds: 60}
+eraser: {probe: sgd, stop: majority, rounds: 60}
 controls: [rand]
 labels: [VERB, NOUN, ADP, DET, NUM, PUNCT, PART, CCONJ, ADV, PRON, ADJ]

@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pytorch_lightning as pl
 import torch
@@ -47,9 +47,8 @@ class ErasureCallback(pl.Callback):
         self.fitter.check(data.corpus.numeric)
         if self.saved is not None:
             check_eraser(self.saved, data.backbone, site)
-            wanted = data.task.request.property
-            erased = self.saved.origin.property if self.saved.origin else wanted
-            require(erased == wanted, f"{self.path} erases {erased}, not {wanted}. Set --data.property to match.")
+            if self.saved.origin:
+                self.saved.origin.check_question(data.origin(site, data.training_concept), str(self.path))
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         """Fit the eraser and put it into the module, unless the module has one, as it does after a checkpoint."""
@@ -98,12 +97,14 @@ class INLPCallback(ErasureCallback):
         tolerance: float = 0.01,
         max_rounds: int = 200,
         rounds: int | None = None,
+        stop: Literal["loss", "majority"] | None = None,
     ) -> None:
         options: dict[str, Any] = {
             "keep_mean": keep_mean,
             "tolerance": tolerance,
             "max_rounds": max_rounds,
             "rounds": rounds,
+            "stop": stop,
         }
         super().__init__(method="inlp", probe=probe, probe_options=probe_options or {}, **options)
 
@@ -115,13 +116,14 @@ class _RoundWatcher:
         self.method, self.loggers, self.shown = method, trainer.loggers, shown
         self.progress: Any = None
 
-    def __call__(self, rounds: list[Round], majority: float) -> None:
+    def __call__(self, rounds: list[Round], goal: float) -> None:
         method, latest = self.method, rounds[-1]
         if self.progress is None:
             self.progress = bar("INLP", method.rounds, "round", self.shown)
-        left = _rounds_left([each.accuracy for each in rounds], majority + method.tolerance)
+        left = _rounds_left([each.watched for each in rounds], goal)
         self.progress.total = method.rounds or min(len(rounds) + left, method.max_rounds)
-        self.progress.set_postfix_str(f"probe {latest.accuracy:.1%}, majority {majority:.1%}", refresh=False)
+        watched = "probe" if latest.saved is None else "loss saved"
+        self.progress.set_postfix_str(f"{watched} {latest.watched:.1%}, goal {goal:.1%}", refresh=False)
         self.progress.update()
         figures = {"inlp/round": len(rounds), "inlp/probe": latest.accuracy, "inlp/directions": latest.directions}
         for logger in self.loggers:
@@ -132,8 +134,8 @@ class _RoundWatcher:
             self.progress.close()
 
 
-def _rounds_left(accuracies: list[float], goal: float) -> int:
+def _rounds_left(figures: list[float], goal: float) -> int:
     """A guess for the progress bar, at the mean pace of the last few rounds."""
-    recent = accuracies[-5:]
+    recent = figures[-5:]
     pace = (recent[0] - recent[-1]) / max(1, len(recent) - 1)
     return 0 if recent[-1] <= goal else 1 + int((recent[-1] - goal) / pace) if pace > 0 else 20

@@ -23,6 +23,10 @@ class PredictionWriter(pl.Callback):
         self.path = Path(path)
         self._found: list[torch.Tensor] = []
 
+    def on_predict_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        task = trainer.datamodule.bound.task  # type: ignore[attr-defined]
+        require(task.lists_predictions, f"{task.backbone.name} gives scores, which `predict` cannot list. Use `run`.")
+
     def on_predict_batch_end(
         self, trainer: pl.Trainer, pl_module: pl.LightningModule, outputs: Any, *_args: Any, **_kwargs: Any
     ) -> None:

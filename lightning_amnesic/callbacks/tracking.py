@@ -120,7 +120,7 @@ def _figures(finding: Finding) -> dict[str, float]:
     figures = {f"probe/{name}": value for name, value in finding.probe if isinstance(value, float)}
     figures |= {"directions": finding.directions, "variance_removed": finding.erasure.variance_removed}
     for name, condition in finding.conditions.items():
-        for measure in ("accuracy", "kl", "log_likelihood", "heldout_loss"):
+        for measure in ("accuracy", "kl", "log_likelihood", "changed", "log_odds", "heldout_loss"):
             if (value := getattr(condition, measure)) is not None:
                 figures[f"{name}/{measure}"] = value
         figures |= {f"{name}/{measure}": value for measure, (value, _) in condition.further().items()}
@@ -129,6 +129,8 @@ def _figures(finding: Finding) -> dict[str, float]:
         figures |= {f"effect/{name}": effect.accuracy, f"effect/{name}_low": low, f"effect/{name}_high": high}
     if audit := finding.audit:
         figures |= {"audit/encoded": audit.encoded, "audit/left": audit.left, "audit/passed": float(audit.passed)}
+    if finding.holding and (held := finding.holding.audit):
+        figures |= {"audit/held_left": held.left, "audit/held_passed": float(held.passed)}
     return figures
 
 

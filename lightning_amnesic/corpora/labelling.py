@@ -4,7 +4,10 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from lightning_amnesic.corpora.association import associations, companions_of, what_to_hold
 from lightning_amnesic.corpora.checks import check_labels, count_labels
+from lightning_amnesic.corpora.groups import group_advice, groups_of
+from lightning_amnesic.corpora.holding import to_hold
 from lightning_amnesic.corpora.numbers import as_numbers
 from lightning_amnesic.corpora.positions import Asked, check_foils, marked, on_edited_words, scored_position
 from lightning_amnesic.corpora.properties import (
@@ -18,21 +21,27 @@ from lightning_amnesic.corpora.properties import (
 )
 from lightning_amnesic.corpora.reading import Data, Section
 from lightning_amnesic.corpora.record import Column, Record, column_key, listed, shown
-from lightning_amnesic.corpora.sentence import Corpus, Labels, Sentence
+from lightning_amnesic.corpora.sentence import Corpus, Sentence
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.results import Note
 
 
-def with_dev(data: Data, seed: int, fraction: float) -> Data:
-    """Where there is no evaluation data, set a random share of the sentences aside. Labels play no part."""
+def with_dev(data: Data, seed: int, fraction: float, group: str | None = None) -> Data:
+    """Where there is no evaluation data, set a random share of the sentences or groups aside. Labels play no part."""
     if data.dev is not None:
         return data
     records = data.train.records
     require(len(records) > 1, f"{data.train.where} has one sentence, too few to split. Add more, or give dev data.")
-    count = min(max(1, round(fraction * len(records))), len(records) - 1)
+    keys: Sequence[object] = groups_of([data.train], group)[0] if group else range(len(records))
+    groups = list(dict.fromkeys(keys))
+    require(len(groups) > 1, f"{data.train.where} has one {group}, too few to split. Leave out --data.group.")
     # Only `random()` is promised to give the same numbers in every version of Python.
     generator = random.Random(seed)
-    chosen = set(sorted(range(len(records)), key=lambda _: generator.random())[:count])
+    aside = set(
+        sorted(groups, key=lambda _: generator.random())[: min(max(1, round(fraction * len(groups))), len(groups) - 1)]
+    )
+    chosen = {index for index, key in enumerate(keys) if key in aside}
+    count = len(chosen)
     train = replace(data.train, records=[record for index, record in enumerate(records) if index not in chosen])
     dev = Section(train.where, train.format, [records[index] for index in sorted(chosen)])
     message = f"With no dev data, {count:,} of {len(records):,} sentences were set aside at random (seed {seed})."
@@ -42,9 +51,18 @@ def with_dev(data: Data, seed: int, fraction: float) -> Data:
 
 
 def label(
-    data: Data, name: str, target: str | None, others: Mapping[str, Property] | None, numeric: bool, asked: Asked
+    data: Data,
+    name: str,
+    target: str | None,
+    others: Mapping[str, Property] | None,
+    numeric: bool,
+    asked: Asked,
+    named: Mapping[str, Property] | None = None,
 ) -> Corpus:
-    """The corpus for the property `name`. `others` that the data cannot give throughout are left out."""
+    """The corpus for the property `name`. `others` that the data cannot give throughout are left out.
+
+    `named` holds the further properties of data that has no columns to find them in.
+    """
     parts = [data.train] if data.dev is None else [data.train, data.dev]
     functions = [find_property(name, data.train.records, data.train.where)]
     notes = [*data.notes, *_left_out(parts)]
@@ -73,9 +91,12 @@ def label(
         read_target = find_target(target, parts[-1].records, parts[-1].where)
         targets = _of_one_kind([read_target(record) for record in records], records, target)
         notes += _missing_targets(targets, target)
-    extra = _word_level(others or {}, records)
+    sections = [replace(part, records=own) for part, own in zip(parts, kept, strict=True)]
+    holding = to_hold(asked.hold, name, labels, target, targets, sections, named)
+    extra = _word_level(others or {}, records) | holding.columns
+    groups = [key for part in groups_of(sections, asked.group) for key in part]
     sentences = [
-        Sentence(r.words, labels[i], targets[i], {key: values[i] for key, values in extra.items()}, place=r.place)
+        Sentence(r.words, labels[i], targets[i], {k: x[i] for k, x in extra.items()}, place=r.place, group=groups[i])
         for i, r in enumerate(records)
     ]
     train = marked(sentences[: len(kept[0])], kept[0], asked, data.train.where, required=data.dev is None)
@@ -86,7 +107,11 @@ def label(
     notes += check_labels(train, checked, what, data.train.where, parts[-1].where, numeric)
     if asked.dev_property and checked and not numeric:
         _check_same_classes(train, dev, name, asked.dev_property)
-    return Corpus(data.name, train, dev, notes, data.demonstration, numeric, score_at != asked.score_at, bool(placed))
+    corpus = Corpus(data.name, train, dev, notes, data.demonstration, numeric, score_at != asked.score_at, bool(placed))
+    companions = companions_of(kept[0], name, target, named)
+    found = associations(corpus, target, holding.variables, companions)
+    advice = [*holding.notes, *what_to_hold(found), *group_advice(corpus, asked.group, kept[0])]
+    return replace(corpus, held=holding.variables, associations=found, advice=advice)
 
 
 def _no_labels(_record: Record) -> Column:
@@ -137,8 +162,8 @@ def _has_two_classes(function: Property, records: Sequence[Record]) -> bool:
     return False
 
 
-def _word_level(properties: Mapping[str, Property], records: Sequence[Record]) -> dict[str, list[Labels]]:
-    found = {}
+def _word_level(properties: Mapping[str, Property], records: Sequence[Record]) -> dict[str, Sequence[Column]]:
+    found: dict[str, Sequence[Column]] = {}
     for name, function in properties.items():
         try:
             columns = [function(record) for record in records]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lightning_amnesic.corpora.holding import AUTO, held_names
 from lightning_amnesic.corpora.labelling import label, other_properties, with_dev
 from lightning_amnesic.corpora.positions import LABELLED, Asked
 from lightning_amnesic.corpora.properties import FromColumn, Property
@@ -31,7 +32,7 @@ def load_corpus(
         others: Whether to fill `Sentence.others` with the files' other built-in properties of words.
         positions: What to read in place of the source's one `edit_at`.
     """
-    data = with_dev(read_source(source, cache_dir), seed, source.dev_fraction)
+    data = with_dev(read_source(source, cache_dir), seed, source.dev_fraction, source.group)
     further = other_properties(data, source.property) if others else None
     return label(data, source.property, source.target, further, source.numeric, source.asked(positions))
 
@@ -45,11 +46,13 @@ def corpus_from_sentences(
     numeric: bool = False,
     edit_at: str = LABELLED,
     score_at: str = LABELLED,
+    hold: Sequence[str] | str = AUTO,
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
     `words` is a list, or a string to split at whitespace. `labels` has a label or None for each word, or is one label
     for the whole text. With no `dev`, `dev_fraction` of the sentences are set aside, chosen by `seed`.
+    `hold` names keys of `Sentence.others`, and `auto` the targets.
     """
     check_dev_fraction(dev_fraction)
     others: dict[str, Property] = {}
@@ -57,8 +60,10 @@ def corpus_from_sentences(
     has_targets = any(record.columns["targets"] is not None for part in parts for record in part.records)
     data = Data("sentences in memory", parts[0], parts[1] if dev is not None else None)
     has_foils = any("foil" in record.columns for part in parts for record in part.records)
-    asked, target = Asked([edit_at], score_at, "foil" if has_foils else None), "targets" if has_targets else None
-    return label(with_dev(data, seed, dev_fraction), "labels", target, others, numeric, asked)
+    group = "group" if any("group" in record.columns for part in parts for record in part.records) else None
+    asked = Asked([edit_at], score_at, "foil" if has_foils else None, None, held_names(hold), group)
+    target = "targets" if has_targets else None
+    return label(with_dev(data, seed, dev_fraction, group), "labels", target, others, numeric, asked, others)
 
 
 def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -> Section:
@@ -79,10 +84,11 @@ def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -
         columns = {key: as_column(sentence.others[other]) for other, key in keys.items()}
         columns |= {column_key(key): as_column(value) for key, value in sentence.positions.items()}
         columns |= {} if sentence.foil is None else {"foil": as_column(sentence.foil)}
+        columns |= {} if sentence.group is None else {"group": as_column(sentence.group)}
         columns |= {"labels": labels[index], "targets": as_column(sentence.targets)}
         record = Record(sentence.words, columns, f"{name}[{index}]")
         for other, key in keys.items():
-            require(not isinstance(record.column(key), str), f"{record.place}: give {other!r} a label for each word.")
+            record.column(key)  # refuses a list of another length
             others[other] = FromColumn(key)
         records.append(record)
     return usable_part(name, "memory", records)

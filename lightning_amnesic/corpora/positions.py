@@ -23,6 +23,8 @@ class Asked:
     score_at: str = LABELLED
     foil: str | None = None
     dev_property: str | None = None
+    hold: Sequence[str] = ()
+    group: str | None = None
 
     @property
     def columns(self) -> dict[str, str]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from lightning_amnesic.results import Note
+from lightning_amnesic.results import Association, Note
 
 Labels = Sequence[str | None]
 
@@ -16,19 +17,21 @@ class Sentence:
         words: The text, already split.
         labels: A label or None for each word, or one string for the whole text. Unlabelled words are context only.
         targets: For a classifier, the task's gold label: one for the text, or one for each word.
-        others: Further properties of the same words, whose damage the audit can measure.
+        others: Further properties of the words or of the text, which can be held, or audited for damage.
         positions: Words' indices from 0, by the name that `edit_at` or `score_at` gives.
         foil: The wrong alternative to the scored word, or to the whole text.
         place: Where it was read, for messages.
+        group: Its document, say. No split, fold or resample cuts a group.
     """
 
     words: Sequence[str]
     labels: Labels | str | None
     targets: Labels | str | None = None
-    others: Mapping[str, Labels] = field(default_factory=dict)
+    others: Mapping[str, Labels | str | None] = field(default_factory=dict)
     positions: Mapping[str, Sequence[int]] = field(default_factory=dict)
     foil: Sequence[str] | None = None
     place: str = field(default="", compare=False, repr=False)
+    group: str | None = None
 
     def word_labels(self) -> Labels:
         """A label for each word; a whole text's label stands for all of them."""
@@ -37,12 +40,21 @@ class Sentence:
         return self.labels
 
 
+class Variable(NamedTuple):
+    """A key of `Sentence.others` to hold fixed. If it is `needed`, a row without it is unknown, and no class itself."""
+
+    name: str
+    numeric: bool
+    needed: bool
+
+
 @dataclass(frozen=True)
 class Corpus:
     """Training and evaluation sentences, and what was noticed while reading them.
 
     If `numeric`, each label spells a number. With `foils_whole`, each foil stands against its whole text.
     With `labels_items`, each evaluation sentence had one label, which was put on its edited words.
+    `advice` is for a study that gives a verdict.
     """
 
     name: str
@@ -53,3 +65,6 @@ class Corpus:
     numeric: bool = False
     foils_whole: bool = False
     labels_items: bool = False
+    held: Sequence[Variable] = ()
+    associations: Sequence[Association] = ()
+    advice: Sequence[Note] = ()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lightning_amnesic.corpora.catalog import BUILT_IN, NAMES, SAMPLE, is_named
+from lightning_amnesic.corpora.holding import AUTO, held_names
 from lightning_amnesic.corpora.positions import LABELLED, SCORED, Asked
 from lightning_amnesic.errors import AmnesicError, require, unknown
 
@@ -42,6 +43,10 @@ class Source:
         score_at: Which words are predicted: `labelled`, `all`, the `last`, or such a column.
         foil: The column with the wrong alternative to the scored word, or to the whole text. The task becomes a choice.
         dev_property: The property's name in the evaluation data, where it differs.
+        hold: Properties or columns to hold fixed while the property is erased: a list, or `[]` for none. `auto` stands
+            for a classifier's gold label.
+        group: A column such as a document's id, or `document` for a treebank's own. No split, fold or resample cuts
+            a group.
     """
 
     corpus: str = SAMPLE
@@ -65,6 +70,8 @@ class Source:
     score_at: str = LABELLED
     foil: str | None = None
     dev_property: str | None = None
+    hold: list[str] | str = AUTO
+    group: str | None = None
 
     def __post_init__(self) -> None:
         # An unset shell variable gives an empty value, which must not fall back to the sample.
@@ -101,7 +108,9 @@ class Source:
 
     def asked(self, positions: Sequence[str] | None = None) -> Asked:
         """`positions` stand in for `edit_at` in a map."""
-        return Asked(positions or [self.edit_at], self.score_at, self.foil, self.dev_property)
+        return Asked(
+            positions or [self.edit_at], self.score_at, self.foil, self.dev_property, held_names(self.hold), self.group
+        )
 
 
 def check_dev_fraction(fraction: float) -> None:

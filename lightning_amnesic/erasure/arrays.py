@@ -8,23 +8,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_amnesic.erasure.audit import LinearProbes, audit_with
+from lightning_amnesic.erasure.audit import LEAST_AUDITED, LinearProbes, Tested, audit_with
 from lightning_amnesic.erasure.concepts import Classes, Concept, Number
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.fitters import fitter_of
 from lightning_amnesic.erasure.fitting import Method, fit_with
+from lightning_amnesic.erasure.held import LEAST_FREE, Held, Regression, held_eraser
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.errors import AmnesicError, one_line, require, unknown
 from lightning_amnesic.results import Audit
 
 _DEV_SHARE = 1 / 5
 _HELDOUT_SHARE = 1 / 3
-_LEAST_AUDITED = 50
 
 
 @torch.no_grad()
 def fit_eraser(
-    vectors: Any, labels: Any, method: Any = "leace", *, numeric: bool | None = None, seed: int = 0, **settings: Any
+    vectors: Any,
+    labels: Any,
+    method: Any = "leace",
+    hold: Any = None,
+    *,
+    numeric: bool | None = None,
+    seed: int = 0,
+    **settings: Any,
 ) -> Eraser:
     """Fit an eraser that removes `labels` from `vectors`.
 
@@ -33,6 +40,8 @@ def fit_eraser(
         labels: A class or a number for each row [n]. Rows with None or NaN are left out.
         method: `leace`, `mean`, `inlp`, or a function or `Fitter` of your own. For INLP and a `Fitter`, a fifth of the
             rows are set aside as `dev`, to decide when to stop.
+        hold: What to hold fixed, with `leace`: a class or a number for each row [n], or several as columns [n, k], as
+            a list or as a mapping. Fractions are numbers, and the rest classes.
         numeric: Whether the labels are numbers. By default fractions are, and integers and strings are classes.
         seed: For the rows set aside, and for a method that draws random numbers.
         **settings: The other `--eraser` flags, such as `probe="ridge"` or `keep_mean=True`.
@@ -41,21 +50,36 @@ def fit_eraser(
     if strays := [name for name in settings if name not in known]:
         raise unknown("setting", strays[0], known)
     fitter = fitter_of(Method(method, **settings))
-    x, y, concept, _ = _labelled_rows(vectors, labels, numeric)
+    x, y, concept, kept = _labelled_rows(vectors, labels, numeric)
     fitter.check(isinstance(concept, Number))
     train = dev = Rows.of(x, y, concept)
+    if (held := _held(hold, kept)).columns:
+        require(fitter.holds, 'Only LEACE can hold other variables. Use method="leace".')
+        directions = Regression.of(train, held, torch.zeros(len(x), dtype=torch.long)).directions
+        require(
+            directions.free >= LEAST_FREE,
+            "The labels cannot be separated from what is held, which all but decides them. Add rows where they differ.",
+        )
+        return held_eraser(train.moments, directions)
     if fitter.reads_dev:
         aside = _set_aside(torch.arange(len(x)), _DEV_SHARE, seed)
         train, dev = (Rows.of(x[rows], y[rows], concept) for rows in (~aside, aside))
     eraser, fit = fit_with(fitter, train, dev, seed)
     if not fit.erasure.complete:
-        warnings.warn(f"INLP stopped ({fit.erasure.stopped}) with its probe above the majority.", stacklevel=3)
+        warnings.warn(f"INLP stopped ({fit.erasure.stopped}) with its probe above the constant.", stacklevel=3)
     return eraser
 
 
 @torch.no_grad()
 def audit(
-    eraser: Eraser, vectors: Any, labels: Any, *, numeric: bool | None = None, groups: Any = None, seed: int = 0
+    eraser: Eraser,
+    vectors: Any,
+    labels: Any,
+    *,
+    hold: Any = None,
+    numeric: bool | None = None,
+    groups: Any = None,
+    seed: int = 0,
 ) -> Audit:
     """Check that no linear probe reads `labels` after erasure. Probes train on two thirds of the rows.
 
@@ -63,19 +87,48 @@ def audit(
         eraser: The eraser to check.
         vectors: Unerased rows [n, width] that the eraser was not fitted on.
         labels: As for `fit_eraser`.
+        hold: As for `fit_eraser`. The probes are told these values, and must beat one that knows nothing else.
         numeric: As for `fit_eraser`.
-        groups: Each row's sentence or document [n], so that no probe is tested on one that it trained on.
+        groups: Each row's sentence or document [n], so that no probe is tested on one that it trained on. By
+            default, equal rows stay together.
         seed: For the split.
     """
     require(isinstance(eraser, Eraser), f"The eraser is a {type(eraser).__name__}. Give an Eraser, then the vectors.")
     x, y, concept, kept = _labelled_rows(vectors, labels, numeric)
     require(eraser.width == x.shape[1], f"The eraser is {eraser.width} wide, not {x.shape[1]}. Give its own vectors.")
-    require(len(x) >= _LEAST_AUDITED, f"An audit needs {_LEAST_AUDITED} labelled rows, not {len(x)}. Give more.")
-    names = np.arange(len(kept)) if groups is None else _one_each(groups, "groups", len(kept)).astype(str)
-    numbers = torch.from_numpy(np.unique(names[kept], return_inverse=True)[1])
-    held = _set_aside(numbers, _HELDOUT_SHARE, seed)
-    probes = LinearProbes(eraser, Rows.of(x[~held], y[~held], concept))
-    return audit_with(probes, Rows.of(x[held], y[held], concept).gathered(), numbers[held])
+    require(len(x) >= LEAST_AUDITED, f"An audit needs {LEAST_AUDITED} labelled rows, not {len(x)}. Give more.")
+    if groups is None:
+        _, first, copy_of = np.unique(x.cpu().numpy(), return_index=True, return_inverse=True, axis=0)
+        names = first[copy_of.ravel()]
+    else:
+        names = _one_each(groups, "groups", len(kept)).astype(str)[kept]
+    numbers = torch.from_numpy(np.unique(names, return_inverse=True)[1])
+    aside = _set_aside(numbers, _HELDOUT_SHARE, seed)
+    x = torch.cat([x, _held(hold, kept).design(torch.arange(len(x))).to(x)], 1)
+    probes = LinearProbes(eraser, Rows.of(x[~aside], y[~aside], concept))
+    return audit_with(probes, Tested(Rows.of(x[aside], y[aside], concept).gathered(), numbers[aside]))
+
+
+def _held(hold: Any, kept: np.ndarray) -> Held:
+    if hold is None:
+        return Held()
+    if hasattr(hold, "keys"):
+        columns = [hold[name] for name in hold]
+    else:
+        table = np.array(hold.tolist() if hasattr(hold, "tolist") else hold, dtype=object)
+        columns = [table] if table.ndim < 2 and table.size else list(table.T if len(table) == len(kept) else table)
+    concepts, labels = [], []
+    for column in columns:
+        values = _one_each(column, "held values", len(kept))[kept]
+        require(_present(values).all(), "A labelled row has no held value. Give it one, or leave out the row.")
+        concept, encoded = _encoded(values, any(isinstance(x, float) and not x.is_integer() for x in values))
+        concepts.append(concept)
+        labels.append(torch.from_numpy(encoded))
+    return Held(concepts, labels)
+
+
+def _present(values: np.ndarray) -> np.ndarray:
+    return np.array([isinstance(value, str) or str(value) not in ("None", "nan", "<NA>") for value in values], bool)
 
 
 def _set_aside(groups: Tensor, share: float, seed: int) -> Tensor:
@@ -100,7 +153,7 @@ def _labelled_rows(vectors: Any, labels: Any, numeric: bool | None) -> tuple[Ten
     require(x.ndim == 2, f"The vectors have the shape {list(x.shape)}. Give [n, width], a row for each token.")
     require(x.isfinite().all(), "The vectors hold NaN or infinity. Leave out those rows.")
     values = _one_each(labels, "labels", len(x))
-    kept = np.array([isinstance(value, str) or str(value) not in ("None", "nan", "<NA>") for value in values], bool)
+    kept = _present(values)
     distinct = set(values[kept])
     require(len(distinct) > 1, "The labels have fewer than two different values. Erasure needs two.")
     concept, encoded = _encoded(values[kept], _are_numbers(distinct) if numeric is None else numeric)

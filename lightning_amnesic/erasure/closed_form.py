@@ -1,6 +1,7 @@
 """Erasers that remove all covariance with the concept in one step, after which no linear probe beats a constant."""
 
 import torch
+from torch import Tensor
 
 from lightning_amnesic.erasure.eraser import Eraser, orthonormal
 from lightning_amnesic.erasure.moments import Moments
@@ -15,10 +16,16 @@ def mean_projection(moments: Moments, keep_mean: bool = False) -> Eraser:
     return Eraser.orthogonal(orthonormal(moments.encoding), moments.mean if keep_mean else None)
 
 
-def leace(moments: Moments) -> Eraser:
-    """The same projection in whitened space, which moves vectors least (Belrose et al. 2023)."""
+def whitening(moments: Moments) -> tuple[Tensor, Tensor]:
+    """Columns [width, k] that read whitened coordinates, and columns that write them back."""
     variances, axes = torch.linalg.eigh(moments.covariance)
     real = variances > _ROUNDING * (moments.covariance.diagonal() + moments.mean.square()).mean()
     scales, axes = variances[real].sqrt(), axes[:, real]
-    basis = orthonormal((axes / scales).T @ moments.encoding)
-    return Eraser(((axes / scales) @ basis).cpu(), ((axes * scales) @ basis).T.cpu(), moments.mean.cpu())
+    return axes / scales, axes * scales
+
+
+def leace(moments: Moments) -> Eraser:
+    """The same projection in whitened space, which moves vectors least (Belrose et al. 2023)."""
+    whiten, unwhiten = whitening(moments)
+    basis = orthonormal(whiten.T @ moments.encoding)
+    return Eraser((whiten @ basis).cpu(), (unwhiten @ basis).T.cpu(), moments.mean.cpu())

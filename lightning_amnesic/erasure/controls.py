@@ -29,12 +29,22 @@ def dropout(eraser: Eraser, seed: int) -> Eraser:
     return Eraser.orthogonal(torch.eye(eraser.width, dtype=torch.float64)[:, chosen], eraser.centre)
 
 
-def turned(moves: Tensor, seed: int) -> Tensor:
-    """Rows [k, width] with the same lengths and the same angles between them, in a random orientation."""
+def turned(moves: Tensor, seed: int, spared: Tensor | None = None) -> Tensor:
+    """Rows [k, width] with the same lengths and the same angles between them, in a random orientation.
+
+    If there is room, they have no part along the orthonormal columns `spared`.
+    """
     coordinates = torch.linalg.qr(moves.T).R.T
     noise = torch.from_numpy(np.random.RandomState(seed).standard_normal((moves.shape[1], coordinates.shape[1])))
+    if spared is not None and spared.shape[1] + noise.shape[1] <= len(noise):
+        noise -= spared @ (spared.T @ noise)
     axes, triangle = torch.linalg.qr(noise)
     return coordinates @ (axes * triangle.diagonal().sign()).T
+
+
+def sparing(eraser: Eraser, spared: Tensor) -> Eraser:
+    """The same control, blind to the orthonormal columns `spared`, so that it leaves them as they are."""
+    return Eraser(eraser.read - spared @ (spared.T @ eraser.read), eraser.write, eraser.centre)
 
 
 def matched_move(eraser: Eraser, seed: int) -> Eraser:

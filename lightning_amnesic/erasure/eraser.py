@@ -16,12 +16,16 @@ from lightning_amnesic.files import write_atomically
 from lightning_amnesic.results import Site
 
 FORMAT_VERSION = 1
+_SHARED_CLASSES = 0.66
 Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What an eraser was fitted on. `weights` is the model's digest. If `sparse`, some words had no label."""
+    """What an eraser was fitted on, and what was `held`. `weights` is the model's digest.
+
+    If `sparse`, some words had no label.
+    """
 
     backbone: str
     revision: str | None
@@ -31,6 +35,7 @@ class Origin:
     labels: list[str]
     masked: bool
     sparse: bool = field(default=False, compare=False)
+    held: list[str] = field(default_factory=list)
 
     def check(self, weights: str, site: Site, name: str) -> None:
         """Refuse any other model or site: the same directions mean nothing there."""
@@ -42,6 +47,25 @@ class Origin:
             weights == self.weights,
             f"The eraser was fitted on {self.backbone}, and the weights of {name} differ. "
             "Load the same weights in float32, or fit a new eraser.",
+        )
+
+    def check_question(self, asked: "Origin", name: str) -> None:
+        """Refuse data that means something else by the property. Two corpora may differ in a few of its classes."""
+        require(
+            self.property == asked.property,
+            f"{name} erases {self.property}, not {asked.property}. Set --data.property to match.",
+        )
+        ours, theirs = set(self.labels), set(asked.labels)
+        kinds = [f"the classes {', '.join(each.labels[:20])}" if each.labels else "a number" for each in (self, asked)]
+        require(
+            len(ours & theirs) >= _SHARED_CLASSES * max(len(ours), len(theirs)),
+            f"{name} erases {kinds[0]}, and here {asked.property} has {kinds[1]}. Give data with the same labels, "
+            "or fit a new eraser.",
+        )
+        require(
+            self.masked == asked.masked,
+            f"{name} was fitted on {'' if self.masked else 'non-'}masked tokens, whose vectors are unlike these. "
+            f"Use --data.masked {str(self.masked).lower()}, or fit a new eraser.",
         )
 
 
@@ -107,8 +131,8 @@ class Eraser:
             name: getattr(self, name).clone(memory_format=torch.contiguous_format)
             for name in ("read", "write", "centre")
         }
-        # A file from release 0.1 has no `sparse`, and must come out as the same bytes.
-        origin = self.origin and {key: x for key, x in asdict(self.origin).items() if key != "sparse" or x}
+        # A file from release 0.1 has neither of these keys, and must come out as the same bytes.
+        origin = self.origin and {k: x for k, x in asdict(self.origin).items() if k not in ("sparse", "held") or x}
         about = {"format_version": FORMAT_VERSION, "origin": origin}
         return save(tensors, {"eraser": json.dumps(about)})
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from lightning_amnesic.erasure.closed_form import leace, mean_projection
 from lightning_amnesic.erasure.custom import CustomFitter
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.fitting import Fit, Fitter, Method, Watcher, story
-from lightning_amnesic.erasure.inlp import Probes, inlp
+from lightning_amnesic.erasure.inlp import Probes, goal, inlp
 from lightning_amnesic.erasure.probes import RidgeProbes, SvmProbes
 from lightning_amnesic.erasure.probing import probing_of
 from lightning_amnesic.erasure.rows import Rows
@@ -23,6 +24,12 @@ class Inlp(Fitter):
     watcher: Watcher = lambda *_: None
     name, takes_numbers = "inlp", False
 
+    @property
+    def stop(self) -> str:  # type: ignore[override]
+        """With fixed rounds, the rule only says whether erasure was complete."""
+        method = self.method
+        return method.stop or ("loss" if method.probe in _TORCH_PROBES and method.rounds is None else "majority")
+
     def watched_by(self, watcher: Watcher) -> Fitter:
         return replace(self, watcher=watcher)
 
@@ -33,17 +40,18 @@ class Inlp(Fitter):
             probes = _TORCH_PROBES[method.probe](train)
         else:
             probes = SklearnProbes(train, method.probe, method.probe_options, seed)
-        good_enough = majority + method.tolerance
+        good_enough = partial(goal, majority=majority, tolerance=method.tolerance)
         basis, rounds, stopped = inlp(
             probes,
             dev,
             good_enough,
             method.rounds or method.max_rounds,
+            by_loss=train.moments if self.stop == "loss" else None,
             fixed=method.rounds is not None,
-            progress=lambda so_far: self.watcher(so_far, majority),
+            progress=lambda so_far: self.watcher(so_far, good_enough(so_far)),
         )
         eraser = Eraser.orthogonal(basis, train.moments.mean if method.keep_mean else None)
-        ending = {"rounds": len(rounds), "stopped": stopped, "complete": rounds[-1].accuracy <= good_enough}
+        ending = {"rounds": len(rounds), "stopped": stopped, "complete": rounds[-1].watched <= good_enough(rounds)}
         fit = story(self.name, eraser, train, majority, probe=method.probe, **ending)
         return eraser, fit.model_copy(update={"rounds": rounds})
 
@@ -51,11 +59,11 @@ class Inlp(Fitter):
 @dataclass
 class _ClosedForm(Fitter):
     method: Method
-    minimal, reads_dev, stops_by = True, False, "closed form"
+    minimal, reads_dev, stops_by, needs_balance = True, False, "closed form", False
 
 
 class Leace(_ClosedForm):
-    name = "leace"
+    name, holds = "leace", True
 
     def fit(self, train: Rows, dev: Rows, seed: int) -> Eraser:
         return leace(train.moments)

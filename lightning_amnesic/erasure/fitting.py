@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -14,7 +14,7 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.results import Erasure
 
 Watcher = Callable[[list[Round], float], None]
-"""Is told the rounds so far, and the dev majority."""
+"""Is told the rounds so far, and the figure at which they will end."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,11 @@ class Method:
             linear classifier.
         probe_options: Arguments for a scikit-learn probe.
         keep_mean: Project around the mean vector, not the origin. LEACE always does.
-        tolerance: INLP stops once its probe's dev accuracy is within this of the majority.
+        tolerance: INLP stops with its probe this close to the constant predictor, in accuracy or as a share of loss.
         max_rounds: INLP gives up after this many rounds.
         rounds: Run exactly this many INLP rounds, whatever the probe's accuracy.
+        stop: What must meet the constant predictor's on dev: the probe's `loss`, or its accuracy (`majority`, the
+            paper's rule). By default `loss` for svm and ridge, and `majority` for the rest.
     """
 
     method: str = "inlp"
@@ -40,9 +42,11 @@ class Method:
     tolerance: float = 0.01
     max_rounds: int = 200
     rounds: int | None = None
+    stop: Literal["loss", "majority"] | None = None
 
     def __post_init__(self) -> None:
         require(0 <= self.tolerance < 1, "--eraser.tolerance is a fraction: give 0.01 for one point.")
+        require(self.stop in (None, "loss", "majority"), f"--eraser.stop is {self.stop!r}. Give loss or majority.")
         require(self.max_rounds > 0, "--eraser.max_rounds must be 1 or more.")
         require(self.rounds is None or self.rounds > 0, "--eraser.rounds must be 1 or more.")
 
@@ -69,7 +73,10 @@ class Fitter:
     # The rest is for the package's own fitters.
     name = ""
     stops_by = "own rule"
+    stop = "majority"
     reads_dev = True
+    needs_balance = True
+    holds = False
     source_digest: str | None = None
 
     def fit(self, train: Rows, dev: Rows, seed: int) -> Eraser | tuple[Eraser, Fit]:

@@ -16,7 +16,7 @@ from lightning_amnesic.results import ProbeMeasure, ProbeScore
 
 TALLY_SIZE = 4
 
-_CONFIDENCES = (0.0, 0.03, 0.06, 0.12, 0.25, 0.35, 0.5, 0.7, 0.85, 1.0, 1.2, 1.5, 2.0)
+CONFIDENCES = (0.0, 0.03, 0.06, 0.12, 0.25, 0.35, 0.5, 0.7, 0.85, 1.0, 1.2, 1.5, 2.0)
 _MLP: dict[str, Any] = {"hidden_layer_sizes": (256,), "alpha": 0.01, "max_iter": 20}
 
 
@@ -63,7 +63,8 @@ class Probing(ABC):
     def mlp_guess(self, train: Chunk, vectors: Tensor, seed: int) -> Guess: ...
 
     @abstractmethod
-    def _loss(self, output: Tensor, labels: Tensor) -> float: ...
+    def losses(self, output: Tensor, labels: Tensor) -> Tensor:
+        """Each row's loss [n]."""
 
     @abstractmethod
     def _score(self, guess: Guess, labels: Tensor, loss: float) -> ProbeScore: ...
@@ -75,13 +76,19 @@ class Probing(ABC):
         return self.figure(rows.ranks.total(tally))
 
     def score(self, guess: Guess, labels: Tensor) -> ProbeScore:
-        """Score a guess, with what the probe added scaled by the one factor that suits it best.
+        guess = self.tempered(guess, labels)
+        return self._score(guess, labels, self._loss(guess.constant + guess.added, labels))
+
+    def _loss(self, output: Tensor, labels: Tensor) -> float:
+        return float(self.losses(output, labels).mean())
+
+    def tempered(self, guess: Guess, labels: Tensor) -> Guess:
+        """The guess with what the probe added scaled by the one factor that suits it best.
 
         An overconfident probe can lose to a constant and still read the property. The factor lets it show that.
         """
-        losses = [self._loss(guess.constant + factor * guess.added, labels) for factor in _CONFIDENCES]
-        factor = _CONFIDENCES[int(np.argmin(losses))]
-        return self._score(Guess(guess.constant, factor * guess.added), labels, min(losses))
+        losses = [self._loss(guess.constant + factor * guess.added, labels) for factor in CONFIDENCES]
+        return Guess(guess.constant, CONFIDENCES[int(np.argmin(losses))] * guess.added)
 
 
 def _trained(mlp: Any, vectors: Tensor, targets: Tensor) -> Any:
@@ -93,7 +100,7 @@ def _trained(mlp: Any, vectors: Tensor, targets: Tensor) -> Any:
         return make_pipeline(StandardScaler(), mlp).fit(vectors.numpy(), targets.numpy())
 
 
-def _log_priors(counts: Tensor) -> Tensor:
+def log_priors(counts: Tensor) -> Tensor:
     """Smoothed, so that a label first met in the held-out tokens has a finite loss."""
     return ((counts + 0.5) / (counts + 0.5).sum()).log()
 
@@ -125,21 +132,21 @@ class ClassProbing(Probing):
     def guess(self, probe: Probe, trained_on: Moments, vectors: Tensor) -> Guess:
         counts, logs = trained_on.counts.cpu(), probe.scores(vectors).log_softmax(1)
         added = torch.where(counts > 0, logs - (counts / counts.sum()).log(), 0)
-        return Guess(_log_priors(counts).expand(len(vectors), -1), added)
+        return Guess(log_priors(counts).expand(len(vectors), -1), added)
 
     def mlp_guess(self, train: Chunk, vectors: Tensor, seed: int) -> Guess:
         from sklearn.neural_network import MLPClassifier
 
         counts = torch.bincount(train.labels, minlength=self.concept.columns).double()
-        priors = _log_priors(counts).expand(len(vectors), -1)
+        priors = log_priors(counts).expand(len(vectors), -1)
         mlp = _trained(MLPClassifier(**_MLP, random_state=seed), train.vectors, train.labels)
         logs = torch.from_numpy(mlp.predict_proba(vectors.numpy())).double().clamp(min=1e-12).log()
         added = torch.zeros_like(priors)
         added[:, counts > 0] = logs - priors[:, counts > 0]
         return Guess(priors, added)
 
-    def _loss(self, output: Tensor, labels: Tensor) -> float:
-        return float(torch.nn.functional.cross_entropy(output, labels))
+    def losses(self, output: Tensor, labels: Tensor) -> Tensor:
+        return torch.nn.functional.cross_entropy(output, labels, reduction="none")
 
     def _score(self, guess: Guess, labels: Tensor, loss: float) -> ProbeScore:
         # Balanced accuracy weighs classes alike, so its predictions leave the priors out.
@@ -184,8 +191,8 @@ class NumberProbing(Probing):
         mlp = _trained(MLPRegressor(**_MLP, random_state=seed), train.vectors, z[:, 0].float())
         return Guess(mean, torch.from_numpy(mlp.predict(vectors.numpy()))[:, None] - mean)
 
-    def _loss(self, output: Tensor, labels: Tensor) -> float:
-        return float((output - self.concept.design(labels)).square().mean())
+    def losses(self, output: Tensor, labels: Tensor) -> Tensor:
+        return (output - self.concept.design(labels))[:, 0].square()
 
     def _score(self, guess: Guess, labels: Tensor, loss: float) -> ProbeScore:
         return ProbeScore(explained_variance=_explained(loss, self._loss(guess.constant, labels)), loss=loss)

@@ -44,6 +44,10 @@ class Rows:
     def map(self, change: Callable[[Tensor], Tensor]) -> "Rows":
         return replace(self, chunks=lambda: (chunk._replace(vectors=change(chunk.vectors)) for chunk in self))
 
+    def last(self, count: int) -> "Rows":
+        """The last `count` coordinates alone."""
+        return replace(self.map(lambda vectors: vectors[:, -count:].contiguous()), width=count)
+
     def in_memory(self) -> "Rows":
         """The same rows, read once and kept in memory."""
         chunks = list(self)

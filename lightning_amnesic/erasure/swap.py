@@ -12,23 +12,25 @@ LEAST_SHARE = 0.02
 """A rarer class is no destination, unless it is one of the two commonest: its mean is mostly noise."""
 
 
-def swaps(moments: Moments, seed: int) -> tuple[list[Tensor], bool]:
+def swaps(moments: Moments, offsets: Tensor, seed: int) -> tuple[list[Tensor], bool]:
     """Tables [columns, width] of what to add for each class, and whether they are all that there are.
 
-    Table k sends each common class to the one k places on, by the difference of their means, so that over all the
-    tables a vector visits every other common class once. Past `MOST_SWAPS`, the tables are a random sample. A rare
-    class goes where the commonest does, and one that training lacks stays put. A number is mirrored about its mean.
+    `offsets` [columns, width] are the regression's coefficients; with nothing held, they differ as class means do.
+    Table k sends each common class to the one k places on, so that over all the tables a vector visits every other
+    common class once.
+
+    Past `MOST_SWAPS`, the tables are a random sample. A rare class goes where the commonest does, and one that
+    training lacks stays put. A number is mirrored about its mean.
     """
-    cross, priors = moments.cross.T.cpu(), moments.priors.cpu()
+    priors = moments.priors.cpu()
     if not moments.concept.names:
-        return [-2 * cross / moments.design_variance.cpu()[:, None]], True
+        return [-2 * offsets], True
     seen = priors > 0
-    means = torch.where(seen[:, None], cross / priors[:, None], 0)
     common = (priors >= priors.topk(2).values[1].clamp(max=LEAST_SHARE)).nonzero()[:, 0]
     place = torch.full_like(seen, int(priors[common].argmax()), dtype=torch.long)
     place[common] = torch.arange(len(common))
     steps = np.sort(np.random.RandomState(seed).permutation(np.arange(1, len(common)))[:MOST_SWAPS]).tolist()
-    tables = [(means[common[(place + step) % len(common)]] - means) * seen[:, None] for step in steps]
+    tables = [(offsets[common[(place + step) % len(common)]] - offsets) * seen[:, None] for step in steps]
     return tables, len(steps) == len(common) - 1
 
 

@@ -73,6 +73,8 @@ class Stored:
         eraser = None if packed["eraser"] is None else Eraser.from_bytes(packed["eraser"].cpu().numpy().tobytes())
         fitted = Fit.model_validate_json(packed["fit"]) if packed["fit"] else None
         settings, progress = json.loads(packed["settings"]), Progress(**packed["progress"])
+        if settings["eraser"]:
+            settings["eraser"].setdefault("stop", None)  # release 0.1 had no such setting
         concept = Number(**packed["number"]) if packed.get("number") else Classes(tuple(packed["classes"]))
         return cls(eraser, fitted, concept, settings, packed["seed"], progress)
 
@@ -114,7 +116,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 _FREE_FLAGS = (
     "model.backbone model.revision model.precision model.patience model.min_gain data.root data.dev data.dev_split "
     "data.max_eval_tokens data.batch_size data.train_batch_size data.cache_dir data.edit_at data.score_at "
-    "data.foil data.dev_property"
+    "data.foil data.dev_property data.hold"
 )
 
 

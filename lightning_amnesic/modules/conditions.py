@@ -83,6 +83,7 @@ class Comparison:
     def __init__(self, task: Task, interventions: Sequence[Intervention]) -> None:
         self.task, self.backbone, self.interventions = task, task.backbone, interventions
         backbone, readout = task.backbone, task.backbone.readout
+        self.answers = task.log_odds(readout(torch.zeros(1, backbone.width, device=backbone.device))).shape[1]
         # Erasing at the head changes the linear scores by a low-rank term, which is cheaper than decoding again.
         self.shortcuts: dict[int, tuple[FrozenProjection, FrozenLinear]] = {}
         for i, intervention in enumerate(interventions):
@@ -93,10 +94,10 @@ class Comparison:
                     self.shortcuts[i] = edit, readout.shift(edit.directions(backbone.device))
 
     def __call__(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The task's measures [conditions, n, measures], and the predictions [conditions, n]."""
+        """The task's measures and then its log-odds [conditions, n, columns], and the predictions [conditions, n]."""
         task, readout, device = self.task, self.backbone.readout, batch.places.device
         shape = len(self.interventions) + 1, len(batch.places)
-        measures = torch.zeros(*shape, len(task.measures), device=device)
+        measures = torch.zeros(*shape, len(task.measures) + self.answers, device=device)
         predictions = torch.zeros(shape, dtype=torch.long, device=device)
         if batch.empty:
             return measures, predictions
@@ -107,8 +108,9 @@ class Comparison:
             targets = task.resolved(batch.targets[rows], lambda: unerased)  # noqa: B023 - called at once
             for i in range(len(vectors)):
                 outputs = self._outputs(i - 1, vectors[i][rows], batch, rows, unerased) if i else unerased
-                found = task.measure(outputs, unerased, targets)
-                measures[i, rows] = torch.stack([found[measure.name].float() for measure in task.measures], 1)
+                found = {"changed": task.changed(outputs, unerased), **task.measure(outputs, unerased, targets)}
+                columns = [found[measure.name].float()[:, None] for measure in task.measures]
+                measures[i, rows] = torch.cat([*columns, task.log_odds(outputs)], 1)
                 predictions[i, rows] = outputs.predictions
         return measures, predictions
 

@@ -44,14 +44,15 @@ class ScoringPass:
         predicted: Collection[str] = (),
     ) -> None:
         self.comparison = Comparison(task, list(interventions.values()))
-        self.sums = ScoreSums(task, split, concept, ["vanilla", *interventions], predicted).to(task.backbone.device)
+        names, answers = ["vanilla", *interventions], self.comparison.answers
+        self.sums = ScoreSums(task, split, concept, names, {"vanilla", *predicted}, answers).to(task.backbone.device)
 
     def add(self, batch: Batch) -> None:
         self.sums.update(batch.places, *self.comparison(batch))
 
 
 class ConditionsModule(OnBackbone):
-    """`test` leaves `scores` by name, with the predictions of those in `predicted`."""
+    """`test` leaves `scores` by name, with the predictions of vanilla and of those in `predicted`."""
 
     def __init__(
         self, task: Task, concept: Concept, interventions: Mapping[str, Intervention], predicted: Collection[str] = ()

@@ -38,10 +38,14 @@ class _ExactlyOnce(Metric):
 
 
 class Scores(NamedTuple):
-    """One intervention's sums: each measure's `by_sentence` [sentences], and accuracy's `by_group` of labels."""
+    """One intervention's sums: each measure's `by_sentence` [sentences], and accuracy's `by_group` of labels.
+
+    `log_odds` [units, answers] has no columns unless the task has few answers.
+    """
 
     by_sentence: dict[str, np.ndarray]
     by_group: np.ndarray
+    log_odds: np.ndarray
     predictions: np.ndarray | None = None
 
 
@@ -56,11 +60,12 @@ class ScoreSums(_ExactlyOnce):
     by_sentence: Tensor
     by_group: Tensor
     predictions: Tensor
+    log_odds: Tensor
     sentence_of: Tensor
     group_of: Tensor
 
     def __init__(
-        self, task: Task, split: Split, concept: Concept, names: Sequence[str], predicted: Collection[str]
+        self, task: Task, split: Split, concept: Concept, names: Sequence[str], predicted: Collection[str], answers: int
     ) -> None:
         super().__init__(split)
         self.task, self.names, self.measures = task, names, [measure.name for measure in task.measures]
@@ -77,10 +82,15 @@ class ScoreSums(_ExactlyOnce):
         self.sums("by_sentence", len(names), len(sentences), len(self.measures))
         self.sums("by_group", len(names), len(concept.group_names) + 1)
         self.sums("predictions", len(self.kept), len(split), dtype=torch.long)
+        # A column to spare, since ranks cannot add up an empty tensor.
+        self.sums("log_odds", len(names), len(split) if answers else 1, answers + 1, dtype=torch.float32)
 
     def update(self, places: Tensor, measures: Tensor, predictions: Tensor) -> None:
-        """Add tokens with their `measures` [names, n, measures] and `predictions` [names, n]."""
+        """Add tokens with their `measures` and log-odds [names, n, columns] and `predictions` [names, n]."""
         self.seen += len(places)
+        measures, log_odds = measures.tensor_split([len(self.measures)], 2)
+        if log_odds.shape[2]:
+            self.log_odds[:, places, 1:] = log_odds
         self.by_sentence.index_add_(1, self.sentence_of[places], measures.double())
         self.by_group.index_add_(1, self.group_of[places], measures[..., self.measures.index("accuracy")].double())
         self.predictions[:, places] = predictions[self.kept]
@@ -93,15 +103,20 @@ class ScoreSums(_ExactlyOnce):
         )
         # As arrays, since torchmetrics would squeeze a tensor that happens to have one element.
         sums, groups, kept = (x.cpu().numpy().copy() for x in (self.by_sentence, self.by_group, self.predictions))
+        log_odds = self.log_odds[..., 1:].cpu().numpy().copy()
         if self.task.by_sentence:
             accuracy = sums[..., self.measures.index("accuracy")]
+            log_odds = accuracy[:, self.unit_sentences, None].astype(np.float32)
             accuracy[:] = self.task.hits(accuracy)
+            sums[..., self.measures.index("changed")] = accuracy != accuracy[0]
             hits = accuracy[:, self.unit_sentences]
             groups = np.array([np.bincount(self.unit_groups + 1, each, groups.shape[1]) for each in hits])
             kept = (hits[self.kept] == 0).astype(np.int64)
         predictions = dict(zip(self.kept, kept, strict=True))
         return {
-            name: Scores(dict(zip(self.measures, sums[i].T, strict=True)), groups[i, 1:], predictions.get(i))
+            name: Scores(
+                dict(zip(self.measures, sums[i].T, strict=True)), groups[i, 1:], log_odds[i], predictions.get(i)
+            )
             for i, name in enumerate(self.names)
         }
 

@@ -1,5 +1,6 @@
 """A corpus to the three sets of tokens that a study uses."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,8 +11,10 @@ from lightning_amnesic.corpora.positions import KEYWORDS
 from lightning_amnesic.encoding.alignment import Aligner, LabelledPieces
 from lightning_amnesic.encoding.splits import Split, draw, of_sentences, shuffled
 from lightning_amnesic.encoding.windows import Window
+from lightning_amnesic.erasure.audit import LEAST_AUDITED
 from lightning_amnesic.erasure.concepts import Classes, Concept, Number
 from lightning_amnesic.errors import require
+from lightning_amnesic.modules.grouping import group_numbers, outside_commonest
 from lightning_amnesic.results import Note
 from lightning_amnesic.tasks.task import Task
 
@@ -63,20 +66,43 @@ def _whole_concept(corpus: Corpus) -> Concept:
     return known if corpus.numeric else Classes((*known.names, *sorted(set(labels_in(corpus.dev)) - set(known.names))))
 
 
+def _last_first(split: Split, seed: int) -> np.ndarray:
+    """For each token [n], its group's turn to be set aside, from 0. Those that were drawn last go first."""
+    groups = np.unique(group_numbers(split), return_inverse=True)[1]
+    drawn_at = np.full(groups.max(initial=0) + 1, len(split.sentences))
+    np.minimum.at(drawn_at, groups, np.argsort(shuffled(len(split.sentences), seed))[split.tokens.sentences])
+    return np.argsort(np.argsort(-drawn_at))[groups]
+
+
 def _parted(drawn: Split, seed: int) -> tuple[Split, Split]:
-    """Hold out the sentences drawn last, up to the held-out size; at least one, and never all."""
-    sizes = np.bincount(drawn.tokens.sentences, minlength=len(drawn.sentences))
-    last_first = shuffled(len(drawn.sentences), seed)[::-1]
-    last_first = last_first[sizes[last_first] > 0]
+    """Hold out the sentences or groups drawn last, up to the held-out size; at least one, and never all."""
+    turns = _last_first(drawn, seed)
     require(
-        len(last_first) > 1,
-        "The training sample has fewer than two sentences with a labelled piece. "
+        turns.any(),
+        "The training sample has fewer than two sentences or groups with a labelled piece. "
         "Give more data, or raise --data.max_train_tokens.",
     )
     wanted = min(_HELDOUT_SHARE * len(drawn), _MOST_HELDOUT)
-    count = max(1, int(np.searchsorted(np.cumsum(sizes[last_first]), wanted, side="right")))
-    held = np.isin(drawn.tokens.sentences, last_first[:count])
+    held = turns < max(1, int(np.searchsorted(np.cumsum(np.bincount(turns)), wanted, side="right")))
     return drawn.where(~held), drawn.where(held)
+
+
+def with_enough_heldout(sample: Sample, drawn: Sample, seed: int) -> Sample:
+    """Where the cap on held-out tokens leaves too few of a rare class, hold out more, up to half of the sample."""
+    train, heldout = sample.train, sample.heldout
+    capped = _HELDOUT_SHARE * (len(drawn.train) + len(drawn.heldout)) > _MOST_HELDOUT
+    if not capped or outside_commonest(heldout) >= LEAST_AUDITED:
+        return sample
+    turns = _last_first(train, seed)
+    most = int(np.searchsorted(np.cumsum(np.bincount(turns)), (len(train) - len(heldout)) / 2))
+
+    def moved(count: int) -> Split:
+        return replace(heldout, parts=[*heldout.parts, *train.where(turns < count).parts])
+
+    count = bisect_left(range(most), 2 * LEAST_AUDITED, key=lambda count: outside_commonest(moved(count)))
+    if outside_commonest(moved(count)) < LEAST_AUDITED:
+        return sample
+    return replace(sample, train=train.where(turns >= count), heldout=moved(count))
 
 
 def take_sample(
@@ -133,7 +159,8 @@ def take_sample(
         ),
     ]
     notes = [Note(code=code, message=f"{n:,} {text}", count=n) for code, n, text in candidates if n]
-    return Sample(train, heldout, dev, concept), notes
+    sample = Sample(train, heldout, dev, concept)
+    return with_enough_heldout(sample, sample, seed), notes
 
 
 def scored_apart(

@@ -26,7 +26,7 @@ from lightning_amnesic.private.transformers import commit_of
 from lightning_amnesic.progress import bar
 from lightning_amnesic.ranks import Ranks
 from lightning_amnesic.results import Note, Site
-from lightning_amnesic.tasks.task import Task
+from lightning_amnesic.tasks.task import Answers, Task
 
 # Ranks meet this often while encoding: enough to notice a dead one, and never to meet a collective's time-out.
 _SHARDS_BETWEEN_MEETINGS = 8
@@ -85,6 +85,10 @@ class StudyData:
         return self.task.units(self.scored.dev)
 
     @cached_property
+    def answers(self) -> Answers | None:
+        return self.task.answers(self.units)
+
+    @cached_property
     def scored_windows(self) -> list[Window]:
         """The evaluation's model inputs."""
         sentences = set(self.scored.dev.tokens.sentences.tolist())
@@ -117,12 +121,16 @@ class StudyData:
 
     @cached_property
     def digest(self) -> str:
-        """Stands for the sample: its text, labels and targets."""
+        """Stands for the sample: its text, labels and targets, and any groups and held values."""
         digest = xxhash.xxh3_128(json.dumps(self.drawn.concept.names).encode())
         for split in self.drawn.splits:
             for part in split.parts:
                 digest.update(part.shard.digest.encode())
                 digest.update(np.concatenate([part.rows, part.tokens.labels, part.tokens.targets]).data)
+            for sentence in map(split.sentences.__getitem__, np.unique(split.tokens.sentences)):
+                if self.corpus.held or sentence.group is not None:
+                    held = [sentence.others[each.name] for each in self.corpus.held]
+                    digest.update(json.dumps([sentence.group, held]).encode())
         for split in self.apart.splits if self.apart else ():
             for window in (window for part in split.parts for window in part.shard.windows):
                 columns = window.ids, window.labels, window.targets.ravel(), window.edit, window.read

@@ -8,12 +8,13 @@ from lightning_amnesic.reporting.text import sentences
 from lightning_amnesic.results import LayersResult, Result
 
 # These head a column whenever they differ. The next do only if they tell apart runs that those leave alike.
-_DESIGN = ("Property", "Masking", "Eraser", "Site", "Edited", "Scored")
+_DESIGN = ("Property", "Masking", "Eraser", "Site", "Edited", "Scored", "Held")
 _CIRCUMSTANCES = ("Model", "Corpus", "Training tokens", "Precision", "Seed")
 _PHRASES = {
     "Site": "at {}",
     "Edited": "edited at {}",
     "Scored": "scored at {}",
+    "Held": "{} held",
     "Training tokens": "{} training tokens",
     "Evaluation tokens": "{} evaluation tokens",
     "Seed": "seed {}",
@@ -28,6 +29,7 @@ def facets(result: Result) -> dict[str, str]:
         "Site": "" if isinstance(result, LayersResult) else wording.site(result.layer),
         "Edited": wording.where(result, "edit_at"),
         "Scored": wording.where(result, "score_at"),
+        "Held": " and ".join(each.name for each in result.associations or () if each.held),
         "Model": result.backbone,
         "Measure": wording.measure(result),
         "Corpus": result.corpus,

@@ -81,6 +81,7 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
             "Results": [main, pictures.get(result.study), rest, Folded(_explanations(result))],
             "Recovery": illustrated("recovery"),
         }
+    sections["Associations"] = [found.get("associations")]
     sections |= {"Notes": [found.get("notes")], "Settings": [Folded(replace(found["settings"], title="All settings"))]}
     write_atomically(folder / "report.html", _render("report.html", sections, **_summary(result)))
     return {name: folder / "figures" / f"{name}.png" for name in pictures if "png" in formats}

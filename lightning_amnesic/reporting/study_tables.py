@@ -16,7 +16,17 @@ from lightning_amnesic.reporting.text import (
     percent_interval,
     sentences,
 )
-from lightning_amnesic.results import Audit, Confusion, Finding, LabelsResult, LayersResult, Measured, Result, RunResult
+from lightning_amnesic.results import (
+    Audit,
+    Confusion,
+    Finding,
+    Holding,
+    LabelsResult,
+    LayersResult,
+    Measured,
+    Result,
+    RunResult,
+)
 
 MOST_CHANGES = 100
 
@@ -25,14 +35,14 @@ def tables(result: Result) -> dict[str, Table]:
     """Every table that `result` has data for.
 
     A run may have conditions, effects, audit, curves, by_label, confusion and examples; a labels study, labels;
-    a layers study, layers, positions and recovery; and any study, notes and settings.
+    a layers study, layers, positions and recovery; and any study, associations, notes and settings.
     """
     found: dict[str, Table | None]
     if isinstance(result, RunResult):
         found = {
             "conditions": _conditions(result),
             "effects": _effects(result),
-            "audit": _audit(result.audit) if result.audit else None,
+            "audit": _audit(result.audit, result.holding) if result.audit else None,
             "curves": _curves(result),
             "by_label": _by_label(result),
             "confusion": _confusion(result.confusion) if result.confusion else None,
@@ -42,9 +52,23 @@ def tables(result: Result) -> dict[str, Table]:
         found = {result.study: findings_table(result)}
         if isinstance(result, LayersResult):
             found |= {"positions": position_table(result), "recovery": _recovery(result)}
+    found["associations"] = _associations(result)
     found["notes"] = Table.of("Notes", ({"Note": note.message, "Count": count(note.count)} for note in result.notes))
     found["settings"] = _settings(result)
     return {key: table for key, table in found.items() if table and table.rows}
+
+
+def _associations(result: Result) -> Table:
+    records = [
+        {
+            "Variable": each.name,
+            "Strength": number(each.strength, 2),
+            "Part": ", ".join(["task"] * each.is_task + ["held"] * each.held),
+        }
+        for each in result.associations or ()
+    ]
+    caption = "The root of the share of the property's variance that each explains: 0 is none, and 1 is all."
+    return Table.of("What the property goes with", records, caption)
 
 
 def _further(measured: Measured, result: RunResult) -> dict[str, str]:
@@ -68,6 +92,10 @@ def _conditions(result: RunResult) -> Table:
             "KL CI": interval(condition.kl_interval),
             "Log-likelihood": number(condition.log_likelihood),
             "Log-likelihood CI": interval(condition.log_likelihood_interval),
+            "Changed": percent(condition.changed),
+            "Changed CI": percent_interval(condition.changed_interval),
+            wording.log_odds(result): number(condition.log_odds),
+            f"{wording.log_odds(result)} CI": interval(condition.log_odds_interval),
             **_further(condition, result),
             "Directions": count(condition.directions),
             "Variance removed": percent(condition.variance_removed, 1),
@@ -83,7 +111,9 @@ def _conditions(result: RunResult) -> Table:
     units = f"{score} and variance in percent; KL from the unerased model and log-likelihood in nats."
     if "margin" in result.conditions.get("vanilla", Measured()).further():
         units += " Margin: the mean log-odds of the text over its foil."
-    caption = sentences(units, wording.INTERVALS, wording.glossary([result]), *seeds)
+    if any(condition.changed is not None for condition in result.conditions.values()):
+        units += " Changed: the percentage of predictions that differ from Vanilla's."
+    caption = sentences(units, wording.contrast(result), wording.INTERVALS, wording.glossary([result]), *seeds)
     return Table.of(capitalised(wording.measure(result)), records, caption)
 
 
@@ -95,6 +125,8 @@ def _effects(result: RunResult) -> Table:
             "Points CI": percent_interval(effect.accuracy_interval),
             "Nats": number(effect.log_likelihood),
             "Nats CI": interval(effect.log_likelihood_interval),
+            "Changed": percent(effect.changed),
+            "Changed CI": percent_interval(effect.changed_interval),
             **_further(effect, result),
         }
         for effect in (result.effects[key] for key in wording.in_order(result.effects))
@@ -103,8 +135,11 @@ def _effects(result: RunResult) -> Table:
     return Table.of("Paired differences", records, caption)
 
 
-def _audit(audit: Audit) -> Table:
+def _audit(audit: Audit, holding: Holding | None) -> Table:
+    held = holding.audit if holding else None
     checks = {"Linear": audit.linear, "Fresh linear": audit.fresh, "MLP": audit.mlp}
+    checks |= {"Within evaluation data": audit.evaluation.fresh} if audit.evaluation else {}
+    checks |= {"Held, linear": held.linear, "Held, fresh linear": held.fresh} if held else {}
     checks |= {f"Other property: {name}": check for name, check in audit.other_properties.items()}
     records = [
         {
@@ -125,6 +160,10 @@ def _audit(audit: Audit) -> Table:
         "held-out ones. Complete erasure brings them down to the constant predictor.",
         "A number's loss is its squared error over its variance, and explained variance is in percent."
         if audit.linear.before.explained_variance is not None
+        else "",
+        "Held probes are told the held values, and their constant is a probe that knows nothing else." if held else "",
+        f"A probe saves {percent(audit.encoded, 1)}% of the loss {percent_interval(audit.encoded_interval)}."
+        if audit.encoded_interval
         else "",
         "A linear eraser promises nothing about an MLP." if audit.mlp else "",
         "A fall for another property is damage done to it." if audit.other_properties else "",
@@ -235,6 +274,10 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
         for key in keys:
             further = finding.conditions[key].further() if key in finding.conditions else {}
             record |= {f"{wording.condition_name(key)} {figure}": number(x) for figure, (x, _) in further.items()}
+        if finding.contrast and (swap := finding.conditions.get("swap")):
+            shift = f"Swap {wording.log_odds(finding).lower()}"
+            record |= {"Swap changed": percent(swap.changed), shift: number(swap.log_odds)}
+            record[f"{shift} CI"] = interval(swap.log_odds_interval)
         for key in effects:
             effect = finding.effects.get(key)
             record[names[key]] = percent(effect.accuracy) if effect else ""
@@ -243,6 +286,7 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
     caption = sentences(
         f"{capitalised(wording.measure(result))} in percent, and differences in points.",
         f"Probe: its {wording.probe_measure(parts.values())} before erasure.",
+        *dict.fromkeys(wording.contrast(finding) for finding in parts.values()),
         wording.glossary(parts.values()),
         wording.INTERVALS,
         f"Intervals are not corrected for the number of {unit}s.",
@@ -255,7 +299,7 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
 def split_findings(table: Table) -> list[Table]:
     """A `findings_table` as two that fit a page: the paper's columns with the verdict, then the rest."""
     effects = [f"{first} minus Amnesic{end}" for first in ("Vanilla", "Rand") for end in ("", " CI")]
-    swap = ["Swap", "Swap Rand minus Swap", "Swap Rand minus Swap CI"]
+    swap = ["Swap", "Swap Rand minus Swap", "Swap Rand minus Swap CI", "Swap log-odds shift", "Swap score shift"]
     main = ["Vanilla", "Rand", "Amnesic", *effects, *swap, "Verdict"]
     rest = table.select(name for name in table.columns if name not in main)
     main.insert(0, "Edit at")

@@ -29,6 +29,8 @@ def print_result(result: Result, console: Console | None = None) -> None:
         _run(console, result)
     else:
         _findings(console, result)
+    if result.associations:
+        _say(console, wording.associations(result))
     headline, explanation = wording.headline(result)
     console.print()
     outcome = result.verdict.outcome if isinstance(result, RunResult) else ""
@@ -60,6 +62,8 @@ def _run(console: Console, result: RunResult) -> None:
     found, score = tables(result), wording.score(result)
     if "conditions" in found:
         figures = ["Margin", "KL", "Perplexity", "Directions", "Variance removed"]
+        if result.contrast:
+            figures = ["Changed", wording.log_odds(result), "Margin", "KL", "Directions"]
         main = found["conditions"].select(["Condition", score, f"{score} CI", *figures])
         _print(console, replace(main, title=f"{main.title} (%)", caption=None))
     if "effects" in found:
@@ -79,7 +83,7 @@ def _findings(console: Console, result: LabelsResult | LayersResult, suffix: str
     names = {key: wording.effect_name(effect) for part in parts for key, effect in part.effects.items()}
     effects = [names[key] for key in wording.comparisons(parts)[:2]]
     records = [
-        {name: row.get(name, "") for name in (table.columns[0], "Amnesic", "Swap")}
+        {name: row.get(name, "") for name in (table.columns[0], "Amnesic", "Swap", "Swap log-odds shift")}
         | {name: f"{row[name]} {row[f'{name} CI']}".strip() for name in effects if name in row}
         | {"Verdict": row["Verdict"]}
         for row in table.records()

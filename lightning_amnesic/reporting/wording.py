@@ -29,6 +29,11 @@ CONDITIONS = {
     "matched_move": ("Matched move", "each edited vector moved as far as erasure moves it, in a random direction"),
     "dropout": ("Dropout", "as many random coordinates removed"),
     "leace": ("LEACE", "the property erased with the least change, as a check on the eraser"),
+    "held": ("Held", "the property erased with the least change, while the held variables stay as they are"),
+    "held_rand": ("Held Rand", "Rand for held erasure, sparing the held directions"),
+    "held_matched": ("Held Matched", "Matched for held erasure, sparing the held directions"),
+    "held_matched_move": ("Held Matched move", "Matched move for held erasure, sparing the held directions"),
+    "held_dropout": ("Held Dropout", "Dropout for held erasure, sparing the held directions"),
     "swap": ("Swap", "each edited vector moved to another value of the property"),
     "swap_rand": ("Swap Rand", "a random move of the same length"),
     "control_task": ("Control task", "a fixed random label for each word type erased"),
@@ -44,9 +49,9 @@ CONDITIONS = {
 DEMONSTRATION = "Demonstration: this uses the small, model-labelled sample corpus. Do not cite these figures."
 LIMIT = (
     "A verdict covers only what a linear map removes at the site erased. The model may hold the property in another "
-    "form, and erasure also removes what is correlated with it."
+    "form, and erasure also removes what is correlated with it and not held."
 )
-INTERVALS = "CI: 95% paired bootstrap interval over sentences."
+INTERVALS = "CI: 95% paired bootstrap interval over sentences, or over groups where the data has them."
 LEFT = "Left: the share of a linear probe's advantage in loss over the constant predictor that survives erasure."
 
 # Each method's name, and its words for keeping the mean. LEACE has no other way to treat it.
@@ -60,6 +65,7 @@ _TERMS_OF_OLD_RESULTS = {
 _PLAIN_TERMS = Terms(aim="for its task", measure="task accuracy")
 _STOPS = {
     "majority": "its probe fell to the majority",
+    "loss": "its probe's loss met the constant predictor's",
     "no rank left": "no rank was left",
     "stall": "it stalled",
     "cap": "it reached its cap",
@@ -95,7 +101,8 @@ def controls_of(parts: Iterable[Finding]) -> list[str]:
 
 def comparisons(parts: Collection[Finding]) -> list[str]:
     """The effects that a verdict reads, the swap's first."""
-    return [*{"swap_rand" for finding in parts if "swap_rand" in finding.effects}, *controls_of(parts)]
+    held = in_order(key for finding in parts for key, effect in finding.effects.items() if effect.second == "held")
+    return [*{"swap_rand" for finding in parts if "swap_rand" in finding.effects}, *(held or controls_of(parts))]
 
 
 def findings(result: Result) -> dict[str, Finding]:
@@ -196,7 +203,27 @@ def setup(result: Result) -> str:
 
 
 def verdict(judged: Verdict) -> str:
-    return f"{judged.outcome} ({judged.reason})" if judged.reason else judged.outcome
+    if judged.reason:
+        return f"{judged.outcome} ({judged.reason})"
+    return f"{judged.outcome} beyond {' and '.join(judged.beyond)}" if judged.beyond else judged.outcome
+
+
+def log_odds(finding: Finding) -> str:
+    """The heading for a finding's `log_odds`."""
+    return "Score shift" if finding.contrast and finding.contrast.spread else "Log-odds shift"
+
+
+def contrast(finding: Finding) -> str:
+    if (found := finding.contrast) is None:
+        return ""
+    what = f"the score {found.output}".strip() if found.spread else f"the log-odds of {found.output}"
+    where = f" where the label is {found.label}, less the mean over labels" if found.label else ""
+    return f"{log_odds(finding)}: the fall in {what}{where}."
+
+
+def associations(study: Study) -> str:
+    shown = [f"{each.name} {each.strength:.2f}{' (held)' * each.held}" for each in (study.associations or ())[:4]]
+    return f"Association of {study.property}, from 0 to 1, with: {', '.join(shown)}." if shown else ""
 
 
 def erasure_summary(finding: Finding) -> str:
@@ -220,6 +247,7 @@ def erasure_summary(finding: Finding) -> str:
 def audit_summary(finding: Finding) -> str:
     if finding.audit is None:
         return "No audit was run, so the erasure is unchecked."
+    there, held = finding.audit.evaluation, finding.holding and finding.holding.audit
     audit, linear = finding.audit, finding.audit.linear
     if linear.before.explained_variance is None:
         scores = (
@@ -231,9 +259,13 @@ def audit_summary(finding: Finding) -> str:
             f"explains {percent(linear.before.explained_variance)}% of the property's variance before erasure and "
             f"{percent(linear.after.explained_variance)}% after"
         )
-    return (
+    return sentences(
         f"Audit {'passed' if audit.passed else 'failed'}: on {audit.tokens:,} held-out tokens, a converged linear "
-        f"probe {scores}. Of the linear advantage in loss, {percent(audit.left, 1)}% is left."
+        f"probe {scores}. Of the linear advantage in loss, {percent(audit.left, 1)}% is left.",
+        f"Within the evaluation data, {percent(there.left, 1)}% is." if there else "",
+        f"Held erasure {'passed' if held.passed else 'failed'} its own, with {percent(held.left, 1)}% left."
+        if held
+        else "",
     )
 
 
@@ -251,7 +283,7 @@ def headline(result: Result) -> tuple[str, str]:
     groups: dict[str, list[str]] = {}
     for name, finding in parts.items():
         groups.setdefault(verdict(finding.verdict), []).append(name)
-    order = sorted(groups, key=lambda outcome: outcome != "used")
+    order = sorted(groups, key=lambda outcome: not outcome.startswith("used"))
     listed = [
         f"{capitalised(outcome)}: {', '.join(names[:15])}{f' and {len(names) - 15} more' if names[15:] else ''}."
         for outcome in order
@@ -266,5 +298,6 @@ def headline(result: Result) -> tuple[str, str]:
             f"{effect_name(effect)} is largest for {unit(result).replace('place', 'layer')} {name}: "
             f"{percent(effect.accuracy)} points {percent_interval(effect.accuracy_interval)}."
         )
-    share = f"{len(groups.get('used', []))} of {plural(len(parts), unit(result))}"
+    used = sum(finding.verdict.outcome == "used" for finding in parts.values())
+    share = f"{used} of {plural(len(parts), unit(result))}"
     return f"Verdict: used {'at' if isinstance(result, LayersResult) else 'for'} {share}", sentences(*listed)

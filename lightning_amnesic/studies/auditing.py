@@ -1,32 +1,42 @@
 """Probing a question's vectors before and after erasure."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
 from pydantic import BaseModel
 
-from lightning_amnesic.encoding.splits import Split
-from lightning_amnesic.erasure.audit import LinearProbes, audit_with, mlp_check
+from lightning_amnesic.corpora.holding import values_in
+from lightning_amnesic.encoding.splits import Split, shuffled
+from lightning_amnesic.erasure.audit import LEAST_AUDITED, LinearProbes, Tested, audit_with, mlp_check
 from lightning_amnesic.erasure.concepts import Classes
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.modules.context import global_seed
+from lightning_amnesic.modules.grouping import fold_groups, outside_commonest, unseen
 from lightning_amnesic.modules.sampling import Sample
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import Audit, ProbeAccuracy, ProbeCheck
 from lightning_amnesic.studies.folder import Folder
+from lightning_amnesic.studies.holding import column_values
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.studies.settings import StudySettings
 
 # The audit's probes hold their vectors in memory, so they get no more than this many.
 _MOST_PROBED = 100_000
+_MOST_EVALUATED = 10_000
 _MOST_FOR_MLP = 20_000
 
 
 class Probed(BaseModel):
+    """`audited` counts the held-out units outside the commonest class, and `copies` the tokens that were left out."""
+
     probe: ProbeAccuracy
+    audited: int
+    copies: int
     audit: Audit | None = None
+    held: Audit | None = None
 
 
 def audited(
@@ -46,43 +56,62 @@ def audited(
 
 
 def _probed(question: Question, data: StudyData, settings: StudySettings, others: Mapping[str, Sample]) -> Probed:
-    sample, eraser, fit = question.sample, question.eraser, question.fit
+    sample, eraser, fit, hold = question.sample, question.eraser, question.fit, question.hold
     rows = partial(data.rows, site=question.site, concept=sample.concept)
+    heldout = unseen(sample.heldout, sample.train)
+    auditing = settings.audit and len(heldout)
+    if auditing or not fit.rounds:
+        probes = LinearProbes(eraser, rows(sample.train.first(_MOST_PROBED)))
     if fit.rounds:
         probe = ProbeAccuracy(majority=fit.majority, before=fit.rounds[0].accuracy, after=fit.rounds[-1].accuracy)
-        if not settings.audit:
-            return Probed(probe=probe)
-    probes = LinearProbes(eraser, rows(sample.train.first(_MOST_PROBED)))
-    if not fit.rounds:
+    else:
         probe = _on_dev(probes, rows(sample.dev))
-    if not settings.audit:
-        return Probed(probe=probe)
+    counted = outside_commonest(hold.known(heldout))
+    found = Probed(probe=probe, audited=counted, copies=len(sample.heldout) - len(heldout))
+    if not auditing:
+        return found
 
-    heldout = rows(sample.heldout).gathered()
-    found = audit_with(probes, heldout, torch.from_numpy(sample.heldout.tokens.sentences))
+    dev = unseen(sample.dev.first(_MOST_EVALUATED), sample.train)
+    found.audit = _audit(probes, rows, heldout, dev)
+    if hold.eraser and counted:
+        told = LinearProbes(hold.eraser, hold.told(hold.train.first(_MOST_PROBED)))
+        found.held = _audit(told, hold.told, hold.known(heldout), hold.known(dev))
     if settings.audit_mlp:
         train = rows(sample.train.first(_MOST_FOR_MLP)).gathered(first_only=True)
-        mlp = partial(mlp_check, probes.probing, eraser, train, heldout, global_seed())
-        found.mlp = ProbeCheck.model_validate_json(data.ranks.from_first(lambda: mlp().model_dump_json().encode()))
+        mlp = partial(mlp_check, probes.probing, eraser, train, rows(heldout).gathered(), global_seed())
+        checked = data.ranks.from_first(lambda: mlp().model_dump_json().encode())
+        found.audit.mlp = ProbeCheck.model_validate_json(checked)
     for name, other in others.items():
-        seen, unseen = (rows(each, concept=other.concept) for each in (other.train.first(_MOST_PROBED), other.heldout))
-        found.other_properties[name] = LinearProbes(eraser, seen).check(unseen.gathered())
-    return Probed(probe=probe, audit=found)
+        seen, aside = (rows(each, concept=other.concept) for each in (other.train.first(_MOST_PROBED), other.heldout))
+        found.audit.other_properties[name] = LinearProbes(eraser, seen).check(aside.gathered())
+    return found
+
+
+def _audit(probes: LinearProbes, rows: Callable[[Split], Rows], heldout: Split, dev: Split) -> Audit:
+    evaluation = None
+    if outside_commonest(dev) >= LEAST_AUDITED:
+        # All of a file's sentences, in its own order, could fall into the folds by their label.
+        groups = shuffled(len(dev.sentences), 0)[fold_groups(dev)]
+        evaluation = Tested(rows(dev).gathered(), torch.from_numpy(groups))
+    return audit_with(probes, Tested(rows(heldout).gathered(), torch.from_numpy(fold_groups(heldout))), evaluation)
 
 
 def _on_dev(probes: LinearProbes, dev: Rows) -> ProbeAccuracy:
     probing = probes.probing
-    before, after = probing.figure_on(probes.before, dev), probing.figure_on(probes.after, dev.map(probes.eraser))
+    before = probing.figure_on(probes.before.probe, dev)
+    after = probing.figure_on(probes.after.probe, dev.map(probes.eraser))
     return ProbeAccuracy(majority=probing.baseline(dev), before=before, after=after, measure=probing.measure)
 
 
 def other_properties(sample: Sample) -> dict[str, Sample]:
     """The same tokens under each further property of words that can be probed on them."""
     sentences = [] if sample.train.pooled else [*sample.train.sentences, *sample.dev.sentences]
-    found = {}
+    sample, found = replace(sample, heldout=unseen(sample.heldout, sample.train)), {}
     for name in dict.fromkeys(name for sentence in sentences for name in sentence.others):
-        names = {label for each in sentences for label in each.others.get(name, ()) if label is not None}
-        concept = Classes(tuple(sorted(names)))
+        columns = [sentence.others.get(name) for sentence in sentences]
+        if any(isinstance(column, str) for column in columns):
+            continue
+        concept = Classes(tuple(sorted(values_in(columns))))
         other = sample.relabelled(partial(_other_labels, name=name, concept=concept), concept)
         if len(other.heldout) and len(set(other.train.tokens.labels.tolist())) > 1:
             found[name] = other
@@ -90,7 +119,4 @@ def other_properties(sample: Sample) -> dict[str, Sample]:
 
 
 def _other_labels(split: Split, name: str, concept: Classes) -> np.ndarray:
-    columns = (split.sentences[number].others.get(name) for number in split.tokens.sentences)
-    return concept.encode(
-        [column[at] if column else None for column, at in zip(columns, split.tokens.words, strict=True)]
-    )
+    return concept.encode(column_values(split, name))

@@ -14,6 +14,7 @@ from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.reporting import write_report
 from lightning_amnesic.results import Result, Site, Study, parse_result
 from lightning_amnesic.studies.folder import Folder, new_folder
+from lightning_amnesic.studies.holding import check_held
 from lightning_amnesic.studies.plan import BEFORE, Plan
 from lightning_amnesic.studies.settings import StudySettings
 from lightning_amnesic.studies.swapping import SWAP, check_swap
@@ -51,6 +52,7 @@ def opened(plan: Plan, sites: Sequence[Site], interventions: Sequence[str] = ())
         rows[0].check_reach(sites[0])
     for row in rows if SWAP in interventions else ():
         check_swap(row)
+    check_held(data, sites[0])
     if plan.fits:
         plan.callback.check(data, sites[0])
     folder = Folder(plan.out or Path(ranks.from_first(lambda: bytes(new_folder(plan.command))).decode()), ranks)

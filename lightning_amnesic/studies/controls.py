@@ -71,3 +71,16 @@ CONTROLS: dict[str, Control] = {
 
 def control_arms(question: Question, names: Collection[str], draws: int) -> list[Arm]:
     return [arm for name, arms in CONTROLS.items() if name in names for arm in arms(question, control_seeds(draws))]
+
+
+def held_arms(question: Question, names: Collection[str], draws: int) -> list[Arm]:
+    """Held erasure, and each random control made for it and kept off the held directions."""
+    eraser, spared = question.hold.eraser, question.hold.spared
+    if eraser is None or spared is None:
+        return []
+    arms = [Arm("held", question.erasing(eraser), against="vanilla", role="held")]
+    for arm in control_arms(replace(question, eraser=eraser, minimal=True), names, draws):
+        if arm.role == "control":
+            drawn = question.erasing(*(controls.sparing(draw.erasers[question.site], spared) for draw in arm.draws))
+            arms.append(Arm(f"held_{arm.name}", drawn, against="held", role="held control", about=arm.about))
+    return arms

@@ -6,18 +6,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lightning_amnesic.modules.context import global_seed
+from lightning_amnesic.modules.grouping import group_numbers, labelled_units
 from lightning_amnesic.modules.metrics import sentence_sizes
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.progress import bar
-from lightning_amnesic.results import Evidence, Finding, Note, Sizes
+from lightning_amnesic.results import Contrast, Evidence, Finding, Holding, Note, Sizes, Study
 from lightning_amnesic.studies.auditing import Probed, audited
-from lightning_amnesic.studies.controls import MATCHED_MOVE, control_arms
+from lightning_amnesic.studies.controls import MATCHED_MOVE, control_arms, held_arms
+from lightning_amnesic.studies.folder import Folder
 from lightning_amnesic.studies.placing import warnings
+from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.questions import Arm, Question, main_arms
 from lightning_amnesic.studies.scoring import ArmScores, Scorer
 from lightning_amnesic.studies.settings import StudySettings
+from lightning_amnesic.studies.shifts import Shifts
 from lightning_amnesic.studies.statistics import Bootstrap
-from lightning_amnesic.studies.swapping import SWAP, swap_arms
+from lightning_amnesic.studies.swapping import SWAP, swap_arms, swaps_unasked
+from lightning_amnesic.studies.unerased import associations, is_copying, warnings_of
 from lightning_amnesic.studies.verdict import judge, more_draws_may_decide, swap_shows_use
 
 
@@ -30,15 +35,17 @@ class Answer(NamedTuple):
 
 
 def drawn_arms(question: Question, data: StudyData, settings: StudySettings, draws: int) -> list[Arm]:
-    """The controls and the swap, which need no training and so can be drawn again."""
+    """The controls, held erasure and the swap, which need no training and so can be drawn again."""
     if not question.reached:
         return []
-    arms = control_arms(question, settings.controls, draws)
+    names, arms = set(settings.controls), control_arms(question, settings.controls, draws)
     # Off its own vectors an eraser may move them far more than a random subspace can.
     as_in_paper = data.all_labelled and not data.task.request.is_narrow()
     if question.movement and not as_in_paper and any(arm.role == "control" for arm in arms):
-        arms += control_arms(question, {MATCHED_MOVE} - set(settings.controls), draws)
-    return arms + (swap_arms(question, data, draws) if SWAP in settings.interventions else [])
+        arms += control_arms(question, {MATCHED_MOVE} - names, draws)
+        names.add(MATCHED_MOVE)
+    swapping = SWAP in settings.interventions or swaps_unasked(data)
+    return arms + held_arms(question, names, draws) + (swap_arms(question, data, draws) if swapping else [])
 
 
 def answer(
@@ -55,7 +62,8 @@ def answer(
         finding = _finding(question, arms, scores, probed, scorer.data, settings.resamples)
         message = f"{few} draws of each random control could not decide on {question.name}, so {many} were made."
         notes.append(Note(code="more-draws", message=message))
-    return Answer(finding, scores, [*(note for arm in arms for note in arm.notes), *notes, *_shortfalls(question)])
+    shown = {name: scores[name] for name in finding.conditions}
+    return Answer(finding, shown, [*(note for arm in arms for note in arm.notes), *notes, *_shortfalls(question)])
 
 
 def answers(questions: Sequence[Question], scorer: Scorer, settings: StudySettings) -> list[Answer]:
@@ -70,7 +78,17 @@ def answers(questions: Sequence[Question], scorer: Scorer, settings: StudySettin
     return found
 
 
-def notes_of(questions: Sequence[Question], found: Sequence[Answer]) -> list[Note]:
+def record_of(
+    plan: Plan, folder: Folder, questions: Sequence[Question], found: Sequence[Answer], notes: Sequence[Note] = ()
+) -> Study:
+    """The fields that every result has, with what a reader of its verdicts should know."""
+    data, (finding, scores, _) = plan.datamodule.bound, found[0]
+    measured = associations(data, scores["vanilla"][0])
+    notes = [*notes, *data.corpus.advice, *warnings_of(data, finding, measured), *_notes(questions, found)]
+    return plan.record(data, questions[0].site, folder.seconds, notes).model_copy(update={"associations": measured})
+
+
+def _notes(questions: Sequence[Question], found: Sequence[Answer]) -> list[Note]:
     notes = [*(note for each in found for note in each.notes), *warnings(questions)]
     # Each of a map's positions would repeat what is true of an eraser, and each layer what is true of a position.
     if any(question.edit_at for question in questions) or any(note.code == "swap-unlabelled" for note in notes):
@@ -79,6 +97,7 @@ def notes_of(questions: Sequence[Question], found: Sequence[Answer]) -> list[Not
         finding.verdict.outcome == "used"
         and not question.minimal
         and not swap_shows_use(finding)
+        and not finding.holding
         and all(condition.role != "least change" for condition in finding.conditions.values())
         for question, (finding, _, _) in zip(questions, found, strict=True)
     )
@@ -92,11 +111,19 @@ def notes_of(questions: Sequence[Question], found: Sequence[Answer]) -> list[Not
 def _finding(
     question: Question, arms: Sequence[Arm], scores: ArmScores, probed: Probed, data: StudyData, resamples: int
 ) -> Finding:
-    sizes = sentence_sizes(data.units)
+    task, hold, units = data.task, question.hold, data.units
     sums = {name: [draw.by_sentence for draw in draws] for name, draws in scores.items()}
     exhaustive = [arm.name for arm in arms if arm.exhaustive]
-    bootstrap = Bootstrap(sums, data.task.measures, sizes, resamples, global_seed(), data.task.derived, exhaustive)
-    _, counts = np.unique(question.sample.heldout.tokens.labels, return_counts=True)
+    refits = {arm.refits: arm.name for arm in arms if arm.refits}
+    groups = group_numbers(units)[np.unique(units.tokens.sentences, return_index=True)[1]]
+    sizes, seed = sentence_sizes(units), global_seed()
+    bootstrap = Bootstrap(sums, task.measures, sizes, resamples, seed, task.derived, exhaustive, refits, groups)
+    contrast, shifts = _shifts(question, data, scores, exhaustive, refits)
+    conditions = {
+        arm.name: bootstrap.condition(arm.name, **_described(arm, question), **shifts.get(arm.name, {}))
+        for arm in arms
+        if not arm.refits
+    }
     evidence = Evidence(
         erased=question.name,
         layer=question.site,
@@ -104,20 +131,42 @@ def _finding(
         directions=question.eraser.rank,
         probe=probed.probe,
         erasure=question.fit.erasure,
-        conditions={arm.name: bootstrap.condition(arm.name, **_described(arm, question)) for arm in arms},
+        conditions=conditions,
         effects={arm.name: bootstrap.effect(arm.name, arm.against) for arm in arms if arm.against},
         audit=probed.audit,
         edit_at=question.edit_at,
         reached=None if question.reached == 1 else question.reached,
         movement=question.movement,
         sizes=Sizes(
-            sentences=len(sizes),
-            audited=int(counts.sum() - counts.max()),
-            fitted=question.fitted_on,
+            sentences=len(np.unique(groups)),
+            audited=probed.audited,
+            fitted=len(np.unique(labelled_units(hold.train if hold.names else question.fitted_on, by_group=False))),
             width=question.eraser.width,
+            copies=probed.copies,
+            grouped=len(np.unique(groups)) < len(groups),
         ),
+        holding=Holding(names=hold.names, free=hold.regression.directions.free, audit=probed.held)
+        if hold.names
+        else None,
+        contrast=contrast,
+        competence=task.competence(units, np.asarray(scores["vanilla"][0].predictions)),
+        copying=is_copying(data, conditions["vanilla"].accuracy) or None,
     )
     return Finding(**dict(evidence), verdict=judge(evidence))
+
+
+def _shifts(
+    question: Question, data: StudyData, scores: ArmScores, exhaustive: Sequence[str], refits: dict[str, str]
+) -> tuple[Contrast | None, dict[str, dict[str, Any]]]:
+    main = next((name for name in (SWAP, "held", "amnesic") if name in scores), None)
+    if data.answers is None or main is None:
+        return None, {}
+    labels = data.drawn.concept.groups(data.units.tokens.labels)
+    if question.label is not None:
+        labels = np.where(labels < 0, labels, labels == question.label)
+    draws = {name: [draw.log_odds for draw in each] for name, each in scores.items()}
+    names, groups = question.sample.concept.group_names, group_numbers(data.units)
+    return Shifts(data.answers, draws["vanilla"][0], labels, names, groups).measured(draws, main, exhaustive, refits)
 
 
 def _described(arm: Arm, question: Question) -> dict[str, Any]:
@@ -132,7 +181,9 @@ def _described(arm: Arm, question: Question) -> dict[str, Any]:
 def _shortfalls(question: Question) -> Iterator[Note]:
     fit = question.fit
     if not fit.erasure.complete:
-        message = f"INLP stopped ({fit.erasure.stopped}) with its probe above the majority on {question.name}."
+        message = (
+            f"INLP stopped ({fit.erasure.stopped}) with its probe above the constant predictor on {question.name}."
+        )
         yield Note(code="erasure-incomplete", message=f"{message} Erasure is incomplete.")
     if count := sum(not each.converged for each in fit.rounds):
         yield Note(code="probe-unconverged", message=f"{count} of INLP's probes met their step limit.", count=count)

@@ -9,11 +9,11 @@ from lightning_amnesic.encoding.splits import Split, shuffled
 from lightning_amnesic.erasure.concepts import Classes
 from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.sampling import labels_in
+from lightning_amnesic.modules.sampling import labels_in, with_enough_heldout
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import LabelsResult, Note
 from lightning_amnesic.studies.conduct import Finished, conduct
-from lightning_amnesic.studies.findings import answers, notes_of
+from lightning_amnesic.studies.findings import answers, record_of
 from lightning_amnesic.studies.folder import Folder, safe_name
 from lightning_amnesic.studies.placing import placed
 from lightning_amnesic.studies.plan import Plan
@@ -61,13 +61,14 @@ def _labels(plan: Plan, settings: LabelsSettings, data: StudyData, folder: Folde
     for label in dict.fromkeys(settings.labels or whole.concept.names):
         index = whole.concept.names.index(label)
         sample = whole.relabelled(partial(_against_rest, label=index), Classes(("rest", label)))
+        sample = with_enough_heldout(sample, data.drawn, plan.datamodule.seed)
         train, heldout, dev = (int(np.bincount(split.tokens.labels, minlength=2).min()) for split in sample.splits)
         if train < _LEAST_TRAINING_TOKENS or not heldout or not dev:
             counts = f"{train} training, {heldout} held-out and {dev} evaluation tokens"
             message = f"The label {label} was skipped: {counts} are too few to tell it apart."
             notes.append(Note(code="label-skipped", message=message))
             continue
-        fitted_on = sample.map(partial(balanced, seed=global_seed())) if settings.balance else sample
+        fitted_on = sample.map(partial(balanced, seed=global_seed())) if plan.balances else sample
         key = f"label-{index}-{safe_name(label)}"
         asked[label] = replace(
             training.question(key, f"{label} against the rest", site, sample, fitted_on), label=index
@@ -77,6 +78,6 @@ def _labels(plan: Plan, settings: LabelsSettings, data: StudyData, folder: Folde
     questions = placed(list(asked.values()), data)
     found = answers(questions, Scorer(data, folder, trainers, cached=site == "head"), settings)
 
-    record = plan.record(data, site, folder.seconds, notes + notes_of(questions, found))
+    record = record_of(plan, folder, questions, found, notes)
     findings = {label: each.finding for label, each in zip(asked, found, strict=True)}
     return LabelsResult(layer=site, labels=findings, **dict(record))

@@ -12,7 +12,7 @@ from lightning_amnesic.modules.recovery import RecoveryModule
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import LayersResult, Recovery
 from lightning_amnesic.studies.conduct import Finished, conduct
-from lightning_amnesic.studies.findings import answers, notes_of
+from lightning_amnesic.studies.findings import answers, record_of
 from lightning_amnesic.studies.folder import Folder
 from lightning_amnesic.studies.placing import placed
 from lightning_amnesic.studies.plan import Plan
@@ -54,7 +54,7 @@ def _layers(
         found += answers(here, Scorer(row, folder, trainers, cached=False, prefix=prefix), settings)
     recovery = _recovery(asked, data, folder, trainers) if settings.recovery else None
 
-    record = plan.record(data, chosen[0], folder.seconds, notes_of(questions, found))
+    record = record_of(plan, folder, questions, found)
     return LayersResult(layers=[each.finding for each in found], recovery=recovery, **dict(record))
 
 

@@ -32,7 +32,13 @@ _TRAINER_SETTINGS_THAT_MATTER = (
     "check_val_every_n_epoch accumulate_grad_batches gradient_clip_val gradient_clip_algorithm"
 )
 
-BEFORE: dict[str, Any] = {"data.edit_at": ALL, "interventions": []}
+BEFORE: dict[str, Any] = {
+    "data.edit_at": ALL,
+    "interventions": [],
+    "data.hold": [],
+    "data.group": None,
+    "eraser.stop": "majority",
+}
 """What a folder means by a setting that its release did not have."""
 
 
@@ -58,6 +64,12 @@ class Plan:
         return not self.config.get("ckpt_path")
 
     @property
+    def balances(self) -> bool:
+        """Whether `labels` fits on a balanced part of the sample."""
+        balance = self.config.get("balance")
+        return balance == "always" or bool(balance and self.callback.fitter.needs_balance)
+
+    @property
     def config_text(self) -> str:
         return yaml.safe_dump(json.loads(json.dumps(self.config, default=str)), sort_keys=False, allow_unicode=True)
 
@@ -77,6 +89,9 @@ class Plan:
             **{key: value for key, value in self.published.items() if key not in _FREE},
             # Where nothing that is edited lacks a label, the two values are one setting.
             **({"data.edit_at": ALL} if not data.apart and (data.all_labelled or not inner) else {}),
+            **({"balance": self.balances} if "balance" in self.config else {}),
+            "data.hold": [each.name for each in data.corpus.held],
+            "eraser.stop": callback.fitter.stop,
             "eraser.probe_options": callback.method.probe_options,
             "the task": data.task.name,
             "the precision": data.backbone.precision,

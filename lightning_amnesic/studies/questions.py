@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from lightning_amnesic.encoding.splits import Split
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.fitting import Fit
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.modules.conditions import NO_INTERVENTION, Intervention
 from lightning_amnesic.modules.sampling import Sample
 from lightning_amnesic.results import Movement, Note, Role, Site
+from lightning_amnesic.studies.holding import Hold
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,8 @@ class Question:
         covariance: That of all training vectors [width, width] at the site, on the CPU as erasers are.
         eraser: What erases it.
         fit: How that was fitted.
-        fitted_on: How many vectors the eraser saw.
+        fitted_on: The tokens that the eraser saw.
+        hold: What is held fixed.
         minimal: Whether it removes no more directions than the property has.
         label: The study's class that it sets against the rest, if it does.
         edit_at: Where its edits apply, unless that is the default.
@@ -44,7 +47,8 @@ class Question:
     covariance: Tensor
     eraser: Eraser
     fit: Fit
-    fitted_on: int
+    fitted_on: Split
+    hold: Hold
     minimal: bool
     label: int | None = None
     edit_at: str | None = None
@@ -85,6 +89,7 @@ class Arm:
         details: Further fields of its `Condition`.
         notes: What a reader should know of it.
         exhaustive: Whether its draws are all that there are, so that their scatter is no uncertainty.
+        refits: The arm that its draws repeat, as if fitted afresh. It widens that one's intervals, and is not shown.
     """
 
     name: str
@@ -96,6 +101,7 @@ class Arm:
     details: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[Note] = ()
     exhaustive: bool = False
+    refits: str | None = None
 
 
 def main_arms(question: Question) -> list[Arm]:

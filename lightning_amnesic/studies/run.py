@@ -11,7 +11,7 @@ from lightning_amnesic.results import Note, RunResult
 from lightning_amnesic.studies import predictions
 from lightning_amnesic.studies.auditing import audited, other_properties
 from lightning_amnesic.studies.conduct import Finished, conduct
-from lightning_amnesic.studies.findings import answer, drawn_arms, notes_of
+from lightning_amnesic.studies.findings import answer, drawn_arms, record_of
 from lightning_amnesic.studies.folder import Folder
 from lightning_amnesic.studies.placing import placed
 from lightning_amnesic.studies.plan import Plan
@@ -60,10 +60,10 @@ def _run(plan: Plan, settings: RunSettings, data: StudyData, folder: Folder, tra
 
     found = answer(question, arms, scores, probed, scorer, settings)
 
-    notes = [*_caveats(plan.callback.saved is not None, settings, others, untrained), *notes_of([question], [found])]
+    notes = list(_caveats(plan.callback.saved is not None, settings, others, untrained))
     return RunResult(
         **dict(found.finding),
-        **dict(plan.record(data, site, folder.seconds, notes)),
+        **dict(record_of(plan, folder, [question], [found], notes)),
         curves=curves,
         by_label=predictions.by_label(data, found.scores),
         examples=predictions.examples(data, found.scores, settings.examples, global_seed()),

@@ -67,9 +67,9 @@ class Scorer:
 
     def _store(self, scores: Mapping[str, Scores]) -> None:
         arrays: dict[str, np.ndarray] = {}
-        for name, (by_sentence, by_group, predictions) in scores.items():
+        for name, (by_sentence, by_group, log_odds, predictions) in scores.items():
             arrays |= {f"{name} by_sentence/{measure}": sums for measure, sums in by_sentence.items()}
-            arrays |= {f"{name} by_group": by_group} | (
+            arrays |= {f"{name} by_group": by_group, f"{name} log_odds": log_odds} | (
                 {} if predictions is None else {f"{name} predictions": predictions}
             )
         self.folder.write(_FILE, packed(arrays))
@@ -85,7 +85,8 @@ class Scorer:
             keys = {measure.name: f"{name} by_sentence/{measure.name}" for measure in self.data.task.measures}
             if all(key in arrays for key in keys.values()):
                 by_sentence = {measure: arrays[key] for measure, key in keys.items()}
-                scores[name] = Scores(by_sentence, arrays[f"{name} by_group"], arrays.get(f"{name} predictions"))
+                by_group, log_odds = arrays[f"{name} by_group"], arrays[f"{name} log_odds"]
+                scores[name] = Scores(by_sentence, by_group, log_odds, arrays.get(f"{name} predictions"))
         return scores
 
     def curves(self, site: Site, arms: Sequence[Arm], tokens: int) -> dict[str, Curve]:

@@ -16,8 +16,9 @@ class StudySettings:
     Args:
         controls: What to set beside erasure: rand, matched, matched_move, dropout, and leace as a check on INLP; in
             `run` also selectivity, selectivity_unerased and control_task.
-        interventions: Further conditions: `swap` moves each edited vector to another class. In `run`, also `mnestic`,
-            which keeps only the property's subspace, and `scrub`, which erases at every layer in turn.
+        interventions: Further conditions: `swap` moves each edited vector to another class, and is run unasked for a
+            classifier or a choice. In `run`, also `mnestic`, which keeps only the property's subspace, and `scrub`,
+            which erases at every layer in turn.
         control_seeds: How many draws of each random control.
         max_control_seeds: Where erasure clearly hurts but two or more draws cannot decide, go on to this many.
         audit: Check on held-out tokens that the property is gone. Without it the verdict is inconclusive.
@@ -88,11 +89,12 @@ class LabelsSettings(StudySettings):
 
     Args:
         labels: The labels to erase, each against the rest; by default all.
-        balance: Fit on as many tokens of the rest as of the label, as the paper's code does.
+        balance: Fit on as many tokens of the rest as of the label, as the paper's code does. `leace` and
+            `mean` need no balance, and take every token unless this is `always`.
     """
 
     labels: list[str] | None = None
-    balance: bool = True
+    balance: bool | Literal["always"] = True
 
 
 @dataclass

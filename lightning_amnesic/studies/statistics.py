@@ -4,11 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from lightning_amnesic.results import Condition, Effect, Interval
 from lightning_amnesic.tasks.task import Derived, Measure
 
 _WEIGHTS_AT_ONCE = 2**22
+_READ = ("accuracy", "changed")
 
 
 def _interval(draws: np.ndarray) -> Interval:
@@ -20,7 +22,9 @@ class Bootstrap:
     """`sums` holds, for each draw of each condition, each measure's sums [sentences] over `sizes` [sentences] tokens.
 
     Tokens of one sentence are not independent, so sentences are resampled, and the same ones for every condition.
-    The draws of an `exhaustive` condition are no sample, and add nothing to its intervals.
+    The draws of an `exhaustive` condition are no sample, and add nothing to its intervals. `refits` names, for a
+    condition, another whose draws repeat it as if fitted on fresh samples: their scatter widens its intervals.
+    `groups` [sentences] are resampled whole.
     """
 
     def __init__(
@@ -32,6 +36,8 @@ class Bootstrap:
         seed: int,
         derived: Derived | None = None,
         exhaustive: Collection[str] = (),
+        refits: Mapping[str, str] | None = None,
+        groups: np.ndarray | None = None,
     ) -> None:
         self.measures, self.derived, self.exhaustive = measures, derived or {}, exhaustive
         stacked = {
@@ -41,6 +47,10 @@ class Bootstrap:
         self.by_seed = {name: values.sum(1) / sizes.sum() for name, values in stacked.items()}
         random, count = np.random.RandomState(seed), len(sizes)
         columns = np.concatenate(list(stacked.values())).transpose(1, 0, 2).reshape(count, -1)
+        if groups is not None:
+            members = np.unique(groups, return_inverse=True)[1]
+            together = csr_array((np.ones(count), (members, np.arange(count))))
+            columns, sizes, count = together @ columns, together @ sizes, together.shape[0]
         means = []
         for block in np.array_split(np.arange(resamples), min(resamples, -(-resamples * count // _WEIGHTS_AT_ONCE))):
             weights = np.stack([np.bincount(random.randint(count, size=count), minlength=count) for _ in block])
@@ -54,8 +64,14 @@ class Bootstrap:
             self.resampled[name] = draws.mean(1)
             if seeds > 1 and name not in exhaustive:
                 # Resampling three seeds would make intervals far too narrow, so their share comes from Student's t.
-                t = np.random.RandomState([seed, *name.encode()]).standard_t(seeds - 1, (resamples, 1))
-                self.resampled[name] += t * self.by_seed[name].std(0, ddof=1) / np.sqrt(seeds)
+                self.resampled[name] += self._scattered(name, resamples, seed) / np.sqrt(seeds)
+        for name, other in (refits or {}).items():
+            self.resampled[name] += self._scattered(other, resamples, seed)
+
+    def _scattered(self, name: str, resamples: int, seed: int) -> np.ndarray:
+        draws = self.by_seed[name]
+        t = np.random.RandomState([seed, *name.encode()]).standard_t(len(draws) - 1, (resamples, 1))
+        return t * draws.std(0, ddof=1)
 
     def condition(self, name: str, **fields: Any) -> Condition:
         by_seed = self.by_seed[name]
@@ -65,9 +81,12 @@ class Bootstrap:
                 fields[f"{measure.name}_interval"] = _interval(
                     self.resampled[name][:, i].clip(measure.low, measure.high)
                 )
-            if measure.name == "accuracy" and len(by_seed) > 1 and name not in self.exhaustive:
-                fields["seed_accuracies"] = by_seed[:, i].tolist()
         names = [measure.name for measure in self.measures]
+        if len(by_seed) > 1 and name not in self.exhaustive:
+            fields["seed_accuracies"] = by_seed[:, names.index("accuracy")].tolist()
+            fields["scatter"] = {
+                each: float(by_seed[:, names.index(each)].std(ddof=1)) for each in _READ if each in names
+            }
         for figure, derive in self.derived.items():
             fields[figure] = float(derive(dict(zip(names, by_seed.mean(0), strict=True))))
             fields[f"{figure}_interval"] = _interval(derive(dict(zip(names, self.resampled[name].T, strict=True))))

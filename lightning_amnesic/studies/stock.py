@@ -2,8 +2,11 @@
 
 import json
 import logging
+from dataclasses import replace
 
 from lightning_amnesic.callbacks.predictions import PredictionWriter
+from lightning_amnesic.corpora.holding import AUTO, held_names
+from lightning_amnesic.errors import require
 from lightning_amnesic.results import Note
 from lightning_amnesic.studies.conduct import Finished, logged, opened, warn_of_notes
 from lightning_amnesic.studies.folder import Folder
@@ -21,6 +24,13 @@ METRICS_FORMAT_VERSION = 1
 def stock(plan: Plan, checkpoint: str | None) -> Finished[dict[str, float]]:
     """Run the plan's command once, and return the metrics that it logged."""
     module = plan.module
+    source = plan.datamodule.source
+    require(
+        set(held_names(source.hold)) <= {AUTO},
+        f"`{plan.command}` applies one plain eraser, and holds nothing. Use `run` with --data.hold, and give its "
+        "erasers/held.safetensors here as --eraser.path.",
+    )
+    plan.datamodule.source = replace(source, hold=[])
     if plan.command == "fit":
         check_monitors(plan.trainers.arguments())
     with opened(plan, [module.site]) as (data, folder):
@@ -35,7 +45,7 @@ def stock(plan: Plan, checkpoint: str | None) -> Finished[dict[str, float]]:
                 metrics["directions"] = module.eraser.rank
                 notes += warnings_for(module.eraser, module.site, data)
             if module.fitted is not None and not module.fitted.erasure.complete:
-                message = "INLP stopped with its probe above the majority: erasure is incomplete."
+                message = "INLP stopped with its probe above the constant predictor: erasure is incomplete."
                 notes.append(Note(code="erasure-incomplete", message=message))
             record = plan.record(data, module.site, folder.seconds, notes)
             warn_of_notes(record, data)

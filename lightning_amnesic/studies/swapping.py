@@ -38,8 +38,17 @@ def check_swap(data: StudyData) -> None:
     )
 
 
+def swaps_unasked(data: StudyData) -> bool:
+    """With few answers, the swap is what gives the size of the effect, wherever units have a label to swap."""
+    unlabelled, edited = _unlabelled(data)
+    return data.answers is not None and unlabelled < edited and labelled(data.units.tokens.labels).mean() > 0.5
+
+
 def swap_arms(question: Question, data: StudyData, draws: int) -> list[Arm]:
-    tables, exhaustive = swaps(question.train.moments, global_seed())
+    hold, moments = question.hold, question.train.moments
+    if not hold.separable:
+        return []
+    tables, exhaustive = swaps(moments, hold.regression.directions.own, global_seed())
     concept, notes = data.drawn.concept, []
 
     def moving(moves: Sequence[Tensor]) -> list[Intervention]:
@@ -49,7 +58,7 @@ def swap_arms(question: Question, data: StudyData, draws: int) -> list[Arm]:
 
     seeds = control_seeds(-(-draws // len(tables)) * len(tables))
     # The first rank's, since a rotation can magnify the ranks' differences in rounding.
-    random = [data.ranks.share(turned(table, seed)) for table, seed in zip(cycle(tables), seeds)]
+    random = [data.ranks.share(turned(table, seed, hold.spared)) for table, seed in zip(cycle(tables), seeds)]
     unlabelled, edited = _unlabelled(data)
     if unlabelled:
         message = (
@@ -57,7 +66,12 @@ def swap_arms(question: Question, data: StudyData, draws: int) -> list[Arm]:
             "they have no label that was fitted on. Under --data.pieces, only one piece of a word may have it."
         )
         notes.append(Note(code="swap-unlabelled", message=message, count=unlabelled))
-    return [
+    arms = [
         Arm(SWAP, moving(tables), against="vanilla", role="swap", notes=notes, exhaustive=exhaustive),
         Arm("swap_rand", moving(random), against=SWAP, role="swap control"),
     ]
+    if data.answers is not None:
+        # An error in the fitted direction lies along whatever varies most, which is often the answer itself.
+        again = [torch.stack(swaps(moments, each, global_seed())[0]).mean(0) for each in hold.regression.refits()]
+        arms.append(Arm("swap_refits", moving(again), refits=SWAP))
+    return arms

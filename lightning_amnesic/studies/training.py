@@ -11,6 +11,7 @@ import torch
 
 from lightning_amnesic.callbacks.erasure import ErasureCallback
 from lightning_amnesic.callbacks.heads import HeadLog, LastEpoch
+from lightning_amnesic.encoding.splits import Split
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.fitting import Fit
 from lightning_amnesic.errors import AmnesicError, require
@@ -23,6 +24,7 @@ from lightning_amnesic.modules.sampling import Sample
 from lightning_amnesic.modules.study_data import Material, StudyData
 from lightning_amnesic.results import Note, Site
 from lightning_amnesic.studies.folder import Folder
+from lightning_amnesic.studies.holding import Hold
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.studies.trainers import Trainers
 from lightning_amnesic.studies.user_callbacks import refusals_in_one_line
@@ -77,21 +79,24 @@ class Training:
         """One of a study's several questions, with its eraser fitted on the sample or a part of it."""
         fitted_on = fitted_on or sample
         fitted = self.eraser(f"erasers/{key}", self.data.material(fitted_on, site), self.callback)
-        return self._asked(key, name, site, sample, *fitted, len(fitted_on.train))
+        return self._asked(key, name, site, sample, *fitted, fitted_on.train)
 
     def only_question(self, site: Site) -> Question:
         """The property itself, with the study's own eraser, whose rounds are logged."""
         sample = self.data.sample(site)
         fitted = self.eraser("eraser", self.data.material(sample, site), self.callback, logged=True)
-        return self._asked("main", self.data.task.request.property, site, sample, *fitted, len(sample.train))
+        return self._asked("main", self.data.task.request.property, site, sample, *fitted, sample.train)
 
     def _asked(
-        self, key: str, name: str, site: Site, sample: Sample, eraser: Eraser, fit: Fit, fitted_on: int
+        self, key: str, name: str, site: Site, sample: Sample, eraser: Eraser, fit: Fit, fitted_on: Split
     ) -> Question:
         # Labels have no part in the covariance, so every question at a site shares the whole sample's.
         covariance = self.data.material(self.data.sample(site), site).train.moments.covariance.cpu()
         train, minimal = self.data.rows(sample.train, site, sample.concept), self.callback.fitter.minimal
-        return Question(key, name, site, sample, train, covariance, eraser, fit, fitted_on, minimal)
+        hold = Hold(self.data, site, sample)
+        if hold.eraser:
+            self.folder.write(f"erasers/{key}-held.safetensors".replace("/main-", "/"), hold.eraser.to_bytes())
+        return Question(key, name, site, sample, train, covariance, eraser, fit, fitted_on, hold, minimal)
 
     def fine_tune(
         self, module: AmnesicModule, name: str, title: str, callbacks: Sequence[pl.Callback], start: str | None = None

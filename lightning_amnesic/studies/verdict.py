@@ -1,203 +1,191 @@
 """The rule that turns the evidence into a verdict. docs/results.md gives it in words."""
 
-from collections.abc import Sequence
-from statistics import stdev
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from scipy import stats
-
-from lightning_amnesic.erasure.audit import LEAST_ENCODED, MOST_LEFT
+from lightning_amnesic.erasure.audit import LEAST_AUDITED, LEAST_ENCODED, MOST_LEFT
+from lightning_amnesic.erasure.held import LEAST_FREE
 from lightning_amnesic.errors import AmnesicError
-from lightning_amnesic.results import Audit, Effect, Evidence, Finding, Role, Sizes, Verdict
+from lightning_amnesic.results import Audit, Evidence, Finding, Sizes, Verdict
+from lightning_amnesic.studies.explaining import beside_control, effect_of, held, points
+from lightning_amnesic.studies.readings import ACCURACY, Reading, in_role, read
 
 LEAST_SENTENCES = 30
-LEAST_AUDITED = 50
-LEAST_EFFECT = 0.005
-"""A smaller difference in accuracy is within what an imperfectly estimated eraser costs by itself."""
-LEAST_SHARE = 0.25
-"""At least this share of the drop must remain once a control's own drop is taken off."""
-LARGEST_MISSED = 0.02
-"""No evidence of use is reported only if an effect of this size is ruled out."""
 LEAST_REACHED = 0.5
-"""Nor is it reported unless the edit can change the score in this share of the sentences."""
-
-_MORE = "Evaluate on more text, or draw more controls with --control_seeds and --max_control_seeds."
+"""No evidence of use is reported only if the edit can change the score in this share of the sentences."""
 
 
-def _enough(sizes: Sizes) -> bool:
-    return sizes.sentences >= LEAST_SENTENCES and sizes.audited >= LEAST_AUDITED and sizes.fitted >= sizes.width
+def _inconclusive(reason: Any, *sentences: str) -> Verdict:
+    return Verdict(outcome="inconclusive", reason=reason, explanation=" ".join(sentences))
 
 
-def _clear(effect: Effect) -> bool:
-    return effect.accuracy >= LEAST_EFFECT and effect.accuracy_interval[0] > 0
+def _swap(evidence: Evidence) -> list[Reading]:
+    return read(evidence, "swap", "swap control")
 
 
-def _reversed(effect: Effect) -> Effect:
-    """The same difference in accuracy, taken the other way round."""
-    low, high = effect.accuracy_interval
-    return effect.model_copy(update={"accuracy": -effect.accuracy, "accuracy_interval": (-high, -low)})
+def _erasure(evidence: Evidence) -> list[Reading]:
+    """Where anything is held, plain erasure is reported and not read."""
+    return read(evidence, "held", "held control") if evidence.holding else read(evidence, "amnesic", "control")
 
 
-def _beyond_chance(effect: Effect, draws: Sequence[float]) -> bool:
-    """Whether erasure is worse than one more draw of the control would be: outside its 95% prediction interval.
-
-    The interval speaks of the control's mean. But an eraser that hit nothing in particular would be a single random
-    subspace, and those scatter further than their mean does.
-    """
-    if len(draws) < 2:
-        return True
-    return effect.accuracy > float(stats.t.ppf(0.975, len(draws) - 1)) * stdev(draws) * (1 + 1 / len(draws)) ** 0.5
-
-
-def _points(effect: Effect) -> str:
-    low, high = effect.accuracy_interval
-    return f"{100 * effect.accuracy:.1f} points (95% interval {100 * low:.1f} to {100 * high:.1f})"
-
-
-def _inconclusive(reason: Any, explanation: str) -> Verdict:
-    return Verdict(outcome="inconclusive", reason=reason, explanation=explanation)
-
-
-def _in_role(evidence: Evidence, role: Role) -> list[Effect]:
-    return [effect for name, effect in evidence.effects.items() if evidence.conditions[name].role == role]
+def swap_shows_use(evidence: Evidence) -> bool:
+    return any(reading.shows_use for reading in _swap(evidence))
 
 
 def judge(evidence: Evidence) -> Verdict:
     """The verdict, from nothing but what `results.json` holds beside it."""
-    name, audit, sizes = evidence.erased, evidence.audit, evidence.sizes
-    if sizes is None:
+    if evidence.sizes is None:
         raise AmnesicError("This finding is from release 0.1, which did not store its sizes. Run the study again.")
+    audit = evidence.holding.audit if evidence.holding else evidence.audit
+    verdict = next(_unanswerable(evidence, evidence.sizes, audit), None)
+    if verdict is None:
+        assert audit is not None
+        verdict = _by_effects(evidence, audit)
+    return verdict.model_copy(update={"beyond": evidence.holding.names if evidence.holding else None})
+
+
+def _shortfalls(sizes: Sizes) -> Iterator[str]:
+    if sizes.sentences < LEAST_SENTENCES:
+        what = "groups" if sizes.grouped else "sentences"
+        yield f"A verdict needs {LEAST_SENTENCES} evaluation {what}, and there are {sizes.sentences}."
+    if sizes.audited < LEAST_AUDITED:
+        copies = f", once {sizes.copies:,} tokens of repeated sentences are left out" if sizes.copies else ""
+        yield (
+            f"A verdict needs {LEAST_AUDITED} held-out words, texts or groups with another label than the commonest, "
+            f"and there are {sizes.audited}{copies}."
+        )
+    if sizes.fitted < sizes.width:
+        yield f"A verdict needs {sizes.width:,} labelled words or texts to fit on, and there are {sizes.fitted:,}."
+
+
+def _unanswerable(evidence: Evidence, sizes: Sizes, audit: Audit | None) -> Iterator[Verdict]:
+    """Only the first counts."""
+    name, holding = evidence.erased, evidence.holding
     if evidence.reached == 0:
-        return _inconclusive("out of reach", "An edit here cannot reach the scored place, so nothing was measured.")
-    if audit is None:
-        return _inconclusive("not checked", "The audit was switched off, so nothing shows that the erasure worked.")
-    if not _enough(sizes):
-        return _inconclusive(
-            "too little data",
-            f"A verdict needs {LEAST_SENTENCES} evaluation sentences, {LEAST_AUDITED} held-out tokens outside the "
-            f"commonest class, and {sizes.width} training vectors. There are {sizes.sentences:,}, {sizes.audited:,} "
-            f"and {sizes.fitted:,}.",
+        yield _inconclusive("out of reach", "An edit here cannot reach the scored place, so nothing was measured.")
+    if holding and holding.free < LEAST_FREE:
+        yield _inconclusive(
+            "not separable",
+            f"In this data {name} cannot be separated from {held(evidence, '{}')}, which leaves {holding.free:.1%} of "
+            "it open. Add texts where they differ, or erase both with --data.hold [].",
         )
-    if audit.encoded < LEAST_ENCODED:
-        return Verdict(
+    if audit is None and sizes.audited:
+        yield _inconclusive("not checked", "The audit was switched off, so nothing shows that the erasure worked.")
+    if short := list(_shortfalls(sizes)):
+        yield _inconclusive("too little data", *short)
+    assert audit is not None
+    low, high = audit.encoded_interval or (audit.encoded, audit.encoded)
+    if audit.encoded < LEAST_ENCODED or low <= 0:
+        yield Verdict(
             outcome="not encoded",
-            explanation=f"A linear probe hardly reads {name} here: it saves {audit.encoded:.1%} of a constant "
-            "predictor's loss. It may still be encoded non-linearly, or elsewhere.",
+            explanation=f"A linear probe hardly reads {name} here{held(evidence, ', beyond {}')}: it saves "
+            f"{audit.encoded:.1%} of the loss (95% interval {low:.1%} to {high:.1%}). It may still be encoded "
+            "non-linearly, or elsewhere.",
         )
-    if evidence.movement and evidence.movement.separated == 0 and any(_clear(drop) for drop, _ in _swapped(evidence)):
+    vanilla, competence = evidence.conditions["vanilla"], evidence.competence
+    scores = f"The unerased model scores {vanilla.accuracy:.1%}"
+    measured = effect_of(evidence, (_swap(evidence) or _erasure(evidence))[0].edit)
+    if competence and competence.renamed:
+        yield _inconclusive("at chance", f"{scores}, and the gold labels look permuted. Check --data.target.", measured)
+    if vanilla.accuracy < ACCURACY.missed:
+        remedy = "Score words that it can predict, with --data.score_at, or give it a choice, with --data.foil."
+        yield _inconclusive("at floor", f"{scores}, so it cannot do this task.", remedy, measured)
+    low, high = vanilla.accuracy_interval or (vanilla.accuracy, vanilla.accuracy)
+    if competence and low - 1e-9 <= competence.chance <= high + 1e-9:
+        guessing = f"(95% interval {low:.1%} to {high:.1%}), and guessing scores {competence.chance:.1%}."
+        yield _inconclusive("at chance", scores, guessing, "Check that the model suits the data.", measured)
+
+
+def _used(evidence: Evidence, reading: Reading) -> Verdict:
+    besides = held(evidence, " beyond {}")
+    relies = f"The model relies on what linearly encodes {evidence.erased} here{besides}, for that or for something"
+    found = effect_of(evidence, reading.edit), beside_control(evidence, reading), f"{relies} correlated with it."
+    return Verdict(outcome="used", explanation=" ".join(found), measure=reading.measure)
+
+
+def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
+    name, swap, erasure = evidence.erased, _swap(evidence), _erasure(evidence)
+    if evidence.movement and evidence.movement.separated == 0 and any(reading.clear for reading in swap):
         return _inconclusive(
             "only injected",
             f"A swap changes the answer, but at the edited words its direction does not tell the values of {name} "
             "apart, so it may only add what was not there. Fit on words like the edited ones.",
         )
-    if swap_shows_use(evidence):
-        (control,) = _in_role(evidence, "swap control")
-        return Verdict(
-            outcome="used",
-            explanation=f"Swapping {name} for another value lowers accuracy by {_points(control)} more than a random "
-            f"move of the same length does. The model relies on that direction, for {name} or for something correlated "
-            "with it.",
-        )
-    verdict = _by_erasure(evidence, audit)
-    return _doubt(evidence) or verdict if verdict.outcome == "no evidence of use" else verdict
-
-
-def _beaten(evidence: Evidence, control: Effect) -> bool:
-    return _clear(control) and _beyond_chance(control, evidence.conditions[control.first].seed_accuracies or ())
-
-
-def _swapped(evidence: Evidence) -> list[tuple[Effect, Effect]]:
-    """If there was a swap, its drop from vanilla and from its control."""
-    return list(zip(map(_reversed, _in_role(evidence, "swap")), _in_role(evidence, "swap control"), strict=True))
-
-
-def swap_shows_use(evidence: Evidence) -> bool:
-    """A swap owes nothing to the eraser, so it counts even where the audit failed."""
-    return any(
-        _clear(drop) and _beaten(evidence, control) and control.accuracy >= LEAST_SHARE * drop.accuracy
-        for drop, control in _swapped(evidence)
-    )
-
-
-def _doubt(evidence: Evidence) -> Verdict | None:
-    """What stands in the way of "no evidence of use", where erasure alone would give that."""
+    # A swap owes nothing to the eraser, so it counts even where the audit failed.
+    if shown := [reading for reading in swap if reading.shows_use]:
+        return _used(evidence, shown[0])
+    main = effect_of(evidence, (swap or erasure)[0].edit)
+    if not audit.passed:
+        where = "the evaluation data" if audit.evaluation and not audit.evaluation.passed else "held-out data"
+        remedy = "Fit on text like it" if "evaluation" in where else "Try more training tokens or another eraser"
+        keeps = f"a linear probe on {where} keeps {audit.left:.0%} of its advantage, where {MOST_LEFT:.0%} is allowed."
+        return _inconclusive("erasure incomplete", main, f"But after erasure {keeps}", f"{remedy}.")
+    # Where a swap gives the signed effect, erasure can add only the harm of what else it removes.
+    if not any(reading.measure == "log_odds" for reading in swap) and (verdict := _by_erasure(evidence, erasure)):
+        return verdict
     if (evidence.reached or 1) < LEAST_REACHED:
         return _inconclusive(
             "out of reach",
             f"An edit here can reach the scored place in only {evidence.reached:.1%} of the sentences. "
             "Evaluate on those alone, or edit elsewhere.",
         )
-    if (vanilla := evidence.conditions["vanilla"].accuracy) < LARGEST_MISSED:
-        return _inconclusive(
-            "at floor",
-            f"The unerased model scores only {vanilla:.1%}, so erasure has almost nothing to lower. Score words that "
-            "it can predict, with --data.score_at, or give it a choice, with --data.foil.",
-        )
-    for drop, control in _swapped(evidence):
-        found = f"A swap lowers accuracy by {_points(drop)}, which is {_points(control)} more than a random move does."
-        if _clear(rise := _reversed(drop)):
-            return _inconclusive(
-                "accuracy rose",
-                f"A swap raises accuracy by {_points(rise)}, so the model responds to it. Check that the evaluation "
-                "data's labels mean what the training data's do.",
-            )
-        if _clear(drop) and control.accuracy < LEAST_SHARE * drop.accuracy:
-            return _inconclusive("control as destructive", f"{found} Any move of that length may do the harm.")
-        if min(drop.accuracy_interval[1], control.accuracy_interval[1]) > LARGEST_MISSED:
-            return _inconclusive("too little data", f"{found} That neither shows nor rules out an effect. {_MORE}")
-    return None
-
-
-def _by_erasure(evidence: Evidence, audit: Audit) -> Verdict:
-    name, drop = evidence.erased, evidence.effects["vanilla"]
-    if not audit.passed:
-        return _inconclusive(
-            "erasure incomplete",
-            f"Erasure lowers accuracy by {_points(drop)}, but a converged linear probe keeps {audit.left:.0%} of its "
-            f"advantage on {name}, where {MOST_LEFT:.0%} is allowed. Try more training tokens or another eraser.",
-        )
-    controls = _in_role(evidence, "control")
-    if not controls:
-        return _inconclusive("not checked", "No random control was run, so a drop could come from any lost direction.")
-
-    closest = min(controls, key=lambda effect: (_beaten(evidence, effect), effect.accuracy))
-    beyond = f"{_points(closest)} more than the {closest.first} control does"
-    if _clear(drop) and min(effect.accuracy for effect in controls) < LEAST_SHARE * drop.accuracy:
-        return _inconclusive(
-            "control as destructive",
-            f"Erasure lowers accuracy by {_points(drop)}, but only {beyond}. An eraser that removes fewer directions "
-            "may tell them apart.",
-        )
-    # INLP's later rounds drift into whatever varies most, the task's own directions included. No random control does.
-    spared = [effect for effect in map(_reversed, _in_role(evidence, "least change")) if not _clear(effect)]
-    if _clear(drop) and spared:
-        return _inconclusive(
-            "erasers disagree",
-            f"Erasure lowers accuracy by {_points(drop)}, but LEACE, which removes {name} with the least change, "
-            f"by only {_points(spared[0])}. The drop may come from the further directions that were removed.",
-        )
-    if _clear(drop) and _beaten(evidence, closest):
-        return Verdict(
-            outcome="used",
-            explanation=f"Erasing the directions that linearly encode {name} lowers accuracy by {beyond}. The model "
-            f"relies on those directions, for {name} or for something correlated with it.",
-        )
-    if min(drop.accuracy_interval[1], closest.accuracy_interval[1]) > LARGEST_MISSED:
-        return _inconclusive(
-            "too little data",
-            f"Erasure lowers accuracy by {beyond}, which neither shows nor rules out an effect. {_MORE}",
-        )
-    return Verdict(
+    copying = " It sees the words that it predicts, and may be copying them." if evidence.copying else ""
+    limit = held(evidence, "That is no evidence of use beyond {}, which the model may use it to work out. ")
+    return _left_open(evidence, swap) or Verdict(
         outcome="no evidence of use",
-        explanation=f"A linear probe reads {name} here, yet erasing it lowers accuracy by only {_points(drop)}. "
-        "The model may still use it non-linearly, or elsewhere.",
+        explanation=f"A linear probe reads {name} here. {main} {limit}The model may still use it non-linearly, or "
+        f"elsewhere.{copying}",
     )
 
 
+def _by_erasure(evidence: Evidence, erasure: Sequence[Reading]) -> Verdict | None:
+    if not erasure[0].excesses:
+        return _inconclusive("not checked", "No random control was run, so a drop could come from any lost direction.")
+    # INLP's later rounds drift into whatever varies most, the task's own directions included. No random control does.
+    checks = [] if evidence.holding else [read(evidence, each.first) for each in in_role(evidence, "least change")]
+    for i, reading in enumerate(erasure):
+        spared = [each[i] for each in checks if not each[i].clear or each[i].sign != reading.sign]
+        if reading.clear and not reading.matched and spared and (reading.shows_use or reading.measure == "accuracy"):
+            return _inconclusive(
+                "erasers disagree",
+                effect_of(evidence, reading.edit),
+                f"LEACE, which removes it with the least change, does not: it moves that measure by "
+                f"{points(spared[0].size)}. The effect may come from the further directions that were removed.",
+            )
+        if reading.shows_use:
+            return _used(evidence, reading)
+    return _left_open(evidence, erasure)
+
+
+def _left_open(evidence: Evidence, readings: Sequence[Reading]) -> Verdict | None:
+    for reading in readings:
+        found = effect_of(evidence, reading.edit), beside_control(evidence, reading)
+        # Near ties flip under any edit, and a rise in accuracy is no damage.
+        if reading.matched and (reading.measure == "log_odds" or reading.sign < 0):
+            remedy = ["An eraser that removes fewer directions may tell them apart."] * (reading.edit == "amnesic")
+            return _inconclusive("control as destructive", *found, "So any such edit may do the harm.", *remedy)
+        if not reading.ruled_out:
+            return _inconclusive("too little data", *found, _too_few(evidence, reading))
+    return None
+
+
+def _too_few(evidence: Evidence, reading: Reading) -> str:
+    assert evidence.sizes is not None
+    sizes, draws = evidence.sizes, len(evidence.conditions[reading.closest.control].seed_accuracies or [0])
+    counts = f"{sizes.sentences:,} evaluation {'groups' if sizes.grouped else 'sentences'}"
+    if reading.measure == "log_odds":
+        counts += f" and {sizes.fitted:,} labelled words or texts to fit on"
+        return f"{counts} neither show nor rule out an effect. Give more of either."
+    remedy = "Evaluate on more text, or raise --control_seeds and --max_control_seeds."
+    return f"{counts} and {draws} draws of the control neither show nor rule out an effect. {remedy}"
+
+
 def more_draws_may_decide(finding: Finding) -> bool:
-    """Whether erasure or the swap clearly hurts, and only its comparison with the random controls is open."""
-    enough = finding.sizes is not None and _enough(finding.sizes)
-    if not enough or finding.verdict.reason not in ("too little data", "erasure incomplete"):
+    """Whether an edit has a clear effect, and only its comparison with the random controls is open."""
+    reason, swap = finding.verdict.reason, _swap(finding)
+    if finding.sizes is None or any(_shortfalls(finding.sizes)):
         return False
-    by_erasure = finding.verdict.reason == "too little data" and _clear(finding.effects["vanilla"])
-    return by_erasure or any(_clear(drop) for drop, _ in _swapped(finding))
+    if reason == "control as destructive":
+        return any(reading.matched and reading.measure == "log_odds" for reading in swap)
+    open_to_draws = {"too little data": [*swap, *_erasure(finding)], "erasure incomplete": swap}
+    return any(reading.clear for reading in open_to_draws.get(reason or "", ()))

@@ -5,11 +5,22 @@ from lightning_amnesic.tasks.choice import CausalChoice, MaskedChoice
 from lightning_amnesic.tasks.classifiers import TextClass, WordClass
 from lightning_amnesic.tasks.language import Continuation, MaskedWord, NextToken
 from lightning_amnesic.tasks.request import Request
+from lightning_amnesic.tasks.scores import TextScore, WordScore
 from lightning_amnesic.tasks.task import Task
 
 __all__ = ["TASKS", "Request", "Task", "task_for"]
 
-TASKS: list[type[Task]] = [MaskedWord, NextToken, WordClass, TextClass, Continuation, MaskedChoice, CausalChoice]
+TASKS: list[type[Task]] = [
+    MaskedWord,
+    NextToken,
+    WordClass,
+    TextClass,
+    WordScore,
+    TextScore,
+    Continuation,
+    MaskedChoice,
+    CausalChoice,
+]
 
 
 def task_for(backbone: Backbone, request: Request) -> Task:

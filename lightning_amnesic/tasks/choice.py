@@ -18,10 +18,11 @@ from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import WHOLE_TEXT, Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import require
-from lightning_amnesic.results import Note, Site, Terms
+from lightning_amnesic.no_label import labelled
+from lightning_amnesic.results import Competence, Note, Site, Terms
 from lightning_amnesic.tasks.language import Language, MaskedWord, NextToken, perplexity
 from lightning_amnesic.tasks.request import Request
-from lightning_amnesic.tasks.task import Measure, Tagging, Task
+from lightning_amnesic.tasks.task import Answers, Measure, Tagging, Task
 
 
 class _Choice(Language):
@@ -157,6 +158,24 @@ class _Choice(Language):
         right, wrong = _log_probabilities(outputs, targets)
         margin, kl = right - wrong, outputs.divergence_from(unerased) * of_text
         return {"accuracy": margin, "kl": kl, "log_likelihood": right, "margin": margin, "pieces": of_text}
+
+    def _pairs(self, units: Split) -> np.ndarray:
+        """Each item's right and wrong answer [units, 2]."""
+        items = (units.sentences[number] for number in units.tokens.sentences)
+        return np.array([[self.answer(item, index).casefold() for index in (0, 1)] for item in items], dtype=object)
+
+    def answers(self, units: Split) -> Answers:
+        pairs = self._pairs(units)
+        if len(both := sorted(set(pairs.ravel()))) != 2 or not labelled(units.tokens.labels).all():
+            return Answers(["the text over its foil"], by_label=False)
+        # With one pair throughout, a pull toward either counts, whichever is right.
+        return Answers([f"{shown(both[0])} over {shown(both[1])}"], np.where(pairs[:, :1] == both[0], 1, -1))
+
+    def right_answers(self, units: Split, predictions: np.ndarray) -> tuple[str, np.ndarray]:
+        return "the right answer", self._pairs(units)[:, 0]
+
+    def competence(self, units: Split, predictions: np.ndarray) -> Competence:
+        return Competence(chance=0.5)
 
     def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
         return -_log_probabilities(outputs, targets)[0].sum()

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from lightning_amnesic.corpora.positions import ALL, LABELLED, SCORED
@@ -16,10 +18,15 @@ from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import WHOLE_TEXT, Shard, Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import AmnesicError, require
-from lightning_amnesic.no_label import blank
-from lightning_amnesic.results import AGREEMENT_TERMS, Site, Terms
+from lightning_amnesic.no_label import blank, labelled
+from lightning_amnesic.results import AGREEMENT_TERMS, Competence, Site, Terms
 from lightning_amnesic.tasks.request import Request
-from lightning_amnesic.tasks.task import AGREEMENT, Tagging, Task
+from lightning_amnesic.tasks.task import AGREEMENT, Answers, Tagging, Task
+
+# Log-odds are kept for every unit, answer and draw.
+_MOST_ANSWERS = 32
+# Gold labels look permuted if renaming the classes gains this share of the accuracy that is missing.
+_RENAMING_GAINS = 0.25
 
 
 class _Classifier(Task):
@@ -64,6 +71,34 @@ class _Classifier(Task):
 
     def resolved(self, targets: Tensor, unerased: Callable[[], Outputs]) -> Tensor:
         return targets if self.request.gold else unerased().predictions
+
+    def answers(self, units: Split) -> Answers | None:
+        names = [self.output_name(index) for index in range(self.backbone.config.num_labels)]
+        return Answers(names[1:] if len(names) == 2 else names) if len(names) <= _MOST_ANSWERS else None
+
+    def log_odds(self, outputs: Outputs) -> Tensor:
+        logits, count = outputs.logits, outputs.logits.shape[1]
+        if count > _MOST_ANSWERS:
+            return super().log_odds(outputs)
+        own = torch.eye(count, dtype=torch.bool, device=logits.device)
+        return (logits - logits[:, None].masked_fill(own, -torch.inf).logsumexp(2))[:, int(count == 2) :]
+
+    def competence(self, units: Split, predictions: np.ndarray) -> Competence | None:
+        gold = units.tokens.targets
+        if not self.request.gold or len(np.unique(gold)) < 2:
+            return None
+        shares = np.zeros([self.backbone.config.num_labels] * 2)
+        np.add.at(shares, (gold, predictions), 1 / len(gold))
+        found = Competence(chance=shares.sum(0) @ shares.sum(1))
+        theirs, ours = linear_sum_assignment(shares, maximize=True)
+        best, accuracy = shares[theirs, ours].sum(), shares.trace()
+        # A model that guesses gains from renaming too, but no more than by always giving the commonest label.
+        floor = max(accuracy, shares.sum(1).max())
+        if best - floor > max(_RENAMING_GAINS * (1 - floor), 2 / len(gold) ** 0.5):
+            moved = [(a, b) for a, b in zip(theirs.tolist(), ours.tolist(), strict=True) if a != b and shares[a, b]]
+            found.renamed = {self.output_name(a): self.output_name(b) for a, b in moved}
+            found.renamed_accuracy = float(best)
+        return found
 
     def output_name(self, index: int) -> str:
         return str(self.backbone.config.id2label[index])
@@ -174,5 +209,11 @@ class TextClass(_Classifier):
         first = Tokens.join([Tokens.of(window)[:1] for window in shard.windows])
         whole, scored = np.full(len(first), WHOLE_TEXT), np.array([window.score.any() for window in shard.windows])
         edited = np.array([window.edit.any() for window in shard.windows])
-        labels = first.labels if self.request.labels_texts else blank(len(first), first.labels)
+        labels = first.labels if self.request.labels_texts else np.concatenate(list(map(_edited_label, shard.windows)))
         return replace(first, labels=labels, words=whole, pieces=whole, edit=edited, score=scored)
+
+
+def _edited_label(window: Window) -> np.ndarray:
+    """The one label [1] of a text's edited words. Blank if they have several."""
+    found = np.unique(window.labels[window.edit & labelled(window.labels)])
+    return found if len(found) == 1 else blank(1, window.labels)

@@ -74,8 +74,12 @@ class MaskedWord(Language):
         alone = [(each, np.arange(len(each.ids)) == place) for each in windows for place in each.read]
         return [replace(each, edit=mask, score=mask, read=np.flatnonzero(mask)) for each, mask in alone]
 
+    @property
+    def sees_its_targets(self) -> bool:
+        return self.scoring_mask is None
+
     def notes(self, scored: Split) -> Iterator[Note]:
-        if self.scoring_mask is None and self.request.score_at != LABELLED:
+        if self.sees_its_targets and self.request.score_at != LABELLED:
             message = "The model sees each word that it is scored on, and can copy it. To hide them, give --data.foil."
             yield Note(code="scored-words-in-sight", message=message)
 

@@ -21,7 +21,7 @@ from lightning_amnesic.encoding.splits import Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import require
 from lightning_amnesic.no_label import blank, labelled
-from lightning_amnesic.results import Note, Site, Terms
+from lightning_amnesic.results import Competence, Note, Site, Terms
 from lightning_amnesic.tasks.request import Request
 
 AGREEMENT = -2
@@ -45,6 +45,18 @@ Derived = Mapping[str, Callable[[Mapping[str, np.ndarray]], np.ndarray]]
 """Further figures, each as a function of the measures' means."""
 
 
+class Answers(NamedTuple):
+    """What each column of `Task.log_odds` speaks of, once it is multiplied by `signs` [units, 1].
+
+    If not `by_label`, a fall means the same whatever a unit's label is. `scores` have no natural scale.
+    """
+
+    names: Sequence[str]
+    signs: np.ndarray | int = 1
+    by_label: bool = True
+    scores: bool = False
+
+
 class Tagging(NamedTuple):
     """The tag of each output that has one, and `how` it was chosen."""
 
@@ -59,9 +71,10 @@ class Task(ABC):
         name: What results call it.
         objective: The checkpoints that it suits.
         terms: Its words in a report.
-        measures: The figures that `measure` gives. The verdict reads `accuracy`.
+        measures: The figures that `measure` gives. `changed` is measured for it.
         derived: Figures that are computed from their means.
         by_sentence: Whether a sentence is right or wrong as a whole, by `hits`, and not at each scored position.
+        lists_predictions: Whether an output has a name to write in a table.
     """
 
     name: ClassVar[str]
@@ -71,9 +84,11 @@ class Task(ABC):
         Measure("accuracy", 0, 1),
         Measure("kl", 0, relative=True),
         Measure("log_likelihood"),
+        Measure("changed", 0, 1),
     )
     derived: ClassVar[Derived] = MappingProxyType({})
     by_sentence: ClassVar[bool] = False
+    lists_predictions: ClassVar[bool] = True
     # What `check` allows, and what a note says of sentences past the model's limit.
     masks: ClassVar[bool] = False
     looks_ahead: ClassVar[bool] = False
@@ -222,6 +237,32 @@ class Task(ABC):
             "kl": outputs.divergence_from(unerased),
             "log_likelihood": outputs.log_probabilities.gather(1, targets[:, None])[:, 0],
         }
+
+    def changed(self, outputs: Outputs, unerased: Outputs) -> Tensor:
+        """Whether the prediction at each position [n] is another than the unerased model's."""
+        return outputs.predictions != unerased.predictions
+
+    def answers(self, units: Split) -> Answers | None:
+        """For a task with few answers. Among a whole vocabulary, near ties flip under any edit."""
+        return None
+
+    def log_odds(self, outputs: Outputs) -> Tensor:
+        """What each position adds to those of each of the `answers` [n, answers], unless its margin says that."""
+        return outputs.logits[:, :0]
+
+    def right_answers(self, units: Split, predictions: np.ndarray) -> tuple[str, np.ndarray]:
+        """What the task is scored against, and its value [units], given the unerased model's `predictions`."""
+        if self.scored_on == "agreement":
+            return "the model's prediction", predictions
+        return "the right answer", units.tokens.targets
+
+    def competence(self, units: Split, predictions: np.ndarray) -> Competence | None:
+        """For a task at which guessing scores well."""
+        return None
+
+    @property
+    def sees_its_targets(self) -> bool:
+        return False
 
     def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
         """What fine-tuning lowers, summed over the positions."""

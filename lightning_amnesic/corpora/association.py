@@ -1,0 +1,114 @@
+"""How strongly the property goes with the task and with the corpus's other properties, and what to hold."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from lightning_amnesic.corpora.holding import MOST_CLASSES, is_quantity, values_in
+from lightning_amnesic.corpora.numbers import is_missing
+from lightning_amnesic.corpora.properties import Property, available, find_property
+from lightning_amnesic.corpora.record import Column, Record, column_key
+from lightning_amnesic.corpora.sentence import Corpus, Sentence, Variable
+from lightning_amnesic.errors import AmnesicError
+from lightning_amnesic.results import Association, Note
+
+WORTH_HOLDING = 0.3
+INSEPARABLE = 0.99
+_MOST_SENTENCES = 2000
+
+
+def strength(labels: Sequence[Any], values: Sequence[Any], numeric: bool, linear: bool = False) -> float:
+    """The root of the adjusted share of the labels' variance that the `values` explain, as classes or `linear`ly."""
+    if numeric:
+        design = np.array(labels, float)[:, None]
+    else:
+        classes = np.unique(labels, return_inverse=True)[1]
+        design = classes[:, None] == np.arange(classes.max() + 1)
+    design = design - design.mean(0)
+    if linear:
+        numbers = np.array(values, float) - np.mean(np.array(values, float))
+        explained, terms = np.square(numbers @ design).sum() / max(numbers @ numbers, 1e-300), 2
+    else:
+        _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+        sums = np.array([np.bincount(places, column) for column in design.T])
+        explained, terms = (np.square(sums) / counts).sum(), len(counts)
+    total, rows = np.square(design).sum(), len(design)
+    if rows <= terms or not total:
+        return 0.0
+    return float(np.clip(1 - (1 - explained / total) * (rows - 1) / (rows - terms), 0, 1) ** 0.5)
+
+
+def _spread(items: Sequence[Any]) -> list[Any]:
+    """At most `_MOST_SENTENCES`, from all over the file, and in no step that its order could have too."""
+    return [items[i] for i in np.random.RandomState(0).permutation(len(items))[:_MOST_SENTENCES]]
+
+
+def companions_of(
+    records: Sequence[Record], name: str, target: str | None, named: Mapping[str, Property] | None
+) -> dict[str, list[Column]]:
+    """Every other property's columns, for a part of the training records."""
+    records, found = _spread(records), {}
+    taken = {column_key(each).removeprefix("column:").partition("@")[0] for each in (name, target or name)}
+    for other in available(records) if named is None else named:
+        # A fault in a column that nobody asked for must not stop the study.
+        with suppress(AmnesicError):
+            if named or column_key(other) not in taken:
+                found[other] = list(map(named[other] if named else find_property(other, records, ""), records))
+    return found
+
+
+def associations(
+    corpus: Corpus, target: str | None, held: Sequence[Variable], companions: Mapping[str, Sequence[Column]]
+) -> list[Association]:
+    """With the gold label first, and then the strongest."""
+    train, kept = _spread(corpus.train), {each.name for each in held}
+    columns = {name: each for name, each in companions.items() if column_key(name) not in map(column_key, kept)}
+    columns |= {name: [sentence.others[name] for sentence in train] for name in kept}
+    found = {name: _between(train, each, corpus.numeric) for name, each in columns.items()}
+    if target is not None:
+        with_gold = train if values_in(sentence.targets for sentence in train) else _spread(corpus.dev)
+        found[target] = _between(with_gold, [sentence.targets for sentence in with_gold], corpus.numeric, needed=True)
+    measured = [
+        Association(name=name, strength=value, is_task=name == target, held=name in kept)
+        for name, value in found.items()
+        if value is not None
+    ]
+    return sorted(measured, key=lambda each: (not each.is_task, -each.strength, each.name))
+
+
+def _between(
+    sentences: Sequence[Sentence], columns: Sequence[Column], numeric: bool, needed: bool = False
+) -> float | None:
+    """None where the column could not be held."""
+    known = values_in(columns)
+    linear = is_quantity(known)
+    if not known or (len(known) > MOST_CLASSES and not linear):
+        return None
+    pairs: list[tuple[str | None, str | None]] = []
+    for sentence, column in zip(sentences, columns, strict=True):
+        labels = sentence.labels
+        if column is None or isinstance(column, str):
+            own = [labels] if labels is None or isinstance(labels, str) else labels
+            pairs += [(label, column) for label in own if column]
+        elif not isinstance(labels, str) or needed:
+            pairs += zip(sentence.word_labels(), column, strict=True)
+    usable = [
+        (label, value or "")
+        for label, value in pairs
+        if label is not None and (value or not (needed or linear)) and not (linear and is_missing(value or ""))
+    ]
+    return strength(*map(list, zip(*usable, strict=True)), numeric, linear) if usable else None  # type: ignore[call-arg,arg-type]
+
+
+def what_to_hold(found: Sequence[Association]) -> Iterator[Note]:
+    loose = [each for each in found if not each.held and WORTH_HOLDING <= each.strength < INSEPARABLE]
+    if loose:
+        strengths = ", ".join(f"{each.name} ({each.strength:.2f})" for each in loose[:5])
+        names = ", ".join([*(each.name for each in found if each.held), loose[0].name])
+        message = (
+            f"The property goes with {strengths}, and erasing it removes part of what it goes with. To ask what it "
+            f'adds, hold that: --data.hold "[{names}]".'
+        )
+        yield Note(code="consider-holding", message=message, count=len(loose))

@@ -1,0 +1,88 @@
+"""Sentences that belong together, such as a document's, and so are no evidence about each other."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from lightning_amnesic.corpora.holding import values_in
+from lightning_amnesic.corpora.reading import Section
+from lightning_amnesic.corpora.record import Record, column_key, listed, shown
+from lightning_amnesic.corpora.sentence import Corpus
+from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.results import Note
+
+DOCUMENT = "document"
+# Fewer values than this are more likely a category than an identity.
+_LEAST_GROUPS = 10
+
+
+def groups_of(parts: Sequence[Section], name: str | None) -> list[list[str | None]]:
+    """Each record's group. Of two parts, one may lack the column."""
+    has = [name is not None and _has(part.records, name) for part in parts]
+    require(
+        name is None or any(has),
+        f"{parts[0].where} has no column {shown(name)}. Set --data.group to one that it has: "
+        f"{listed(_candidates(parts[0].records), 30) or 'none'}.",
+    )
+    return [
+        [_group(record, name) if name and present else None for record in part.records]
+        for part, present in zip(parts, has, strict=True)
+    ]
+
+
+def _candidates(records: Sequence[Record]) -> list[str]:
+    names = dict.fromkeys(name for record in records for name in record.columns)
+    return list(names | ({DOCUMENT: None} if len({record.document for record in records}) > 1 else {}))
+
+
+def _has(records: Sequence[Record], name: str) -> bool:
+    return column_key(name) in _candidates(records)
+
+
+def _group(record: Record, name: str) -> str:
+    if column_key(name) == DOCUMENT and DOCUMENT not in record.columns:
+        return record.document
+    values = values_in([record.column(name)])
+    require(
+        len(values) == 1,
+        f"{record.place}: {shown(name)} has {len(values)} values in this sentence. Give each sentence one group.",
+    )
+    return values.pop()
+
+
+def group_advice(corpus: Corpus, name: str | None, records: Sequence[Record]) -> Iterator[Note]:
+    """`records` are those of the training sentences."""
+    if name is not None:
+        train, dev = ({each.group for each in part} for part in (corpus.train, corpus.dev))
+        if None in train | dev:
+            message = f"The {'training' if None in train else 'evaluation'} data has no {shown(name)}"
+            yield Note(code="ungrouped", message=f"{message}, so each of its sentences is a group of its own.")
+        elif count := len(train & dev):
+            message = f"{count:,} values of {shown(name)} are in both the training and the evaluation data."
+            yield Note(code="groups-in-both", message=message, count=count)
+        return
+    labels = [values_in([sentence.labels]) for sentence in corpus.train]
+    if any(len(each) > 1 for each in labels):
+        return
+    for candidate in _candidates(records):
+        if count := _constant_within(records, candidate, labels):
+            message = (
+                f"The label is constant within each of {count:,} values of {shown(candidate)}, so a probe can learn "
+                f"it by recognising them. If they are documents or the like, add --data.group {candidate}."
+            )
+            yield Note(code="consider-group", message=message, count=count)
+            return
+
+
+def _constant_within(records: Sequence[Record], name: str, labels: Sequence[set[str]]) -> int:
+    """How many groups the column makes, if most sentences share one and each has one label. Otherwise 0."""
+    members: dict[str, list[str]] = defaultdict(list)
+    try:
+        for record, own in zip(records, labels, strict=True):
+            members[_group(record, name)] += own
+    except AmnesicError:
+        return 0
+    shared = [each for each in members.values() if len(each) > 1]
+    telling = len(shared) >= _LEAST_GROUPS and 2 * sum(map(len, shared)) > sum(map(len, labels))
+    # The property's own column has as many groups as labels.
+    finer = len(members) > len(set().union(*labels))
+    return len(members) if telling and finer and all(len(set(each)) == 1 for each in shared) else 0

@@ -1,0 +1,111 @@
+"""The variables that stay fixed while a property is erased: from their names to their columns."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from lightning_amnesic.corpora.numbers import as_numbers, is_missing, is_number
+from lightning_amnesic.corpora.properties import Property, find_property
+from lightning_amnesic.corpora.reading import Section
+from lightning_amnesic.corpora.record import Column, column_key, shown
+from lightning_amnesic.corpora.sentence import Variable
+from lightning_amnesic.errors import require, unknown
+from lightning_amnesic.results import Note
+
+AUTO = "auto"
+MOST_CLASSES = 200
+# More whole numbers than this are a quantity, and no classes.
+_MOST_NUMBERED_CLASSES = 20
+
+
+class ToHold(NamedTuple):
+    """The `variables`, each with its column for every record."""
+
+    variables: list[Variable]
+    columns: dict[str, Sequence[Column]]
+    notes: list[Note]
+
+
+def held_names(hold: Sequence[str] | str) -> list[str]:
+    names = [hold] if isinstance(hold, str) else hold
+    require(
+        isinstance(names, list | tuple) and all(isinstance(name, str) and name.strip() for name in names),
+        f"--data.hold is {hold!r}. Give a list of properties or columns, auto, or [] for none.",
+    )
+    return list(dict.fromkeys(names))
+
+
+def values_in(columns: Iterable[Column]) -> set[str]:
+    return {value for column in columns for value in ([column] if isinstance(column, str) else column or ()) if value}
+
+
+def is_quantity(values: set[str]) -> bool:
+    numbers = [value for value in values if not is_missing(value)]
+    if len(numbers) <= 2 or not all(map(is_number, numbers)):
+        return False
+    return len(numbers) > _MOST_NUMBERED_CLASSES or not all(float(value).is_integer() for value in numbers)
+
+
+def to_hold(
+    names: Sequence[str],
+    property: str,
+    labels: Sequence[Column],
+    target: str | None,
+    targets: Sequence[Column],
+    parts: Sequence[Section],
+    named: Mapping[str, Property] | None,
+) -> ToHold:
+    """`labels` and `targets` run over the records of all `parts`, of which the first is fitted on."""
+    train, found = parts[0], ToHold([], {}, [])
+    records, fitted = [record for part in parts for record in part.records], slice(len(train.records))
+    gold = {AUTO, column_key(target or AUTO)}
+    for given in names:
+        is_gold = column_key(given) in gold
+        if (name := target if is_gold else given) is None or name in found.columns:
+            continue
+        if is_gold and given == AUTO and (note := _gold_not_held(name, labels[fitted], targets[fitted])):
+            found.notes.append(note)
+            continue
+        require(
+            column_key(name) != column_key(property),
+            f"{shown(name)} is the property itself, and cannot be erased and held. Take it out of --data.hold.",
+        )
+        if is_gold:
+            columns = targets
+        elif named is None:
+            columns = list(map(find_property(name, train.records, train.where, "hold"), records))
+        elif name in named:
+            columns = list(map(named[name], records))
+        else:
+            raise unknown("variable to hold", name, [AUTO, *named])
+        values = values_in(columns[fitted])
+        numeric, of_texts = is_quantity(values), any(isinstance(column, str) for column in columns)
+        require(values, f"{train.where} has no values of {shown(name)} to hold. Add them, or use --data.hold [].")
+        require(
+            numeric or len(values) <= MOST_CLASSES,
+            f"{train.where}: {shown(name)} has {len(values):,} classes, and at most {MOST_CLASSES} can be held. Merge "
+            "some, or change --data.hold. To keep documents apart, use --data.group.",
+        )
+        if numeric:
+            columns = [as_numbers(column, record, name) for column, record in zip(columns, records, strict=True)]
+        found.variables.append(Variable(name, numeric, needed=is_gold or numeric or of_texts))
+        found.columns[name] = columns
+    return found
+
+
+def _gold_not_held(name: str, labels: Sequence[Column], targets: Sequence[Column]) -> Note | None:
+    if not values_in(targets):
+        cause = f"The training data has no gold labels in {shown(name)}, so they cannot be held"
+    elif all(_same(label, gold) for label, gold in zip(labels, targets, strict=True)):
+        cause = (
+            f"The property is the gold label {shown(name)} itself, so the two cannot be separated, and it is not held"
+        )
+    else:
+        return None
+    return Note(code="gold-not-held", message=f"{cause}. Erasure may remove the task's own signal.")
+
+
+def _same(labels: Column, gold: Column) -> bool:
+    """Whether they agree wherever both are given."""
+    if isinstance(labels, list) and isinstance(gold, list):
+        return all(None in pair or pair[0] == pair[1] for pair in zip(labels, gold, strict=True))
+    return len(values_in([labels, gold])) < 2

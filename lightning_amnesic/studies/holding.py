@@ -1,0 +1,121 @@
+"""What a question holds fixed, and the property's directions given that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_amnesic.corpora.holding import values_in
+from lightning_amnesic.corpora.sentence import Variable
+from lightning_amnesic.encoding.splits import Split, shuffled
+from lightning_amnesic.erasure.concepts import Classes, Concept, Number
+from lightning_amnesic.erasure.eraser import Eraser, orthonormal
+from lightning_amnesic.erasure.held import FOLDS, LEAST_FREE, Held, Regression, held_eraser
+from lightning_amnesic.erasure.rows import Rows
+from lightning_amnesic.errors import require
+from lightning_amnesic.modules.grouping import fold_groups
+from lightning_amnesic.modules.sampling import Sample
+from lightning_amnesic.modules.study_data import StudyData
+from lightning_amnesic.no_label import labelled
+from lightning_amnesic.results import Site
+
+
+def check_held(data: StudyData, site: Site) -> None:
+    for variable in data.corpus.held if data.sample(site).train.pooled else ():
+        require(
+            any(isinstance(sentence.others[variable.name], str) for sentence in data.corpus.train),
+            f"At the head, {data.backbone.name} has one vector for a text, but {variable.name} labels words. "
+            "Hold a column with one value for each text, or give --model.layer a number.",
+        )
+
+
+def column_values(split: Split, name: str, ahead: bool = False) -> list[str | None]:
+    """Each token's value of a further property: with `ahead`, that of the piece which it predicts."""
+    columns = [split.sentences[number].others.get(name) for number in split.tokens.sentences]
+    words = _next_words(split) if ahead else split.tokens.words
+    return [
+        column if column is None or isinstance(column, str) else column[min(at, len(column) - 1)]
+        for column, at in zip(columns, words.tolist(), strict=True)
+    ]
+
+
+def _next_words(split: Split) -> np.ndarray:
+    found = [
+        np.concatenate([np.append(each.words[1:], -1)[each.read] for each in part.shard.windows])[part.rows]
+        for part in split.parts
+    ]
+    words = np.concatenate([split.tokens.words[:0], *found])
+    return np.where(words < 0, split.tokens.words + 1, words)
+
+
+@dataclass(frozen=True, eq=False)
+class Hold:
+    """The corpus's held variables, if any, for the tokens of `whole`. Every rank must ask for the same things."""
+
+    data: StudyData
+    site: Site
+    whole: Sample
+
+    @property
+    def names(self) -> list[str]:
+        return [variable.name for variable in self.data.corpus.held]
+
+    def _concept(self, variable: Variable) -> Concept:
+        values = sorted(values_in(sentence.others[variable.name] for sentence in self.data.corpus.train))
+        return Number.of(list(map(float, values))) if variable.numeric else Classes(tuple(values))
+
+    @cached_property
+    def _concepts(self) -> Sequence[Concept]:
+        return list(map(self._concept, self.data.corpus.held))
+
+    def _labels(self, split: Split) -> list[np.ndarray]:
+        ahead = self.data.task.request.label_of == "predicted"
+        pairs = zip(self._concepts, self.names, strict=True)
+        return [concept.encode(column_values(split, name, ahead)) for concept, name in pairs]
+
+    def known(self, split: Split) -> Split:
+        """The tokens that have every held value which they need."""
+        pairs = zip(self.data.corpus.held, self._labels(split), strict=True)
+        needed = [labelled(labels) for variable, labels in pairs if variable.needed]
+        return split.where(np.all(needed, 0)) if needed and not np.all(needed) else split
+
+    def _rows(self, split: Split) -> tuple[Rows, Held]:
+        held = Held(self._concepts, list(map(torch.from_numpy, self._labels(split))))
+        return self.data.rows(split, self.site, self.whole.concept), held
+
+    def told(self, split: Split) -> Rows:
+        """The vectors of `known` tokens, with their held values as further coordinates."""
+        rows, held = self._rows(split)
+        return held.beside(rows)
+
+    @cached_property
+    def train(self) -> Split:
+        return self.known(self.whole.train)
+
+    @cached_property
+    def regression(self) -> Regression:
+        groups = np.unique(fold_groups(self.train), return_inverse=True)[1]
+        folds = shuffled(groups.max(initial=0) + 1, 0)[groups] % FOLDS
+        return Regression.of(*self._rows(self.train), torch.from_numpy(folds))
+
+    @property
+    def separable(self) -> bool:
+        return self.regression.directions.free >= LEAST_FREE
+
+    @cached_property
+    def spared(self) -> Tensor | None:
+        """Orthonormal columns [width, k] along which the held variables move a vector."""
+        return self.data.ranks.share(orthonormal(self.regression.directions.held.T)).cpu() if self.names else None
+
+    @cached_property
+    def eraser(self) -> Eraser | None:
+        """None where nothing is held, or the property cannot be told from what is."""
+        if not self.names or not self.separable:
+            return None
+        material = self.data.material(self.whole, self.site)
+        found = held_eraser(material.train.moments, self.regression.directions)
+        found = replace(found, origin=replace(material.origin, held=self.names))
+        return Eraser.from_bytes(self.data.ranks.from_first(found.to_bytes))

@@ -1,0 +1,92 @@
+"""The signed change in log-odds: how far an edit pulls the units of one label toward one answer."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from lightning_amnesic.results import Contrast
+from lightning_amnesic.tasks.task import Answers
+
+_LEAST_UNITS = 10
+
+
+class _Shift(NamedTuple):
+    """A `value` [labels, answers], and the `reach` of its interval to either side."""
+
+    value: np.ndarray
+    reach: np.ndarray
+
+
+class Shifts:
+    """`before` [units, answers] is the unerased model's. `labels` [units] are places in `names`, or -1.
+
+    A label's shift is its units' mean fall, less the mean of all labels' falls. So a push that every unit gets alike is
+    no shift, and with two labels it is the mean of each one's fall toward the other. Errors are over `groups` [units].
+    """
+
+    def __init__(
+        self, answers: Answers, before: np.ndarray, labels: np.ndarray, names: Sequence[str], groups: np.ndarray
+    ) -> None:
+        if not answers.by_label:
+            labels, names = np.zeros_like(labels), [""]
+        common = np.flatnonzero(np.bincount(labels + 1)[1:] >= _LEAST_UNITS)
+        self.answers, self.before, self.kept = answers, before, np.isin(labels, common)
+        self.labels = np.searchsorted(common, labels[self.kept])
+        self.groups = np.unique(groups[self.kept], return_inverse=True)[1]
+        # Of two labels, the first's shift only mirrors the second's.
+        shown = slice(int(len(common) == 2), None)
+        self.names = [names[label] for label in common[shown]]
+        self.centring = (np.eye(len(common)) - (len(common) > 1) / max(len(common), 1))[shown]
+
+    def _falls(self, draws: Sequence[np.ndarray]) -> np.ndarray:
+        """[draws, units, answers]"""
+        return ((self.before - np.array(draws, float)) * self.answers.signs)[:, self.kept]
+
+    def _means(self, falls: np.ndarray) -> np.ndarray:
+        """[draws, labels, answers]"""
+        return np.stack([falls[:, self.labels == label].mean(1) for label in range(self.centring.shape[1])], 1)
+
+    def _shift(self, draws: Sequence[np.ndarray], sampled: bool, refits: Sequence[np.ndarray]) -> _Shift:
+        falls = self._falls(draws)
+        means, count = self._means(falls), self.groups.max() + 1
+        shares = (falls.mean(0) - means.mean(0)[self.labels]) / np.bincount(self.labels)[self.labels, None]
+        sums = np.zeros((count, *means.shape[1:]))
+        np.add.at(sums, (self.groups, self.labels), shares)
+        values = self.centring @ means
+        # Each source's variance, and its degrees of freedom.
+        sources = [(np.square(self.centring @ sums).sum(0), max(count - 1, 1))]
+        if sampled and len(draws) > 1:
+            sources.append((values.var(0, ddof=1) / len(draws), len(draws) - 1))
+        if len(refits):
+            sources.append(((self.centring @ self._means(self._falls(refits))).var(0, ddof=1), len(refits) - 1))
+        level = 1 - 0.025 / values[0].size  # Bonferroni's, since the clearest of them is reported
+        return _Shift(values.mean(0), np.sqrt(sum(each * stats.t.ppf(level, free) ** 2 for each, free in sources)))
+
+    def measured(
+        self,
+        draws: Mapping[str, Sequence[np.ndarray]],
+        main: str,
+        exhaustive: Collection[str],
+        refits: Mapping[str, str],
+    ) -> tuple[Contrast | None, dict[str, dict[str, Any]]]:
+        """The clearest contrast under the condition `main`, and every condition's fields for it."""
+        if not self.names:
+            return None, {}
+        found = {
+            name: self._shift(each, name not in exhaustive, draws[refits[name]] if name in refits else ())
+            for name, each in draws.items()
+            if name != "vanilla"
+        }
+        spreads = self.before.std(0).clip(1e-12) if self.answers.scores else np.ones(self.before.shape[1])
+        size, reach = np.abs(found[main].value) / spreads, found[main].reach / spreads
+        label, answer = map(int, np.unravel_index(np.argmax(size - reach), size.shape))
+        contrast = Contrast(
+            label=self.names[label],
+            output=self.answers.names[answer],
+            bound=(size + reach).max() * spreads[answer],
+            spread=spreads[answer] if self.answers.scores else None,
+        )
+        chosen = {name: [float(part[label, answer]) for part in shift] for name, shift in found.items()}
+        return contrast, {name: {"log_odds": x, "log_odds_interval": (x - r, x + r)} for name, (x, r) in chosen.items()}
