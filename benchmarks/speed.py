@@ -18,7 +18,7 @@ from benchmarks import baseline, encoding
 from benchmarks.measuring import measure, python, row
 from lightning_amnesic import AmnesicDataModule, AmnesicModule, Eraser, load_result
 from lightning_amnesic.__main__ import keep_freed_memory
-from lightning_amnesic.erasure.audit import LinearProbes, audit_with
+from lightning_amnesic.erasure.audit import LinearProbes, Tested, audit_with
 from lightning_amnesic.erasure.closed_form import leace
 from lightning_amnesic.erasure.fitters import fitter_of
 from lightning_amnesic.erasure.fitting import Method, fit_with
@@ -77,7 +77,7 @@ class Bench:
             fitter = fitter_of(Method(probe=probe))
             ours = measure(lambda: fit_with(fitter, Rows.of(x, y), Rows.of(dev_x, dev_y), 0)[0], self.repeats)  # noqa: B023
             probes = LinearProbes(ours.value, Rows.of(x, y))
-            passed = audit_with(probes, heldout, torch.from_numpy(sample.heldout.tokens.sentences)).passed
+            passed = audit_with(probes, Tested(heldout, torch.from_numpy(sample.heldout.tokens.sentences))).passed
             name = f"INLP `{probe}`, {len(x):,} x 768, audit {'passed' if passed else 'FAILED'}"
             row(
                 name,

@@ -8,10 +8,10 @@ from lightning_amnesic.corpora.properties import Property, find_property
 from lightning_amnesic.corpora.reading import Section
 from lightning_amnesic.corpora.record import Column, column_key, shown
 from lightning_amnesic.corpora.sentence import Variable
+from lightning_amnesic.corpora.source import AUTO
 from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.results import Note
 
-AUTO = "auto"
 MOST_CLASSES = 200
 # More whole numbers than this are a quantity, and no classes.
 _MOST_NUMBERED_CLASSES = 20
@@ -23,15 +23,6 @@ class ToHold(NamedTuple):
     variables: list[Variable]
     columns: dict[str, Sequence[Column]]
     notes: list[Note]
-
-
-def held_names(hold: Sequence[str] | str) -> list[str]:
-    names = [hold] if isinstance(hold, str) else hold
-    require(
-        isinstance(names, list | tuple) and all(isinstance(name, str) and name.strip() for name in names),
-        f"--data.hold is {hold!r}. Give a list of properties or columns, auto, or [] for none.",
-    )
-    return list(dict.fromkeys(names))
 
 
 def values_in(columns: Iterable[Column]) -> set[str]:

@@ -4,14 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lightning_amnesic.corpora.holding import AUTO, held_names
 from lightning_amnesic.corpora.labelling import label, other_properties, with_dev
 from lightning_amnesic.corpora.positions import LABELLED, Asked
 from lightning_amnesic.corpora.properties import FromColumn, Property
 from lightning_amnesic.corpora.reading import Data, Section, read_source, usable_part
 from lightning_amnesic.corpora.record import Record, column_key
 from lightning_amnesic.corpora.sentence import Corpus, Sentence
-from lightning_amnesic.corpora.source import Source, check_dev_fraction
+from lightning_amnesic.corpora.source import AUTO, Source, check_dev_fraction, held_names
 from lightning_amnesic.corpora.values import as_column, as_words, split_if_per_word
 from lightning_amnesic.errors import AmnesicError, require
 

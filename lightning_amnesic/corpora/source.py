@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lightning_amnesic.corpora.catalog import BUILT_IN, NAMES, SAMPLE, is_named
-from lightning_amnesic.corpora.holding import AUTO, held_names
 from lightning_amnesic.corpora.positions import LABELLED, SCORED, Asked
 from lightning_amnesic.errors import AmnesicError, require, unknown
 
+AUTO = "auto"
 FORMATS = ("conllu", "ontonotes", "trees", "columns", "jsonl", "csv", "text", "parquet")
 
 
@@ -111,6 +111,15 @@ class Source:
         return Asked(
             positions or [self.edit_at], self.score_at, self.foil, self.dev_property, held_names(self.hold), self.group
         )
+
+
+def held_names(hold: Sequence[str] | str) -> list[str]:
+    names = [hold] if isinstance(hold, str) else hold
+    require(
+        isinstance(names, list | tuple) and all(isinstance(name, str) and name.strip() for name in names),
+        f"--data.hold is {hold!r}. Give a list of properties or columns, auto, or [] for none.",
+    )
+    return list(dict.fromkeys(names))
 
 
 def check_dev_fraction(fraction: float) -> None:

@@ -5,7 +5,7 @@ import logging
 from dataclasses import replace
 
 from lightning_amnesic.callbacks.predictions import PredictionWriter
-from lightning_amnesic.corpora.holding import AUTO, held_names
+from lightning_amnesic.corpora.source import AUTO, held_names
 from lightning_amnesic.errors import require
 from lightning_amnesic.results import Note
 from lightning_amnesic.studies.conduct import Finished, logged, opened, warn_of_notes

@@ -1,0 +1,122 @@
+"""The families of models, the questions put to each, and one case's record."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+from pydantic import BaseModel
+
+import lightning_amnesic
+from benchmarks.known_answers.models import Subject
+from benchmarks.known_answers.texts import ANSWERS, KINDS, MARKS, Pools, Recipe, Text, parted
+from lightning_amnesic.results import Finding
+
+ASSOCIATIONS = (0.0, 0.3, 0.6, 0.9)
+SITES: dict[str, Any] = {"head": "head", "own position": 0, "inner layer": 1}
+TRAINING, FITTING, EVALUATION = 3000, 5000, 1500
+_WEAK, _STRONG = 0.6, 0.9
+
+
+class Family(NamedTuple):
+    """How a model is `trained`. Probing data follows `probed`, or else ties the name to the tense."""
+
+    trained: Recipe
+    choice: bool = False
+    probed: Recipe | None = None
+
+
+FAMILIES = {
+    "ignored": Family(Recipe()),
+    "weak": Family(Recipe(name_with_tense=_WEAK)),
+    "strong": Family(Recipe(name_with_tense=_STRONG)),
+    "three classes, ignored": Family(Recipe(3)),
+    "three classes, strong": Family(Recipe(3, _STRONG)),
+    "choice, ignored": Family(Recipe(), choice=True),
+    "choice, weak": Family(Recipe(name_with_tense=_WEAK), choice=True),
+    "choice, strong": Family(Recipe(name_with_tense=_STRONG), choice=True),
+    "computes the label": Family(Recipe(computes=True), probed=Recipe(computes=True)),
+    "confounded": Family(Recipe(mark_with_tense=_STRONG), probed=Recipe(mark_with_tense=0.3, name_with_mark=0.7)),
+}
+
+
+class Case(BaseModel):
+    """`changed` and `shifts` are the truth. `inlp` and `leace` are plain erasure, with nothing held and no swap."""
+
+    seed: int
+    family: str
+    site: str
+    association: float | None
+    limit: bool
+    changed: float
+    shifts: dict[str, dict[str, float]]
+    found: Finding
+    inlp: Finding | None = None
+    leace: Finding | None = None
+
+
+def sentence_of(text: Text, subject: Subject, site: str) -> lightning_amnesic.Sentence:
+    """At the head, the label is on what the model reads out. Elsewhere it is on the name."""
+    kind, answer, others = KINDS[text.kind], subject.answers[text.gold], {"mark": MARKS[text.mark]}
+    words = text.words + [answer] * subject.choice
+    labels: Any = [kind if i == (len(words) - 1) * (site == "head") else None for i in range(len(words))]
+    if not subject.choice:
+        return lightning_amnesic.Sentence(words, kind if site == "head" else labels, answer, others)
+    return lightning_amnesic.Sentence(words, labels, None, {"answer": answer}, foil=[ANSWERS[1 - text.gold]])
+
+
+def study(subject: Subject, parts: Sequence[Sequence[Text]], site: str, seed: int, **settings: Any) -> Finding:
+    """With the default settings, less selectivity and the curves, which no verdict reads."""
+    train, dev = ([sentence_of(text, subject, site) for text in part] for part in parts)
+    if subject.choice:
+        settings |= {"score_at": "last", "masked": site == "head"}
+    found = lightning_amnesic.run(
+        str(subject.folder),
+        train,
+        dev,
+        property="the name's kind",
+        seed=seed,
+        layer=SITES[site],
+        controls=["rand", "matched", "leace"],
+        curve_tokens=0,
+        cache_dir=str(subject.folder / "cache"),
+        trainer={"enable_progress_bar": False, "accelerator": "cpu"},
+        **settings,
+    )
+    return Finding(**{name: getattr(found, name) for name in Finding.model_fields})
+
+
+def _questions(name: str) -> Iterator[tuple[str, str, bool, list[str]]]:
+    """Each case's family, its site, whether it is a stated limit, and what is named for holding."""
+    if name == "confounded":
+        yield "named confounder", "head", False, ["auto", "mark"]
+        yield "named confounder", "own position", False, ["auto", "mark"]
+        yield "unnamed confounder", "head", True, ["auto"]
+        return
+    for site in SITES:
+        # A choice has no gold label to hold unasked, so its answer is a confounder to name.
+        hold = ["answer"] if FAMILIES[name].choice and site == "head" else ["auto"]
+        yield name, site, FAMILIES[name].trained.computes and site == "head", hold
+
+
+def cases(name: str, seed: int, pools: Pools, baselines: bool) -> Iterator[Case]:
+    family, number = FAMILIES[name], list(FAMILIES).index(name)
+    random = np.random.default_rng([seed, number])
+    training, fitting, evaluation = parted(pools, random)
+    with TemporaryDirectory() as folder:
+        subject = Subject(Path(folder), pools, family.trained.classes, family.choice, seed)
+        subject.train(family.trained.texts(training, TRAINING, random))
+        for turn, (title, site, limit, hold) in enumerate(_questions(name)):
+            association = ASSOCIATIONS[(seed + number + turn) % len(ASSOCIATIONS)]
+            recipe = family.probed or replace(family.trained, name_with_tense=association)
+            parts = recipe.texts(fitting, FITTING, random), recipe.texts(evaluation, EVALUATION, random)
+            found = {"found": study(subject, parts, site, seed, hold=hold)}
+            with mock.patch("lightning_amnesic.studies.findings.swaps_unasked", return_value=False):
+                for method in ("inlp", "leace") if baselines else ():
+                    found[method] = study(subject, parts, site, seed, hold=[], method=method, stop="majority")
+            about = {"family": title, "site": site, "association": None if family.probed else association}
+            truth = subject.truth(parts[1], random)._asdict()
+            yield Case.model_validate({"seed": seed, "limit": limit, **about, **truth, **found})
