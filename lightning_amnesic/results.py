@@ -171,14 +171,15 @@ class Holding(BaseModel):
 class Contrast(BaseModel):
     """What `log_odds` speaks of: the fall in those of `output` where the property is `label`, less that of all labels.
 
-    It is the clearest of all such pairs, and `bound` is the largest that the intervals allow for any. For a score in
-    place of log-odds, `spread` is the unerased model's standard deviation.
+    It is the clearest of all such pairs, and `bound` is the largest that the intervals allow for any. `spread` is the
+    unerased model's standard deviation. A regression head has a `score` in place of log-odds.
     """
 
     label: str
     output: str
     bound: float
-    spread: float | None = None
+    spread: float
+    score: bool = False
 
 
 class Competence(BaseModel):

@@ -1,5 +1,7 @@
 """The families of models, the questions put to each, and one case's record."""
 
+import argparse
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,16 +10,19 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
-from pydantic import BaseModel
+import torch
+from pydantic import BaseModel, TypeAdapter
 
 import lightning_amnesic
 from benchmarks.known_answers.models import Subject
 from benchmarks.known_answers.texts import ANSWERS, KINDS, MARKS, Pools, Recipe, Text, parted
+from lightning_amnesic.files import write_atomically
 from lightning_amnesic.results import Finding
+from lightning_amnesic.studies.folder import safe_name
 
 ASSOCIATIONS = (0.0, 0.3, 0.6, 0.9)
-SITES: dict[str, Any] = {"head": "head", "own position": 0, "inner layer": 1}
-TRAINING, FITTING, EVALUATION = 3000, 5000, 1500
+SITES: dict[str, Any] = {"head": "head", "own position": 0, "inner layer": 1, "every position": 1}
+TRAINING, FITTING, EVALUATION = 3000, 4000, 1000
 _WEAK, _STRONG = 0.6, 0.9
 
 
@@ -63,8 +68,10 @@ def sentence_of(text: Text, subject: Subject, site: str) -> lightning_amnesic.Se
     kind, answer, others = KINDS[text.kind], subject.answers[text.gold], {"mark": MARKS[text.mark]}
     words = text.words + [answer] * subject.choice
     labels: Any = [kind if i == (len(words) - 1) * (site == "head") else None for i in range(len(words))]
+    if site == "every position" or (site == "head" and not subject.choice):
+        labels = kind
     if not subject.choice:
-        return lightning_amnesic.Sentence(words, kind if site == "head" else labels, answer, others)
+        return lightning_amnesic.Sentence(words, labels, answer, others)
     return lightning_amnesic.Sentence(words, labels, None, {"answer": answer}, foil=[ANSWERS[1 - text.gold]])
 
 
@@ -83,7 +90,7 @@ def study(subject: Subject, parts: Sequence[Sequence[Text]], site: str, seed: in
         controls=["rand", "matched", "leace"],
         curve_tokens=0,
         cache_dir=str(subject.folder / "cache"),
-        trainer={"enable_progress_bar": False, "accelerator": "cpu"},
+        trainer={"enable_progress_bar": False, "accelerator": subject.model.device.type},
         **settings,
     )
     return Finding(**{name: getattr(found, name) for name in Finding.model_fields})
@@ -98,16 +105,16 @@ def _questions(name: str) -> Iterator[tuple[str, str, bool, list[str]]]:
         return
     for site in SITES:
         # A choice has no gold label to hold unasked, so its answer is a confounder to name.
-        hold = ["answer"] if FAMILIES[name].choice and site == "head" else ["auto"]
+        hold = ["answer"] if FAMILIES[name].choice and site in ("head", "every position") else ["auto"]
         yield name, site, FAMILIES[name].trained.computes and site == "head", hold
 
 
-def cases(name: str, seed: int, pools: Pools, baselines: bool) -> Iterator[Case]:
+def cases(name: str, seed: int, pools: Pools, baselines: bool, device: str) -> Iterator[Case]:
     family, number = FAMILIES[name], list(FAMILIES).index(name)
     random = np.random.default_rng([seed, number])
     training, fitting, evaluation = parted(pools, random)
     with TemporaryDirectory() as folder:
-        subject = Subject(Path(folder), pools, family.trained.classes, family.choice, seed)
+        subject = Subject(Path(folder), pools, family.trained.classes, family.choice, seed, device)
         subject.train(family.trained.texts(training, TRAINING, random))
         for turn, (title, site, limit, hold) in enumerate(_questions(name)):
             association = ASSOCIATIONS[(seed + number + turn) % len(ASSOCIATIONS)]
@@ -120,3 +127,13 @@ def cases(name: str, seed: int, pools: Pools, baselines: bool) -> Iterator[Case]
             about = {"family": title, "site": site, "association": None if family.probed else association}
             truth = subject.truth(parts[1], random)._asdict()
             yield Case.model_validate({"seed": seed, "limit": limit, **about, **truth, **found})
+
+
+def stored_cases(arguments: argparse.Namespace, pools: Pools, job: tuple[int, str]) -> list[Case]:
+    logging.getLogger("lightning_amnesic").setLevel(logging.ERROR)
+    torch.set_num_threads(1)
+    (seed, name), kind = job, TypeAdapter(list[Case])
+    if not (path := arguments.out / f"{seed}-{safe_name(name)}.json").exists():
+        found = list(cases(name, seed, pools, not arguments.no_baselines, arguments.device))
+        write_atomically(path, kind.dump_json(found))
+    return kind.validate_json(path.read_bytes())

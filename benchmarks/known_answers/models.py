@@ -25,7 +25,7 @@ class Truth(NamedTuple):
 class Subject:
     """A classifier of the tense or, with `choice`, a masked LM that ends each text with "then" or "now"."""
 
-    def __init__(self, folder: Path, pools: Pools, classes: int, choice: bool, seed: int) -> None:
+    def __init__(self, folder: Path, pools: Pools, classes: int, choice: bool, seed: int, device: str) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         torch.manual_seed(seed)
@@ -41,7 +41,7 @@ class Subject:
         full = kind.from_pretrained(BASE, **named)
         state = {name: x[kept] if len(x) == len(whole) else x for name, x in full.state_dict().items()}
         full.config.vocab_size = len(kept)
-        self.model = kind(full.config)
+        self.model = kind(full.config).to(device)
         self.model.load_state_dict(state)
         self.model.save_pretrained(folder)
         (folder / "vocab.txt").write_text("\n".join(whole.convert_ids_to_tokens(kept)) + "\n")
@@ -50,6 +50,7 @@ class Subject:
     def _logits(self, texts: Sequence[Text]) -> Tensor:
         ending = [self.tokenizer.mask_token] * self.choice
         inputs = self.tokenizer([" ".join(text.words + ending) for text in texts], padding=True, return_tensors="pt")
+        inputs = inputs.to(self.model.device)
         if not self.choice:
             return self.model(**inputs).logits
         states = self.model.bert(**inputs).last_hidden_state[inputs["input_ids"] == self.tokenizer.mask_token_id]
@@ -61,7 +62,7 @@ class Subject:
         batches = [batch.tolist() for _ in range(_EPOCHS) for batch in torch.randperm(len(texts)).split(_BATCH)]
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, len(batches))
         for batch in batches:
-            gold = torch.tensor([texts[i].gold for i in batch])
+            gold = torch.tensor([texts[i].gold for i in batch], device=self.model.device)
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(self._logits([texts[i] for i in batch]), gold).backward()
             optimizer.step()
@@ -71,7 +72,7 @@ class Subject:
     @torch.no_grad()
     def _log_odds(self, texts: Sequence[Text]) -> np.ndarray:
         logits = torch.cat([self._logits(texts[i : i + 250]) for i in range(0, len(texts), 250)])
-        return logits.double().softmax(1).logit().numpy()
+        return logits.double().softmax(1).logit().cpu().numpy()
 
     def truth(self, texts: Sequence[Text], random: np.random.Generator) -> Truth:
         """Each name is replaced by one of each other kind in turn."""

@@ -53,7 +53,7 @@ def to_hold(
         is_gold = column_key(given) in gold
         if (name := target if is_gold else given) is None or name in found.columns:
             continue
-        if is_gold and given == AUTO and (note := _gold_not_held(name, labels[fitted], targets[fitted])):
+        if is_gold and given == AUTO and (note := _gold_not_held(name, property, labels[fitted], targets[fitted])):
             found.notes.append(note)
             continue
         require(
@@ -83,10 +83,12 @@ def to_hold(
     return found
 
 
-def _gold_not_held(name: str, labels: Sequence[Column], targets: Sequence[Column]) -> Note | None:
+def _gold_not_held(name: str, property: str, labels: Sequence[Column], targets: Sequence[Column]) -> Note | None:
     if not values_in(targets):
         cause = f"The training data has no gold labels in {shown(name)}, so they cannot be held"
-    elif all(_same(label, gold) for label, gold in zip(labels, targets, strict=True)):
+    elif column_key(name) == column_key(property) or all(
+        _same(label, gold) for label, gold in zip(labels, targets, strict=True)
+    ):
         cause = (
             f"The property is the gold label {shown(name)} itself, so the two cannot be separated, and it is not held"
         )

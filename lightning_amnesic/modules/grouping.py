@@ -7,6 +7,8 @@ import numpy as np
 from lightning_amnesic.corpora import Sentence
 from lightning_amnesic.encoding.splits import WHOLE_TEXT, Split
 
+_COMMON_WORD = 0.05
+
 
 def _text(sentence: Sentence) -> str:
     return " ".join(sentence.words).casefold()
@@ -27,6 +29,20 @@ def group_numbers(split: Split) -> np.ndarray:
 def fold_groups(split: Split) -> np.ndarray:
     """What no fold may cut: a group, or else a text with its copies."""
     return _numbered(split, lambda _, sentence: (_text(sentence),) if sentence.group is None else sentence.group)
+
+
+def sampling_units(split: Split) -> np.ndarray:
+    """What a fresh sample would have others of: the `fold_groups`, or an uncommon word wherever it stands.
+
+    All tokens of a word share what is peculiar to it. A class's common words would be in any sample.
+    """
+    tokens, groups = split.tokens, fold_groups(split)
+    if not len(split) or split.pooled or any(x.group or isinstance(x.labels, str) for x in split.sentences):
+        return groups
+    words = np.unique([split.span(i)[0][at].casefold() for i, at in enumerate(tokens.words)], return_inverse=True)[1]
+    labels = np.unique(tokens.labels, return_inverse=True)[1]
+    uncommon = np.bincount(words)[words] < _COMMON_WORD * np.bincount(labels)[labels]
+    return np.where(uncommon, -1 - words, groups)
 
 
 def _sources(split: Split) -> list[tuple[str, int]]:

@@ -210,13 +210,13 @@ def verdict(judged: Verdict) -> str:
 
 def log_odds(finding: Finding) -> str:
     """The heading for a finding's `log_odds`."""
-    return "Score shift" if finding.contrast and finding.contrast.spread else "Log-odds shift"
+    return "Score shift" if finding.contrast and finding.contrast.score else "Log-odds shift"
 
 
 def contrast(finding: Finding) -> str:
     if (found := finding.contrast) is None:
         return ""
-    what = f"the score {found.output}".strip() if found.spread else f"the log-odds of {found.output}"
+    what = f"the score {found.output}".strip() if found.score else f"the log-odds of {found.output}"
     where = f" where the label is {found.label}, less the mean over labels" if found.label else ""
     return f"{log_odds(finding)}: the fall in {what}{where}."
 

@@ -24,9 +24,9 @@ def _shift(evidence: Evidence, edit: str) -> str:
     assert contrast is not None
     fall = Size.of(evidence.conditions[edit], "log_odds")
     size = fall.times(1 if fall.value >= 0 else -1)
-    what = f"the score {contrast.output}".strip() if contrast.spread else f"the log-odds of {contrast.output}"
+    what = f"the score {contrast.output}".strip() if contrast.score else f"the log-odds of {contrast.output}"
     where = f" where it was {contrast.label}" if contrast.label else ""
-    digits = ".3g" if contrast.spread else ".2f"
+    digits = ".3g" if contrast.score else ".2f"
     amount = f"{size.value:{digits}} (95% interval {size.low:{digits}} to {size.high:{digits}})"
     return f"{'lowers' if fall.value >= 0 else 'raises'} {what}{where} by {amount}"
 
@@ -39,7 +39,7 @@ def effect_of(evidence: Evidence, edit: str) -> str:
     parts = [f"{verb} accuracy by {points(change.times(sign))}"]
     if evidence.contrast:
         changed = f"changes {evidence.conditions[edit].changed:.1%} of predictions"
-        parts = [_shift(evidence, edit), *([] if evidence.contrast.spread else [changed, *parts])]
+        parts = [_shift(evidence, edit), *([] if evidence.contrast.score else [changed, *parts])]
     return f"{_edit(evidence, edit)} {', '.join(parts[:-1])}{' and ' * (len(parts) > 1)}{parts[-1]}."
 
 
@@ -48,7 +48,7 @@ def beside_control(evidence: Evidence, reading: Reading) -> str:
     excess = reading.closest
     control = "a random move of the same length" if reading.edit == "swap" else f"the {excess.control} control"
     if reading.measure == "log_odds":
-        moved = "score" if evidence.contrast and evidence.contrast.spread else "log-odds"
+        moved = "score" if evidence.contrast and evidence.contrast.score else "log-odds"
         return f"The shift in the {moved} is {excess.size.value:.2f} more than under {control}."
     what = "share of predictions changed" if reading.measure == "changed" else "change in accuracy"
     return f"The {what} is {points(excess.size)} more than under {control}."

@@ -16,7 +16,7 @@ from lightning_amnesic.erasure.eraser import Eraser, orthonormal
 from lightning_amnesic.erasure.held import FOLDS, LEAST_FREE, Held, Regression, held_eraser
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.errors import require
-from lightning_amnesic.modules.grouping import fold_groups
+from lightning_amnesic.modules.grouping import sampling_units
 from lightning_amnesic.modules.sampling import Sample
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.no_label import labelled
@@ -97,7 +97,7 @@ class Hold:
 
     @cached_property
     def regression(self) -> Regression:
-        groups = np.unique(fold_groups(self.train), return_inverse=True)[1]
+        groups = np.unique(sampling_units(self.train), return_inverse=True)[1]
         folds = shuffled(groups.max(initial=0) + 1, 0)[groups] % FOLDS
         return Regression.of(*self._rows(self.train), torch.from_numpy(folds))
 

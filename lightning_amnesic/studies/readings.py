@@ -10,7 +10,7 @@ from lightning_amnesic.results import Effect, Evidence, Role
 
 LEAST_SHARE = 0.25
 """At least this share of an effect must remain once a control's own is taken off."""
-# A score's standard deviation stands for this much in log-odds, as a well-trained classifier's does.
+# The limits on log-odds suit this standard deviation. They grow with a larger one, and follow a score's either way.
 _SPREAD = 4.0
 
 
@@ -114,7 +114,7 @@ def read(evidence: Evidence, edit: str, controls: Role | None = None) -> list[Re
 def _readings(evidence: Evidence, edit: str, controls: Sequence[Effect]) -> Iterator[Reading]:
     contrast, conditions = evidence.contrast, evidence.conditions
     if contrast and conditions[edit].role == "swap":
-        shift, scale = Size.of(conditions[edit], "log_odds"), contrast.spread / _SPREAD if contrast.spread else 1
+        shift, scale = Size.of(conditions[edit], "log_odds"), max(contrast.spread / _SPREAD, not contrast.score)
         sign = 1 if shift.value >= 0 else -1
         # The shift's own interval covers the errors, so a control has only its share to take off.
         beyond = {each.first: sign * (shift.value - (conditions[each.first].log_odds or 0)) for each in controls}
@@ -122,7 +122,7 @@ def _readings(evidence: Evidence, edit: str, controls: Sequence[Effect]) -> Iter
         limits = Limits(*(scale * each for each in LOG_ODDS))
         yield Reading(edit, "log_odds", limits, shift.times(sign), -sign, excesses, contrast.bound)
     # Whether a score stays near another depends on its scale, which its shift does not.
-    if contrast and contrast.spread and in_role(evidence, "swap"):
+    if contrast and contrast.score and in_role(evidence, "swap"):
         return
     # Every effect but vanilla's own is the edit's figure less vanilla's.
     effect, turn = (evidence.effects[edit], 1) if edit in evidence.effects else (evidence.effects["vanilla"], -1)

@@ -79,14 +79,15 @@ class Shifts:
             for name, each in draws.items()
             if name != "vanilla"
         }
-        spreads = self.before.std(0).clip(1e-12) if self.answers.scores else np.ones(self.before.shape[1])
+        spreads = (self.before * self.answers.signs).std(0).clip(1e-12)
         size, reach = np.abs(found[main].value) / spreads, found[main].reach / spreads
         label, answer = map(int, np.unravel_index(np.argmax(size - reach), size.shape))
         contrast = Contrast(
             label=self.names[label],
             output=self.answers.names[answer],
             bound=(size + reach).max() * spreads[answer],
-            spread=spreads[answer] if self.answers.scores else None,
+            spread=spreads[answer],
+            score=self.answers.scores,
         )
         chosen = {name: [float(part[label, answer]) for part in shift] for name, shift in found.items()}
         return contrast, {name: {"log_odds": x, "log_odds_interval": (x - r, x + r)} for name, (x, r) in chosen.items()}

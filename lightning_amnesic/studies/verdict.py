@@ -115,13 +115,15 @@ def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
     if shown := [reading for reading in swap if reading.shows_use]:
         return _used(evidence, shown[0])
     main = effect_of(evidence, (swap or erasure)[0].edit)
-    if not audit.passed:
+    # Where a swap gives the signed effect, erasure can add only the harm of what else it removes. Its audit still
+    # shows whether the fitted directions are those of the evaluation data.
+    signed = any(reading.measure == "log_odds" for reading in swap)
+    if not (audit.evaluation if signed and audit.evaluation else audit).passed:
         where = "the evaluation data" if audit.evaluation and not audit.evaluation.passed else "held-out data"
         remedy = "Fit on text like it" if "evaluation" in where else "Try more training tokens or another eraser"
         keeps = f"a linear probe on {where} keeps {audit.left:.0%} of its advantage, where {MOST_LEFT:.0%} is allowed."
         return _inconclusive("erasure incomplete", main, f"But after erasure {keeps}", f"{remedy}.")
-    # Where a swap gives the signed effect, erasure can add only the harm of what else it removes.
-    if not any(reading.measure == "log_odds" for reading in swap) and (verdict := _by_erasure(evidence, erasure)):
+    if not signed and (verdict := _by_erasure(evidence, erasure)):
         return verdict
     if (evidence.reached or 1) < LEAST_REACHED:
         return _inconclusive(
