@@ -74,7 +74,7 @@ def estimates(cases: Sequence[Case]) -> np.ndarray:
 
 
 def _tracked(cases: Sequence[Case]) -> list[Case]:
-    return [case for case in cases if not case.limit and case.site != "inner layer"]
+    return [case for case in cases if not case.limit and case.site in ("head", "own position")]
 
 
 def tables(cases: Sequence[Case]) -> str:

@@ -166,7 +166,8 @@ def _left_open(evidence: Evidence, readings: Sequence[Reading]) -> Verdict | Non
         if reading.matched and (reading.measure == "log_odds" or reading.sign < 0):
             remedy = ["An eraser that removes fewer directions may tell them apart."] * (reading.edit == "amnesic")
             return _inconclusive("control as destructive", *found, "So any such edit may do the harm.", *remedy)
-        if not reading.ruled_out:
+        # Accuracy cannot move further than the share of predictions that change.
+        if not reading.ruled_out and (reading.measure != "accuracy" or reading is readings[-1]):
             return _inconclusive("too little data", *found, _too_few(evidence, reading))
     return None
 
@@ -183,10 +184,12 @@ def _too_few(evidence: Evidence, reading: Reading) -> str:
 
 
 def more_draws_may_decide(finding: Finding) -> bool:
-    """Whether an edit has a clear effect, and only its comparison with the random controls is open."""
+    """Whether all that is open is a comparison with the random controls."""
     reason, swap = finding.verdict.reason, _swap(finding)
     if finding.sizes is None or any(_shortfalls(finding.sizes)):
         return False
+    if reason == "too little data" and finding.contrast and swap:
+        return swap[0].ruled_out or any(reading.clear for reading in swap)
     if reason == "control as destructive":
         return any(reading.matched and reading.measure == "log_odds" for reading in swap)
     open_to_draws = {"too little data": [*swap, *_erasure(finding)], "erasure incomplete": swap}

@@ -66,6 +66,8 @@ def test_groups_keep_a_probe_from_remembering_their_rows():
     random = np.random.default_rng(0)
     x, y, groups = (np.repeat(v, 20, 0) for v in (random.standard_normal((60, 80)), np.arange(60) % 2, np.arange(60)))
     nothing = Eraser.orthogonal(torch.zeros(80, 0))
+    assert audit(nothing, x, y).encoded < 0.3  # equal rows stay together unasked
+    x += 0.01 * random.standard_normal(x.shape)
     assert audit(nothing, x, y).encoded > 0.8
     assert audit(nothing, x, y, groups=groups).encoded < 0.3
 

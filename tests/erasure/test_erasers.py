@@ -105,7 +105,7 @@ def test_streamed_moments_are_numpys(seed, chunk):
 
 def test_inlp_stops_after_the_first_round_within_a_point_of_the_majority():
     x, y = blobs(1, classes=2)
-    eraser, story = fit(x, y)
+    eraser, story = fit(x, y, stop="majority")
     near = [each.accuracy <= story.majority + 0.01 for each in story.rounds]
     assert near == [False] * (len(near) - 1) + [True]
     assert [each.directions for each in story.rounds] == list(range(1, len(near) + 1))

@@ -54,7 +54,7 @@ def test_the_discriminant_from_rough_moments_is_scikit_learns():
 def audited(x, y, eraser=None):
     train = Rows.of(x[:-2000], y[:-2000])
     probes = audit.LinearProbes(eraser or leace(train.moments), train)
-    return audit.audit_with(probes, Rows.of(x[-2000:], y[-2000:]).gathered(), torch.arange(2000) // 10)
+    return audit.audit_with(probes, audit.Tested(Rows.of(x[-2000:], y[-2000:]).gathered(), torch.arange(2000) // 10))
 
 
 def test_the_audit_passes_a_full_erasure_and_flags_a_partial_one():

@@ -7,17 +7,23 @@ from sklearn.linear_model import LinearRegression
 from lightning_amnesic.erasure import controls
 from lightning_amnesic.erasure.closed_form import leace
 from lightning_amnesic.erasure.concepts import Classes, Number
+from lightning_amnesic.erasure.held import Held, Regression
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.erasure.swap import MOST_SWAPS, swaps
 from lightning_amnesic.modules.layers import Swap
 from tests.support import blobs
 
 
+def tables_of(rows, seed=0):
+    regression = Regression.of(rows, Held(), torch.zeros(len(rows.labels), dtype=torch.long))
+    return swaps(rows.moments, regression.directions.own, seed)
+
+
 def landings(vectors, labels, concept):
     """For each table, the class on whose mean each class's mean lands."""
     classes = int(labels.max()) + 1
     means = torch.stack([vectors[labels == each].mean(0) for each in range(classes)])
-    tables, exhaustive = swaps(Rows.of(vectors, labels, concept).moments, 0)
+    tables, exhaustive = tables_of(Rows.of(vectors, labels, concept))
     distances = [(Swap(table, concept)(means, torch.arange(classes))[:, None] - means).norm(dim=2) for table in tables]
     assert all(each.amin(1).max() < 1e-4 for each in distances)
     return torch.stack([each.argmin(1) for each in distances]).T.tolist(), exhaustive
@@ -36,7 +42,7 @@ def test_a_rare_class_is_no_destination_and_an_unseen_one_stays_put():
     labels = torch.tensor([0] * 900 + [1] * 10 + [2] * 2090)
     assert landings(vectors, labels, Classes.numbered(4)) == ([[2], [0], [0]], True)
     assert landings(vectors[890:], labels[890:] // 2, Classes.numbered(2)) == ([[1], [0]], True)
-    (table,), _ = swaps(Rows.of(vectors, labels, Classes.numbered(4)).moments, 0)
+    (table,), _ = tables_of(Rows.of(vectors, labels, Classes.numbered(4)))
     assert torch.equal(Swap(table, Classes.numbered(4))(vectors[:2], torch.tensor([3, -1])), vectors[:2])
 
 
@@ -44,7 +50,7 @@ def test_a_number_is_mirrored_about_its_mean():
     vectors, _ = blobs(0)
     values = 3 * vectors[:, 0].double() + 5
     concept, probe = Number.of(values.tolist()), LinearRegression().fit(vectors, values)
-    (table,), _ = swaps(Rows.of(vectors, values, concept).moments, 0)
+    (table,), _ = tables_of(Rows.of(vectors, values, concept))
     mirrored = probe.predict(Swap(table, concept)(vectors, values))
     assert mirrored == pytest.approx((2 * values.mean() - values).numpy(), abs=1e-2)
 
@@ -52,8 +58,8 @@ def test_a_number_is_mirrored_about_its_mean():
 @given(st.integers(0, 1000), st.integers(2, 30))
 def test_the_random_moves_are_as_long_as_the_real_ones_and_go_elsewhere(seed, classes):
     vectors, labels = blobs(seed, rows=600, classes=classes)
-    moments = Rows.of(vectors, labels).moments
-    table, eraser = swaps(moments, seed)[0][0], leace(moments)
+    rows = Rows.of(vectors, labels)
+    table, eraser = tables_of(rows, seed)[0][0], leace(rows.moments)
     strays = 5 * vectors[:50].double().flip(1)
     real, random = (each(strays) - strays for each in (eraser, controls.matched_move(eraser, seed)))
     for ours, theirs in ((table, controls.turned(table, seed)), (real, random)):

@@ -14,11 +14,13 @@ from tests.support import finish, flags, free_port, start, wandb_records
 # 3,000 training tokens are two uneven shards and 1,000 evaluation tokens are one, so a third rank has nothing at all.
 STUDIES = {
     "leace": {"eraser.method": "leace", "controls": ["rand", "matched"], "interventions": ["scrub"]},
+    "held": {"eraser.method": "leace", "controls": ["rand"], "interventions": ["swap"], "control_seeds": 1}
+    | {"data.property": "feats:Number", "data.hold": ["upos"]},
     "svm": {"eraser.rounds": 4, "controls": ["rand", "leace", "selectivity"]},
     "sgd": {"eraser.probe": "sgd", "eraser.rounds": 2, "controls": ["selectivity"], "model.layer": 1},
 }
 # Iterative solvers carry rounding differences further than one sum does.
-TOLERANCES = {"leace": (1e-3, 0.001), "svm": (1e-2, 0.005), "sgd": (1e-2, 0.005)}
+TOLERANCES = {"leace": (1e-3, 0.001), "held": (1e-3, 0.001), "svm": (1e-2, 0.005), "sgd": (1e-2, 0.005)}
 
 
 def arguments(quick, out, **settings):
@@ -36,6 +38,8 @@ def assert_same_findings(ours, theirs, tolerance):
     assert ours.directions == theirs.directions
     assert ours.probe.before == pytest.approx(theirs.probe.before, abs=tolerance + 1e-9)
     assert ours.audit.left == pytest.approx(theirs.audit.left, abs=0.005)
+    if theirs.holding:
+        assert ours.holding.audit.left == pytest.approx(theirs.holding.audit.left, abs=0.005)
     assert ours.conditions.keys() == theirs.conditions.keys()
     for name, condition in theirs.conditions.items():
         assert ours.conditions[name].accuracy == pytest.approx(condition.accuracy, abs=tolerance + 1e-9), name
@@ -159,5 +163,5 @@ def test_gpus_give_the_cpus_answer(quick, alone, bound, tmp_path, devices):
         pytest.skip(f"there are fewer than {devices} CUDA devices")
     settings = {"trainer.accelerator": "gpu", "trainer.devices": devices, "trainer.strategy": "ddp"}
     finish(start(arguments(quick, tmp_path / "out", **settings, **{"data.cache_dir": tmp_path / "cache"})))
-    for name in ("leace", "svm"):  # SGD's path is too sensitive to the vectors' last bits
+    for name in ("leace", "held", "svm"):  # SGD's path is too sensitive to the vectors' last bits
         assert_same_findings(load_result(tmp_path / "out" / name), load_result(alone / name), 0.01)

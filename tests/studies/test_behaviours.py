@@ -56,7 +56,7 @@ def copier(tmp_path_factory):
 
 def rows(count, verb=True):
     for i in range(count):
-        noun, before = NOUNS[i % 40], [FILLERS[(i // 40 + j) % 12] for j in range(1 + i // 40 % 3)]
+        noun, before = NOUNS[i % 40], [FILLERS[(i // 40 + i // 480 + j) % 12] for j in range(1 + i // 40 % 3)]
         right, wrong = ("are", "is") if noun[1:] else ("is", "are")
         words = [*before, noun, FILLERS[i % 11], right] if verb else [*before, noun]
         number = [("Plur" if noun[1:] else "Sing") if word == noun else None for word in words]

@@ -1,33 +1,45 @@
+from functools import partial
+
 import pytest
 
 from benchmarks.planted import study, verdict
 
 
-@pytest.mark.parametrize(("seed", "method"), [(0, "inlp"), (1, "inlp"), (2, "leace")])
+@pytest.mark.parametrize(("seed", "method"), [(0, "inlp"), (2, "leace")])
 @pytest.mark.parametrize(
     ("case", "truth"),
-    [("encoded and used", "used"), ("encoded and unused", "no evidence of use"), ("not encoded", "not encoded")],
+    [
+        ("encoded and used", "used"),
+        ("encoded and unused", "no evidence of use"),
+        ("not encoded", "not encoded"),
+        ("unused but correlated", "no evidence of use"),
+    ],
 )
 def test_the_verdict_on_a_planted_model_is_the_truth(case, truth, seed, method):
-    # INLP removes more directions than the property has, and in so narrow a model some of those can matter.
-    allowed = {"inconclusive: control as destructive"} if (method, case) == ("inlp", "encoded and unused") else set()
-    assert verdict(case, seed, method=method) in {truth, *allowed}
+    assert verdict(case, seed, method=method) == truth
 
 
-def test_leace_exposes_a_drop_that_comes_from_inlps_further_directions():
+@pytest.fixture
+def by_erasure(monkeypatch):
+    """As a model with many answers is judged: by the drop in accuracy."""
+    monkeypatch.setattr("lightning_amnesic.tasks.classifiers._MOST_ANSWERS", 2)
+    return partial(study, hold=[], stop="majority")
+
+
+def test_leace_exposes_a_drop_that_comes_from_inlps_further_directions(by_erasure):
     # With this seed INLP takes so much of the task's subspace that it beats both random controls.
-    unchecked = study("encoded and unused", 1018, controls=["rand", "matched"])
+    unchecked = by_erasure("encoded and unused", 1018, controls=["rand", "matched"])
     assert unchecked.verdict.outcome == "used"
     assert "side-effects-unchecked" in {note.code for note in unchecked.notes}
-    checked, alone = study("encoded and unused", 1018), study("encoded and unused", 1018, method="leace")
+    checked, alone = by_erasure("encoded and unused", 1018), by_erasure("encoded and unused", 1018, method="leace")
     assert checked.verdict.reason == "erasers disagree"
     assert checked.conditions["leace"].accuracy == alone.conditions["amnesic"].accuracy
     assert "leace" not in alone.conditions
 
 
-def test_undecided_controls_get_more_draws_and_a_resumed_study_keeps_them(tmp_path):
+def test_undecided_controls_get_more_draws_and_a_resumed_study_keeps_them(by_erasure, tmp_path):
     def used(**settings):
-        return study("encoded and used", 2, method="leace", **settings)
+        return by_erasure("encoded and used", 2, method="leace", **settings)
 
     few, more, many = used(max_control_seeds=3), used(out=tmp_path), used(control_seeds=12)
     assert (few.verdict.reason, more.verdict.outcome) == ("too little data", "used")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -139,6 +140,11 @@ def test_a_saved_eraser_is_used_on_its_own_model_and_site_only(amnesic):
     assert "fitted at layer head" in amnesic("run", {**again, "model.layer": 1, "out": "a"}, code=2).error
     assert "differ" in amnesic("run", {**again, "model.backbone": TINY_BERT, "out": "b"}, code=2).error
     assert "erases c-pos, not dep" in amnesic("run", {**again, "data.property": "dep", "out": "c"}, code=2).error
+    assert "--data.masked false" in amnesic("run", {**again, "data.masked": True, "out": "d"}, code=2).error
+    stored = Eraser.load("out")
+    replace(stored, origin=replace(stored.origin, labels=["NOUN", "OTHER"])).save("other.safetensors")
+    refused = amnesic("run", {**again, "eraser.path": "other.safetensors", "out": "e"}, code=2)
+    assert "erases the classes NOUN, OTHER, and here c-pos has" in refused.error
 
 
 def test_each_runs_a_table_and_skips_what_has_finished(amnesic, monkeypatch, tmp_path):

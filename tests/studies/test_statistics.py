@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lightning_amnesic.results import Audit, Condition, Effect, Evidence, ProbeCheck, ProbeScore, Sizes
+from lightning_amnesic.studies.shifts import Shifts
 from lightning_amnesic.studies.statistics import Bootstrap
-from lightning_amnesic.studies.verdict import judge
 from lightning_amnesic.tasks import Task
+from lightning_amnesic.tasks.task import Answers
 
 
 def sums(correct):
@@ -36,70 +36,30 @@ def test_a_controls_seeds_widen_its_interval_as_students_t_says():
     assert rand.accuracy_interval == pytest.approx(tuple(expected), abs=0.015)
 
 
-def audit(encoded=0.8, left=0.0):
-    score = ProbeScore(accuracy=0, balanced_accuracy=0, loss=0)
-    check = ProbeCheck(constant=score, before=score, after=score)
-    return Audit(tokens=1000, linear=check, fresh=check, encoded=encoded, left=left, passed=left <= 0.05)
+def test_groups_are_resampled_whole():
+    hits = np.repeat(np.random.default_rng(0).integers(2, size=40), 25)
+    whole = Bootstrap({"a": sums(hits)}, Task.measures, np.ones(1000), 4000, 0, groups=np.arange(1000) // 25)
+    expected = stats.bootstrap((hits[::25],), np.mean, method="percentile", rng=1).confidence_interval
+    assert whole.condition("a").accuracy_interval == pytest.approx(tuple(expected), abs=0.026)
 
 
-def effects(margin=0.002, **points):
-    def effect(name, size):
-        interval = (size - margin, size + margin)
-        return Effect(first=name, second="amnesic", accuracy=size, accuracy_interval=interval, log_likelihood=0,
-                      log_likelihood_interval=(0, 0))  # fmt: skip
-
-    return {name: effect(name, size / 100) for name, size in points.items()}
+def shift(falls, labels, groups):
+    shifts = Shifts(Answers(["yes"]), falls[:, None], labels, ["a", "b"], groups)
+    contrast, fields = shifts.measured({"swap": [np.zeros((len(falls), 1))]}, "swap", [], {})
+    return contrast, fields["swap"]["log_odds"], fields["swap"]["log_odds_interval"]
 
 
-def judged(audited, found, sentences, draws=None, accuracy=0.9):
-    roles = {"rand": "control", "matched": "control", "leace": "least change"}
-    roles |= {"swap": "swap", "swap_rand": "swap control"}
-    conditions = {name: Condition(accuracy=accuracy, role=roles.get(name), seed_accuracies=draws) for name in found}
-    sizes = Sizes(sentences=sentences, audited=500, fitted=5000, width=768)
-    return judge(Evidence.model_construct(erased="x", audit=audited, conditions=conditions, effects=found, sizes=sizes))
+def test_a_shift_is_half_the_gap_between_two_labels_falls_with_welchs_interval():
+    labels = np.repeat([0, 1], [700, 300])
+    falls = np.random.default_rng(0).normal(5 + 2 * labels, 1 + labels)
+    contrast, value, interval = shift(falls, labels, np.arange(1000))
+    expected = stats.ttest_ind(falls[700:] / 2, falls[:700] / 2, equal_var=False).confidence_interval()
+    assert (contrast.label, contrast.output, value) == ("b", "yes", pytest.approx(np.mean(expected)))
+    assert interval == pytest.approx(tuple(expected), abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("audited", "found", "sentences", "expected"),
-    [
-        (audit(), effects(vanilla=10, rand=9, matched=6), 500, ("used", None)),
-        (audit(), effects(vanilla=0.3, rand=0.3), 500, ("no evidence of use", None)),
-        (audit(), effects(vanilla=-1, rand=-2), 500, ("no evidence of use", None)),
-        (audit(encoded=0.01), effects(vanilla=10, rand=9), 500, ("not encoded", None)),
-        (audit(left=0.2), effects(vanilla=10, rand=9), 500, ("inconclusive", "erasure incomplete")),
-        (audit(), effects(vanilla=10, rand=9, matched=0), 500, ("inconclusive", "control as destructive")),
-        (audit(), effects(vanilla=90, rand=8), 500, ("inconclusive", "control as destructive")),
-        (audit(), effects(vanilla=10, rand=9, leace=-3), 500, ("used", None)),
-        (audit(), effects(vanilla=10, rand=9, leace=-0.3), 500, ("inconclusive", "erasers disagree")),
-        (audit(), effects(vanilla=10, rand=9, leace=3), 500, ("inconclusive", "erasers disagree")),
-        (audit(), effects(0.02, vanilla=10, rand=9, leace=-1), 500, ("inconclusive", "erasers disagree")),
-        (audit(), effects(vanilla=0.3, rand=0.3, leace=0), 500, ("no evidence of use", None)),
-        (audit(), effects(0.05, vanilla=3, rand=3), 500, ("inconclusive", "too little data")),
-        (audit(), effects(vanilla=10, rand=9), 10, ("inconclusive", "too little data")),
-        (audit(), effects(vanilla=10), 500, ("inconclusive", "not checked")),
-        (audit(), effects(vanilla=0, rand=0, swap=-9, swap_rand=8), 500, ("used", None)),
-        (audit(left=0.2), effects(vanilla=0, rand=0, swap=-9, swap_rand=8), 500, ("used", None)),
-        (audit(encoded=0.01), effects(vanilla=0, rand=0, swap=-9, swap_rand=8), 500, ("not encoded", None)),
-        (audit(), effects(vanilla=0, rand=0, swap=-0.3, swap_rand=0.3), 500, ("no evidence of use", None)),
-        (audit(), effects(vanilla=0, rand=0, swap=0, swap_rand=8), 500, ("no evidence of use", None)),
-        (audit(), effects(vanilla=0, rand=0, swap=-9, swap_rand=1), 500, ("inconclusive", "control as destructive")),
-        (audit(), effects(0.015, vanilla=0, rand=0, swap=-1, swap_rand=1), 500, ("inconclusive", "too little data")),
-        (audit(), effects(vanilla=0, rand=0, swap=9, swap_rand=-9), 500, ("inconclusive", "accuracy rose")),
-        (None, effects(vanilla=10, rand=9), 500, ("inconclusive", "not checked")),
-    ],
-)
-def test_the_verdict_follows_its_documented_rule(audited, found, sentences, expected):
-    verdict = judged(audited, found, sentences)
-    assert (verdict.outcome, verdict.reason) == expected
-
-
-@pytest.mark.parametrize(("drop", "outcome"), [(0, "inconclusive"), (0.9, "used")])
-def test_at_the_floor_nothing_can_be_ruled_out(drop, outcome):
-    assert judged(audit(), effects(vanilla=drop, rand=drop), 500, accuracy=0.01).outcome == outcome
-
-
-@pytest.mark.parametrize(("scatter", "outcome"), [(0.005, "used"), (0.007, "inconclusive")])
-def test_erasure_must_be_worse_than_another_draw_of_the_control(scatter, outcome):
-    # With three draws, the next lies within 4.30 * sqrt(4 / 3) = 4.97 standard deviations 95 times in 100.
-    draws = [0.9 - scatter, 0.9, 0.9 + scatter]
-    assert judged(audit(), effects(vanilla=4, rand=3), 500, draws).outcome == outcome
+def test_a_shifts_interval_covers_the_truth_where_units_come_in_groups():
+    random, groups = np.random.default_rng(0), np.arange(600) // 10
+    draws = (random.normal(size=60)[groups] + random.normal(size=600) for _ in range(400))
+    intervals = np.array([shift(falls, groups % 2, groups)[2] for falls in draws])
+    assert 0.92 < np.mean((intervals[:, 0] < 0) & (intervals[:, 1] > 0)) < 0.98

@@ -1,0 +1,94 @@
+"""A property that goes with the task, against what swapping it in the text does."""
+
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from lightning_amnesic import AmnesicError, Eraser, load_result
+from lightning_amnesic.corpora import corpus_from_sentences
+from lightning_amnesic.studies.holding import column_values
+from tests.studies.averager import ask, codes, texts, truth
+
+
+def test_plain_erasure_hurts_an_innocent_model_and_held_erasure_does_not(averager, tmp_path):
+    train, dev = texts(1000, 0, 0.85), texts(400, 1, 0.85)
+    found = ask(averager(0), train, dev, out=tmp_path, figures=[])
+    assert found.effects["vanilla"].accuracy > 0.1 > 0.01 > abs(found.effects["held"].accuracy)
+    assert (found.verdict.outcome, found.verdict.beyond) == ("no evidence of use", ["targets"])
+    assert found.holding.audit.passed
+    correlation = np.corrcoef([[each.labels == "f", each.targets == "yes"] for each in train], rowvar=False)[0, 1]
+    (task,) = found.associations
+    assert (task.strength, task.is_task, task.held) == (pytest.approx(correlation, abs=0.005), True, True)
+    assert Eraser.load(tmp_path / "erasers" / "held.safetensors").origin.held == ["targets"]
+    assert "no evidence of use beyond targets" in (tmp_path / "report.html").read_text()
+    with pytest.raises(AmnesicError, match=r"data\.hold is"):
+        ask(averager(0), train, dev, out=tmp_path, figures=[], hold=[])
+    unheld = ask(averager(0), train, dev, hold=[])
+    assert (unheld.verdict.outcome, "consider-holding" in codes(unheld)) == ("used", True)
+
+
+@pytest.mark.parametrize("layer", ["head", 0])
+def test_the_held_swap_recovers_the_true_shift(averager, layer):
+    train, dev = texts(1000, 0, 0.85), texts(400, 1, 0.85)
+    _, shift = truth(averager(0.4), dev)
+    if layer == 0:
+        train, dev = ([replace(x, labels=[x.labels, None, None, None]) for x in part] for part in (train, dev))
+    found = ask(averager(0.4), train, dev, layer=layer)
+    assert (found.verdict.outcome, found.verdict.measure) == ("used", "log_odds")
+    assert (found.contrast.label, found.contrast.output) == ("m", "yes")
+    low, high = found.conditions["swap"].log_odds_interval
+    assert shift - 0.8 < low < shift < high < shift + 0.8 < 0
+    assert found.conditions["held"].log_odds == pytest.approx(shift / 2, abs=0.25)
+    assert "raises the log-odds of yes where it was m" in found.verdict.explanation
+
+
+def test_a_property_that_is_the_task_under_another_name_cannot_be_separated(averager):
+    found = ask(averager(0), texts(400, 0, agreement=1))
+    assert (found.verdict.reason, "held" in found.conditions) == ("not separable", False)
+
+
+def test_a_named_confounder_from_a_file(averager, amnesic):
+    with open("texts.csv", "w", newline="") as file:
+        rows = [(" ".join(x.words), x.labels, x.targets) for x in texts(1000, 0, 0.85)]
+        csv.writer(file).writerows([("text", "cue", "topic"), *rows])
+    settings = {"model.backbone": averager(0), "data.train": "texts.csv", "data.property": "cue"}
+    settings |= {"eraser.method": "leace", "controls": ["rand"], "data.max_train_tokens": None}
+    printed = " ".join(amnesic("run", {**settings, "out": "plain"}).out.split())
+    assert "Association of cue, from 0 to 1, with: the model's prediction 0." in printed
+    plain = load_result("plain")
+    assert plain.verdict.outcome == "used"
+    assert any('--data.hold "[topic]"' in note.message for note in plain.notes)
+    amnesic("run", {**settings, "data.hold": "topic", "out": "held"})
+    assert load_result("held").verdict.outcome == "no evidence of use"
+    assert "topic" in amnesic("run", {**settings, "data.hold": ["topik"]}, code=2).error
+    assert "the property itself" in amnesic("run", {**settings, "data.hold": ["cue"]}, code=2).error
+    del settings["controls"]
+    assert "holds nothing" in amnesic("test", {**settings, "data.hold": ["topic"]}, code=2).error
+
+
+def test_number_with_part_of_speech_held(amnesic):
+    settings = {"data.property": "feats:Number", "data.hold": ["upos"], "eraser.method": "leace", "layers": [1]}
+    amnesic("layers", {**settings, "recovery": False, "control_seeds": 1, "out": "out"})
+    (found,) = load_result("out").layers
+    assert (found.holding.names, found.verdict.beyond) == (["upos"], ["upos"])
+    assert {"amnesic", "rand", "held", "held_rand"} <= found.conditions.keys()
+    assert 0.2 < found.holding.audit.encoded != found.audit.encoded
+
+
+def test_a_words_property_cannot_be_held_in_a_texts_one_vector(averager):
+    with pytest.raises(AmnesicError, match="one vector for a text, but kind labels words"):
+        ask(averager(0), [replace(x, others={"kind": list("abcc")}) for x in texts(100, 0)], hold=["kind"])
+
+
+def test_a_causal_model_holds_the_value_of_the_word_whose_label_it_has(study_data, tmp_path, monkeypatch):
+    from tests.releases import cases
+
+    monkeypatch.chdir(tmp_path)
+    cases.prepare("causal")
+    tagged = [replace(x, labels=list("abca"), targets=None, others={"same": list("abca")}) for x in texts(40, 0)]
+    data = study_data("causal", corpus=corpus_from_sentences(tagged, seed=0, hold=["same"]), label_of="predicted")
+    split = data.drawn.train
+    assert column_values(split, "same", ahead=True) == list(map(data.drawn.concept.name, split.tokens.labels))
+    assert column_values(split, "same") != column_values(split, "same", ahead=True)

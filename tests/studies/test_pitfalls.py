@@ -1,0 +1,152 @@
+"""Set-ups in which a plain drop in accuracy, or a plain audit, gives a wrong or an empty answer."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from lightning_amnesic import Eraser, Sentence, audit, fit_eraser, load_result
+from lightning_amnesic.corpora import corpus_from_sentences
+from tests.studies.averager import ask, codes, texts, truth
+from tests.support import SHARED, blobs, cached_rows
+
+
+def test_an_eraser_that_misses_the_evaluation_language_fails_the_audit(averager):
+    found = ask(averager(0.4), texts(2000, 0), texts(400, 1, prefix="x"))
+    assert found.audit.fresh.after.loss > 0.95 * found.audit.fresh.constant.loss
+    assert found.audit.evaluation.left > 0.8
+    assert (found.audit.passed, found.verdict.reason) == (False, "erasure incomplete")
+    assert "evaluation data" in found.verdict.explanation
+
+
+@pytest.mark.parametrize(("cue", "outcome"), [(0.4, "used"), (0, "no evidence of use")])
+def test_a_regression_head_is_judged_by_its_score(averager, cue, outcome):
+    train, dev = ([replace(x, targets=str(0.5 + (x.targets == "yes"))) for x in texts(700, seed)] for seed in (0, 1))
+    found = ask(averager(cue, outputs=1), train, dev, controls=["rand", "selectivity"] if cue else ["rand"])
+    assert (found.task, found.verdict.outcome) == ("sequence-regression", outcome)
+    low, high = found.conditions["swap"].log_odds_interval
+    assert high - 1 < low < truth(averager(cue, outputs=1), dev)[1] < high
+    assert (found.conditions["amnesic"].accuracy < 0.1) == bool(cue)
+    assert "the score where it was m" in found.verdict.explanation
+
+
+def test_gold_labels_numbered_the_other_way_round(averager):
+    found = ask(averager(0), [replace(x, targets=str(int(x.targets == "no"))) for x in texts(800, 0)])
+    assert (found.verdict.reason, "gold-permuted" in codes(found)) == ("at chance", True)
+    assert found.competence.renamed == {"no": "yes", "yes": "no"}
+    assert found.competence.renamed_accuracy == pytest.approx(1 - found.conditions["vanilla"].accuracy)
+
+
+def test_gold_labels_that_the_model_only_guesses(averager):
+    guessed = [replace(x, targets=other.targets) for x, other in zip(texts(800, 0), texts(800, 1), strict=True)]
+    found = ask(averager(0.4), guessed)
+    assert (found.verdict.reason, "gold-permuted" in codes(found)) == ("at chance", False)
+
+
+def test_flips_that_cancel_in_accuracy_still_count(averager):
+    dev = texts(600, 1)
+    found, (changed, _) = ask(averager(0.4), texts(800, 0), dev), truth(averager(0.4), dev)
+    assert found.conditions["swap"].changed == pytest.approx(changed, abs=0.03)
+    assert abs(found.effects["swap"].accuracy) < changed / 4
+    assert found.verdict.outcome == "used"
+    assert f"changes {found.conditions['swap'].changed:.1%} of predictions" in found.verdict.explanation
+
+
+def in_documents(count, seed):
+    """Ten texts to a document, which share two words and a random label."""
+    random, own = np.random.default_rng(seed), texts(10 * count, seed)
+    shared = [(texts(1, 1000 * seed + i)[0].words, random.choice(["a", "b"])) for i in range(count)]
+    return [
+        Sentence([*3 * shared[i // 10][0], *x.words[2:]], str(shared[i // 10][1]), group=f"{seed}-{i // 10}")
+        for i, x in enumerate(own)
+    ]
+
+
+def test_a_random_label_for_each_document_is_not_encoded(averager):
+    train, dev = in_documents(40, 1), in_documents(32, 2)
+    cut = ask(averager(0), *([replace(x, group=None) for x in part] for part in (train, dev)))
+    whole = ask(averager(0), train, dev)
+    assert cut.audit.encoded_interval[0] > 0.05
+    assert whole.audit.encoded_interval[0] == 0
+    assert (whole.verdict.reason, whole.sizes.sentences) == ("too little data", 32)
+    assert whole.sizes.audited <= 4
+
+
+def test_no_split_cuts_a_group(averager, study_data):
+    drawn = study_data(averager(0), corpus=corpus_from_sentences(in_documents(30, 1), seed=0)).drawn
+    groups = [{split.sentences[i].group for i in split.tokens.sentences} for split in drawn.splits]
+    assert all(groups)
+    assert sum(map(len, groups)) == len(set().union(*groups))
+
+
+def coin_flips(count, seed):
+    flips = np.random.default_rng([seed, 1]).choice(["a", "b"], count).tolist()
+    return [Sentence(x.words, flip) for x, flip in zip(texts(count, seed), flips, strict=True)]
+
+
+def test_no_copy_of_a_fitted_sentence_is_audited(averager):
+    found = ask(averager(0), 12 * coin_flips(30, 0) + coin_flips(40, 1), coin_flips(100, 2))
+    assert found.audit.tokens <= 20 < 60 <= found.sizes.copies
+    assert found.verdict.reason == "too little data"
+    assert "repeated sentences" in found.verdict.explanation
+    assert ask(averager(0), 20 * coin_flips(20, 0)).audit is None
+
+
+def test_a_coin_flip_for_each_sentence_is_not_encoded(averager):
+    found = ask(averager(0), coin_flips(600, 0), coin_flips(100, 1), layer=0)
+    assert (found.verdict.outcome, found.sizes.fitted, found.audit.tokens) == ("not encoded", 480, 480)
+    assert 50 <= found.sizes.audited <= 60
+    random, groups, lows = np.random.default_rng(0), np.arange(900) // 10, []
+    for _ in range(30):
+        x, y = random.normal(size=(90, 4))[groups] + 0.1 * random.normal(size=(900, 4)), random.integers(2, size=90)
+        checked = audit(Eraser.orthogonal(torch.zeros(4, 0)), x, y[groups], groups=groups)
+        lows.append((checked.encoded >= 0.02, checked.encoded_interval[0] > 0))
+    by_threshold, by_interval = np.sum(lows, 0)
+    assert by_interval <= 2 < by_threshold
+
+
+def test_leace_of_one_label_is_fitted_on_every_token(amnesic, study_data):
+    amnesic("labels", {"eraser.method": "leace", "labels": ["NUM"], "controls": [], "audit": False, "out": "out"})
+    data = study_data()
+    x, y, _ = cached_rows(data, data.drawn.train)
+    label = data.drawn.concept.names.index("NUM")
+    erased = Eraser.load(f"out/erasers/label-{label}-NUM.safetensors")(x.double())
+    assert (erased[y == label].mean(0) - erased[y != label].mean(0)).abs().max() < 1e-4
+    assert (erased.mean(0) - x.mean(0)).abs().max() < 1e-4
+
+
+def test_a_rare_class_gets_enough_heldout_words(averager, study_data):
+    random = np.random.default_rng(0)
+    labels = np.where(random.random((600, 100)) < 0.004, "rare", "rest").tolist()
+    sentences = [Sentence([f"w{i}" for i in random.integers(60, size=100)], each) for each in labels]
+    corpus = corpus_from_sentences(sentences, sentences[:5], seed=0)
+    drawn = study_data(averager(0), {"layer": 0}, corpus, max_train_tokens=None).drawn
+    train, heldout = (int((split.tokens.labels == 0).sum()) for split in drawn.splits[:2])
+    assert 100 <= heldout < 105 < train == np.sum(np.array(labels) == "rare") - heldout
+    assert not set(drawn.train.tokens.sentences) & set(drawn.heldout.tokens.sentences)
+
+
+@pytest.mark.parametrize("probe", ["svm", "ridge"])
+def test_inlp_goes_on_past_a_large_majority(probe):
+    x, y = blobs(0, rows=16000, width=48, classes=12, spread=1.2)
+    fitted, fresh = ((x[rows], y[rows] == 0) for rows in (slice(10000), slice(10000, None)))
+    assert audit(fit_eraser(*fitted, "inlp", probe=probe), *fresh).passed
+    assert not audit(fit_eraser(*fitted, "inlp", probe=probe, stop="majority"), *fresh).passed
+
+
+@pytest.mark.large
+@pytest.mark.skipif(not SHARED.exists(), reason="the treebanks are not beside the checkout")
+@pytest.mark.parametrize(("corpus", "name"), [("uner-english-ewt", "ner"), ("ud-english-ewt", "feats:Number")])
+def test_default_inlp_passes_the_audit_on_bert_base(amnesic, corpus, name):
+    data = {"data.corpus": corpus, "data.root": SHARED, "data.property": name, "data.max_train_tokens": 50000}
+    settings = {"model.backbone": "google-bert/bert-base-uncased", "data.max_eval_tokens": 5000, "controls": []}
+    amnesic("run", {**data, **settings, "curve_tokens": 0, "out": "out"})
+    assert load_result("out").audit.passed
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_model_that_sees_the_word_it_predicts_gets_a_warning(amnesic, masked):
+    sizes = {"data.max_train_tokens": 300, "data.max_eval_tokens": 200}
+    shown = amnesic("run", {**sizes, "data.masked": masked, "eraser.method": "mean", "controls": [], "out": "out"})
+    assert ("copying" in codes(load_result("out"))) == ("--data.masked true" in shown.err) == (not masked)
