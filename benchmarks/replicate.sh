@@ -21,15 +21,22 @@ layers=(amnesic layers --config paper/figures3-4 --out runs/layers --eraser.prob
 "${layers[@]}" --only "[c-pos, ner, phrase-start, phrase-end]" --data.max_eval_tokens 2000
 "${layers[@]}" --only "[c-pos-masked]" --data.max_eval_tokens 1000
 
+# Entities once erasure is complete: INLP stops on its probe's loss.
+ner=(amnesic run --data.corpus uner-english-ewt --data.property ner --examples 0 --curve_tokens 0 \
+  --controls "[rand, matched, leace]" "$@")
+"${ner[@]}" --out runs/ner/non-masked
+"${ner[@]}" --out runs/ner/masked --data.masked true --data.max_train_tokens 10000 --data.max_eval_tokens 4000
+
 # Table 1's runs stand for the sgd probe in the comparison of erasers.
 while read -r corpus property tokens; do
-  amnesic run --config erasers --only "[inlp-svm, inlp-ridge, mean, leace]" --examples 0 --out "runs/erasers/$property" \
-    --controls "[rand, matched]" \
+  amnesic run --config erasers --only "[inlp-svm, inlp-ridge, mean, leace]" --examples 0 \
+    --out "runs/erasers/${property#feats:}" --controls "[rand, matched]" \
     --data.corpus "$corpus" --data.property "$property" --data.max_train_tokens "$tokens" --data.max_eval_tokens 5000 "$@"
 done <<SIZES
 ud-english-ewt c-pos 100000
 ud-english-ewt dep 30000
 ud-english-ewt f-pos 30000
+ud-english-ewt feats:Number 50000
 uner-english-ewt ner 100000
 gum phrase-start 30000
 gum phrase-end 30000

@@ -127,13 +127,17 @@ class ProbeCheck(BaseModel):
 
 
 class EvaluationAudit(BaseModel):
-    """A probe cross-validated within the evaluation data. It fails the erasure if all of `left_interval` does."""
+    """A probe cross-validated within the evaluation data. It fails the erasure if all of `left_interval` does.
+
+    `separated` is the share of the labels' variance there that the fitted directions explain, or 0 within chance.
+    """
 
     tokens: int
     fresh: ProbeCheck
     encoded: float
     left: float
     left_interval: Interval
+    separated: float | None = None
     passed: bool
 
 

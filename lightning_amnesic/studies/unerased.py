@@ -47,6 +47,12 @@ def warnings_of(data: StudyData, evidence: Evidence, found: list[Association]) -
             f"if they are read with {renamed}. Give --data.target the model's own names for its classes."
         )
         yield Note(code="gold-permuted", message=message)
+    if evidence.contrast and evidence.layer != "head" and data.task.request.labels_texts:
+        message = (
+            "At an inner layer, a whole text's label gives one direction for all of its words, which understates a cue "
+            "that sits in a few. Label those words alone, or ask at the head."
+        )
+        yield Note(code="diluted-edit", message=message)
     if evidence.copying:
         message = (
             f"The model sees each word that it predicts, and at {accuracy:.1%} it is mostly copying, which needs no "

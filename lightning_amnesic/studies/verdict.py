@@ -111,13 +111,17 @@ def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
             f"A swap changes the answer, but at the edited words its direction does not tell the values of {name} "
             "apart, so it may only add what was not there. Fit on words like the edited ones.",
         )
-    # A swap owes nothing to the eraser, so it counts even where the audit failed.
-    if shown := [reading for reading in swap if reading.shows_use]:
+    # A swap owes nothing to the eraser, so a failed audit spares it, unless the data has other directions altogether.
+    there = evidence.audit.evaluation if evidence.audit else None
+    foreign = there is not None and not there.passed and there.separated == 0
+    if not foreign and (shown := [reading for reading in swap if reading.shows_use]):
         return _used(evidence, shown[0])
     main = effect_of(evidence, (swap or erasure)[0].edit)
     # Where a swap gives the signed effect, erasure can add only the harm of what else it removes. Its audit still
     # shows whether the fitted directions are those of the evaluation data.
     signed = any(reading.measure == "log_odds" for reading in swap)
+    if foreign and evidence.audit:
+        audit = evidence.audit
     if not (audit.evaluation if signed and audit.evaluation else audit).passed:
         where = "the evaluation data" if audit.evaluation and not audit.evaluation.passed else "held-out data"
         remedy = "Fit on text like it" if "evaluation" in where else "Try more training tokens or another eraser"

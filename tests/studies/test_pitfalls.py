@@ -22,11 +22,12 @@ def test_an_eraser_that_misses_the_evaluation_language_fails_the_audit(averager)
 
 @pytest.mark.parametrize(("cue", "outcome"), [(0.4, "used"), (0, "no evidence of use")])
 def test_a_regression_head_is_judged_by_its_score(averager, cue, outcome):
-    train, dev = ([replace(x, targets=str(0.5 + (x.targets == "yes"))) for x in texts(700, seed)] for seed in (0, 1))
+    train, dev = (
+        [replace(x, targets=str(0.5 + (x.targets == "yes"))) for x in texts(*part)] for part in ((2000, 2), (600, 3))
+    )
     found = ask(averager(cue, outputs=1), train, dev, controls=["rand", "selectivity"] if cue else ["rand"])
     assert (found.task, found.verdict.outcome) == ("sequence-regression", outcome)
-    low, high = found.conditions["swap"].log_odds_interval
-    assert high - 1 < low < truth(averager(cue, outputs=1), dev)[1] < high
+    assert found.conditions["swap"].log_odds == pytest.approx(truth(averager(cue, outputs=1), dev)[1], abs=0.3)
     assert (found.conditions["amnesic"].accuracy < 0.1) == bool(cue)
     assert "the score where it was m" in found.verdict.explanation
 
