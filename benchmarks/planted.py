@@ -32,7 +32,9 @@ def plant(case: str, seed: int, folder: Path) -> list[lightning_amnesic.Sentence
     task, bystander, absent = random.integers(CLASSES, size=(3, WORDS))
     if case == "unused but correlated":
         bystander = np.where(random.random(WORDS) < SHARED_WITH_TASK, task, bystander)
-    directions = np.linalg.qr(random.normal(size=(WIDTH, 2 * CLASSES))).Q.T
+    # Centred, or the layer norm would mix the two attributes, and the classifier would read a little of the second.
+    drawn = random.normal(size=(WIDTH, 2 * CLASSES))
+    directions = np.linalg.qr(drawn - drawn.mean(0)).Q.T
     embeddings = SIGNAL * (directions[task] + directions[CLASSES + bystander]) + random.normal(size=(WORDS, WIDTH))
 
     sizes = {"hidden_size": WIDTH, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 4}
