@@ -129,7 +129,7 @@ class ProbeCheck(BaseModel):
 class EvaluationAudit(BaseModel):
     """A probe cross-validated within the evaluation data. It fails the erasure if all of `left_interval` does.
 
-    `separated` is the share of the labels' variance there that the fitted directions explain, or 0 within chance.
+    `carried` is the share of that probe's advantage which one trained on the eraser's tokens has there.
     """
 
     tokens: int
@@ -137,7 +137,7 @@ class EvaluationAudit(BaseModel):
     encoded: float
     left: float
     left_interval: Interval
-    separated: float | None = None
+    carried: float
     passed: bool
 
 
@@ -284,6 +284,7 @@ class Evidence(BaseModel):
     contrast: Contrast | None = None
     competence: Competence | None = None
     copying: bool | None = None
+    few_answers: bool | None = None
 
 
 class Finding(Evidence):

@@ -72,10 +72,10 @@ def test_the_erasers_page(replacements):
 
 def test_the_examples_page(replacements):
     follow("examples.md", replacements)
-    found = {name: load_result(f"runs/{name}") for name in ("reviews/genre", "kind")}
+    found = {name: load_result(f"runs/{name}") for name in ("reviews/region", "kind")}
     assert [result.task for result in found.values()] == ["sequence-classification", "masked-lm"]
     assert found["kind"].probe.before > 0.8
-    assert found["reviews/genre"].verdict.beyond == ["gold"]
+    assert found["reviews/region"].verdict.beyond == ["gold"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -14,11 +14,10 @@ from benchmarks.known_answers.texts import sentences_by_tense
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(100, 106)))
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(100, 104)))
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--root", help="A local copy of UD English EWT.")
     parser.add_argument("--out", type=Path, default=Path("runs/known-answers"), help="Finished models are skipped.")
-    parser.add_argument("--no-baselines", action="store_true")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--processes", type=int)
     arguments = parser.parse_args()

@@ -49,7 +49,7 @@ FAMILIES = {
 
 
 class Case(BaseModel):
-    """`changed` and `shifts` are the truth. `inlp` and `leace` are plain erasure, with nothing held and no swap."""
+    """`changed` and `shifts` are the truth. `leace` is plain erasure, with nothing held and no swap."""
 
     seed: int
     family: str
@@ -59,8 +59,7 @@ class Case(BaseModel):
     changed: float
     shifts: dict[str, dict[str, float]]
     found: Finding
-    inlp: Finding | None = None
-    leace: Finding | None = None
+    leace: Finding
 
 
 def sentence_of(text: Text, subject: Subject, site: str) -> lightning_amnesic.Sentence:
@@ -109,7 +108,7 @@ def _questions(name: str) -> Iterator[tuple[str, str, bool, list[str]]]:
         yield name, site, FAMILIES[name].trained.computes and site == "head", hold
 
 
-def cases(name: str, seed: int, pools: Pools, baselines: bool, device: str) -> Iterator[Case]:
+def cases(name: str, seed: int, pools: Pools, device: str) -> Iterator[Case]:
     family, number = FAMILIES[name], list(FAMILIES).index(name)
     random = np.random.default_rng([seed, number])
     training, fitting, evaluation = parted(pools, random)
@@ -122,8 +121,7 @@ def cases(name: str, seed: int, pools: Pools, baselines: bool, device: str) -> I
             parts = recipe.texts(fitting, FITTING, random), recipe.texts(evaluation, EVALUATION, random)
             found = {"found": study(subject, parts, site, seed, hold=hold)}
             with mock.patch("lightning_amnesic.studies.findings.swaps_unasked", return_value=False):
-                for method in ("inlp", "leace") if baselines else ():
-                    found[method] = study(subject, parts, site, seed, hold=[], method=method, stop="majority")
+                found["leace"] = study(subject, parts, site, seed, hold=[], method="leace")
             about = {"family": title, "site": site, "association": None if family.probed else association}
             truth = subject.truth(parts[1], random)._asdict()
             yield Case.model_validate({"seed": seed, "limit": limit, **about, **truth, **found})
@@ -134,6 +132,6 @@ def stored_cases(arguments: argparse.Namespace, pools: Pools, job: tuple[int, st
     torch.set_num_threads(1)
     (seed, name), kind = job, TypeAdapter(list[Case])
     if not (path := arguments.out / f"{seed}-{safe_name(name)}.json").exists():
-        found = list(cases(name, seed, pools, not arguments.no_baselines, arguments.device))
+        found = list(cases(name, seed, pools, arguments.device))
         write_atomically(path, kind.dump_json(found))
     return kind.validate_json(path.read_bytes())

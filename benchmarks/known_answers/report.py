@@ -21,7 +21,7 @@ def truth(case: Case) -> str:
 
 
 def first_rule(finding: Finding) -> str:
-    """Release 0.1's: only a drop in accuracy counts, and only held-out tokens are audited."""
+    """Release 0.1's: only plain erasure's drop in accuracy counts, and only held-out tokens are audited."""
     audit = finding.audit
     assert audit is not None
     if audit.encoded < LEAST_ENCODED:
@@ -38,10 +38,10 @@ def first_rule(finding: Finding) -> str:
     return "no evidence of use" if drop.ruled_out and not disputed else "inconclusive"
 
 
-RULES: dict[str, Callable[[Case], str | None]] = {
+RULES: dict[str, Callable[[Case], str]] = {
     "Today": lambda case: case.found.verdict.outcome,
-    "Release 0.1's rule": lambda case: first_rule(case.inlp) if case.inlp else None,
-    "Plain LEACE": lambda case: first_rule(case.leace) if case.leace else None,
+    "Release 0.1's rule": lambda case: first_rule(case.found),
+    "Plain LEACE": lambda case: first_rule(case.leace),
 }
 
 

@@ -15,6 +15,7 @@ from lightning_amnesic.results import Note
 MOST_CLASSES = 200
 # More whole numbers than this are a quantity, and no classes.
 _MOST_NUMBERED_CLASSES = 20
+_UNHELD = "Erasure may remove the task's own signal."
 
 
 class ToHold(NamedTuple):
@@ -70,7 +71,16 @@ def to_hold(
             raise unknown("variable to hold", name, [AUTO, *named])
         values = values_in(columns[fitted])
         numeric, of_texts = is_quantity(values), any(isinstance(column, str) for column in columns)
+        # A classifier's classes are often numbered.
+        numeric = numeric and not (is_gold and all(is_missing(x) or float(x).is_integer() for x in values))
+        if given == AUTO and not numeric and len(values) > MOST_CLASSES:
+            message = f"{shown(name)} has over {MOST_CLASSES} classes, so it is not held. {_UNHELD}"
+            found.notes.append(Note(code="gold-not-held", message=message))
+            continue
         require(values, f"{train.where} has no values of {shown(name)} to hold. Add them, or use --data.hold [].")
+        if len(parts) > 1 and not values_in(columns[fitted.stop :]):
+            message = f"The evaluation data has no {shown(name)}, so held erasure cannot be audited there."
+            found.notes.append(Note(code="held-not-in-dev", message=message))
         require(
             numeric or len(values) <= MOST_CLASSES,
             f"{train.where}: {shown(name)} has {len(values):,} classes, and at most {MOST_CLASSES} can be held. Merge "
@@ -94,7 +104,7 @@ def _gold_not_held(name: str, property: str, labels: Sequence[Column], targets: 
         )
     else:
         return None
-    return Note(code="gold-not-held", message=f"{cause}. Erasure may remove the task's own signal.")
+    return Note(code="gold-not-held", message=f"{cause}. {_UNHELD}")
 
 
 def _same(labels: Column, gold: Column) -> bool:

@@ -154,5 +154,6 @@ def _in_evaluation(probes: LinearProbes, tested: Tested) -> EvaluationAudit:
         encoded=before.share,
         left=min(1.0, after.share / advantage),
         left_interval=interval,
+        carried=min(1.0, _Saved.of(probes.probing, probes.before(tested.rows.vectors), tested).share / advantage),
         passed=interval[0] <= MOST_LEFT,
     )

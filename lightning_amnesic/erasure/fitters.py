@@ -8,7 +8,7 @@ from lightning_amnesic.erasure.closed_form import leace, mean_projection
 from lightning_amnesic.erasure.custom import CustomFitter
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.fitting import Fit, Fitter, Method, Watcher, story
-from lightning_amnesic.erasure.inlp import Probes, goal, inlp
+from lightning_amnesic.erasure.inlp import Probes, goal, has_met, inlp
 from lightning_amnesic.erasure.probes import RidgeProbes, SvmProbes
 from lightning_amnesic.erasure.probing import probing_of
 from lightning_amnesic.erasure.rows import Rows
@@ -40,18 +40,18 @@ class Inlp(Fitter):
             probes = _TORCH_PROBES[method.probe](train)
         else:
             probes = SklearnProbes(train, method.probe, method.probe_options, seed)
-        good_enough = partial(goal, majority=majority, tolerance=method.tolerance)
+        is_done = partial(has_met, majority=majority, tolerance=method.tolerance)
         basis, rounds, stopped = inlp(
             probes,
             dev,
-            good_enough,
+            is_done,
             method.rounds or method.max_rounds,
             by_loss=train.moments if self.stop == "loss" else None,
             fixed=method.rounds is not None,
-            progress=lambda so_far: self.watcher(so_far, good_enough(so_far)),
+            progress=lambda so_far: self.watcher(so_far, goal(so_far, majority, method.tolerance)),
         )
         eraser = Eraser.orthogonal(basis, train.moments.mean if method.keep_mean else None)
-        ending = {"rounds": len(rounds), "stopped": stopped, "complete": rounds[-1].watched <= good_enough(rounds)}
+        ending = {"rounds": len(rounds), "stopped": stopped, "complete": is_done(rounds)}
         fit = story(self.name, eraser, train, majority, probe=method.probe, **ending)
         return eraser, fit.model_copy(update={"rounds": rounds})
 

@@ -31,8 +31,8 @@ class Method:
         tolerance: INLP stops with its probe this close to the constant predictor, in accuracy or as a share of loss.
         max_rounds: INLP gives up after this many rounds.
         rounds: Run exactly this many INLP rounds, whatever the probe's accuracy.
-        stop: What must meet the constant predictor's on dev: the probe's `loss`, or its accuracy (`majority`, the
-            paper's rule). By default `loss` for svm and ridge, and `majority` for the rest.
+        stop: What must meet the constant predictor's on dev: the probe's accuracy (`majority`, the paper's rule), or
+            also its `loss`. By default `loss` for svm and ridge, and `majority` for the rest.
     """
 
     method: str = "inlp"
@@ -104,7 +104,7 @@ def fit_with(fitter: Fitter, train: Rows, dev: Rows, seed: int) -> tuple[Eraser,
     """Fit an eraser, and tell its story where the fitter does not."""
     require(
         train.moments.design_variance.max() > 1e-12,
-        "The training sample holds one label only. Raise --data.max_train_tokens, or choose another property.",
+        "The training sample holds one label only. Raise --data.max_train_tokens, or choose another property or group.",
     )
     found = fitter.fit(train, dev, seed)
     if not isinstance(found, Eraser):

@@ -47,9 +47,14 @@ class Round(BaseModel):
 
 
 def goal(rounds: list[Round], majority: float, tolerance: float) -> float:
-    """The `watched` figure at which INLP is done."""
+    """The `watched` figure that INLP must reach."""
     first = rounds[0].saved
     return majority + tolerance if first is None else tolerance * min(1, first / _WELL_ENCODED)
+
+
+def has_met(rounds: list[Round], majority: float, tolerance: float) -> bool:
+    """Whether the last probe is down to the constant predictor: in accuracy, and in loss if that is watched."""
+    return rounds[-1].accuracy <= majority + tolerance and rounds[-1].watched <= goal(rounds, majority, tolerance)
 
 
 def loss_saved(weights: Tensor, train: Moments, dev: Rows) -> float:
@@ -73,7 +78,7 @@ def loss_saved(weights: Tensor, train: Moments, dev: Rows) -> float:
 def inlp(
     probes: Probes,
     dev: Rows,
-    good_enough: Callable[[list[Round]], float],
+    is_done: Callable[[list[Round]], bool],
     max_rounds: int,
     *,
     by_loss: Moments | None = None,
@@ -82,8 +87,8 @@ def inlp(
 ) -> tuple[Tensor, list[Round], Stop]:
     """An orthonormal float64 basis [width, rank] to remove, the rounds that found it, and why they ended.
 
-    The last round is the first whose probe is down to `good_enough`: in accuracy or, given the training moments as
-    `by_loss`, in the loss that it saves. With `fixed`, all `max_rounds` are run.
+    Given the training moments as `by_loss`, rounds also measure the loss that their probe saves. With `fixed`, all
+    `max_rounds` are run.
     """
     basis = torch.zeros(dev.width, 0, dtype=torch.float64, device=dev.ranks.device)
     rounds: list[Round] = []
@@ -99,7 +104,7 @@ def inlp(
         progress(rounds)
 
         lowest = min(range(len(rounds)), key=lambda i: rounds[i].watched)
-        if not fixed and rounds[-1].watched <= good_enough(rounds):
+        if not fixed and is_done(rounds):
             return basis, rounds, "majority" if by_loss is None else "loss"
         if basis.shape[1] == dev.width:
             return basis, rounds, "no rank left"

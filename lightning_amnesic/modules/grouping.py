@@ -52,11 +52,10 @@ def _sources(split: Split) -> list[tuple[str, int]]:
 
 
 def unseen(split: Split, fitted: Split) -> Split:
-    """The tokens that are no copy of a `fitted` one or of an earlier one, and are in no group that was fitted on."""
+    """The tokens that are no copy of a `fitted` one, or of an earlier one."""
     first: dict[tuple[str, int], int] = dict.fromkeys(_sources(fitted), -1)
-    groups = {fitted.sentences[number].group for number in np.unique(fitted.tokens.sentences)} - {None}
     kept = [
-        first.setdefault(source, number) == number and split.sentences[number].group not in groups
+        first.setdefault(source, number) == number
         for source, number in zip(_sources(split), split.tokens.sentences.tolist(), strict=True)
     ]
     return split.where(np.array(kept, bool))

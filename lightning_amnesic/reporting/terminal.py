@@ -62,7 +62,7 @@ def _run(console: Console, result: RunResult) -> None:
     found, score = tables(result), wording.score(result)
     if "conditions" in found:
         figures = ["Margin", "KL", "Perplexity", "Directions", "Variance removed"]
-        if result.contrast:
+        if result.few_answers:
             figures = ["Changed", wording.log_odds(result), "Margin", "KL", "Directions"]
         main = found["conditions"].select(["Condition", score, f"{score} CI", *figures])
         _print(console, replace(main, title=f"{main.title} (%)", caption=None))

@@ -13,7 +13,6 @@ from lightning_amnesic.encoding.splits import Split, shuffled
 from lightning_amnesic.erasure.audit import LEAST_AUDITED, LinearProbes, Tested, audit_with, mlp_check
 from lightning_amnesic.erasure.concepts import Classes
 from lightning_amnesic.erasure.rows import Rows
-from lightning_amnesic.erasure.swap import separation
 from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.modules.grouping import fold_groups, outside_commonest, unseen
 from lightning_amnesic.modules.sampling import Sample
@@ -94,11 +93,7 @@ def _audit(probes: LinearProbes, rows: Callable[[Split], Rows], heldout: Split, 
         # All of a file's sentences, in its own order, could fall into the folds by their label.
         groups = shuffled(len(dev.sentences), 0)[fold_groups(dev)]
         evaluation = Tested(rows(dev).gathered(), torch.from_numpy(groups))
-    found = audit_with(probes, Tested(rows(heldout).gathered(), torch.from_numpy(fold_groups(heldout))), evaluation)
-    if evaluation and found.evaluation and not probes.held:
-        (vectors, labels, _), count = evaluation.rows, len(evaluation.groups.unique())
-        found.evaluation.separated = separation(probes.before.moments, vectors, labels, count)
-    return found
+    return audit_with(probes, Tested(rows(heldout).gathered(), torch.from_numpy(fold_groups(heldout))), evaluation)
 
 
 def _on_dev(probes: LinearProbes, dev: Rows) -> ProbeAccuracy:

@@ -37,9 +37,10 @@ def effect_of(evidence: Evidence, edit: str) -> str:
     change = Size.of(evidence.effects[edit if own else "vanilla"], "accuracy").times(1 if own else -1)
     verb, sign = ("raises", 1) if change.value > 0 else ("lowers", -1)
     parts = [f"{verb} accuracy by {points(change.times(sign))}"]
+    if evidence.few_answers:
+        parts.insert(0, f"changes {evidence.conditions[edit].changed:.1%} of predictions")
     if evidence.contrast:
-        changed = f"changes {evidence.conditions[edit].changed:.1%} of predictions"
-        parts = [_shift(evidence, edit), *([] if evidence.contrast.score else [changed, *parts])]
+        parts = [_shift(evidence, edit), *([] if evidence.contrast.score else parts)]
     return f"{_edit(evidence, edit)} {', '.join(parts[:-1])}{' and ' * (len(parts) > 1)}{parts[-1]}."
 
 

@@ -149,6 +149,7 @@ def _finding(
         if hold.names
         else None,
         contrast=contrast,
+        few_answers=data.answers is not None or None,
         competence=task.competence(units, np.asarray(scores["vanilla"][0].predictions)),
         copying=is_copying(data, conditions["vanilla"].accuracy) or None,
     )

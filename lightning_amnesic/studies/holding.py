@@ -77,10 +77,12 @@ class Hold:
         return [concept.encode(column_values(split, name, ahead)) for concept, name in pairs]
 
     def known(self, split: Split) -> Split:
-        """The tokens that have every held value which they need."""
+        """The tokens that have every held value which they need, in sentences that have every held column."""
         pairs = zip(self.data.corpus.held, self._labels(split), strict=True)
         needed = [labelled(labels) for variable, labels in pairs if variable.needed]
-        return split.where(np.all(needed, 0)) if needed and not np.all(needed) else split
+        has_columns = [all(x.others[name] is not None for name in self.names) for x in split.sentences]
+        kept = np.all([np.array(has_columns, bool)[split.tokens.sentences], *needed], 0)
+        return split if kept.all() else split.where(kept)
 
     def _rows(self, split: Split) -> tuple[Rows, Held]:
         held = Held(self._concepts, list(map(torch.from_numpy, self._labels(split))))

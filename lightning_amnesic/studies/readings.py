@@ -126,7 +126,7 @@ def _readings(evidence: Evidence, edit: str, controls: Sequence[Effect]) -> Iter
         return
     # Every effect but vanilla's own is the edit's figure less vanilla's.
     effect, turn = (evidence.effects[edit], 1) if edit in evidence.effects else (evidence.effects["vanilla"], -1)
-    for measure, limits in [("accuracy", ACCURACY), *([("changed", CHANGED)] if contrast else [])]:
+    for measure, limits in [("accuracy", ACCURACY), *([("changed", CHANGED)] if evidence.few_answers else [])]:
         change = Size.of(effect, measure).times(turn)
         sign = 1 if change.value > 0 or measure == "changed" else -1
         excesses = [

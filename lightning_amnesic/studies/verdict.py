@@ -11,6 +11,7 @@ from lightning_amnesic.studies.explaining import beside_control, effect_of, held
 from lightning_amnesic.studies.readings import ACCURACY, Reading, in_role, read
 
 LEAST_SENTENCES = 30
+LEAST_CARRIED = 0.25
 LEAST_REACHED = 0.5
 """No evidence of use is reported only if the edit can change the score in this share of the sentences."""
 
@@ -63,7 +64,7 @@ def _unanswerable(evidence: Evidence, sizes: Sizes, audit: Audit | None) -> Iter
     name, holding = evidence.erased, evidence.holding
     if evidence.reached == 0:
         yield _inconclusive("out of reach", "An edit here cannot reach the scored place, so nothing was measured.")
-    if holding and holding.free < LEAST_FREE:
+    if holding and holding.free < LEAST_FREE and sizes.fitted >= sizes.width:
         yield _inconclusive(
             "not separable",
             f"In this data {name} cannot be separated from {held(evidence, '{}')}, which leaves {holding.free:.1%} of "
@@ -72,7 +73,8 @@ def _unanswerable(evidence: Evidence, sizes: Sizes, audit: Audit | None) -> Iter
     if audit is None and sizes.audited:
         yield _inconclusive("not checked", "The audit was switched off, so nothing shows that the erasure worked.")
     if short := list(_shortfalls(sizes)):
-        yield _inconclusive("too little data", *short)
+        only = held(evidence, "Only those with a value of {} count: give the rest one, or use --data.hold [].")
+        yield _inconclusive("too little data", *short, *filter(None, [only]))
     assert audit is not None
     low, high = audit.encoded_interval or (audit.encoded, audit.encoded)
     if audit.encoded < LEAST_ENCODED or low <= 0:
@@ -112,16 +114,13 @@ def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
             "apart, so it may only add what was not there. Fit on words like the edited ones.",
         )
     # A swap owes nothing to the eraser, so a failed audit spares it, unless the data has other directions altogether.
-    there = evidence.audit.evaluation if evidence.audit else None
-    foreign = there is not None and not there.passed and there.separated == 0
+    foreign = audit.evaluation and not audit.evaluation.passed and audit.evaluation.carried < LEAST_CARRIED
     if not foreign and (shown := [reading for reading in swap if reading.shows_use]):
         return _used(evidence, shown[0])
     main = effect_of(evidence, (swap or erasure)[0].edit)
     # Where a swap gives the signed effect, erasure can add only the harm of what else it removes. Its audit still
     # shows whether the fitted directions are those of the evaluation data.
     signed = any(reading.measure == "log_odds" for reading in swap)
-    if foreign and evidence.audit:
-        audit = evidence.audit
     if not (audit.evaluation if signed and audit.evaluation else audit).passed:
         where = "the evaluation data" if audit.evaluation and not audit.evaluation.passed else "held-out data"
         remedy = "Fit on text like it" if "evaluation" in where else "Try more training tokens or another eraser"
@@ -170,7 +169,7 @@ def _left_open(evidence: Evidence, readings: Sequence[Reading]) -> Verdict | Non
         if reading.matched and (reading.measure == "log_odds" or reading.sign < 0):
             remedy = ["An eraser that removes fewer directions may tell them apart."] * (reading.edit == "amnesic")
             return _inconclusive("control as destructive", *found, "So any such edit may do the harm.", *remedy)
-        # Accuracy cannot move further than the share of predictions that change.
+        # Where changed predictions are read, they stand for accuracy, which moves only through them.
         if not reading.ruled_out and (reading.measure != "accuracy" or reading is readings[-1]):
             return _inconclusive("too little data", *found, _too_few(evidence, reading))
     return None

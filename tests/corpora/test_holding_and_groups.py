@@ -44,3 +44,9 @@ def test_whole_numbers_are_held_as_classes_and_fractions_as_a_number(load, table
     assert [each.name for each in load(table, "kind", target="stars").held] == ["stars"]
     assert load(table, "kind", target="stars", hold=[]).held == []
     assert "gold-not-held" in [note.code for note in load(table, "stars", target="stars").advice]
+
+
+@pytest.mark.parametrize(("classes", "held"), [(28, [("gold", False, True)]), (250, [])])
+def test_a_classifiers_numbered_classes_are_no_quantity(load, write, classes, held):
+    path = write("a.csv", "text,kind,gold\n" + "".join(f"text {i},{'ab'[i % 2]},{i % classes}\n" for i in range(500)))
+    assert load(path, "kind", target="gold").held == held

@@ -92,3 +92,10 @@ def test_a_causal_model_holds_the_value_of_the_word_whose_label_it_has(study_dat
     split = data.drawn.train
     assert column_values(split, "same", ahead=True) == list(map(data.drawn.concept.name, split.tokens.labels))
     assert column_values(split, "same") != column_values(split, "same", ahead=True)
+
+
+def test_evaluation_data_without_a_held_column_is_not_audited_as_if_it_had_one(averager):
+    train, dev = ([replace(x, labels=[x.labels] * 4) for x in texts(400, seed, 0.85)] for seed in (0, 1))
+    train = [replace(x, others={"topic": [x.targets] * 4}) for x in train]
+    found = ask(averager(0), train, dev, layer=0, hold=["topic"])
+    assert (found.holding.audit.evaluation, "held-not-in-dev" in codes(found)) == (None, True)

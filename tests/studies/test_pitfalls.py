@@ -13,7 +13,7 @@ from tests.support import SHARED, blobs, cached_rows
 
 
 def test_an_eraser_that_misses_the_evaluation_language_fails_the_audit(averager):
-    found = ask(averager(0.4), texts(2000, 0), texts(400, 1, prefix="x"))
+    found = ask(averager(0.4), texts(2000, 0, 0.8), texts(400, 1, 0.8, prefix="x"))
     assert found.audit.fresh.after.loss > 0.95 * found.audit.fresh.constant.loss
     assert found.audit.evaluation.left > 0.8
     assert (found.audit.passed, found.verdict.reason) == (False, "erasure incomplete")
@@ -52,6 +52,12 @@ def test_flips_that_cancel_in_accuracy_still_count(averager):
     assert abs(found.effects["swap"].accuracy) < changed / 4
     assert found.verdict.outcome == "used"
     assert f"changes {found.conditions['swap'].changed:.1%} of predictions" in found.verdict.explanation
+
+
+def test_flips_count_where_a_text_has_no_one_label_to_swap(averager):
+    train, dev = ([replace(x, labels=[x.labels, None, "w", None]) for x in texts(800, i, 0.68)] for i in (0, 1))
+    found = ask(averager(0.4), train, dev, layer=0)
+    assert (found.contrast, found.verdict.outcome, found.verdict.measure) == (None, "used", "changed")
 
 
 def in_documents(count, seed):

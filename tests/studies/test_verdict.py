@@ -108,6 +108,7 @@ def with_few_answers(shift=0.0, reach=0.05, random=0.0, changed=0.0, spread=3.0,
     found += [effect("swap", "vanilla", 0, changed), effect("swap_rand", "swap", 0, -changed)]
     evidence = {
         "erased": "x",
+        "few_answers": True,
         "audit": audit(),
         "conditions": conditions,
         "effects": {each.first: each for each in found},
