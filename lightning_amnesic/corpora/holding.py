@@ -70,9 +70,11 @@ def to_hold(
         else:
             raise unknown("variable to hold", name, [AUTO, *named])
         values = values_in(columns[fitted])
-        numeric, of_texts = is_quantity(values), any(isinstance(column, str) for column in columns)
+        numbers, of_texts = set(filter(is_number, values)), any(isinstance(column, str) for column in columns)
+        # A few dirty cells among numbers are an error, and do not make classes of them.
+        numeric = 2 * len(numbers) > len(values) and is_quantity(numbers)
         # A classifier's classes are often numbered.
-        numeric = numeric and not (is_gold and all(is_missing(x) or float(x).is_integer() for x in values))
+        numeric = numeric and not (is_gold and all(float(each).is_integer() for each in numbers))
         if given == AUTO and not numeric and len(values) > MOST_CLASSES:
             message = f"{shown(name)} has over {MOST_CLASSES} classes, so it is not held. {_UNHELD}"
             found.notes.append(Note(code="gold-not-held", message=message))
@@ -85,6 +87,11 @@ def to_hold(
             numeric or len(values) <= MOST_CLASSES,
             f"{train.where}: {shown(name)} has {len(values):,} classes, and at most {MOST_CLASSES} can be held. Merge "
             "some, or change --data.hold. To keep documents apart, use --data.group.",
+        )
+        require(
+            numeric or is_gold or not of_texts or len(values) <= max(_MOST_NUMBERED_CLASSES, len(train.records) / 2),
+            f"{train.where}: most values of {shown(name)} occur once, such as {shown(min(values))}, and so are no "
+            "classes to hold. If they are numbers, write them as 1234.5.",
         )
         if numeric:
             columns = [as_numbers(column, record, name) for column, record in zip(columns, records, strict=True)]

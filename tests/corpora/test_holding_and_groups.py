@@ -50,3 +50,9 @@ def test_whole_numbers_are_held_as_classes_and_fractions_as_a_number(load, table
 def test_a_classifiers_numbered_classes_are_no_quantity(load, write, classes, held):
     path = write("a.csv", "text,kind,gold\n" + "".join(f"text {i},{'ab'[i % 2]},{i % classes}\n" for i in range(500)))
     assert load(path, "kind", target="gold").held == held
+
+
+@pytest.mark.parametrize(("old", "new", "message"), [(",0.14", ",#DIV/0!", "line 3.*DIV"), (".", "_", "occur once")])
+def test_misspelt_numbers_are_not_held_as_classes(load, write, table, old, new, message):
+    with pytest.raises(AmnesicError, match=message):
+        load(write("b.csv", table.read_text().replace(old, new)), "kind", hold=["price"])
