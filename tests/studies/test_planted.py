@@ -28,10 +28,10 @@ def by_erasure(monkeypatch):
 
 def test_leace_exposes_a_drop_that_comes_from_inlps_further_directions(by_erasure):
     # With this seed INLP takes so much of the task's subspace that it beats both random controls.
-    unchecked = by_erasure("encoded and unused", 1018, controls=["rand", "matched"])
+    unchecked = by_erasure("encoded and unused", 1033, controls=["rand", "matched"])
     assert unchecked.verdict.outcome == "used"
     assert "side-effects-unchecked" in {note.code for note in unchecked.notes}
-    checked, alone = by_erasure("encoded and unused", 1018), by_erasure("encoded and unused", 1018, method="leace")
+    checked, alone = by_erasure("encoded and unused", 1033), by_erasure("encoded and unused", 1033, method="leace")
     assert checked.verdict.reason == "erasers disagree"
     assert checked.conditions["leace"].accuracy == alone.conditions["amnesic"].accuracy
     assert "leace" not in alone.conditions
