@@ -49,7 +49,7 @@ FAMILIES = {
 
 
 class Case(BaseModel):
-    """`changed` and `shifts` are the truth. `leace` is plain erasure, with nothing held and no swap."""
+    """`changed`, `at_name` and `shifts` are the truth. `leace` is plain erasure, with nothing held and no swap."""
 
     seed: int
     family: str
@@ -57,6 +57,7 @@ class Case(BaseModel):
     association: float | None
     limit: bool
     changed: float
+    at_name: float
     shifts: dict[str, dict[str, float]]
     found: Finding
     leace: Finding

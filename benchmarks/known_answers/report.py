@@ -80,6 +80,7 @@ def _tracked(cases: Sequence[Case]) -> list[Case]:
 def tables(cases: Sequence[Case]) -> str:
     counted, limits = ([case for case in cases if case.limit == limit] for limit in (False, True))
     true, found, low, high = estimates(_tracked(cases)).T
+    inner = [case for case in counted if case.site == "inner layer" and truth(case) == "used"]
     parts = [
         "Verdicts are used / no evidence or not encoded / inconclusive.",
         _table("All", lambda _: "All", counted),
@@ -87,6 +88,7 @@ def tables(cases: Sequence[Case]) -> str:
         _table("Site", lambda case: case.site, counted),
         _table("Association", lambda case: str(case.association), [x for x in counted if x.association is not None]),
         _table("Stated limit", lambda case: f"{case.family}, at the head", limits),
+        _table("Name's vector at layer 1", lambda x: "changes 2%" if x.at_name >= 0.02 else "changes less", inner),
         f"Over {len(true)} cases at the head or the name's own position, estimated and true log-odds correlate at "
         f"{np.corrcoef(true, found)[0, 1]:.3f}. The median error is {np.median(abs(found - true)):.2f}, and "
         f"{np.mean((low <= true) & (true <= high)):.0%} of the intervals hold the truth.",

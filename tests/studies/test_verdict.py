@@ -108,6 +108,7 @@ def with_few_answers(shift=0.0, reach=0.05, random=0.0, changed=0.0, spread=3.0,
     found += [effect("swap", "vanilla", 0, changed), effect("swap_rand", "swap", 0, -changed)]
     evidence = {
         "erased": "x",
+        "layer": "head",
         "few_answers": True,
         "audit": audit(),
         "conditions": conditions,
@@ -137,6 +138,11 @@ def with_few_answers(shift=0.0, reach=0.05, random=0.0, changed=0.0, spread=3.0,
 def test_with_few_answers_the_swap_decides(evidence, expected):
     verdict = with_few_answers(**evidence)
     assert (verdict.measure or verdict.reason or verdict.outcome) == expected
+
+
+@pytest.mark.parametrize(("layer", "warned"), [("head", False), (0, False), (1, True)])
+def test_no_effect_at_a_later_layer_says_what_it_can_miss(layer, warned):
+    assert ("edit at layer 0" in with_few_answers(layer=layer).explanation) == warned
 
 
 def test_a_held_verdict_says_beyond_what():
