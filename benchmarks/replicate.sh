@@ -7,6 +7,8 @@ table1=(amnesic run --config paper/table1 --examples 0 --out runs/table1 "$@")
 "${table1[@]}" --only "[c-pos]"
 "${table1[@]}" --only "[f-pos]" --trainer.max_epochs 2
 "${table1[@]}" --only "[dep, ner, phrase-start, phrase-end]" --trainer.max_epochs 3
+amnesic run --config paper/table1 --examples 0 --curve_tokens 0 --controls "[rand, matched]" --model.precision float32 \
+  --out runs/table1-float32 "$@"
 
 table2=(amnesic run --config paper/table2 --examples 0 --out runs/table2 --eraser.probe svm "$@")
 "${table2[@]}" --only "[dep, f-pos]" --trainer.max_epochs 1
