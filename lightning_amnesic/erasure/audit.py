@@ -128,8 +128,8 @@ def audit_with(probes: LinearProbes, heldout: Tested, evaluation: Tested | None 
     )
     left = min(1.0, after.share / max(before.share, LEAST_ENCODED))
     there = None if evaluation is None else _in_evaluation(probes, evaluation)
-    if there and not there.passed:
-        left = max(left, there.left)
+    if there and not there.passed and left <= MOST_LEFT:
+        left = there.left
     return Audit(
         tokens=len(labels),
         linear=_check(probing, linear, labels),

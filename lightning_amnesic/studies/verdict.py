@@ -122,9 +122,10 @@ def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
     # shows whether the fitted directions are those of the evaluation data.
     signed = any(reading.measure == "log_odds" for reading in swap)
     if not (audit.evaluation if signed and audit.evaluation else audit).passed:
-        where = "the evaluation data" if audit.evaluation and not audit.evaluation.passed else "held-out data"
-        remedy = "Fit on text like it" if "evaluation" in where else "Try more training tokens or another eraser"
-        keeps = f"a linear probe on {where} keeps {audit.left:.0%} of its advantage, where {MOST_LEFT:.0%} is allowed."
+        where, left, remedy = "held-out data", audit.left, "Try more training tokens or another eraser"
+        if audit.evaluation and not audit.evaluation.passed:
+            where, left, remedy = "the evaluation data", audit.evaluation.left, "Fit on text like it"
+        keeps = f"a linear probe on {where} keeps {left:.0%} of its advantage, where {MOST_LEFT:.0%} is allowed."
         return _inconclusive("erasure incomplete", main, f"But after erasure {keeps}", f"{remedy}.")
     if not signed and (verdict := _by_erasure(evidence, erasure)):
         return verdict

@@ -15,7 +15,7 @@ from tests.support import finish, flags, free_port, start, wandb_records
 STUDIES = {
     "leace": {"eraser.method": "leace", "controls": ["rand", "matched"], "interventions": ["scrub"]},
     "held": {"eraser.method": "leace", "controls": ["rand"], "interventions": ["swap"], "control_seeds": 1}
-    | {"data.property": "feats:Number", "data.hold": ["upos"]},
+    | {"data.hold": ["feats:Number"]},
     "svm": {"eraser.rounds": 4, "controls": ["rand", "leace", "selectivity"]},
     "sgd": {"eraser.probe": "sgd", "eraser.rounds": 2, "controls": ["selectivity"], "model.layer": 1},
 }

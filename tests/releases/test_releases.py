@@ -43,9 +43,11 @@ def differences(old, new, path=""):
         yield f"{path} was {old}, and is {new}"
 
 
-def assert_same_files(old, new):
+def assert_same_files(old, new, given=()):
     for path in [*old.glob("results.json"), *old.glob("metrics.json")]:
-        assert list(differences(json.loads(path.read_text()), json.loads((new / path.name).read_text()))) == []
+        expected = json.loads(path.read_text())
+        expected["settings"].update(given)
+        assert list(differences(expected, json.loads((new / path.name).read_text()))) == []
     for path in old.glob("predictions.csv"):
         assert (new / path.name).read_text() == path.read_text()
     for path in old.rglob("*.safetensors"):
@@ -64,7 +66,7 @@ def repeat(case):
     cases.prepare(case)
     config = ["--config", str(RELEASE / case / "finished" / "config.yaml"), *flags(OLD_BEHAVIOUR.get(case, {}))]
     assert main([cases.CASES[case][0], *config, "--out", "out"]) == 0
-    assert_same_files(RELEASE / case / "finished", Path("out"))
+    assert_same_files(RELEASE / case / "finished", Path("out"), OLD_BEHAVIOUR.get(case, {}))
 
 
 @pytest.mark.parametrize("case", cases.CASES)
