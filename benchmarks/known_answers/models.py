@@ -78,21 +78,21 @@ class Subject:
         logits = torch.cat([self._logits(texts[i : i + 250]) for i in range(0, len(texts), 250)])
         return logits.double().softmax(1).logit().cpu().numpy()
 
-    def _patched(self, texts: Sequence[Text], renamed: Sequence[Text]) -> np.ndarray:
+    def _swapped(self, texts: Sequence[Text], renamed: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
+        """The log-odds of the `renamed` texts, and of the `texts` with only the name's vector taken from those."""
         block, theirs = self.model.bert.encoder.layer[0], []
         with block.register_forward_hook(lambda _, __, states: theirs.append(states[:, 1:2])):
-            self._log_odds(renamed)
+            whole = self._log_odds(renamed)
         with block.register_forward_hook(lambda _, __, x: torch.cat([x[:, :1], theirs.pop(0), x[:, 2:]], 1)):
-            return self._log_odds(texts)
+            return whole, self._log_odds(texts)
 
     def truth(self, texts: Sequence[Text], random: np.random.Generator) -> Truth:
         """Each name is replaced by one of each other kind in turn."""
         classes, before = len(self.answers), self._log_odds(texts)
         renamed = [[x.renamed((x.kind + step) % classes, random) for x in texts] for step in range(1, classes)]
-        after = np.array([self._log_odds(each) for each in renamed])
+        after, patched = np.stack([self._swapped(texts, each) for each in renamed], 1)
         kinds = np.array([text.kind for text in texts])
         falls = np.array([(before - after.mean(0))[kinds == kind].mean(0) for kind in range(classes)])
         shifts = (dict(zip(self.answers, row, strict=True)) for row in (falls - falls.mean(0)).tolist())
-        patched = np.array([self._patched(texts, each) for each in renamed])
         changed, at_name = (float((each.argmax(2) != before.argmax(1)).mean()) for each in (after, patched))
         return Truth(changed, at_name, dict(zip(KINDS, shifts, strict=False)))

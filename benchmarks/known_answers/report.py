@@ -13,11 +13,14 @@ from lightning_amnesic.results import Finding
 from lightning_amnesic.studies.readings import read
 
 TRUTHS = ("used", "unused", "between")
+_LEAST_USED = 0.02
 
 
 def truth(case: Case) -> str:
     largest = max(abs(shift) for row in case.shifts.values() for shift in row.values())
-    return "used" if case.changed >= 0.02 else "unused" if case.changed < 0.005 and largest < 0.1 else "between"
+    if case.changed >= _LEAST_USED:
+        return "used"
+    return "unused" if case.changed < 0.005 and largest < 0.1 else "between"
 
 
 def first_rule(finding: Finding) -> str:
@@ -88,7 +91,9 @@ def tables(cases: Sequence[Case]) -> str:
         _table("Site", lambda case: case.site, counted),
         _table("Association", lambda case: str(case.association), [x for x in counted if x.association is not None]),
         _table("Stated limit", lambda case: f"{case.family}, at the head", limits),
-        _table("Name's vector at layer 1", lambda x: "changes 2%" if x.at_name >= 0.02 else "changes less", inner),
+        _table(
+            "Name's vector at layer 1", lambda x: "changes 2%" if x.at_name >= _LEAST_USED else "changes less", inner
+        ),
         f"Over {len(true)} cases at the head or the name's own position, estimated and true log-odds correlate at "
         f"{np.corrcoef(true, found)[0, 1]:.3f}. The median error is {np.median(abs(found - true)):.2f}, and "
         f"{np.mean((low <= true) & (true <= high)):.0%} of the intervals hold the truth.",

@@ -136,16 +136,17 @@ def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
             "Evaluate on those alone, or edit elsewhere.",
         )
     copying = " It sees the words that it predicts, and may be copying them." if evidence.copying else ""
-    late = signed and evidence.layer not in (0, "head")
-    diluted = (
+    missed = (
         " This edit can miss a cue that lies in few of the edited words, or that earlier layers passed to others: "
         "to check, label its own words and edit at layer 0."
+        if signed and evidence.layer not in (0, "head")
+        else ""
     )
     limit = held(evidence, "That is no evidence of use beyond {}, which the model may use it to work out. ")
     return _left_open(evidence, swap) or Verdict(
         outcome="no evidence of use",
         explanation=f"A linear probe reads {name} here. {main} {limit}The model may still use it non-linearly, or "
-        f"elsewhere.{copying}{diluted * late}",
+        f"elsewhere.{copying}{missed}",
     )
 
 
