@@ -22,12 +22,13 @@ COMMANDS = {
     "report": "Redraw finished studies, and put them side by side.",
     "inspect": "Show what is read from a corpus, with no model loaded.",
     "cache": "Show or clear the cache of vectors.",
+    "export": "Write a model with an eraser at the head folded in, for plain from_pretrained.",
     "fit": "Lightning's fit: fit the eraser, then fine-tune the selectivity head.",
     "validate": "Lightning's validate: loss and accuracy on the held-out part of train.",
     "test": "Lightning's test: accuracy and KL on the evaluation data.",
     "predict": "Lightning's predict: a row a token, with its prediction before and after erasure.",
 }
-_WITHOUT_TRAINER = ("report", "inspect", "cache")
+_WITHOUT_TRAINER = ("report", "inspect", "cache", "export")
 
 
 def _usage() -> str:

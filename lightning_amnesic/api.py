@@ -24,8 +24,11 @@ from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.settings import RunSettings
 from lightning_amnesic.studies.trainers import Trainers, quiet_lightning
 from lightning_amnesic.studies.user_callbacks import eraser_among
+from lightning_amnesic.tasks import takes_label_sets
 
 Sentences = Iterable[Sentence | tuple[Any, Any]]
+
+_ASKED = ("edit_at", "score_at", "hold", "label_at")
 
 
 def _parameters(kind: type, *without: str) -> list[str]:
@@ -33,7 +36,7 @@ def _parameters(kind: type, *without: str) -> list[str]:
 
 
 def run(
-    backbone: str,
+    backbone: Any,
     train: Sentences,
     dev: Sentences | None = None,
     *,
@@ -46,8 +49,9 @@ def run(
     """Ask whether a model uses a property, as `amnesic run` does, on sentences in memory.
 
     Args:
-        backbone: A pretrained model's hub name or folder.
-        train: `Sentence` objects or `(words, labels)` pairs. `words` is a list, or a string to split at spaces.
+        backbone: A pretrained model's hub name or folder, or the model itself, which is left as it is.
+        train: `Sentence` objects or `(words, labels)` pairs. `words` is a list, a string to split at spaces, a
+            pair as `{"text": ..., "text_pair": ...}`, or a chat's messages.
             `labels` has a label or None for each word, or is one label for the whole text.
         dev: The sentences to report on. By default a fifth of `train`.
         property: What to call the labels in the result.
@@ -59,7 +63,7 @@ def run(
     """
     homes = {
         "model": _parameters(AmnesicModule, "backbone"),
-        "data": [*_parameters(AmnesicDataModule, "seed", "source"), "numeric", "edit_at", "score_at", "hold"],
+        "data": [*_parameters(AmnesicDataModule, "seed", "source"), "numeric", "chat_template", *_ASKED],
         "eraser": [field.name for field in fields(Method)],
         "study": [field.name for field in fields(RunSettings)],
     }
@@ -73,8 +77,11 @@ def run(
     method = {"method": default_method(numeric), **given["eraser"]}
     eraser = eraser_among(arguments, lambda: given["eraser"]) or ErasureCallback(**method)
     seed_everything(seed, verbose=False)
-    asked = {name: settings[name] for name in ("edit_at", "score_at", "hold") if name in settings}
-    corpus = corpus_from_sentences(train, dev, seed=seed, numeric=numeric, **asked)
+    asked = {name: settings[name] for name in _ASKED if name in settings}
+    trainers = Trainers(lambda: arguments)
+    with quiet_lightning():
+        label_sets = takes_label_sets(module.backbone_under(trainers("run")))
+    corpus = corpus_from_sentences(train, dev, seed=seed, numeric=numeric, label_sets=label_sets, **asked)
     data = AmnesicDataModule.from_corpus(corpus, property=property, **given["data"])
 
     config = {
@@ -90,5 +97,5 @@ def run(
     with ExitStack() as stack:
         stack.enter_context(quiet_lightning())
         folder = Path(out or stack.enter_context(TemporaryDirectory()))
-        plan = Plan("run", module, data, eraser, Trainers(lambda: arguments), config, folder)
+        plan = Plan("run", module, data, eraser, trainers, config, folder)
         return study.run(plan, chosen).result

@@ -2,7 +2,10 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from platformdirs import user_cache_path
 
@@ -23,6 +26,16 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder_atomically(path: Path) -> Iterator[Path]:
+    """Gives a folder to fill, which becomes `path` if the block ends well."""
+    path.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.absolute().parent, prefix=".", suffix=TEMPORARY_SUFFIX) as temporary:
+        (folder := Path(temporary, "new")).mkdir()
+        yield folder
+        folder.replace(path)
 
 
 def cache_folder(chosen: str | None = None) -> Path:

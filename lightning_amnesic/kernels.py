@@ -1,4 +1,4 @@
-"""What is computed differently on a CPU, for speed. Every function here gives plain torch's value and gradient.
+"""What is computed differently, for speed or memory. Every function here gives plain torch's value and gradient.
 
 On many CPUs torch's default float32 product is half as fast as oneDNN's, which torch also ships.
 """
@@ -10,11 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from lightning_amnesic.private import torch as onednn
 
 # Numbers made at once: on a CPU few enough to stay in its cache, on a GPU enough to keep it busy.
 _NUMBERS_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
+HALF_TYPES = (torch.bfloat16, torch.float16)
 
 
 def has_native_bfloat16(device: torch.device) -> bool:
@@ -41,18 +43,59 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return functional.linear(x, weight, bias)
 
 
+class _WidenedProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
+        context.weight = weight
+        out = x.new_empty(*x.shape[:-1], len(weight))
+        for rows in row_chunks(len(weight), weight.shape[1], weight.device):
+            out[..., rows] = product(x, weight[rows].float())
+        return out
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return widened_product(gradient, context.weight.T), None
+
+
+def widened_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`product` in float32 with a constant weight of 16 bits, of which no whole float32 copy is made."""
+    out = _WidenedProduct.apply(x.float(), weight)
+    return out if bias is None else out.add_(bias)
+
+
+class Widening(TorchFunctionMode):
+    """Within the block, a frozen model held in 16 bits computes as its float32 copy would, without that copy."""
+
+    def __torch_function__(self, function: Any, _types: Any, args: Any = (), keywords: Any = None) -> Any:
+        keywords, name = keywords or {}, getattr(function, "__name__", "")
+        if function is functional.linear and len(args) > 1 and args[1].dtype in HALF_TYPES:
+            return widened_product(*args, **keywords)
+        # These pick a part of a large weight, or ask for its shape or its type.
+        if function is functional.embedding or name in ("__getitem__", "__get__", "size", "dim"):
+            return _widened(function(*args, **keywords))
+        return function(*map(_widened, args), **{key: _widened(value) for key, value in keywords.items()})
+
+
+def _widened(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.float() if value.dtype in HALF_TYPES else value
+    return torch.float32 if isinstance(value, torch.dtype) and value in HALF_TYPES else value
+
+
 class FrozenLinear:
-    """`x @ weight.T + bias` with a constant weight [out, in], which is laid out once for the kernel."""
+    """`x @ weight.T + bias` with a constant weight [out, in]. It is laid out once for the kernel, unless it is narrower
+    than `dtype`."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None, dtype: torch.dtype = torch.float32) -> None:
-        weight = weight.detach().to(dtype).contiguous()
-        self.weight = onednn.laid_out(weight) if _onednn_takes(weight) else weight
+        self.widens = dtype == torch.float32 and weight.dtype in HALF_TYPES
+        weight = weight.detach() if self.widens else weight.detach().to(dtype).contiguous()
+        self.weight = onednn.laid_out(weight) if _onednn_takes(weight) and not self.widens else weight
         self.bias = None if bias is None else bias.detach().to(dtype).contiguous()
 
     def __call__(self, x: Tensor, *, gelu: bool = False) -> Tensor:
         if self.weight.is_mkldnn and len(x) and not _needs_gradient(x):
             return onednn.linear(x, self.weight, self.bias, gelu)
-        out = functional.linear(x, self.weight.to_dense(), self.bias)
+        out = (widened_product if self.widens else functional.linear)(x, self.weight.to_dense(), self.bias)
         return functional.gelu(out) if gelu else out
 
     def plus(self, x: Tensor, residual: Tensor) -> Tensor:

@@ -52,6 +52,9 @@ class Ranks:
         """Every rank's rows, one rank after another."""
         return tensor if self.size == 1 else torch.cat([self.share(tensor, source) for source in range(self.size)])
 
+    def join_bytes(self, content: bytes) -> bytes:
+        return self.join(torch.tensor(list(content), dtype=torch.uint8)).numpy().tobytes()
+
     def from_first(self, work: Callable[[], bytes]) -> bytes:
         """Do `work` on the first rank, and give every rank its result or its refusal.
 

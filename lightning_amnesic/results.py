@@ -313,7 +313,10 @@ class TokenCounts(BaseModel):
 
 
 class Study(BaseModel):
-    """What every study records. `demonstration` marks results on the small, model-labelled sample."""
+    """What every study records. `demonstration` marks results on the small, model-labelled sample.
+
+    `commit` is the hub's for the weights, and `spacing` says how the text was tokenised.
+    """
 
     as_html: ClassVar[Callable[[Any], str] | None] = None  # set by `notebook.py`
 
@@ -321,6 +324,10 @@ class Study(BaseModel):
     property: str
     masked: bool
     backbone: str
+    commit: str | None = None
+    adapter: str | None = None
+    adapter_commit: str | None = None
+    spacing: Literal["text", "words"] | None = None
     task: str
     terms: Terms | None = None
     scored_on: str
@@ -374,6 +381,14 @@ class Example(BaseModel):
     after: str
 
 
+class Generation(BaseModel):
+    """A prompt's greedy continuation, before and after erasure."""
+
+    prompt: str
+    before: str
+    after: str
+
+
 class Confusion(BaseModel):
     """`counts[i][j]`: changed predictions tagged `tags[i]` before erasure and `tags[j]` after."""
 
@@ -389,6 +404,7 @@ class RunResult(Finding, Study):
     curves: dict[str, Curve] = {}
     by_label: dict[str, LabelAccuracy] = {}
     examples: list[Example] = []
+    generations: list[Generation] | None = None
     confusion: Confusion | None = None
 
 

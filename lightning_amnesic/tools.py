@@ -1,4 +1,4 @@
-"""The commands that need no Trainer, and so start quickly: `inspect`, `report` and `cache`."""
+"""The commands that need no Trainer, and so start quickly: `inspect`, `report`, `cache` and `export`."""
 
 import json
 from collections.abc import Sequence
@@ -103,3 +103,17 @@ def cache(arguments: Sequence[str], description: str) -> None:
     print(f"{folder}: {sum(size for *_, size in entries) / 1e6:,.1f} MB")
     for name, files, size in entries:
         print(f"{size / 1e6:>10,.1f} MB {files:>6} files  {name}")
+
+
+def export(arguments: Sequence[str], description: str) -> None:
+    parser = _parser("export", description)
+    parser.add_argument("eraser", type=str, help="A run's folder, or an eraser's file.")
+    parser.add_argument("--out", type=str, required=True, help="A new folder for the model and its tokenizer.")
+    for name in ("backbone", "revision", "tokenizer", "adapter"):
+        parser.add_argument(f"--model.{name}", type=str | None, help="By default that of the study.")
+    parser.add_argument("--model.allow_pickle", type=bool, default=False, help="Load .bin weights.")
+    config = parser.parse(arguments)
+    from lightning_amnesic import exporting  # imports torch
+
+    exporting.export(config.eraser, Path(config.out), config.model.as_dict())
+    print(f"Written to {config.out}")

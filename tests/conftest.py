@@ -3,6 +3,7 @@ import os
 from collections import Counter
 from types import SimpleNamespace
 
+os.environ["USE_HUB_KERNELS"] = "0"  # some architectures would fetch code
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", TOKENIZERS_PARALLELISM="false")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -20,7 +20,7 @@ TREES = {
 LEVELS = [
     "__main__",
     "__init__ cli tools",
-    "api hooks",
+    "api hooks exporting",
     "studies flags notebook shipped",
     "callbacks",
     "modules reporting",

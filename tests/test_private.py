@@ -9,14 +9,12 @@ import torch
 from jsonargparse import ArgumentParser
 from pytorch_lightning.demos.boring_classes import BoringModel
 from sklearn.svm import LinearSVC
-from transformers import AutoConfig
 
 from lightning_amnesic.private import lightning
 from lightning_amnesic.private import torch as onednn
 from lightning_amnesic.private.jsonargparse import flags_of
 from lightning_amnesic.private.sklearn import check_arguments
-from lightning_amnesic.private.transformers import commit_of
-from tests.support import TINY_BERT, trainer
+from tests.support import trainer
 
 
 @pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="oneDNN is used on x86 only")
@@ -72,8 +70,3 @@ def test_a_parser_lists_its_flags():
 def test_an_estimators_arguments_are_checked_before_it_is_fitted():
     with pytest.raises(ValueError, match="'C'"):
         check_arguments(LinearSVC(C=-1))
-
-
-@pytest.mark.xfail(reason="transformers 5.27 does not keep the commit")
-def test_a_config_knows_its_commit():
-    assert len(commit_of(AutoConfig.from_pretrained(TINY_BERT)) or "") == 40

@@ -96,7 +96,15 @@ def label(
     extra = _word_level(others or {}, records) | holding.columns
     groups = [key for part in groups_of(sections, asked.group) for key in part]
     sentences = [
-        Sentence(r.words, labels[i], targets[i], {k: x[i] for k, x in extra.items()}, place=r.place, group=groups[i])
+        Sentence(
+            r.words,
+            labels[i],
+            targets[i],
+            {k: x[i] for k, x in extra.items()},
+            place=r.place,
+            group=groups[i],
+            passages=r.passages,
+        )
         for i, r in enumerate(records)
     ]
     train = marked(sentences[: len(kept[0])], kept[0], asked, data.train.where, required=data.dev is None)

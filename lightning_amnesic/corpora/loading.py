@@ -4,23 +4,32 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lightning_amnesic.corpora.label_sets import with_label_sets
 from lightning_amnesic.corpora.labelling import label, other_properties, with_dev
 from lightning_amnesic.corpora.positions import LABELLED, Asked
 from lightning_amnesic.corpora.properties import FromColumn, Property
 from lightning_amnesic.corpora.reading import Data, Section, read_source, usable_part
-from lightning_amnesic.corpora.record import Record, column_key
+from lightning_amnesic.corpora.record import Record, column_key, shown
 from lightning_amnesic.corpora.sentence import Corpus, Sentence
 from lightning_amnesic.corpora.source import AUTO, Source, check_dev_fraction, held_names
-from lightning_amnesic.corpora.values import as_column, as_words, split_if_per_word
+from lightning_amnesic.corpora.texts import as_text
+from lightning_amnesic.corpora.values import as_column, split_if_per_word
+from lightning_amnesic.corpora.written import located
 from lightning_amnesic.errors import AmnesicError, require
 
-Example = Sentence | tuple[str | Sequence[str], object]
+Example = Sentence | tuple[object, object]
 
 _OTHER = "others:"
 
 
 def load_corpus(
-    source: Source, *, seed: int, cache_dir: Path, others: bool = False, positions: Sequence[str] | None = None
+    source: Source,
+    *,
+    seed: int,
+    cache_dir: Path,
+    others: bool = False,
+    positions: Sequence[str] | None = None,
+    label_sets: bool = False,
 ) -> Corpus:
     """Read and check the training and evaluation sentences.
 
@@ -30,8 +39,11 @@ def load_corpus(
         cache_dir: Downloads are kept below it.
         others: Whether to fill `Sentence.others` with the files' other built-in properties of words.
         positions: What to read in place of the source's one `edit_at`.
+        label_sets: Whether a list of gold labels is a text's classes, and not a label for each word.
     """
     data = with_dev(read_source(source, cache_dir), seed, source.dev_fraction, source.group)
+    if label_sets and source.target:
+        data = with_label_sets(data, source.target)
     further = other_properties(data, source.property) if others else None
     return label(data, source.property, source.target, further, source.numeric, source.asked(positions))
 
@@ -46,10 +58,13 @@ def corpus_from_sentences(
     edit_at: str = LABELLED,
     score_at: str = LABELLED,
     hold: Sequence[str] | str = AUTO,
+    label_at: str | None = None,
+    label_sets: bool = False,
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
-    `words` is a list, or a string to split at whitespace. `labels` has a label or None for each word, or is one label
+    `words` is a list, a string to split at whitespace, a pair or a chat; see `as_text`.
+    `labels` has a label or None for each word, or is one label
     for the whole text. With no `dev`, `dev_fraction` of the sentences are set aside, chosen by `seed`.
     `hold` names keys of `Sentence.others`, and `auto` the targets.
     """
@@ -60,8 +75,9 @@ def corpus_from_sentences(
     data = Data("sentences in memory", parts[0], parts[1] if dev is not None else None)
     has_foils = any("foil" in record.columns for part in parts for record in part.records)
     group = "group" if any("group" in record.columns for part in parts for record in part.records) else None
-    asked = Asked([edit_at], score_at, "foil" if has_foils else None, None, held_names(hold), group)
+    asked = Asked([edit_at], score_at, "foil" if has_foils else None, None, held_names(hold), group, label_at)
     target = "targets" if has_targets else None
+    data = with_label_sets(data, "targets") if label_sets else data
     return label(with_dev(data, seed, dev_fraction, group), "labels", target, others, numeric, asked, others)
 
 
@@ -85,7 +101,7 @@ def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -
         columns |= {} if sentence.foil is None else {"foil": as_column(sentence.foil)}
         columns |= {} if sentence.group is None else {"group": as_column(sentence.group)}
         columns |= {"labels": labels[index], "targets": as_column(sentence.targets)}
-        record = Record(sentence.words, columns, f"{name}[{index}]")
+        record = Record(sentence.words, columns, f"{name}[{index}]", passages=sentence.passages)
         for other, key in keys.items():
             record.column(key)  # refuses a list of another length
             others[other] = FromColumn(key)
@@ -94,8 +110,13 @@ def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -
 
 
 def _sentence(example: Example, place: str) -> Sentence:
-    if isinstance(example, Sentence):
-        return replace(example, words=as_words(example.words, place))
-    if not isinstance(example, tuple | list) or len(example) != 2:
-        raise AmnesicError(f"{place} is neither a Sentence nor a pair. Give it as (words, labels).")
-    return Sentence(as_words(example[0], place), example[1])  # type: ignore[arg-type]
+    if not isinstance(example, Sentence):
+        if not isinstance(example, tuple | list) or len(example) != 2:
+            raise AmnesicError(f"{place} is neither a Sentence nor a pair. Give it as (words, labels).")
+        example = Sentence(*example)  # type: ignore[arg-type]
+    words, passages = as_text(example.words, place, example.text)
+    require(
+        example.text is None or (isinstance(example.text, str) and located(words, example.text) is not None),
+        f"{place}: the text {shown(example.text)} is not its words in their order. Only the spacing may differ.",
+    )
+    return replace(example, words=words, passages=passages or example.passages)

@@ -25,11 +25,12 @@ class Asked:
     dev_property: str | None = None
     hold: Sequence[str] = ()
     group: str | None = None
+    label_at: str | None = None
 
     @property
     def columns(self) -> dict[str, str]:
         """Each column that holds positions, with the flag that names it."""
-        flags = {**dict.fromkeys(self.edit_at, "edit_at"), self.score_at: "score_at"}
+        flags = {**dict.fromkeys(self.edit_at, "edit_at"), self.score_at: "score_at", self.label_at or ALL: "label_at"}
         return {name: flag for name, flag in flags.items() if name not in KEYWORDS}
 
     @property

@@ -1,9 +1,10 @@
 """What every reader gives: a sentence's words and all its columns, before a property is chosen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lightning_amnesic.corpora.sentence import Labels
+from lightning_amnesic.corpora.written import Passage
 from lightning_amnesic.errors import AmnesicError
 
 Column = Labels | str | None
@@ -26,6 +27,7 @@ class Record:
         place: The file and line, for messages.
         document: Equal for the sentences of one document.
         unparsed: Whether the treebank marks this sentence as having no parse.
+        passages: The text as it was written, unless that is the words with one space between each two.
     """
 
     words: Sequence[str]
@@ -33,6 +35,7 @@ class Record:
     place: str
     document: str = ""
     unparsed: bool = False
+    passages: Sequence[Passage] | None = field(default=None, compare=False, repr=False)
 
     def column(self, name: str) -> Column:
         """The column's values, stripped, with None for `_` and for empty cells. None if there is no such column."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lightning_amnesic.corpora.written import Passage
 from lightning_amnesic.results import Association, Note
 
 Labels = Sequence[str | None]
@@ -22,6 +23,8 @@ class Sentence:
         foil: The wrong alternative to the scored word, or to the whole text.
         place: Where it was read, for messages.
         group: Its document, say. No split, fold or resample cuts a group.
+        text: The words as they were written, where that is not with one space between each two.
+        passages: Filled in from `text` or from a file. A pair has two, and a chat one for each message.
     """
 
     words: Sequence[str]
@@ -32,6 +35,11 @@ class Sentence:
     foil: Sequence[str] | None = None
     place: str = field(default="", compare=False, repr=False)
     group: str | None = None
+    text: str | None = None
+    passages: Sequence[Passage] | None = field(default=None, compare=False, repr=False)
+
+    def written(self) -> Sequence[Passage]:
+        return self.passages or [Passage(" ".join(self.words).strip(), len(self.words))]
 
     def word_labels(self) -> Labels:
         """A label for each word; a whole text's label stands for all of them."""

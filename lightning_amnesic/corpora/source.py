@@ -1,5 +1,6 @@
 """Where the sentences come from, and which of their columns matter."""
 
+import builtins
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ class Source:
         format: conllu, ontonotes, trees, columns, jsonl, csv, text or parquet. By default it is detected.
         encoding: The files' text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says.
         text_column: The column with the text or its words. By default words, tokens, text, sentence or the like.
+            Two, such as `[premise, hypothesis]`, are a pair.
         sentence_column: In a table with a row for each word, the column that says which sentence it belongs to.
         dataset: A Hugging Face data set, by hub name or folder. It overrides the corpus.
         dataset_config: The data set's configuration, such as en_ewt.
@@ -47,6 +49,9 @@ class Source:
             for a classifier's gold label.
         group: A column such as a document's id, or `document` for a treebank's own. No split, fold or resample cuts
             a group.
+        chat_template: Put each text, as the user's message, or a `messages` column through the model's chat template.
+        label_at: Where a whole text's label sits: on `all` its words, on the `last`, or at a column's positions. In a
+            chat that awaits a reply, `last` is the default, and means the template's last token.
     """
 
     corpus: str = SAMPLE
@@ -57,7 +62,7 @@ class Source:
     target: str | None = None
     format: str | None = None
     encoding: str | None = None
-    text_column: str | None = None
+    text_column: list[str] | str | None = None
     sentence_column: str | None = None
     dataset: str | None = None
     dataset_config: str | None = None
@@ -72,6 +77,8 @@ class Source:
     dev_property: str | None = None
     hold: list[str] | str = AUTO
     group: str | None = None
+    chat_template: bool = False
+    label_at: str | None = None
 
     def __post_init__(self) -> None:
         # An unset shell variable gives an empty value, which must not fall back to the sample.
@@ -97,6 +104,15 @@ class Source:
         )
         require(self.property.lower() != "feats:", "--data.property feats: names no feature. Write feats:Number.")
         require(self.score_at != SCORED, "--data.score_at scored names no word. Give labelled, all, last or a column.")
+        require(self.label_at not in (LABELLED, SCORED), "Give --data.label_at all, last or a column.")
+        require(
+            self.text_column is None or len(set(self.named_texts)) == len(self.named_texts) in (1, 2),
+            f"--data.text_column is {self.text_column}. Name one column, or two for a pair of texts.",
+        )
+        require(
+            not (self.named_texts[1:] and self.sentence_column),
+            "A pair of texts needs a row for each pair. Leave out --data.sentence_column.",
+        )
         check_dev_fraction(self.dev_fraction)
         if self.encoding is not None:
             try:
@@ -106,11 +122,14 @@ class Source:
                     f"Unknown encoding {self.encoding!r}. Give --data.encoding a name such as utf-8 or cp1252."
                 ) from error
 
+    @builtins.property
+    def named_texts(self) -> list[str]:
+        return [self.text_column] if isinstance(self.text_column, str) else list(self.text_column or ())
+
     def asked(self, positions: Sequence[str] | None = None) -> Asked:
         """`positions` stand in for `edit_at` in a map."""
-        return Asked(
-            positions or [self.edit_at], self.score_at, self.foil, self.dev_property, held_names(self.hold), self.group
-        )
+        places, hold = positions or [self.edit_at], held_names(self.hold)
+        return Asked(places, self.score_at, self.foil, self.dev_property, hold, self.group, self.label_at)
 
 
 def held_names(hold: Sequence[str] | str) -> list[str]:

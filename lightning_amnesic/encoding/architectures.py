@@ -1,58 +1,55 @@
-"""Where each supported architecture keeps its blocks and its decoder."""
+"""What a config says of a model before its weights are read: its task, its direction and its size."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any, NamedTuple
 
-import torch
-import xxhash
 from torch import Tensor, nn
 
-from lightning_amnesic.errors import AmnesicError
-from lightning_amnesic.results import Site
+from lightning_amnesic.errors import AmnesicError, require
+
+# For a model whose config and tokenizer state no limit, as with recurrent ones.
+_UNSTATED_LIMIT = 2048
+_NO_REAL_LIMIT = 10**7
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """Paths to the blocks (under `base_model`) and to a classifier's last linear layer.
+    """Overrides what would be found by watching the model run.
 
-    `after(config, scores)` is what the model does to that layer's scores, such as a soft cap.
+    `blocks` is the path to their list, under `base_model`. `after(config, scores)` is what the model does to its last
+    linear layer's scores, if that is more than a scale, a soft cap and a bias.
     """
 
-    blocks: str
-    causal: bool = False
-    text_decoder: str = "classifier"
-    word_decoder: str = "classifier"
-    counts_from_padding: bool = False
+    blocks: str | None = None
+    causal: bool | None = None
+    counts_from_padding: bool | None = None
     after: Callable[[Any, Tensor], Tensor] | None = None
 
 
 class Objective(NamedTuple):
-    """What a checkpoint was saved to do. `suffix` ends its transformers class's name, and `decoder` gives a path."""
+    """What a checkpoint was saved to do. `suffix` ends its transformers class's name."""
 
     name: str
     suffix: str
-    decoder: Callable[[Architecture], str] | None = None
-    needs_begin_token: bool = False
+    generates: bool = False
+    pools: bool = False
 
 
 MASKED_LM = Objective("masked-lm", "ForMaskedLM")
-CAUSAL_LM = Objective("causal-lm", "ForCausalLM", needs_begin_token=True)
-TEXT_CLASSIFIER = Objective("sequence-classification", "ForSequenceClassification", attrgetter("text_decoder"))
-WORD_CLASSIFIER = Objective("token-classification", "ForTokenClassification", attrgetter("word_decoder"))
+CAUSAL_LM = Objective("causal-lm", "ForCausalLM", generates=True)
+TEXT_CLASSIFIER = Objective("sequence-classification", "ForSequenceClassification", pools=True)
+WORD_CLASSIFIER = Objective("token-classification", "ForTokenClassification")
 
-
-_ROBERTA = Architecture("encoder.layer", text_decoder="classifier.out_proj", counts_from_padding=True)
-_LLAMA = Architecture("layers", causal=True, text_decoder="score", word_decoder="score")
+_ROBERTA = Architecture("encoder.layer", counts_from_padding=True)
+_LLAMA = Architecture("layers", causal=True, counts_from_padding=False)
 ARCHITECTURES = {
-    "bert": Architecture("encoder.layer"),
-    "distilbert": Architecture("transformer.layer"),
+    "bert": Architecture("encoder.layer", counts_from_padding=False),
+    "distilbert": Architecture("transformer.layer", counts_from_padding=False),
     "roberta": _ROBERTA,
     "xlm-roberta": _ROBERTA,
-    "modernbert": Architecture("layers"),
-    "gpt2": Architecture("h", causal=True, text_decoder="score"),
+    "modernbert": Architecture("layers", counts_from_padding=False),
+    "gpt2": Architecture("h", causal=True, counts_from_padding=False),
     "llama": _LLAMA,
     "mistral": _LLAMA,
     "qwen2": _LLAMA,
@@ -61,68 +58,76 @@ ARCHITECTURES = {
 
 
 def architecture_of(config: Any) -> Architecture:
-    if config.model_type not in ARCHITECTURES:
-        raise AmnesicError(
-            f"The architecture {config.model_type!r} is not supported. Use a model of type {', '.join(ARCHITECTURES)}."
-        )
-    return ARCHITECTURES[config.model_type]
+    return ARCHITECTURES.get(config.model_type, Architecture())
 
 
-def objective_of(config: Any, classes: list[str] | None) -> Objective:
-    """`classes` names the model's class. A language model's says little, since pre-training has many."""
-    language_model = CAUSAL_LM if architecture_of(config).causal else MASKED_LM
-    saved_as = " ".join(classes or ())
-    return next((each for each in (TEXT_CLASSIFIER, WORD_CLASSIFIER) if each.suffix in saved_as), language_model)
+def check_kind(config: Any, name: str) -> None:
+    require(
+        not getattr(config, "is_encoder_decoder", False),
+        f"{name} is an encoder-decoder model ({config.model_type}), which has two stacks of layers and no one place "
+        "to erase at. Use an encoder-only or a decoder-only model.",
+    )
+    require(
+        not getattr(config, "quantization_config", None),
+        f"{name} is quantised, so its weights cannot be read as they compute. Use its unquantised checkpoint.",
+    )
 
 
-def position_limit(config: Any) -> int:
-    """The longest input. RoBERTa numbers positions from one past its padding id, so it has two fewer than it says."""
-    unused = config.pad_token_id + 1 if architecture_of(config).counts_from_padding else 0
-    return int(config.max_position_embeddings - unused)
+def _language_models(config: Any) -> tuple[bool, bool]:
+    """Whether transformers has a masked and a causal language model for the config."""
+    import transformers
+
+    return type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING, (
+        type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    )
 
 
-def blocks_of(model: Any) -> nn.ModuleList:
-    return model.base_model.get_submodule(architecture_of(model.config).blocks)
+def is_causal(config: Any) -> bool:
+    if (known := architecture_of(config).causal) is not None:
+        return known
+    masked, causal = _language_models(config)
+    return causal and (not masked or bool(getattr(config, "is_decoder", False) or getattr(config, "causal", False)))
 
 
-def decoder_of(model: Any) -> nn.Linear:
-    """The last linear layer, whose input is the site `head`."""
-    kind = type(model).__name__
-    if path := objective_of(model.config, [kind]).decoder:
-        return model.get_submodule(path(architecture_of(model.config)))
-    decoder = model.get_output_embeddings()
-    if decoder is None:
-        raise AmnesicError(f"{kind} has no head, so it has no site 'head'. Load the model with its task's class.")
-    return decoder
+def objective_of(config: Any, name: str) -> Objective:
+    """By the class that it was saved from. A language model's says little, since pre-training has many."""
+    saved_as = " ".join(config.architectures or ())
+    if found := next((each for each in (TEXT_CLASSIFIER, WORD_CLASSIFIER) if each.suffix in saved_as), None):
+        return found
+    require(
+        any(_language_models(config)),
+        f"{name} ({config.model_type}) is no language model or classifier of text. Give --model.backbone one.",
+    )
+    return CAUSAL_LM if is_causal(config) else MASKED_LM
 
 
-def weights_digest(model: Any, site: Site) -> str:
-    """A digest of the weights that can decide the vectors at `site`; an inner site ignores the task's head."""
-    digest = xxhash.xxh3_128()
-    for name, weight in sorted((model if site == "head" else model.base_model).named_parameters()):
-        if site == "head" or not name.startswith("pooler."):
-            digest.update(weight.detach().to("cpu", torch.float32).contiguous().numpy())
-    return digest.hexdigest()
+def size_of(config: Any, name: str, what: str) -> int:
+    """`what` is transformers' usual name for it."""
+    text = config.get_text_config(decoder=True)
+    size = getattr(text, what, None)
+    if not isinstance(size, int):
+        raise AmnesicError(f"{name} fails the check 'blocks': its config has no one {what}. Use another model.")
+    return size
 
 
-@contextmanager
-def intercept(model: Any, site: Site, change: Any) -> Iterator[None]:
-    """Within the block, replace the states at `site` by `change(states)`."""
+def counts_from_padding(config: Any, skeleton: Callable[[], nn.Module]) -> bool:
+    """Whether positions are numbered from one past the padding id, as in RoBERTa."""
+    if (known := architecture_of(config).counts_from_padding) is not None:
+        return known
+    tables = (table for name, table in skeleton().named_modules() if name.endswith("position_embeddings"))
+    return any(getattr(table, "padding_idx", None) is not None for table in tables)
 
-    def before(_module: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        return (change(args[0]), *args[1:])
 
-    def after(_module: nn.Module, _args: tuple[Any, ...], output: Any) -> Any:
-        return change(output) if isinstance(output, Tensor) else (change(output[0]), *output[1:])
+def position_limit(config: Any, tokenizer: Any, skeleton: Callable[[], nn.Module]) -> int:
+    """The longest input."""
+    text = config.get_text_config(decoder=True)
+    stated = [getattr(text, key, None) for key in ("max_position_embeddings", "max_seq_len")]
+    limits = (each for each in (*stated, tokenizer.model_max_length) if each and 0 < each < _NO_REAL_LIMIT)
+    unused = (padding_id(config) or 1) + 1 if counts_from_padding(config, skeleton) else 0
+    return int(next(limits, _UNSTATED_LIMIT)) - unused
 
-    # Going first lets `output_hidden_states`, which also uses hooks, record the changed states.
-    if site == "head":
-        handle = decoder_of(model).register_forward_pre_hook(before, prepend=True)
-    elif site == 0:
-        handle = blocks_of(model)[0].register_forward_pre_hook(before, prepend=True)
-    else:
-        handle = blocks_of(model)[site - 1].register_forward_hook(after, prepend=True)
-    try:
-        yield
-    finally:
-        handle.remove()
+
+def padding_id(config: Any) -> int | None:
+    text = config.get_text_config(decoder=True)
+    found = getattr(text, "pad_token_id", None)
+    return found if isinstance(found, int) and 0 <= found < text.vocab_size else None

@@ -2,21 +2,24 @@
 
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import torch
 import xxhash
 from torch import Tensor
 
-from lightning_amnesic.encoding import architectures, loading
+from lightning_amnesic.encoding import architectures, weights
+from lightning_amnesic.encoding.anatomy import anatomy_of, failure
 from lightning_amnesic.encoding.hooked import HookedEngine
 from lightning_amnesic.encoding.packed import PackedEngine, can_pack
 from lightning_amnesic.encoding.passes import Edits, Pass, Passes, States, in_batches, in_padded_batches
-from lightning_amnesic.encoding.pieces import Splitter
+from lightning_amnesic.encoding.pretrained import Given, Pretrained
 from lightning_amnesic.encoding.readout import Readout
+from lightning_amnesic.encoding.self_check import SelfCheck
 from lightning_amnesic.errors import require
 from lightning_amnesic.kernels import has_native_bfloat16, lay_out_by_rows
+from lightning_amnesic.ranks import CPU
 from lightning_amnesic.results import Site
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
@@ -35,24 +38,23 @@ class Backbone:
     It is no torch module, so that a Trainer neither moves it, broadcasts it nor saves it.
     """
 
-    def __init__(self, name: str, revision: str | None = None, precision: Precision = "auto") -> None:
-        self.name, self.revision, self.requested_precision = name, revision, precision
-        self.config = loading.load_config(name, revision)
-        self.causal = architectures.architecture_of(self.config).causal
-        self.objective = architectures.objective_of(self.config, self.config.architectures)
-        self.depth: int = self.config.num_hidden_layers
-        self.width: int = self.config.hidden_size
-        self.limit = architectures.position_limit(self.config)
-        self.tokenizer = loading.load_tokenizer(name, revision)
-        self.splitter = Splitter(self.tokenizer, self.objective.needs_begin_token)
+    def __init__(self, given: Given | str, precision: Precision = "auto") -> None:
+        self.source = source = Pretrained(given if isinstance(given, Given) else Given(given))
+        self.name, self.config, self.tokenizer = source.name, source.config, source.tokenizer
+        self.objective, self.requested_precision = source.objective, precision
+        self.causal = architectures.is_causal(self.config)
+        self.depth, self.width, self.vocabulary = (
+            architectures.size_of(self.config, self.name, what)
+            for what in ("num_hidden_layers", "hidden_size", "vocab_size")
+        )
+        self.limit = architectures.position_limit(self.config, self.tokenizer, lambda: source.skeleton)
         self.model: Any = None
         self._derived: dict[str, Any] = {}
         self._digests: dict[bool, str] = {}
 
-    @property
-    def room(self) -> int:
-        """The most pieces of text in one input."""
-        return self.limit - len(self.splitter.prefix) - len(self.splitter.suffix)
+    def width_at(self, site: Site) -> int:
+        """ALBERT and a few others narrow their vectors before the decoder."""
+        return self.load().readout.decoder.in_features if site == "head" else self.width
 
     def check(self, site: Site) -> None:
         require(
@@ -60,18 +62,36 @@ class Backbone:
             f"{self.name} has no layer {site}. Give --model.layer a number from 0 to {self.depth}, or head.",
         )
 
-    def load(self) -> Self:
+    def load(self, device: torch.device = CPU) -> Self:
+        """Read the weights straight to `device` and check the model, unless that is done."""
         if self.model is None:
             # A model first loaded during `test` must still be usable in a later `fit`.
-            with torch.inference_mode(False):
-                self.model = loading.load_model(self.name, self.revision, self.objective)
-                lay_out_by_rows(self.model)
-            self.model.config.use_cache = False
+            with torch.inference_mode(False), torch.autocast(device.type, enabled=False):
+                model = self.source.load(self.requested_precision, device)
+                lay_out_by_rows(model)
+                model.config.use_cache = model.config.get_text_config(decoder=True).use_cache = False
+                self._adopt(model)
         return self
 
+    def _adopt(self, model: Any) -> None:
+        with weights.computing_in(model, torch.float32):
+            self.anatomy = anatomy_of(model, self.name)
+        if self.anatomy.decoder is None:
+            raise failure(self.name, "logits", "no linear layer follows its blocks, as a task's head has")
+        check = SelfCheck(self.name, model, self.anatomy, self.causal, self.objective.pools)
+        self._after, self.model = check.finish(), model
+        try:
+            check.run(self.readout)
+            self._skips = check.can_skip()
+            if can_pack(model):
+                check.agrees(self._engine(plain=False), self.dtype)
+        except BaseException:
+            self.model, self._derived = None, {}
+            raise
+
     def place(self, device: torch.device) -> Self:
-        """Load the weights and move them to `device`, unless they are there."""
-        if self.load().device != device:
+        """Load the weights or move them to `device`, unless they are there."""
+        if self.load(device).device != device:
             self._derived.clear()
             with torch.inference_mode(False):
                 self.model.to(device)
@@ -83,11 +103,7 @@ class Backbone:
 
     @property
     def readout(self) -> Readout:
-        def build() -> Readout:
-            after = architectures.architecture_of(self.config).after
-            return Readout(architectures.decoder_of(self.model), after and partial(after, self.config), self.dtype)
-
-        return self._once("readout", build)
+        return self._once("readout", lambda: Readout(self.anatomy.decoder_in(self.model), self._after, self.dtype))
 
     @property
     def mask_id(self) -> int | None:
@@ -115,7 +131,7 @@ class Backbone:
     def digest(self, site: Site) -> str:
         inner = site != "head"
         if inner not in self._digests:
-            self._digests[inner] = architectures.weights_digest(self.model, site)
+            self._digests[inner] = weights.weights_digest(self.model, site)
         return self._digests[inner]
 
     @cached_property
@@ -144,10 +160,10 @@ class Backbone:
         back as `resume`, they spare the layers before the first edit. `plain` runs the model's own code, which
         gradients need.
         """
-        engine: Callable[..., dict[Site, Tensor]]
-        if plain or not can_pack(self.model):
-            engine = HookedEngine(self.model, self.dtype)
-        else:
-            engine = self._once("packed", lambda: PackedEngine(self.model, self.dtype))
         with torch.autocast(self.device.type, enabled=False):
-            return engine(passes, sites, edits or {}, record, resume)
+            return self._engine(plain)(passes, sites, edits or {}, record, resume)
+
+    def _engine(self, plain: bool) -> Callable[..., dict[Site, Tensor]]:
+        if plain or not can_pack(self.model):
+            return HookedEngine(self.model, self.anatomy, self.dtype, self._skips)
+        return self._once("packed", lambda: PackedEngine(self.model, self.anatomy, self.dtype))

@@ -1,8 +1,11 @@
-"""Loading a pretrained model, with no pickle, no remote code and no weights left random."""
+"""Reading a model's files, with no remote code, no pickle unless it is asked for, and no weights left random."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -19,66 +22,98 @@ _WELL_KNOWN = (
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
     "answerdotai/ModernBERT-base",
+    "albert/albert-base-v2",
     "openai-community/gpt2",
+    "EleutherAI/pythia-70m",
 )
+# Left alone, transformers asks a hosted service to open a pull request on a repository that has only .bin weights, and
+# some models fetch compiled kernels from the hub.
+_NO_SERVICES = {"DISABLE_SAFETENSORS_CONVERSION": "1", "USE_HUB_KERNELS": "0"}
+_REMEDIES = {
+    "config": "Give --model.backbone a hub name or a folder with config.json, and check --model.revision.",
+    "tokenizer": "Give --model.tokenizer the hub name or the folder of the tokenizer that it was trained with.",
+    "weights": "Give a checkpoint with safetensors weights or, for .bin weights, --model.allow_pickle true.",
+    "adapter": "Give --model.adapter a PEFT adapter's hub name or folder, and --model.backbone its base model.",
+}
 
 
 @contextmanager
-def _loading(name: str, part: str) -> Iterator[Any]:
+def reading(name: str, part: str) -> Iterator[Any]:
+    """Gives transformers, quiet and without its services, and turns its errors into ours."""
     # Imported here because it takes seconds, which `--help` should not wait for.
     import transformers
 
     verbosity, bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
-    # Its report on unused pre-training weights alarms users; `load_model` checks what matters.
+    # Its report on unused pre-training weights alarms users; `Pretrained.load` checks what matters.
     transformers.logging.set_verbosity_error()
     if part == "weights":
         transformers.logging.disable_progress_bar()
+    unset = {key: value for key, value in _NO_SERVICES.items() if key not in os.environ}
+    os.environ.update(unset)
     try:
         yield transformers
-    except (OSError, ValueError, SafetensorError) as error:
+    except (AmnesicError, torch.OutOfMemoryError):
+        raise
+    except (OSError, ValueError, ImportError, RuntimeError, SafetensorError, UnpicklingError) as error:
         nearest = [known for known in get_close_matches(name, _WELL_KNOWN, n=1, cutoff=0.6) if known != name]
-        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        hint = f" Did you mean {nearest[0]!r}?" if nearest and not Path(name).exists() else ""
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise AmnesicError(
-            f"Cannot load the {part} of the model {name!r}: {cause}{hint} "
-            "Give --model.backbone a hub name, or a folder with config.json, a tokenizer and safetensors weights."
-        ) from error
+        raise AmnesicError(f"Cannot load the {part} of the model {name!r}: {cause}{hint} {_REMEDIES[part]}") from error
     finally:
+        for key in unset:
+            del os.environ[key]
         transformers.logging.set_verbosity(verbosity)
         if bars:
             transformers.logging.enable_progress_bar()
 
 
+def file_of(name: str, file: str, revision: str | None = None) -> Path | None:
+    """A file of a folder or of a hub repository, if it has one."""
+    from transformers.utils import cached_file
+
+    try:
+        return Path(cached_file(name, file, revision=revision))
+    except OSError:
+        return None
+
+
+def commit_of(name: str, file: str, revision: str | None = None) -> str | None:
+    """The hub's cache names a file's folder after its commit. A local folder has none."""
+    found = None if Path(name).is_dir() else file_of(name, file, revision)
+    return found.parent.name if found else None
+
+
 def load_config(name: str, revision: str | None) -> Any:
-    with _loading(name, "config") as transformers:
+    with reading(name, "config") as transformers:
         return transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
 
 
 def load_tokenizer(name: str, revision: str | None) -> Any:
-    with _loading(name, "tokenizer") as transformers:
+    with reading(name, "tokenizer") as transformers:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
-    # A folder without tokenizer files yields a tokenizer that knows only its special tokens.
+    # A folder without tokenizer files yields a tokenizer that knows only its special tokens, and a marker or two.
     require(
-        len(tokenizer) > len(tokenizer.all_special_ids),
-        f"The model {name!r} has no tokenizer files. Save its tokenizer into the same folder.",
+        len(tokenizer) > len(tokenizer.all_special_ids) + 2,
+        f"The model {name!r} has no tokenizer files. {_REMEDIES['tokenizer']}",
     )
     return tokenizer
 
 
-def load_model(name: str, revision: str | None, objective: Objective) -> Any:
-    with _loading(name, "weights") as transformers:
+def load_weights(
+    name: str, revision: str | None, config: Any, objective: Objective, allow_pickle: bool, **placement: Any
+) -> tuple[Any, list[str]]:
+    """The model, and the names of the weights that its files lack."""
+    named = str(getattr(config, "transformers_weights", ""))
+    require(allow_pickle or not named.endswith(".bin"), f"The model {name!r} names {named}. {_REMEDIES['weights']}")
+    with reading(name, "weights") as transformers:
         model, report = getattr(transformers, f"AutoModel{objective.suffix}").from_pretrained(
             name,
             revision=revision,
-            dtype=torch.float32,
-            use_safetensors=True,
+            config=config,
+            use_safetensors=None if allow_pickle else True,
+            weights_only=True,
             trust_remote_code=False,
             output_loading_info=True,
+            **placement,
         )
-    missing = sorted(report["missing_keys"])
-    require(
-        not missing,
-        f"The model {name!r} lacks weights that a {objective.name} model needs ({', '.join(missing[:3])}), so its "
-        "predictions would be random. Use a checkpoint saved with its language-model or classification head.",
-    )
-    return model.eval().requires_grad_(False)
+    return model, sorted(report["missing_keys"])

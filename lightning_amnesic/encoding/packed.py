@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lightning_amnesic.encoding.architectures import architecture_of, blocks_of
+from lightning_amnesic.encoding.anatomy import Anatomy
+from lightning_amnesic.encoding.architectures import architecture_of
 from lightning_amnesic.encoding.passes import Edits, Passes, States, apply_edit
 from lightning_amnesic.kernels import FrozenLinear, layer_norm
 from lightning_amnesic.results import Site
@@ -41,6 +42,7 @@ def can_pack(model: Any) -> bool:
         and getattr(config, "hidden_act", getattr(config, "activation", None)) == "gelu"
         and getattr(config, "position_embedding_type", "absolute") == "absolute"
         and not getattr(config, "is_decoder", False)
+        and model.dtype == torch.float32
     )
 
 
@@ -76,13 +78,13 @@ class _Block:
 class PackedEngine:
     """Runs linear layers over all positions at once, and attention over each run of equally long passes."""
 
-    def __init__(self, model: Any, dtype: torch.dtype) -> None:
+    def __init__(self, model: Any, anatomy: Anatomy, dtype: torch.dtype) -> None:
         layout, dense, norm = _LAYOUTS[type(model).__name__]
         config = model.config
         self.dtype, self.heads = dtype, config.num_attention_heads
         self.embeddings = model.base_model.embeddings
         self.padding_id = config.pad_token_id if architecture_of(config).counts_from_padding else None
-        self.blocks = [_Block.of(block, layout, dtype) for block in blocks_of(model)]
+        self.blocks = [_Block.of(model.get_submodule(path), layout, dtype) for path in anatomy.blocks]
         self.dense = FrozenLinear(model.get_submodule(dense).weight, model.get_submodule(dense).bias, dtype)
         self.norm = partial(layer_norm, model.get_submodule(norm))
 
@@ -115,7 +117,7 @@ class PackedEngine:
         positions = torch.cat([torch.arange(start, start + length) for length in passes.lengths]).to(passes.ids.device)
         states = self.embeddings.word_embeddings(passes.ids)
         if hasattr(self.embeddings, "token_type_embeddings"):
-            states += self.embeddings.token_type_embeddings.weight[0]
+            states += self.embeddings.token_type_embeddings.weight[0 if passes.types is None else passes.types]
         states += self.embeddings.position_embeddings(positions)
         return self.embeddings.LayerNorm(states).to(self.dtype)
 

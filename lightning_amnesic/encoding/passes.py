@@ -37,7 +37,7 @@ class Pass:
 
 @dataclass(frozen=True)
 class Passes:
-    """Several passes end to end. `ids`, `edited` and `labels` are [positions]; `read` and `outputs` index into them."""
+    """Several passes end to end. `read` and `outputs` index into the other tensors, which are [positions]."""
 
     ids: Tensor
     edited: Tensor
@@ -46,6 +46,7 @@ class Passes:
     outputs: Tensor
     lengths: tuple[int, ...]
     one_read_each: bool
+    types: Tensor | None = None
 
     @classmethod
     def of(cls, passes: Sequence[Pass]) -> "Passes":
@@ -56,6 +57,10 @@ class Passes:
         outputs = np.concatenate([start + one.outputs for start, one in zip(starts, passes, strict=True)])
         if passes[0].mask_id is not None:
             ids[read] = passes[0].mask_id
+        types = None
+        if any(one.window.types is not None for one in passes):
+            each = (one.window.ids * 0 if one.window.types is None else one.window.types for one in passes)
+            types = torch.from_numpy(np.concatenate(list(each)))
         return cls(
             ids=torch.from_numpy(ids),
             edited=torch.from_numpy(np.concatenate([one.window.edit for one in passes])),
@@ -64,6 +69,7 @@ class Passes:
             outputs=torch.from_numpy(outputs),
             lengths=tuple(lengths),
             one_read_each=all(len(one.read) == 1 for one in passes),
+            types=types,
         )
 
     def to(self, device: torch.device) -> "Passes":

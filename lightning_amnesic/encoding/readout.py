@@ -1,19 +1,36 @@
 """Everything between a `head` vector and the model's logits."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lightning_amnesic.kernels import FrozenCrossEntropy, FrozenLinear, argmax, product
+from lightning_amnesic.kernels import FrozenCrossEntropy, FrozenLinear, argmax, product, widened_product
+
+After = Callable[[Tensor], Tensor]
+"""What a model does to its last linear layer's scores [n, outputs] to make its logits."""
+
+
+@dataclass(frozen=True)
+class Finish:
+    """The usual `After`: a `scale`, then a soft `cap` if there is one, then a `bias` [outputs]."""
+
+    scale: float
+    cap: float | None
+    bias: Tensor
+
+    def __call__(self, scores: Tensor) -> Tensor:
+        scaled = scores * self.scale if self.cap is None else (scores * (self.scale / self.cap)).tanh() * self.cap
+        return scaled + self.bias.to(scores.device)
 
 
 class Outputs:
     """What the model says at n positions. Each view of it is made once, and only if it is asked for."""
 
-    def __init__(self, linear: Callable[[], Tensor], after: Callable[[Tensor], Tensor] | None) -> None:
+    def __init__(self, linear: Callable[[], Tensor], after: After | None) -> None:
         self._linear, self._after = linear, after
 
     @cached_property
@@ -49,7 +66,7 @@ class Outputs:
 class Readout:
     """The frozen last linear layer, and whatever the model does `after` it. Fine-tuning may run it in `dtype`."""
 
-    def __init__(self, decoder: nn.Linear, after: Callable[[Tensor], Tensor] | None, dtype: torch.dtype) -> None:
+    def __init__(self, decoder: nn.Linear, after: After | None, dtype: torch.dtype) -> None:
         self.decoder, self.after, self.size = decoder, after, decoder.out_features
         self._dtype = torch.float32 if dtype == torch.float16 else dtype
         self._linear = FrozenLinear(decoder.weight, decoder.bias)
@@ -64,7 +81,12 @@ class Readout:
 
     def shift(self, write: Tensor) -> FrozenLinear:
         """Maps coordinates [n, rank] along the columns of `write` [width, rank] to their removal's effect."""
-        return FrozenLinear(-product(self.decoder.weight, write.T.contiguous()))
+        return FrozenLinear(-self._times(write.T.contiguous()))
+
+    def _times(self, directions: Tensor) -> Tensor:
+        """The decoder's weight times each of `directions` [rank, width], as [outputs, rank]."""
+        weight = self.decoder.weight
+        return product(weight, directions) if weight.dtype == torch.float32 else widened_product(directions, weight).T
 
     def for_training(self, vectors: Tensor) -> Outputs:
         """The same outputs, with a quicker cross-entropy where the logits are linear in the vectors."""

@@ -79,6 +79,7 @@ class Shard:
         digest = xxhash.xxh3_128(str(self.mask_id).encode())
         for window in self.windows:
             digest.update(np.concatenate([[len(window.ids), len(window.read)], window.ids, window.read]).data)
+            digest.update(b"" if window.types is None else window.types.tobytes())
         return digest.hexdigest()
 
     @cached_property
@@ -218,7 +219,7 @@ def of_sentences(groups: Iterable[Sequence[Window]], sentences: Sequence[Sentenc
 def _aligned(sentences: Sequence[Sentence], order: np.ndarray, aligner: Aligner) -> Iterator[Pieces]:
     for step, number in enumerate(order.tolist()):
         if step % 1000 == 0:
-            aligner.backbone.splitter.learn(word for i in order[step : step + 1000] for word in sentences[i].words)
+            aligner.splitter.learn([sentences[i] for i in order[step : step + 1000]])
         yield aligner(number, sentences[number])
 
 

@@ -16,7 +16,7 @@ class Window:
     Attributes:
         sentence: Its sentence's place in the corpus.
         ids: The pieces.
-        words: Each piece's word, or -1 at a special token.
+        words: Each piece's word, or -1 at a special token or a chat template's own.
         labels: The property's value.
         targets: The output that is right. A task may have several columns of them.
         fit: True where a vector is fitted on and audited.
@@ -26,6 +26,7 @@ class Window:
             rest of the text too.
         pooled_at: Where the model gives one output for the whole window, the position that it comes from.
         own_label: True in a word that has a label itself. Others may hold their sentence's in `labels`.
+        types: In a pair of texts, the token type ids, if the model takes any.
     """
 
     sentence: int
@@ -39,8 +40,27 @@ class Window:
     read: np.ndarray
     pooled_at: int | None = None
     own_label: np.ndarray | None = None
+    types: np.ndarray | None = None
 
     def first(self, count: int) -> "Window":
         arrays: dict[str, Any] = {name: x[:count] for name, x in vars(self).items() if isinstance(x, np.ndarray)}
         arrays["read"] = self.read[self.read < count]
         return replace(self, **arrays)
+
+
+def spans(length: int, room: int, causal: bool) -> list[tuple[int, int, int, int]]:
+    """Cover `length` pieces with windows of at most `room`, as (start, first read, end of read, end).
+
+    The read stretches tile the sentence. Each has half a window of context: all on its left in a causal model,
+    and split between both sides otherwise.
+    """
+    after = 0 if causal else room // 4
+    before = room // 2 - after
+    windows, done = [], 0
+    while done < length:
+        start = max(0, min(done - before, length - room))
+        end = min(start + room, length)
+        read_to = length if end == length else end - after
+        windows.append((start, done, read_to, end))
+        done = read_to
+    return windows

@@ -17,6 +17,7 @@ from lightning_amnesic.results import Site
 
 FORMAT_VERSION = 1
 _SHARED_CLASSES = 0.66
+_FIRST_KEYS = ("backbone", "revision", "weights", "site", "property", "labels", "masked")
 Array = TypeVar("Array", Tensor, np.ndarray)
 
 
@@ -24,7 +25,8 @@ Array = TypeVar("Array", Tensor, np.ndarray)
 class Origin:
     """What an eraser was fitted on, and what was `held`. `weights` is the model's digest.
 
-    If `sparse`, some words had no label.
+    If `sparse`, some words had no label. With `as_written` the pieces were the running text's, and with `at_reply` the
+    labels sat on a chat's last token. `commit` is the hub's; `tokenizer` and `adapter` are named if they were given.
     """
 
     backbone: str
@@ -36,8 +38,13 @@ class Origin:
     masked: bool
     sparse: bool = field(default=False, compare=False)
     held: list[str] = field(default_factory=list)
+    as_written: bool = field(default=False, compare=False)
+    at_reply: bool = field(default=False, compare=False)
+    commit: str | None = field(default=None, compare=False)
+    tokenizer: str | None = field(default=None, compare=False)
+    adapter: str | None = field(default=None, compare=False)
 
-    def check(self, weights: str, site: Site, name: str) -> None:
+    def check(self, weights: str, site: Site, name: str, remedy: str = "") -> None:
         """Refuse any other model or site: the same directions mean nothing there."""
         require(
             site == self.site,
@@ -46,7 +53,7 @@ class Origin:
         require(
             weights == self.weights,
             f"The eraser was fitted on {self.backbone}, and the weights of {name} differ. "
-            "Load the same weights in float32, or fit a new eraser.",
+            f"Load the same weights in float32, or fit a new eraser. {remedy}".strip(),
         )
 
     def check_question(self, asked: "Origin", name: str) -> None:
@@ -131,8 +138,8 @@ class Eraser:
             name: getattr(self, name).clone(memory_format=torch.contiguous_format)
             for name in ("read", "write", "centre")
         }
-        # A file from release 0.1 has neither of these keys, and must come out as the same bytes.
-        origin = self.origin and {k: x for k, x in asdict(self.origin).items() if k not in ("sparse", "held") or x}
+        # A file from release 0.1 has none of the later keys, and must come out as the same bytes.
+        origin = self.origin and {k: x for k, x in asdict(self.origin).items() if k in _FIRST_KEYS or x}
         about = {"format_version": FORMAT_VERSION, "origin": origin}
         return save(tensors, {"eraser": json.dumps(about)})
 

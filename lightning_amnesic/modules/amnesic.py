@@ -1,7 +1,7 @@
 """The LightningModule of an experiment: a frozen backbone, a frozen projection, and an optional concat head."""
 
 import math
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pytorch_lightning as pl
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
 from lightning_amnesic.encoding.backbone import Backbone, Precision
+from lightning_amnesic.encoding.pretrained import Given, name_of
 from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.fitting import Fit
@@ -24,6 +25,12 @@ from lightning_amnesic.modules.metrics import Accuracies
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import Site
 
+# The command line reads these annotations, and can give only a name.
+if TYPE_CHECKING:
+    NameOrObject = Any
+else:
+    NameOrObject = str
+
 HELDOUT_KEYS = ("heldout/loss", "heldout/accuracy")
 
 # A batch is a slice of a cached shard, so Lightning's own estimate of its size would mean nothing.
@@ -34,15 +41,16 @@ _MIXED = {"bf16-mixed": "bfloat16", "16-mixed": "float16"}
 def check_eraser(eraser: Eraser, backbone: Backbone, site: Site) -> None:
     if eraser.origin is not None:
         eraser.origin.check(backbone.digest(site), site, backbone.name)
-    require(eraser.width == backbone.width, f"The eraser is {eraser.width} wide, not {backbone.width}. Fit another.")
+    width = backbone.width_at(site)
+    require(eraser.width == width, f"The eraser is {eraser.width} wide, not {width}. Fit another.")
 
 
 class AmnesicModule(OnBackbone):
     """The model.
 
     Args:
-        backbone: A pretrained model's hub name or folder.
-        revision: Its branch or commit on the hub.
+        backbone: A pretrained model's hub name or folder. In Python, also the model itself.
+        revision: Its branch, tag or commit on the hub, such as a training step.
         layer: Where to erase: `head` (the decoder's input), or a layer from 0 (the embeddings) up.
         precision: The backbone's arithmetic. `auto` is bfloat16 for a BERT-like model on hardware that has it
             natively, and otherwise float32.
@@ -52,11 +60,14 @@ class AmnesicModule(OnBackbone):
         learning_rate: Adam's rate for the head.
         patience: Fine-tuning stops after this many epochs in a row without a gain in held-out loss.
         min_gain: The least fall in held-out loss, in nats, that counts as a gain.
+        tokenizer: The tokenizer's hub name or folder, if the model's has none. In Python, also the tokenizer itself.
+        adapter: A PEFT adapter's hub name or folder, to merge into the backbone.
+        allow_pickle: Load `.bin` weights, through torch's `weights_only`, where there are no safetensors.
     """
 
     def __init__(
         self,
-        backbone: str = "google-bert/bert-base-uncased",
+        backbone: NameOrObject = "google-bert/bert-base-uncased",
         revision: str | None = None,
         layer: int | Literal["head"] = "head",
         precision: Precision = "auto",
@@ -65,9 +76,16 @@ class AmnesicModule(OnBackbone):
         learning_rate: float = 1e-3,
         patience: int = 1,
         min_gain: float = 0.005,
+        tokenizer: NameOrObject | None = None,
+        adapter: str | None = None,
+        allow_pickle: bool = False,
     ) -> None:
         super().__init__()
-        backbone = str(backbone)
+        self.given = Given(backbone, revision, tokenizer, adapter and str(adapter), allow_pickle)
+        # Hyper-parameters go into checkpoints, and so are names.
+        backbone, tokenizer, adapter = (
+            None if each is None else name_of(each) for each in (backbone, tokenizer, adapter)
+        )
         self.save_hyperparameters(logger=False)
         require(layer == "head" or isinstance(layer, int), f"--model.layer is {layer!r}. Give head or a number.")
         require(head in ("mix", "wide", "none"), f"--model.head is {head!r}. Give mix, wide or none.")
@@ -95,7 +113,7 @@ class AmnesicModule(OnBackbone):
             precision = self.hparams["precision"]
             if precision == "auto" and trainer is not None:
                 precision = _MIXED.get(trainer.precision, "auto")
-            self.frozen = Backbone(self.hparams["backbone"], self.hparams["revision"], precision)
+            self.frozen = Backbone(self.given, precision)
         return self.frozen
 
     @property
@@ -136,7 +154,7 @@ class AmnesicModule(OnBackbone):
         if self.concat is None and self.hparams["head"] != "none":
             kind, withheld = self.hparams["head"], self.hparams["withhold_label"]
             with torch.inference_mode(False):
-                self.concat = ConcatHead(kind, self.backbone.load().readout.decoder, concept, withheld, global_seed())
+                self.concat = ConcatHead(kind, self.backbone, self.site, concept, withheld, global_seed())
 
     def _erasing(self) -> Intervention:
         if self.projection is None:
@@ -168,7 +186,7 @@ class AmnesicModule(OnBackbone):
         """
         if batch.passes is None:
             return (
-                torch.zeros(0, self.backbone.width, device=self.device)
+                torch.zeros(0, self.backbone.width_at(self.site), device=self.device)
                 if batch.vectors is None
                 else batch.vectors.float()
             )

@@ -149,7 +149,7 @@ class TrainingBatches:
         """This rank's vectors, and the row among them of each place, or -1."""
         own = list(self.split.owned_by(self.ranks))
         row_of = np.full(len(self.split), -1)
-        vectors, filled = torch.empty(0, self.cache.backbone.width), 0
+        vectors, filled = torch.empty(0, self.cache.backbone.width_at("head")), 0
         for part, places in own:
             block = self.cache.get(part.shard, "head")[part.rows]
             if not filled:

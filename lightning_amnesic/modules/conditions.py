@@ -83,14 +83,15 @@ class Comparison:
     def __init__(self, task: Task, interventions: Sequence[Intervention]) -> None:
         self.task, self.backbone, self.interventions = task, task.backbone, interventions
         backbone, readout = task.backbone, task.backbone.readout
-        self.answers = task.log_odds(readout(torch.zeros(1, backbone.width, device=backbone.device))).shape[1]
+        width = backbone.width_at("head")
+        self.answers = task.log_odds(readout(torch.zeros(1, width, device=backbone.device))).shape[1]
         # Erasing at the head changes the linear scores by a low-rank term, which is cheaper than decoding again.
         self.shortcuts: dict[int, tuple[FrozenProjection, FrozenLinear]] = {}
         for i, intervention in enumerate(interventions):
             edit = intervention.edits.get("head")
             if isinstance(edit, FrozenProjection) and not intervention.inner and intervention.decoder is None:
                 rank = edit.eraser.rank
-                if 0 < rank < 0.75 * backbone.width and rank * readout.size <= _LARGEST_SHORTCUT:
+                if 0 < rank < 0.75 * width and rank * readout.size <= _LARGEST_SHORTCUT:
                     self.shortcuts[i] = edit, readout.shift(edit.directions(backbone.device))
 
     def __call__(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -111,7 +112,7 @@ class Comparison:
                 found = {"changed": task.changed(outputs, unerased), **task.measure(outputs, unerased, targets)}
                 columns = [found[measure.name].float()[:, None] for measure in task.measures]
                 measures[i, rows] = torch.cat([*columns, task.log_odds(outputs)], 1)
-                predictions[i, rows] = outputs.predictions
+                predictions[i, rows] = task.predictions(outputs)
         return measures, predictions
 
     def _outputs(self, i: int, vectors: Tensor, batch: Batch, rows: slice, unerased: Outputs) -> Outputs:

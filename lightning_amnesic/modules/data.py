@@ -1,7 +1,7 @@
 """The LightningDataModules: a corpus with its seeded sample, and the rows for one eraser."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Literal, get_args
 
@@ -11,9 +11,11 @@ import torch
 from lightning_amnesic.corpora import Corpus, Source, load_corpus
 from lightning_amnesic.corpora.checks import is_whole_text, labels_last_words
 from lightning_amnesic.corpora.positions import ALL
+from lightning_amnesic.corpora.prompts import as_prompts, awaits_reply
 from lightning_amnesic.encoding.alignment import LabelledPieces
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import VectorCache
+from lightning_amnesic.encoding.pieces import Spacing
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.files import cache_folder
 from lightning_amnesic.modules.batches import EvaluationBatches, TrainingBatches
@@ -22,7 +24,7 @@ from lightning_amnesic.modules.sampling import scored_apart, take_sample
 from lightning_amnesic.modules.study_data import Material, StudyData
 from lightning_amnesic.ranks import Ranks
 from lightning_amnesic.results import Note, Site
-from lightning_amnesic.tasks import Request, Task, task_for
+from lightning_amnesic.tasks import Request, Task, takes_label_sets, task_for
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,8 @@ class AmnesicDataModule(pl.LightningDataModule):
         batch_size: Positions in one pass through the model. It changes speed and memory, not results.
         train_batch_size: Tokens in one fine-tuning step, over all devices together.
         cache_dir: Where vectors and downloaded corpora are kept. By default $AMNESIC_CACHE_DIR or the user's cache.
+        spacing: `text` tokenises the text as it was written, and `words` each word alone. `auto` is `words` for a
+            WordPiece tokenizer, and else `text`.
     """
 
     def __init__(
@@ -59,6 +63,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         batch_size: int = 4096,
         train_batch_size: int = 512,
         cache_dir: str | None = None,
+        spacing: Spacing = "auto",
         **source: Any,
     ) -> None:
         super().__init__()
@@ -73,12 +78,14 @@ class AmnesicDataModule(pl.LightningDataModule):
             require(size is None or size > 0, f"--data.{name} is {size}. Give 1 or more.")
         require(pieces in get_args(LabelledPieces), f"--data.pieces is {pieces!r}. Give all, first or last.")
         require(label_of in ("current", "predicted"), f"--data.label_of is {label_of!r}. Give current or predicted.")
+        require(spacing in get_args(Spacing), f"--data.spacing is {spacing!r}. Give auto, text or words.")
         require(seed is None or 0 <= seed < 2**32, f"--data.seed is {seed}. Give a number from 0 to 2**32 - 1.")
         choices = {"masked": masked, "seed": seed, "pieces": pieces, "label_of": label_of, "cache_dir": cache_dir}
-        self.settings: dict[str, Any] = {**asdict(self.source), **sizes, **choices}
+        self.settings: dict[str, Any] = {**asdict(self.source), **sizes, **choices, "spacing": spacing}
         self._positions: Sequence[str] | None = None
         self._rows: list[StudyData] = []
         self._corpus: Corpus | None = None
+        self._prompts: dict[bool, Corpus] = {}
         self._bound: StudyData | None = None
 
     @classmethod
@@ -92,17 +99,37 @@ class AmnesicDataModule(pl.LightningDataModule):
     def seed(self) -> int:
         return global_seed() if self.settings["seed"] is None else self.settings["seed"]
 
-    def read(self, others: bool = False, positions: Sequence[str] | None = None) -> Corpus:
-        """The corpus, read once. With `others`, its other properties are read too; `positions` are a map's."""
+    def read(
+        self,
+        others: bool = False,
+        positions: Sequence[str] | None = None,
+        backbone: Callable[[], Backbone] | None = None,
+    ) -> Corpus:
+        """The corpus, read once. With `others`, its other properties are read too; `positions` are a map's.
+
+        The model is asked for only if it bears on the reading, so that a fault in the data is otherwise told first.
+        """
         if self._corpus is None:
             self._positions = positions
-            cache = cache_folder(self.settings["cache_dir"])
-            self._corpus = load_corpus(self.source, seed=self.seed, cache_dir=cache, others=others, positions=positions)
+            self._corpus = load_corpus(
+                self.source,
+                seed=self.seed,
+                cache_dir=cache_folder(self.settings["cache_dir"]),
+                others=others,
+                positions=positions,
+                label_sets=bool(self.source.target and backbone and takes_label_sets(backbone())),
+            )
         return self._corpus
+
+    def _as_seen_by(self, backbone: Backbone) -> Corpus:
+        if (replies := backbone.objective.generates) not in self._prompts:
+            corpus, source = self.read(backbone=lambda: backbone), self.source
+            self._prompts[replies] = as_prompts(corpus, source.chat_template, replies, source.label_at)
+        return self._prompts[replies]
 
     def task(self, backbone: Backbone) -> Task:
         """What this data asks of a model. No weights are read."""
-        corpus, settings = self.read(), self.settings
+        corpus, settings = self._as_seen_by(backbone), self.settings
         gold = any(sentence.targets is not None for sentence in corpus.dev)
         request = Request(
             self.source.property,
@@ -116,6 +143,9 @@ class AmnesicDataModule(pl.LightningDataModule):
             labels_ends=labels_last_words(corpus.dev),
             labels_items=corpus.labels_items,
             mapped=bool(self._positions),
+            spacing=settings["spacing"],
+            chat_template=self.source.chat_template,
+            awaits_reply=awaits_reply(corpus.dev[0]),
         )
         return task_for(backbone, request)
 
@@ -129,13 +159,13 @@ class AmnesicDataModule(pl.LightningDataModule):
         return self._bound
 
     def _draw(self, task: Task, site: Site, ranks: Ranks, progress: bool) -> StudyData:
-        corpus, settings, backbone = self.read(), self.settings, task.backbone
+        corpus, settings, backbone = self._as_seen_by(task.backbone), self.settings, task.backbone
         budgets = settings["max_train_tokens"], settings["max_eval_tokens"]
         sample, notes = take_sample(corpus, task, settings["pieces"], *budgets, self.seed, ranks.size)
-        cache = VectorCache(cache_folder(settings["cache_dir"]), backbone.load(), settings["batch_size"])
+        cache = VectorCache(cache_folder(settings["cache_dir"]), backbone.place(ranks.device), settings["batch_size"])
         data = self._scoring(StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes]))
-        if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * backbone.width:
-            message = f"{fitted:,} training vectors are few for {backbone.width} dimensions, so erasure may not hold."
+        if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * (width := backbone.width_at(site)):
+            message = f"{fitted:,} training vectors are few for {width} dimensions, so erasure may not hold."
             data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
         for note in data.notes if ranks.first else ():
             log.warning(note.message)
@@ -179,7 +209,7 @@ class AmnesicDataModule(pl.LightningDataModule):
     def setup(self, stage: str) -> None:
         assert self.trainer is not None
         module: Any = self.trainer.lightning_module
-        self.read()
+        self.read(backbone=lambda: module.backbone)
         data = self.bind(module.backbone, module.site, ranks_of(self.trainer), shows_progress(self.trainer))
         data.check_reach(module.site)
 

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.kernels import product
+from lightning_amnesic.results import Site
 
 EMBEDDING_SIZE = 32
 HeadKind = Literal["mix", "wide"]
@@ -64,15 +66,18 @@ class ConcatHead(nn.Module):
     new columns for the embedding, and so gives logits. With `withheld`, every token gets the same embedding.
     """
 
-    def __init__(self, kind: HeadKind, decoder: nn.Linear, concept: Concept, withheld: bool, seed: int) -> None:
+    def __init__(
+        self, kind: HeadKind, backbone: Backbone, site: Site, concept: Concept, withheld: bool, seed: int
+    ) -> None:
         super().__init__()
         self.kind, self.concept, self.withheld = kind, concept, withheld
         generator = torch.Generator().manual_seed(seed)
         # The last row stands for no label, or for one that training never saw.
         self.embedding = nn.Parameter(torch.randn(concept.columns + 1, EMBEDDING_SIZE, generator=generator))
-        old = torch.eye(decoder.in_features) if kind == "mix" else decoder.weight.detach().cpu().clone()
+        decoder = backbone.load().readout.decoder
+        old = torch.eye(backbone.width_at(site)) if kind == "mix" else decoder.weight.detach().cpu().float().clone()
         bias = decoder.bias if kind == "wide" and decoder.bias is not None else torch.zeros(len(old))
-        self.old, self.bias = nn.Parameter(old), nn.Parameter(bias.detach().cpu().clone())
+        self.old, self.bias = nn.Parameter(old), nn.Parameter(bias.detach().cpu().float().clone())
         self.new = nn.Parameter(0.002 * torch.randn(len(old), EMBEDDING_SIZE, generator=generator))
 
     def forward(self, vectors: Tensor, labels: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Can later layers rebuild an erased property? Probes for every pair of layers, from states that are never stored."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -23,17 +24,27 @@ Pair = tuple[int | None, int]
 
 # Masked batches have few rows, and a scatter matrix costs almost as much for few as for many.
 _ROWS_AT_ONCE = 512
+# The bytes that one pass's probes may take. All pairs of 32 layers of 4,096 would take 80 GB.
+_MOST_BYTES = 10**9
+
+
+def in_groups(layers: Sequence[int], width: int) -> list[list[Pair]]:
+    """Every pair, in groups whose sums fit in the bound. Each group costs its own passes through the model."""
+    pairs: list[Pair] = [(i, j) for i in (None, *layers) for j in layers if j >= (i or 0)]
+    size = max(1, _MOST_BYTES // (8 * width * width + 4 * width * _ROWS_AT_ONCE))
+    return [pairs[start : start + size] for start in range(0, len(pairs), size)]
 
 
 class RecoveryModule(OnBackbone):
     """`validate` fits the probes on its data, and `test` leaves their `figures` on its own."""
 
-    def __init__(self, backbone: Backbone, erasers: Mapping[int, Eraser], concept: Concept) -> None:
+    def __init__(
+        self, backbone: Backbone, erasers: Mapping[int, Eraser], concept: Concept, pairs: Sequence[Pair]
+    ) -> None:
         super().__init__()
-        self.backbone, self.concept, self.layers = backbone, concept, sorted(erasers)
+        self.backbone, self.concept, self.pairs = backbone, concept, pairs
         self.probing = probing_of(concept)
-        self.projections = torch.nn.ModuleList(FrozenProjection(erasers[layer]) for layer in self.layers)
-        self.pairs: list[Pair] = [(i, j) for i in (None, *self.layers) for j in self.layers if j >= (i or 0)]
+        self.projections = {layer: FrozenProjection(erasers[layer]) for layer, _ in pairs if layer is not None}
         self.probes: list[Probe] = []
         self.figures: dict[Pair, float] = {}
 
@@ -41,11 +52,15 @@ class RecoveryModule(OnBackbone):
         """Vectors [n, width] for each of `pairs`. Each erased pass resumes from the unerased one's states."""
         assert batch.passes is not None
         states: States = {}
-        unerased = self.backbone(batch.passes, self.layers, record=states)
-        yield from (unerased[layer][batch.rows] for layer in self.layers)
-        for i, (layer, projection) in enumerate(zip(self.layers, self.projections, strict=True)):
-            erased = self.backbone(batch.passes, self.layers[i:], {layer: projection}, resume=states)
-            yield from (erased[later][batch.rows] for later in self.layers[i:])
+        probed = {erased: [layer for _, layer in pairs] for erased, pairs in groupby(self.pairs, lambda pair: pair[0])}
+        # The packed engine keeps a pass's last layer only where it is read, so resuming needs one layer more.
+        furthest = min(max(self.projections, default=0) + 1, self.backbone.depth)
+        unerased = self.backbone(batch.passes, [*probed.get(None, ()), furthest], record=states)
+        for erased, layers in probed.items():
+            found = unerased
+            if erased is not None:
+                found = self.backbone(batch.passes, layers, {erased: self.projections[erased]}, resume=states)
+            yield from (found[layer][batch.rows] for layer in layers)
 
     def on_validation_epoch_start(self) -> None:
         self.sums = [MomentSums(self.backbone.width, self.concept, self.device, rough=True) for _ in self.pairs]

@@ -21,6 +21,8 @@ from lightning_amnesic.tasks.task import Task
 _HELDOUT_SHARE = 0.2
 _MOST_HELDOUT = 10_000
 _UNKNOWN_SHARE = 0.05
+# Embeddings are padded to a round number, but not by this much.
+_LEAST_VOCABULARY_SHARE = 0.9
 # Every run evaluates on the same tokens, whatever its seed.
 _DEV_SEED = 0
 
@@ -116,7 +118,10 @@ def take_sample(
 ) -> tuple[Sample, list[Note]]:
     """The sample, with its shards dealt to `ranks` ranks, and what a user should know about it."""
     backbone, concept = task.backbone, _whole_concept(corpus)
-    aligner, mask_id = Aligner(backbone, concept.encode, pieces), backbone.mask_id if task.request.masked else None
+    aligner, mask_id = (
+        Aligner(backbone, task.splitter, concept.encode, pieces),
+        backbone.mask_id if task.request.masked else None,
+    )
     drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed).dealt_to(ranks)
     dev = draw(corpus.dev, aligner, task.windows, mask_id, eval_tokens, _DEV_SEED).dealt_to(ranks)
     require(
@@ -132,6 +137,7 @@ def take_sample(
     unknown = counts["unknown"] / counts["pieces"]
     candidates = [
         ("words-without-pieces", counts["pieceless"], "words yield no piece, and were left out."),
+        ("pieces-across-words", counts["mixed"], "pieces span words with different labels, and were left unlabelled."),
         (
             "long-sentences",
             counts["long"],
@@ -159,6 +165,11 @@ def take_sample(
         ),
     ]
     notes = [Note(code=code, message=f"{n:,} {text}", count=n) for code, n, text in candidates if n]
+    if (known := len(backbone.tokenizer)) < _LEAST_VOCABULARY_SHARE * backbone.vocabulary:
+        message = (
+            f"The tokenizer has {known:,} pieces, and the model {backbone.vocabulary:,}. Check that it is its own."
+        )
+        notes.append(Note(code="tokenizer-smaller", message=message))
     sample = Sample(train, heldout, dev, concept)
     return with_enough_heldout(sample, sample, seed), notes
 
@@ -167,7 +178,7 @@ def scored_apart(
     task: Task, corpus: Corpus, drawn: Sample, pieces: LabelledPieces, eval_tokens: int | None, ranks: int
 ) -> Sample:
     """The task's own windows for the drawn training sentences, and for about `eval_tokens` units of evaluation."""
-    aligner = Aligner(task.backbone, drawn.concept.encode, pieces)
+    aligner = Aligner(task.backbone, task.splitter, drawn.concept.encode, pieces)
 
     def split(sentences: Sequence[Sentence], numbers: np.ndarray, budget: float) -> Split:
         def groups() -> Iterator[list[Window]]:

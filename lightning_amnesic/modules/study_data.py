@@ -14,6 +14,7 @@ from torch import Tensor
 from lightning_amnesic.corpora import Corpus
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import VectorCache
+from lightning_amnesic.encoding.pretrained import name_of
 from lightning_amnesic.encoding.splits import Shard, Split
 from lightning_amnesic.encoding.windows import Window
 from lightning_amnesic.erasure.concepts import Concept
@@ -22,7 +23,6 @@ from lightning_amnesic.erasure.rows import Chunk, Rows
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.modules.batches import EvaluationBatches
 from lightning_amnesic.modules.sampling import Sample, training_concept
-from lightning_amnesic.private.transformers import commit_of
 from lightning_amnesic.progress import bar
 from lightning_amnesic.ranks import Ranks
 from lightning_amnesic.results import Note, Site
@@ -153,7 +153,7 @@ class StudyData:
                     progress.update(len(shard.tokens))
                 progress.update(int(self.ranks.total(torch.tensor(done))) - done)
 
-    def streamed(self, split: Split, concept: Concept, vectors_of: Callable[[Shard], Tensor]) -> Rows:
+    def streamed(self, split: Split, site: Site, concept: Concept, vectors_of: Callable[[Shard], Tensor]) -> Rows:
         """A split's rows, taken a shard at a time from `vectors_of`."""
 
         def chunks() -> Iterator[Chunk]:
@@ -163,20 +163,33 @@ class StudyData:
                 labels = torch.from_numpy(part.tokens.labels).to(device)
                 yield Chunk(vectors, labels, torch.arange(places.start, places.stop, device=device))
 
-        return Rows(chunks, self.backbone.width, concept, self.ranks)
+        return Rows(chunks, self.backbone.width_at(site), concept, self.ranks)
 
     def rows(self, split: Split, site: Site, concept: Concept) -> Rows:
         """A split's cached vectors at `site`. Their moments are computed once."""
         if (split, site) not in self._rows:
-            self._rows[split, site] = self.streamed(split, concept, lambda shard: self.cache.get(shard, site))
+            self._rows[split, site] = self.streamed(split, site, concept, lambda shard: self.cache.get(shard, site))
         return self._rows[split, site]
 
     def origin(self, site: Site, concept: Concept) -> Origin:
         backbone, request = self.backbone, self.task.request
-        revision, labels = backbone.revision or commit_of(backbone.config), list(concept.names)
-        sparse = not request.labels_texts and any(None in each.word_labels() for each in self.corpus.train)
-        digest = backbone.digest(site)
-        return Origin(backbone.name, revision, digest, site, request.property, labels, request.masked, sparse)
+        given, train = backbone.source.given, self.corpus.train
+        unlabelled = not request.labels_texts and any(None in each.word_labels() for each in train)
+        return Origin(
+            backbone.name,
+            given.revision,
+            backbone.digest(site),
+            site,
+            request.property,
+            list(concept.names),
+            request.masked,
+            sparse=unlabelled or request.chat_template,
+            as_written=self.task.splitter.spacing == "text",
+            at_reply=request.awaits_reply and not any(any(each.word_labels()[:-1]) for each in train),
+            commit=backbone.source.revision,
+            tokenizer=None if given.tokenizer is None else name_of(given.tokenizer),
+            adapter=given.adapter,
+        )
 
     def material(self, sample: Sample, site: Site) -> Material:
         train, dev = (self.rows(split, site, sample.concept) for split in (sample.train, sample.dev))

@@ -73,6 +73,7 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
             "Round by round": illustrated("curves"),
             "By label": illustrated("by_label"),
             "Changed predictions": [*illustrated("confusion"), found.get("examples")],
+            "Generations": [found.get("generations")],
         }
     else:
         main, rest = split_findings(findings_table(result))

@@ -34,8 +34,8 @@ MOST_CHANGES = 100
 def tables(result: Result) -> dict[str, Table]:
     """Every table that `result` has data for.
 
-    A run may have conditions, effects, audit, curves, by_label, confusion and examples; a labels study, labels;
-    a layers study, layers, positions and recovery; and any study, associations, notes and settings.
+    A run may have conditions, effects, audit, curves, by_label, confusion, examples and generations; a labels study,
+    labels; a layers study, layers, positions and recovery; and any study, associations, notes and settings.
     """
     found: dict[str, Table | None]
     if isinstance(result, RunResult):
@@ -47,6 +47,7 @@ def tables(result: Result) -> dict[str, Table]:
             "by_label": _by_label(result),
             "confusion": _confusion(result.confusion) if result.confusion else None,
             "examples": _examples(result),
+            "generations": _generations(result),
         }
     else:
         found = {result.study: findings_table(result)}
@@ -243,6 +244,12 @@ def _examples(result: RunResult) -> Table:
     return Table.of("Examples", records, "Predictions that erasure changed.")
 
 
+def _generations(result: RunResult) -> Table:
+    records = [{"Prompt": each.prompt, "Before": each.before, "After": each.after} for each in result.generations or ()]
+    edited = "The eraser acts at the study's positions in the prompt, and on new tokens only if those are all."
+    return Table.of("Continuations", records, f"Greedy continuations of randomly drawn prompts. {edited}")
+
+
 def audit_cells(finding: Finding) -> dict[str, str]:
     audit = finding.audit
     return {
@@ -336,7 +343,8 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
 
 def _settings(result: Result) -> Table:
     fields = {"property", "masked", "backbone", "task", "scored_on", "corpus", "tokens", "precision", "seed"}
-    values = result.settings | result.model_dump(include=fields)
+    fields |= {"commit", "adapter", "adapter_commit", "spacing"}
+    values = result.settings | result.model_dump(include=fields, exclude_none=True)
     seconds = {step: number(taken, 1) for step, taken in result.seconds.items()}
     record = {"versions": result.versions, "hardware": result.hardware, "seconds": seconds}
     return Table("Settings", ["Setting", "Value"], [*_flat(values), *_flat(record)])

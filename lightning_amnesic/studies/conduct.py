@@ -15,6 +15,7 @@ from lightning_amnesic.reporting import write_report
 from lightning_amnesic.results import Result, Site, Study, parse_result
 from lightning_amnesic.studies.folder import Folder, new_folder
 from lightning_amnesic.studies.holding import check_held
+from lightning_amnesic.studies.needs import check_needs
 from lightning_amnesic.studies.plan import BEFORE, Plan
 from lightning_amnesic.studies.settings import StudySettings
 from lightning_amnesic.studies.swapping import SWAP, check_swap
@@ -39,7 +40,7 @@ def opened(plan: Plan, sites: Sequence[Site], interventions: Sequence[str] = ())
     """Check everything that can be checked, then start the ranks, place the model and take the folder."""
     if plan.fits:
         plan.callback.fitter.check(plan.datamodule.source.numeric)
-    plan.datamodule.read()
+    plan.read()
     task = plan.datamodule.task(plan.backbone)
     for site in sites:
         task.check(site)
@@ -58,6 +59,8 @@ def opened(plan: Plan, sites: Sequence[Site], interventions: Sequence[str] = ())
     folder = Folder(plan.out or Path(ranks.from_first(lambda: bytes(new_folder(plan.command))).decode()), ranks)
     try:
         folder.claim(plan.identity(data, sites), BEFORE)
+        if not folder.has("steps/done") and not folder.has("metrics.json"):
+            check_needs(data, sites)
         if not folder.has("config.yaml"):
             folder.write("config.yaml", plan.config_text)
         yield data, folder

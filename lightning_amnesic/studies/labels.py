@@ -28,7 +28,7 @@ _LEAST_TRAINING_TOKENS = 20
 def labels(plan: Plan, settings: LabelsSettings) -> Finished[LabelsResult]:
     require(plan.callback.saved is None, "`labels` fits an eraser for each label. Leave out --eraser.path.")
     require(settings.labels != [], "--labels is empty. Name a label, or leave it out for all.")
-    corpus = plan.datamodule.read()
+    corpus = plan.read()
     require(not corpus.numeric, "`labels` erases each class, and a number has none. Use `run`, or drop --data.numeric.")
     known = labels_in(corpus.train)
     for label in settings.labels or ():

@@ -1,6 +1,6 @@
 """`amnesic layers`: erase at each layer in turn (the paper's Figures 3 and 4), and in a map at each position."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from lightning_amnesic.corpora.positions import LABELLED
 from lightning_amnesic.erasure.probing import probing_of
 from lightning_amnesic.errors import require
-from lightning_amnesic.modules.recovery import RecoveryModule
+from lightning_amnesic.modules.recovery import Pair, RecoveryModule, in_groups
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import LayersResult, Recovery
 from lightning_amnesic.studies.conduct import Finished, conduct
@@ -33,7 +33,7 @@ def layers(plan: Plan, settings: LayersSettings) -> Finished[LayersResult]:
         not positions or plan.datamodule.source.edit_at == LABELLED,
         "--positions and --data.edit_at are both set. Give only one.",
     )
-    plan.datamodule.read(positions=positions)
+    plan.read(positions=positions)
     chosen = sorted(set(settings.layers or plan.datamodule.task(plan.backbone).layers))
     return conduct(plan, chosen, settings, partial(_layers, plan, settings, chosen))
 
@@ -61,15 +61,18 @@ def _layers(
 def _recovery(questions: Mapping[int, Question], data: StudyData, folder: Folder, trainers: Trainers) -> Recovery:
     sample, erasers = data.drawn, {layer: question.eraser for layer, question in questions.items()}
 
-    def work() -> dict[str, np.ndarray]:
-        module = RecoveryModule(data.backbone, erasers, sample.concept)
+    def work(pairs: Sequence[Pair]) -> dict[str, np.ndarray]:
+        module = RecoveryModule(data.backbone, erasers, sample.concept, pairs)
         with folder.timed("recovery"):
             trainers("Recovery, fitting").validate(module, data.batches(sample.train, live=True), verbose=False)
             trainers.test("Recovery, scoring", module, data.batches(sample.dev, live=True))
         matrix = [[module.figures.get((i, j), np.nan) for j in erasers] for i in (None, *erasers)]
         return {"accuracies": np.array(matrix)}
 
-    unerased, *erased = folder.arrays("recovery", work)["accuracies"].tolist()
+    groups = in_groups(list(erasers), data.backbone.width)
+    names = [f"recovery-{i + 1}-of-{len(groups)}" for i in range(len(groups))] if groups[1:] else ["recovery"]
+    parts = [folder.arrays(name, partial(work, pairs))["accuracies"] for name, pairs in zip(names, groups, strict=True)]
+    unerased, *erased = np.fmax.reduce(parts).tolist()
     probing = probing_of(sample.concept)
     return Recovery(
         probe=probing.quick_probe,

@@ -11,6 +11,7 @@ import yaml
 from xxhash import xxh3_64_hexdigest
 
 from lightning_amnesic.callbacks.erasure import ErasureCallback
+from lightning_amnesic.corpora import Corpus
 from lightning_amnesic.corpora.positions import ALL
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.modules.amnesic import AmnesicModule
@@ -26,7 +27,18 @@ from lightning_amnesic.studies.trainers import Trainers
 # Settings that say where things are. They are kept out of results, which get published.
 _LOCATIONS = ("out", "data.root", "data.cache_dir")
 # Settings that may change when a study is resumed. The data and the weights are compared by their digests.
-_FREE = (*_LOCATIONS, "figures", "data.batch_size", "data.train", "data.dev", "model.backbone", "model.precision")
+_FREE = (
+    *_LOCATIONS,
+    "figures",
+    "data.batch_size",
+    "data.train",
+    "data.dev",
+    "model.backbone",
+    "model.precision",
+    "model.tokenizer",
+    "model.adapter",
+    "model.allow_pickle",
+)
 _TRAINER_SETTINGS_THAT_MATTER = (
     "max_epochs min_epochs max_steps min_steps limit_train_batches limit_val_batches val_check_interval "
     "check_val_every_n_epoch accumulate_grad_batches gradient_clip_val gradient_clip_algorithm"
@@ -38,6 +50,7 @@ BEFORE: dict[str, Any] = {
     "data.hold": [],
     "data.group": None,
     "eraser.stop": "majority",
+    "data.spacing": "words",
 }
 """What a folder means by a setting that its release did not have."""
 
@@ -57,6 +70,9 @@ class Plan:
     @cached_property
     def backbone(self) -> Backbone:
         return self.module.backbone_under(self.trainers(self.command))
+
+    def read(self, others: bool = False, positions: Sequence[str] | None = None) -> Corpus:
+        return self.datamodule.read(others, positions, lambda: self.backbone)
 
     @property
     def fits(self) -> bool:
@@ -91,6 +107,7 @@ class Plan:
             **({"data.edit_at": ALL} if not data.apart and (data.all_labelled or not inner) else {}),
             **({"balance": self.balances} if "balance" in self.config else {}),
             "data.hold": [each.name for each in data.corpus.held],
+            "data.spacing": data.task.splitter.spacing,
             "eraser.stop": callback.fitter.stop,
             "eraser.probe_options": callback.method.probe_options,
             "the task": data.task.name,
@@ -105,12 +122,16 @@ class Plan:
     def record(self, data: StudyData, site: Site, seconds: dict[str, float], notes: Sequence[Note]) -> Study:
         """The fields that every result has. `notes` join the data's own."""
         sample, scored, task = data.sample(site), data.units, data.task
-        message = "Damaged cache shards were encoded again."
+        source, message = data.backbone.source, "Damaged cache shards were encoded again."
         rebuilt = [Note(code="cache-rebuilt", message=message, count=data.cache.rebuilt)] if data.cache.rebuilt else []
         return Study(
             property=task.request.property,
             masked=task.request.masked,
             backbone=data.backbone.name,
+            commit=source.commit,
+            adapter=source.adapter.name if source.adapter else None,
+            adapter_commit=source.adapter.commit if source.adapter else None,
+            spacing=task.splitter.spacing,
             task=task.name,
             terms=task.terms,
             scored_on=task.scored_on,

@@ -13,6 +13,7 @@ from lightning_amnesic.studies.auditing import audited, other_properties
 from lightning_amnesic.studies.conduct import Finished, conduct
 from lightning_amnesic.studies.findings import answer, drawn_arms, record_of
 from lightning_amnesic.studies.folder import Folder
+from lightning_amnesic.studies.generations import generations
 from lightning_amnesic.studies.placing import placed
 from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.questions import main_arms
@@ -31,7 +32,7 @@ def run(plan: Plan, settings: RunSettings) -> Finished[RunResult]:
         require(hparams["head"] != "none", "Selectivity needs a head. Use --model.head mix, or drop that control.")
         check_monitors(plan.trainers.arguments(), heads)
     require(not hparams["withhold_label"], "`run` fine-tunes both with and without the label. Drop withhold_label.")
-    plan.datamodule.read(others=settings.audit_others)
+    plan.read(others=settings.audit_others)
     return conduct(plan, [plan.module.site], settings, partial(_run, plan, settings))
 
 
@@ -67,6 +68,7 @@ def _run(plan: Plan, settings: RunSettings, data: StudyData, folder: Folder, tra
         curves=curves,
         by_label=predictions.by_label(data, found.scores),
         examples=predictions.examples(data, found.scores, settings.examples, global_seed()),
+        generations=generations(data, question, settings.examples, global_seed()),
         confusion=predictions.confusion(data.task, question.sample, found.scores),
     )
 

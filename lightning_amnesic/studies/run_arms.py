@@ -87,7 +87,7 @@ def _fitted_after(earlier: Mapping[Site, Eraser], layer: int, training: Training
                 save_file({"vectors": found[layer].cpu()}, path)
             return load_file(path)["vectors"]
 
-        train, dev = (data.streamed(split, sample.concept, vectors_of) for split in (sample.train, sample.dev))
+        train, dev = (data.streamed(split, layer, sample.concept, vectors_of) for split in (sample.train, sample.dev))
         material = Material(train, dev, data.origin(layer, sample.concept))
         return training.eraser(f"erasers/scrub-{layer}", material, training.callback.afresh())[0]
 

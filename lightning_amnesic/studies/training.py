@@ -140,6 +140,6 @@ class Training:
             message = f"{name} was still improving after {epochs:.0f} epochs. Raise --trainer.max_epochs."
             notes.append(Note(code="head-unconverged", message=message))
         data, kind = self.data, self.module.hparams["head"]
-        head = ConcatHead(kind, data.backbone.readout.decoder, data.training_concept, withheld, global_seed())
+        head = ConcatHead(kind, data.backbone, self.module.site, data.training_concept, withheld, global_seed())
         head.load_state_dict({key: torch.from_numpy(weight) for key, weight in stored.items()})
         return TrainedHead(head.requires_grad_(False).to(data.ranks.device), int(epochs), loss, notes)

@@ -4,11 +4,12 @@ from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.tasks.choice import CausalChoice, MaskedChoice
 from lightning_amnesic.tasks.classifiers import TextClass, WordClass
 from lightning_amnesic.tasks.language import Continuation, MaskedWord, NextToken
+from lightning_amnesic.tasks.multilabel import TextLabels, WordLabels
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.scores import TextScore, WordScore
 from lightning_amnesic.tasks.task import Task
 
-__all__ = ["TASKS", "Request", "Task", "task_for"]
+__all__ = ["TASKS", "Request", "Task", "takes_label_sets", "task_for"]
 
 TASKS: list[type[Task]] = [
     MaskedWord,
@@ -17,6 +18,8 @@ TASKS: list[type[Task]] = [
     TextClass,
     WordScore,
     TextScore,
+    WordLabels,
+    TextLabels,
     Continuation,
     MaskedChoice,
     CausalChoice,
@@ -26,3 +29,8 @@ TASKS: list[type[Task]] = [
 def task_for(backbone: Backbone, request: Request) -> Task:
     """The last of `TASKS` that suits, so that a narrower task is added at the end."""
     return next(kind for kind in reversed(TASKS) if kind.suits(backbone, request))(backbone, request)
+
+
+def takes_label_sets(backbone: Backbone) -> bool:
+    """Whether a list of gold labels is one text's classes. The data cannot be read before this is known."""
+    return TextLabels.suits(backbone, Request())

@@ -12,12 +12,13 @@ from torch import Tensor
 from lightning_amnesic.corpora.positions import ALL, LABELLED, LAST, SCORED, words_at
 from lightning_amnesic.corpora.record import shown
 from lightning_amnesic.corpora.sentence import Sentence
+from lightning_amnesic.corpora.written import rewritten
 from lightning_amnesic.encoding.alignment import Aligner, Pieces
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import WHOLE_TEXT, Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
-from lightning_amnesic.errors import require
+from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.no_label import labelled
 from lightning_amnesic.results import Competence, Note, Site, Terms
 from lightning_amnesic.tasks.language import Language, MaskedWord, NextToken, perplexity
@@ -47,12 +48,13 @@ class _Choice(Language):
         start, stop = scored[0], scored[-1] + 1
         rival = self._rival(sentence, start, stop)
         ours, theirs = (align(number, each, as_written=whole) for each in (sentence, rival))
-        right = np.isin(ours.words, scored)
-        wrong = np.isin(theirs.words, range(start, start + len(sentence.foil)))
-        self._check(sentence, ours.ids[right], theirs.ids[wrong], start)
+        right, wrong = ours.of_words(scored), theirs.of_words(range(start, start + len(sentence.foil)))
+        if right.any() and wrong.any():
+            right, wrong = _all_that_differs(ours, right, theirs, wrong)
+        self._check(sentence, ours.ids[right], theirs.ids[wrong], bool(ours.frame.prefix or not right[:1].any()))
         return self._joined(self.predicting(ours, right), self.predicting(theirs, wrong))
 
-    def _check(self, sentence: Sentence, right: np.ndarray, wrong: np.ndarray, start: int) -> None:
+    def _check(self, sentence: Sentence, right: np.ndarray, wrong: np.ndarray, has_context: bool) -> None:
         word, foil = (shown(self.answer(sentence, index)) for index in (0, 1))
         for pieces, text in ((right, f"the scored word {word}"), (wrong, f"the foil {foil}")):
             require(len(pieces), f"{sentence.place}: {text} yields no piece. Mend it, or leave out the row.")
@@ -62,7 +64,7 @@ class _Choice(Language):
             "tell them apart. Give another foil, or leave out the row.",
         )
         require(
-            start or right[0] == wrong[0] or self.backbone.splitter.prefix or not self.backbone.causal,
+            has_context or right[0] == wrong[0] or not self.backbone.causal,
             f"{sentence.place}: {self.backbone.name} has no begin token, so it cannot choose a first word. "
             "Put a word before both alternatives.",
         )
@@ -93,7 +95,11 @@ class _Choice(Language):
         positions = {
             name: [i for i, source in enumerate(sources) if source in at] for name, at in sentence.positions.items()
         }
-        return replace(sentence, words=[*words[:start], *foil, *words[stop:]], labels=labels, positions=positions)
+        rival = replace(sentence, labels=labels, positions=positions)
+        for kind, low, high, foil_low, foil_high in reversed(blocks):
+            if kind != "equal":
+                rival = _with_words(rival, start + low, start + high, foil[foil_low:foil_high])
+        return rival
 
     def _joined(self, right: Sequence[Window], wrong: Sequence[Window]) -> list[Window]:
         def paired(window: Window, column: int) -> Window:
@@ -186,6 +192,34 @@ class _Choice(Language):
 
     def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging:
         return Tagging({0: "text", 1: "foil"}, "by which of the two was chosen")
+
+
+def _with_words(sentence: Sentence, start: int, stop: int, new: Sequence[str]) -> Sentence:
+    """The sentence with `new` words for some of its own, and spaced as those were."""
+    words, passages = list(sentence.words), sentence.passages
+    if passages and 1 < len(new) == stop - start:
+        return _with_words(_with_words(sentence, stop - 1, stop, new[-1:]), start, stop - 1, new[:-1])
+    if passages and not (passages := rewritten(words, passages, start, stop, new)):
+        raise AmnesicError(
+            f"{sentence.place}: the foil would cut a contraction, or join two texts, at "
+            f"{shown(' '.join(words[start:stop]))}. Let it replace whole written words of one text."
+        )
+    return replace(sentence, words=[*words[:start], *new, *words[stop:]], passages=passages)
+
+
+def _all_that_differs(ours: Pieces, right: np.ndarray, theirs: Pieces, wrong: np.ndarray) -> list[np.ndarray]:
+    """The two alternatives' pieces [n], widened until the pieces around them are the same in both.
+
+    In running text, a word can change how its neighbours are cut.
+    """
+
+    def shared(step: int) -> int:
+        first, second = ours.ids[::step], theirs.ids[::step]
+        most = min(right[::step].argmax(), wrong[::step].argmax())
+        return int(np.append(first[:most] != second[:most], True).argmax())
+
+    before, after = shared(1), shared(-1)
+    return [each.of_text & np.isin(np.arange(len(each)), range(before, len(each) - after)) for each in (ours, theirs)]
 
 
 def _log_probabilities(outputs: Outputs, targets: Tensor) -> tuple[Tensor, ...]:

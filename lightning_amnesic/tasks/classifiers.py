@@ -12,7 +12,7 @@ from torch import Tensor
 from lightning_amnesic.corpora.positions import ALL, LABELLED, SCORED
 from lightning_amnesic.corpora.sentence import Labels, Sentence
 from lightning_amnesic.encoding.alignment import Aligner, Pieces
-from lightning_amnesic.encoding.architectures import TEXT_CLASSIFIER, WORD_CLASSIFIER
+from lightning_amnesic.encoding.architectures import TEXT_CLASSIFIER, WORD_CLASSIFIER, padding_id
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import WHOLE_TEXT, Shard, Split, Tokens
@@ -24,12 +24,12 @@ from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import AGREEMENT, Answers, Tagging, Task
 
 # Log-odds are kept for every unit, answer and draw.
-_MOST_ANSWERS = 32
+MOST_ANSWERS = 32
 # Gold labels look permuted if renaming the classes gains this share of the accuracy that is missing.
 _RENAMING_GAINS = 0.25
 
 
-class _Classifier(Task):
+class Classifier(Task):
     def __init__(self, backbone: Backbone, request: Request) -> None:
         super().__init__(backbone, request)
         self.terms = self.terms if request.gold else self.terms.model_copy(update=AGREEMENT_TERMS)
@@ -74,11 +74,11 @@ class _Classifier(Task):
 
     def answers(self, units: Split) -> Answers | None:
         names = [self.output_name(index) for index in range(self.backbone.config.num_labels)]
-        return Answers(names[1:] if len(names) == 2 else names) if len(names) <= _MOST_ANSWERS else None
+        return Answers(names[1:] if len(names) == 2 else names) if len(names) <= MOST_ANSWERS else None
 
     def log_odds(self, outputs: Outputs) -> Tensor:
         logits, count = outputs.logits, outputs.logits.shape[1]
-        if count > _MOST_ANSWERS:
+        if count > MOST_ANSWERS:
             return super().log_odds(outputs)
         own = torch.eye(count, dtype=torch.bool, device=logits.device)
         return (logits - logits[:, None].masked_fill(own, -torch.inf).logsumexp(2))[:, int(count == 2) :]
@@ -108,7 +108,7 @@ class _Classifier(Task):
         return Tagging(tags, "they are the classifier's own classes")
 
 
-class WordClass(_Classifier):
+class WordClass(Classifier):
     name, objective = "token-classification", WORD_CLASSIFIER
     terms = Terms(aim="for its task", measure="task accuracy")
 
@@ -125,7 +125,7 @@ class WordClass(_Classifier):
         return np.array([self._output(label) for label in gold], np.int64)[pieces.words]
 
 
-class TextClass(_Classifier):
+class TextClass(Classifier):
     """Inner layers have a vector for each piece, and the head has one for each text."""
 
     name, objective, long_sentences = "sequence-classification", TEXT_CLASSIFIER, "were cut to it"
@@ -170,17 +170,22 @@ class TextClass(_Classifier):
         return np.full(len(pieces), self._output(gold))
 
     def windows(self, pieces: Pieces) -> list[Window]:
-        return list(map(self._pooled, super().windows(pieces.first(self.backbone.room))))
+        return list(map(self._pooled, super().windows(pieces.cut_to(self.backbone.limit))))
 
     def _pooled(self, window: Window) -> Window:
-        return replace(window, pooled_at=len(window.ids) - 1 if self.backbone.causal else 0)
+        """A causal classifier reads its last token that is not the padding token, which may also end a message."""
+        if not self.backbone.causal:
+            return replace(window, pooled_at=0)
+        return replace(
+            window, pooled_at=int(np.flatnonzero(window.ids != padding_id(self.backbone.config)).max(initial=0))
+        )
 
     def _read_out(self, window: Window) -> np.ndarray:
         """The positions [n] that the text's one vector is made of."""
         return (np.arange(len(window.ids)) == window.pooled_at) | self._averages
 
     def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
-        pieces = align(number, sentence).first(self.backbone.room)
+        pieces = align(number, sentence).cut_to(self.backbone.limit)
         windows = list(map(self._pooled, self.framed(pieces, self.targets(pieces), self.chosen(pieces))))
         return (
             [replace(each, edit=self._read_out(each)) for each in windows]
@@ -206,11 +211,16 @@ class TextClass(_Classifier):
         return texts.where(texts.tokens.score)
 
     def _texts(self, shard: Shard) -> Tokens:
-        first = Tokens.join([Tokens.of(window)[:1] for window in shard.windows])
+        first = Tokens.join([_first_labelled(Tokens.of(window)) for window in shard.windows])
         whole, scored = np.full(len(first), WHOLE_TEXT), np.array([window.score.any() for window in shard.windows])
         edited = np.array([window.edit.any() for window in shard.windows])
         labels = first.labels if self.request.labels_texts else np.concatenate(list(map(_edited_label, shard.windows)))
         return replace(first, labels=labels, words=whole, pieces=whole, edit=edited, score=scored)
+
+
+def _first_labelled(tokens: Tokens) -> Tokens:
+    at = int(labelled(tokens.labels).argmax())
+    return tokens[at : at + 1]
 
 
 def _edited_label(window: Window) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from lightning_amnesic.corpora.positions import LABELLED, SCORED
+from lightning_amnesic.corpora.prompts import awaits_reply
 from lightning_amnesic.corpora.sentence import Sentence
 from lightning_amnesic.encoding.alignment import Aligner, Pieces, Positions
 from lightning_amnesic.encoding.architectures import CAUSAL_LM, MASKED_LM
@@ -19,7 +20,7 @@ from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import require
-from lightning_amnesic.no_label import blank, labelled
+from lightning_amnesic.no_label import blank
 from lightning_amnesic.results import AGREEMENT_TERMS, UNSEEN, Note, Site, Terms
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import AGREEMENT, Derived, Tagging, Task
@@ -101,7 +102,9 @@ class NextToken(Language):
         if self.request.label_of == "current":
             return pieces
         labels, word_labels = (np.append(x, blank(1, x))[1:] for x in (pieces.labels, pieces.word_labels))
-        return replace(pieces, labels=labels, word_labels=word_labels)
+        return replace(
+            pieces, labels=labels, word_labels=word_labels, in_labelled=np.append(pieces.in_labelled, False)[1:]
+        )
 
     def windows(self, pieces: Pieces) -> list[Window]:
         return super().windows(self._relabelled(pieces))
@@ -136,9 +139,13 @@ def _ended(window: Window) -> Window:
 
 
 class Continuation(NextToken):
-    """Labels sit on the last words of prompts. No text follows, so the unerased model's next token is the target."""
+    """Labels sit on the last words of prompts, or anywhere in a chat that awaits a reply.
+
+    No text follows, so the unerased model's next token is the target.
+    """
 
     name, scored_on, derived = "continuation", "agreement", Task.derived
+    continues_prompts = True
     terms = Terms(aim="to continue a prompt", **AGREEMENT_TERMS)
 
     def __init__(self, backbone: Backbone, request: Request) -> None:
@@ -147,13 +154,17 @@ class Continuation(NextToken):
     @classmethod
     def suits(cls, backbone: Backbone, request: Request) -> bool:
         unsaid = request.label_of == "current" and not request.scores_elsewhere()
-        return request.labels_ends and unsaid and super().suits(backbone, request)
+        return (request.labels_ends or request.awaits_reply) and unsaid and super().suits(backbone, request)
 
     def targets(self, pieces: Pieces) -> np.ndarray:
-        return np.where(np.roll(pieces.begins_word, -1), AGREEMENT, NOT_SCORED)
+        return np.where(pieces.ends_word, AGREEMENT, NOT_SCORED)
 
     def chosen(self, pieces: Pieces) -> np.ndarray:
-        return labelled(pieces.word_labels)
+        if self.request.awaits_reply:
+            return (
+                (np.arange(len(pieces)) == len(pieces) - 1) & awaits_reply(pieces.sentence) & pieces.in_labelled.any()
+            )
+        return pieces.in_labelled
 
     def resolved(self, targets: Tensor, unerased: Callable[[], Outputs]) -> Tensor:
         return unerased().predictions

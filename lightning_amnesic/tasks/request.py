@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lightning_amnesic.corpora.positions import ALL, LABELLED
+from lightning_amnesic.encoding.pieces import Spacing
 
 
 @dataclass(frozen=True)
 class Request:
-    """The first five fields are flags.
+    """The first five fields, `spacing` and `chat_template` are flags.
 
     Attributes:
         gold: The data has a classifier's gold labels.
@@ -18,6 +19,7 @@ class Request:
         labels_items: Each evaluation item has one label, which was put on its edited words.
         mapped: The study has several values of `edit_at`.
         continues: What is scored lies past the end of the text.
+        awaits_reply: The texts are chats that end where the model's reply begins.
     """
 
     property: str = "label"
@@ -32,6 +34,9 @@ class Request:
     labels_items: bool = False
     mapped: bool = False
     continues: bool = False
+    spacing: Spacing = "auto"
+    chat_template: bool = False
+    awaits_reply: bool = False
 
     def scores_elsewhere(self) -> bool:
         return self.score_at != LABELLED or self.foil or self.continues

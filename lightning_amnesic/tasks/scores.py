@@ -31,10 +31,16 @@ class _Score(Task):
     @classmethod
     def suits(cls, backbone: Backbone, request: Request) -> bool:
         config = backbone.config
-        return super().suits(backbone, request) and (config.num_labels == 1 or config.problem_type == "regression")
+        return super().suits(backbone, request) and (
+            config.num_labels == 1 or getattr(config, "problem_type", None) == "regression"
+        )
 
     def resolved(self, targets: Tensor, unerased: Callable[[], Outputs]) -> Tensor:
         return unerased().logits
+
+    def predictions(self, outputs: Outputs) -> Tensor:
+        """A score has no name, so none is ever listed as changed."""
+        return outputs.predictions * 0
 
     def accuracy(self, outputs: Outputs, targets: Tensor) -> Tensor:
         return ((outputs.logits - targets).abs() <= _NEAR).all(1).float()

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import ClassVar, NamedTuple
 
@@ -16,6 +17,7 @@ from lightning_amnesic.encoding.alignment import Aligner, Pieces, Positions, in_
 from lightning_amnesic.encoding.architectures import Objective
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.passes import Pass
+from lightning_amnesic.encoding.pieces import Splitter, spacing_for
 from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
@@ -75,6 +77,7 @@ class Task(ABC):
         derived: Figures that are computed from their means.
         by_sentence: Whether a sentence is right or wrong as a whole, by `hits`, and not at each scored position.
         lists_predictions: Whether an output has a name to write in a table.
+        continues_prompts: Whether its windows are prompts that the model can go on from.
     """
 
     name: ClassVar[str]
@@ -88,7 +91,8 @@ class Task(ABC):
     )
     derived: ClassVar[Derived] = MappingProxyType({})
     by_sentence: ClassVar[bool] = False
-    lists_predictions: ClassVar[bool] = True
+    lists_predictions: bool = True
+    continues_prompts: ClassVar[bool] = False
     # What `check` allows, and what a note says of sentences past the model's limit.
     masks: ClassVar[bool] = False
     looks_ahead: ClassVar[bool] = False
@@ -106,6 +110,11 @@ class Task(ABC):
     def scored_on(self) -> str:
         """What the predictions are compared with."""
 
+    @cached_property
+    def splitter(self) -> Splitter:
+        backbone, request = self.backbone, self.request
+        return Splitter(backbone.tokenizer, backbone.objective.generates, request.spacing, request.chat_template)
+
     @property
     def layers(self) -> range:
         """The layers at which an edit can reach the output."""
@@ -115,6 +124,11 @@ class Task(ABC):
         """Refuse a request that this model cannot serve at `site`."""
         backbone = self.backbone
         backbone.check(site)
+        spacing_for(backbone.tokenizer, self.request.spacing, self.request.chat_template)
+        require(
+            (self.scoring_mask or 0) < backbone.vocabulary,
+            f"The tokenizer's mask token is past the embeddings of {backbone.name}. Give --model.tokenizer its own.",
+        )
         require(
             not self.request.masked or (self.masks and backbone.mask_id is not None),
             f"{backbone.name} is a {self.name} model, which does not predict a mask token. Use --data.masked false.",
@@ -131,7 +145,7 @@ class Task(ABC):
     def positions(self, pieces: Pieces, targets: np.ndarray) -> Positions:
         """The parts that pieces play in the windows that are fitted on."""
         fit, everywhere = labelled(pieces.labels), np.ones(len(pieces), bool)
-        edit = everywhere if self.request.edit_at == ALL else labelled(pieces.word_labels)
+        edit = everywhere if self.request.edit_at == ALL else pieces.in_labelled
         return Positions(fit, edit, score=fit & (targets != NOT_SCORED), read=everywhere)
 
     def windows(self, pieces: Pieces) -> list[Window]:
@@ -151,19 +165,15 @@ class Task(ABC):
     def chosen(self, pieces: Pieces) -> np.ndarray:
         """The pieces [n] at `score_at`."""
         position = self.request.score_at
-        return (
-            labelled(pieces.labels)
-            if position == LABELLED
-            else np.isin(pieces.words, words_at(pieces.sentence, position))
-        )
+        return labelled(pieces.labels) if position == LABELLED else pieces.of_words(words_at(pieces.sentence, position))
 
     def framed(self, pieces: Pieces, targets: np.ndarray, chosen: np.ndarray) -> list[Window]:
         """Windows that score the `chosen` pieces [n], under edits at `edit_at`."""
         position, score = self.request.edit_at, chosen & (targets != NOT_SCORED)
         if position in (LABELLED, SCORED):
-            edit = score if position == SCORED else labelled(pieces.word_labels)
+            edit = score if position == SCORED else pieces.in_labelled
         else:
-            edit = np.isin(pieces.words, words_at(pieces.sentence, position))
+            edit = pieces.of_words(words_at(pieces.sentence, position)) & (~pieces.bare | (position == ALL))
         positions = Positions(np.zeros_like(edit), edit, score, read=score)
         if not self.request.is_narrow():
             return in_windows(self.backbone, pieces, targets, positions)
@@ -225,6 +235,10 @@ class Task(ABC):
     def resolved(self, targets: Tensor, unerased: Callable[[], Outputs]) -> Tensor:
         """The targets [n] to score against. `unerased` may cost a pass through the model."""
         return targets
+
+    def predictions(self, outputs: Outputs) -> Tensor:
+        """What `answer` names at each position [n]."""
+        return outputs.predictions
 
     def accuracy(self, outputs: Outputs, targets: Tensor) -> Tensor:
         """What each position [n] adds to its sentence's `hits`. Curves and fine-tuning read it too, not `measure`."""

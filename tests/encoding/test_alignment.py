@@ -8,8 +8,8 @@ from transformers import AutoTokenizer
 
 from lightning_amnesic import Sentence
 from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.pieces import spans
 from lightning_amnesic.encoding.splits import draw
+from lightning_amnesic.encoding.windows import spans
 from tests.encoding.windowing import aligner, task_of, windows_of
 from tests.support import TINY_BERT
 

@@ -84,7 +84,7 @@ def plain_logits(backbone, passes, site=None, change=None):
         ids = torch.tensor(one.window.ids)
         if one.mask_id is not None:
             ids[one.read] = one.mask_id
-        words = slice(len(backbone.splitter.prefix), len(ids) - len(backbone.splitter.suffix))
+        words = ~torch.isin(torch.tensor(one.window.ids), torch.tensor(backbone.tokenizer.all_special_ids))
 
         def erase(states, words=words):
             states = states.clone()
@@ -153,10 +153,12 @@ def test_layers_are_transformers_hidden_states(backbone):
 
 def test_words_get_the_pieces_of_running_text(backbone):
     words = ["She", "unwrapped", "three", "parcels"]
-    ids, owners = backbone.splitter(words)
-    running = backbone.tokenizer("and " + " ".join(words), add_special_tokens=False)["input_ids"]
-    assert ids.tolist() == running[-len(ids) :]
-    assert [backbone.tokenizer.decode(ids[owners == i]).strip().lower() for i in range(4)] == [w.lower() for w in words]
+    for spacing, before in (("words", "and "), ("text", "")):
+        ids, owners, *_ = task_of(backbone, spacing=spacing).splitter(Sentence(words, "x"))
+        running = backbone.tokenizer(before + " ".join(words), add_special_tokens=False)["input_ids"]
+        assert ids.tolist() == running[-len(ids) :]
+        found = [backbone.tokenizer.decode(ids[owners == i]).strip().lower() for i in range(4)]
+        assert found == [word.lower() for word in words]
 
 
 def test_a_window_of_the_full_length_fits(backbone):
@@ -198,23 +200,8 @@ def test_an_unknown_activation_takes_the_plain_path(tmp_path):
     torch.testing.assert_close(found, plain_logits(backbone, passes), atol=1e-3, rtol=1e-4)
 
 
-def test_an_unknown_architecture_is_refused_by_name(tmp_path):
-    transformers.AlbertConfig().save_pretrained(tmp_path)
-    with pytest.raises(AmnesicError, match="'albert' is not supported"):
-        Backbone(str(tmp_path))
-
-
 def test_a_checkpoint_without_its_head_is_refused(tmp_path):
     transformers.AutoModel.from_pretrained(TINY_BERT).save_pretrained(tmp_path)
     transformers.AutoTokenizer.from_pretrained(TINY_BERT).save_pretrained(tmp_path)
     with pytest.raises(AmnesicError, match="would be random"):
-        Backbone(str(tmp_path)).load()
-
-
-def test_pickled_weights_are_not_loaded(tmp_path):
-    model = transformers.AutoModelForMaskedLM.from_pretrained(TINY_BERT)
-    model.config.save_pretrained(tmp_path)
-    torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
-    transformers.AutoTokenizer.from_pretrained(TINY_BERT).save_pretrained(tmp_path)
-    with pytest.raises(AmnesicError, match="safetensors"):
         Backbone(str(tmp_path)).load()

@@ -5,8 +5,8 @@ from lightning_amnesic.erasure.concepts import Classes
 from lightning_amnesic.tasks import Request, task_for
 
 
-def aligner(backbone, classes, pieces="all"):
-    return Aligner(backbone, Classes(tuple(classes)).encode, pieces)
+def aligner(backbone, classes, pieces="all", **request):
+    return Aligner(backbone, task_of(backbone, **request).splitter, Classes(tuple(classes)).encode, pieces)
 
 
 def task_of(backbone, **request):
@@ -14,4 +14,4 @@ def task_of(backbone, **request):
 
 
 def windows_of(backbone, sentence, classes, pieces="all", **request):
-    return task_of(backbone, **request).windows(aligner(backbone, classes, pieces)(0, sentence))
+    return task_of(backbone, **request).windows(aligner(backbone, classes, pieces, **request)(0, sentence))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from lightning_amnesic.encoding.pieces import spans
+from lightning_amnesic.encoding.windows import spans
 
 CLASSES = ["Plur", "Sing"]
 

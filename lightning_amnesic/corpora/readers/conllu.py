@@ -7,11 +7,13 @@ shift every column after a word that holds them.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import cast
 
 from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELDS, parse_dict_value, parse_id_value, parse_pair_value
 
 from lightning_amnesic.corpora.readers.blocks import Block, blocks, check_word, full_row, misnumbered
+from lightning_amnesic.corpora.readers.spacing import Contractions, as_written
 from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
 from lightning_amnesic.corpora.textfile import TextFile
@@ -21,7 +23,7 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
     fields: Sequence[str] = DEFAULT_FIELDS
     document = file.place(1)
     for block in blocks(file):
-        lines = []
+        lines, text = [], None
         for number, line in block:
             # Where the form is the first column, a row can begin with the word `#`.
             if line[0] != "#" or (fields[0] != "id" and line.count("\t") == len(fields) - 1):
@@ -30,29 +32,39 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
             key, value = parse_pair_value(line[1:])
             if key.startswith("newdoc"):
                 document = file.place(number)
+            elif key == "text":
+                text = value
             elif key == "global.columns":
                 fields = (value or "").lower().split()
                 if "form" not in fields or len(set(fields)) < len(fields):
                     raise file.error(number, "global.columns must name FORM, and each column only once. Mend it.")
-        if rows := _word_rows(file, lines, fields):
+        rows, contractions = _word_rows(file, lines, fields)
+        if rows:
             columns = dict(zip(fields, zip(*rows, strict=True), strict=True))
             columns.pop("id", None)
-            yield Record(list(columns.pop("form")), columns, file.place(lines[0][0]), document)
+            words = list(columns.pop("form"))
+            passages = as_written(words, columns.get("misc"), text, contractions)
+            yield Record(words, columns, file.place(lines[0][0]), document, passages=passages)
 
 
-def _word_rows(file: TextFile, lines: Block, fields: Sequence[str]) -> list[list[str]]:
+def _word_rows(file: TextFile, lines: Block, fields: Sequence[str]) -> tuple[list[list[str]], Contractions]:
     form = fields.index("form")
     index = fields.index("id") if "id" in fields else None
     rows: list[list[str]] = []
+    contractions = {}
     for number, line in lines:
         row = full_row(file, number, line, len(fields))
         if index is not None and row[index] != str(len(rows) + 1):
             if is_range_or_empty_node(row[index]):
+                first, mark, last = cast(tuple[int, str, int], parse_id_value(row[index]))
+                if mark == "-" and first == len(rows) + 1 and last > first and row[form] != "_":
+                    misc = row[fields.index("misc")] if "misc" in fields else None
+                    contractions[len(rows)] = last - first + 1, row[form], misc
                 continue
             raise misnumbered(file, number, row[index], len(rows) + 1)
         check_word(file, number, row[form])
         rows.append(row)
-    return rows
+    return rows, contractions
 
 
 def is_range_or_empty_node(text: str) -> bool:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
 from lightning_amnesic.corpora.textfile import TextFile
-from lightning_amnesic.corpora.values import as_words
+from lightning_amnesic.corpora.texts import as_text
 
 
 def read(file: TextFile, source: Source) -> Iterator[Record]:
     for number, line in file.lines():
-        if words := as_words(line, file.place(number)):
-            yield Record(words, {}, file.place(number), str(file.path))
+        words, passages = as_text(line, file.place(number))
+        if words:
+            yield Record(words, {}, file.place(number), str(file.path), passages=passages)

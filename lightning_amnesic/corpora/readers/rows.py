@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from lightning_amnesic.corpora.readers.conllu import is_range_or_empty_node
+from lightning_amnesic.corpora.readers.spacing import as_written
 from lightning_amnesic.corpora.readers.trees import parse_columns, plain_word
 from lightning_amnesic.corpora.record import Column, Record, Unusable, column_key, listed, shown
 from lightning_amnesic.corpora.source import Source
+from lightning_amnesic.corpora.texts import PAIR, as_text
 from lightning_amnesic.corpora.values import as_column, as_words, split_if_per_word
 from lightning_amnesic.errors import AmnesicError
 
@@ -17,6 +20,7 @@ Row = tuple[str, Mapping[str, object]]
 WORD_COLUMNS = ("word", "token", "form")
 _TEXT_COLUMNS = ("text", "sentence")
 _LIST_COLUMNS = ("words", "tokens")
+_CHAT_COLUMNS = ("messages", "prompt")
 _SENTENCE_IDS = re.compile(r"(sentence|sent)[ _.-]?(id|idx|index|no|num|number|nr|#)?|sid")
 _DOCUMENT_IDS = ("document_id", "doc_id", "document", "doc")
 _LOOKS_LIKE_AN_ID = re.compile(r"\S*|[Ss]entence:? \d+")
@@ -25,11 +29,14 @@ _DUPLICATE = Unusable("is there twice. Give each column its own name.")
 
 def text_columns(source: Source) -> Sequence[str]:
     """The names under which to look for the text, best first."""
-    return (column_key(source.text_column),) if source.text_column else (*_LIST_COLUMNS, *WORD_COLUMNS, *_TEXT_COLUMNS)
+    usual = (*_CHAT_COLUMNS * source.chat_template, *_LIST_COLUMNS, *WORD_COLUMNS, *_TEXT_COLUMNS)
+    return tuple(map(column_key, source.named_texts[:1])) or usual
 
 
 def no_text_column(where: object, names: Collection[str], source: Source) -> AmnesicError:
-    wanted = shown(source.text_column) if source.text_column else "text, sentence, words, tokens or word"
+    wanted = (
+        " or ".join(map(shown, source.named_texts)) if source.text_column else "text, sentence, words, tokens or word"
+    )
     return AmnesicError(
         f"{where}: no column named {wanted} holds any text. Name the one that does in --data.text_column; "
         f"there are: {listed(list(names), 20) or 'none'}."
@@ -56,10 +63,21 @@ def records(rows: Iterable[Row], source: Source, document: str) -> Iterator[Reco
     for place, row in table:
         if text not in row or row[text] is _DUPLICATE:
             raise AmnesicError(f"{place}: the column {shown(text)} is missing or there twice. Give each row one.")
-    if sentence_id := _sentence_column(table, names, text, source):
+    if source.named_texts[1:]:
+        yield from _row_per_text(*_paired(table, names, text, source), text, document)
+    elif sentence_id := _sentence_column(table, names, text, source):
         yield from _row_per_word(table, names, text, sentence_id, document)
     else:
         yield from _row_per_text(table, names, text, document)
+
+
+def _paired(table: Sequence[Row], names: Collection[str], first: str, source: Source) -> tuple[list[Row], list[str]]:
+    """The table with both texts of each pair in the column `first`, and the names that are left."""
+    second = column_key(source.named_texts[1])
+    if second not in names:
+        raise no_text_column(table[0][0], names, replace(source, text_column=second))
+    pairs = [(at, {**row, first: dict(zip(PAIR, (row[first], row.get(second)), strict=True))}) for at, row in table]
+    return list(pairs), [name for name in names if name != second]
 
 
 def find_text_column(table: Sequence[Row], names: Collection[str], source: Source) -> str | None:
@@ -123,17 +141,25 @@ def _sentence_column(table: Sequence[Row], names: Collection[str], text: str, so
 
 
 def _row_per_text(table: Sequence[Row], names: Collection[str], text: str, document: str) -> Iterator[Record]:
-    texts = [as_words("" if row[text] is None else row[text], place) for place, row in table]
+    found = [as_text("" if row[text] is None else row[text], at, _running_text(row)) for at, row in table]
+    texts = [words for words, _ in found]
     labels = {
         name: split_if_per_word([as_column(row.get(name)) for _, row in table], texts) for name in names if name != text
     }
     for index, (place, row) in enumerate(table):
-        words = texts[index]
+        words, passages = found[index]
         columns = {name: values[index] for name, values in labels.items()}
         if "parse_tree" in names:
             yield _treebank_record(words, columns, place, document)
         else:
-            yield Record(words, columns, place, f"{document}{row.get('document_id', '')}")
+            if "misc" in names and not passages:
+                passages = as_written(words, columns["misc"])
+            yield Record(words, columns, place, f"{document}{row.get('document_id', '')}", passages=passages)
+
+
+def _running_text(row: Mapping[str, object]) -> object:
+    """A data set may have the text beside its list of words."""
+    return next((row[name] for name in _TEXT_COLUMNS if name in row), None)
 
 
 def _treebank_record(words: list[str], columns: dict[str, Column | Unusable], place: str, document: str) -> Record:
@@ -159,7 +185,9 @@ def _row_per_word(
         seen.add(key)
         words = as_words([_word(place, row[text]) for place, row in sentence], first)
         labelled = (name for name in names if name not in (text, sentence_id))
-        yield Record(words, {n: as_column([row.get(n) for _, row in sentence]) for n in labelled}, first, document)
+        columns = {name: as_column([row.get(name) for _, row in sentence]) for name in labelled}
+        passages = as_written(words, columns["misc"]) if "misc" in columns else None
+        yield Record(words, columns, first, document, passages=passages)
 
 
 def _less_ranges(sentence: list[Row]) -> list[Row]:

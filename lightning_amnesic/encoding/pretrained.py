@@ -1,0 +1,158 @@
+"""A model as its user has it: on the hub, in a folder or in memory, with a tokenizer and perhaps an adapter."""
+
+import warnings
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import torch
+from torch import nn
+
+from lightning_amnesic.encoding import adapters, architectures, loading, weights
+from lightning_amnesic.encoding.adapters import Adapter
+from lightning_amnesic.encoding.anatomy import checking
+from lightning_amnesic.encoding.capacity import check_memory
+from lightning_amnesic.errors import require
+
+_IN_MEMORY = " (in memory)"
+
+
+def name_of(given: Any) -> str:
+    """An object's name is marked, so that a config which holds it cannot quietly load something else."""
+    if isinstance(given, str | PathLike):
+        return str(given)
+    return f"{getattr(given, 'name_or_path', '') or type(given).__name__}{_IN_MEMORY}"
+
+
+def is_loadable(name: str) -> bool:
+    return not name.endswith(_IN_MEMORY)
+
+
+@dataclass(frozen=True)
+class Given:
+    """The `--model` flags that say which model it is. `model` and `tokenizer` may be objects."""
+
+    model: Any
+    revision: str | None = None
+    tokenizer: Any = None
+    adapter: str | None = None
+    allow_pickle: bool = False
+
+
+class Pretrained:
+    """Reads the config and the tokenizer at once, and the weights in `load`.
+
+    `commit` is the hub's commit that they all come from.
+    """
+
+    def __init__(self, given: Given) -> None:
+        self.given, self.name = given, name_of(given.model)
+        self.adapter: Adapter | None = None
+        self.commit: str | None = None
+        self._object: Any = None
+        self._base = self.name
+        self.config = self._in_files() if isinstance(given.model, str | PathLike) else self._in_memory()
+        architectures.check_kind(self.config, self.name)
+        self.objective = architectures.objective_of(self.config, self.name)
+        self.tokenizer = self._tokenizer()
+
+    def _in_files(self) -> Any:
+        given, revision = self.given, self.given.revision
+        require(is_loadable(self.name), f"The model was {self.name}. Save it, and give --model.backbone its folder.")
+        if given.adapter:
+            self.adapter = Adapter(str(given.adapter), None, given.allow_pickle)
+        if loading.file_of(self.name, adapters.CONFIG_FILE, revision):
+            require(not given.adapter, f"{self.name} is an adapter itself. Give --model.backbone the base model.")
+            self.adapter = Adapter(self.name, revision, given.allow_pickle)
+            require(self.adapter.base, f"{self.name} names no base model. Give that, with this as --model.adapter.")
+            self._base, revision = str(self.adapter.base), self.adapter.base_revision
+        config = loading.load_config(self._base, revision)
+        self.commit = loading.commit_of(self._base, "config.json", revision)
+        require(
+            self.commit or not revision,
+            f"{self._base} is a folder, which has no revision {revision}. Leave out --model.revision.",
+        )
+        return self.adapter.configured(config) if self.adapter else config
+
+    def _in_memory(self) -> Any:
+        given, inner = self.given, weights.without_wrapper(self.given.model)
+        require(
+            isinstance(inner, nn.Module) and hasattr(inner, "save_pretrained"),
+            f"The backbone is a {type(inner).__name__}. Give a transformers model, or its hub name or folder.",
+        )
+        require(
+            not (given.revision or given.adapter),
+            "A model in memory takes no revision or adapter. Load it with them, as a PeftModel for an adapter.",
+        )
+        require(
+            not any(weight.is_meta for weight in inner.parameters()),
+            f"Some weights of {self.name} are offloaded. Load it whole, on one device.",
+        )
+        self._object = weights.borrowed(given.model)
+        config = deepcopy(self._object.config)
+        config.architectures = [kind.__name__ for kind in type(inner).__mro__ if kind.__name__ != "object"][:2]
+        config.dtype = self._object.dtype
+        return config
+
+    def _tokenizer(self) -> Any:
+        given = self.given.tokenizer
+        if isinstance(given, str | PathLike):
+            return loading.load_tokenizer(str(given), None)
+        if given is not None:
+            require(hasattr(given, "all_special_ids"), f"The tokenizer is a {type(given).__name__}, not transformers'.")
+            return given
+        if self._object is not None:
+            require(self._object.name_or_path, f"{self.name} has no tokenizer. Pass it as tokenizer=.")
+            return loading.load_tokenizer(self._object.name_or_path, None)
+        if self.adapter and self.adapter.has("tokenizer_config.json"):
+            return loading.load_tokenizer(self.adapter.name, self.adapter.commit)
+        return loading.load_tokenizer(self._base, self.commit)
+
+    @property
+    def revision(self) -> str | None:
+        """The commit of what `--model.backbone` names, which may be an adapter."""
+        return self.commit if self._base == self.name or self.adapter is None else self.adapter.commit
+
+    @cached_property
+    def skeleton(self) -> nn.Module:
+        """The model's modules and shapes, with no weights read."""
+        if self._object is not None:
+            return self._object
+        with (
+            checking(self.name, "runs"),
+            loading.reading(self.name, "config") as transformers,
+            warnings.catch_warnings(action="ignore"),
+            torch.device("meta"),
+        ):
+            kind = getattr(transformers, f"AutoModel{self.objective.suffix}")
+            return kind.from_config(deepcopy(self.config), trust_remote_code=False)
+
+    def load(self, precision: str, device: torch.device) -> Any:
+        """The frozen model on `device`."""
+        dtype = weights.held_type(self.config.dtype, precision, self.skeleton)
+        if self._object is None or (self._object.dtype, self._object.device) != (dtype, device):
+            size = dtype.itemsize * sum(weight.numel() for weight in self.skeleton.parameters())
+            halved = "save it in bfloat16, " * (dtype == torch.float32)
+            remedy = f"Use a device with more memory, {halved}or use a smaller model."
+            check_memory(size, device, f"The weights of {self.name}", remedy)
+        if self._object is not None:
+            return (self._object if self._object.dtype == dtype else self._object.to(dtype)).to(device)
+        model, missing = loading.load_weights(
+            self._base,
+            self.commit,
+            deepcopy(self.config),
+            self.objective,
+            self.given.allow_pickle,
+            dtype=dtype,
+            device_map=device,
+        )
+        missing = [name for name in missing if not (self.adapter and self.adapter.supplies(name))]
+        require(
+            not missing,
+            f"The model {self.name!r} lacks weights that a {self.objective.name} model needs "
+            f"({', '.join(missing[:3])}), so its predictions would be random. Use a checkpoint saved with its "
+            "language-model or classification head.",
+        )
+        return (self.adapter.merged_into(model) if self.adapter else model).eval().requires_grad_(False)
