@@ -117,7 +117,8 @@ def anatomy_of(model: Any, name: str) -> Anatomy:
     if blocks is None:
         raise failure(name, "blocks", f"no list of {depth} layers hands on one vector for each token")
     later = calls[next(i for i, call in enumerate(calls) if call is blocks[-1]) + 1 :]
-    linear = [call for call in later if isinstance(call.module, nn.Linear) and model.base_model is not model]
+    headless = model.base_model is model and "For" not in type(model).__name__  # it may still have a pooler
+    linear = [call for call in later if isinstance(call.module, nn.Linear) and not headless]
     norms = [call for call in later if linear and isinstance(call.module, nn.LayerNorm)]
     return Anatomy(
         blocks=tuple(call.path for call in blocks),

@@ -72,9 +72,10 @@ def file_of(name: str, file: str, revision: str | None = None) -> Path | None:
     from transformers.utils import cached_file
 
     try:
-        return Path(cached_file(name, file, revision=revision))
+        found = cached_file(name, file, revision=revision)
     except OSError:
         return None
+    return Path(found) if found else None
 
 
 def commit_of(name: str, file: str, revision: str | None = None) -> str | None:

@@ -54,6 +54,8 @@ def matched_move(eraser: Eraser, seed: int) -> Eraser:
 
 def matched(eraser: Eraser, covariance: Tensor, seed: int) -> Eraser:
     """Random directions that remove the same variance, by tilting them with a power of the covariance."""
+    if not covariance.any():
+        return rand(eraser, seed)
     variances, axes = torch.linalg.eigh(covariance.cpu())
     variances = variances.clamp(min=variances[-1] * 1e-9)
     noise = torch.from_numpy(np.random.RandomState(seed).standard_normal((eraser.width, eraser.rank)))

@@ -131,7 +131,7 @@ class Eraser:
         """The variance of what is subtracted, as a share of the whole."""
         covariance = covariance.cpu()
         removed = ((self.read.T @ covariance @ self.read) * (self.write @ self.write.T)).sum()
-        return float(removed / covariance.trace())
+        return float(removed / covariance.trace()) if removed else 0.0
 
     def to_bytes(self) -> bytes:
         tensors = {

@@ -16,6 +16,7 @@ _PANEL = 192
 # The ridge on a probe's weights, as a share of a coordinate's mean variance. A layer norm leaves a direction with
 # almost no variance, which an unregularised probe would fill with rounding noise.
 _RIDGE = 1e-4
+_ROUNDING = 1e-11
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class MomentSums:
         total, (counts, squares) = int(powers[0, -1]), powers[:, :-1]
         mean, variance = sums[-1] / total, squares / total - (counts / total).square()
         covariance = (upper.triu() + upper.triu(1).T) / total - mean.outer(mean)
-        return Moments(
-            self.concept, total, counts, variance, mean, covariance, (sums[:-1] - counts.outer(mean)).T / total
-        )
+        cross = (sums[:-1] - counts.outer(mean)).T / total
+        # Where every vector is the same, as at a causal model's first word, what is left is rounding.
+        varies = covariance.trace() > _ROUNDING * mean.square().sum()
+        return Moments(self.concept, total, counts, variance, mean, covariance * varies, cross * varies)

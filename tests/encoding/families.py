@@ -1,6 +1,6 @@
 """Every language-model family of the installed transformers, made tiny, and held to that library's own outputs.
 
-`python -m tests.encoding.families` prints what becomes of each.
+`python -m tests.encoding.families` prints what becomes of each, and with `classifiers` of each classifier.
 """
 
 import sys
@@ -27,6 +27,10 @@ FAMILIES = [
     *(f"{kind}:MaskedLM" for kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES),
     *(f"{kind}:CausalLM" for kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES),
 ]
+CLASSIFIERS = [
+    *(f"{kind}:SequenceClassification" for kind in modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES),
+    *(f"{kind}:TokenClassification" for kind in modeling_auto.MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES),
+]
 _SIZES = {
     VOCABULARY: "vocab_size vocab_size_per_layer_input",
     WIDTH: "hidden_size d_model n_embd emb_dim dim word_embed_proj_dim pooler_hidden_size attention_hidden_size",
@@ -43,7 +47,31 @@ _SIZES = {
     0: "num_kv_shared_layers",
 }
 SIZES = {key: size for size, keys in _SIZES.items() for key in keys.split()}
-SIZES |= dict.fromkeys(("num_hidden_layers", "num_layers", "n_layer", "n_layers", "encoder_layers", "decoder_layers"), DEPTH)
+SIZES |= dict.fromkeys(
+    ("num_hidden_layers", "num_layers", "n_layer", "n_layers", "encoder_layers", "decoder_layers"), DEPTH
+)
+_MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_chunk_size": 8}
+# What some families need besides.
+PECULIAR = {
+    "esm": {"pad_token_id": 1, "mask_token_id": 4},
+    "luke": {"entity_vocab_size": 10},
+    "neomme": {"head_dim": 16},
+    "reformer": {"axial_pos_embds": False, "attn_layers": ["local"] * DEPTH},
+    "squeezebert": {"embedding_size": WIDTH},
+    "xmod": {"default_language": "en_XX"},
+    "bamba": {**_MAMBA, "attn_layer_indices": [1]},
+    "granitemoehybrid": {**_MAMBA, "layer_types": ["mamba", "attention"] * 2},
+    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
+    "mamba2": {"num_heads": 8, "n_groups": 1, "chunk_size": 8},
+    "dots1": {"n_shared_experts": 1},
+    "gpt_neo": {"attention_types": [[["global", "local"], 2]], "window_size": 6},
+    "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 2},
+    "mimo_v2_flash": {"num_key_value_heads": 2},
+    "zaya": {"num_experts_per_tok": 1},
+    **{kind: {"unpadded_vocab_size": 110} for kind in ("inkling2_text", "inkling2_loop_text")},
+}
+# Their `hidden_states` begin after the first block.
+_WITHOUT_EMBEDDINGS = ("mamba", "falcon_mamba", "rwkv")
 _MOST_PARAMETERS = 20_000_000
 
 
@@ -73,10 +101,12 @@ def tiny(family, **changes):
     """A model with random weights that plain transformers can run, or None."""
     kind, head = family.split(":")
     auto = getattr(transformers, f"AutoModelFor{head}")
-    with suppress(*[Exception][:not __import__("os").environ.get("WHY")]), warnings.catch_warnings(action="ignore"):
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
         default = transformers.AutoConfig.for_model(kind)
         decoder = {"is_decoder": True} if head == "CausalLM" and hasattr(default, "is_decoder") else {}
-        config = transformers.AutoConfig.for_model(kind, **{**_small(default), **decoder, **changes})
+        config = transformers.AutoConfig.for_model(
+            kind, **{**_small(default), **decoder, **PECULIAR.get(kind, {}), **changes}
+        )
         with torch.device("meta"):
             if auto.from_config(config).num_parameters() > _MOST_PARAMETERS:
                 return None
@@ -93,7 +123,7 @@ def tiny(family, **changes):
 def plain(model, ids, **more):
     ids = torch.tensor(ids)[None]
     with torch.no_grad():
-        return model(input_ids=ids, attention_mask=torch.ones_like(ids), **more)
+        return model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False, **more)
 
 
 def _passes(backbone, inputs):
@@ -108,6 +138,7 @@ def _passes(backbone, inputs):
 def _edited_logits(model, ids, layer):
     """With the odd positions of transformers' own `hidden_states[layer]` doubled and reversed, wherever a module of
     one of the model's lists is first handed those."""
+    layer -= model.config.model_type in _WITHOUT_EMBEDDINGS
     wanted, done = plain(model, ids, output_hidden_states=True).hidden_states[layer].clone(), []
 
     def hook(_, args, keywords):
@@ -162,7 +193,7 @@ def outcome(family):
 
 if __name__ == "__main__":
     counts = Counter()
-    for family in sys.argv[1:] or FAMILIES:
+    for family in CLASSIFIERS if sys.argv[1:] == ["classifiers"] else sys.argv[1:] or FAMILIES:
         try:
             found = outcome(family)
         except Exception as error:

@@ -33,14 +33,14 @@ def read(windows, field):
 
 
 @given(words=WORDS, data=st.data())
-def test_each_piece_keeps_its_words_label(models, words, data):
+def test_word_by_word_each_piece_keeps_its_words_label(models, words, data):
     classes = [str(i) for i in range(len(words))]
     labels = [data.draw(st.sampled_from([label, None])) for label in classes]
     for backbone, tokenizer in models.values():
         # Offsets into running text say independently which word each piece came from.
         text = "".join(" " + word for word in words)
         encoded = tokenizer(text, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True)
-        windows = windows_of(backbone, Sentence(words, labels), classes)
+        windows = windows_of(backbone, Sentence(words, labels), classes, spacing="words")
         owners = read(windows, "words")
         assert read(windows, "labels") == [-1 if labels[owner] is None else owner for owner in owners]
         assert all(len(window.ids) <= 16 for window in windows)
@@ -76,7 +76,7 @@ def test_first_piece_only(models):
 def test_a_causal_position_predicts_the_next_piece(models, label_of, labels):
     backbone, tokenizer = models[GPT2]
     windows = windows_of(backbone, Sentence(["the", "dog", "ran"], list("abc")), "abc", label_of=label_of)
-    assert tokenizer.decode(read(windows, "ids")) == " the dog"
+    assert tokenizer.decode(read(windows, "ids")) == "the dog"
     assert tokenizer.decode(read(windows, "targets")) == " dog ran"
     assert read(windows, "labels") == labels
 

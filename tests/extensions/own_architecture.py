@@ -1,10 +1,10 @@
-"""An architecture from outside the package, whose logits are not linear in its last vectors."""
+"""An architecture from outside the package, which does more to its last scores than scale, cap and shift them."""
 
 from lightning_amnesic.encoding.architectures import ARCHITECTURES, Architecture
 
 
-def soft_cap(config, scores):
-    return config.final_logit_softcapping * (scores / config.final_logit_softcapping).tanh()
+def squashed(config, scores):
+    return (config.final_logit_softcapping * (scores / config.final_logit_softcapping).tanh()).asinh()
 
 
-ARCHITECTURES["gemma2"] = Architecture("layers", causal=True, after=soft_cap)
+ARCHITECTURES["gemma2"] = Architecture("layers", causal=True, after=squashed)

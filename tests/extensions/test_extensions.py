@@ -3,6 +3,7 @@
 import runpy
 import shutil
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -136,8 +137,7 @@ def test_a_control_reaches_the_results_the_verdict_and_the_report(add, amnesic):
     assert f"{100 * control.accuracy:.2f}" in printed
 
 
-def test_an_architecture_with_capped_logits(add, tmp_path):
-    add("own_architecture.py")
+def test_an_architecture_with_its_own_way_to_logits(add, tmp_path):
     tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
     size = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "head_dim": 8, "intermediate_size": 48}
     torch.manual_seed(0)
@@ -145,18 +145,21 @@ def test_an_architecture_with_capped_logits(add, tmp_path):
         vocab_size=len(tokenizer), final_logit_softcapping=2.0, initializer_range=0.5, **size
     )
     model = transformers.Gemma2ForCausalLM(config).eval()
-    for part in (model, tokenizer):
-        part.save_pretrained(tmp_path / "model")
+    # No scale, cap or bias gives this, so the model is refused until the table knows it.
+    model.register_forward_hook(lambda _, __, output: replace(output, logits=output.logits.asinh()))
     pool = ["the", "dog", "saw", "a", "cat", "and", "ran"]
     texts = [[pool[i] for i in torch.randint(len(pool), (9,))] for _ in range(60)]
     sentences = [(words, [str(len(word) == 3) for word in words]) for words in texts]
     settings = {"rounds": 2, "controls": [], "figures": [], "out": tmp_path / "out"}
-    result = lightning_amnesic.run(str(tmp_path / "model"), sentences, sentences[:10], **settings)
+    with pytest.raises(lightning_amnesic.AmnesicError, match="fails the check 'logits'"):
+        lightning_amnesic.run(model, sentences, sentences[:10], tokenizer=tokenizer, **settings)
+    add("own_architecture.py")
+    result = lightning_amnesic.run(model, sentences, sentences[:10], tokenizer=tokenizer, **settings)
 
     eraser = Eraser.load(tmp_path / "out")
-    ids = torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(" " + " ".join(words))] for words in texts[:10]])
+    ids = torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(" ".join(words))] for words in texts[:10]])
     with torch.no_grad(), model.lm_head.register_forward_pre_hook(lambda _, args: (eraser(args[0]),)):
         logits = model(ids).logits[:, 1:-1]
     expected = -torch.nn.functional.cross_entropy(logits.flatten(0, 1), ids[:, 2:].flatten())
-    assert 1.9 < logits.max() <= 2
+    assert 1.4 < logits.max() < 1.45
     assert result.conditions["amnesic"].log_likelihood == pytest.approx(float(expected), abs=1e-4)

@@ -20,6 +20,7 @@ RELEASE = Path(__file__).parent / "0.1"
 SURFACE = json.loads((RELEASE / "surface.json").read_text())
 OLD_BEHAVIOUR = {case: {"data.edit_at": "all"} for case in ("run", "layers", "layers-masked", "fit-masked")}
 OLD_BEHAVIOUR["labels-masked"] = {"balance": "always"}
+OLD_BEHAVIOUR["causal"] = {"data.spacing": "words"}
 # These tell of the machine or are prose. They must still be there.
 UNCOMPARED = {"seconds", "hardware", "versions", "explanation", "message", "ckpt_path"}
 STOPPED = [case for case, (_, _, last_file) in cases.CASES.items() if last_file]

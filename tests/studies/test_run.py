@@ -125,7 +125,7 @@ def test_a_used_folder_is_never_overwritten(amnesic, tmp_path):
     ],
 )
 def test_bad_settings_get_one_line_before_any_weights_load(amnesic, monkeypatch, tmp_path, settings, remedy):
-    monkeypatch.setattr("lightning_amnesic.encoding.loading.load_model", None)
+    monkeypatch.setattr("lightning_amnesic.encoding.loading.load_weights", None)
     refused = amnesic("run", settings, code=2)
     assert refused.error.startswith("error: ")
     assert remedy in refused.error

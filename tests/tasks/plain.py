@@ -49,9 +49,9 @@ class Plain:
         with hook, torch.no_grad():
             return self.model(torch.tensor([[*self.before, *ids, *self.after]])).logits[0].log_softmax(-1)
 
-    def pieces(self, words, as_written=False):
+    def pieces(self, words):
         """Each piece with its word's index."""
-        spaced = [" " * (self.causal and (i > 0 or not as_written)) + word for i, word in enumerate(words)]
+        spaced = [" " * (self.causal and i > 0) + word for i, word in enumerate(words)]
         return [
             (piece, i)
             for i, word in enumerate(spaced)
@@ -66,7 +66,8 @@ class Plain:
 
     def edits(self, item, pieces):
         """The edited pieces, and a function from a piece to the label that its edit is given."""
-        labels = [item["number"][word] for _, word in pieces]
+        bare = [self.tokenizer.decode([piece]) == " " for piece, _ in pieces]
+        labels = [None if bare[i] else item["number"][word] for i, (_, word) in enumerate(pieces)]
         if self.settings.get("label_of") == "predicted":
             labels = [*labels[1:], None]
         chosen = self.words_at(item, self.edit_at)
@@ -74,6 +75,7 @@ class Plain:
             i for i, (_, word) in enumerate(pieces) if (labels[i] if self.edit_at == "labelled" else word in chosen)
         ]
         (sole,) = {label for label in item["number"] if label}
+        edited = [i for i in edited if not bare[i] or self.edit_at in ("labelled", "all")]
         narrow = (
             self.edit_at not in ("labelled", "all")
             or self.score_at != "labelled"
@@ -92,9 +94,9 @@ class Plain:
         inside = {i - start + 1: label(i) for i in edited if start <= i < end or (i, start) == (-1, 0)}
         return self.logits(ids, inside)[place - start + 1]
 
-    def words(self, item, chosen, mask, as_written=False):
+    def words(self, item, chosen, mask):
         """The log-probability of the chosen words' pieces."""
-        pieces = self.pieces(item["words"], as_written)
+        pieces = self.pieces(item["words"])
         scored = [i for i, (_, word) in enumerate(pieces) if word in chosen]
         if not self.causal:
             return sum(self.at(item, pieces, i, scored, len(pieces), mask=mask)[pieces[i][0]] for i in scored)
@@ -123,7 +125,7 @@ class Plain:
         if start == item["subject"][-1]:
             rival["subject"] = [*item["subject"][:-1], *range(start, start + len(foil))]
         rival["number"] = item["number"] if whole else labels
-        return self.words(item, chosen, True, whole) - self.words(rival, range(start, start + len(foil)), True, whole)
+        return self.words(item, chosen, True) - self.words(rival, range(start, start + len(foil)), True)
 
     def word_class(self, item):
         pieces, chosen = self.pieces(item["words"]), self.words_at(item, self.score_at)

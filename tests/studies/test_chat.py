@@ -1,0 +1,114 @@
+"""Chats go through the model's template whole, and are scored where the reply begins."""
+
+import html
+from dataclasses import replace
+
+import pytest
+import torch
+
+from lightning_amnesic import AmnesicError, Eraser, Sentence, erasing
+from lightning_amnesic.corpora import corpus_from_sentences
+from lightning_amnesic.corpora.prompts import as_prompts
+from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.encoding.pretrained import Given
+from tests import tiny
+from tests.encoding.windowing import windows_of
+
+TEXTS = [f"<b> {text}" for text in tiny.TEXTS[:50]]
+DATA = [Sentence(text, str(len(text) % 2), positions={"second": [1]}) for text in TEXTS]
+
+
+def chat(text):
+    return [{"role": "user", "content": text}]
+
+
+def prompt(text):
+    return tiny.tokenizer().apply_chat_template(chat(text), add_generation_prompt=True, return_tensors="pt")
+
+
+def last_log_probabilities(model):
+    with torch.no_grad():
+        return torch.cat([model(**prompt(text)).logits[:, -1] for text in TEXTS[:4]]).log_softmax(1)
+
+
+def kl(before, after):
+    return (before.exp() * (before - after)).sum(1).mean().item()
+
+
+@pytest.mark.parametrize("layer", [1, "head"])
+def test_the_label_is_on_the_templates_last_token_and_the_report_shows_replies(layer, tmp_path):
+    model, reader = tiny.model("llama"), tiny.tokenizer()
+    result = tiny.study(model, DATA, DATA[:4], chat_template=True, layer=layer, out=tmp_path)
+    assert (result.task, result.tokens.train, result.tokens.eval) == ("continuation", 50, 4)
+
+    def replies():
+        written = {text: model.generate(**prompt(text), max_new_tokens=24, do_sample=False) for text in TEXTS[:4]}
+        return {
+            f"user: {text}": reader.decode(ids[0, prompt(text).input_ids.shape[1] :], skip_special_tokens=True)
+            for text, ids in written.items()
+        }
+
+    before, eraser = last_log_probabilities(model), Eraser.load(tmp_path)
+    assert {each.prompt: each.before for each in result.generations} == replies()
+    with erasing(model, eraser, reader):
+        assert {each.prompt: each.after for each in result.generations} == replies()
+        assert kl(before, last_log_probabilities(model)) == pytest.approx(result.conditions["amnesic"].kl, abs=1e-5)
+    site = model.lm_head if layer == "head" else model.model.layers[1]
+    with site.register_forward_pre_hook(lambda _, args: torch.cat([args[0][:, :-1], eraser(args[0][:, -1:])], 1)):
+        assert 0 < kl(before, last_log_probabilities(model)) == pytest.approx(result.conditions["amnesic"].kl, abs=1e-5)
+    page = (tmp_path / "report.html").read_text()
+    assert html.escape("user: <b> " + TEXTS[0][4:9]) in page
+    assert "<b> " not in page
+
+
+def test_a_label_on_a_word_of_the_prompt_is_scored_at_the_reply(tmp_path):
+    model, reader = tiny.model("llama"), tiny.tokenizer()
+    data = [replace(each, words=f"So the {each.words}") for each in DATA]
+    result = tiny.study(model, data, data[:1], chat_template=True, label_at="second", layer=1, examples=0, out=tmp_path)
+    inputs = prompt(data[0].words)
+    with torch.no_grad():
+        before = model(**inputs).logits[:, -1].log_softmax(1)
+        with erasing(model, tmp_path, reader, positions=inputs.input_ids[0].tolist().index(reader.encode(" the")[0])):
+            after = model(**inputs).logits[:, -1].log_softmax(1)
+    assert result.generations is None
+    assert result.conditions["amnesic"].kl == pytest.approx(kl(before, after), abs=1e-6)
+
+
+def window_of(messages, template=tiny.TEMPLATE, label_at=None, **request):
+    reader = tiny.tokenizer()
+    reader.chat_template = template
+    corpus = corpus_from_sentences(*[[(messages, "a"), (messages, "b")]] * 2, seed=0)
+    sentence = as_prompts(corpus, request.setdefault("chat_template", True), True, label_at).train[0]
+    return windows_of(Backbone(Given(tiny.model(), tokenizer=reader)), sentence, "ab", **request)[0], reader
+
+
+def test_only_the_messages_words_take_labels_and_a_quoted_marker_is_text():
+    messages = [{"role": "system", "content": "Be\nbrief."}, {"role": "assistant", "content": "Ends <|end|> so"}]
+    window, reader = window_of(messages)
+    assert reader.decode(window.ids) == reader.apply_chat_template(messages, tokenize=False)
+    assert window.ids.tolist().count(reader.convert_tokens_to_ids("<|end|>")) == 2
+    assert reader.decode(window.ids[window.fit]).replace(" ", "") == "Bebrief.Ends<|end|>so"
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"template": None}, "has no chat template"),
+        ({"template": "{{ messages[0].content | upper }}:"}, "rewrites or drops a message"),
+        ({"template": "{{ raise_exception('No system role') }}"}, "No system role"),
+        ({"template": "Q: {{ messages[0].content }}"}, "adds nothing where the reply begins"),
+        ({"spacing": "words"}, "Leave out --data.spacing"),
+        ({"chat_template": False}, "Add --data.chat_template true"),
+    ],
+)
+def test_what_a_template_cannot_do_is_refused(settings, cause):
+    with pytest.raises(AmnesicError, match=cause):
+        window_of(chat("Why not?"), **settings)
+
+
+def test_a_label_on_a_first_word_that_never_changes_is_not_encoded():
+    data = [Sentence(f"The {i}", str(i % 2), positions={"first": [0]}) for i in range(600)]
+    settings = {"label_at": "first", "audit": True, "controls": ["rand", "matched"]}
+    for method in ("leace", "inlp"):
+        result = tiny.study(tiny.model(), data, data[:40], method=method, **settings)
+        assert (result.verdict.outcome, result.erasure.variance_removed) == ("not encoded", 0)
