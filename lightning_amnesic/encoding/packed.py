@@ -101,6 +101,8 @@ class PackedEngine:
             trimmed = layer == last and layer > 0
             if layer > first:
                 states = self._block(self.blocks[layer - 1], states, runs, passes if trimmed else None)
+            elif trimmed and len(states) > len(passes.read):  # recorded by a pass that went further
+                states = states[passes.read]
             if record is not None:
                 record[layer] = states
             if layer in edits:

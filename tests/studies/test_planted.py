@@ -22,7 +22,7 @@ def test_the_verdict_on_a_planted_model_is_the_truth(case, truth, seed, method):
 @pytest.fixture
 def by_erasure(monkeypatch):
     """As a model with many answers is judged: by the drop in accuracy."""
-    monkeypatch.setattr("lightning_amnesic.tasks.classifiers._MOST_ANSWERS", 2)
+    monkeypatch.setattr("lightning_amnesic.tasks.classifiers.MOST_ANSWERS", 2)
     return partial(study, hold=[], stop="majority")
 
 
