@@ -1,5 +1,6 @@
 """How strongly the property goes with the task and with the corpus's other properties, and what to hold."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -19,22 +20,29 @@ INSEPARABLE = 0.99
 _MOST_SENTENCES = 2000
 
 
-def strength(labels: Sequence[Any], values: Sequence[Any], numeric: bool, linear: bool = False) -> float:
-    """The root of the adjusted share of the labels' variance that the `values` explain, as classes or `linear`ly."""
+def strength(
+    labels: Sequence[Any], values: Sequence[Any], numeric: bool, linear: bool = False, times: Sequence[int] = ()
+) -> float:
+    """The root of the adjusted share of the labels' variance that the `values` explain, as classes or `linear`ly.
+
+    Each row stands for `times` equal ones.
+    """
+    weights = np.array(times or [1] * len(labels), float)
     if numeric:
         design = np.array(labels, float)[:, None]
     else:
         classes = np.unique(labels, return_inverse=True)[1]
         design = classes[:, None] == np.arange(classes.max() + 1)
-    design = design - design.mean(0)
+    design = design - np.average(design, 0, weights)
+    weighted = design * weights[:, None]
     if linear:
-        numbers = np.array(values, float) - np.mean(np.array(values, float))
-        explained, terms = np.square(numbers @ design).sum() / max(numbers @ numbers, 1e-300), 2
+        numbers = np.array(values, float) - np.average(np.array(values, float), 0, weights)
+        explained, terms = np.square(numbers @ weighted).sum() / max(weights @ numbers**2, 1e-300), 2
     else:
-        _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-        sums = np.array([np.bincount(places, column) for column in design.T])
+        places = np.unique(values, return_inverse=True)[1]
+        sums, counts = np.array([np.bincount(places, column) for column in weighted.T]), np.bincount(places, weights)
         explained, terms = (np.square(sums) / counts).sum(), len(counts)
-    total, rows = np.square(design).sum(), len(design)
+    total, rows = (design * weighted).sum(), weights.sum()
     if rows <= terms or not total:
         return 0.0
     return float(np.clip(1 - (1 - explained / total) * (rows - 1) / (rows - terms), 0, 1) ** 0.5)
@@ -86,20 +94,26 @@ def _between(
     linear = is_quantity(known)
     if not known or (len(known) > MOST_CLASSES and not linear):
         return None
-    pairs: list[tuple[str | None, str | None]] = []
+    all_labels: list[str | None] = []
+    all_values: list[str | None] = []
     for sentence, column in zip(sentences, columns, strict=True):
         labels = sentence.labels
-        if column is None or isinstance(column, str):
+        if isinstance(column, str):
             own = [labels] if labels is None or isinstance(labels, str) else labels
-            pairs += [(label, column) for label in own if column]
-        elif not isinstance(labels, str) or needed:
-            pairs += zip(sentence.word_labels(), column, strict=True)
+            all_labels += own
+            all_values += [column] * len(own)
+        elif column is not None and (needed or not isinstance(labels, str)):
+            all_labels += sentence.word_labels()
+            all_values += column
     usable = [
-        (label, value or "")
-        for label, value in pairs
+        (label, value or "", times)
+        for (label, value), times in Counter(zip(all_labels, all_values, strict=True)).items()
         if label is not None and (value or not (needed or linear)) and not (linear and is_missing(value or ""))
     ]
-    return strength(*map(list, zip(*usable, strict=True)), numeric, linear) if usable else None  # type: ignore[call-arg,arg-type]
+    if not usable:
+        return None
+    distinct_labels, distinct_values, times = zip(*usable, strict=True)
+    return strength(distinct_labels, distinct_values, numeric, linear, times)
 
 
 def what_to_hold(found: Sequence[Association]) -> Iterator[Note]:

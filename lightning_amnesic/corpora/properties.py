@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import partial
+from functools import lru_cache, partial
 
 from lightning_amnesic.corpora.labellers import import_labeller
 from lightning_amnesic.corpora.numbers import OF_ANY_TEXT
 from lightning_amnesic.corpora.readers.conllu import attributes
-from lightning_amnesic.corpora.record import Column, Record, Unusable, clean_label, column_key, listed, shown
+from lightning_amnesic.corpora.record import Column, Record, Unusable, cells_of, clean_label, column_key, listed, shown
 from lightning_amnesic.corpora.tags import COARSE_OF_PENN, COARSE_OF_UNIVERSAL, coarse_tag, entity_type, is_entity_tag
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.importing import is_import_path
@@ -37,21 +37,19 @@ class FromColumn:
     only: Sequence[str] = ()
 
     def __call__(self, record: Record) -> Column:
-        column = record.column(self.name)
-        if self.only and isinstance(column, list):
-            tags = next(filter(None, map(record.column, _UPOS)), [None] * len(column))
-            column = [
-                label if (tag or "").lower() in self.only else None for label, tag in zip(column, tags, strict=True)
-            ]
+        cells, converted = cells_of(record, self.name), partial(_converted, self.convert)
         try:
-            if column is None or isinstance(column, str):
-                return column and self.convert(column)
-            converted = {label: self.convert(label) for label in dict.fromkeys(column) if label}
+            if cells is None or isinstance(cells, str):
+                return converted(cells)
+            column = list(map(converted, cells))
         except AmnesicError as error:
             raise AmnesicError(
                 f"{record.place}: {error} Mend it, or take the column as it is with --data.property {_RAW}{self.name}."
             ) from error
-        return [converted[label] if label else None for label in column]
+        if not self.only:
+            return column
+        tags = next(filter(None, map(record.column, _UPOS)), [None] * len(column))
+        return [label if (tag or "").lower() in self.only else None for label, tag in zip(column, tags, strict=True)]
 
     def applies_to(self, records: Sequence[Record]) -> bool:
         present = [record for record in records if self.name in record.columns]
@@ -60,6 +58,12 @@ class FromColumn:
             labels = {label for c in columns for label in ([c] if isinstance(c, str) else c or ()) if label}
             return bool(labels) and all(map(self.fits, labels))
         return any(any(self(record) or ()) for record in present)
+
+
+@lru_cache(4096)
+def _converted(convert: Callable[[str], str | None], cell: str | None) -> str | None:
+    label = clean_label(cell)
+    return label and convert(label)
 
 
 def _coarse(tag: str) -> str:

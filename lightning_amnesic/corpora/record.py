@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from lightning_amnesic.corpora.sentence import Labels
 from lightning_amnesic.corpora.written import Passage
@@ -39,20 +40,24 @@ class Record:
 
     def column(self, name: str) -> Column:
         """The column's values, stripped, with None for `_` and for empty cells. None if there is no such column."""
-        values = self.columns.get(column_key(name))
-        if isinstance(values, Unusable):
-            raise AmnesicError(f"{self.place}: the column {shown(name)} {values.reason}")
-        if values is None or isinstance(values, str):
-            return clean_label(values)
-        if len(values) != len(self.words):
-            raise AmnesicError(
-                f"{self.place}: {len(self.words)} words but {len(values)} labels in {shown(name)}. "
-                "Give one label for each word; text is split at whitespace only."
-            )
-        cleaned = {value: clean_label(value) for value in set(values)}
-        return [cleaned[value] for value in values]
+        values = cells_of(self, name)
+        return clean_label(values) if values is None or isinstance(values, str) else list(map(clean_label, values))
 
 
+def cells_of(record: Record, name: str) -> Column:
+    """A column as the file has it, once it is known to fit the words."""
+    values = record.columns.get(column_key(name))
+    if isinstance(values, Unusable):
+        raise AmnesicError(f"{record.place}: the column {shown(name)} {values.reason}")
+    if not (values is None or isinstance(values, str) or len(values) == len(record.words)):
+        raise AmnesicError(
+            f"{record.place}: {len(record.words)} words but {len(values)} labels in {shown(name)}. "
+            "Give one label for each word; text is split at whitespace only."
+        )
+    return values
+
+
+@lru_cache(4096)
 def clean_label(label: str | None) -> str | None:
     stripped = label.strip() if label else ""
     return None if stripped in ("", "_") else stripped
