@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection would go through all that the imports made
+    gc.set_threshold(50_000)  # reading a corpus makes many small lists, and no cycles
 
 
 @pytest.fixture(scope="session", autouse=True)

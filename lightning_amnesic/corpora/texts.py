@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from lightning_amnesic.corpora.record import shown
 from lightning_amnesic.corpora.values import as_words
-from lightning_amnesic.corpora.written import Passage, located, plain
+from lightning_amnesic.corpora.written import ASSISTANT, Passage, located, plain
 from lightning_amnesic.errors import require
 
 Text = tuple[list[str], Sequence[Passage] | None]
@@ -32,7 +32,9 @@ def _message(message: Mapping[str, object], place: str) -> tuple[str, str]:
         isinstance(role, str) and isinstance(content, str) and not others,
         f"{place}: the message {shown(dict(message), 60)} is not just a role and a content. Give both as strings.",
     )
-    return str(role), str(content)
+    # Templates know the usual roles in lower case only.
+    usual = str(role).strip().lower()
+    return usual if usual in ("system", "user", ASSISTANT) else str(role), str(content)
 
 
 def _joined(parts: Sequence[tuple[str | None, object]], place: str) -> Text:

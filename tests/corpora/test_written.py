@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from lightning_amnesic import AmnesicError, Sentence
 from lightning_amnesic.corpora import Source, corpus_from_sentences, load_corpus
+from lightning_amnesic.corpora.texts import as_text
 from lightning_amnesic.corpora.written import Passage, rewritten, with_spans
 
 JOINED = "SpaceAfter=No"
@@ -110,3 +111,8 @@ def test_new_words_leave_the_others_and_their_spacing(parts, new, data):
         assert passage.text.startswith("".join(word + gap for word, gap in parts[:start]).strip())
         assert passage.text.endswith("".join(word + gap for word, gap in parts[stop:]).strip())
         assert passage.text == passage.text.strip()
+
+
+def test_a_usual_role_is_known_in_any_case_and_another_is_kept():
+    _, passages = as_text([{"role": role, "content": "Hi"} for role in ("User ", "ASSISTANT", "Narrator")], "here")
+    assert [each.role for each in passages] == ["user", "assistant", "Narrator"]

@@ -1,6 +1,7 @@
 """The model gets the pieces of the text as written, and no label lands on another word's."""
 
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -116,10 +117,12 @@ def test_vanilla_log_likelihood_on_a_treebank_is_that_of_its_running_text(amnesi
     lines = (SHARED / "ud-english-ewt" / "en_ewt-ud-dev.conllu").read_text().splitlines()
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model, total, count = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), 0.0, 0
-    for text in (line.removeprefix("# text = ") for line in lines if line.startswith("# text = ")):
-        ids = torch.tensor([[tokenizer.bos_token_id, *tokenizer(text).input_ids]])
-        with torch.no_grad():
-            total, count = total - float(model(ids, labels=ids).loss) * (ids.shape[1] - 1), count + ids.shape[1] - 1
+    texts = [line.removeprefix("# text = ") for line in lines if line.startswith("# text = ")]
+    for _, alike in groupby(sorted(tokenizer(texts).input_ids, key=len), len):
+        for ids in torch.tensor([[tokenizer.bos_token_id, *each] for each in alike]).split(16):
+            with torch.no_grad():
+                total -= float(model(ids, labels=ids).loss) * ids[:, 1:].numel()
+            count += ids[:, 1:].numel()
     data = {"data.corpus": "ud-english-ewt", "data.root": SHARED, "data.score_at": "all", "data.max_eval_tokens": None}
     study = {"eraser.method": "mean", "controls": [], "audit": False, "model.backbone": name, "out": "out"}
     amnesic("run", data | study)

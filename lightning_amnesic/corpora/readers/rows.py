@@ -34,9 +34,7 @@ def text_columns(source: Source) -> Sequence[str]:
 
 
 def no_text_column(where: object, names: Collection[str], source: Source) -> AmnesicError:
-    wanted = (
-        " or ".join(map(shown, source.named_texts)) if source.text_column else "text, sentence, words, tokens or word"
-    )
+    wanted = shown(source.named_texts[0]) if source.text_column else "text, sentence, words, tokens or word"
     return AmnesicError(
         f"{where}: no column named {wanted} holds any text. Name the one that does in --data.text_column; "
         f"there are: {listed(list(names), 20) or 'none'}."
