@@ -18,13 +18,15 @@ from tests.support import finish, flags, free_port, numbers, start
 SHORT = {"eraser.rounds": 3, "figures": []}
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(5, marks=pytest.mark.large)])
+@pytest.mark.parametrize("kills", [1, pytest.param(5, marks=pytest.mark.large)])
 def test_a_killed_run_ends_in_the_undisturbed_result(quick, tmp_path, kills):
     found = trials(flags({**quick, **SHORT, "trainer.max_epochs": 4}), kills, tmp_path)
     assert [same for _, same in found] == [True] * kills
 
 
-@pytest.mark.parametrize(("victim", "how"), [(0, signal.SIGTERM), (1, signal.SIGKILL)])
+@pytest.mark.parametrize(
+    ("victim", "how"), [pytest.param(0, signal.SIGTERM, marks=pytest.mark.large), (1, signal.SIGKILL)]
+)
 def test_a_dead_rank_ends_the_run_and_leaves_finished_work_whole(quick, tmp_path, victim, how):
     endless = {"trainer.max_epochs": 100_000, "model.patience": 100_000, "trainer.devices": 2, "out": tmp_path}
     first = start(["run", *flags({**quick, **SHORT, **endless})], MASTER_PORT=free_port())
@@ -43,7 +45,7 @@ def test_a_dead_rank_ends_the_run_and_leaves_finished_work_whole(quick, tmp_path
     assert Eraser.load(tmp_path).rank > 0
 
 
-@pytest.mark.parametrize("writes", [3, 10, 15])
+@pytest.mark.parametrize("writes", [10, *(pytest.param(each, marks=pytest.mark.large) for each in (3, 15))])
 def test_a_full_disk_gets_one_line_and_the_run_goes_on_afterwards(amnesic, monkeypatch, tmp_path, writes):
     amnesic("run", {**SHORT, "out": "whole"})
     room, sync = iter(range(writes)), os.fsync

@@ -67,6 +67,7 @@ def test_ranks_started_by_lightning(quick, alone, bound, tmp_path, ranks):
     assert wandb_records(tmp_path / "out" / "svm")  # it requires exactly one run
 
 
+@pytest.mark.large
 def test_two_torchrun_nodes_that_share_no_folder(quick, alone, bound, tmp_path):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", "--local-addr=127.0.0.1"]

@@ -85,6 +85,7 @@ def test_a_sweep_is_valid_and_its_trials_run(expanded, agent, tiny, monkeypatch,
     assert any(sweep["metric"]["name"] in row for row in wandb_history(wandb_records(".")))
 
 
+@pytest.mark.large
 def test_agents_at_once_share_a_cache_and_each_has_its_own_folder(expanded, agent, tiny, tmp_path):
     (path,) = (path for path in FILES if path.stem == "properties")
     trials = [trial for trial in expanded[str(path)][1] if not trial["data.masked"]["value"]][:2]

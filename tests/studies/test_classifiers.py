@@ -45,6 +45,7 @@ def test_a_sequence_classifier_is_scored_once_a_text(small_bert, corpus, tmp_pat
         dev,
         layer=layer,
         out=tmp_path / "out",
+        controls=["selectivity"],
         figures=[],
         **QUIET,
     )
