@@ -18,7 +18,8 @@ from tests.support import finish, flags, free_port, numbers, start
 SHORT = {"eraser.rounds": 3, "figures": []}
 
 
-@pytest.mark.parametrize("kills", [1, pytest.param(5, marks=pytest.mark.large)])
+@pytest.mark.large
+@pytest.mark.parametrize("kills", [2, 5])
 def test_a_killed_run_ends_in_the_undisturbed_result(quick, tmp_path, kills):
     found = trials(flags({**quick, **SHORT, "trainer.max_epochs": 4}), kills, tmp_path)
     assert [same for _, same in found] == [True] * kills

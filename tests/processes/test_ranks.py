@@ -87,6 +87,7 @@ def test_two_torchrun_nodes_that_share_no_folder(quick, alone, bound, tmp_path):
     assert not first & second
 
 
+@pytest.mark.large
 def test_the_other_commands_in_slurms_environment(quick, tmp_path, monkeypatch):
     """One pair of processes runs them all, since starting a process takes longer than any of them."""
     commands = {
