@@ -245,12 +245,14 @@ class Movement(BaseModel):
     """The mean share of its length by which erasure moves a `fitted` vector, and one at an edited place `elsewhere`.
 
     If only such places are edited and they have labels, `separated` is the share of their labels' variance that the
-    property's fitted directions explain there, or 0 where that is within chance.
+    property's fitted directions explain there, or 0 where that is within chance. `present` is how far apart the labels
+    lie there along a swap, as a share of its length.
     """
 
     fitted: float
     elsewhere: float
     separated: float | None = None
+    present: float | None = None
 
 
 class Evidence(BaseModel):

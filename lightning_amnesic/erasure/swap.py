@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.erasure.moments import Moments
 
 _ROUNDING = 1e-5
@@ -46,3 +47,10 @@ def separation(moments: Moments, vectors: Tensor, labels: Tensor, independent: i
         return 0.0
     correlation = float((scores * design).sum() / (scores.norm() * design.norm()))
     return correlation**2 if correlation > 2 / independent**0.5 else 0.0
+
+
+def presence(concept: Concept, offsets: Tensor, vectors: Tensor, labels: Tensor) -> float:
+    """How far apart the `labels` [n] of other `vectors` [n, width] lie along a swap, as a share of its length."""
+    design = concept.design(labels)
+    fitted = (design - design.mean(0)) @ offsets.cpu().double()
+    return float((vectors.double() * fitted).sum() / fitted.square().sum()) if fitted.any() else 0.0

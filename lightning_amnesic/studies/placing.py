@@ -11,7 +11,7 @@ from torch import Tensor
 from lightning_amnesic.corpora.positions import LABELLED
 from lightning_amnesic.encoding.passes import Pass, Passes
 from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.erasure.swap import separation
+from lightning_amnesic.erasure.swap import presence, separation
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.no_label import labelled
 from lightning_amnesic.results import Movement, Note, Site
@@ -47,7 +47,7 @@ def placed(questions: Sequence[Question], data: StudyData) -> list[Question]:
         movement = None
         if (met := strays.get(question.site)) is not None:
             movement = _movement(data, question.site, question.eraser, met)
-            movement.separated = _separated(question, met)
+            movement.separated, movement.present = _already_there(question, met)
         found.append(replace(question, edit_at=edit_at, reached=reached[question.site], movement=movement))
     return found
 
@@ -99,13 +99,18 @@ def _movement(data: StudyData, site: Site, eraser: Eraser, strays: _Strays) -> M
     return Movement(fitted=share(fitted), elsewhere=share(strays.vectors))
 
 
-def _separated(question: Question, strays: _Strays) -> float | None:
+def _already_there(question: Question, strays: _Strays) -> tuple[float | None, float | None]:
+    """`Movement`'s `separated` and `present`."""
     known = labelled(strays.labels)
     if not strays.alone or len(np.unique(strays.labels[known])) < 2:
-        return None
-    labels = strays.labels if question.label is None else (strays.labels == question.label).astype(np.int64)
-    sentences = len(np.unique(strays.sentences[known]))
-    return separation(question.train.moments, strays.vectors[known], torch.from_numpy(labels[known]), sentences)
+        return None, None
+    own = strays.labels if question.label is None else (strays.labels == question.label).astype(np.int64)
+    vectors, labels = strays.vectors[known], torch.from_numpy(own[known])
+    moments, hold = question.train.moments, question.hold
+    separated = separation(moments, vectors, labels, len(np.unique(strays.sentences[known])))
+    if not hold.separable:
+        return separated, None
+    return separated, presence(moments.concept, hold.regression.directions.own, vectors, labels)
 
 
 def warnings(questions: Sequence[Question]) -> Iterator[Note]:

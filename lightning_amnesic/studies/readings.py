@@ -69,6 +69,10 @@ class Reading:
     def clear(self) -> bool:
         return self._clear(self.size)
 
+    def clear_at(self, share: float) -> bool:
+        """Whether that share of the effect would still be clear."""
+        return self._clear(self.size.times(share))
+
     @property
     def closest(self) -> Excess:
         return min(self.excesses, key=lambda excess: (self._beaten(excess), excess.size.value))

@@ -105,14 +105,28 @@ def _used(evidence: Evidence, reading: Reading) -> Verdict:
     return Verdict(outcome="used", explanation=" ".join(found), measure=reading.measure)
 
 
+def _only_injected(evidence: Evidence, swap: Sequence[Reading]) -> Verdict | None:
+    """A swap moves by the whole of the fitted difference, also at words that hold little or none of it."""
+    moved, name, clear = evidence.movement, evidence.erased, [reading for reading in swap if reading.clear]
+    if not (moved and clear):
+        return None
+    if moved.separated == 0:
+        found = f"its direction does not tell the values of {name} apart"
+    elif moved.present is not None and not any(reading.clear_at(moved.present) for reading in clear):
+        found = f"the values of {name} differ by only {max(moved.present, 0):.0%} of its length"
+    else:
+        return None
+    return _inconclusive(
+        "only injected",
+        f"A swap changes the answer, but at the edited words {found}, so it may only add what was not there.",
+        "Fit on words like the edited ones.",
+    )
+
+
 def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
     name, swap, erasure = evidence.erased, _swap(evidence), _erasure(evidence)
-    if evidence.movement and evidence.movement.separated == 0 and any(reading.clear for reading in swap):
-        return _inconclusive(
-            "only injected",
-            f"A swap changes the answer, but at the edited words its direction does not tell the values of {name} "
-            "apart, so it may only add what was not there. Fit on words like the edited ones.",
-        )
+    if verdict := _only_injected(evidence, swap):
+        return verdict
     # A swap owes nothing to the eraser, so a failed audit spares it, unless the data has other directions altogether.
     foreign = audit.evaluation and not audit.evaluation.passed and audit.evaluation.carried < LEAST_CARRIED
     if not foreign and (shown := [reading for reading in swap if reading.shows_use]):

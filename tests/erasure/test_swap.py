@@ -9,7 +9,7 @@ from lightning_amnesic.erasure.closed_form import leace
 from lightning_amnesic.erasure.concepts import Classes, Number
 from lightning_amnesic.erasure.held import Held, Regression
 from lightning_amnesic.erasure.rows import Rows
-from lightning_amnesic.erasure.swap import MOST_SWAPS, swaps
+from lightning_amnesic.erasure.swap import MOST_SWAPS, presence, swaps
 from lightning_amnesic.modules.layers import Swap
 from tests.support import blobs
 
@@ -53,6 +53,16 @@ def test_a_number_is_mirrored_about_its_mean():
     (table,), _ = tables_of(Rows.of(vectors, values, concept))
     mirrored = probe.predict(Swap(table, concept)(vectors, values))
     assert mirrored == pytest.approx((2 * values.mean() - values).numpy(), abs=1e-2)
+
+
+@given(st.integers(0, 1000), st.integers(2, 5), st.floats(-1, 2))
+def test_presence_is_the_share_of_the_class_differences_that_other_vectors_keep(seed, classes, share):
+    vectors, labels = blobs(seed, rows=600, classes=classes)
+    rows = Rows.of(vectors, labels)
+    offsets = Regression.of(rows, Held(), torch.zeros_like(labels)).directions.own
+    means = torch.stack([vectors[labels == each].mean(0) for each in range(classes)])
+    others = vectors + (share - 1) * means[labels] + 7
+    assert presence(rows.moments.concept, offsets, others, labels) == pytest.approx(share, abs=1e-3)
 
 
 @given(st.integers(0, 1000), st.integers(2, 30))

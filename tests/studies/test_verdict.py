@@ -11,6 +11,7 @@ from lightning_amnesic.results import (
     Effect,
     Evidence,
     Holding,
+    Movement,
     ProbeCheck,
     ProbeScore,
     Sizes,
@@ -89,6 +90,10 @@ def test_erasure_must_be_worse_than_another_draw_of_the_control(scatter, outcome
     assert judged(audit(), effects(vanilla=4, rand=3), 500, draws).outcome == outcome
 
 
+def at_other_words(separated, present):
+    return Movement(fitted=0.1, elsewhere=0.1, separated=separated, present=present)
+
+
 def with_few_answers(shift=0.0, reach=0.05, random=0.0, changed=0.0, spread=3.0, **fields):
     """A swap that leaves accuracy alone, beside a plain erasure that costs 20 points."""
 
@@ -128,6 +133,11 @@ def with_few_answers(shift=0.0, reach=0.05, random=0.0, changed=0.0, spread=3.0,
         ({"shift": 0.12}, "no evidence of use"),
         ({"shift": 0.2, "spread": 12}, "no evidence of use"),
         ({"shift": 0.2, "random": 0.19}, "control as destructive"),
+        ({"shift": 2, "movement": at_other_words(0, 0.5)}, "only injected"),
+        ({"shift": 2, "movement": at_other_words(0.1, 0.04)}, "only injected"),
+        ({"shift": 2, "movement": at_other_words(0.1, 0.06)}, "log_odds"),
+        ({"shift": 2, "movement": at_other_words(0.1, -0.5)}, "only injected"),
+        ({"movement": at_other_words(0.1, 0.04)}, "no evidence of use"),
         ({"reach": 1.5}, "too little data"),
         ({"changed": 0.015}, "changed"),
         ({"changed": 0.008}, "no evidence of use"),
