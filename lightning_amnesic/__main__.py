@@ -1,11 +1,9 @@
 """The `amnesic` command. It picks a subcommand before importing anything slow, and turns errors into one line."""
 
 import ctypes
-import errno
 import gc
 import io
 import logging
-import os
 import platform
 import sys
 from collections.abc import Sequence
@@ -13,7 +11,8 @@ from importlib import import_module
 from types import ModuleType
 
 from lightning_amnesic import __version__, shipped
-from lightning_amnesic.errors import AmnesicError, unknown
+from lightning_amnesic.endings import exit_code
+from lightning_amnesic.errors import unknown
 
 COMMANDS = {
     "run": "Does the model use a property? Erase it, audit the erasure, and compare with controls.",
@@ -94,18 +93,6 @@ def _dispatch(arguments: Sequence[str]) -> None:
         _import_cli().AmnesicCLI(command, flags, COMMANDS[command]).execute()
 
 
-def _explain(error: Exception) -> str | None:
-    """One line for a fault of the machine's, or None for what may be a bug and deserves its traceback."""
-    again = "What was finished is kept: run the same command with the same --out to go on."
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"No room to write {error.filename} ({error.strerror}). Free space, or move --data.cache_dir. {again}"
-    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
-        return f"Cannot write {error.filename} ({error.strerror}). Choose another --out or --data.cache_dir."
-    if isinstance(error, RuntimeError) and any(mark in str(error) for mark in ("gloo/transport", "NCCL error")):
-        return f"Another rank has died or cannot be reached. {again}"
-    return None
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code: 2 for bad input, 1 for a fault."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -114,21 +101,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        _dispatch(sys.argv[1:] if arguments is None else arguments)
-    except AmnesicError as error:
-        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
-        return 2
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    except (OSError, RuntimeError) as error:
-        if (explanation := _explain(error)) is None:
-            raise
-        print("error:", explanation, file=sys.stderr)
-        return 1
+        return exit_code(lambda: _dispatch(sys.argv[1:] if arguments is None else arguments))
     finally:
         log.removeHandler(handler)
-    return 0
 
 
 if __name__ == "__main__":

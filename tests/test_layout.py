@@ -27,7 +27,7 @@ LEVELS = [
     "tasks erasure",
     "encoding",
     "corpora kernels ranks progress nested no_label",
-    "results importing private",
+    "results importing private endings",
     "errors files",
 ]
 LEVEL = {name: i for i, line in enumerate(LEVELS) for name in line.split()}
