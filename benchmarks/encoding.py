@@ -64,7 +64,7 @@ def compare(name: str, data: StudyData, repeats: int) -> float:
 
     works: list[Callable[[], object]] = [partial(baseline.encode, data.backbone.model, sentences, shard.mask_id)]
     for backbone in backbones:
-        works.append(partial(encode, backbone, shard, ["head"], data.cache.batch_size))
+        works.append(partial(encode, backbone, [shard], ["head"], data.cache.batch_size))
         works += [products(backbone.dtype, onednn, device) for onednn in (True, False)]
     works = [awaited(work, device) for work in works]
     plain, *measures = in_turns(works, repeats)

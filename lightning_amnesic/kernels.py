@@ -151,9 +151,12 @@ def lay_out_by_rows(model: nn.Module) -> None:
 
 
 def quicker_layers(model: nn.Module, dtype: torch.dtype) -> Iterator[tuple[nn.Module, Callable[..., Tensor]]]:
-    """The linear layers that have a quicker kernel in `dtype`, each with it."""
+    """The layers that have a quicker kernel in `dtype`, each with it."""
     layer: Any
-    for layer in model.modules() if dtype == torch.float32 and not torch.is_grad_enabled() else ():
-        if (type(layer) is nn.Linear or type(layer).__name__ == "Conv1D") and _onednn_takes(layer.weight):
+    for layer in model.modules() if not torch.is_grad_enabled() else ():
+        kind = type(layer).__name__
+        if kind == "NewGELUActivation":  # written out there as eight operations
+            yield layer, partial(functional.gelu, approximate="tanh")
+        elif (type(layer) is nn.Linear or kind == "Conv1D") and dtype == torch.float32 and _onednn_takes(layer.weight):
             weight = layer.weight if type(layer) is nn.Linear else layer.weight.T
             yield layer, partial(product, weight=weight, bias=layer.bias)

@@ -26,7 +26,7 @@ LEVELS = [
     "modules reporting",
     "tasks erasure",
     "encoding",
-    "corpora kernels ranks progress nested no_label",
+    "corpora devices kernels ranks progress nested no_label",
     "results importing private endings",
     "errors files",
 ]

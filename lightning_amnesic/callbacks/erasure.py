@@ -64,7 +64,7 @@ class ErasureCallback(pl.Callback):
                 data.encode([site], needed[:2] if trainer.state.fn in ("fit", "validate") else needed[2:])
             return
         # Tensors made during `test` would be inference tensors, and break a later `fit`.
-        with torch.inference_mode(False), torch.no_grad(), torch.autocast(pl_module.device.type, enabled=False):
+        with torch.inference_mode(False), torch.no_grad(), pl_module.full_precision():
             self.check(data, site)
             material = trainer.datamodule.material(site)  # type: ignore[attr-defined]
             eraser, fitted = self._fit(material, trainer, data.progress)

@@ -9,8 +9,10 @@ import torch
 import xxhash
 from torch import Tensor
 
-from lightning_amnesic.encoding import architectures, weights
+from lightning_amnesic.devices import exactly
+from lightning_amnesic.encoding import architectures, rounding, weights
 from lightning_amnesic.encoding.anatomy import anatomy_of, failure
+from lightning_amnesic.encoding.causal import CausalEngine, has_plain_attention
 from lightning_amnesic.encoding.hooked import HookedEngine
 from lightning_amnesic.encoding.packed import PackedEngine, can_pack
 from lightning_amnesic.encoding.passes import Edits, Pass, Passes, States, in_batches, in_padded_batches
@@ -27,6 +29,8 @@ Precision = Literal["auto", "float32", "bfloat16", "float16"]
 _HEAD: tuple[Site] = ("head",)
 # Narrower models are quick anyway, and keep their exact float32 answer.
 _WIDTH_WORTH_HALVING = 512
+# Cut evenly, this many batches' worth leaves each at least four fifths full.
+_BATCHES_AT_ONCE = 4
 # Config entries that say where a model came from, not what it computes.
 _INERT_CONFIG = ("_name_or_path", "transformers_version", "dtype", "torch_dtype", "use_cache")
 
@@ -66,7 +70,7 @@ class Backbone:
         """Read the weights straight to `device` and check the model, unless that is done."""
         if self.model is None:
             # A model first loaded during `test` must still be usable in a later `fit`.
-            with torch.inference_mode(False), torch.autocast(device.type, enabled=False):
+            with torch.inference_mode(False), exactly(device):
                 model = self.source.load(self.requested_precision, device)
                 lay_out_by_rows(model)
                 model.config.use_cache = model.config.get_text_config(decoder=True).use_cache = False
@@ -81,8 +85,9 @@ class Backbone:
         check = SelfCheck(self.name, model, self.anatomy, self.causal, self.objective.pools)
         self._after, self.model = check.finish(), model
         try:
-            check.run(self.readout)
+            check.run(self._readout(torch.float32))
             self._skips = check.can_skip()
+            self.end_to_end = can_pack(model) or (has_plain_attention(model) and check.can_lay_end_to_end())
             if can_pack(model):
                 check.agrees(self._engine(plain=False), self.dtype)
         except BaseException:
@@ -103,7 +108,10 @@ class Backbone:
 
     @property
     def readout(self) -> Readout:
-        return self._once("readout", lambda: Readout(self.anatomy.decoder_in(self.model), self._after, self.dtype))
+        return self._once("readout", lambda: self._readout(self.dtype))
+
+    def _readout(self, dtype: torch.dtype) -> Readout:
+        return Readout(self.anatomy.decoder_in(self.model), self._after, dtype)
 
     @property
     def mask_id(self) -> int | None:
@@ -114,8 +122,22 @@ class Backbone:
         """The type the blocks compute in. Erasers, probes and the decoder never use less than float32."""
         if self.requested_precision != "auto":
             return self.requested_precision
-        worthwhile = can_pack(self.model) and self.width >= _WIDTH_WORTH_HALVING
-        return "bfloat16" if worthwhile and has_native_bfloat16(self.device) else "float32"
+        return "bfloat16" if self._once("halves", self._halves) else "float32"
+
+    def _halves(self) -> bool:
+        if self.width < _WIDTH_WORTH_HALVING or not has_native_bfloat16(self.device):
+            return False
+        tried = self.objective.generates and self.device.type == "cuda"
+        return can_pack(self.model) or (tried and self.rounding() <= rounding.MOST_DIVERGENCE)
+
+    def rounding(self) -> float:
+        """How far bfloat16 moves a causal language model's predictions, in nats a token."""
+        passes = rounding.trial_passes(self.tokenizer, self.limit).to(self.device)
+        with exactly(self.device):
+            return rounding.divergence(
+                lambda dtype: self._engine(False, dtype)(passes, _HEAD, {}, None, None)["head"],
+                self._readout(torch.float32),
+            )
 
     @property
     def dtype(self) -> torch.dtype:
@@ -142,7 +164,13 @@ class Backbone:
 
     def batches(self, passes: Sequence[Pass], positions: int) -> Iterator[slice]:
         """Cut passes into the batches that suit this model's engine."""
-        return (in_batches if can_pack(self.model) else in_padded_batches)(passes, positions)
+        return (
+            in_batches(passes, positions) if self.end_to_end else in_padded_batches(passes, positions, self.device.type)
+        )
+
+    def at_once(self, batch_size: int) -> int:
+        """How many positions' worth of shards to cut into batches together. A CPU is quick on one, unless it pads."""
+        return 1 if self.end_to_end and self.device.type == "cpu" else _BATCHES_AT_ONCE * batch_size
 
     def __call__(
         self,
@@ -160,10 +188,21 @@ class Backbone:
         back as `resume`, they spare the layers before the first edit. `plain` runs the model's own code, which
         gradients need.
         """
-        with torch.autocast(self.device.type, enabled=False):
+        with exactly(self.device):
             return self._engine(plain)(passes, sites, edits or {}, record, resume)
 
-    def _engine(self, plain: bool) -> Callable[..., dict[Site, Tensor]]:
-        if plain or not can_pack(self.model):
-            return HookedEngine(self.model, self.anatomy, self.dtype, self._skips)
-        return self._once("packed", lambda: PackedEngine(self.model, self.anatomy, self.dtype))
+    def heads(self, passes: Passes, conditions: Sequence[Edits], batch_size: int) -> Iterator[Tensor]:
+        """The `head` vectors, unedited and then under each of some conditions' edits. Call it within `exactly`."""
+        if isinstance(engine := self._engine(plain=False), CausalEngine):
+            yield from engine.heads(passes, conditions, batch_size)
+            return
+        states = States()
+        yield self(passes, record=states if conditions else None)["head"]
+        for edits in conditions:
+            yield self(passes, edits=edits, resume=states)["head"]
+
+    def _engine(self, plain: bool, dtype: torch.dtype | None = None) -> Callable[..., dict[Site, Tensor]]:
+        if can_pack(self.model) and not plain:
+            return self._once("packed", lambda: PackedEngine(self.model, self.anatomy, self.dtype))
+        hooked = HookedEngine(self.model, self.anatomy, dtype or self.dtype, self._skips)
+        return CausalEngine(hooked) if self.end_to_end and not plain else hooked

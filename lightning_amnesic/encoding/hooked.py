@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from lightning_amnesic.devices import sent
 from lightning_amnesic.encoding.anatomy import Anatomy, intercept
 from lightning_amnesic.encoding.architectures import padding_id
 from lightning_amnesic.encoding.passes import Edits, Passes, States, apply_edit
@@ -35,6 +37,30 @@ def _computing(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]
             module.forward = own
 
 
+class Laid(NamedTuple):
+    """A batch as the model's `inputs`. `real` [positions] is each position's place among padding, if there is any."""
+
+    inputs: dict[str, Any]
+    real: Tensor | None
+
+    @classmethod
+    def padded(cls, passes: Passes, padding: int) -> "Laid":
+        present = np.arange(max(passes.lengths)) < np.array(passes.lengths)[:, None]
+        real, mask = (sent(each, passes.ids.device) for each in (np.flatnonzero(present), present.astype(np.int64)))
+        laid = cls({"attention_mask": mask}, real)
+        laid.inputs["input_ids"] = laid.put(torch.full_like(mask, padding), passes.ids)
+        if passes.types is not None:
+            laid.inputs["token_type_ids"] = laid.put(torch.zeros_like(mask), passes.types)
+        return laid
+
+    def taken(self, states: Tensor, chosen: Tensor | slice = slice(None)) -> Tensor:
+        """From [rows, length, ...], the `chosen` of the real positions."""
+        return states.flatten(0, 1)[chosen if self.real is None else self.real[chosen]]
+
+    def put(self, states: Tensor, new: Tensor) -> Tensor:
+        return (new if self.real is None else states.flatten(0, 1).index_copy(0, self.real, new)).view(states.shape)
+
+
 @dataclass(frozen=True)
 class HookedEngine:
     """The plain path: padded batches, and gradients where an edit has parameters.
@@ -55,13 +81,18 @@ class HookedEngine:
         record: States | None = None,
         resume: States | None = None,
     ) -> dict[Site, Tensor]:
-        device, changes = passes.ids.device, edits or {}
-        lengths = torch.tensor(passes.lengths, device=device)
-        real = torch.arange(max(passes.lengths), device=device) < lengths[:, None]
-        padding = torch.full_like(real, padding_id(self.model.config) or 0, dtype=torch.long)
-        inputs = {"input_ids": padding.masked_scatter(real, passes.ids), "attention_mask": real.long()}
-        if passes.types is not None:
-            inputs["token_type_ids"] = torch.zeros_like(padding).masked_scatter(real, passes.types)
+        return self.run(Laid.padded(passes, padding_id(self.model.config) or 0), passes, sites, edits, record, resume)
+
+    def run(
+        self,
+        laid: Laid,
+        passes: Passes,
+        sites: Collection[Site],
+        edits: Edits | None,
+        record: States | None,
+        resume: States | None,
+    ) -> dict[Site, Tensor]:
+        changes = edits or {}
         first = min(changes) if resume and self.skips else 0
         last: Site = "head" if "head" in sites else max(map(int, sites))
         vectors: dict[Site, Tensor] = {}
@@ -72,17 +103,16 @@ class HookedEngine:
             if record is not None:
                 record[layer] = states
             if layer in changes:
-                edited = apply_edit(changes[layer], states[real], passes.edited, passes.labels)
-                states = states.masked_scatter(real[..., None], edited)
+                states = laid.put(states, apply_edit(changes[layer], laid.taken(states), passes.edited, passes.labels))
             if layer in sites:
-                vectors[layer] = states[real][passes.read].float()
+                vectors[layer] = laid.taken(states, passes.read).float()
             if layer == last:
                 raise _Reached
             return states
 
         def at_head(states: Tensor) -> Tensor:
             # A model that pools before its decoder has one vector for each pass already.
-            vectors["head"] = (states if states.ndim == 2 else states[real][passes.outputs]).float()
+            vectors["head"] = (states if states.ndim == 2 else laid.taken(states, passes.outputs)).float()
             raise _Reached
 
         with ExitStack() as stack:
@@ -92,7 +122,7 @@ class HookedEngine:
                 stack.enter_context(intercept(self.model, self.anatomy, layer, partial(at_layer, layer)))
             stack.enter_context(intercept(self.model, self.anatomy, "head", at_head))
             with computing_in(self.model, self.dtype), suppress(_Reached):
-                self.model(**inputs)
+                self.model(**laid.inputs)
         return vectors
 
     def _stand_ins(self, first: int) -> Iterator[tuple[nn.Module, Callable[..., Any]]]:

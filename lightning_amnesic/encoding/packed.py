@@ -3,15 +3,14 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from lightning_amnesic.encoding.anatomy import Anatomy
 from lightning_amnesic.encoding.architectures import architecture_of
+from lightning_amnesic.encoding.attention import Attend, attention
 from lightning_amnesic.encoding.passes import Edits, Passes, States, apply_edit
 from lightning_amnesic.kernels import FrozenLinear, layer_norm
 from lightning_amnesic.results import Site
@@ -76,7 +75,7 @@ class _Block:
 
 
 class PackedEngine:
-    """Runs linear layers over all positions at once, and attention over each run of equally long passes."""
+    """Runs linear layers over all positions at once, with no padding."""
 
     def __init__(self, model: Any, anatomy: Anatomy, dtype: torch.dtype) -> None:
         layout, dense, norm = _LAYOUTS[type(model).__name__]
@@ -91,7 +90,7 @@ class PackedEngine:
     def __call__(
         self, passes: Passes, sites: Collection[Site], edits: Edits, record: States | None, resume: States | None
     ) -> dict[Site, Tensor]:
-        runs = [(length, len(list(same))) for length, same in groupby(passes.lengths)]
+        attend = attention(passes.lengths, False, passes.ids.device)
         first = min(edits) if resume else 0
         last = len(self.blocks) if "head" in sites else max(map(int, sites))
         states = resume[first] if resume else self._embed(passes)
@@ -100,7 +99,7 @@ class PackedEngine:
             # Nothing attends to the last layer, so it exists only at the positions that are read.
             trimmed = layer == last and layer > 0
             if layer > first:
-                states = self._block(self.blocks[layer - 1], states, runs, passes if trimmed else None)
+                states = self._block(self.blocks[layer - 1], states, attend, passes if trimmed else None)
             elif trimmed and len(states) > len(passes.read):  # recorded by a pass that went further
                 states = states[passes.read]
             if record is not None:
@@ -115,34 +114,23 @@ class PackedEngine:
         return vectors
 
     def _embed(self, passes: Passes) -> Tensor:
-        start = 0 if self.padding_id is None else self.padding_id + 1
-        positions = torch.cat([torch.arange(start, start + length) for length in passes.lengths]).to(passes.ids.device)
+        positions = passes.positions + (0 if self.padding_id is None else self.padding_id + 1)
         states = self.embeddings.word_embeddings(passes.ids)
         if hasattr(self.embeddings, "token_type_embeddings"):
             states += self.embeddings.token_type_embeddings.weight[0 if passes.types is None else passes.types]
         states += self.embeddings.position_embeddings(positions)
         return self.embeddings.LayerNorm(states).to(self.dtype)
 
-    def _block(self, block: _Block, states: Tensor, runs: list[tuple[int, int]], keep: Passes | None) -> Tensor:
-        keys_values = block.keys_values(states)
-        if keep is not None and keep.one_read_each:
-            states = states[keep.read]
-            context = self._attend(block.query(states), keys_values, runs, one_query=True)
-        else:
-            context = self._attend(block.query(states), keys_values, runs, one_query=False)
-            if keep is not None:
-                context, states = context[keep.read], states[keep.read]
+    def _block(self, block: _Block, states: Tensor, attend: Attend, keep: Passes | None) -> Tensor:
+        keys, values = block.keys_values(states).view(len(states), 2, self.heads, -1).unbind(1)
+        if keep is not None and keep.one_read_each is not None:
+            attend, states, keep = (
+                attention(keep.lengths, False, states.device, keep.one_read_each),
+                states[keep.read],
+                None,
+            )
+        context = attend(block.query(states).view(len(states), self.heads, -1), keys, values, None).flatten(1)
+        if keep is not None:
+            context, states = context[keep.read], states[keep.read]
         states = block.mix_norm(block.mix.plus(context, states))
         return block.norm(block.down.plus(block.up(states, gelu=True), states))
-
-    def _attend(self, queries: Tensor, keys_values: Tensor, runs: list[tuple[int, int]], one_query: bool) -> Tensor:
-        size = queries.shape[1] // self.heads
-        asking = queries.split([count * (1 if one_query else length) for length, count in runs])
-        offering = keys_values.split([count * length for length, count in runs])
-        contexts = []
-        for (length, count), query, key_value in zip(runs, asking, offering, strict=True):
-            key, value = key_value.view(count, length, 2, self.heads, size).permute(2, 0, 3, 1, 4)
-            heads = query.view(count, -1, self.heads, size).transpose(1, 2)
-            context = functional.scaled_dot_product_attention(heads, key, value)
-            contexts.append(context.transpose(1, 2).reshape(query.shape))
-        return torch.cat(contexts)

@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_amnesic.devices import sent
 from lightning_amnesic.encoding.windows import Window
+from lightning_amnesic.results import Site
 
-# Padded positions that cost about as much as one more trip through the model's weights.
-_PADDING_WORTH_A_BATCH = 96
+# Padded positions that cost about as much as one more trip through the model's weights, or as launching its kernels.
+_PADDING_WORTH_A_BATCH = {"cpu": 96, "cuda": 4096}
 
 Edit = Callable[[Tensor, Tensor], Tensor]
 """Maps the float32 states [n, width] at edited positions, and their labels [n], to new states."""
@@ -29,23 +31,38 @@ class Pass:
     read: np.ndarray
     mask_id: int | None = None
 
+    @classmethod
+    def whole(cls, ids: np.ndarray, pooled_at: int | None = None) -> "Pass":
+        """Any pieces, each of them read and open to edits."""
+        every, read = np.ones(len(ids), bool), np.arange(len(ids))
+        return cls(Window(0, ids, read, read, read, every, every, every, read, pooled_at), read)
+
     @property
     def outputs(self) -> np.ndarray:
         """The positions that give a vector at the site `head`."""
         return self.read if self.window.pooled_at is None else np.array([self.window.pooled_at])
 
+    def rows_at(self, site: Site) -> int:
+        return len(self.outputs if site == "head" else self.read)
+
 
 @dataclass(frozen=True)
 class Passes:
-    """Several passes end to end. `read` and `outputs` index into the other tensors, which are [positions]."""
+    """Several passes end to end. `read` and `outputs` index into the other tensors, which are [positions].
+
+    `first_edits` says for each pass how many positions come before any edit. `one_read_each` repeats `read`
+    where every pass has just one. Like `lengths`, those two stay off the device.
+    """
 
     ids: Tensor
+    positions: Tensor
     edited: Tensor
     labels: Tensor
     read: Tensor
     outputs: Tensor
     lengths: tuple[int, ...]
-    one_read_each: bool
+    first_edits: np.ndarray
+    one_read_each: np.ndarray | None
     types: Tensor | None = None
 
     @classmethod
@@ -63,18 +80,33 @@ class Passes:
             types = torch.from_numpy(np.concatenate(list(each)))
         return cls(
             ids=torch.from_numpy(ids),
+            positions=torch.from_numpy(np.arange(len(ids)) - np.repeat(starts, lengths)),
             edited=torch.from_numpy(np.concatenate([one.window.edit for one in passes])),
             labels=torch.from_numpy(np.concatenate([one.window.labels for one in passes])),
             read=torch.from_numpy(read),
             outputs=torch.from_numpy(outputs),
             lengths=tuple(lengths),
-            one_read_each=all(len(one.read) == 1 for one in passes),
+            first_edits=np.array([np.append(one.window.edit, True).argmax() for one in passes]),
+            one_read_each=read if all(len(one.read) == 1 for one in passes) else None,
             types=types,
         )
 
     def to(self, device: torch.device) -> "Passes":
-        moved: dict[str, Any] = {name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)}
+        moved: dict[str, Any] = {name: sent(x, device) for name, x in vars(self).items() if isinstance(x, Tensor)}
         return replace(self, **moved)
+
+    def after_edits(self) -> np.ndarray:
+        """The positions that are edited, or follow one that is."""
+        return np.flatnonzero(
+            np.arange(len(self.ids)) >= np.repeat(np.cumsum([0, *self.lengths[:-1]]) + self.first_edits, self.lengths)
+        )
+
+    def only(self, chosen: Tensor) -> "Passes":
+        """The `chosen` positions, all of them read, for an engine that knows what else they attend to."""
+        every = torch.arange(len(chosen), device=chosen.device)
+        names = ("ids", "positions", "edited", "labels", "types")
+        parts: dict[str, Any] = {name: x[chosen] for name in names if (x := getattr(self, name)) is not None}
+        return replace(self, **parts, read=every, outputs=every)
 
 
 def apply_edit(edit: Edit, states: Tensor, edited: Tensor, labels: Tensor) -> Tensor:
@@ -101,14 +133,14 @@ def in_batches(passes: Sequence[Pass], positions: int) -> Iterator[slice]:
         yield slice(start, stop)
 
 
-def in_padded_batches(passes: Sequence[Pass], positions: int) -> Iterator[slice]:
+def in_padded_batches(passes: Sequence[Pass], positions: int, device: str = "cpu") -> Iterator[slice]:
     """Cut passes, which come shortest first, into runs that need little padding and stay within `positions` with it."""
     start = longest = real = 0
     for i, one in enumerate(passes):
         length = len(one.window.ids)
         longest, real = max(longest, length), real + length
         padded = (i + 1 - start) * longest
-        if i > start and (padded > positions or padded - real > _PADDING_WORTH_A_BATCH):
+        if i > start and (padded > positions or padded - real > _PADDING_WORTH_A_BATCH[device]):
             yield slice(start, i)
             start, longest, real = i, length, length
     if passes:

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from lightning_amnesic.encoding.anatomy import Anatomy, checking, failure, ordinary_ids
 from lightning_amnesic.encoding.architectures import architecture_of
+from lightning_amnesic.encoding.causal import CausalEngine
 from lightning_amnesic.encoding.hooked import HookedEngine
 from lightning_amnesic.encoding.passes import Pass, Passes, States
 from lightning_amnesic.encoding.readout import After, Finish, Readout
 from lightning_amnesic.encoding.weights import computing_in
-from lightning_amnesic.encoding.windows import Window
 
 _LONG, _SHORT = 13, 5
 # Relative errors: of the same arithmetic, of sums taken in another order, and of 16-bit arithmetic.
@@ -55,12 +55,8 @@ class SelfCheck:
         return ordinary_ids(self.model, 2, _LONG).cpu().numpy()
 
     def _passes(self, *inputs: np.ndarray) -> Passes:
-        def one(ids: np.ndarray) -> Pass:
-            every, read = np.ones(len(ids), bool), np.arange(len(ids))
-            pooled_at = (len(ids) - 1) * self.causal if self.pools else None
-            return Pass(Window(0, ids, read, read, read, every, every, every, read, pooled_at), read)
-
-        return Passes.of(list(map(one, inputs))).to(self.model.device)
+        passes = [Pass.whole(ids, (len(ids) - 1) * self.causal if self.pools else None) for ids in inputs]
+        return Passes.of(passes).to(self.model.device)
 
     def _head(self, *inputs: np.ndarray, **how: Any) -> Tensor:
         return self._engine(self._passes(*inputs), ["head"], **how)["head"]
@@ -158,6 +154,21 @@ class SelfCheck:
             except Exception:  # the model's own code missed what a skipped block returns
                 return False
         return _distance(resumed, whole) <= _SAME
+
+    def can_lay_end_to_end(self) -> bool:
+        """Whether `CausalEngine` gives the plain path's vectors, also under edits that spare a pass's beginning."""
+        short, long = (
+            Pass.whole(ids, len(ids) - 1 if self.pools else None) for ids in (self._ids[1, :_SHORT], self._ids[0])
+        )
+        late = replace(long, window=replace(long.window, edit=long.read == _SHORT))
+        passes, edits = Passes.of([short, late]).to(self.model.device), {min(1, len(self.anatomy.blocks) - 1): _shaken}
+        with torch.no_grad():
+            theirs = [self._engine(passes, ["head"], each)["head"] for each in ({}, edits, edits)]
+            try:
+                ours = list(CausalEngine(replace(self._engine, skips=True)).heads(passes, [edits] * 2, 4 * _LONG))
+            except Exception:  # the model's own code has changed
+                return False
+        return max(map(_distance, ours, theirs)) <= _REORDERED
 
     def agrees(self, engine: Callable[..., dict[Any, Tensor]], dtype: torch.dtype) -> None:
         """Refuse unless an engine that does not run the model's own code gives the same vectors."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import xxhash
@@ -14,6 +16,7 @@ from lightning_amnesic.encoding.windows import Window
 from lightning_amnesic.no_label import labelled
 from lightning_amnesic.ranks import Ranks
 
+T = TypeVar("T")
 WHOLE_TEXT = -1
 """The word and the piece of a row that stands for all of its sentence."""
 
@@ -162,14 +165,27 @@ class Split:
         parts = [replace(part, tokens=replace(part.tokens, labels=new)) for part, new in pairs]
         return replace(self, parts=parts).where(labelled(labels))
 
-    def dealt_to(self, ranks: int) -> "Split":
-        """Give each shard, dearest first, to the rank with the least work so far."""
-        loads, parts = [0] * ranks, list(self.parts)
+    def dealt_to(self, ranks: int, after: "Split | None" = None) -> "Split":
+        """Give each shard, dearest first, to the rank with the least work so far, counting the split `after`."""
+        earlier, parts = after.parts if after else (), list(self.parts)
+        loads = [sum(part.shard.cost for part in earlier if part.owner == rank) for rank in range(ranks)]
         for i in sorted(range(len(parts)), key=lambda i: -parts[i].shard.cost):
             owner = loads.index(min(loads))
             loads[owner] += parts[i].shard.cost
             parts[i] = replace(parts[i], owner=owner)
         return replace(self, parts=parts)
+
+
+def in_groups(items: Iterable[T], size: Callable[[T], int], least: int) -> Iterator[list[T]]:
+    """Runs of items whose sizes add up to `least` or just over, and then the rest."""
+    group, total = [], 0
+    for item in items:
+        group.append(item)
+        if (total := total + size(item)) >= least:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
 
 
 def shuffled(count: int, seed: int) -> np.ndarray:
@@ -225,13 +241,5 @@ def _aligned(sentences: Sequence[Sentence], order: np.ndarray, aligner: Aligner)
 
 def _shards(groups: Iterable[Sequence[Window]], mask_id: int | None) -> Iterator[Shard]:
     size = _SHARD_POSITIONS if mask_id is None else _MASKED_SHARD_POSITIONS
-    windows: list[Window] = []
-    cost = 0
-    for group in groups:
-        windows += group
-        cost += sum(_cost(window, mask_id) for window in group)
-        if cost >= size:
-            yield Shard(sorted(windows, key=lambda window: len(window.ids)), mask_id)
-            windows, cost = [], 0
-    if windows:
-        yield Shard(sorted(windows, key=lambda window: len(window.ids)), mask_id)
+    for chosen in in_groups(groups, lambda group: sum(_cost(window, mask_id) for window in group), size):
+        yield Shard(sorted(chain(*chosen), key=lambda window: len(window.ids)), mask_id)

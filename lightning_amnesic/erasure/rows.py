@@ -80,6 +80,5 @@ class Rows:
                     break
                 if self.ranks.first or not first_only:
                     arrived.append(chunk)
-        # A chunk holds a run of places, so ordering the chunks orders the rows.
-        arrived.sort(key=lambda chunk: chunk.places[:1].tolist())
-        return Chunk(*map(torch.cat, zip(*arrived, strict=True)))
+        whole = Chunk(*map(torch.cat, zip(*arrived, strict=True)))
+        return whole if self.ranks.size == 1 else Chunk(*(part[whole.places.argsort()] for part in whole))

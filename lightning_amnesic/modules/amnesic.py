@@ -216,7 +216,9 @@ class AmnesicModule(OnBackbone):
         task, backbone, intervention = self.data.task, self.backbone, self._restoring()
         with self.full_precision():
             with torch.no_grad():
-                targets = task.resolved(batch.targets, lambda: backbone.readout(head_vectors(backbone, batch, [])[0]))
+                targets = task.resolved(
+                    batch.targets, lambda: backbone.readout(next(head_vectors(backbone, batch, [])))
+                )
             if batch.passes is None:
                 vectors = self.site_vectors(batch)
             else:

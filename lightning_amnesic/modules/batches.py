@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import NamedTuple
+from functools import partial
+from itertools import chain, islice, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_amnesic.devices import sent
 from lightning_amnesic.encoding.cache import VectorCache
 from lightning_amnesic.encoding.passes import Pass, Passes
-from lightning_amnesic.encoding.splits import Part, Split, shuffled
+from lightning_amnesic.encoding.splits import Part, Shard, Split, in_groups, shuffled
 from lightning_amnesic.ranks import Ranks
 
 # Gradients keep every layer's states, which limits a step's positions. The limit decides how many steps there are, and
 # so the result: it must not follow `batch_size`, which a resumed study may change.
 _TRAINING_POSITIONS = 2048
+_NUMBERS_ON_A_GPU = 2**25
 
 
 @dataclass
@@ -23,7 +27,8 @@ class Batch:
     """Scored tokens: `labels`, `targets`, whether each is `edited`, and `places` in their split are [n].
 
     They come as `head` `vectors` [n, width], or as `passes` of whose outputs they are the `rows` [n]. In training,
-    `weight` turns this rank's summed loss into the mean over all ranks' tokens.
+    `weight` turns this rank's summed loss into the mean over all ranks' tokens. Conditions that share a pass may
+    fill `size` positions.
     """
 
     labels: Tensor
@@ -34,6 +39,7 @@ class Batch:
     passes: Passes | None = None
     rows: Tensor | None = None
     weight: float = 1.0
+    size: int = 0
 
     @classmethod
     def at(cls, split: Split, places: np.ndarray, vectors: Tensor | None = None) -> "Batch":
@@ -47,7 +53,22 @@ class Batch:
 
     def to(self, device: torch.device) -> "Batch":
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: value.to(device) for name, value in values.items() if hasattr(value, "to")})
+        moved: dict[str, Any] = {name: sent(x, device) for name, x in values.items() if isinstance(x, Tensor)}
+        return replace(self, **moved, passes=self.passes and self.passes.to(device))
+
+
+def rows_at_once(width: int, device: torch.device) -> int:
+    """How many cached vectors to work on together. A CPU is quickest on one shard's, which stay in its cache."""
+    return 1 if device.type == "cpu" else _NUMBERS_ON_A_GPU // width
+
+
+def blocks(
+    split: Split, ranks: Ranks, vectors_of: Callable[[Shard], Tensor], least: int
+) -> Iterator[tuple[Tensor, np.ndarray]]:
+    """This rank's vectors [n, width] and their places [n], from enough shards at a time to make `least` rows."""
+    for group in in_groups(split.owned_by(ranks), lambda own: len(own[0].rows), least):
+        found = [vectors_of(part.shard)[sent(part.rows, ranks.device)] for part, _ in group]
+        yield torch.cat(found) if found[1:] else found[0], np.r_[*(places for _, places in group)]
 
 
 class _Unit(NamedTuple):
@@ -70,13 +91,13 @@ def _units(split: Split, part: Part, start: int) -> list[_Unit]:
     return units
 
 
-def _live(split: Split, units: Sequence[_Unit]) -> Batch:
+def _live(split: Split, units: Sequence[_Unit], size: int = _TRAINING_POSITIONS) -> Batch:
     if not units:
         return Batch.at(split, np.empty(0, np.int64))
     starts = np.cumsum([0, *(unit.outputs for unit in units[:-1])])
     rows = np.concatenate([start + unit.rows for start, unit in zip(starts, units, strict=True)])
     batch = Batch.at(split, np.concatenate([unit.places for unit in units]))
-    return replace(batch, passes=Passes.of([unit.one for unit in units]), rows=torch.from_numpy(rows))
+    return replace(batch, passes=Passes.of([unit.one for unit in units]), rows=torch.from_numpy(rows), size=size)
 
 
 class EvaluationBatches:
@@ -88,31 +109,30 @@ class EvaluationBatches:
 
     def __init__(self, split: Split, cache: VectorCache, ranks: Ranks, live: bool) -> None:
         self.split, self.cache, self.ranks, self.live = split, cache, ranks, live
+        self.least = rows_at_once(cache.backbone.width_at("head"), ranks.device)
         self.steps = max(1, *(sum(1 for _ in self._plan(replace(ranks, rank=rank))) for rank in range(ranks.size)))
 
-    def _plan(self, ranks: Ranks) -> Iterator[tuple[Part, slice, Sequence[_Unit]]]:
-        for part, places in self.split.owned_by(ranks):
-            if not self.live:
-                yield part, places, ()
-                continue
-            units = _units(self.split, part, places.start)
-            for run in self.cache.backbone.batches([unit.one for unit in units], self.cache.batch_size):
-                yield part, places, units[run]
+    def _plan(self, ranks: Ranks) -> Iterator[Sequence[Any]]:
+        """Each batch's units or, from the cache, its parts."""
+        backbone, size, own = self.cache.backbone, self.cache.batch_size, self.split.owned_by(ranks)
+        if not self.live:
+            yield from in_groups(own, lambda each: len(each[0].rows), self.least)
+            return
+        for group in in_groups(own, lambda each: each[0].shard.cost, backbone.at_once(size)):
+            units = [unit for part, places in group for unit in _units(self.split, part, places.start)]
+            units.sort(key=lambda unit: len(unit.one.window.ids))
+            yield from (units[run] for run in backbone.batches([unit.one for unit in units], size))
 
     def __len__(self) -> int:
         return self.steps
 
     def __iter__(self) -> Iterator[Batch]:
-        done = 0
-        for part, places, units in self._plan(self.ranks):
-            done += 1
-            if self.live:
-                yield _live(self.split, units)
-            else:
-                vectors = self.cache.get(part.shard, "head")[part.rows]
-                yield Batch.at(self.split, np.arange(places.start, places.stop), vectors)
-        for _ in range(done, self.steps):
-            yield _live(self.split, ())
+        if self.live:
+            batches = (_live(self.split, units, self.cache.batch_size) for units in self._plan(self.ranks))
+        else:
+            cached = blocks(self.split, self.ranks, partial(self.cache.get, site="head"), self.least)
+            batches = (Batch.at(self.split, places, vectors) for vectors, places in cached)
+        return islice(chain(batches, repeat(_live(self.split, ()))), self.steps)
 
 
 class TrainingBatches:
@@ -142,18 +162,18 @@ class TrainingBatches:
         vectors, row_of = self._own_vectors()
         for chosen in np.array_split(shuffled(len(self.split), self.seed()), self.steps):
             places = chosen[row_of[chosen] >= 0]
-            batch = Batch.at(self.split, places, vectors[row_of[places]])
+            batch = Batch.at(self.split, places, vectors[sent(row_of[places], vectors.device)])
             yield replace(batch, weight=self.ranks.size / len(chosen))
 
     def _own_vectors(self) -> tuple[Tensor, np.ndarray]:
         """This rank's vectors, and the row among them of each place, or -1."""
-        own = list(self.split.owned_by(self.ranks))
-        row_of = np.full(len(self.split), -1)
-        vectors, filled = torch.empty(0, self.cache.backbone.width_at("head")), 0
-        for part, places in own:
-            block = self.cache.get(part.shard, "head")[part.rows]
+        row_of, filled = np.full(len(self.split), -1), 0
+        vectors = torch.empty(0, self.cache.backbone.width_at("head"), device=self.ranks.device)
+        for block, places in blocks(self.split, self.ranks, partial(self.cache.get, site="head"), 1):
             if not filled:
-                vectors = block.new_empty(sum(len(other.rows) for other, _ in own), block.shape[1])
+                vectors = block.new_empty(
+                    sum(len(part.rows) for part, _ in self.split.owned_by(self.ranks)), block.shape[1]
+                )
             vectors[filled : filled + len(block)] = block
             row_of[places] = np.arange(filled, filled + len(block))
             filled += len(block)

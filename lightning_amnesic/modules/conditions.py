@@ -1,14 +1,16 @@
 """Running a batch under several interventions that share one unerased pass."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import torch
 from torch import Tensor
 
 from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.passes import Edit, States, apply_edit
+from lightning_amnesic.encoding.passes import Edit, apply_edit
 from lightning_amnesic.encoding.readout import Outputs, Readout
+from lightning_amnesic.encoding.splits import in_groups
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.kernels import FrozenLinear, row_chunks
 from lightning_amnesic.modules.batches import Batch
@@ -18,6 +20,8 @@ from lightning_amnesic.tasks.task import Task
 
 # The most numbers spent on one eraser's effect on the logits.
 _LARGEST_SHORTCUT = 2**25
+# About the most numbers in the conditions' vectors that are held at once.
+_HELD = {"cpu": 2**25, "cuda": 2**28}
 
 
 @dataclass(frozen=True)
@@ -59,22 +63,18 @@ class Intervention:
 NO_INTERVENTION = Intervention()
 
 
-def head_vectors(backbone: Backbone, batch: Batch, interventions: Sequence[Intervention]) -> list[Tensor]:
+def head_vectors(backbone: Backbone, batch: Batch, interventions: Sequence[Intervention]) -> Iterator[Tensor]:
     """Float32 vectors [n, width] that enter the decoder: unerased first, then under each intervention."""
-    states: States = {}
+    conditions = [each.inner for each in interventions if each.inner]
     if batch.passes is None:
         assert batch.vectors is not None
-        unerased = batch.vectors.float()
+        assert not conditions, "cached head vectors cannot be erased at an inner layer"
+        found = iter([batch.vectors.float()])
     else:
-        unerased = backbone(batch.passes, record=states)["head"][batch.rows].float()
-    found = [unerased]
+        found = (each[batch.rows].float() for each in backbone.heads(batch.passes, conditions, batch.size))
+    yield (unerased := next(found))
     for intervention in interventions:
-        vectors = unerased
-        if intervention.inner:
-            assert batch.passes is not None, "cached head vectors cannot be erased at an inner layer"
-            vectors = backbone(batch.passes, edits=intervention.inner, resume=states)["head"][batch.rows].float()
-        found.append(intervention.at_head(vectors, batch))
-    return found
+        yield intervention.at_head(next(found) if intervention.inner else unerased, batch)
 
 
 class Comparison:
@@ -103,17 +103,23 @@ class Comparison:
         if batch.empty:
             return measures, predictions
         plain = [NO_INTERVENTION if i in self.shortcuts else each for i, each in enumerate(self.interventions)]
-        vectors = head_vectors(self.backbone, batch, plain)
-        for rows in row_chunks(len(batch.places), readout.size, device):
-            unerased = readout(vectors[0][rows])
-            targets = task.resolved(batch.targets[rows], lambda: unerased)  # noqa: B023 - called at once
-            for i in range(len(vectors)):
-                outputs = self._outputs(i - 1, vectors[i][rows], batch, rows, unerased) if i else unerased
-                found = {"changed": task.changed(outputs, unerased), **task.measure(outputs, unerased, targets)}
-                columns = [found[measure.name].float()[:, None] for measure in task.measures]
-                measures[i, rows] = torch.cat([*columns, task.log_odds(outputs)], 1)
-                predictions[i, rows] = task.predictions(outputs)
+        found = head_vectors(self.backbone, batch, plain)
+        first = next(found)
+        # Each group decodes the unerased vectors again, which is cheaper than holding every condition's.
+        for group in in_groups(enumerate(chain([first], found)), lambda each: each[1].numel(), _HELD[device.type]):
+            for rows in row_chunks(len(batch.places), readout.size, device):
+                unerased = readout(first[rows])
+                targets = task.resolved(batch.targets[rows], lambda: unerased)  # noqa: B023 - called at once
+                for i, vectors in group:
+                    outputs = self._outputs(i - 1, vectors[rows], batch, rows, unerased) if i else unerased
+                    measures[i, rows] = self._measured(outputs, unerased, targets)
+                    predictions[i, rows] = task.predictions(outputs)
         return measures, predictions
+
+    def _measured(self, outputs: Outputs, unerased: Outputs, targets: Tensor) -> Tensor:
+        found = {"changed": self.task.changed(outputs, unerased), **self.task.measure(outputs, unerased, targets)}
+        columns = [found[measure.name].float()[:, None] for measure in self.task.measures]
+        return torch.cat([*columns, self.task.log_odds(outputs)], 1)
 
     def _outputs(self, i: int, vectors: Tensor, batch: Batch, rows: slice, unerased: Outputs) -> Outputs:
         readout = self.backbone.readout

@@ -169,10 +169,11 @@ class AmnesicDataModule(pl.LightningDataModule):
             data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
         for note in data.notes if ranks.first else ():
             log.warning(note.message)
-        own = torch.tensor([int(data.digest[:14], 16), int(backbone.identity[:14], 16)])
+        own = torch.tensor([int(data.digest[:14], 16), int(backbone.identity[:14], 16), backbone.dtype.itemsize])
         require(
             not ranks.total((ranks.share(own) != own).long()).any(),
-            "The ranks read different data or weights. Give every node the same files and the same settings.",
+            "The ranks read different data or weights, or chose different precisions. Give every node the same files "
+            "and the same settings, and unlike devices a --model.precision.",
         )
         return data
 

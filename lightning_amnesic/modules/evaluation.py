@@ -1,12 +1,14 @@
 """LightningModules that score a frozen backbone under interventions."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from itertools import pairwise
 
 import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
+from lightning_amnesic.devices import exactly
 from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import Split
 from lightning_amnesic.erasure.concepts import Concept
@@ -23,9 +25,9 @@ from lightning_amnesic.tasks.task import Task
 class OnBackbone(pl.LightningModule):
     """A module around a frozen backbone, which chooses its own precision."""
 
-    def full_precision(self) -> torch.autocast:
-        """Keeps the Trainer's mixed precision away from erasers, heads and metrics."""
-        return torch.autocast(self.device.type, enabled=False)
+    def full_precision(self) -> AbstractContextManager[None]:
+        """Keeps the Trainer's mixed precision, and TF32, away from erasers, heads and metrics."""
+        return exactly(self.device)
 
     @property
     def tested(self) -> Split:
@@ -107,7 +109,7 @@ class CurvesModule(OnBackbone):
             return
         backbone = self.task.backbone
         with self.full_precision():
-            vectors = head_vectors(backbone, batch, self.prefixes)
+            vectors = list(head_vectors(backbone, batch, self.prefixes))
             for rows in row_chunks(len(batch.places), backbone.readout.size, self.device):
                 correct = self._correct([each[rows] for each in vectors], batch.targets[rows], batch.edited[rows])
                 self.correct.update(batch.places[rows], correct)

@@ -15,6 +15,11 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.tasks.task import Task
 
 
+def _add_at(sums: Tensor, columns: Tensor, values: Tensor) -> None:
+    """`index_add_` along the second axis. On a GPU that one adds in another order each time."""
+    sums.transpose(0, 1).index_put_((columns,), values.double().transpose(0, 1), accumulate=True)
+
+
 class _ExactlyOnce(Metric):
     """Refuses to give a figure unless each of a split's tokens was counted once."""
 
@@ -91,9 +96,10 @@ class ScoreSums(_ExactlyOnce):
         measures, log_odds = measures.tensor_split([len(self.measures)], 2)
         if log_odds.shape[2]:
             self.log_odds[:, places, 1:] = log_odds
-        self.by_sentence.index_add_(1, self.sentence_of[places], measures.double())
-        self.by_group.index_add_(1, self.group_of[places], measures[..., self.measures.index("accuracy")].double())
-        self.predictions[:, places] = predictions[self.kept]
+        _add_at(self.by_sentence, self.sentence_of[places], measures)
+        _add_at(self.by_group, self.group_of[places], measures[..., self.measures.index("accuracy")])
+        for row, i in zip(self.predictions, self.kept, strict=True):
+            row[places] = predictions[i]
 
     def compute(self) -> dict[str, Scores]:
         self.check()
@@ -138,9 +144,7 @@ class Accuracies(_ExactlyOnce):
     def update(self, places: Tensor, accuracies: Tensor) -> None:
         """Add what `Task.accuracy` gave [count, n] at some places [n]."""
         self.seen += len(places)
-        self.by_sentence.index_add_(
-            1, self.sentence_of[places], functional.pad(accuracies.double(), (0, 0, 0, 1), value=1)
-        )
+        _add_at(self.by_sentence, self.sentence_of[places], functional.pad(accuracies, (0, 0, 0, 1), value=1))
 
     def compute(self) -> np.ndarray:
         if self.whole:

@@ -123,7 +123,7 @@ def take_sample(
         backbone.mask_id if task.request.masked else None,
     )
     drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed).dealt_to(ranks)
-    dev = draw(corpus.dev, aligner, task.windows, mask_id, eval_tokens, _DEV_SEED).dealt_to(ranks)
+    dev = draw(corpus.dev, aligner, task.windows, mask_id, eval_tokens, _DEV_SEED).dealt_to(ranks, after=drawn)
     require(
         len(dev) or not labels_in(corpus.dev),
         "No evaluation word has both a label and a piece. Check --data.dev and --data.property.",

@@ -12,6 +12,7 @@ import xxhash
 from torch import Tensor
 
 from lightning_amnesic.corpora import Corpus
+from lightning_amnesic.devices import sent
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import VectorCache
 from lightning_amnesic.encoding.pretrained import name_of
@@ -21,7 +22,7 @@ from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.erasure.eraser import Origin
 from lightning_amnesic.erasure.rows import Chunk, Rows
 from lightning_amnesic.errors import AmnesicError
-from lightning_amnesic.modules.batches import EvaluationBatches
+from lightning_amnesic.modules.batches import EvaluationBatches, blocks, rows_at_once
 from lightning_amnesic.modules.sampling import Sample, training_concept
 from lightning_amnesic.progress import bar
 from lightning_amnesic.ranks import Ranks
@@ -29,7 +30,7 @@ from lightning_amnesic.results import Note, Site
 from lightning_amnesic.tasks.task import Answers, Task
 
 # Ranks meet this often while encoding: enough to notice a dead one, and never to meet a collective's time-out.
-_SHARDS_BETWEEN_MEETINGS = 8
+_LOADS_BETWEEN_MEETINGS = 8
 
 
 class Material(NamedTuple):
@@ -140,30 +141,29 @@ class StudyData:
     def encode(self, sites: Sequence[Site], splits: Sequence[Split] | None = None) -> None:
         """Fill the cache at all `sites` in one pass, each rank with its own shards. Every rank must call this."""
         parts = {part.shard.digest: part for split in splits or self.drawn.splits for part in split.parts}
-        todo = [p.shard for p in parts.values() if p.owner == self.ranks.rank and self.cache.lacks(p.shard, sites)]
-        counts = self.ranks.join(torch.tensor([[len(todo), sum(len(shard.tokens) for shard in todo)]]))
+        loads = self.cache.loads(part.shard for part in parts.values() if part.owner == self.ranks.rank)
+        todo = [load for load in loads if any(self.cache.lacks(shard, sites) for shard in load)]
+        sizes = [sum(len(shard.tokens) for shard in load) for load in todo]
+        counts = self.ranks.join(torch.tensor([[len(todo), sum(sizes)]]))
         if not counts.any():
             return
         with bar("Encoding", int(counts[:, 1].sum()), "token", self.progress) as progress:
-            for start in range(0, int(counts[:, 0].max()), _SHARDS_BETWEEN_MEETINGS):
-                done = 0
-                for shard in todo[start : start + _SHARDS_BETWEEN_MEETINGS]:
-                    self.cache.fill(shard, sites)
-                    done += len(shard.tokens)
-                    progress.update(len(shard.tokens))
-                progress.update(int(self.ranks.total(torch.tensor(done))) - done)
+            for start in range(0, int(counts[:, 0].max()), _LOADS_BETWEEN_MEETINGS):
+                turn = slice(start, start + _LOADS_BETWEEN_MEETINGS)
+                for load, size in zip(todo[turn], sizes[turn], strict=True):
+                    self.cache.fill(load, sites)
+                    progress.update(size)
+                progress.update(int(self.ranks.total(torch.tensor(sum(sizes[turn])))) - sum(sizes[turn]))
 
     def streamed(self, split: Split, site: Site, concept: Concept, vectors_of: Callable[[Shard], Tensor]) -> Rows:
-        """A split's rows, taken a shard at a time from `vectors_of`."""
+        """A split's rows, from the shards' vectors on the device."""
+        width, device = self.backbone.width_at(site), self.ranks.device
 
         def chunks() -> Iterator[Chunk]:
-            device = self.ranks.device
-            for part, places in split.owned_by(self.ranks):
-                vectors = vectors_of(part.shard)[part.rows].to(device).float()
-                labels = torch.from_numpy(part.tokens.labels).to(device)
-                yield Chunk(vectors, labels, torch.arange(places.start, places.stop, device=device))
+            for vectors, places in blocks(split, self.ranks, vectors_of, rows_at_once(width, device)):
+                yield Chunk(vectors.float(), sent(split.tokens.labels[places], device), sent(places, device))
 
-        return Rows(chunks, self.backbone.width_at(site), concept, self.ranks)
+        return Rows(chunks, width, concept, self.ranks)
 
     def rows(self, split: Split, site: Site, concept: Concept) -> Rows:
         """A split's cached vectors at `site`. Their moments are computed once."""

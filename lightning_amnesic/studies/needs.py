@@ -32,8 +32,9 @@ def estimate(data: StudyData, sites: Sequence[Site]) -> Needs:
     widths = [backbone.width_at(site) for site in sites]
     matrices = 8 * (_KEPT_MATRICES * sum(width**2 for width in widths) + _WORKING_MATRICES * max(widths) ** 2)
     shards = {part.shard.digest: part for split in data.drawn.splits for part in split.parts}.values()
-    positions = min(cache.batch_size, max(part.shard.cost for part in shards))
-    recorded = backbone.depth + 1 if any(site != "head" for site in sites) else 0
+    positions = min(cache.batch_size, max(backbone.at_once(cache.batch_size), *(part.shard.cost for part in shards)))
+    # A causal model also keeps each layer's keys and values.
+    recorded = (backbone.depth + 1) * (3 if backbone.causal else 1) if any(site != "head" for site in sites) else 0
     states = 4 * positions * backbone.width * (_STATES_IN_A_BLOCK + recorded)
     heldout = 4 * max(len(data.sample(site).heldout) * width for site, width in zip(sites, widths, strict=True))
     stored = backbone.dtype.itemsize if can_pack(backbone.model) else 4

@@ -76,7 +76,7 @@ def _strays(data: StudyData, sites: Sequence[Site]) -> dict[Site, _Strays]:
         batch = Passes.of(passes[run])
         places = torch.from_numpy(np.flatnonzero(np.concatenate([strays for _, strays in chosen[run]])))
         batch = replace(
-            batch, read=places, outputs=batch.outputs if data.scored.dev.pooled else places, one_read_each=False
+            batch, read=places, outputs=batch.outputs if data.scored.dev.pooled else places, one_read_each=None
         )
         with torch.no_grad():
             found.append(backbone(batch.to(backbone.device), sites))

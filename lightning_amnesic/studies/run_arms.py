@@ -83,9 +83,9 @@ def _fitted_after(earlier: Mapping[Site, Eraser], layer: int, training: Training
 
         def vectors_of(shard: Shard) -> Tensor:
             if not (path := Path(scratch, shard.digest)).exists():
-                found = encode(data.backbone, shard, [layer], data.cache.batch_size, edits)
+                found = encode(data.backbone, [shard], [layer], data.cache.batch_size, edits)
                 save_file({"vectors": found[layer].cpu()}, path)
-            return load_file(path)["vectors"]
+            return load_file(path)["vectors"].to(data.ranks.device)
 
         train, dev = (data.streamed(split, layer, sample.concept, vectors_of) for split in (sample.train, sample.dev))
         material = Material(train, dev, data.origin(layer, sample.concept))

@@ -55,7 +55,7 @@ def test_a_damaged_shard_is_rebuilt(study_data, tmp_path, damage):
 def test_batch_size_changes_no_vector(study_data, masked):
     data = study_data(masked=masked)
     shard = data.sample("head").dev.parts[0].shard
-    few, many = (encode(data.backbone, shard, [1, "head"], size) for size in (50, 100_000))
+    few, many = (encode(data.backbone, [shard], [1, "head"], size) for size in (50, 100_000))
     torch.testing.assert_close(few, many, atol=2e-4, rtol=1e-4)
 
 

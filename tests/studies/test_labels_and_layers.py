@@ -38,7 +38,7 @@ def test_layers_agrees_with_single_runs_and_with_scikit_learn(amnesic, study_dat
 
     def probed(edits):
         train, dev = (
-            np.concatenate([encode(data.backbone, p.shard, [2], 2048, edits)[2][p.rows] for p in split.parts])
+            np.concatenate([encode(data.backbone, [p.shard], [2], 2048, edits)[2][p.rows] for p in split.parts])
             for split in (sample.train, sample.dev)
         )
         probe = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=1e-4).fit(train, sample.train.tokens.labels)

@@ -187,7 +187,7 @@ def test_scrubbing_fits_each_eraser_on_already_erased_states(amnesic, study_data
     edits = {layer: lambda x, _, eraser=eraser: eraser(x) for layer, eraser in enumerate(erasers)}
     train = data.sample(0).train
     labels = torch.from_numpy(train.tokens.labels)
-    states = [encode(data.backbone, part.shard, [0, 1, 2], 2048, edits) for part in train.parts]
+    states = [encode(data.backbone, [part.shard], [0, 1, 2], 2048, edits) for part in train.parts]
     for layer in range(3):
         x = torch.cat([found[layer][part.rows] for found, part in zip(states, train.parts, strict=True)])
         assert torch.stack([x[labels == label].mean(0) for label in labels.unique()]).std(0).max() < 1e-3
