@@ -1,6 +1,5 @@
 """The plain way to do each step, as the paper's released scripts do it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,22 +7,26 @@ import scipy.linalg
 import torch
 from sklearn.linear_model import SGDClassifier
 
+from lightning_amnesic.encoding.splits import Shard
+
 MASKED_COPIES = 8
 
 
 @torch.no_grad()
-def encode(model: Any, sentences: Sequence[np.ndarray], mask_id: int | None) -> torch.Tensor:
+def encode(model: Any, shard: Shard) -> torch.Tensor:
     """Float32, a sentence a pass (masked: eight copies a pass), with vocabulary logits at every position."""
 
     def forward(ids: torch.Tensor) -> torch.Tensor:
-        vectors = model.cls.predictions.transform(model.bert(ids)[0])
-        model.cls.predictions.decoder(vectors)
+        vectors = model.base_model(ids)[0]
+        vectors = model.cls.predictions.transform(vectors) if hasattr(model, "cls") else vectors
+        model.get_output_embeddings()(vectors)
         return vectors
 
-    found = []
-    for ids in (torch.from_numpy(each).to(model.device) for each in sentences):
+    found, mask_id = [], shard.mask_id
+    for window in shard.windows:
+        ids = torch.from_numpy(window.ids).to(model.device)
         if mask_id is None:
-            found.append(forward(ids[None])[0, 1:-1])
+            found.append(forward(ids[None])[0, window.read])
             continue
         for positions in torch.arange(1, len(ids) - 1).split(MASKED_COPIES):
             copies, rows = ids.repeat(len(positions), 1), torch.arange(len(positions))

@@ -11,12 +11,12 @@ from benchmarks.measuring import in_turns, row
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import encode
 from lightning_amnesic.encoding.splits import Shard
-from lightning_amnesic.kernels import FrozenLinear, has_native_bfloat16
+from lightning_amnesic.kernels import FrozenLinear
 from lightning_amnesic.modules.study_data import StudyData
 
 # The feed-forward's product, repeated for long enough to be timed as encoding is.
 ROWS, INPUTS, OUTPUTS, PRODUCTS = 4096, 768, 3072, 20
-KERNELS = {"linear layers": "linear", "attention": "attention", "norms": "layer_norm"}
+KERNELS = {"linear layers": "linear", "attention": "attention", "norms": "layer_norm", "GELU": "gelu"}
 
 
 def awaited(work: Callable[[], object], device: torch.device) -> Callable[[], object]:
@@ -37,7 +37,10 @@ def products(dtype: torch.dtype, onednn: bool, device: torch.device) -> Callable
 
 
 def operations(shard: Shard, backbone: Backbone) -> float:
-    """What the linear layers must compute. In the last block only keys and values are needed at every position."""
+    """What the linear layers must compute. In BERT's last block only keys and values are needed at every position."""
+    if backbone.causal:
+        blocks = map(backbone.model.get_submodule, backbone.anatomy.blocks)
+        return 2 * shard.cost * sum(each.numel() for block in blocks for each in block.parameters() if each.ndim == 2)
     return 2 * backbone.width**2 * ((12 * (backbone.depth - 1) + 2) * shard.cost + 11 * len(shard.tokens))
 
 
@@ -52,17 +55,17 @@ def profile(work: Callable[[], object], seconds: float) -> str:
     return ", ".join(f"{name} {time / sum(times.values()):.0%}" for name, time in spent.items())
 
 
-def compare(name: str, data: StudyData, repeats: int) -> float:
-    """Print the rows for one shard of `data`, and return the baseline's tokens a second."""
-    shard = data.sample("head").train.parts[0].shard
-    shard = replace(shard, windows=shard.windows[1::3]) if data.task.request.masked else shard
-    tokens, sentences = len(shard.tokens), [window.ids for window in shard.windows]
-    device = data.ranks.device
+def compare(name: str, data: StudyData, repeats: int) -> None:
+    """Print the rows for as many of the data's shards as are encoded together."""
+    shards = data.cache.loads(part.shard for part in data.sample("head").train.parts)[0]
+    windows = sorted((window for each in shards for window in each.windows), key=lambda window: len(window.ids))
+    shard = replace(shards[0], windows=windows[1::3] if data.task.request.masked else windows)
+    tokens, device = len(shard.tokens), data.ranks.device
     backbones = [Backbone(data.backbone.name, precision="float32").place(device)]
-    if has_native_bfloat16(device):
+    if data.backbone.precision == "bfloat16":
         backbones.append(Backbone(data.backbone.name, precision="bfloat16").place(device))
 
-    works: list[Callable[[], object]] = [partial(baseline.encode, data.backbone.model, sentences, shard.mask_id)]
+    works: list[Callable[[], object]] = [partial(baseline.encode, data.backbone.model, shard)]
     for backbone in backbones:
         works.append(partial(encode, backbone, [shard], ["head"], data.cache.batch_size))
         works += [products(backbone.dtype, onednn, device) for onednn in (True, False)]
@@ -81,4 +84,3 @@ def compare(name: str, data: StudyData, repeats: int) -> float:
         ours_rate, best_rate = (f"{each / 1e9:,.0f} GFLOP/s" for each in (reached, rate))
         row("... beside the matrix-product rate", ours_rate, best_rate, f"{reached / rate:.0%}")
         row("... where its time goes", profile(works[1 + 3 * i], ours.seconds), "", "")
-    return tokens / plain.seconds

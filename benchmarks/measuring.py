@@ -1,5 +1,6 @@
 """Timing, peak memory, and the rows that the benchmarks print."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -9,9 +10,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import psutil
+
+from lightning_amnesic import load_result
 
 
 @dataclass(frozen=True)
@@ -59,13 +63,23 @@ def in_turns(works: Sequence[Callable[[], Any]], repeats: int) -> list[Measure]:
 
 def row(work: str, ours: str, baseline: str, ratio: str, gigabytes: float | None = None) -> None:
     print(
-        f"| {work} | {ours} | {baseline} | {ratio} | {'' if gigabytes is None else f'{gigabytes:.1f} GB'} |", flush=True
+        f"| {work} | {ours} | {baseline} | {ratio} | {'' if gigabytes is None else f'{gigabytes:.2f} GB'} |", flush=True
     )
 
 
-def python(arguments: Sequence[object], environment: dict[str, str] | None = None) -> str:
+def python(
+    arguments: Sequence[object], program: str = sys.executable, cwd: Path | None = None, **environment: str
+) -> str:
     """Run Python in a new process, and return what it printed."""
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, env=environment)
+    line, variables = [program, *map(str, arguments)], {**os.environ, "WANDB_MODE": "offline", **environment}
+    done = subprocess.run(line, capture_output=True, text=True, cwd=cwd, env=variables)
     if done.returncode:
         raise RuntimeError(done.stderr[-3000:])
     return done.stdout
+
+
+def amnesic(command: str, folder: Path, *flags: object, **how: Any) -> Any:
+    """The result of a whole process on the CPU, whose cache and output are in `folder`."""
+    places = ["--out", folder / "out", "--data.cache_dir", folder / "cache", "--trainer.accelerator", "cpu"]
+    python(["-m", "lightning_amnesic", command, *flags, *places], **how)
+    return load_result(folder / "out")

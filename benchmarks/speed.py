@@ -2,10 +2,12 @@
 
 import argparse
 import logging
-import os
+import shutil
 import statistics
-from dataclasses import dataclass, field
+import subprocess
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,9 +16,9 @@ import pytorch_lightning as pl
 import torch
 from concept_erasure import LeaceEraser
 
-from benchmarks import baseline, encoding
-from benchmarks.measuring import measure, python, row
-from lightning_amnesic import AmnesicDataModule, AmnesicModule, Eraser, load_result
+from benchmarks import baseline, encoding, items, position_map
+from benchmarks.measuring import amnesic, in_turns, measure, python, row
+from lightning_amnesic import AmnesicDataModule, AmnesicModule, Eraser
 from lightning_amnesic.__main__ import keep_freed_memory
 from lightning_amnesic.erasure.audit import LinearProbes, Tested, audit_with
 from lightning_amnesic.erasure.closed_form import leace
@@ -27,10 +29,26 @@ from lightning_amnesic.modules.conditions import Intervention
 from lightning_amnesic.modules.evaluation import ConditionsModule, CurvesModule
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.ranks import Ranks
+from lightning_amnesic.studies.holding import Hold
 from lightning_amnesic.studies.provenance import hardware
 from lightning_amnesic.studies.trainers import quiet_lightning
 
-PARTS = ("encoding", "erasers", "curves", "precision", "cold", "scale", "ranks")
+PARTS = (
+    "help",
+    "encoding",
+    "causal",
+    "map",
+    "cold",
+    "held",
+    "items",
+    "erasers",
+    "curves",
+    "precision",
+    "scale",
+    "ranks",
+)
+CAUSAL = ("openai-community/gpt2", "EleutherAI/pythia-70m")
+RELEASE = "840a4ef"
 
 
 def scores(module: pl.LightningModule, batches: Any) -> Any:
@@ -44,25 +62,65 @@ class Bench:
     long_repeats: int
     model: str
     device: torch.device
-    found: dict[str, Any] = field(default_factory=dict)
+    rivals: str | None
 
-    def data(self, precision: Any = "auto", **settings: Any) -> StudyData:
+    def data(self, precision: Any = "auto", model: str | None = None, **settings: Any) -> StudyData:
+        settings |= {} if self.device.type == "cpu" else {"batch_size": 16384}
         data = AmnesicDataModule(corpus="ud-english-ewt", root=self.root, **settings)
-        return data.bind(AmnesicModule(self.model, precision=precision).backbone, "head", Ranks(device=self.device))
+        return data.bind(
+            AmnesicModule(model or self.model, precision=precision).backbone, "head", Ranks(device=self.device)
+        )
 
-    def command(self, out: Path, *flags: object, threads: int | None = None) -> Any:
+    def command(self, out: Path, *flags: object, **how: Any) -> Any:
         """A whole `amnesic run` process with an empty cache."""
         corpus = ["--data.corpus", "ud-english-ewt", *(["--data.root", self.root] if self.root else [])]
-        places = ["--out", out / "out", "--data.cache_dir", out / "cache", "--trainer.accelerator", "cpu"]
-        corpus += ["--model.backbone", self.model]
-        environment = {**os.environ, "WANDB_MODE": "offline", **({"OMP_NUM_THREADS": str(threads)} if threads else {})}
-        python(["-m", "lightning_amnesic", "run", *corpus, *places, *flags], environment)
-        return load_result(out / "out")
+        return amnesic("run", out, *corpus, "--model.backbone", self.model, *flags, **how)
+
+    def help(self) -> None:
+        ours = measure(partial(python, ["-m", "lightning_amnesic", "run", "--help"]), self.repeats)
+        row(f"`amnesic run --help`, {len(ours.value.splitlines())} lines", f"{ours.seconds:.2f} s", "", "")
 
     def encoding(self) -> None:
         for masked, name in ((False, "Non-masked"), (True, "Masked")):
-            data = self.data(masked=masked, max_train_tokens=5000, max_eval_tokens=1)
-            self.found[name] = encoding.compare(name, data, self.repeats)
+            encoding.compare(
+                name, self.data(masked=masked, max_train_tokens=self.filling, max_eval_tokens=1), self.repeats
+            )
+
+    def causal(self) -> None:
+        for model in CAUSAL:
+            data = self.data(model=model, max_train_tokens=self.filling, max_eval_tokens=1)
+            encoding.compare(model.partition("/")[2], data, self.repeats)
+
+    @property
+    def filling(self) -> int:
+        """Enough tokens for the device's batches."""
+        return 5000 if self.device.type == "cpu" else 100_000
+
+    def map(self) -> None:
+        position_map.compare(self.rivals)
+
+    def items(self) -> None:
+        items.compare()
+
+    def held(self) -> None:
+        data = self.data(hold=["dep"])
+        data.encode(["head"], data.drawn.splits[:1])
+
+        def fit(holding: bool) -> object:
+            fresh = replace(data, _rows={})
+            sample = fresh.sample("head")
+            return (
+                Hold(fresh, "head", sample).eraser if holding else leace(fresh.material(sample, "head").train.moments)
+            )
+
+        ours, plain = in_turns([partial(fit, True), partial(fit, False)], self.repeats)
+        name = f"Held erasure's fit, c-pos holding dep, {len(data.drawn.train):,} x 768"
+        row(
+            name,
+            f"{ours.seconds:.2f} s",
+            f"{plain.seconds:.2f} s for LEACE",
+            f"{ours.seconds / plain.seconds:.2f}x the time",
+        )
 
     def erasers(self) -> None:
         # 10,000 of these are held out, which leaves 100,000 to fit on.
@@ -72,7 +130,6 @@ class Bench:
             data.rows(split, "head", data.drawn.concept).gathered() for split in sample.splits
         )
         plain = measure(partial(baseline.inlp, x.numpy(), y.numpy(), dev_x.numpy(), dev_y.numpy()), self.long_repeats)
-        self.found["INLP"] = plain.seconds
         for probe in ("svm", "ridge"):
             fitter = fitter_of(Method(probe=probe))
             ours = measure(lambda: fit_with(fitter, Rows.of(x, y), Rows.of(dev_x, dev_y), 0)[0], self.repeats)  # noqa: B023
@@ -149,22 +206,24 @@ class Bench:
 
     def cold(self) -> None:
         with TemporaryDirectory() as scratch:
-            folders = [Path(scratch, str(i)) for i in range(self.long_repeats)]
-            unused = iter(folders)
-            ours = measure(lambda: self.command(next(unused), "--controls", "[rand]"), self.long_repeats)
-            tokens, plain, ratio = ours.value.tokens, "not run", ""
-            if {"Non-masked", "INLP"} <= self.found.keys():
-                seconds = (tokens.train + tokens.eval) / self.found["Non-masked"] + self.found["INLP"]
-                plain, ratio = f"{seconds:.0f} s", f"{seconds / ours.seconds:.1f}x"
-            steps = ", ".join(f"{name} {seconds:.0f}" for name, seconds in ours.value.seconds.items())
+            subprocess.run(["git", "archive", "--output", archive := Path(scratch, "old.tar"), RELEASE], check=True)
+            shutil.unpack_archive(archive, released := Path(scratch, "released"), filter="data")
+            folders = (Path(scratch, str(i)) for i in count())
+
+            def run(code: Path | None) -> Any:
+                return self.command(next(folders), "--controls", "[rand]", cwd=code)
+
+            ours, old = in_turns([partial(run, None), partial(run, released)], self.long_repeats)
+            shown = [
+                f"{each.seconds:.0f} s ({', '.join(f'{name} {x:.0f}' for name, x in each.value.seconds.items())})"
+                for each in (ours, old)
+            ]
+            name = f"A cold `amnesic run` beside release 0.1, {ours.value.precision}"
+            row(name, *shown, f"{old.seconds / ours.seconds:.2f}x", ours.gigabytes)
             row(
-                f"A cold `amnesic run`, {ours.value.precision}",
-                f"{ours.seconds:.0f} s ({steps})",
-                plain,
-                ratio,
-                ours.gigabytes,
+                "... all but encoding", *(f"{1 - x.value.seconds['encoding'] / x.seconds:.0%}" for x in (ours, old)), ""
             )
-            second = self.data(property="dep", cache_dir=str(folders[0] / "cache"))
+            second = self.data(property="dep", cache_dir=str(Path(scratch, "0", "cache")))
             second.encode(["head"])
             row("A second property on the same corpus", f"{second.cache.encoded} shards encoded", "", "")
 
@@ -196,7 +255,7 @@ class Bench:
                     devices,
                     "--trainer.logger=false",
                     "--figures=[]",
-                    threads=1,
+                    OMP_NUM_THREADS="1",
                 )
             return result.seconds["encoding"]
 
@@ -212,15 +271,16 @@ def main() -> None:
     parser.add_argument("--long-repeats", type=int, default=3, help="for the steps that take a minute or more")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--model", default="google-bert/bert-base-uncased", help="a model of BERT-base's shape")
-    parser.add_argument("--device", type=torch.device, default="cpu", help="cuda:0 is for `--parts encoding`")
+    parser.add_argument("--device", type=torch.device, default="cpu", help="cuda:0 is for `--parts encoding causal`")
+    parser.add_argument("--rivals", help="a Python that has nnsight and pyvene, to set beside the map")
     chosen = parser.parse_args()
-    if chosen.device.type != "cpu" and list(chosen.parts) != ["encoding"]:
+    if chosen.device.type != "cpu" and not set(chosen.parts) <= {"encoding", "causal"}:
         parser.error("Only encoding is measured on a GPU. Add --parts encoding.")
     keep_freed_memory()
     logging.getLogger("lightning_amnesic").setLevel(logging.ERROR)
     print(hardware(Ranks(device=chosen.device)))
     print("\n| Work | Ours | Baseline | Ratio | Peak memory |\n|---|---|---|---|---|")
-    bench = Bench(chosen.root, chosen.repeats, chosen.long_repeats, chosen.model, chosen.device)
+    bench = Bench(chosen.root, chosen.repeats, chosen.long_repeats, chosen.model, chosen.device, chosen.rivals)
     with quiet_lightning():
         for part in chosen.parts:
             getattr(bench, part)()

@@ -29,11 +29,13 @@ def _distance(ours: Tensor, theirs: Tensor) -> float:
         return np.inf
     # A model may rule out some outputs with the lowest number there is.
     ours, theirs = (each.double().clamp(min=-_HUGE_SCORES) for each in (ours, theirs))
-    return float(((ours - theirs).norm() / theirs[theirs > -_HUGE_SCORES].norm().clamp(min=1e-12)).nan_to_num(np.inf))
+    return float(
+        ((ours - theirs).norm() / (theirs * (theirs > -_HUGE_SCORES)).norm().clamp(min=1e-12)).nan_to_num(np.inf)
+    )
 
 
 def _shaken(states: Tensor, _labels: Tensor) -> Tensor:
-    return states + states.std() * torch.arange(states.shape[1], device=states.device).cos()
+    return states + states.std(1, keepdim=True) * torch.arange(states.shape[1], device=states.device).cos()
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import xxhash
@@ -157,6 +157,14 @@ class Split:
         """A token's sentence, and the words in it that the token stands for."""
         words, at = self.sentences[self.tokens.sentences[place]].words, int(self.tokens.words[place])
         return words, slice(0, len(words)) if at == WHOLE_TEXT else slice(at, at + 1)
+
+    def by_word(self, column: Callable[[Sentence], Sequence[Any]], words: np.ndarray | None = None) -> np.ndarray:
+        """Each token's entry [n] in its sentence's `column`: at its word or at `words` [n], and else the last."""
+        numbers, owners = np.unique(self.tokens.sentences, return_inverse=True)
+        columns = [column(self.sentences[number]) for number in numbers.tolist()]
+        sizes = np.array(list(map(len, columns)), np.int64)
+        at = np.minimum(self.tokens.words if words is None else words, sizes[owners] - 1) % sizes[owners]
+        return np.fromiter(chain(*columns), object)[(np.cumsum(sizes) - sizes)[owners] + at]
 
     def relabelled(self, labels: np.ndarray) -> "Split":
         """The same tokens with other `labels` [n], less those that now have none."""

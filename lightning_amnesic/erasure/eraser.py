@@ -172,7 +172,7 @@ def orthonormal(columns: Tensor, beside: Tensor | None = None, tolerance: float 
     """An orthonormal basis [width, true rank] of what `columns` add to the orthonormal columns `beside`."""
     lengths = columns.norm(dim=0)
     # Unit length first, so that a rare class's short column counts as much as any other.
-    columns = columns[:, lengths > 0] / lengths[lengths > 0]
+    columns = columns / torch.where(lengths > 0, lengths, 1)
     if beside is not None:
         for _ in range(2):  # the second round removes the first one's rounding error
             columns = columns - beside @ (beside.T @ columns)

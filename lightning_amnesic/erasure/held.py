@@ -75,12 +75,13 @@ class Regression:
         size = rows.concept.columns + held.columns + 1
         sums = torch.zeros(FOLDS, size, size + rows.width, dtype=torch.float64, device=rows.ranks.device)
         for vectors, labels, places in rows:
-            design = functional.pad(torch.cat([rows.concept.design(labels), held.design(places)], 1), (0, 1), value=1)
             order = folds[places.cpu()].sort()
             counts = torch.bincount(order.values + 1, minlength=FOLDS + 1).tolist()
+            design = functional.pad(torch.cat([rows.concept.design(labels), held.design(places)], 1), (0, 1), value=1)
             for fold, chosen in enumerate(order.indices.to(places.device).split(counts)[1:]):
-                sums[fold, :, :size].addmm_(design[chosen].T, design[chosen])
-                sums[fold, :, size:].addmm_(design[chosen].T, vectors[chosen].double())
+                own = design.index_select(0, chosen)
+                sums[fold, :, :size].addmm_(own.T, own)
+                sums[fold, :, size:].addmm_(own.T, vectors.index_select(0, chosen).double())
         return cls(rows.ranks.total(sums).cpu(), rows.concept.columns)
 
     @cached_property

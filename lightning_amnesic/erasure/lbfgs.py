@@ -11,6 +11,8 @@ from torch import Tensor
 
 _HISTORY = 12
 _NEGLIGIBLE = 1e-9
+# Asking a GPU whether it is done makes it run dry. Steps after the last leave the solution where it is.
+_STEPS_UNSEEN = 8
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
@@ -34,7 +36,8 @@ def minimise(
     bent = precondition(gradient)
     history: deque[tuple[Tensor, Tensor, Tensor, Tensor]] = deque(maxlen=_HISTORY)
     scale, length = torch.ones_like(loss), torch.ones_like(loss)
-    for _ in range(max_steps):
+    done, stride = torch.zeros((), dtype=torch.bool, device=start.device), 1 if start.is_cpu else _STEPS_UNSEEN
+    for step in range(1, max_steps + 1):
         # The two-loop recursion. The preconditioner is linear, so stored products stand in for a new one.
         rest, direction, weights = gradient, bent, []
         for move, change, bent_change, inverse in reversed(history):
@@ -44,7 +47,8 @@ def minimise(
         for (move, change, _, inverse), weight in zip(history, reversed(weights), strict=True):
             direction = direction + (weight - inverse * _dot(change, direction)) * move
         gain = _dot(gradient, direction)
-        if (gain / 2 <= tolerance * loss + _NEGLIGIBLE).all():
+        done |= (gain / 2 <= tolerance * loss + _NEGLIGIBLE).all()
+        if step % stride == 0 and done:
             return point, True
 
         move = -length * direction
@@ -52,7 +56,7 @@ def minimise(
         new_bent = precondition(new_gradient)
         change, bent_change = new_gradient - gradient, new_bent - bent
         curvature = _dot(move, change)
-        better = new_loss <= loss - 1e-4 * length * gain
+        better = (new_loss <= loss - 1e-4 * length * gain) & ~done
         informative = better & (curvature > 1e-14)
         history.append((move, change, bent_change, torch.where(informative, 1 / curvature, 0)))
         scale = torch.where(informative, curvature / _dot(change, bent_change), scale)
@@ -60,4 +64,4 @@ def minimise(
         length = torch.where(better, 1.0, length * 0.3)
         point, loss = torch.where(better, point + move, point), torch.where(better, new_loss, loss)
         gradient, bent = torch.where(better, new_gradient, gradient), torch.where(better, new_bent, bent)
-    return point, False
+    return point, bool(done)

@@ -1,6 +1,7 @@
 """Means and covariances from streamed sums, which ranks can add up."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import torch
@@ -44,12 +45,12 @@ class Moments:
         """Columns [width, k] that span every direction which covaries with the concept."""
         return self.cross[:, self.concept.spanning(self.counts)]
 
-    @property
+    @cached_property
     def ridge(self) -> float:
         return max(_RIDGE * float(self.covariance.diagonal().mean()), 1e-12)
 
     def regularised(self, ridge: float | None = None) -> Tensor:
-        return self.covariance + (ridge or self.ridge) * torch.eye(len(self.mean)).to(self.covariance)
+        return self.covariance + (ridge or self.ridge) * torch.ones_like(self.mean).diag()
 
     def inverse(self, ridge: float | None = None) -> Tensor:
         """The inverse of the regularised covariance."""

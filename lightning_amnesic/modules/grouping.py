@@ -39,7 +39,10 @@ def sampling_units(split: Split) -> np.ndarray:
     tokens, groups = split.tokens, fold_groups(split)
     if not len(split) or split.pooled or any(x.group or isinstance(x.labels, str) for x in split.sentences):
         return groups
-    words = np.unique([split.span(i)[0][at].casefold() for i, at in enumerate(tokens.words)], return_inverse=True)[1]
+    written = split.by_word(lambda sentence: sentence.words).tolist()
+    kinds = list(set(written))
+    number = dict(zip(kinds, np.unique([each.casefold() for each in kinds], return_inverse=True)[1], strict=True))
+    words = np.fromiter(map(number.__getitem__, written), np.int64)
     labels = np.unique(tokens.labels, return_inverse=True)[1]
     uncommon = np.bincount(words)[words] < _COMMON_WORD * np.bincount(labels)[labels]
     return np.where(uncommon, -1 - words, groups)

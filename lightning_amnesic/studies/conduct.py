@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from lightning_amnesic.callbacks.tracking import SafeWandbLogger, log_result, resolve_loggers
+from lightning_amnesic.devices import whole_products
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.modules.context import shows_progress
 from lightning_amnesic.modules.study_data import StudyData
@@ -63,7 +64,8 @@ def opened(plan: Plan, sites: Sequence[Site], interventions: Sequence[str] = ())
             check_needs(data, sites)
         if not folder.has("config.yaml"):
             folder.write("config.yaml", plan.config_text)
-        yield data, folder
+        with whole_products():
+            yield data, folder
     finally:
         folder.release()
 

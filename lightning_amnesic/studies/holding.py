@@ -1,7 +1,7 @@
 """What a question holds fixed, and the property's directions given that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lightning_amnesic.corpora.holding import values_in
-from lightning_amnesic.corpora.sentence import Variable
+from lightning_amnesic.corpora.sentence import Sentence, Variable
 from lightning_amnesic.encoding.splits import Split, shuffled
 from lightning_amnesic.erasure.concepts import Classes, Concept, Number
 from lightning_amnesic.erasure.eraser import Eraser, orthonormal
@@ -34,12 +34,12 @@ def check_held(data: StudyData, site: Site) -> None:
 
 def column_values(split: Split, name: str, ahead: bool = False) -> list[str | None]:
     """Each token's value of a further property: with `ahead`, that of the piece which it predicts."""
-    columns = [split.sentences[number].others.get(name) for number in split.tokens.sentences]
-    words = _next_words(split) if ahead else split.tokens.words
-    return [
-        column if column is None or isinstance(column, str) else column[min(at, len(column) - 1)]
-        for column, at in zip(columns, words.tolist(), strict=True)
-    ]
+
+    def column(sentence: Sentence) -> Sequence[str | None]:
+        found = sentence.others.get(name)
+        return [found] if found is None or isinstance(found, str) else found
+
+    return split.by_word(column, _next_words(split) if ahead else None).tolist()
 
 
 def _next_words(split: Split) -> np.ndarray:
@@ -58,6 +58,7 @@ class Hold:
     data: StudyData
     site: Site
     whole: Sample
+    _encoded: dict[Split, list[np.ndarray]] = field(default_factory=dict, repr=False)
 
     @property
     def names(self) -> list[str]:
@@ -72,9 +73,11 @@ class Hold:
         return list(map(self._concept, self.data.corpus.held))
 
     def _labels(self, split: Split) -> list[np.ndarray]:
-        ahead = self.data.task.request.label_of == "predicted"
-        pairs = zip(self._concepts, self.names, strict=True)
-        return [concept.encode(column_values(split, name, ahead)) for concept, name in pairs]
+        if split not in self._encoded:
+            ahead = self.data.task.request.label_of == "predicted"
+            pairs = zip(self._concepts, self.names, strict=True)
+            self._encoded[split] = [concept.encode(column_values(split, name, ahead)) for concept, name in pairs]
+        return self._encoded[split]
 
     def known(self, split: Split) -> Split:
         """The tokens that have every held value which they need, in sentences that have every held column."""

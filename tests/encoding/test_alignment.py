@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from lightning_amnesic import Sentence
+from lightning_amnesic import AmnesicDataModule, AmnesicModule, Sentence
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.splits import draw
 from lightning_amnesic.encoding.windows import spans
+from lightning_amnesic.modules.sampling import take_sample
 from tests.encoding.windowing import aligner, task_of, windows_of
 from tests.support import TINY_BERT
 
@@ -96,3 +97,11 @@ def test_a_rare_property_is_encoded_only_where_it_is_labelled(models):
     sentences = [Sentence(["the"] * 12, ["a" if i % 2 else None, *[None] * 11]) for i in range(20)]
     split = draw(sentences, aligner(models[TINY_BERT][0], "a"), task_of(models[TINY_BERT][0]).windows, 103, None, 0)
     assert len(split) == sum(len(part.shard.passes) for part in split.parts) == 10
+
+
+def test_train_and_dev_shards_are_dealt_together(small_bert):
+
+    data = AmnesicDataModule()
+    sample, _ = take_sample(data.read(), data.task(AmnesicModule(small_bert).backbone), "all", 3000, 1000, 0, 3)
+    owners = {part.shard.digest: part.owner for split in sample.splits for part in split.parts}
+    assert sorted(owners.values()) == [0, 1, 2]

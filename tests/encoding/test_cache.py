@@ -59,6 +59,22 @@ def test_batch_size_changes_no_vector(study_data, masked):
     torch.testing.assert_close(few, many, atol=2e-4, rtol=1e-4)
 
 
+def test_shards_that_share_batches_get_their_own_vectors_and_the_same_bits_after_a_kill(
+    study_data, tmp_path, monkeypatch
+):
+    alone, together = (study_data(cache_dir=str(tmp_path / name)) for name in ("alone", "together"))
+    shards = [part.shard for part in alone.drawn.train.parts]
+    expected = [alone.cache.get(shard, 1) for shard in shards]
+    monkeypatch.setattr(together.backbone, "at_once", lambda _: 10**6)
+    together.encode([1, "head"])
+    found = [together.cache.get(shard, 1) for shard in shards]
+    assert len(together.cache.loads(shards)) == 1 < len(shards)
+    torch.testing.assert_close(found, expected, atol=2e-4, rtol=1e-4)
+    together.cache.path(shards[1], 1).unlink()
+    together.encode([1, "head"])
+    assert torch.equal(together.cache.get(shards[1], 1), found[1])
+
+
 def test_the_cache_command_shows_and_clears_vectors_only(amnesic, study_data, tmp_path):
     study_data(cache_dir=str(tmp_path)).encode([0])
     (tmp_path / "notes.txt").write_text("mine")
