@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
 
-from lightning_amnesic import __version__, shipped
+from lightning_amnesic import __version__, shipped, short_help
 from lightning_amnesic.endings import exit_code
 from lightning_amnesic.errors import unknown
 
@@ -18,6 +18,7 @@ COMMANDS = {
     "run": "Does the model use a property? Erase it, audit the erasure, and compare with controls.",
     "labels": "Erase each label against the rest.",
     "layers": "Erase at each layer, and see what later layers recover.",
+    "check": "Run every kind of study on your devices, and compare each with one CPU process.",
     "report": "Redraw finished studies, and put them side by side.",
     "inspect": "Show what is read from a corpus, with no model loaded.",
     "cache": "Show or clear the cache of vectors.",
@@ -35,7 +36,7 @@ def _usage() -> str:
     configs = "\n".join(f"  {name}" for name in shipped.names() if not name.startswith("sweeps/"))
     return (
         f"usage: amnesic COMMAND [--config NAME_OR_PATH] [--flag VALUE ...]\n\ncommands:\n{commands}\n\n"
-        f"shipped configs, in {shipped.FOLDER}:\n{configs}\n\n`amnesic COMMAND --help` lists a command's flags."
+        f"shipped configs, in {shipped.FOLDER}:\n{configs}\n\n`amnesic COMMAND --help` shows its main flags."
     )
 
 
@@ -60,9 +61,8 @@ def keep_freed_memory() -> None:
         libc.mallopt(trim_threshold, 2**28)
 
 
-def _import_cli() -> ModuleType:
+def _imported(name: str) -> ModuleType:
     """Torch and Lightning make millions of lasting objects, and the cycle collector would spend seconds on them."""
-    name = "lightning_amnesic.cli"
     if name not in sys.modules and gc.isenabled():
         gc.disable()
         try:
@@ -73,24 +73,28 @@ def _import_cli() -> ModuleType:
     return import_module(name)
 
 
-def _dispatch(arguments: Sequence[str]) -> None:
+def _dispatch(arguments: Sequence[str]) -> int | None:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(_usage())
-        return
+        return 0
     if arguments[0] == "--version":
         print(__version__)
-        return
+        return 0
     command = arguments[0]
     if command not in COMMANDS:
         raise unknown("command", command, COMMANDS)
+    if command not in _WITHOUT_TRAINER and short_help.is_asked_for(arguments):
+        print(short_help.screen(command, COMMANDS[command]))
+        return 0
     flags = _with_config_paths(arguments[1:])
     if command in _WITHOUT_TRAINER:
         from lightning_amnesic import tools
 
-        getattr(tools, command)(flags, COMMANDS[command])
-    else:
-        keep_freed_memory()
-        _import_cli().AmnesicCLI(command, flags, COMMANDS[command]).execute()
+        return getattr(tools, command)(flags, COMMANDS[command])
+    keep_freed_memory()
+    if command == "check":
+        return _imported("lightning_amnesic.checking.command").check(flags, COMMANDS[command])
+    return _imported("lightning_amnesic.cli").AmnesicCLI(command, flags, COMMANDS[command]).execute()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -30,9 +30,9 @@ class BriefErrors(ArgumentParser):
             name = f"--{group[1]}.{name}" if group else f"--{name}"
             same_ending = [flag for flag in flags if flag.endswith("." + name[2:])]
             nearest = same_ending or get_close_matches(name, flags, n=1)
-            hint = f"Did you mean {nearest[0]}?" if nearest else "--help lists the flags."
+            hint = f"Did you mean {nearest[0]}?" if nearest else "`--help all` lists the flags."
             raise AmnesicError(f"Unknown flag {name}. {hint}")
-        raise AmnesicError(f"{text[:400]} (--help lists each flag's values.)")
+        raise AmnesicError(f"{text[:400]} (`--help all` lists each flag's values.)")
 
     def add_format_version(self) -> None:
         self.add_argument("--format_version", type=int, default=CONFIG_VERSION, help="The version of a config file.")

@@ -78,7 +78,7 @@ def amnesic(quick, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def call(command, settings=None, *arguments, code=0):
-        base = {} if command in ("report", "inspect", "cache", "export") else dict(quick)
+        base = {} if command in ("report", "inspect", "cache", "export", "check") else dict(quick)
         if command in ("run", "labels", "layers"):
             base["figures"] = []
         capsys.readouterr()

@@ -87,3 +87,10 @@ def test_links_and_flags_exist(page):
         assert (page.parent / target).exists(), target
     named = set(re.findall(r"--(?:data|model|eraser|trainer)\.\w+", text))
     assert named <= set(flags_of(AmnesicCLI("run", [], "").parser))
+
+
+def test_the_check_page_names_every_study():
+    from lightning_amnesic.checking.cases import CASES
+
+    table = (ROOT / "docs" / "check.md").read_text().partition("## Studies")[2].partition("##")[0]
+    assert re.findall(r"`([\w-]+)`", table) == list(CASES)

@@ -7,16 +7,23 @@ from pathlib import Path
 import pytest
 import torch
 
-from lightning_amnesic import Eraser
+from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.__main__ import main
 from tests.releases import cases
-from tests.support import flags
+from tests.support import finish, flags, start
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")]
 
 
-CHOICE = {"data.property": "feats:Number@NOUN", "data.dev": "sample-agreement", "data.dev_property": "number"}
-CHOICE |= {"data.score_at": "verb", "data.foil": "wrong", "eraser.rounds": 2, "interventions": ["swap"]}
+def test_the_check_passes_on_one_gpu(amnesic):
+    amnesic("check", {"out": "out"}, "--config", "trainer/gpu")
+    (folder,) = Path("out").iterdir()
+    used = [load_result(folder / side / "inlp").hardware["device"] for side in ("devices", "cpu")]
+    assert used[0] == torch.cuda.get_device_name() != used[1]
+
+
+def test_the_check_passes_on_every_gpu_with_nccl():
+    assert "tokens/s" in finish(start(["check", "--config", "trainer/multi-gpu", "--speed"]))
 
 
 def figures(content, path=""):
@@ -37,36 +44,11 @@ def on(device, arguments):
     return dict(figures(content))
 
 
-@pytest.mark.parametrize("case", cases.CASES)
-def test_a_study_gives_the_cpus_figures(case, tmp_path, monkeypatch):
+# What the check lacks: the other controls, a classifier at an inner layer, and one of words with a wide head.
+@pytest.mark.parametrize("case", ["run", "texts-by-word", "words"])
+def test_a_pretrained_model_gives_the_cpus_figures(case, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cases.prepare(case)
-    commands = [cases.arguments(case)]
-    if commands[0][0] == "fit":
-        commands += [
-            [name, "--ckpt_path", "fit-gpu/checkpoints/last.ckpt", "--trainer.logger=false"]
-            for name in ("validate", "test", "predict")
-        ]
-    for arguments in commands:
-        assert on("gpu", arguments) == pytest.approx(on("cpu", arguments), abs=0.01)
-    for path in Path(f"{commands[0][0]}-gpu").glob("eraser.safetensors"):
-        ours, theirs = Eraser.load(path), Eraser.load(f"{commands[0][0]}-cpu")
-        assert (ours.rank, ours.origin) == (theirs.rank, theirs.origin)
-
-
-@pytest.mark.parametrize("case", ["run", "causal"])
-@pytest.mark.parametrize(
-    ("command", "settings"),
-    [
-        ("layers", {"positions": ["subject", "scored", "all"]}),
-        ("run", {"data.edit_at": "scored"}),
-        ("run", {"data.corpus": "sample-agreement", "data.property": "number", "model.layer": 1}),
-    ],
-)
-def test_a_choice_gives_the_cpus_figures(case, command, settings, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    cases.prepare(case)
-    model = {"model.backbone": "causal"} if case == "causal" else {}
-    arguments = [command, *flags({**cases.COMMON, **cases.STUDY, **model, **CHOICE, **settings})]
-    # One of the 80 items may fall either way.
-    assert on("gpu", arguments) == pytest.approx(on("cpu", arguments), abs=0.013)
+    assert on("gpu", cases.arguments(case)) == pytest.approx(on("cpu", cases.arguments(case)), abs=0.01)
+    ours, theirs = Eraser.load("run-gpu"), Eraser.load("run-cpu")
+    assert (ours.rank, ours.origin) == (theirs.rank, theirs.origin)

@@ -19,7 +19,8 @@ TREES = {
 # Each package and top-level module may import only those on later lines.
 LEVELS = [
     "__main__",
-    "__init__ cli tools",
+    "checking",
+    "__init__ cli tools short_help",
     "api hooks exporting",
     "studies flags notebook shipped",
     "callbacks",

@@ -31,3 +31,18 @@ def _processor() -> str:
 def hardware(ranks: Ranks) -> dict[str, str | int]:
     name = torch.cuda.get_device_name(ranks.device) if ranks.device.type == "cuda" else _processor()
     return {"device": name, "ranks": ranks.size, "threads": torch.get_num_threads(), "system": platform.system()}
+
+
+def gpu_versions() -> dict[str, str]:
+    """Those that this build of torch has."""
+    found = {"CUDA": torch.version.cuda, "ROCm": torch.version.hip}
+    if any(found.values()) and torch.distributed.is_available() and torch.distributed.is_nccl_available():
+        found["NCCL"] = ".".join(map(str, torch.cuda.nccl.version()))
+    return {name: each for name, each in found.items() if each}
+
+
+def whereabouts(ranks: Ranks) -> str:
+    """It names the host, and so is not for results, which get published."""
+    found = hardware(ranks)
+    backend = f", {torch.distributed.get_backend()}" if ranks.size > 1 else ""
+    return f"{ranks.device} on {platform.node()} ({found['device']}, threads: {found['threads']}{backend})"
