@@ -181,7 +181,7 @@ def test_two_ranks_started_by_lightning_without_wandb_and_datasets(tmp_path):
 @pytest.mark.parametrize(("fault", "verdict"), [("x", "MISMATCH"), ("1 / 0", "FAILED")])
 def test_a_fault_on_the_second_rank_alone(tmp_path, fault, verdict):
     planted = "from lightning_amnesic.modules.layers import FrozenProjection\n"
-    planted += f"if os.environ.get('LOCAL_RANK'): FrozenProjection.forward = lambda _, x: {fault}"
+    planted += f"if os.environ.get('LOCAL_RANK'): FrozenProjection.forward = lambda _, x, *y: {fault}"
     arguments = ["check", *flags({**CPU, "trainer.devices": 2, "only": ["leace"]})]
     process = start(arguments, script(tmp_path, planted), tmp_path, PYTHONPATH=ROOT, TMPDIR=tmp_path)
     output = process.communicate(timeout=400)[0]
