@@ -5,6 +5,7 @@ import random
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from benchmarks.measuring import amnesic, measure, row
 from lightning_amnesic.corpora import sample_items
@@ -26,7 +27,7 @@ def write_items(path: Path, count: int) -> None:
         table = csv.writer(file)
         table.writerow(["text", "number", "subject", "verb", "wrong"])
         for item in islice(cycle(items), count):
-            cells = item.columns
+            cells: Any = item.columns
             table.writerow(
                 [" ".join([*item.words, *choose(words, k=2)]), cells["number"][1], 1, cells["verb"], cells["wrong"]]
             )

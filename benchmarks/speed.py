@@ -219,10 +219,9 @@ class Bench:
                 for each in (ours, old)
             ]
             name = f"A cold `amnesic run` beside release 0.1, {ours.value.precision}"
-            row(name, *shown, f"{old.seconds / ours.seconds:.2f}x", ours.gigabytes)
-            row(
-                "... all but encoding", *(f"{1 - x.value.seconds['encoding'] / x.seconds:.0%}" for x in (ours, old)), ""
-            )
+            row(name, shown[0], shown[1], f"{old.seconds / ours.seconds:.2f}x", ours.gigabytes)
+            rest = [f"{1 - each.value.seconds['encoding'] / each.seconds:.0%}" for each in (ours, old)]
+            row("... all but encoding", rest[0], rest[1], "")
             second = self.data(property="dep", cache_dir=str(Path(scratch, "0", "cache")))
             second.encode(["head"])
             row("A second property on the same corpus", f"{second.cache.encoded} shards encoded", "", "")

@@ -121,7 +121,7 @@ class Splitter:
             self._learn_texts(passage.text for each in sentences for passage in each.written())
 
     def _learn_words(self, words: Iterable[str]) -> None:
-        if new := list(set(words) - self._words.keys()):
+        if new := list({word for word in words if word not in self._words}):
             self._words.update(zip(new, self._encode([self._space + word for word in new])["input_ids"], strict=True))
 
     def _learn_texts(self, texts: Iterable[str]) -> None:
@@ -147,7 +147,7 @@ class Splitter:
         return Cut(*map(np.concatenate, zip(parts[0], between, parts[1], strict=True)))
 
     def _by_word(self, words: Sequence[str], passages: Sequence[Passage], as_written: bool) -> list[Cut]:
-        self._learn_words(word for word in words if word not in self._words)
+        self._learn_words(words)
         pieces = [self._words[word] for word in words]
         if as_written and self._space:
             pieces[:1] = self._encode(list(words[:1]))["input_ids"]
