@@ -21,7 +21,7 @@ from lightning_amnesic.modules.conditions import Comparison, Intervention, head_
 from lightning_amnesic.modules.context import global_seed, trainer_of
 from lightning_amnesic.modules.evaluation import OnBackbone, ScoringPass
 from lightning_amnesic.modules.layers import ConcatHead, FrozenProjection
-from lightning_amnesic.modules.metrics import Accuracies
+from lightning_amnesic.modules.metrics import Accuracies, from_every_rank
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import Site
 
@@ -103,7 +103,7 @@ class AmnesicModule(OnBackbone):
         self.concat: ConcatHead | None = None
         self.concept: Concept | None = None
         self.progress = Progress()
-        self.heldout_loss = MeanMetric(nan_strategy="disable")
+        self.heldout_loss = MeanMetric(nan_strategy="disable", dist_sync_fn=from_every_rank)
         if head == "none":
             self.unused = nn.Parameter(torch.zeros(1))  # DDP refuses a module with nothing to train
 

@@ -1,11 +1,11 @@
 """Streaming sums that torchmetrics adds up over ranks."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, distributed
 from torch.nn import functional
 from torchmetrics import Metric
 
@@ -13,6 +13,13 @@ from lightning_amnesic.encoding.splits import Split
 from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.errors import require
 from lightning_amnesic.tasks.task import Task
+
+
+def from_every_rank(state: Tensor, group: Any = None) -> list[Tensor]:
+    """For states of one shape. torchmetrics' own way first makes each GPU wait while it compares their shapes."""
+    gathered = [torch.empty_like(state) for _ in range(distributed.get_world_size(group))]
+    distributed.all_gather(gathered, state.contiguous(), group)
+    return gathered
 
 
 def _add_at(sums: Tensor, columns: Tensor, values: Tensor) -> None:
@@ -27,7 +34,7 @@ class _ExactlyOnce(Metric):
     seen: Tensor
 
     def __init__(self, split: Split) -> None:
-        super().__init__()
+        super().__init__(dist_sync_fn=from_every_rank)
         self.expected = len(split)
         self.sums("seen", dtype=torch.long)
 

@@ -21,7 +21,7 @@ SOME = {
 }
 ON_GPU = {"trainer.accelerator": "gpu", "trainer.logger": False, "trainer.enable_progress_bar": False, "figures": []}
 # The two-layer BERT has this shape once in each block, and nothing else has it.
-FEED_FORWARD, BLOCKS = "512x128", 2
+FEED_FORWARD, BLOCKS = "128x512", 2
 
 
 def simulated(folder, ranks, *commands):
