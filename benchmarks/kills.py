@@ -1,6 +1,6 @@
 """Kill a run at a random moment, repeat its command, and check that it ends in the undisturbed result.
 
-Arguments that this script does not know go to `amnesic run`.
+The kills are shared among three kinds of study. Arguments that this script does not know go to `amnesic run`.
 """
 
 import argparse
@@ -16,10 +16,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-DEFAULT = (
+COMMON = (
     "--model.backbone google/bert_uncased_L-2_H-128_A-2 --data.max_train_tokens 3000 --data.max_eval_tokens 500 "
-    "--eraser.rounds 4 --trainer.max_epochs 3 --control_seeds 2 --figures []"
+    "--trainer.max_epochs 3 --control_seeds 2 --figures []"
 )
+STUDIES = {
+    "default": "--eraser.rounds 4",
+    "choice": "--model.backbone distilbert/distilgpt2 --model.layer 4 --data.property feats:Number@NOUN "
+    "--data.max_train_tokens 150 --data.max_eval_tokens 40 --data.dev sample-agreement --data.dev_property number "
+    "--data.score_at verb --data.foil wrong --data.edit_at subject --eraser.method leace --controls [rand]",
+    "held": "--data.property feats:Number --data.hold [c-pos] --eraser.method leace --interventions [swap]",
+}
 
 
 def _launch(arguments: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:
@@ -41,12 +48,13 @@ def _wait_for_work(process: subprocess.Popen[bytes], folder: Path) -> None:
         time.sleep(0.01)
 
 
-def _outcome(process: subprocess.Popen[bytes], folder: Path) -> tuple[dict[str, Any], bytes]:
+def _outcome(process: subprocess.Popen[bytes], folder: Path) -> tuple[dict[str, Any], list[bytes]]:
     if process.wait():
         raise RuntimeError((folder / "log").read_text()[-3000:])
     result = json.loads((folder / "out" / "results.json").read_text())
     del result["seconds"]
-    return result, (folder / "out" / "eraser.safetensors").read_bytes()
+    erasers = (*folder.glob("out/*.safetensors"), *folder.glob("out/erasers/*.safetensors"))
+    return result, [path.read_bytes() for path in sorted(erasers)]
 
 
 def trials(arguments: Sequence[str], kills: int, scratch: Path, seed: int = 0) -> list[tuple[list[str], bool]]:
@@ -78,11 +86,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--kills", type=int, default=20)
     own, others = parser.parse_known_args()
-    with TemporaryDirectory() as scratch:
-        found = trials([*DEFAULT.split(), *others], own.kills, Path(scratch))
-    for left, same in found:
-        print("same     " if same else "DIFFERENT", "after a kill that left:", " ".join(left) or "nothing")
-    matches = sum(same for _, same in found)
+    matches = 0
+    for i, (name, flags) in enumerate(STUDIES.items()):
+        with TemporaryDirectory() as scratch:
+            share = len(range(i, own.kills, len(STUDIES)))
+            for left, same in trials([*COMMON.split(), *flags.split(), *others], share, Path(scratch)):
+                print(
+                    "same     " if same else "DIFFERENT",
+                    name,
+                    "after a kill that left:",
+                    " ".join(left) or "nothing",
+                    flush=True,
+                )
+                matches += same
     print(f"{matches} of {own.kills} kills ended in the undisturbed result.")
     sys.exit(matches != own.kills)
 
