@@ -1,9 +1,15 @@
-"""Listing and clearing the cache, without importing torch."""
+"""Listing and clearing the cache, and marking what a live run needs of it, without importing torch."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
 
 import safetensors
+from filelock import FileLock
+
+_MARKS = "in-use"
 
 
 def contents(folder: Path) -> list[tuple[str, int, int]]:
@@ -27,10 +33,53 @@ def _describe(entry: Path) -> str:
     return f"vectors {entry.name}"
 
 
-def clear(folder: Path) -> None:
-    """Delete the cached vectors, and nothing else that the folder holds."""
-    for entry in folder.glob("vectors/v*-*"):
-        if entry.name.endswith(("float32", "float16")):
-            shutil.rmtree(entry)
-    for entry in folder.glob("scrubbing-*"):  # left by a run that was killed
-        shutil.rmtree(entry)
+def _gate(folder: Path) -> FileLock:
+    """Held to mark and to clear, so that a run which starts during a clearing waits for it."""
+    (folder / _MARKS).mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / _MARKS / "gate.lock")
+
+
+@contextmanager
+def in_use(folder: Path, entry: Path) -> Iterator[None]:
+    """Have `clear` spare an entry of the cache. The mark is a lock, so it ends with its process."""
+    mark = folder / _MARKS / f"{uuid4().hex}@{entry.name}"
+    with ExitStack() as stack:
+        with suppress(OSError), _gate(folder):  # a cache that cannot be written may still be read
+            stack.enter_context(FileLock(mark))
+            stack.callback(mark.unlink, missing_ok=True)
+        yield
+
+
+@contextmanager
+def scratch_folder(folder: Path) -> Iterator[Path]:
+    """Room in the cache for vectors that no other study can use."""
+    scratch = folder / f"scrubbing-{uuid4().hex}"
+    with in_use(folder, scratch):
+        scratch.mkdir(parents=True)
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _live(mark: Path) -> bool:
+    try:
+        with FileLock(mark, timeout=0):
+            pass
+    except OSError:  # held, or another user's
+        return True
+    mark.unlink(missing_ok=True)
+    return False
+
+
+def clear(folder: Path) -> list[str]:
+    """Delete the cached vectors and killed runs' scratch folders, and describe those that live runs keep."""
+    vectors = [entry for entry in folder.glob("vectors/v*-*") if entry.name.endswith(("float32", "float16"))]
+    if not (entries := sorted([*vectors, *folder.glob("scrubbing-*")])):
+        return []
+    with _gate(folder):
+        used = {mark.name.partition("@")[2] for mark in folder.glob(f"{_MARKS}/*@*") if _live(mark)}
+        for entry in entries:
+            if entry.name not in used and entry.exists():
+                shutil.rmtree(entry)
+    return [_describe(entry) if entry in vectors else entry.name for entry in entries if entry.name in used]

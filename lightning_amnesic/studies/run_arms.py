@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import xxhash
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from lightning_amnesic.encoding.cache import encode
+from lightning_amnesic.devices import sent
+from lightning_amnesic.encoding.cache import by_shard, encode
+from lightning_amnesic.encoding.inventory import scratch_folder
 from lightning_amnesic.encoding.splits import Shard, Split
 from lightning_amnesic.erasure import controls
 from lightning_amnesic.erasure.eraser import Eraser
@@ -77,15 +77,17 @@ def _scrub(question: Question, seeds: Sequence[int], training: Training) -> list
 def _fitted_after(earlier: Mapping[Site, Eraser], layer: int, training: Training) -> Eraser:
     data, edits = training.data, Intervention.erasing(earlier).inner
     sample = data.sample(layer)
-    data.cache.folder.mkdir(parents=True, exist_ok=True)
+    loads = {shard.digest: load for split in (sample.dev, sample.train) for load in data.loads([split]) for shard in load}
     # These vectors depend on the erasers, so they are no use to another study and stay out of the cache.
-    with TemporaryDirectory(dir=data.cache.folder, prefix="scrubbing-") as scratch:
+    with scratch_folder(data.cache.folder) as scratch:
 
         def vectors_of(shard: Shard) -> Tensor:
-            if not (path := Path(scratch, shard.digest)).exists():
-                found = encode(data.backbone, [shard], [layer], data.cache.batch_size, edits)
-                save_file({"vectors": found[layer].cpu()}, path)
-            return load_file(path)["vectors"].to(data.ranks.device)
+            if not (scratch / shard.digest).exists():
+                together = loads[shard.digest]
+                found = encode(data.backbone, together, [layer], data.cache.batch_size, edits)[layer].cpu()
+                for each, vectors in zip(together, by_shard(found, together, layer), strict=True):
+                    save_file({"vectors": vectors}, scratch / each.digest)
+            return sent(load_file(scratch / shard.digest)["vectors"], data.ranks.device)
 
         train, dev = (data.streamed(split, layer, sample.concept, vectors_of) for split in (sample.train, sample.dev))
         material = Material(train, dev, data.origin(layer, sample.concept))
