@@ -11,6 +11,7 @@ from typing import Any
 from pytorch_lightning import seed_everything
 
 from lightning_amnesic.callbacks.erasure import ErasureCallback
+from lightning_amnesic.callbacks.tracking import resolve_loggers
 from lightning_amnesic.corpora import Sentence, corpus_from_sentences
 from lightning_amnesic.erasure.fitters import default_method
 from lightning_amnesic.erasure.fitting import Method
@@ -94,6 +95,8 @@ def run(
         "eraser": eraser.settings,
         **asdict(chosen),
     }
+    if out is None:  # W&B's files must outlive the temporary folder, or there is nothing to upload later
+        arguments["logger"] = resolve_loggers(arguments["logger"], Path.cwd())
     with ExitStack() as stack:
         stack.enter_context(quiet_lightning())
         folder = Path(out or stack.enter_context(TemporaryDirectory()))

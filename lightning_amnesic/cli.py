@@ -14,6 +14,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_amnesic import reporting
 from lightning_amnesic.callbacks.erasure import ErasureCallback
+from lightning_amnesic.endings import resuming
 from lightning_amnesic.erasure.fitters import default_method
 from lightning_amnesic.errors import check_version, require, unknown
 from lightning_amnesic.flags import CONFIG_VERSION, BriefErrors
@@ -23,7 +24,8 @@ from lightning_amnesic.modules.checkpoints import check_flags, stored_flags
 from lightning_amnesic.modules.data import AmnesicDataModule
 from lightning_amnesic.private.lightning import UnseededCLI
 from lightning_amnesic.results import load_result
-from lightning_amnesic.studies.folder import holds_study, new_folder, safe_name
+from lightning_amnesic.studies.conduct import Finished
+from lightning_amnesic.studies.folder import holds_study, out_folder, safe_name
 from lightning_amnesic.studies.labels import labels
 from lightning_amnesic.studies.layers import layers
 from lightning_amnesic.studies.plan import Plan
@@ -117,6 +119,8 @@ class AmnesicCLI(UnseededCLI):
         """Each study builds its own."""
 
     def execute(self) -> None:
+        if self.config.out:
+            resuming.writes_to(Path(self.config.out))
         with quiet_lightning():
             if self.config.get("each"):
                 self._each()
@@ -135,7 +139,8 @@ class AmnesicCLI(UnseededCLI):
             kind = STUDIES[self.command][1]
             settings = kind(**{field.name: config[field.name] for field in fields(kind)})
         trainers = Trainers(
-            lambda: dict(vars(self.parser.instantiate(Namespace(trainer=config.trainer.clone())).trainer))
+            lambda: dict(vars(self.parser.instantiate(Namespace(trainer=config.trainer.clone())).trainer)),
+            show=self._show,
         )
         given = eraser_among(trainers.arguments(), lambda: self._eraser_flags(entry))
         callback = given or ErasureCallback(**config.eraser.as_dict())
@@ -149,18 +154,20 @@ class AmnesicCLI(UnseededCLI):
     def _study(self, config: Namespace, entry: Entry = None) -> None:
         plan, settings = self._planned(config, entry)
         if settings is None:
-            metrics = stock(plan, config.ckpt_path)
-            if metrics.first:
-                print("\n".join(f"{name:<32} {value:.6g}" for name, value in metrics.result.items()))
-                print(f"Written to {metrics.path}")
-            return
-        finished = STUDIES[self.command][0](plan, settings)
-        if finished.first:
+            stock(plan, config.ckpt_path)
+        else:
+            STUDIES[self.command][0](plan, settings)
+
+    def _show(self, finished: Finished[Any]) -> None:
+        if self.command in STUDIES:
             reporting.print_result(finished.result)
-            print(f"Report: {finished.path / 'report.html'}")
+            print(f"Report: {finished.path / 'report.html'}", flush=True)
+        else:
+            print("\n".join(f"{name:<32} {value:.6g}" for name, value in finished.result.items()))
+            print(f"Written to {finished.path}", flush=True)
 
     def _each(self) -> None:
-        entries = {}
+        entries, published = {}, {}
         for name in self.config.only or self.config.each:
             if name not in self.config.each:
                 raise unknown("name in --each", name, self.config.each)
@@ -168,8 +175,9 @@ class AmnesicCLI(UnseededCLI):
             # A mistake in the last entry should not wait for the first to finish.
             checked, _ = self._planned(entries[name], self.config.each[name])
             checked.callback.fitter.check(checked.datamodule.source.numeric)
+            published[name] = checked.published
         ranks = checked.trainers.start()
-        out = Path(self.config.out or ranks.from_first(lambda: bytes(new_folder(self.command))).decode())
+        out = out_folder(self.config.out, self.command, published, ranks)
         require(not holds_study(out), f"{out} holds a single study. Give --out a new folder.")
         for name, config in entries.items():
             config.out = str(out / safe_name(name))
@@ -182,4 +190,4 @@ class AmnesicCLI(UnseededCLI):
             finished = {name: load_result(file) for name, file in files.items() if file.exists()}
             reporting.write_comparison(finished, out)
             reporting.print_comparison(finished)
-            print(f"Report: {out / 'report.html'}")
+            print(f"Report: {out / 'report.html'}", flush=True)

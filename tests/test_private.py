@@ -46,6 +46,17 @@ def test_launchers_are_told_apart(strategy, outlives):
     assert lightning.outlives_a_run(trainer(devices=2, strategy=strategy).strategy.launcher) == outlives
 
 
+def test_a_launchers_children_can_be_taken_from_its_observer(monkeypatch):
+    watched, launcher = [], trainer(devices=2, strategy="ddp").strategy.launcher
+    monkeypatch.setattr("os.environ", {})
+    monkeypatch.setattr("subprocess.Popen", lambda *_, **__: "child")
+    module = "pytorch_lightning.strategies.launchers.subprocess_script"
+    monkeypatch.setattr(f"{module}._launch_process_observer", watched.append)
+    monkeypatch.setattr(f"{module}._set_num_threads_if_needed", lambda **_: None)
+    launcher.launch(lambda: None)
+    assert (lightning.take_children(launcher), watched) == (["child"], [[]])
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_the_cli_does_not_seed():
     torch.manual_seed(1)

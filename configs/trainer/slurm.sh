@@ -1,6 +1,6 @@
 #!/bin/bash
 # sbatch configs/trainer/slurm.sh run --config paper/table2
-# A requeued job keeps its id, and so goes on in the same folder.
+# Two minutes before its limit the job requeues itself. It keeps its id, and so goes on in the same folder.
 #SBATCH --job-name=amnesic
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4
@@ -8,6 +8,8 @@
 #SBATCH --cpus-per-task=8
 #SBATCH --time=02:00:00
 #SBATCH --requeue
+#SBATCH --signal=USR1@120
+#SBATCH --open-mode=append
 set -euo pipefail
 
 command=${1:?give a subcommand, such as run}

@@ -1,17 +1,22 @@
-"""Logging a study: one Weights & Biases run that never prompts, and whose failure never costs a result."""
+"""Logging a study: one Weights & Biases run that never prompts or hangs, and whose failure never costs a result."""
 
 import logging
 import netrc
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from shlex import quote
 from typing import Any
 from urllib.parse import urlparse
 
 from pytorch_lightning.loggers import Logger, WandbLogger
 from pytorch_lightning.utilities import rank_zero_only
 
+from lightning_amnesic.callbacks.waiting import SERVER, within
+from lightning_amnesic.errors import one_line
 from lightning_amnesic.private.lightning import IDLE_RUN, OpenWandbLogger
 from lightning_amnesic.reporting import tables
 from lightning_amnesic.results import Finding, LabelsResult, LayersResult, Result
@@ -19,15 +24,14 @@ from lightning_amnesic.results import Finding, LabelsResult, LayersResult, Resul
 log = logging.getLogger(__name__)
 
 PROJECT = "lightning-amnesic"
-_START_SECONDS = 30
+_SECONDS = {"start": 30.0, "upload": 15.0, "finish": 25.0, "stop": 3.0}
+"""The longest waits. After a study's result come one `upload` and one `finish`, and after a failure one `stop`."""
 
 
-def _logged_in() -> bool:
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
+def _logged_in(settings: Any) -> bool:
+    if settings.api_key or os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
         return True
-    import wandb
-
-    host = urlparse(wandb.setup().settings.base_url).netloc
+    host = urlparse(settings.base_url).netloc
     for path in (os.environ.get("NETRC"), Path.home() / ".netrc", Path.home() / "_netrc"):
         try:
             if path and host in netrc.netrc(path).hosts:
@@ -40,7 +44,7 @@ def _logged_in() -> bool:
 class SafeWandbLogger(OpenWandbLogger):
     """Logs offline where there is no login or no server, and turns any W&B failure into one warning."""
 
-    failed = False
+    failed = stalled = False
 
     @classmethod
     def like(cls, logger: WandbLogger) -> "SafeWandbLogger":
@@ -54,7 +58,9 @@ class SafeWandbLogger(OpenWandbLogger):
             yield
         except Exception as error:
             if not self.failed:
-                log.warning("Logging to W&B failed (%s). The study goes on, and its results will be on disk.", error)
+                log.warning(
+                    "Logging to W&B failed (%s). The study goes on, and its results will be on disk.", one_line(error)
+                )
             self.failed = True
 
     @property
@@ -69,20 +75,44 @@ class SafeWandbLogger(OpenWandbLogger):
         import wandb
 
         options = self.init_arguments
-        options.setdefault("settings", wandb.Settings(init_timeout=_START_SECONDS, quiet=True, console="off"))
         options.pop("anonymous", None)
         if options["id"] is None:
             options["resume"] = None
-        mode = options.get("mode") or os.environ.get("WANDB_MODE", "online")
-        if mode == "online" and not self.asked_offline and _logged_in():
-            try:
-                super().experiment  # noqa: B018 - reading it starts the run
-                return
-            except wandb.Error as error:
-                log.warning("W&B cannot be reached (%s), so this run is logged offline.", error)
-        if mode == "online":
+        if self.asked_offline:
+            options["mode"] = "offline"
+        settings = wandb.setup().settings  # from the environment and W&B's settings files
+        own = options.get("settings") or {}
+        own = own if isinstance(own, dict) else own.model_dump(include=own.model_fields_set)
+        finish = settings.finish_timeout or _SECONDS["finish"]
+        limits = {"init_timeout": _SECONDS["start"], "finish_timeout": finish, "finish_timeout_raises": True}
+        # W&B would print every retry, with the server's whole answer.
+        options["settings"] = {"silent": True, "console": "off", **limits, **own}
+        if (options.get("mode") or own.get("mode") or settings.mode) in ("online", "run", "shared"):
+            if not SERVER.down and (own.get("api_key") or _logged_in(settings)):
+                SERVER.opened(self)
+                try:
+                    log.info("Logging to W&B: %s", super().experiment.url)  # reading it starts the run
+                    return
+                except (wandb.Error, TimeoutError) as error:
+                    SERVER.give_up()
+                    log.warning("W&B cannot be reached (%s), so this run is logged offline.", one_line(error, 100))
             options["mode"] = "offline"
         super().experiment  # noqa: B018
+
+    def upload(self, work: Callable[[], object]) -> None:
+        """Do what may ask the server. After it has once not answered, nothing more is waited for."""
+        if self.started_run is not None and not self.failed:
+            with self.guarded():
+                if self.started_run.offline:
+                    work()
+                elif not within(0 if self.stalled else _SECONDS["upload"], work):
+                    self.stalled = True
+
+    def after_save_checkpoint(self, checkpoint_callback: Any) -> None:
+        self.upload(partial(super().after_save_checkpoint, checkpoint_callback))
+
+    def finalize(self, status: str) -> None:
+        self.upload(partial(super().finalize, status))
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         with self.guarded():
@@ -92,15 +122,36 @@ class SafeWandbLogger(OpenWandbLogger):
         with self.guarded():
             super().log_hyperparams(params)
 
-    def finish(self, succeeded: bool) -> None:
-        """End the run, so that the next study gets its own."""
-        if self.started_run is not None:
-            with self.guarded():
-                run, offline = self.started_run, self.started_run.offline
-                folder = Path(run.dir).parent
-                run.finish(exit_code=0 if succeeded else 1)
-                if offline:
-                    log.info("W&B logged offline. To upload: wandb login && wandb sync %s", folder)
+    @contextmanager
+    def finishing(self) -> Iterator[None]:
+        """End the run with the block, so that the next study gets its own."""
+        try:
+            yield
+        except BaseException as error:
+            self._finish(1, quietly=not isinstance(error, Exception))
+            raise
+        self._finish(0)
+
+    def _finish(self, code: int, quietly: bool = False) -> None:
+        if (run := self.started_run) is None:
+            return
+        with self.guarded():
+            offline, folder = run.offline, quote(str(Path(run.dir).parent))
+            seconds = _SECONDS["stop"] + (0 if code else run.settings.finish_timeout or _SECONDS["finish"])
+            try:
+                ended = within(None if offline and not code else seconds, lambda: run.finish(exit_code=code))
+            except TimeoutError:
+                ended = False
+            if offline:
+                advice = f"W&B logged offline. To upload: wandb login && wandb sync {folder}"
+            elif ended and not self.stalled:
+                return SERVER.closed(self)
+            else:
+                advice = f"W&B did not get everything in time. To upload the rest: wandb sync --include-online {folder}"
+                if not (code or ended):
+                    SERVER.give_up()
+            if not quietly:
+                log.log(logging.INFO if offline else logging.WARNING, advice)
 
 
 def resolve_loggers(chosen: Any, folder: Path) -> list[Logger]:
@@ -156,9 +207,19 @@ def log_result(loggers: Sequence[Logger], result: Result, images: Mapping[str, P
     for logger in loggers:
         logger.log_metrics(summary(result))
         logger.save()
-        if isinstance(logger, SafeWandbLogger) and not logger.failed:
-            with logger.guarded():
-                _log_media(logger, result, images, folder)
+        if isinstance(logger, SafeWandbLogger):
+            logger.upload(partial(_log_media, logger, result, images, folder))
+            if logger.stalled:
+                with logger.guarded():  # an artifact needs the server, but a run's file can wait for `wandb sync`
+                    for path in chain(*_files(folder).values()):
+                        logger.experiment.save(str(path.resolve()), str(folder.resolve()), policy="now")
+
+
+def _files(folder: Path) -> dict[str, list[Path]]:
+    return {
+        "eraser": [*folder.glob("eraser.safetensors"), *folder.glob("erasers/*.safetensors")],
+        "results": [path for name in ("results.json", "report.html", "config.yaml") for path in folder.glob(name)],
+    }
 
 
 def _log_media(logger: WandbLogger, result: Result, images: Mapping[str, Path], folder: Path) -> None:
@@ -166,13 +227,11 @@ def _log_media(logger: WandbLogger, result: Result, images: Mapping[str, Path], 
 
     run = logger.experiment
     run.summary.update({f"{prefix}verdict": finding.verdict.outcome for prefix, finding in _findings(result).items()})
-    media: dict[str, Any] = {f"figures/{name}": wandb.Image(str(path)) for name, path in images.items()}
-    for name, table in tables(result).items():
-        media[f"tables/{name}"] = wandb.Table(columns=list(table.columns), data=table.rows)
-    run.log(media)
-    erasers = [*folder.glob("eraser.safetensors"), *folder.glob("erasers/*.safetensors")]
-    results = [path for name in ("results.json", "report.html", "config.yaml") for path in folder.glob(name)]
-    for kind, paths in (("eraser", erasers), ("results", results)):
+    run.log({f"figures/{name}": wandb.Image(str(path)) for name, path in images.items()})
+    # Tables are artifacts, so from here on each step asks the server.
+    found = tables(result).items()
+    run.log({f"tables/{name}": wandb.Table(columns=list(table.columns), data=table.rows) for name, table in found})
+    for kind, paths in _files(folder).items():
         artifact = wandb.Artifact(f"{kind}-{run.id}", type=kind)
         for path in paths:
             artifact.add_file(str(path), name=path.relative_to(folder).as_posix())

@@ -1,5 +1,6 @@
 """Lightning's signal handling, its launchers, its seeding in the CLI, and the state of its W&B logger."""
 
+from subprocess import Popen
 from typing import Any
 
 import pytorch_lightning as pl
@@ -19,6 +20,13 @@ def leave_signals_alone(trainer: pl.Trainer) -> None:
 def outlives_a_run(launcher: object) -> bool:
     """Whether the processes that a strategy's launcher starts go on after one Trainer run."""
     return isinstance(launcher, _SubprocessScriptLauncher)
+
+
+def take_children(launcher: Any) -> list[Popen]:
+    """The ranks that it started. Lightning stops watching them, since it answers one's exit by killing this process."""
+    children = list(launcher.procs)
+    launcher.procs.clear()
+    return children
 
 
 class UnseededCLI(LightningCLI):

@@ -2,23 +2,25 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from lightning_amnesic.callbacks.tracking import SafeWandbLogger, log_result, resolve_loggers
 from lightning_amnesic.devices import whole_products
+from lightning_amnesic.encoding.inventory import in_use
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.modules.context import shows_progress
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.reporting import write_report
 from lightning_amnesic.results import Result, Site, Study, parse_result
-from lightning_amnesic.studies.folder import Folder, new_folder
+from lightning_amnesic.studies.folder import Folder, out_folder
 from lightning_amnesic.studies.holding import check_held
 from lightning_amnesic.studies.needs import check_needs
 from lightning_amnesic.studies.plan import BEFORE, Plan
 from lightning_amnesic.studies.settings import StudySettings
+from lightning_amnesic.studies.slurm import warn_of_idle_gpus
 from lightning_amnesic.studies.swapping import SWAP, check_swap
 from lightning_amnesic.studies.trainers import Trainers
 
@@ -46,6 +48,7 @@ def opened(plan: Plan, sites: Sequence[Site], interventions: Sequence[str] = ())
     for site in sites:
         task.check(site)
     ranks = plan.trainers.start()
+    warn_of_idle_gpus(ranks)
     progress = ranks.first and shows_progress(plan.trainers(plan.command))
     data = plan.datamodule.bind(plan.backbone, sites[0], ranks, progress)
     rows = plan.datamodule.rows()
@@ -57,32 +60,36 @@ def opened(plan: Plan, sites: Sequence[Site], interventions: Sequence[str] = ())
     check_held(data, sites[0])
     if plan.fits:
         plan.callback.check(data, sites[0])
-    folder = Folder(plan.out or Path(ranks.from_first(lambda: bytes(new_folder(plan.command))).decode()), ranks)
-    try:
+    folder = Folder(out_folder(plan.out, plan.command, plan.published, ranks), ranks)
+    with ExitStack() as stack:
+        stack.enter_context(in_use(data.cache.folder, data.cache.home))
+        stack.enter_context(whole_products())
+        stack.callback(folder.release)
         folder.claim(plan.identity(data, sites), BEFORE)
         if not folder.has("steps/done") and not folder.has("metrics.json"):
             check_needs(data, sites)
         if not folder.has("config.yaml"):
             folder.write("config.yaml", plan.config_text)
-        with whole_products():
-            yield data, folder
-    finally:
-        folder.release()
+        yield data, folder
 
 
 @contextmanager
 def logged(plan: Plan, folder: Folder) -> Iterator[Trainers]:
     """The study's Trainers, with its one logged run."""
-    loggers, succeeded = resolve_loggers(plan.trainers.arguments().get("logger"), folder.path), False
-    try:
-        for logger in loggers:
-            logger.log_hyperparams(plan.published)
-        yield replace(plan.trainers, root=folder.path, loggers=loggers)
-        succeeded = True
-    finally:
+    loggers = resolve_loggers(plan.trainers.arguments().get("logger"), folder.path)
+    with ExitStack() as stack:
         for logger in loggers:
             if isinstance(logger, SafeWandbLogger):
-                logger.finish(succeeded)
+                stack.enter_context(logger.finishing())
+            logger.log_hyperparams(plan.published)
+        yield replace(plan.trainers, root=folder.path, loggers=loggers)
+
+
+def shown(plan: Plan, result: T, folder: Folder) -> Finished[T]:
+    finished = Finished(result, folder.path, folder.ranks.first)
+    if finished.first:
+        plan.trainers.show(finished)
+    return finished
 
 
 def warn_of_notes(study: Study, data: StudyData) -> None:
@@ -95,7 +102,7 @@ def warn_of_notes(study: Study, data: StudyData) -> None:
 def conduct(
     plan: Plan, sites: Sequence[Site], settings: StudySettings, work: Callable[[StudyData, Folder, Trainers], R]
 ) -> Finished[R]:
-    """The folder's finished result, or else `work`'s, stored, drawn and logged."""
+    """The folder's finished result, or else `work`'s, stored, drawn, shown and then logged."""
     figures = settings.figures
     with opened(plan, sites, settings.interventions) as (data, folder):
         result, first = _stored_result(folder), data.ranks.first
@@ -104,15 +111,18 @@ def conduct(
                 log.info("%s is finished with these settings.", folder.path)
                 if not all(any(folder.path.glob(f"figures/*.{kind}")) for kind in figures):
                     write_report(result, folder.path, figures)
-            return Finished(result, folder.path, first)
+            return shown(plan, result, folder)
         with logged(plan, folder) as trainers:
             result = result or work(data, folder, trainers)
             warn_of_notes(result, data)
             if first:
                 result.save(folder.path / "results.json")
-                log_result(trainers.loggers, result, write_report(result, folder.path, figures), folder.path)
+                images = write_report(result, folder.path, figures)
+            finished = shown(plan, result, folder)
+            if first:
+                log_result(trainers.loggers, result, images, folder.path)
             folder.write("steps/done", "")
-        return Finished(result, folder.path, first)
+        return finished
 
 
 def _stored_result(folder: Folder) -> Any:

@@ -8,13 +8,16 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
 from filelock import FileLock, Timeout
+from xxhash import xxh32_hexdigest
 
+from lightning_amnesic.endings import requeueing, resuming
 from lightning_amnesic.errors import AmnesicError, check_version, require
 from lightning_amnesic.files import TEMPORARY_SUFFIX, write_atomically
 from lightning_amnesic.ranks import Ranks
@@ -29,12 +32,34 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9-]", lambda match: f"_{ord(match[0]):x}_", text)[:100]
 
 
-def new_folder(command: str) -> Path:
+def new_folder(command: str, settings: object = None) -> Path:
     """A folder of its own for each run, and for each trial of a sweep."""
     sweep, trial = os.environ.get("WANDB_SWEEP_ID"), os.environ.get("WANDB_RUN_ID")
     if sweep and trial:
         return Path("runs", f"sweep-{safe_name(sweep)}", safe_name(trial))
+    if job := requeueing.job_id():
+        digest = xxh32_hexdigest(json.dumps(settings, default=str, sort_keys=True).encode())
+        return _folder_in_job(f"slurm-{job}-{command}-{digest}")
     return Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{command}-{secrets.token_hex(2)}")
+
+
+def _folder_in_job(name: str) -> Path:
+    """Each start of a SLURM job takes a folder once, so a repeated command gets the next, a requeued one its own."""
+    mark = f".start-{os.environ.get('SLURM_RESTART_COUNT', 0)}"
+    for repeat in count(1):
+        path = Path("runs", name if repeat == 1 else f"{name}-{repeat}")
+        path.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (path / mark).touch(exist_ok=False)
+            break
+    return path
+
+
+def out_folder(out: str | Path | None, command: str, settings: object, ranks: Ranks) -> Path:
+    """The given folder or else a new one, the same on every rank."""
+    path = Path(out or ranks.from_first(lambda: bytes(new_folder(command, settings))).decode())
+    resuming.writes_to(path)
+    return path
 
 
 def holds_study(path: Path) -> bool:

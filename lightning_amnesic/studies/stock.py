@@ -8,7 +8,7 @@ from lightning_amnesic.callbacks.predictions import PredictionWriter
 from lightning_amnesic.corpora.source import AUTO, held_names
 from lightning_amnesic.errors import require
 from lightning_amnesic.results import Note
-from lightning_amnesic.studies.conduct import Finished, logged, opened, warn_of_notes
+from lightning_amnesic.studies.conduct import Finished, logged, opened, shown, warn_of_notes
 from lightning_amnesic.studies.folder import Folder
 from lightning_amnesic.studies.placing import warnings_for
 from lightning_amnesic.studies.plan import Plan
@@ -37,7 +37,7 @@ def stock(plan: Plan, checkpoint: str | None) -> Finished[dict[str, float]]:
         if stored := folder.read("metrics.json"):
             if data.ranks.first:
                 log.info("%s is finished with these settings.", folder.path)
-            return Finished(json.loads(stored)["metrics"], folder.path, data.ranks.first)
+            return shown(plan, json.loads(stored)["metrics"], folder)
         with logged(plan, folder) as trainers:
             metrics, notes = (_fit if plan.command == "fit" else _evaluate)(plan, checkpoint, folder, trainers)
             if module.eraser is not None:
@@ -51,7 +51,7 @@ def stock(plan: Plan, checkpoint: str | None) -> Finished[dict[str, float]]:
             warn_of_notes(record, data)
             content = {**record.model_dump(), "format_version": METRICS_FORMAT_VERSION, "metrics": metrics}
             folder.write("metrics.json", json.dumps(content, indent=1, default=str))
-        return Finished(metrics, folder.path, data.ranks.first)
+            return shown(plan, metrics, folder)
 
 
 def _fit(plan: Plan, checkpoint: str | None, folder: Folder, trainers: Trainers) -> tuple[dict[str, float], list[Note]]:

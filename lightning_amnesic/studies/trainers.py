@@ -2,14 +2,11 @@
 
 import logging
 import os
-import sys
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import pytorch_lightning as pl
@@ -21,34 +18,29 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from lightning_amnesic.callbacks.progress import TitledProgressBar
+from lightning_amnesic.endings.peers import PEERS
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.modules.checkpoints import AtomicCheckpointIO
 from lightning_amnesic.modules.context import ranks_of
-from lightning_amnesic.private.lightning import leave_signals_alone, outlives_a_run
+from lightning_amnesic.private.lightning import leave_signals_alone, outlives_a_run, take_children
 from lightning_amnesic.ranks import Ranks
-from lightning_amnesic.studies import user_callbacks
+from lightning_amnesic.studies import slurm, user_callbacks
 
 DEFAULTS: dict[str, Any] = {"max_epochs": 20, "num_sanity_val_steps": 0, "enable_model_summary": False}
 _LIMITS = ("limit_val_batches", "limit_test_batches", "limit_predict_batches")
-_SECONDS_TO_FINISH = 20
-
-
-def _end_with_parent(parent: int) -> None:
-    """Lightning's first rank watches the ones it starts, but nothing watches it, and NCCL would wait half an hour."""
-    while os.getppid() == parent:
-        time.sleep(1)
-    time.sleep(_SECONDS_TO_FINISH)
-    print("error: Another rank has died. Run the same command with the same --out to go on.", file=sys.stderr)
-    os._exit(1)
 
 
 @dataclass(frozen=True)
 class Trainers:
-    """`arguments` is called for each Trainer, since callbacks and strategies keep state and cannot be shared."""
+    """`arguments` is called for each Trainer, since callbacks and strategies keep state and cannot be shared.
+
+    `show` is given the finished study as soon as it is on disk, before the loggers are waited for.
+    """
 
     arguments: Callable[[], dict[str, Any]]
     root: Path | None = None
     loggers: Sequence[Logger] = ()
+    show: Callable[[Any], None] = lambda _: None
 
     def __call__(
         self, title: str, callbacks: Sequence[pl.Callback] = (), logged: bool = False, **changes: Any
@@ -68,6 +60,7 @@ class Trainers:
         # A study is many Trainer runs in the same processes, and a spawning strategy ends its own after each.
         if arguments.get("strategy") == "ddp_spawn":
             arguments["strategy"] = "ddp"
+        arguments["plugins"] = slurm.plugins(arguments)
         try:
             trainer = pl.Trainer(**arguments)
         except (ValueError, MisconfigurationException) as error:
@@ -91,7 +84,9 @@ class Trainers:
             raise AmnesicError(
                 f"--trainer.{skipping[0]} would skip tokens. Use --data.max_eval_tokens for a short run."
             )
-        ranks_of(trainer)
+        ranks = ranks_of(trainer)
+        slurm.check_tasks(trainer)
+        slurm.listen_for_requeue(given)
         if launcher := trainer.strategy.launcher:
             require(
                 outlives_a_run(launcher),
@@ -99,12 +94,14 @@ class Trainers:
                 "or use one device.",
             )
             launcher.launch(lambda: None)
-            if trainer.local_rank and isinstance(
-                getattr(trainer.strategy, "cluster_environment", None), LightningEnvironment
-            ):
-                Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
+        if several := ranks.size > 1:
+            own = isinstance(getattr(trainer.strategy, "cluster_environment", None), LightningEnvironment)
+            parent = os.getppid() if own and trainer.local_rank else None
+            PEERS.expect(ranks.rank, take_children(launcher), parent)
         trainer.strategy.setup_environment()
-        return ranks_of(trainer)
+        if several:
+            PEERS.join(torch.distributed.group.WORLD.get_group_store())  # type: ignore[union-attr]
+        return ranks
 
 
 @contextmanager

@@ -25,9 +25,8 @@ def test_a_killed_run_ends_in_the_undisturbed_result(quick, tmp_path, kills):
     assert [same for _, same in found] == [True] * kills
 
 
-@pytest.mark.parametrize(
-    ("victim", "how"), [pytest.param(0, signal.SIGTERM, marks=pytest.mark.large), (1, signal.SIGKILL)]
-)
+@pytest.mark.large
+@pytest.mark.parametrize(("victim", "how"), [(0, signal.SIGTERM), (1, signal.SIGKILL)])
 def test_a_dead_rank_ends_the_run_and_leaves_finished_work_whole(quick, tmp_path, victim, how):
     endless = {"trainer.max_epochs": 100_000, "model.patience": 100_000, "trainer.devices": 2, "out": tmp_path}
     first = start(["run", *flags({**quick, **SHORT, **endless})], MASTER_PORT=free_port())
@@ -41,7 +40,7 @@ def test_a_dead_rank_ends_the_run_and_leaves_finished_work_whole(quick, tmp_path
         if first.poll() is None:
             os.killpg(first.pid, 9)
     assert first.returncode != 0
-    assert "Another rank has died" in output or "Child process with PID" in output
+    assert "Another rank has died" in output
     assert "Traceback" not in output
     assert Eraser.load(tmp_path).rank > 0
 
