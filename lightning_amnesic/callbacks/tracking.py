@@ -15,7 +15,7 @@ from urllib.parse import urlparse
 from pytorch_lightning.loggers import Logger, WandbLogger
 from pytorch_lightning.utilities import rank_zero_only
 
-from lightning_amnesic.callbacks.waiting import SERVER, within
+from lightning_amnesic.callbacks.waiting import SERVER, muted, within
 from lightning_amnesic.errors import one_line
 from lightning_amnesic.private.lightning import IDLE_RUN, OpenWandbLogger
 from lightning_amnesic.reporting import tables
@@ -80,12 +80,12 @@ class SafeWandbLogger(OpenWandbLogger):
             options["resume"] = None
         if self.asked_offline:
             options["mode"] = "offline"
-        settings = wandb.setup().settings  # from the environment and W&B's settings files
+        # This reads the environment and the settings files. W&B's info lines are every retry, with the whole answer.
+        settings = wandb.setup(wandb.Settings(show_info=False)).settings
         own = options.get("settings") or {}
         own = own if isinstance(own, dict) else own.model_dump(include=own.model_fields_set)
         finish = settings.finish_timeout or _SECONDS["finish"]
         limits = {"init_timeout": _SECONDS["start"], "finish_timeout": finish, "finish_timeout_raises": True}
-        # W&B would print every retry, with the server's whole answer.
         options["settings"] = {"silent": True, "console": "off", **limits, **own}
         if (options.get("mode") or own.get("mode") or settings.mode) in ("online", "run", "shared"):
             if not SERVER.down and (own.get("api_key") or _logged_in(settings)):
@@ -135,7 +135,7 @@ class SafeWandbLogger(OpenWandbLogger):
     def _finish(self, code: int, quietly: bool = False) -> None:
         if (run := self.started_run) is None:
             return
-        with self.guarded():
+        with self.guarded(), muted(self.stalled):
             offline, folder = run.offline, quote(str(Path(run.dir).parent))
             seconds = _SECONDS["stop"] + (0 if code else run.settings.finish_timeout or _SECONDS["finish"])
             try:
@@ -210,7 +210,8 @@ def log_result(loggers: Sequence[Logger], result: Result, images: Mapping[str, P
         if isinstance(logger, SafeWandbLogger):
             logger.upload(partial(_log_media, logger, result, images, folder))
             if logger.stalled:
-                with logger.guarded():  # an artifact needs the server, but a run's file can wait for `wandb sync`
+                # An artifact needs the server, but a run's own file can wait for `wandb sync`.
+                with logger.guarded(), muted():
                     for path in chain(*_files(folder).values()):
                         logger.experiment.save(str(path.resolve()), str(folder.resolve()), policy="now")
 

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
+from pytorch_lightning.loggers import WandbLogger
 
 import lightning_amnesic
 import wandb
@@ -77,6 +78,16 @@ def test_the_settings_files_mode_is_followed(serve, amnesic):
     assert not list(Path("out").glob("wandb/*run-*"))
 
 
+def test_a_users_own_logger_keeps_its_settings_and_gets_the_limits(serve, tmp_path):
+    server = serve()
+    own = WandbLogger(save_dir=tmp_path, settings=wandb.Settings(mode="offline", init_timeout=7))
+    (logger,) = tracking.resolve_loggers(own, tmp_path)
+    with logger.finishing():
+        settings = logger.experiment.settings
+        assert (settings.init_timeout, settings.finish_timeout) == (7, tracking._SECONDS["finish"])
+    assert not server.runs
+
+
 def test_a_server_that_is_down_is_waited_for_once(serve, amnesic, monkeypatch):
     serve("fails")
     monkeypatch.setitem(tracking._SECONDS, "start", 0.5)
@@ -128,6 +139,7 @@ def test_at_the_real_limits_a_command_ends_within_a_minute_of_its_result(serve, 
     print(f"seconds: {time.monotonic() - printed:.1f}", output)
     assert time.monotonic() - printed < 60
     assert process.wait() == 0
+    assert len(output.splitlines()) == 1
     sync(server, output)
     assert logged(server)["amnesic/accuracy"] == results("out")["conditions"]["amnesic"]["accuracy"]
 

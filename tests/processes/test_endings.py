@@ -17,7 +17,7 @@ from lightning_amnesic import AmnesicError, ErasureCallback
 from lightning_amnesic.encoding import inventory
 from lightning_amnesic.endings import exit_code
 from lightning_amnesic.studies.trainers import Trainers
-from tests.support import ROOT, flags, free_port, results, start
+from tests.support import ROOT, finish, flags, free_port, results, start
 
 SHORT = {"eraser.method": "mean", "controls": [], "figures": []}
 JOB = {"SLURM_JOB_ID": 7, "SLURM_JOB_NAME": "amnesic", "SLURM_NODELIST": "127.0.0.1", "SLURM_NNODES": 1}
@@ -96,6 +96,19 @@ def test_a_rank_that_raises_ends_the_job_with_its_message(faulty, faults, srun, 
     assert (output.count(message), output.count("error:")) == (1, 1), output
     assert ("Traceback" in output) == ("bug" in faults)
     assert "c10d" not in output
+
+
+@pytest.mark.large
+def test_a_rank_that_raises_in_a_script_ends_the_job(small_bert, tmp_path):
+    (tmp_path / "script.py").write_text(f"""
+import lightning_amnesic
+from tests.processes import faulty
+faulty.distributed.init_process_group, faulty.ErasureCallback.on_fit_start = faulty.joined, faulty.stop
+pairs = [(f"the dog ran {{n}}", ["D", "N", "V", "D"]) for n in range(60)]
+lightning_amnesic.run({small_bert!r}, pairs, method="mean", trainer={{"devices": 2, "accelerator": "cpu"}})
+""")
+    process = start([], [sys.executable, "script.py"], tmp_path, FAULTS="collective bug", PYTHONPATH=ROOT)
+    assert "a bug on rank 1" in finish(process, code=1)
 
 
 def test_nccls_own_text_is_kept(capsys):
