@@ -21,6 +21,6 @@ def writes_to(folder: Path) -> None:
 def advice() -> str:
     """The flags are not parsed until the imports are done, so before that this reads the command line itself."""
     words = [word for argument in sys.argv for word in argument.split("=", 1)]
-    if known := _folders or [value for flag, value in pairwise(words) if flag == "--out"]:
+    if known := _folders or [Path(value) for flag, value in pairwise(words) if flag == "--out"]:
         return f"What was finished is kept. To go on, run the same command with --out {quote(str(known[-1]))}"
     return "Run the same command to start again."
