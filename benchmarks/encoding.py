@@ -57,7 +57,7 @@ def profile(work: Callable[[], object], seconds: float) -> str:
 
 def compare(name: str, data: StudyData, repeats: int) -> None:
     """Print the rows for as many of the data's shards as are encoded together."""
-    shards = data.cache.loads(part.shard for part in data.sample("head").train.parts)[0]
+    shards = data.loads([data.drawn.train])[0]
     windows = sorted((window for each in shards for window in each.windows), key=lambda window: len(window.ids))
     shard = replace(shards[0], windows=windows[1::3] if data.task.request.masked else windows)
     tokens, device = len(shard.tokens), data.ranks.device

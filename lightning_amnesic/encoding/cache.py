@@ -1,7 +1,7 @@
 """Vectors on disk: one checksummed safetensors file for each shard and site."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from lightning_amnesic.devices import sent
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.capacity import free_memory
 from lightning_amnesic.encoding.passes import Edits, Passes
-from lightning_amnesic.encoding.splits import Shard, in_groups
+from lightning_amnesic.encoding.splits import Shard
 from lightning_amnesic.files import write_atomically
 from lightning_amnesic.results import Site
 
@@ -73,10 +73,6 @@ class VectorCache:
 
     def lacks(self, shard: Shard, sites: Sequence[Site]) -> list[Site]:
         return [site for site in sites if not self.path(shard, site).exists()]
-
-    def loads(self, shards: Iterable[Shard]) -> list[list[Shard]]:
-        """The shards that are encoded together."""
-        return list(in_groups(shards, lambda shard: shard.cost, self.backbone.at_once(self.batch_size)))
 
     def get(self, shard: Shard, site: Site) -> Tensor:
         """The vectors [rows, width] on the model's device. They must not be changed."""

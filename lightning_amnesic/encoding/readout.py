@@ -81,7 +81,11 @@ class Readout:
 
     def shift(self, write: Tensor) -> FrozenLinear:
         """Maps coordinates [n, rank] along the columns of `write` [width, rank] to their removal's effect."""
-        return FrozenLinear(-self._times(write.T.contiguous()))
+        return FrozenLinear(self.removal(write).T)
+
+    def removal(self, write: Tensor) -> Tensor:
+        """That map as a matrix [rank, outputs]."""
+        return -self._times(write.T.contiguous()).T
 
     def _times(self, directions: Tensor) -> Tensor:
         """The decoder's weight times each of `directions` [rank, width], as [outputs, rank]."""

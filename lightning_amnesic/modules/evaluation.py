@@ -1,25 +1,27 @@
 """LightningModules that score a frozen backbone under interventions."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
 from lightning_amnesic.devices import exactly
-from lightning_amnesic.encoding.readout import Outputs
 from lightning_amnesic.encoding.splits import Split
 from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.kernels import FrozenLinear, row_chunks
+from lightning_amnesic.kernels import row_chunks
 from lightning_amnesic.modules.batches import Batch
 from lightning_amnesic.modules.conditions import Comparison, Intervention, head_vectors
 from lightning_amnesic.modules.layers import FrozenProjection
 from lightning_amnesic.modules.metrics import Accuracies, Scores, ScoreSums
 from lightning_amnesic.results import Site
 from lightning_amnesic.tasks.task import Task
+
+# A CPU takes this many tokens' scores through all the rounds, so that they stay in its cache.
+_ROWS_IN_CACHE = 24
 
 
 class OnBackbone(pl.LightningModule):
@@ -89,19 +91,16 @@ class CurvesModule(OnBackbone):
             self.device
         )
         self.prefixes: list[Intervention] = []
-        self.rounds: list[tuple[FrozenProjection, list[tuple[slice, FrozenLinear | None]]]] = []
+        self.rounds: list[tuple[FrozenProjection, Tensor, Sequence[int]]] = []
         for eraser, ranks in self.curves:
             if self.site != "head":
                 self.prefixes += [Intervention.erasing({self.site: eraser.prefix(rank)}) for rank in ranks]
                 continue
             projection, readout = FrozenProjection(eraser), self.task.backbone.readout
-            write = projection.directions(self.device)
             with self.full_precision():
-                shifts = [
-                    (slice(low, high), readout.shift(write[:, low:high]) if high > low else None)
-                    for low, high in pairwise([0, *ranks])
-                ]
-            self.rounds.append((projection, shifts))
+                self.rounds.append(
+                    (projection, readout.removal(projection.directions(self.device)).contiguous(), ranks)
+                )
 
     def test_step(self, batch: Batch, _index: int) -> None:
         if batch.empty:
@@ -117,20 +116,24 @@ class CurvesModule(OnBackbone):
     def _correct(self, vectors: list[Tensor], targets: Tensor, edited: Tensor) -> Tensor:
         readout = self.task.backbone.readout
         unerased = readout(vectors[0])
-
-        def outputs() -> Iterator[Outputs]:
-            yield unerased
-            yield from map(readout, vectors[1:])
-            for projection, shifts in self.rounds:
-                # Each round adds a term of rank "classes" to the last round's scores.
-                linear, coordinates = unerased.linear, projection.coordinates(vectors[0]) * edited[:, None]
-                for columns, shift in shifts:
-                    if shift is not None:
-                        linear = shift.plus(coordinates[:, columns].contiguous(), linear)
-                    yield readout.of_scores(lambda: linear)  # noqa: B023 - used before the next is made
-
         targets = self.task.resolved(targets, lambda: unerased)
-        return torch.stack([self.task.accuracy(each, targets) for each in outputs()])
+        found = [self.task.accuracy(each, targets) for each in chain([unerased], map(readout, vectors[1:]))]
+        step = _ROWS_IN_CACHE if self.device.type == "cpu" else len(targets)
+        for projection, removal, ranks in self.rounds:
+            coordinates = projection.coordinates(vectors[0]) * edited[:, None]
+            tiles = zip(*(each.split(step) for each in (unerased.linear, coordinates, targets)), strict=True)
+            found += torch.cat([self._by_round(*tile, removal, ranks) for tile in tiles], 1) if ranks else ()
+        return torch.stack(found)
+
+    def _by_round(
+        self, linear: Tensor, coordinates: Tensor, targets: Tensor, removal: Tensor, ranks: Sequence[int]
+    ) -> Tensor:
+        """Each round adds a term of rank "classes" to the last round's scores."""
+        linear, found = linear.clone(), []
+        for low, high in pairwise([0, *ranks]):
+            linear.addmm_(coordinates[:, low:high], removal[low:high])
+            found.append(self.task.accuracy(self.task.backbone.readout.of_scores(lambda: linear), targets))
+        return torch.stack(found)
 
     def on_test_epoch_end(self) -> None:
         self.accuracies = self.correct.compute().tolist()

@@ -16,7 +16,7 @@ from lightning_amnesic.devices import sent
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import VectorCache
 from lightning_amnesic.encoding.pretrained import name_of
-from lightning_amnesic.encoding.splits import Shard, Split
+from lightning_amnesic.encoding.splits import Shard, Split, in_groups
 from lightning_amnesic.encoding.windows import Window
 from lightning_amnesic.erasure.concepts import Concept
 from lightning_amnesic.erasure.eraser import Origin
@@ -138,10 +138,15 @@ class StudyData:
                 digest.update(np.concatenate(columns).data)
         return digest.hexdigest()
 
+    def loads(self, splits: Sequence[Split]) -> list[list[Shard]]:
+        """This rank's shards, as they are encoded together."""
+        parts = {part.shard.digest: part for split in splits for part in split.parts}
+        own = (part.shard for part in parts.values() if part.owner == self.ranks.rank)
+        return list(in_groups(own, lambda shard: shard.cost, self.backbone.at_once(self.cache.batch_size)))
+
     def encode(self, sites: Sequence[Site], splits: Sequence[Split] | None = None) -> None:
         """Fill the cache at all `sites` in one pass, each rank with its own shards. Every rank must call this."""
-        parts = {part.shard.digest: part for split in splits or self.drawn.splits for part in split.parts}
-        loads = self.cache.loads(part.shard for part in parts.values() if part.owner == self.ranks.rank)
+        loads = self.loads(splits or self.drawn.splits)
         todo = [load for load in loads if any(self.cache.lacks(shard, sites) for shard in load)]
         sizes = [sum(len(shard.tokens) for shard in load) for load in todo]
         counts = self.ranks.join(torch.tensor([[len(todo), sum(sizes)]]))

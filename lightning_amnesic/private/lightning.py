@@ -15,6 +15,8 @@ IDLE_RUN: Any = _DummyExperiment()
 
 def leave_signals_alone(trainer: pl.Trainer) -> None:
     trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+    # Before every step the ranks would ask each other about SIGTERM, and wait for their GPUs to do so.
+    trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
 
 
 def outlives_a_run(launcher: object) -> bool:

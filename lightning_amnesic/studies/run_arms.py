@@ -77,7 +77,9 @@ def _scrub(question: Question, seeds: Sequence[int], training: Training) -> list
 def _fitted_after(earlier: Mapping[Site, Eraser], layer: int, training: Training) -> Eraser:
     data, edits = training.data, Intervention.erasing(earlier).inner
     sample = data.sample(layer)
-    loads = {shard.digest: load for split in (sample.dev, sample.train) for load in data.loads([split]) for shard in load}
+    loads = {
+        shard.digest: load for split in (sample.dev, sample.train) for load in data.loads([split]) for shard in load
+    }
     # These vectors depend on the erasers, so they are no use to another study and stay out of the cache.
     with scratch_folder(data.cache.folder) as scratch:
 

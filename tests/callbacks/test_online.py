@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 
 import pytest
+import wandb
 from pytorch_lightning.loggers import WandbLogger
 
 import lightning_amnesic
-import wandb
 from lightning_amnesic.callbacks import tracking, waiting
 from tests.callbacks.server import Server
 from tests.support import finish, flags, results, start

@@ -68,7 +68,7 @@ def test_shards_that_share_batches_get_their_own_vectors_and_the_same_bits_after
     monkeypatch.setattr(together.backbone, "at_once", lambda _: 10**6)
     together.encode([1, "head"])
     found = [together.cache.get(shard, 1) for shard in shards]
-    assert len(together.cache.loads(shards)) == 1 < len(shards)
+    assert len(together.loads(together.drawn.splits)) == 1 < len(shards)
     torch.testing.assert_close(found, expected, atol=2e-4, rtol=1e-4)
     together.cache.path(shards[1], 1).unlink()
     together.encode([1, "head"])
