@@ -39,6 +39,7 @@ def test_a_trainer_can_be_kept_from_handling_sigterm():
     for each in (stock, ours):
         each.test(BoringModel(), verbose=False)
     assert handlers[0] != handlers[1] == signal.getsignal(signal.SIGTERM)
+    assert callable(stock.fit_loop.epoch_loop._broadcast_sigterm_tensor)
 
 
 @pytest.mark.parametrize(("strategy", "outlives"), [("ddp", True), ("ddp_spawn", False)])

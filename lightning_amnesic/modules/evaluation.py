@@ -122,11 +122,11 @@ class CurvesModule(OnBackbone):
         for projection, removal, ranks in self.rounds:
             coordinates = projection.coordinates(vectors[0]) * edited[:, None]
             tiles = zip(*(each.split(step) for each in (unerased.linear, coordinates, targets)), strict=True)
-            found += torch.cat([self._by_round(*tile, removal, ranks) for tile in tiles], 1) if ranks else ()
+            found.extend(torch.cat([self._by_round(removal, ranks, *tile) for tile in tiles], 1) if ranks else ())
         return torch.stack(found)
 
     def _by_round(
-        self, linear: Tensor, coordinates: Tensor, targets: Tensor, removal: Tensor, ranks: Sequence[int]
+        self, removal: Tensor, ranks: Sequence[int], linear: Tensor, coordinates: Tensor, targets: Tensor
     ) -> Tensor:
         """Each round adds a term of rank "classes" to the last round's scores."""
         linear, found = linear.clone(), []
