@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import struct
 import subprocess
@@ -50,14 +51,15 @@ def start(arguments, command=COMMAND, cwd=None, **environment):
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
     )
 
 
-def finish(*processes, code=0):
+def finish(*processes, code=0, seconds=400):
     outputs = []
     try:
         for process in processes:
-            outputs.append(process.communicate(timeout=400)[0])
+            outputs.append(process.communicate(timeout=seconds)[0])
             assert process.returncode == code, outputs[-1][-4000:]
     finally:
         for process in processes:

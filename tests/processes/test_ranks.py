@@ -57,8 +57,9 @@ def assert_same_answer(out, alone, ranks, bound):
         assert (erased - expected).norm() / expected.norm() < vector_tolerance
 
 
-# Two ranks also run under torchrun and SLURM, below.
-@pytest.mark.parametrize("ranks", [pytest.param(2, marks=pytest.mark.large), 3])
+# `tests/simulated` compares two ranks with one in less time.
+@pytest.mark.large
+@pytest.mark.parametrize("ranks", [2, 3])
 def test_ranks_started_by_lightning(quick, alone, bound, tmp_path, ranks):
     settings = {"trainer.devices": ranks, "trainer.logger": True, "data.cache_dir": tmp_path / "cache"}
     output = finish(start(arguments(quick, tmp_path / "out", **settings)))

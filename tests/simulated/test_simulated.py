@@ -35,7 +35,7 @@ def simulated(folder, ranks, *commands):
         MASTER_PORT=free_port(),
         AMNESIC_CACHE_DIR=folder / "cache",
     )
-    output = finish(process)
+    output = finish(process, seconds=3000)
     return output, [
         [json.loads((folder / f"{i}-{r}.json").read_text()) for r in range(ranks)] for i in range(len(lines))
     ]
@@ -68,7 +68,7 @@ def test_some_hold_every_command():
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_every_command_gives_the_cpus_figures_and_a_default_study_keeps_its_budgets(small_bert, tmp_path, ranks):
     study = {**ON_GPU, "model.backbone": small_bert, "data.batch_size": 3000, "out": "out"}
-    study |= {"trainer.max_epochs": 2} if ranks > 1 else {}
+    study |= {"trainer.max_epochs": 2, "data.max_eval_tokens": 1000}
     commands = [["check", *flags({"trainer.accelerator": "gpu", "only": SOME[ranks]})], ["run", *flags(study)]]
     if ranks == 1:
         commands.append(["planted", "run", *flags(study | {"eraser.method": "mean", "controls": [], "out": "other"})])
@@ -92,10 +92,11 @@ def test_the_whole_check(tmp_path, ranks):
 
 @pytest.mark.large
 @pytest.mark.skipif(not SHARED.exists(), reason="the treebank is not here")
-def test_a_default_study_on_the_whole_treebank_keeps_its_budgets(tmp_path):
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_default_study_on_the_whole_treebank_keeps_its_budgets(tmp_path, ranks):
     study = {**ON_GPU, "model.backbone": TINY_BERT, "data.corpus": "ud-english-ewt", "data.root": SHARED}
-    _, ((counters,),) = simulated(tmp_path, 1, ["run", "--config", "trainer/gpu", *flags(study)])
-    assert_within_budgets(counters, vocabulary_of(TINY_BERT), 16384)
+    for counters in simulated(tmp_path, ranks, ["run", "--config", "trainer/gpu", *flags(study)])[1][0]:
+        assert_within_budgets(counters, vocabulary_of(TINY_BERT), 16384)
 
 
 @pytest.mark.large
