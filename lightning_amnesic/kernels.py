@@ -150,13 +150,18 @@ def lay_out_by_rows(model: nn.Module) -> None:
             layer.weight.data = layer.weight.data.T.contiguous().T
 
 
-def quicker_layers(model: nn.Module, dtype: torch.dtype) -> Iterator[tuple[nn.Module, Callable[..., Tensor]]]:
-    """The layers that have a quicker kernel in `dtype`, each with it."""
+def quicker_layers(
+    model: nn.Module, dtype: torch.dtype, copies: bool
+) -> Iterator[tuple[nn.Module, Callable[..., Tensor]]]:
+    """The layers that have a quicker kernel in `dtype`, each with it. One that `copies` its weight is quicker still."""
     layer: Any
-    for layer in model.modules() if not torch.is_grad_enabled() else ():
+    for layer in model.modules():
         kind = type(layer).__name__
         if kind == "NewGELUActivation":  # written out there as eight operations
             yield layer, partial(functional.gelu, approximate="tanh")
         elif (type(layer) is nn.Linear or kind == "Conv1D") and dtype == torch.float32 and _onednn_takes(layer.weight):
             weight = layer.weight if type(layer) is nn.Linear else layer.weight.T
-            yield layer, partial(product, weight=weight, bias=layer.bias)
+            yield (
+                layer,
+                FrozenLinear(weight, layer.bias) if copies else partial(product, weight=weight, bias=layer.bias),
+            )

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 import torch
 import xxhash
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_amnesic.devices import exactly
 from lightning_amnesic.encoding import architectures, rounding, weights
@@ -20,7 +20,7 @@ from lightning_amnesic.encoding.pretrained import Given, Pretrained
 from lightning_amnesic.encoding.readout import Readout
 from lightning_amnesic.encoding.self_check import SelfCheck
 from lightning_amnesic.errors import require
-from lightning_amnesic.kernels import has_native_bfloat16, lay_out_by_rows
+from lightning_amnesic.kernels import has_native_bfloat16, lay_out_by_rows, quicker_layers
 from lightning_amnesic.ranks import CPU
 from lightning_amnesic.results import Site
 
@@ -31,6 +31,7 @@ _HEAD: tuple[Site] = ("head",)
 _WIDTH_WORTH_HALVING = 512
 # Cut evenly, this many batches' worth leaves each at least four fifths full.
 _BATCHES_AT_ONCE = 4
+_WEIGHTS_WORTH_COPYING = 2**27
 # Config entries that say where a model came from, not what it computes.
 _INERT_CONFIG = ("_name_or_path", "transformers_version", "dtype", "torch_dtype", "use_cache")
 
@@ -204,5 +205,12 @@ class Backbone:
     def _engine(self, plain: bool, dtype: torch.dtype | None = None) -> Callable[..., dict[Site, Tensor]]:
         if can_pack(self.model) and not plain:
             return self._once("packed", lambda: PackedEngine(self.model, self.anatomy, self.dtype))
-        hooked = HookedEngine(self.model, self.anatomy, dtype or self.dtype, self._skips)
+        dtype = dtype or self.dtype
+        kernels = () if plain else self._once(f"kernels in {dtype}", lambda: self._kernels(dtype))
+        hooked = HookedEngine(self.model, self.anatomy, dtype, self._skips, kernels)
         return CausalEngine(hooked) if self.end_to_end and not plain else hooked
+
+    def _kernels(self, dtype: torch.dtype) -> list[Any]:
+        blocks = nn.ModuleList(map(self.model.get_submodule, self.anatomy.blocks))
+        small = sum(weight.numel() for weight in blocks.parameters()) <= _WEIGHTS_WORTH_COPYING
+        return list(quicker_layers(blocks, dtype, small)) if self.model.dtype == torch.float32 else []

@@ -1,6 +1,6 @@
 """Running any model through its own `forward`, with hooks at the sites."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +16,6 @@ from lightning_amnesic.encoding.anatomy import Anatomy, intercept
 from lightning_amnesic.encoding.architectures import padding_id
 from lightning_amnesic.encoding.passes import Edits, Passes, States, apply_edit
 from lightning_amnesic.encoding.weights import computing_in, is_large
-from lightning_amnesic.kernels import quicker_layers
 from lightning_amnesic.results import Site
 
 
@@ -65,13 +64,15 @@ class Laid(NamedTuple):
 class HookedEngine:
     """The plain path: padded batches, and gradients where an edit has parameters.
 
-    Unless it `skips`, a pass that could resume from recorded states starts from the beginning.
+    Unless it `skips`, a pass that could resume from recorded states starts from the beginning. Without gradients,
+    `kernels` stand in for their layers.
     """
 
     model: Any
     anatomy: Anatomy
     dtype: torch.dtype
     skips: bool = True
+    kernels: Sequence[tuple[nn.Module, Callable[..., Tensor]]] = ()
 
     def __call__(
         self,
@@ -134,8 +135,7 @@ class HookedEngine:
             skipped = [self.anatomy.returns[i] for i in range(first) if self.anatomy.blocks[i] == path]
             if skipped or recomputes:
                 yield block, partial(_unless_skipped, skipped, forward)
-            if self.model.dtype == torch.float32:
-                yield from quicker_layers(block, self.dtype)
+        yield from () if torch.is_grad_enabled() else self.kernels
 
     def _recomputed(self, forward: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
         """Keeps only the block's input for the gradient, where its inner states would outweigh the model."""

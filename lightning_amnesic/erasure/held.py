@@ -80,8 +80,8 @@ class Regression:
             design = functional.pad(torch.cat([rows.concept.design(labels), held.design(places)], 1), (0, 1), value=1)
             for fold, chosen in enumerate(order.indices.to(places.device).split(counts)[1:]):
                 own = design.index_select(0, chosen)
-                sums[fold, :, :size].addmm_(own.T, own)
-                sums[fold, :, size:].addmm_(own.T, vectors.index_select(0, chosen).double())
+                sums[fold, :, :size] += own.T @ own
+                sums[fold, :, size:] += own.T @ vectors.index_select(0, chosen).double()
         return cls(rows.ranks.total(sums).cpu(), rows.concept.columns)
 
     @cached_property

@@ -62,13 +62,18 @@ def rows_at_once(width: int, device: torch.device) -> int:
     return 1 if device.type == "cpu" else _NUMBERS_ON_A_GPU // width
 
 
+def _chosen(vectors: Tensor, rows: np.ndarray) -> Tensor:
+    """`rows` rise, so as many as there are vectors are all of them."""
+    return vectors if len(rows) == len(vectors) else vectors.index_select(0, sent(rows, vectors.device))
+
+
 def blocks(
     split: Split, ranks: Ranks, vectors_of: Callable[[Shard], Tensor], least: int
 ) -> Iterator[tuple[Tensor, np.ndarray]]:
     """This rank's vectors [n, width] and their places [n], from enough shards at a time to make `least` rows."""
     for group in in_groups(split.owned_by(ranks), lambda own: len(own[0].rows), least):
-        found = [vectors_of(part.shard)[sent(part.rows, ranks.device)] for part, _ in group]
-        yield torch.cat(found) if found[1:] else found[0], np.r_[*(places for _, places in group)]
+        found = [_chosen(vectors_of(part.shard), part.rows) for part, _ in group]
+        yield torch.cat(found) if least > 1 else found[0], np.r_[*(places for _, places in group)]
 
 
 class _Unit(NamedTuple):
