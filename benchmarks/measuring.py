@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import pytorch_lightning as pl
 
 from lightning_amnesic import load_result
 
@@ -65,6 +66,10 @@ def row(work: str, ours: str, baseline: str, ratio: str, gigabytes: float | None
     print(
         f"| {work} | {ours} | {baseline} | {ratio} | {'' if gigabytes is None else f'{gigabytes:.2f} GB'} |", flush=True
     )
+
+
+def scores(module: pl.LightningModule, batches: Any) -> Any:
+    return pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False).test(module, batches, verbose=False)
 
 
 def python(

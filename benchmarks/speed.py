@@ -1,4 +1,4 @@
-"""The product beside a plain baseline, on BERT-base and UD English EWT. Prints docs/performance.md's table."""
+"""The product beside a plain baseline, on BERT-base and UD English EWT. Prints docs/performance.md's figures."""
 
 import argparse
 import logging
@@ -12,12 +12,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pytorch_lightning as pl
 import torch
 from concept_erasure import LeaceEraser
 
-from benchmarks import baseline, encoding, items, position_map
-from benchmarks.measuring import amnesic, in_turns, measure, python, row
+from benchmarks import baseline, encoding, items, position_map, precision
+from benchmarks.measuring import amnesic, in_turns, measure, python, row, scores
 from lightning_amnesic import AmnesicDataModule, AmnesicModule, Eraser
 from lightning_amnesic.__main__ import keep_freed_memory
 from lightning_amnesic.erasure.audit import LinearProbes, Tested, audit_with
@@ -25,8 +24,7 @@ from lightning_amnesic.erasure.closed_form import leace
 from lightning_amnesic.erasure.fitters import fitter_of
 from lightning_amnesic.erasure.fitting import Method, fit_with
 from lightning_amnesic.erasure.rows import Rows
-from lightning_amnesic.modules.conditions import Intervention
-from lightning_amnesic.modules.evaluation import ConditionsModule, CurvesModule
+from lightning_amnesic.modules.evaluation import CurvesModule
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.ranks import Ranks
 from lightning_amnesic.studies.holding import Hold
@@ -49,10 +47,6 @@ PARTS = (
 )
 CAUSAL = ("openai-community/gpt2", "EleutherAI/pythia-70m")
 RELEASE = "840a4ef"
-
-
-def scores(module: pl.LightningModule, batches: Any) -> Any:
-    return pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False).test(module, batches, verbose=False)
 
 
 @dataclass
@@ -191,18 +185,8 @@ class Bench:
         )
 
     def precision(self) -> None:
-        eraser, found = self._eraser(self.data())[0], []
-        for precision in ("bfloat16", "float32"):
-            data = self.data(precision, max_eval_tokens=10_000)
-            module = ConditionsModule(
-                data.task, data.drawn.concept, {"amnesic": Intervention.erasing({"head": eraser})}
-            )
-            scores(module, data.batches(data.scored.dev, live=False))
-            found.append(module.scores)
-        for name, kind, scale in (("vanilla", "accuracy", 100), ("amnesic", "accuracy", 100), ("amnesic", "kl", 1)):
-            half, full = (scale * each[name].by_sentence[kind].sum() / len(data.scored.dev) for each in found)
-            key = f"{name}/{kind}"
-            row(f"bfloat16 beside float32, same eraser: {key}", f"{half:.3f}", f"{full:.3f}", f"{half - full:+.3f}")
+        for model in (self.model, *CAUSAL):
+            precision.compare(model, partial(self.data, model=model))
 
     def cold(self) -> None:
         with TemporaryDirectory() as scratch:
