@@ -12,6 +12,7 @@ from lightning_amnesic.erasure.closed_form import leace
 from lightning_amnesic.kernels import has_native_bfloat16
 from lightning_amnesic.modules.conditions import Intervention
 from lightning_amnesic.modules.evaluation import ConditionsModule
+from lightning_amnesic.modules.metrics import Scores
 from lightning_amnesic.modules.study_data import StudyData
 
 SIZES = {"max_train_tokens": 6000, "max_eval_tokens": 4000}
@@ -27,7 +28,8 @@ class SummedInFloat32(TorchDispatchMode):
 
 
 def compare(name: str, data_in: Callable[..., StudyData]) -> None:
-    exact, found = data_in("float32", **SIZES), []
+    exact = data_in("float32", **SIZES)
+    found: list[dict[str, Scores]] = []
     erasing = Intervention.erasing({"head": leace(exact.material(exact.drawn, "head").train.moments)})
     for precision in ("bfloat16", "float32"):
         with nullcontext() if has_native_bfloat16(exact.ranks.device) else SummedInFloat32():

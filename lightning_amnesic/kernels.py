@@ -17,6 +17,9 @@ from lightning_amnesic.private import torch as onednn
 # Numbers made at once: on a CPU few enough to stay in its cache, on a GPU enough to keep it busy.
 _NUMBERS_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
 HALF_TYPES = (torch.bfloat16, torch.float16)
+# Modules that only run a linear layer, `act` and another linear layer, with those layers' names.
+_FEED_FORWARDS = {"GPT2MLP": ("c_fc", "c_proj"), "GPTNeoXMLP": ("dense_h_to_4h", "dense_4h_to_h")}
+_GELUS = {"NewGELUActivation": "tanh", "GELUActivation": "none"}
 
 
 def has_native_bfloat16(device: torch.device) -> bool:
@@ -92,11 +95,12 @@ class FrozenLinear:
         self.weight = onednn.laid_out(weight) if _onednn_takes(weight) and not self.widens else weight
         self.bias = None if bias is None else bias.detach().to(dtype).contiguous()
 
-    def __call__(self, x: Tensor, *, gelu: bool = False) -> Tensor:
+    def __call__(self, x: Tensor, *, gelu: str = "") -> Tensor:
+        """`gelu` adds that activation in the same pass, with the approximation that it names: "none" or "tanh"."""
         if self.weight.is_mkldnn and len(x) and not _needs_gradient(x):
             return onednn.linear(x, self.weight, self.bias, gelu)
         out = (widened_product if self.widens else functional.linear)(x, self.weight.to_dense(), self.bias)
-        return functional.gelu(out) if gelu else out
+        return functional.gelu(out, approximate=gelu) if gelu else out
 
     def plus(self, x: Tensor, residual: Tensor) -> Tensor:
         """`self(x) + residual` in one pass over memory."""
@@ -150,18 +154,25 @@ def lay_out_by_rows(model: nn.Module) -> None:
             layer.weight.data = layer.weight.data.T.contiguous().T
 
 
-def quicker_layers(
-    model: nn.Module, dtype: torch.dtype, copies: bool
-) -> Iterator[tuple[nn.Module, Callable[..., Tensor]]]:
+def quicker_layers(model: nn.Module, dtype: torch.dtype, copies: bool) -> list[tuple[nn.Module, Callable[..., Tensor]]]:
     """The layers that have a quicker kernel in `dtype`, each with it. One that `copies` its weight is quicker still."""
+    found: dict[nn.Module, Callable[..., Tensor]] = {}
     layer: Any
-    for layer in model.modules():
+    for layer in reversed(list(model.modules())):  # a module's parts come before it
         kind = type(layer).__name__
         if kind == "NewGELUActivation":  # written out there as eight operations
-            yield layer, partial(functional.gelu, approximate="tanh")
+            found[layer] = partial(functional.gelu, approximate="tanh")
         elif (type(layer) is nn.Linear or kind == "Conv1D") and dtype == torch.float32 and _onednn_takes(layer.weight):
             weight = layer.weight if type(layer) is nn.Linear else layer.weight.T
-            yield (
-                layer,
-                FrozenLinear(weight, layer.bias) if copies else partial(product, weight=weight, bias=layer.bias),
+            found[layer] = (
+                FrozenLinear(weight, layer.bias) if copies else partial(product, weight=weight, bias=layer.bias)
             )
+        elif kind in _FEED_FORWARDS and (gelu := _GELUS.get(type(layer.act).__name__)):
+            up, down = (getattr(layer, name) for name in _FEED_FORWARDS[kind])
+            if isinstance(kernel := found.get(up), FrozenLinear):
+                found[layer] = partial(_feed_forward, kernel, gelu, down)
+    return list(found.items())
+
+
+def _feed_forward(up: FrozenLinear, gelu: str, down: nn.Module, x: Tensor) -> Tensor:
+    return down(up(x, gelu=gelu))

@@ -13,8 +13,12 @@ from lightning_amnesic.modules.layers import FrozenProjection
 PAIRS = {
     "product": (kernels.product, functional.linear),
     "linear": (lambda x, w, b: kernels.FrozenLinear(w, b)(x), functional.linear),
+    "tanh gelu": (
+        lambda x, w, b: kernels.FrozenLinear(w, b)(x, gelu="tanh"),
+        lambda x, w, b: functional.gelu(functional.linear(x, w, b), approximate="tanh"),
+    ),
     "gelu": (
-        lambda x, w, b: kernels.FrozenLinear(w, b)(x, gelu=True),
+        lambda x, w, b: kernels.FrozenLinear(w, b)(x, gelu="none"),
         lambda x, w, b: functional.gelu(functional.linear(x, w, b)),
     ),
     "plus": (

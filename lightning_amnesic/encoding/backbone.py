@@ -213,4 +213,4 @@ class Backbone:
     def _kernels(self, dtype: torch.dtype) -> list[Any]:
         blocks = nn.ModuleList(map(self.model.get_submodule, self.anatomy.blocks))
         small = sum(weight.numel() for weight in blocks.parameters()) <= _WEIGHTS_WORTH_COPYING
-        return list(quicker_layers(blocks, dtype, small)) if self.model.dtype == torch.float32 else []
+        return quicker_layers(blocks, dtype, small) if self.model.dtype == torch.float32 else []

@@ -110,7 +110,7 @@ class PackedEngine:
             if layer in sites:
                 vectors[layer] = states if trimmed else states[passes.read]
         if "head" in sites:
-            vectors["head"] = self.norm(self.dense(states, gelu=True))
+            vectors["head"] = self.norm(self.dense(states, gelu="none"))
         return vectors
 
     def _embed(self, passes: Passes) -> Tensor:
@@ -133,4 +133,4 @@ class PackedEngine:
         if keep is not None:
             context, states = context[keep.read], states[keep.read]
         states = block.mix_norm(block.mix.plus(context, states))
-        return block.norm(block.down.plus(block.up(states, gelu=True), states))
+        return block.norm(block.down.plus(block.up(states, gelu="none"), states))
