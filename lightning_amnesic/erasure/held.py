@@ -71,14 +71,14 @@ class Regression:
 
     @classmethod
     def of(cls, rows: Rows, held: Held, folds: Tensor) -> "Regression":
-        """One pass, on any number of ranks. `folds` [n] gives each place's fold, or -1 to leave it out."""
+        """One pass, on any number of ranks. `folds` [n] gives each place's fold."""
         size = rows.concept.columns + held.columns + 1
         sums = torch.zeros(FOLDS, size, size + rows.width, dtype=torch.float64, device=rows.ranks.device)
         for vectors, labels, places in rows:
             order = folds[places.cpu()].sort()
-            counts = torch.bincount(order.values + 1, minlength=FOLDS + 1).tolist()
+            counts = torch.bincount(order.values, minlength=FOLDS).tolist()
             design = functional.pad(torch.cat([rows.concept.design(labels), held.design(places)], 1), (0, 1), value=1)
-            for fold, chosen in enumerate(order.indices.to(places.device).split(counts)[1:]):
+            for fold, chosen in enumerate(order.indices.to(places.device).split(counts)):
                 own = design.index_select(0, chosen)
                 sums[fold, :, :size] += own.T @ own
                 sums[fold, :, size:] += own.T @ vectors.index_select(0, chosen).double()

@@ -55,10 +55,21 @@ class Rows:
 
     @cached_property
     def moments(self) -> Moments:
-        sums = MomentSums(self.width, self.concept, self.ranks.device)
-        for chunk in self:
-            sums.add(chunk.vectors, chunk.labels)
-        return sums.over(self.ranks)
+        for _ in self.measuring():
+            pass
+        return vars(self)["moments"]
+
+    def measuring(self) -> "Rows":
+        """The same rows, for one whole pass that also finds `moments` if they are still unknown."""
+
+        def chunks() -> Iterator[Chunk]:
+            sums = MomentSums(self.width, self.concept, self.ranks.device)
+            for chunk in self:
+                sums.add(chunk.vectors, chunk.labels)
+                yield chunk
+            vars(self)["moments"] = sums.over(self.ranks)
+
+        return self if "moments" in vars(self) else replace(self, chunks=chunks)
 
     @cached_property
     def vectors(self) -> Tensor:

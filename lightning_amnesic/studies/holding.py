@@ -104,7 +104,10 @@ class Hold:
     def regression(self) -> Regression:
         groups = np.unique(sampling_units(self.train), return_inverse=True)[1]
         folds = shuffled(groups.max(initial=0) + 1, 0)[groups] % FOLDS
-        return Regression.of(*self._rows(self.train), torch.from_numpy(folds))
+        rows, held = self._rows(self.train)
+        # The held eraser needs the whole sample's moments, which can share this pass.
+        shares = self.names and self.train is self.whole.train
+        return Regression.of(rows.measuring() if shares else rows, held, torch.from_numpy(folds))
 
     @property
     def separable(self) -> bool:
