@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, distributed
-from torch.nn import functional
 from torchmetrics import Metric
 
 from lightning_amnesic.encoding.splits import Split
@@ -151,7 +150,8 @@ class Accuracies(_ExactlyOnce):
     def update(self, places: Tensor, accuracies: Tensor) -> None:
         """Add what `Task.accuracy` gave [count, n] at some places [n]."""
         self.seen += len(places)
-        _add_at(self.by_sentence, self.sentence_of[places], functional.pad(accuracies, (0, 0, 0, 1), value=1))
+        counted = torch.cat([accuracies, accuracies.new_ones(1, len(places))])
+        _add_at(self.by_sentence, self.sentence_of[places], counted)
 
     def compute(self) -> np.ndarray:
         if self.whole:

@@ -15,7 +15,7 @@ def test_strength_is_the_root_of_a_regressions_adjusted_fit(seed, classes, other
     random = np.random.default_rng(seed)
     values = random.permutation(np.arange(200) % others)
     labels = np.where(random.random(200) < 0.6, values % classes, random.integers(classes, size=200))
-    x, y = np.eye(others)[values], np.eye(classes)[labels]
+    x, y = np.eye(others)[values, 1:], np.eye(classes)[labels]
     left = np.square(y - LinearRegression().fit(x, y).predict(x)).sum() / np.square(y - y.mean(0)).sum()
     assert strength(labels, values, numeric=False) == pytest.approx((1 - left * 199 / (200 - others)) ** 0.5)
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import torch
 from torch import distributed
+from torch.utils._pytree import tree_map_only
 
 from tests.simulated.tensors import Machine, Rules, gpu_of, named_gpu, shape_of, tensors_in
 
@@ -48,7 +49,11 @@ def _cuda(count):
     begin, enabled = torch.autocast.__init__, torch.is_autocast_enabled
     torch.autocast.__init__ = lambda self, device_type, *args, **keywords: begin(self, "cpu", *args, **keywords)
     torch.is_autocast_enabled = lambda *_: enabled("cpu")
-    torch.save = _unwatched(torch.save)
+    # Copies, since torch 2.9 drops the marks of storages that the garbage collector finds in its pickler's cycle.
+    save = torch.save
+    torch.save = _unwatched(
+        lambda state, *more, **how: save(tree_map_only(torch.Tensor, torch.clone, state), *more, **how)
+    )
 
 
 def _collective(name, real, *args, **keywords):

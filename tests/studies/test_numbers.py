@@ -24,6 +24,7 @@ def test_the_whole_protocol_on_a_words_position(amnesic, study_data):
     (x, z, _), _, (dev_x, dev_z, _) = (cached_rows(data, split) for split in data.drawn.splits)
     assert z.tolist() == data.drawn.train.tokens.words.tolist()
 
+    x, z, dev_x, dev_z = map(np.asarray, (x, z, dev_x, dev_z))
     before, after = (LinearRegression().fit(f(x), z).score(f(dev_x), dev_z) for f in (np.asarray, Eraser.load("out")))
     assert (result.erasure.method, result.directions, result.classes) == ("leace", 1, 0)
     assert result.probe.before == pytest.approx(before, abs=0.02)

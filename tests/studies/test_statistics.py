@@ -22,7 +22,9 @@ def test_intervals_are_scipys_paired_bootstrap_over_sentences():
     def theirs(values):
         ratio = lambda a, n, axis: a.sum(axis) / n.sum(axis)  # noqa: E731
         return tuple(
-            stats.bootstrap((values, sizes), ratio, paired=True, method="percentile", rng=1).confidence_interval
+            stats.bootstrap(
+                (values, sizes), ratio, paired=True, method="percentile", random_state=1
+            ).confidence_interval
         )
 
     assert ours.condition("vanilla").accuracy_interval == pytest.approx(theirs(first), abs=0.003)
@@ -39,7 +41,7 @@ def test_a_controls_seeds_widen_its_interval_as_students_t_says():
 def test_groups_are_resampled_whole():
     hits = np.repeat(np.random.default_rng(0).integers(2, size=40), 25)
     whole = Bootstrap({"a": sums(hits)}, Task.measures, np.ones(1000), 4000, 0, groups=np.arange(1000) // 25)
-    expected = stats.bootstrap((hits[::25],), np.mean, method="percentile", rng=1).confidence_interval
+    expected = stats.bootstrap((hits[::25],), np.mean, method="percentile", random_state=1).confidence_interval
     assert whole.condition("a").accuracy_interval == pytest.approx(tuple(expected), abs=0.026)
 
 
