@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -54,12 +54,13 @@ def measure(work: Callable[[], Any], repeats: int) -> Measure:
 
 
 def in_turns(works: Sequence[Callable[[], Any]], repeats: int) -> list[Measure]:
-    """Measure each piece of work once a turn, so that a machine whose speed drifts treats them all alike."""
+    """Measure each piece of work once a turn, so that a machine whose speed drifts treats them all alike.
+
+    Each gets its median turn, with that turn's own value.
+    """
     turns = [[measure(work, 1) for work in works] for _ in range(repeats)]
-    return [
-        Measure(statistics.median(m.seconds for m in own), max(m.gigabytes for m in own), own[-1].value)
-        for own in zip(*turns, strict=True)
-    ]
+    ordered = (sorted(own, key=lambda each: each.seconds) for own in zip(*turns, strict=True))
+    return [replace(own[len(own) // 2], gigabytes=max(each.gigabytes for each in own)) for own in ordered]
 
 
 def row(work: str, ours: str, baseline: str, ratio: str, gigabytes: float | None = None) -> None:
