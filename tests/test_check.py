@@ -5,6 +5,7 @@ import math
 import os
 import re
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -73,7 +74,7 @@ def test_rounding_passes_quietly_and_leaves_nothing_behind(amnesic, plant, tmp_p
     said = amnesic("check", {"only": ["labels", "bert-bfloat16"]}, "--config", "trainer/cpu")
     assert verdicts(said.out) == {"labels": "ok", "bert-bfloat16": "skipped"}
     assert float(re.search(r"ok +(\S+) \(limit", said.out)[1]) > 0  # so the sides share no vectors
-    assert torch.__version__.partition("+")[0] in said.out
+    assert version("torch") in said.out
     assert "Verdict" not in said.out
     assert said.err == ""
     assert [path for path in tmp_path.iterdir() if "torchinductor" not in path.name] == []
