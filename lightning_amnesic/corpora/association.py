@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from lightning_amnesic.corpora.holding import MOST_CLASSES, is_quantity, values_in
+from lightning_amnesic.corpora.holding import MOST_CLASSES, is_quantity
 from lightning_amnesic.corpora.numbers import is_missing
 from lightning_amnesic.corpora.properties import Property, available, find_property
-from lightning_amnesic.corpora.record import Column, Record, column_key
+from lightning_amnesic.corpora.record import Column, Record, column_key, values_in
 from lightning_amnesic.corpora.sentence import Corpus, Sentence, Variable
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.results import Association, Note

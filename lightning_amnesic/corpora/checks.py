@@ -8,8 +8,10 @@ from statistics import fmean
 
 from lightning_amnesic.corpora.limits import MAX_CLASSES
 from lightning_amnesic.corpora.numbers import is_missing, is_number
-from lightning_amnesic.corpora.record import listed
+from lightning_amnesic.corpora.properties import RAW
+from lightning_amnesic.corpora.record import Column, listed, shown, values_in
 from lightning_amnesic.corpora.sentence import Sentence
+from lightning_amnesic.corpora.tags import is_tag, several_in
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.results import Note
 
@@ -36,6 +38,17 @@ def labels_last_words(sentences: Sequence[Sentence]) -> bool:
     return not is_whole_text(sentences) and 2 * at_ends > count_labels(sentences).total()
 
 
+def check_are_classes(labels: Sequence[Column], name: str, where: str) -> None:
+    """Refuse what is as likely a column of measurements, unless it was asked for as it is."""
+    values = [value for value in values_in(labels) if not is_missing(value)]
+    if len(values) > _MOST_NUMBERED_CLASSES and all(map(is_number, values)) and not name.startswith(RAW):
+        require(
+            all(float(value).is_integer() for value in values),
+            f"{where}: {shown(name)} holds {len(values):,} different numbers. To erase them as one quantity, add "
+            f"--data.numeric true. To take each as a class, write --data.property {RAW}{name}.",
+        )
+
+
 def check_labels(
     train: Sequence[Sentence], dev: Sequence[Sentence], what: str, train_place: str, dev_place: str, numeric: bool
 ) -> list[Note]:
@@ -55,7 +68,9 @@ def check_labels(
         )
     require(not dev or in_dev, f"{dev_place}: {what} has no labels to evaluate on. Add labelled sentences.")
     everything = [*train, *dev]
-    of_values = list(_outlier(labels)) if numeric else [*_lookalikes(labels), *_rare(in_train, in_dev)]
+    of_values = (
+        list(_outlier(labels)) if numeric else [*_lookalikes(labels), *_combined(labels), *_rare(in_train, in_dev)]
+    )
     if like_numbers and not numeric and len(labels) > _MOST_NUMBERED_CLASSES:
         message = f"Each of {len(labels):,} numbers is taken as a class. To erase a quantity, add --data.numeric true."
         of_values.append(Note(code="numbers-as-classes", message=message, count=len(labels)))
@@ -108,6 +123,16 @@ def _lookalikes(labels: Counter[str]) -> Iterator[Note]:
     if names := _alike(labels, str.casefold):
         message = f"Labels that differ only in case are kept as separate classes: {listed(names, 20)}."
         yield Note(code="labels-differ-in-case", message=message, count=len(names))
+    if names := _alike(labels, lambda label: repr(float(label)) if is_number(label) else label):
+        message = f"Labels that spell the same number are kept as separate classes: {listed(names, 20)}."
+        yield Note(code="labels-differ-in-spelling", message=message, count=len(names))
+
+
+def _combined(labels: Counter[str]) -> Iterator[Note]:
+    parts = {label: several_in(label) for label in sorted(labels)}
+    if names := [label for label, own in parts.items() if own and all(x in labels or is_tag(x) for x in own)]:
+        message = f"Some cells hold several labels, and each combination is taken as a class: {listed(names)}."
+        yield Note(code="several-labels", message=message, count=len(names))
 
 
 def _rare(train: Counter[str], dev: Counter[str]) -> Iterator[Note]:

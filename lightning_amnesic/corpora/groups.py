@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from lightning_amnesic.corpora.holding import values_in
 from lightning_amnesic.corpora.reading import Section
-from lightning_amnesic.corpora.record import Record, column_key, listed, shown
+from lightning_amnesic.corpora.record import Record, column_key, listed, shown, values_in
 from lightning_amnesic.corpora.sentence import Corpus
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.results import Note

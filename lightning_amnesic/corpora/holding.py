@@ -1,12 +1,12 @@
 """The variables that stay fixed while a property is erased: from their names to their columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from lightning_amnesic.corpora.numbers import as_numbers, is_missing, is_number
+from lightning_amnesic.corpora.numbers import as_numbers, in_one_spelling, is_missing, is_number
 from lightning_amnesic.corpora.properties import Property, find_property
 from lightning_amnesic.corpora.reading import Section
-from lightning_amnesic.corpora.record import Column, column_key, shown
+from lightning_amnesic.corpora.record import Column, column_key, shown, values_in
 from lightning_amnesic.corpora.sentence import Variable
 from lightning_amnesic.corpora.source import AUTO
 from lightning_amnesic.errors import require, unknown
@@ -24,10 +24,6 @@ class ToHold(NamedTuple):
     variables: list[Variable]
     columns: dict[str, Sequence[Column]]
     notes: list[Note]
-
-
-def values_in(columns: Iterable[Column]) -> set[str]:
-    return {value for column in columns for value in ([column] if isinstance(column, str) else column or ()) if value}
 
 
 def is_quantity(values: set[str]) -> bool:
@@ -69,6 +65,7 @@ def to_hold(
             columns = list(map(named[name], records))
         else:
             raise unknown("variable to hold", name, [AUTO, *named])
+        columns = in_one_spelling(columns)
         values = values_in(columns[fitted])
         numbers, of_texts = set(filter(is_number, values)), any(isinstance(column, str) for column in columns)
         # A few dirty cells among numbers are an error, and do not make classes of them.

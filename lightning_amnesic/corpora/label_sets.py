@@ -3,14 +3,15 @@
 import re
 from dataclasses import replace
 
+from lightning_amnesic.corpora.numbers import without_point
 from lightning_amnesic.corpora.reading import Data, Section
-from lightning_amnesic.corpora.record import Record, column_key
+from lightning_amnesic.corpora.record import Doubtful, Record, column_key
 
 _NONE = "[]"
 
 
 def items_of(label: str) -> list[str]:
-    return [item.strip() for item in re.split("[,;|]", label.strip("[]")) if item.strip()]
+    return [without_point(item.strip()) for item in re.split("[,;|]", label.strip("[]")) if item.strip()]
 
 
 def with_label_sets(data: Data, target: str) -> Data:
@@ -18,7 +19,9 @@ def with_label_sets(data: Data, target: str) -> Data:
     key = column_key(target)
 
     def joined(record: Record) -> Record:
-        if not isinstance(cell := record.columns.get(key), list | tuple):
+        if isinstance(cell := record.columns.get(key), Doubtful):
+            cell = items_of(cell)
+        if not isinstance(cell, list | tuple):
             return record
         items = [item for item in cell if item]
         label = ", ".join(items if set(items) <= {"0", "1"} else sorted(items)) or _NONE

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lightning_amnesic.corpora.association import associations, companions_of, what_to_hold
-from lightning_amnesic.corpora.checks import check_labels, count_labels
+from lightning_amnesic.corpora.breakdown import breakdown
+from lightning_amnesic.corpora.checks import check_are_classes, check_labels, count_labels
 from lightning_amnesic.corpora.groups import group_advice, groups_of
 from lightning_amnesic.corpora.holding import to_hold
-from lightning_amnesic.corpora.numbers import as_numbers
+from lightning_amnesic.corpora.numbers import as_numbers, in_one_spelling
 from lightning_amnesic.corpora.positions import Asked, check_foils, marked, on_edited_words, scored_position
 from lightning_amnesic.corpora.properties import (
     NEED_A_PARSE,
@@ -22,6 +23,7 @@ from lightning_amnesic.corpora.properties import (
 from lightning_amnesic.corpora.reading import Data, Section
 from lightning_amnesic.corpora.record import Column, Record, column_key, listed, shown
 from lightning_amnesic.corpora.sentence import Corpus, Sentence
+from lightning_amnesic.corpora.source import TEXT, WORD
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.results import Note
 
@@ -84,12 +86,16 @@ def label(
     if placed := by_word and on_edited_words(columns[1], kept[1], asked):
         columns[1] = placed
     labels = _of_one_kind([column for part in columns for column in part], records, name)
+    _check_level(labels[: len(kept[0])], asked.level, name, data.train.where)
     if numeric:
         labels = [as_numbers(column, record, name) for column, record in zip(labels, records, strict=True)]
+    else:
+        labels = in_one_spelling(labels)
+        check_are_classes(labels, name, data.train.where)
     targets: Sequence[Column] = [None] * len(records)
     if target is not None:
         read_target = find_target(target, parts[-1].records, parts[-1].where)
-        targets = _of_one_kind([read_target(record) for record in records], records, target)
+        targets = in_one_spelling(_of_one_kind([read_target(record) for record in records], records, target))
         notes += _missing_targets(targets, target)
     sections = [replace(part, records=own) for part, own in zip(parts, kept, strict=True)]
     holding = to_hold(asked.hold, name, labels, target, targets, sections, named)
@@ -119,7 +125,14 @@ def label(
     companions = companions_of(kept[0], name, target, named)
     found = associations(corpus, target, holding.variables, companions)
     advice = [*holding.notes, *what_to_hold(found), *group_advice(corpus, asked.group, kept[0])]
-    return replace(corpus, held=holding.variables, associations=found, advice=advice)
+    return replace(
+        corpus, held=holding.variables, associations=found, advice=advice, by=breakdown(sections[-1], asked.by, named)
+    )
+
+
+def _check_level(labels: Sequence[Column], level: str | None, name: str, where: str) -> None:
+    found = TEXT if any(isinstance(column, str) for column in labels) else WORD
+    require(level in (None, found), f"{where}: {shown(name)} has a label for each {found}. Leave out --data.level.")
 
 
 def _no_labels(_record: Record) -> Column:

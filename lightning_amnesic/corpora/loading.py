@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lightning_amnesic.corpora.label_sets import with_label_sets
 from lightning_amnesic.corpora.labelling import label, other_properties, with_dev
+from lightning_amnesic.corpora.levels import at_their_level
 from lightning_amnesic.corpora.positions import LABELLED, Asked
 from lightning_amnesic.corpora.properties import FromColumn, Property
 from lightning_amnesic.corpora.reading import Data, Section, read_source, usable_part
@@ -13,7 +14,7 @@ from lightning_amnesic.corpora.record import Record, column_key, shown
 from lightning_amnesic.corpora.sentence import Corpus, Sentence
 from lightning_amnesic.corpora.source import AUTO, Source, check_dev_fraction, held_names
 from lightning_amnesic.corpora.texts import as_text
-from lightning_amnesic.corpora.values import as_column, split_if_per_word
+from lightning_amnesic.corpora.values import as_column
 from lightning_amnesic.corpora.written import located
 from lightning_amnesic.errors import AmnesicError, require
 
@@ -30,6 +31,7 @@ def load_corpus(
     others: bool = False,
     positions: Sequence[str] | None = None,
     label_sets: bool = False,
+    tables: Mapping[str, object] | None = None,
 ) -> Corpus:
     """Read and check the training and evaluation sentences.
 
@@ -40,8 +42,9 @@ def load_corpus(
         others: Whether to fill `Sentence.others` with the files' other built-in properties of words.
         positions: What to read in place of the source's one `edit_at`.
         label_sets: Whether a list of gold labels is a text's classes, and not a label for each word.
+        tables: A DataFrame or a Dataset to read in place of the source's `train` or `dev`, under that key.
     """
-    data = with_dev(read_source(source, cache_dir), seed, source.dev_fraction, source.group)
+    data = with_dev(read_source(source, cache_dir, tables), seed, source.dev_fraction, source.group)
     if label_sets and source.target:
         data = with_label_sets(data, source.target)
     further = other_properties(data, source.property) if others else None
@@ -60,28 +63,32 @@ def corpus_from_sentences(
     hold: Sequence[str] | str = AUTO,
     label_at: str | None = None,
     label_sets: bool = False,
+    by: str | None = None,
+    level: str | None = None,
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
     `words` is a list, a string to split at whitespace, a pair or a chat; see `as_text`.
     `labels` has a label or None for each word, or is one label
     for the whole text. With no `dev`, `dev_fraction` of the sentences are set aside, chosen by `seed`.
-    `hold` names keys of `Sentence.others`, and `auto` the targets.
+    `hold` and `by` name keys of `Sentence.others`, and `auto` the targets.
     """
     check_dev_fraction(dev_fraction)
     others: dict[str, Property] = {}
-    parts = [_part(name, given, others) for name, given in (("train", train), ("dev", dev)) if given is not None]
+    parts = [_part(name, given, others, level) for name, given in (("train", train), ("dev", dev)) if given is not None]
     has_targets = any(record.columns["targets"] is not None for part in parts for record in part.records)
     data = Data("sentences in memory", parts[0], parts[1] if dev is not None else None)
     has_foils = any("foil" in record.columns for part in parts for record in part.records)
     group = "group" if any("group" in record.columns for part in parts for record in part.records) else None
-    asked = Asked([edit_at], score_at, "foil" if has_foils else None, None, held_names(hold), group, label_at)
+    asked = Asked(
+        [edit_at], score_at, "foil" if has_foils else None, None, held_names(hold), group, label_at, by, level
+    )
     target = "targets" if has_targets else None
     data = with_label_sets(data, "targets") if label_sets else data
     return label(with_dev(data, seed, dev_fraction, group), "labels", target, others, numeric, asked, others)
 
 
-def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -> Section:
+def _part(name: str, examples: Iterable[Example], others: dict[str, Property], level: str | None) -> Section:
     """The examples as records. Their further properties are added to `others`."""
     require(
         isinstance(examples, Iterable) and not isinstance(examples, str | bytes | Mapping),
@@ -92,7 +99,7 @@ def _part(name: str, examples: Iterable[Example], others: dict[str, Property]) -
     labels = [as_column(sentence.labels) for sentence in sentences]
     # In a `Sentence`, a string is by definition the whole text's label.
     if not any(isinstance(example, Sentence) for example in given):
-        labels = split_if_per_word(labels, [sentence.words for sentence in sentences])
+        labels = at_their_level(labels, [sentence.words for sentence in sentences], level, asked=True)
     records = []
     for index, sentence in enumerate(sentences):
         keys = {other: column_key(_OTHER + other) for other in sentence.others}

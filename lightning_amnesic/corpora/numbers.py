@@ -1,12 +1,14 @@
 """Properties that are numbers: reading them, and the ones that any text has."""
 
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 
-from lightning_amnesic.corpora.record import Column, Record, shown
+from lightning_amnesic.corpora.record import Column, Record, shown, values_in
 from lightning_amnesic.errors import AmnesicError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 # What R, pandas, Excel and SQL write where there is no value.
 _MISSING = ("na", "nan", "n/a", "#n/a", "<na>", "null", "none")
 # Past this, a square would overflow.
@@ -25,6 +27,23 @@ def is_number(label: str) -> bool:
 
 def is_missing(label: str) -> bool:
     return label.casefold() in _MISSING
+
+
+def without_point(label: str) -> str:
+    """`1.0` as `1`, which a data frame turns it into once its column has a gap."""
+    return whole[1] if (whole := _WHOLE.fullmatch(label)) else label
+
+
+def in_one_spelling(columns: Sequence[Column]) -> list[Column]:
+    """Where a column of numbers has both `1` and `1.0`, they are one value. `007` and `1.10` may be codes, and stay."""
+    values = values_in(columns)
+    if not all(is_number(value) or is_missing(value) for value in values):
+        return list(columns)
+    spellings = Counter(map(without_point, values))
+    same: dict[str | None, str] = {value: short for value in values if spellings[short := without_point(value)] > 1}
+    if not same:
+        return list(columns)
+    return [same.get(x, x) if x is None or isinstance(x, str) else [same.get(y, y) for y in x] for x in columns]
 
 
 def as_numbers(column: Column, record: Record, name: str) -> Column:

@@ -26,6 +26,8 @@ class Asked:
     hold: Sequence[str] = ()
     group: str | None = None
     label_at: str | None = None
+    by: str | None = None
+    level: str | None = None
 
     @property
     def columns(self) -> dict[str, str]:
@@ -114,6 +116,11 @@ def _indices(records: Sequence[Record], name: str) -> list[list[int]]:
     cells = [_items(record, name) for record in records]
     # Three or more 0s and 1s repeat themselves, which indices do not.
     bits = max(map(len, cells)) > 2 and all(item in _BITS for items in cells for item in items)
+    if not bits and ["1", "0"] in cells and all(len(record.words) == 2 for record in records):
+        raise AmnesicError(
+            f"{records[0].place}: {shown(name)} could hold two indices or a boolean for each of two words. Write true "
+            "and false for booleans, or put indices in rising order."
+        )
     found = []
     for record, items in zip(records, cells, strict=True):
         count, spelling = len(record.words), _BITS if bits else _TRUTHS

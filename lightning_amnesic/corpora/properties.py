@@ -1,6 +1,6 @@
 """Properties: each is a function from a record to its labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache, partial
@@ -8,15 +8,34 @@ from functools import lru_cache, partial
 from lightning_amnesic.corpora.labellers import import_labeller
 from lightning_amnesic.corpora.numbers import OF_ANY_TEXT
 from lightning_amnesic.corpora.readers.conllu import attributes
-from lightning_amnesic.corpora.record import Column, Record, Unusable, cells_of, clean_label, column_key, listed, shown
-from lightning_amnesic.corpora.tags import COARSE_OF_PENN, COARSE_OF_UNIVERSAL, coarse_tag, entity_type, is_entity_tag
+from lightning_amnesic.corpora.record import (
+    Column,
+    Record,
+    Unusable,
+    cells_of,
+    clean_label,
+    column_key,
+    listed,
+    shown,
+    values_in,
+)
+from lightning_amnesic.corpora.tags import (
+    COARSE_OF_PENN,
+    COARSE_OF_UNIVERSAL,
+    are_entity_tags,
+    coarse_tag,
+    entity_type,
+    is_entity_tag,
+    several_in,
+)
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.importing import is_import_path
 
 Property = Callable[[Record], Column]
 
 _FEATURE = "feats:"
-_RAW = "column:"
+RAW = "column:"
+ENTITIES_IN = "ner:"
 
 
 class NoLabels(AmnesicError):
@@ -27,13 +46,13 @@ class NoLabels(AmnesicError):
 class FromColumn:
     """A property that converts the labels of one column.
 
-    `fits` is for a column whose name does not say what it holds: every label must pass it. With `only`, words of
+    `fits` is for a column whose name does not say what it holds: its labels must pass it. With `only`, words of
     other universal parts of speech have no label.
     """
 
     name: str
     convert: Callable[[str], str | None] = str
-    fits: Callable[[str], bool] | None = None
+    fits: Callable[[Collection[str]], bool] | None = None
     only: Sequence[str] = ()
 
     def __call__(self, record: Record) -> Column:
@@ -44,7 +63,7 @@ class FromColumn:
             column = list(map(converted, cells))
         except AmnesicError as error:
             raise AmnesicError(
-                f"{record.place}: {error} Mend it, or take the column as it is with --data.property {_RAW}{self.name}."
+                f"{record.place}: {error} Mend it, or take the column as it is with --data.property {RAW}{self.name}."
             ) from error
         if not self.only:
             return column
@@ -54,9 +73,8 @@ class FromColumn:
     def applies_to(self, records: Sequence[Record]) -> bool:
         present = [record for record in records if self.name in record.columns]
         if self.fits is not None:
-            columns = (record.column(self.name) for record in present)
-            labels = {label for c in columns for label in ([c] if isinstance(c, str) else c or ()) if label}
-            return bool(labels) and all(map(self.fits, labels))
+            labels = values_in(record.column(self.name) for record in present)
+            return bool(labels) and self.fits(labels)
         return any(any(self(record) or ()) for record in present)
 
 
@@ -72,8 +90,8 @@ def _coarse(tag: str) -> str:
     raise AmnesicError(f"{shown(tag)} is neither a universal nor a Penn tag.")
 
 
-def _is_fine(tag: str) -> bool:
-    return tag in COARSE_OF_PENN or tag not in COARSE_OF_UNIVERSAL
+def _are_fine(tags: Collection[str]) -> bool:
+    return all(tag in COARSE_OF_PENN or tag not in COARSE_OF_UNIVERSAL for tag in tags)
 
 
 def _relation(relation: str) -> str:
@@ -83,6 +101,8 @@ def _relation(relation: str) -> str:
 def _entity(tag: str) -> str:
     if tag.lstrip("-").isdecimal():
         raise AmnesicError(f"the entity tag {shown(tag)} is a number, so its type is unknown.")
+    if sum(map(is_entity_tag, several_in(tag) or tag.split())) > 1:
+        raise AmnesicError(f"{shown(tag)} is several tags in one cell, and each combination would be a class.")
     return entity_type(tag)
 
 
@@ -99,11 +119,11 @@ _ANY_TAG = ("tag", "tags", "label", "labels", "entity")
 # The first candidate that labels anything serves for the whole corpus, so that tag sets are never mixed.
 BUILT_IN: dict[str, list[FromColumn]] = {
     "c-pos": [FromColumn(name, _coarse) for name in ("c-pos", *_UPOS, *_XPOS, *_POS)],
-    "f-pos": [FromColumn(name) for name in ("f-pos", *_XPOS)] + [FromColumn(name, fits=_is_fine) for name in _POS],
+    "f-pos": [FromColumn(name) for name in ("f-pos", *_XPOS)] + [FromColumn(name, fits=_are_fine) for name in _POS],
     "upos": [FromColumn(name) for name in _UPOS],
     "dep": [FromColumn(name, _relation) for name in ("dep", "deprel")],
     "ner": [FromColumn(name, _entity) for name in _NER]
-    + [FromColumn(name, _entity, fits=is_entity_tag) for name in _ANY_TAG],
+    + [FromColumn(name, _entity, fits=are_entity_tags) for name in _ANY_TAG],
     "phrase-start": [FromColumn("phrase-start")],
     "phrase-end": [FromColumn("phrase-end")],
 }
@@ -113,16 +133,18 @@ NEED_A_PARSE = ("phrase-start", "phrase-end")
 def find_property(name: str, records: Sequence[Record], where: str, flag: str = "property") -> Property:
     """The property of that name, which must label something in `records`."""
     key = column_key(name)
-    candidates = BUILT_IN.get(key) or [FromColumn(key.removeprefix(_RAW))]
+    candidates = BUILT_IN.get(key) or [FromColumn(key.removeprefix(RAW))]
     if key.startswith(_FEATURE):
         feature, _, tags = key.removeprefix(_FEATURE).partition("@")
         candidates = [FromColumn("feats", partial(_feature, name=feature), only=tags.replace(",", " ").split())]
+    if key.startswith(ENTITIES_IN) and not any(key in record.columns for record in records):
+        candidates = [FromColumn(key.removeprefix(ENTITIES_IN), _entity)]
     if found := _first_that_applies(candidates, records):
         return found
     is_column = any(key in record.columns for record in records)
     if key in OF_ANY_TEXT and not is_column:
         return OF_ANY_TEXT[key]
-    if is_import_path(name) and not is_column and not key.startswith((_FEATURE, _RAW)):
+    if is_import_path(name) and not is_column and not key.startswith((_FEATURE, RAW)):
         return import_labeller(name)
     raise _lacking(where, flag, name, available(records))
 
@@ -168,4 +190,5 @@ def _lacking(where: str, flag: str, name: str, names: list[str]) -> AmnesicError
     nearest = [] if flag != "target" and name in BUILT_IN else get_close_matches(name, names, n=1, cutoff=0.6)
     hint = f" Did you mean {shown(nearest[0])}?" if nearest else ""
     remedy = f"Set --data.{flag} to one it has: {listed(names, 60)}." if names else "Add a column of labels."
-    return NoLabels(f"{where} has no labels for the {flag.removeprefix('dev_')} {shown(name)}.{hint} {remedy}")
+    what = {"by": "breakdown by", "dev_property": "property"}.get(flag, flag)
+    return NoLabels(f"{where} has no labels for the {what} {shown(name)}.{hint} {remedy}")

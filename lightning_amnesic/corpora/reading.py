@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_amnesic.corpora import catalog, sample_items
+from lightning_amnesic.corpora.file_flags import check_honoured
 from lightning_amnesic.corpora.hidden import without_hidden
 from lightning_amnesic.corpora.readers import agreement, huggingface, read_files
 from lightning_amnesic.corpora.readers.conllu import with_entities
@@ -44,24 +45,29 @@ class Data:
     demonstration: bool = False
 
 
-def read_source(source: Source, cache_dir: Path) -> Data:
-    train_path = _existing(source.train) if source.train else None
-    if not source.dev:
-        return _with_train(train_path, None, source, cache_dir)
-    if is_named := catalog.is_named(source.dev) and not Path(source.dev).exists():
+def read_source(source: Source, cache_dir: Path, tables: Mapping[str, Any] | None = None) -> Data:
+    """`tables` may hold a DataFrame or a Dataset under `train` or `dev`, which the source's field then only names."""
+    tables = tables or {}
+    train_path = _existing(source.train) if source.train and "train" not in tables else None
+    dev = named = None
+    if "dev" in tables:
+        dev = _dev_of(str(source.dev), tables["dev"], source)
+    elif source.dev and catalog.is_named(source.dev) and not Path(source.dev).exists():
         named = _named(source.dev, source.root, cache_dir)
         dev = named.dev or named.train
+    elif source.dev:
+        dev = _own_part(_existing(source.dev), source.of_dev(), is_dev=True)
+    if "train" in tables:
+        data = _dataset_data(str(source.train), str(source.train), tables["train"], dev, source)
     else:
-        path = _existing(source.dev)
-        dev = _own_part(path, source, is_dev=True)
-        named = Data(_base_name(path), dev, None)
-    data = _with_train(train_path, dev, source, cache_dir)
-    return replace(
-        data,
-        name=f"{data.name} + {named.name}" if is_named or not (train_path or source.dataset) else data.name,
-        notes=[*data.notes, *named.notes],
-        demonstration=data.demonstration or named.demonstration,
-    )
+        data = _with_train(train_path, dev, source, cache_dir)
+    own_train = bool(source.train or source.dataset)
+    own = [data.train.format] * own_train + ([dev.format] if dev and not named else [])
+    check_honoured(source, set(own), () if own else [data.train.format])
+    if named:
+        notes, demonstration = [*data.notes, *named.notes], data.demonstration or named.demonstration
+        return replace(data, name=f"{data.name} + {named.name}", notes=notes, demonstration=demonstration)
+    return replace(data, name=f"{data.name} + {_base_name(Path(source.dev))}") if source.dev and not own_train else data
 
 
 def _with_train(train_path: Path | None, dev: Section | None, source: Source, cache_dir: Path) -> Data:
@@ -126,14 +132,18 @@ def _base_name(path: Path) -> str:
 
 def _own_part(path: Path, source: Source, *, is_dev: bool = False) -> Section:
     if is_dev and huggingface.is_saved(path):
-        dataset = huggingface.open_saved(path)
-        if not isinstance(dataset, Mapping):
-            return _dataset_part(str(path), dataset, source)
-        split = _default_dev_split(dataset)
-        require(split, f"{path} has no validation or dev split. Give --data.dev the folder of one split inside it.")
-        return _dataset_part(f"{path}, split {split}", dataset[split], source)
+        return _dev_of(str(path), huggingface.open_saved(path), source)
+    require(not (source.labels and path.is_dir()), f"{path} is a folder. A file of labels goes with one file of texts.")
     paths, notes = data_files(path, source) if path.is_dir() else ([path], [])
     return usable_part(str(path), *read_files(paths, source), notes)
+
+
+def _dev_of(where: str, dataset: Any, source: Source) -> Section:
+    if not isinstance(dataset, Mapping):
+        return _dataset_part(where, dataset, source)
+    split = _default_dev_split(dataset)
+    require(split, f"{where} has no validation or dev split. Give --data.dev one split of it.")
+    return _dataset_part(f"{where}, split {split}", dataset[split], source)
 
 
 def _dataset_data(name: str, where: str, dataset: Any, dev: Section | None, source: Source) -> Data:

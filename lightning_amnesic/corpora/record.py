@@ -1,6 +1,6 @@
 """What every reader gives: a sentence's words and all its columns, before a property is chosen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -16,6 +16,18 @@ class Unusable:
     """A column that cannot give labels. That is an error only if someone asks for it."""
 
     reason: str
+
+
+class Doubtful(str):
+    """A cell that serves as text or as positions, but could be read as labels in two ways, for a `reason`."""
+
+    reason: str
+
+    @classmethod
+    def of(cls, cell: str, reason: str) -> "Doubtful":
+        made = cls(cell)
+        made.reason = reason
+        return made
 
 
 @dataclass(frozen=True)
@@ -49,10 +61,13 @@ def cells_of(record: Record, name: str) -> Column:
     values = record.columns.get(column_key(name))
     if isinstance(values, Unusable):
         raise AmnesicError(f"{record.place}: the column {shown(name)} {values.reason}")
+    if isinstance(values, Doubtful):
+        raise AmnesicError(f"{record.place}: the column {shown(name)} holds {shown(values)}, {values.reason}")
     if not (values is None or isinstance(values, str) or len(values) == len(record.words)):
         raise AmnesicError(
             f"{record.place}: {len(record.words)} words but {len(values)} labels in {shown(name)}. "
-            "Give one label for each word; text is split at whitespace only."
+            "Give one label for each word; text is split at whitespace only. If a cell is one label for its text, add "
+            "--data.level text."
         )
     return values
 
@@ -61,6 +76,10 @@ def cells_of(record: Record, name: str) -> Column:
 def clean_label(label: str | None) -> str | None:
     stripped = label.strip() if label else ""
     return None if stripped in ("", "_") else stripped
+
+
+def values_in(columns: Iterable[Column]) -> set[str]:
+    return {value for column in columns for value in ([column] if isinstance(column, str) else column or ()) if value}
 
 
 def column_key(name: str) -> str:

@@ -62,7 +62,7 @@ class Corpus:
 
     If `numeric`, each label spells a number. With `foils_whole`, each foil stands against its whole text.
     With `labels_items`, each evaluation sentence had one label, which was put on its edited words.
-    `advice` is for a study that gives a verdict.
+    `advice` is for a study that gives a verdict. `by` has each evaluation sentence's value of `--data.by`.
     """
 
     name: str
@@ -76,3 +76,4 @@ class Corpus:
     held: Sequence[Variable] = ()
     associations: Sequence[Association] = ()
     advice: Sequence[Note] = ()
+    by: Sequence[str] = ()

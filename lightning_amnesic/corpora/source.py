@@ -3,14 +3,16 @@
 import builtins
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lightning_amnesic.corpora.catalog import BUILT_IN, NAMES, SAMPLE, is_named
 from lightning_amnesic.corpora.positions import LABELLED, SCORED, Asked
 from lightning_amnesic.errors import AmnesicError, require, unknown
 
 AUTO = "auto"
-FORMATS = ("conllu", "ontonotes", "trees", "columns", "jsonl", "csv", "text", "parquet")
+FORMATS = ("conllu", "ontonotes", "trees", "columns", "jsonl", "csv", "excel", "text", "tagged", "parquet")
+TEXT, WORD = "text", "word"
+DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,8 @@ class Source:
             sentence-length, a feature such as feats:Number or feats:Number@NOUN, a column's name, or the import path
             of a labelling function.
         target: For a classifier, the column with the task's gold label, one a text or one a word.
-        format: conllu, ontonotes, trees, columns, jsonl, csv, text or parquet. By default it is detected.
+        format: conllu, ontonotes, trees, columns, jsonl, csv, excel, text, tagged or parquet. By default it is
+            detected, but for text and tagged.
         encoding: The files' text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says.
         text_column: The column with the text or its words. By default words, tokens, text, sentence or the like.
             Two, such as `[premise, hypothesis]`, are a pair.
@@ -52,6 +55,14 @@ class Source:
         chat_template: Put each text, as the user's message, or a `messages` column through the model's chat template.
         label_at: Where a whole text's label sits: on `all` its words, on the `last`, or at a column's positions. In a
             chat that awaits a reply, `last` is the default, and means the template's last token.
+        by: A column of the evaluation data, such as a genre or a count of attractors, to break the results down by.
+        header: `false` for a table with no header, whose columns are then column1, column2 and so on.
+        delimiter: What separates a table's cells, such as `;`, `tab` or `space`; or a tagged word from its tag.
+        labels: A file with a line of labels for each line of --data.train. Their property is `label`.
+        dev_labels: The same for --data.dev.
+        sheet: A workbook's sheet. By default the first.
+        dev_sheet: The sheet of --data.dev, where it differs.
+        level: Whether a cell such as `very good` is one label for the `text`, or a label for each `word`.
     """
 
     corpus: str = SAMPLE
@@ -79,11 +90,20 @@ class Source:
     group: str | None = None
     chat_template: bool = False
     label_at: str | None = None
+    by: str | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+    labels: str | None = None
+    dev_labels: str | None = None
+    sheet: str | None = None
+    dev_sheet: str | None = None
+    level: str | None = None
 
     def __post_init__(self) -> None:
         # An unset shell variable gives an empty value, which must not fall back to the sample.
         for name, value in vars(self).items():
-            require(value is None or str(value).strip(), f"--data.{name} is empty. Give it a value or leave it out.")
+            filled = value is None or (str(value) if name == "delimiter" else str(value).strip())
+            require(filled, f"--data.{name} is empty. Give it a value or leave it out.")
         if not is_named(self.corpus):
             raise unknown("corpus", self.corpus, NAMES)
         if self.format is not None and self.format not in FORMATS:
@@ -113,6 +133,15 @@ class Source:
             not (self.named_texts[1:] and self.sentence_column),
             "A pair of texts needs a row for each pair. Leave out --data.sentence_column.",
         )
+        require(self.level in (None, TEXT, WORD), f"--data.level is {self.level!r}. Give text or word.")
+        require(
+            not self.mark or (len(self.mark) == 1 and self.mark not in '"\r\n'),
+            f"--data.delimiter is {self.delimiter!r}. Give one character, tab or space.",
+        )
+        require(self.train or not self.labels, "--data.labels goes with --data.train. Give that, or --data.dev_labels.")
+        require(
+            self.dev or not (self.dev_labels or self.dev_sheet), "--data.dev is not set. Name the file to evaluate on."
+        )
         check_dev_fraction(self.dev_fraction)
         if self.encoding is not None:
             try:
@@ -126,10 +155,29 @@ class Source:
     def named_texts(self) -> list[str]:
         return [self.text_column] if isinstance(self.text_column, str) else list(self.text_column or ())
 
+    @builtins.property
+    def mark(self) -> str | None:
+        """The `delimiter` as a character."""
+        return self.delimiter and DELIMITERS.get(self.delimiter, self.delimiter)
+
+    def of_dev(self) -> "Source":
+        """As the reader of the evaluation file is to see it."""
+        return replace(
+            self,
+            train=self.dev,
+            dataset=None,
+            dataset_config=None,
+            dataset_revision=None,
+            labels=self.dev_labels,
+            sheet=self.dev_sheet or self.sheet,
+        )
+
     def asked(self, positions: Sequence[str] | None = None) -> Asked:
         """`positions` stand in for `edit_at` in a map."""
         places, hold = positions or [self.edit_at], held_names(self.hold)
-        return Asked(places, self.score_at, self.foil, self.dev_property, hold, self.group, self.label_at)
+        return Asked(
+            places, self.score_at, self.foil, self.dev_property, hold, self.group, self.label_at, self.by, self.level
+        )
 
 
 def held_names(hold: Sequence[str] | str) -> list[str]:

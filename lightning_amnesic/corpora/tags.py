@@ -1,6 +1,8 @@
 """The tag sets that readers recognise and properties convert."""
 
 import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 
 _UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"
 _MERGED = {"PROPN": "NOUN", "AUX": "VERB", "SCONJ": "ADP", "SYM": "X", "INTJ": "X", "CONJ": "CCONJ", "PRT": "PART"}
@@ -24,6 +26,10 @@ _PENN = {
 COARSE_OF_PENN = {tag: coarse for coarse, tags in _PENN.items() for tag in tags.split()}
 
 _POSITIONED = re.compile(r"[BIESLUM]-(.+)")
+_BARE = ("B", "I", "E", "S")
+_ENTITY_TYPES = {"PER", "PERS", "PERSON", "LOC", "LOCATION", "GPE", "ORG", "ORGANIZATION", "ORGANISATION", "MISC"}
+_PHRASE_TYPES = {"NP", "VP", "PP"}
+_ROLE_TYPES = {"V", "ARG0", "ARG1", "A0", "A1"}
 
 
 def coarse_tag(tag: str) -> str | None:
@@ -43,7 +49,38 @@ def is_tag(text: str) -> bool:
 
 def entity_type(tag: str) -> str:
     """An IOB1, IOB2, BIOES or BILOU tag less its position."""
-    if tag in ("B", "I", "E", "S"):
+    if tag in _BARE:
         return "ENTITY"
     match = _POSITIONED.fullmatch(tag)
     return match[1] if match else tag
+
+
+def several_in(cell: str) -> list[str]:
+    """The parts of a cell such as `B-PER,B-ORG`, or none if it has only one."""
+    parts = [part.strip() for part in re.split("[,;|+]", cell)]
+    return parts if len(parts) > 1 and all(parts) else []
+
+
+def are_entity_tags(tags: Collection[str]) -> bool:
+    """For the tags of a column that nothing names. Chunks, roles and words such as `U-turn` have the same form."""
+    types = {entity_type(tag).upper() for tag in tags if tag != "O"}
+    if types & (_PHRASE_TYPES | _ROLE_TYPES):
+        return False
+    if types & _ENTITY_TYPES:
+        return "O" in tags or all(map(is_entity_tag, tags))
+    marked = all(is_entity_tag(tag) or tag in _BARE for tag in tags)
+    return marked and "O" in tags and any(tag[0] in "BI" for tag in tags)
+
+
+def kind_of(labels: Sequence[str]) -> str | None:
+    """The usual name for a column with these labels, if they are of a known kind."""
+    counts = Counter(labels)
+
+    def mostly(test: Callable[[str], object]) -> bool:
+        return 2 * sum(count for label, count in counts.items() if test(label)) > len(labels)
+
+    if are_entity_tags(counts):
+        return "ner"
+    if mostly(is_entity_tag) and "NP" in map(entity_type, counts):
+        return "chunk"
+    return "upos" if mostly(COARSE_OF_UNIVERSAL.get) else "xpos" if mostly(coarse_tag) else None

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from lightning_amnesic.corpora.limits import MAX_LINE_CHARACTERS
+from lightning_amnesic.corpora.limits import MAX_JSON_ARRAY_CHARACTERS, MAX_LINE_CHARACTERS
 from lightning_amnesic.errors import AmnesicError, one_line
 
 # UTF-32 comes first because its little-endian mark begins with UTF-16's.
@@ -20,6 +20,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"')
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _SET_ENCODING = "Save it as UTF-8, or name its encoding with --data.encoding, such as cp1252 or utf-16-le."
 
@@ -56,11 +57,14 @@ class TextFile:
         number = 0
         while line := text.readline(MAX_LINE_CHARACTERS + 1):
             number += 1
+            limit = MAX_LINE_CHARACTERS
+            if number == 1 and _JSON_ARRAY.match(line) and line[-1] != "\n":  # as `json.dump` writes it
+                line += text.readline(limit := MAX_JSON_ARRAY_CHARACTERS)
             line = line.removesuffix("\n")
             if "\0" in line:
                 raise self.error(number, f"a NUL byte, so binary data or an unknown encoding. {_SET_ENCODING}")
-            if len(line) > MAX_LINE_CHARACTERS:
-                raise self.error(number, f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters. Split it.")
+            if len(line) > limit:
+                raise self.error(number, f"longer than the limit of {limit:,} characters. Split it.")
             if not line.isascii():
                 if _UNDECODED.search(line):
                     raise self.error(number, f"this is not {encoding} text. {_SET_ENCODING}")

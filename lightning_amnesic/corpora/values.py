@@ -1,12 +1,11 @@
 """Python values, from JSON, a data set or a user's code, as words and labels."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from numbers import Real
 
 from lightning_amnesic.corpora.limits import MAX_SENTENCE_WORDS
-from lightning_amnesic.corpora.record import Column, Unusable, clean_label, shown
-from lightning_amnesic.corpora.tags import is_tag
+from lightning_amnesic.corpora.record import Column, Unusable, shown
 from lightning_amnesic.errors import AmnesicError
 
 
@@ -14,7 +13,7 @@ def as_words(value: object, place: str) -> list[str]:
     """A text split at whitespace, or a list of words as it is."""
     if isinstance(value, Unusable):
         raise AmnesicError(f"{place}: the text column {value.reason}")
-    value = _plain(value)
+    value = plain(value)
     words = value.split() if isinstance(value, str) else value
     if not isinstance(words, list | tuple):
         raise AmnesicError(f"{place}: the text is {shown(value)}. Give a string or a list of strings.")
@@ -32,32 +31,16 @@ def as_column(value: object) -> Column | Unusable:
     """One label for a single value, and a label each for a list of them."""
     if isinstance(value, Unusable):
         return value
-    value = _plain(value)
+    value = plain(value)
     try:
         if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | set | frozenset):
-            return [_label(_plain(item)) for item in value]
+            return [_label(plain(item)) for item in value]
         return _label(value)
     except AmnesicError as error:
         return Unusable(str(error))
 
 
-def split_if_per_word(cells: list[Column | Unusable], texts: Sequence[Sequence[str]]) -> list[Column | Unusable]:
-    """Split a column of strings such as "DET NOUN VERB", if most have a part for each word or hold only known tags.
-
-    The whole column decides, so that a row with too few labels is an error and not a class of its own.
-    """
-    split = [(cell.split(), words) for cell, words in zip(cells, texts, strict=True) if isinstance(cell, str)]
-    votes = [
-        len(parts) == len(words) or (len(parts) > 1 and all(map(is_tag, parts)))
-        for parts, words in split
-        if len(words) > 1 and parts not in ([], ["_"])
-    ]
-    if 2 * sum(votes) <= len(votes):
-        return cells
-    return [(cell.split() if clean_label(cell) else None) if isinstance(cell, str) else cell for cell in cells]
-
-
-def _plain(value: object) -> object:
+def plain(value: object) -> object:
     """Arrays, tensors and their scalars as Python's own types."""
     return value.tolist() if hasattr(value, "tolist") else value
 

@@ -9,6 +9,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from lightning_amnesic.corpora.numbers import without_point
 from lightning_amnesic.corpora.positions import ALL, LABELLED, SCORED
 from lightning_amnesic.corpora.sentence import Labels, Sentence
 from lightning_amnesic.encoding.alignment import Aligner, Pieces
@@ -62,8 +63,8 @@ class Classifier(Task):
             for index, name in names.items():
                 if matches(name):
                     return index
-        if label.isdecimal() and int(label) in names:
-            return int(label)
+        if (number := without_point(label)).isdecimal() and int(number) in names:
+            return int(number)
         raise AmnesicError(
             f"The gold label {label!r} is none of the model's ({', '.join(names.values())}). "
             "Use those names or their numbers in --data.target, or leave it out to score agreement."

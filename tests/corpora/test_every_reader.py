@@ -160,4 +160,4 @@ def test_a_link_does_not_read_a_folder_twice(forms, tagged, write, pairs):
 
 def test_prose_and_workbooks_are_not_guessed_at(write, refusal):
     assert "--data.format" in refusal(write("a.txt", "owls hunt mice\nkettles sing loudly\ncafés open early\n"))
-    assert "save the sheet as CSV" in refusal(write("a.xlsx", b"PK\x03\x04rest"))
+    assert "is no readable workbook" in refusal(write("a.xlsx", b"PK\x03\x04rest"))

@@ -106,7 +106,7 @@ def test_universal_tags_are_not_taken_for_fine_ones(write, labels, refusal):
         ("a.tsv", 'text\ty\n"a\t1\nb\nc"\t2\n', "line 2: this row cannot be split"),
         ("a.csv", "text,y\n", "has a header and no rows"),
         ("a.csv", "text,y,Y\na,1,2\nb,2,1\n", "line 2: the column 'y' is there twice"),
-        ("a.csv", "text,y\na b,p q\nc d e,p q\nf g,q q\n", "line 3: 3 words but 2 labels"),
+        ("a.csv", "text,y\na b,p q\nc d e,p q\nf g h,q q p\n", "line 3: 3 words but 2 labels"),
         ("a.csv", "word,y\na,1\nb,2\n", "--data.sentence_column"),
         ("a.csv", "sentence,word,y\nOwls hunt,Owls,1\nRain fell,fell,2\n", "--data.text_column"),
         ("a.csv", "sent,word,y\n1,a,p\n2,b,q\n1,c,p\n", "line 4: the sentence '1' began earlier"),

@@ -3,7 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from lightning_amnesic.corpora.readers import columns, conllu, delimited, huggingface, jsonl, ontonotes, plain, trees
+from lightning_amnesic.corpora.readers import (
+    columns,
+    conllu,
+    delimited,
+    huggingface,
+    jsonl,
+    ontonotes,
+    plain,
+    trees,
+    workbook,
+)
 from lightning_amnesic.corpora.readers.detect import detect
 from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
@@ -16,7 +26,9 @@ READERS: dict[str, Callable[[TextFile, Source], Iterator[Record]]] = {
     "columns": columns.read,
     "jsonl": jsonl.read,
     "csv": delimited.read,
+    "excel": workbook.read,
     "text": plain.read,
+    "tagged": plain.read_tagged,
     "parquet": lambda file, source: huggingface.read_parquet(file.path, source),
 }
 

@@ -12,15 +12,15 @@ from itertools import dropwhile, groupby
 from lightning_amnesic.corpora.limits import MAX_COLUMNS
 from lightning_amnesic.corpora.readers.blocks import blocks, cells, check_word, full_row, misnumbered
 from lightning_amnesic.corpora.readers.conllu import is_range_or_empty_node
-from lightning_amnesic.corpora.record import Record, clean_label
+from lightning_amnesic.corpora.record import Record, Unusable, clean_label
 from lightning_amnesic.corpora.source import Source
-from lightning_amnesic.corpora.tags import COARSE_OF_UNIVERSAL, coarse_tag, entity_type, is_entity_tag
+from lightning_amnesic.corpora.tags import is_entity_tag, kind_of
 from lightning_amnesic.corpora.textfile import TextFile
 
 DOCUMENT_START = "-DOCSTART-"
 
 _KEY_AND_VALUE = re.compile(r"# ?[\w.:-]+ =")
-_HEADER = re.compile(r"\s*(id\s+)?(word|token|form)(\s+(lemma|[ux]?pos|chunk))*\s+(ner?|tag|label)\s*", re.I)
+_HEADER = re.compile(r"\s*(id\s+)?(word|token|form)s?(\s+(lemma|[ux]?pos|chunk))*\s+(ner?|(ner_)?tag|label)s?\s*", re.I)
 
 _Rows = list[tuple[int, list[str]]]
 
@@ -41,7 +41,7 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
             if first_id is not None and row[0] != str(first_id + position):
                 raise misnumbered(file, number, row[0], first_id + position, first_id)
         values = list(zip(*(row for _, row in rows), strict=True))
-        columns = {name: values[index] for name, index in names.items()}
+        columns = {name: values[at] if isinstance(at, int) else at for name, at in names.items()}
         yield Record(list(values[word]), columns, file.place(rows[0][0]), document)
 
 
@@ -111,25 +111,17 @@ def _first_id(sentences: Sequence[_Rows]) -> int | None:
     return 0 if first_row[0] == "0" else 1
 
 
-def _column_names(rows: Sequence[list[str]], numbered: bool) -> dict[str, int]:
+def _column_names(rows: Sequence[list[str]], numbered: bool) -> dict[str, int | Unusable]:
     indices = range(1 + numbered, len(rows[0]))
-    names: dict[str, int] = {}
-    # After an id, later columns hold nested or older tags. Without one, the entity tag is by custom the last.
-    for index in indices if numbered else reversed(indices):
-        if kind := _kind([label for row in rows if (label := clean_label(row[index]))]):
-            names.setdefault(kind, index)
+    names: dict[str, int | Unusable] = {}
+    for index in indices:
+        if not (kind := kind_of([label for row in rows if (label := clean_label(row[index]))])):
+            continue
+        first = names.setdefault(kind, index)
+        # After an id, later columns hold nested or older tags. Without one, either may be a tagger's output.
+        if not numbered and isinstance(first, int) and any(row[first] != row[index] for row in rows):
+            one, other = (f"--data.property {'ner:' * (kind == 'ner')}column{i + 1}" for i in (first, index))
+            names[kind] = Unusable(f"could be column {first + 1} or {index + 1}. Choose with {one} or {other}.")
     if len(indices) == 1:
         names["label"] = indices[0]
     return names | {f"column{index + 1}": index for index in indices}
-
-
-def _kind(labels: Sequence[str]) -> str | None:
-    counts = Counter(labels)
-    entities = sum(count for label, count in counts.items() if is_entity_tag(label))
-    if 2 * entities > len(labels) or (counts and counts.most_common(1)[0][0] == "O"):
-        return "chunk" if "NP" in map(entity_type, counts) else "ner"
-    if 2 * sum(count for label, count in counts.items() if label in COARSE_OF_UNIVERSAL) > len(labels):
-        return "upos"
-    if 2 * sum(count for label, count in counts.items() if coarse_tag(label)) > len(labels):
-        return "xpos"
-    return None

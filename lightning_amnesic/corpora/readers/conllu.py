@@ -4,23 +4,30 @@
 shift every column after a word that holds them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
+from statistics import median_high
 from typing import cast
 
 from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELDS, parse_dict_value, parse_id_value, parse_pair_value
 
-from lightning_amnesic.corpora.readers.blocks import Block, blocks, check_word, full_row, misnumbered
+from lightning_amnesic.corpora.limits import MAX_COLUMNS
+from lightning_amnesic.corpora.readers.blocks import Block, blocks, cells, check_word, full_row, misnumbered
 from lightning_amnesic.corpora.readers.spacing import Contractions, as_written
 from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
+from lightning_amnesic.corpora.tags import is_tag
 from lightning_amnesic.corpora.textfile import TextFile
+
+_HEAD_LINES = 200
 
 
 def read(file: TextFile, source: Source) -> Iterator[Record]:
-    fields: Sequence[str] = DEFAULT_FIELDS
+    fields: Sequence[str] = _standard_fields(file)
+    is_named = False
     document = file.place(1)
     for block in blocks(file):
         lines, text = [], None
@@ -35,16 +42,47 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
             elif key == "text":
                 text = value
             elif key == "global.columns":
-                fields = (value or "").lower().split()
+                fields, is_named = (value or "").lower().split(), True
                 if "form" not in fields or len(set(fields)) < len(fields):
                     raise file.error(number, "global.columns must name FORM, and each column only once. Mend it.")
-        rows, contractions = _word_rows(file, lines, fields)
+        own = fields
+        if lines and not is_named and len(fields) > len(DEFAULT_FIELDS):
+            # Each of a sentence's predicates may have a column.
+            own = _fields(max(len(DEFAULT_FIELDS), median_high(len(cells(line)) for _, line in lines)))
+        rows, contractions = _word_rows(file, lines, own)
         if rows:
-            columns = dict(zip(fields, zip(*rows, strict=True), strict=True))
+            columns = dict(zip(own, zip(*rows, strict=True), strict=True))
             columns.pop("id", None)
             words = list(columns.pop("form"))
             passages = as_written(words, columns.get("misc"), text, contractions)
             yield Record(words, columns, file.place(lines[0][0]), document, passages=passages)
+
+
+def _fields(width: int) -> list[str]:
+    return [*DEFAULT_FIELDS[:width], *(f"column{n + 1}" for n in range(len(DEFAULT_FIELDS), width))]
+
+
+def _standard_fields(file: TextFile) -> list[str]:
+    """As many of the ten as the first rows have, and then numbered ones. Other layouts are refused."""
+    head = [(number, line) for number, line in islice(file.lines(), _HEAD_LINES) if line.strip()]
+    rows = [(number, cells(line, len(DEFAULT_FIELDS))) for number, line in head if line[0] != "#"]
+    width = median_high([len(row) for _, row in rows] or [0])
+    if not 2 <= width <= MAX_COLUMNS or width == len(DEFAULT_FIELDS) or any("global.columns" in x for _, x in head):
+        return list(DEFAULT_FIELDS)
+
+    def mostly(test: Callable[[str], bool], name: str) -> bool:
+        at = DEFAULT_FIELDS.index(name)
+        return 2 * sum(test(row[at]) for _, row in rows if at < len(row)) > len(rows)
+
+    # CoNLL-2008 and CoNLL-2009 have the head where CoNLL-U has DEPS.
+    moved = mostly(str.isdecimal, "deps") and not mostly(str.isdecimal, "head")
+    if moved or mostly(is_tag, "lemma") or mostly(lambda cell: cell != "_" and not cell.isdecimal(), "head"):
+        raise file.error(
+            rows[0][0],
+            f"these {width} columns are not in CoNLL-U's order. Name them in a first line such as "
+            "`# global.columns = ID FORM UPOS HEAD`, or number them with --data.format columns.",
+        )
+    return _fields(width)
 
 
 def _word_rows(file: TextFile, lines: Block, fields: Sequence[str]) -> tuple[list[list[str]], Contractions]:
@@ -86,8 +124,8 @@ def with_entities(records: list[Record]) -> list[Record]:
     Some corpora tag only the words of entities. So an untagged word is O, unless the corpus writes O out elsewhere.
     """
     miscs = [misc if isinstance(misc := record.columns.get("misc"), list | tuple) else () for record in records]
-    cells = {cell for misc in miscs for cell in misc if cell and ("ner=" in cell.lower() or "ne=" in cell.lower())}
-    tags = {cell: tag for cell in cells if (tag := attributes(cell).get("ner") or attributes(cell).get("ne"))}
+    found = {cell for misc in miscs for cell in misc if cell and ("ner=" in cell.lower() or "ne=" in cell.lower())}
+    tags = {cell: tag for cell in found if (tag := attributes(cell).get("ner") or attributes(cell).get("ne"))}
     if not tags:
         return records
     untagged = None if "O" in tags.values() else "O"

@@ -1,79 +1,87 @@
-"""CSV and TSV with a header. Cells stay text, so `007` and `NA` are never converted."""
+"""CSV and TSV: which mark separates the cells, and whether `"` quotes them."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from lightning_amnesic.corpora.limits import MAX_COLUMNS
-from lightning_amnesic.corpora.readers import rows
-from lightning_amnesic.corpora.readers.listcells import with_lists
-from lightning_amnesic.corpora.record import Record, column_key
+from lightning_amnesic.corpora.readers import grid, rows
+from lightning_amnesic.corpora.readers.grid import Grid, trimmed
+from lightning_amnesic.corpora.record import Record, listed
 from lightning_amnesic.corpora.source import Source
-from lightning_amnesic.corpora.tags import is_tag
 from lightning_amnesic.corpora.textfile import TextFile
-from lightning_amnesic.errors import AmnesicError
 
 _DELIMITERS = "\t,;|"
-_SEARCHED_LINES = 30
+_FASTTEXT = "__label__"
 _QUOTING = 'Put a field that holds the delimiter or " inside quotation marks, and double each " in it.'
 
 _Lines = Sequence[tuple[int, str]]
-_Table = list[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
 class Header:
+    """`line` is 0 if the table has none."""
+
     line: int
     delimiter: str
     names: list[str]
 
 
 def read(file: TextFile, source: Source) -> Iterator[Record]:
-    head = list(islice(((number, line) for number, line in file.lines() if _has_content(line)), _SEARCHED_LINES))
+    head = list(islice(((number, line) for number, line in file.lines() if _has_content(line)), grid.SEARCHED_ROWS))
     if not head:
         return iter(())
-    header = find_header(head, source)
+    header = _unnamed(file, head, source) if source.header is False else find_header(head, source)
     if header is None:
         number, line = head[0]
-        names = max((_split(line, delimiter) for delimiter in _DELIMITERS), key=len)
-        raise rows.no_text_column(file.place(number), names, source)
-    if len(header.names) > MAX_COLUMNS:
-        raise file.error(header.line, f"past the limit of {MAX_COLUMNS:,} columns. Keep only those you need.")
+        names = _split(line, source.mark or ("\t" if "\t" in line else max(_DELIMITERS, key=line.count)))
+        words = " If it has a word on each line, add --data.format columns." * (not source.format and "\t" in line)
+        raise grid.no_header(file.place(number), names, source, words)
     body = [(number, line.rstrip(" ")) for number, line in file.lines() if number > header.line]
-    return rows.records(_rows(file, header, _cells(file, header, body), source), source, str(file.path))
+    table = _spaced_cells(file, header, body) if header.delimiter == " " else _cells(file, header, body)
+    remedy = _QUOTING + " Check --data.delimiter too." * (source.header is False)
+    named = grid.named_rows(header.names, table, source, str(file.path), file.place, remedy)
+    return rows.records(named, source, str(file.path))
 
 
 def find_header(head: _Lines, source: Source) -> Header | None:
     """The first line that names the text column, below any title."""
-    texts = set(rows.text_columns(source))
-    asked = {column_key(name) for name in (source.property, source.target, source.sentence_column) if name}
-    found: list[tuple[tuple[bool, bool, bool, int], Header]] = []
-    for delimiter in _DELIMITERS:
+    found: list[tuple[grid.Rank, Header]] = []
+    for delimiter in source.mark or _DELIMITERS:
         table = [_split(line, delimiter) for _, line in head]
-        for index, names in enumerate(table):
-            keys = {column_key(name) for name in names} - {""}
-            if not keys & texts or _is_tagged(names, table[index + 1 :]):
-                continue
-            # After a full row, this is more likely the word "text" than a header.
-            if len(keys) > 1 and not keys & asked and any(sum(map(bool, row)) >= len(keys) for row in table[:index]):
-                continue
-            widths = Counter(len(row) for row in table[index + 1 :]).most_common(1)
-            fits = not widths or widths[0][0] == len(names)
-            found.append(
-                ((len(keys) > 1, bool(keys & asked), fits, -index), Header(head[index][0], delimiter, _trimmed(names)))
-            )
+        found += [(rank, Header(head[i][0], delimiter, trimmed(table[i]))) for rank, i in grid.headers(table, source)]
     return max(found, key=lambda item: item[0])[1] if found else None
 
 
-def _is_tagged(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether a cell is a tag, as most below it are. Then the row is data. POS is a tag too, but more often a name."""
-    for index, cell in enumerate(row):
-        tags = [is_tag(other[index]) for other in below if index < len(other)]
-        if is_tag(cell) and cell != "POS" and 2 * sum(tags) >= len(tags):
-            return True
-    return False
+def _unnamed(file: TextFile, head: _Lines, source: Source) -> Header:
+    """The columns of a table with no header. With spaces between them, the text is the rest of the line."""
+    numbers = [int(match[1]) for name in source.named_texts if (match := re.fullmatch(r"(?i)column(\d{1,3})", name))]
+    if not numbers:
+        raise file.error(head[0][0], "a table with no header needs --data.text_column, such as column2 for its second.")
+    if source.mark == " " or (not source.mark and all(re.match(rf"{_FASTTEXT}\S+ ", line) for _, line in head)):
+        return Header(0, " ", grid.numbered_names(max(numbers)))
+    widths = {}
+    for mark in source.mark or _DELIMITERS:
+        counts = (line.count(mark) + 1 if mark == "\t" else len(_split(line, mark)) for _, line in head)
+        width, times = Counter(counts).most_common(1)[0]
+        if source.mark or (width > 1 and 2 * times > len(head)):
+            widths[mark] = width, times
+    # Running text holds no tabs, and any of the other marks.
+    marks = ["\t"] if "\t" in widths else [x for x in widths if widths[x][1] == max(n for _, n in widths.values())]
+    if len(marks) != 1:
+        problem = f"{listed(marks)} could each separate the cells" if marks else "no mark separates most rows' cells"
+        raise file.error(head[0][0], f"{problem}. Name the one that does in --data.delimiter, such as , or space.")
+    return Header(0, marks[0], grid.numbered_names(widths[marks[0]][0]))
+
+
+def _spaced_cells(file: TextFile, header: Header, body: _Lines) -> Grid:
+    table = [(number, line.split(maxsplit=len(header.names) - 1)) for number, line in body]
+    for number, cells in table:
+        if cells and cells[-1].startswith(_FASTTEXT):
+            raise file.error(number, "the text is missing, or has several labels. Give each text one.")
+    return table
 
 
 def _has_content(line: str) -> bool:
@@ -87,19 +95,14 @@ def _split(line: str, delimiter: str) -> list[str]:
         return []
 
 
-def _trimmed(cells: list[str], width: int = 0) -> list[str]:
-    last = max((index for index, cell in enumerate(cells) if cell), default=-1)
-    return cells[: max(width, last + 1)]
-
-
-def _cells(file: TextFile, header: Header, body: _Lines) -> _Table:
+def _cells(file: TextFile, header: Header, body: _Lines) -> Grid:
     """Split the lines, deciding for the whole file whether `"` quotes a field or is ordinary text.
 
     Tab-separated files seldom use quoting. Read as if they did, one `"` swallows every row up to the next.
     """
     width = len(header.names)
     literal = [(number, line.split(header.delimiter)) for number, line in body]
-    if any(any(cells) and len(_trimmed(cells, width)) != width for _, cells in literal):
+    if any(any(cells) and len(trimmed(cells, width)) != width for _, cells in literal):
         return _quoted_cells(file, header.delimiter, body)
     quotes = [cell for _, cells in literal for cell in cells if '"' in cell]
     if header.delimiter == "\t":
@@ -116,9 +119,9 @@ def _is_quoted(cell: str) -> bool:
     return len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
 
 
-def _quoted_cells(file: TextFile, delimiter: str, body: _Lines) -> _Table:
+def _quoted_cells(file: TextFile, delimiter: str, body: _Lines) -> Grid:
     reader = csv.reader((line + "\n" for _, line in body), delimiter=delimiter, skipinitialspace=True, strict=True)
-    table: _Table = []
+    table: Grid = []
     start = 0
     try:
         for cells in reader:
@@ -130,40 +133,3 @@ def _quoted_cells(file: TextFile, delimiter: str, body: _Lines) -> _Table:
         reason = str(error).replace("\t", "tab")
         raise file.error(body[start][0], f"this row cannot be split ({reason}). {_QUOTING}") from error
     return table
-
-
-def _rows(file: TextFile, header: Header, table: _Table, source: Source) -> list[rows.Row]:
-    width = len(header.names)
-    result: list[rows.Row] = []
-    paragraphs = []
-    paragraph = 1
-    for number, raw in table:
-        cells = _trimmed([cell.strip(" \x1a") for cell in raw], width)
-        # Joined files repeat their header.
-        if not any(cells) or cells == header.names:
-            paragraph += 1
-            continue
-        if len(cells) != width:
-            remedy = "Give every column a cell, even an empty one." if len(cells) < width else _QUOTING
-            raise file.error(number, f"expected {width} columns, found {len(cells)}. {remedy}")
-        result.append((file.place(number), rows.keyed(zip(header.names, cells, strict=True))))
-        paragraphs.append(paragraph)
-    if not result:
-        raise AmnesicError(f"{file.path} has a header and no rows. Add the sentences below it.")
-    if len(set(paragraphs)) > 1 and _blank_rows_end_sentences(result, source):
-        return [(place, {**row, "sentence_id": n}) for (place, row), n in zip(result, paragraphs, strict=True)]
-    return with_lists(result)
-
-
-def _blank_rows_end_sentences(table: Sequence[rows.Row], source: Source) -> bool:
-    """They do in a table of words with no sentence ids. Elsewhere they mean nothing."""
-    names = table[0][1]
-    text = rows.find_text_column(table, names, source)
-    return (
-        text is not None
-        and (text in rows.WORD_COLUMNS or source.text_column is not None)
-        and not source.sentence_column
-        and not rows.find_sentence_column(table, names, text)
-        and not any(name in names for name in ("text", "sentence"))
-        and rows.has_a_word_in_each_row(table, text)
-    )

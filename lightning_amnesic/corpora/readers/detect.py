@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
+from lightning_amnesic.corpora.limits import LONG_SENTENCE_WORDS
 from lightning_amnesic.corpora.readers.blocks import cells
 from lightning_amnesic.corpora.readers.columns import DOCUMENT_START
 from lightning_amnesic.corpora.readers.delimited import find_header
+from lightning_amnesic.corpora.readers.grid import NO_HEADER, SEARCHED_ROWS
 from lightning_amnesic.corpora.readers.ontonotes import MIN_COLUMNS
 from lightning_amnesic.corpora.readers.trees import is_comment
 from lightning_amnesic.corpora.record import column_key
@@ -24,10 +26,11 @@ _EXTENSIONS = {
     "columns": ("iob", "iob1", "iob2", "bio", "bioes"),
     "jsonl": ("jsonl", "ndjson"),
     "csv": ("csv",),
+    "excel": ("xlsx", "xlsm", "xlsb", "xls", "ods"),
     "parquet": ("parquet",),
 }
-_HEAD_LINES = 200
-_HEADER_LINES = 30
+_BINARY = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
+_TAGGED_WORD = re.compile(r"\S+/[^/\s]+")
 _COLUMN_NAMES = {"label", "labels", "tag", "tags", "upos", "xpos", "ner", "pos"}
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*\{|[\[{]\s*$)')
 _TREE_START = re.compile(r"\s*\((\(|\s*$|[A-Z]+\s*(\(|$))")
@@ -49,19 +52,24 @@ def detect(file: TextFile, source: Source) -> str:
             magic = stream.read(4)
     except OSError as error:
         raise AmnesicError(f"{file.path}: {error.strerror}. Check the path and its permissions.") from error
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise AmnesicError(f"{file.path} is a binary archive or workbook. Unpack it, or save the sheet as CSV.")
-    found = "parquet" if magic == b"PAR1" else format_by_extension(file.path) or _by_content(file, source)
+    if magic in _BINARY:
+        return _BINARY[magic]
+    if source.labels:
+        return "text"
+    # A sheet that was exported as text is often still named .xls.
+    found = format_by_extension(file.path)
+    found = _by_content(file, source) if found is None or extension(file.path) == "xls" else found
     if found is None:
         raise AmnesicError(
             f"Cannot tell the format of {file.path}. Set --data.format to one of: {', '.join(FORMATS)} "
-            "(text is a sentence on each line, for a labelling function)."
+            "(text is a sentence on each line). If its labels are in another file, name that in --data.labels or "
+            f"--data.dev_labels. If they are beside the text, it is a table. {NO_HEADER}"
         )
     return found
 
 
 def _by_content(file: TextFile, source: Source) -> str | None:
-    head = list(islice(((number, line) for number, line in file.lines() if line.strip()), _HEAD_LINES))
+    head = list(islice(((number, line) for number, line in file.lines() if line.strip()), LONG_SENTENCE_WORDS))
     if not head:
         raise AmnesicError(f"{file.path} is empty. Give a file with sentences in it.")
     comments = [line for _, line in head if is_comment(line)]
@@ -74,24 +82,35 @@ def _by_content(file: TextFile, source: Source) -> str | None:
         return "jsonl"
     if lines[0].lstrip().startswith("(") and (_TREE_START.match(lines[0]) or any(map(_LEAF.search, lines))):
         return "trees"
-    table = [cells(line) for line in lines]
-    if _most([len(row) >= MIN_COLUMNS - 1 and row[2].isdecimal() and row[1].isdecimal() for row in table]):
+    table, tabs = [cells(line) for line in lines], _most(["\t" in line.strip() for line in lines])
+    if _most([len(row) >= MIN_COLUMNS - 1 and (row[1] + row[2]).isdecimal() and _is_parse(row[5]) for row in table]):
         return "ontonotes"
-    header = find_header(head[:_HEADER_LINES], source)
-    if header is not None and len(header.names) > 1:
+    header = find_header(head[:SEARCHED_ROWS], source)
+    if (header is not None and len(header.names) > 1) or (source.header is False and source.text_column):
         return "csv"
-    if _most([8 <= len(row) <= 10 and row[0][:1].isdecimal() and _is_head(row[6]) for row in table]):
-        return "conllu"
+    if _most([bool(_TAGGED_WORD.fullmatch(word)) for line in lines for word in line.split()]):
+        raise AmnesicError(f"{file.path} looks like words with tags after a slash. If it is, add --data.format tagged.")
     # A table whose text column we cannot name goes to the reader that says so.
-    tabs = _most(["\t" in line for line in lines])
-    if tabs and (
-        _looks_like_header(table[0], source) or _most([any(" " in cell for cell in row[:2]) for row in table])
-    ):
+    if tabs and any(_most([" " in cell for cell in column]) for column in zip_longest(*table, fillvalue="")):
         return "csv"
     spaced = head[-1][0] - head[0][0] >= len(head)
-    if _is_columns(table, regular=tabs or extension(file.path) == "conll", spaced=spaced):
-        return "columns"
-    return "csv" if extension(file.path) == "tsv" or (header and header.line == head[0][0]) else None
+    if _most([len(row) >= 8 and row[0][:1].isdecimal() and _is_head(row[6]) for row in table]):
+        return "conllu"
+    if tabs and _looks_like_header(table[0], source):
+        return "csv"
+    if not _is_columns(table, regular=tabs or extension(file.path) == "conll", spaced=spaced):
+        is_table = extension(file.path) == "tsv" or source.header is not None or (header and header.line == head[0][0])
+        return "csv" if is_table else None
+    if len(head) == LONG_SENTENCE_WORDS and not spaced:
+        raise AmnesicError(
+            f"{file.path} has no empty line in its first {len(head)}. If they are the words of one sentence, add "
+            "--data.format columns. If each is a text, add --data.header false and --data.text_column."
+        )
+    return "columns"
+
+
+def _is_parse(cell: str) -> bool:
+    return "*" in cell or cell == "-"
 
 
 def _most(flags: Sequence[bool]) -> bool:

@@ -43,7 +43,9 @@ def _walk(folder: Path) -> list[Path]:
         real = os.path.realpath(parent)
         folders[:] = [] if real in visited else sorted(n for n in folders if not n.startswith((".", "__")))
         if real not in visited:
-            paths += [Path(parent, n) for n in names if not n.startswith(".") and not _DOCUMENTATION.fullmatch(n)]
+            paths += [
+                Path(parent, n) for n in names if not n.startswith((".", "~$")) and not _DOCUMENTATION.fullmatch(n)
+            ]
         visited.add(real)
     return sorted(paths, key=lambda path: (_natural(path.relative_to(folder).as_posix()), path))
 
@@ -60,10 +62,11 @@ def _format(path: Path, source: Source) -> str | None:
         return found
     if not path.is_file():
         return None
-    if source.format and extension(path) in ("", "txt", "tsv", "conll", "json"):
+    if source.format and extension(path) in ("", "txt", "tsv", "conll", "json", "pos"):
         return source.format
     try:
-        return detect(TextFile(path, source.encoding), source)
+        found = detect(TextFile(path, source.encoding), source)
+        return None if found == "excel" else found  # any archive begins as a workbook does
     except AmnesicError:
         if extension(path) in ("tsv", "conll"):
             raise

@@ -1,4 +1,4 @@
-"""Hugging Face data sets and Parquet files. `datasets` takes seconds to import, so that waits until it is needed."""
+"""Hugging Face data sets, Parquet files and DataFrames. `datasets` is slow to import, so that waits for its use."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any
 from lightning_amnesic.corpora.readers import rows
 from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
+from lightning_amnesic.corpora.values import plain
 from lightning_amnesic.errors import AmnesicError, one_line, require
 
 _BATCH_ROWS = 1000
@@ -57,9 +58,20 @@ def open_dataset(name: str, source: Source, cache_dir: Path) -> Any:
 
 
 def read_split(dataset: Any, source: Source, where: str) -> Iterator[Record]:
+    """`dataset` may also be a DataFrame."""
+    if not hasattr(dataset, "features"):
+        return rows.records(_frame_rows(dataset, where), source, where)
     # As Arrow batches, so that no image or audio column is decoded.
     batches = dataset.with_format("arrow").iter(_BATCH_ROWS)
     return rows.records(_rows(batches, dataset.features, where), source, where)
+
+
+def _frame_rows(frame: Any, where: str) -> Iterator[rows.Row]:
+    if any(frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    for index, values in zip(frame.index, cells, strict=True):
+        yield f"{where}, row {index}", rows.keyed(zip(map(str, frame.columns), map(plain, values), strict=True))
 
 
 def read_parquet(path: Path, source: Source) -> Iterator[Record]:

@@ -9,7 +9,10 @@ from collections.abc import Sequence
 from lightning_amnesic.corpora.readers.rows import Row
 from lightning_amnesic.corpora.record import Unusable
 
-_ITEM = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|-?\d++(?:\.\d*+)?+|None|True|False"""
+_VALUE = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|-?\d++(?:\.\d*+)?+(?:e[+-]?\d++)?+|True|False"""
+_NO_VALUE = "None|nan|NaN|<NA>"
+# NumPy 2 writes each item of a list with its type, as np.float64(1.0).
+_ITEM = rf"(?:np\.(?:\w++\()?+)?+({_VALUE}|{_NO_VALUE})_?+\)?+"
 _ITEMS = re.compile(_ITEM)
 _LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})(?:[\s,]++|(?=\])))*+\]")
 _NOT_A_LIST = Unusable("holds lists in other rows, but not here. Write it as ['a', 'b'].")
@@ -38,6 +41,6 @@ def _parse(cell: str) -> list[object] | None:
     try:
         # An item at a time, since Python would join strings that have no comma between them.
         with warnings.catch_warnings(action="ignore"):
-            return [ast.literal_eval(item) for item in _ITEMS.findall(cell)]
+            return [None if re.fullmatch(_NO_VALUE, item) else ast.literal_eval(item) for item in _ITEMS.findall(cell)]
     except (ValueError, SyntaxError):
         return None

@@ -1,17 +1,19 @@
 """Rows with named columns, from any format: a row for each text, for each word, or for each document."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from lightning_amnesic.corpora.levels import at_their_level
 from lightning_amnesic.corpora.readers.conllu import is_range_or_empty_node
 from lightning_amnesic.corpora.readers.spacing import as_written
 from lightning_amnesic.corpora.readers.trees import parse_columns, plain_word
 from lightning_amnesic.corpora.record import Column, Record, Unusable, column_key, listed, shown
 from lightning_amnesic.corpora.source import Source
 from lightning_amnesic.corpora.texts import PAIR, as_text
-from lightning_amnesic.corpora.values import as_column, as_words, split_if_per_word
+from lightning_amnesic.corpora.values import as_column, as_words
 from lightning_amnesic.errors import AmnesicError
 
 # Where the row is, and its values by column.
@@ -61,12 +63,47 @@ def records(rows: Iterable[Row], source: Source, document: str) -> Iterator[Reco
     for place, row in table:
         if text not in row or row[text] is _DUPLICATE:
             raise AmnesicError(f"{place}: the column {shown(text)} is missing or there twice. Give each row one.")
+    if not source.text_column:
+        _check_one_text(table, names, text)
     if source.named_texts[1:]:
-        yield from _row_per_text(*_paired(table, names, text, source), text, document)
+        yield from _row_per_text(*_paired(table, names, text, source), text, document, source)
     elif sentence_id := _sentence_column(table, names, text, source):
+        if not (source.text_column or source.sentence_column):
+            _check_are_words(table, text, sentence_id)
         yield from _row_per_word(table, names, text, sentence_id, document)
     else:
-        yield from _row_per_text(table, names, text, document)
+        yield from _row_per_text(table, names, text, document, source)
+
+
+def _check_one_text(table: Sequence[Row], names: Collection[str], text: str) -> None:
+    """Two of the usual names may both hold running text, such as a passage and a sentence of it."""
+    for other in (name for name in _TEXT_COLUMNS if name in names and text in (*_LIST_COLUMNS, *_TEXT_COLUMNS)):
+        cells = [(own, its) for _, row in table if isinstance(own := row[text], str) and (its := row.get(other))]
+        unlike = sum(
+            " " in own and not _LOOKS_LIKE_AN_ID.fullmatch(str(its)) and _letters(own) != _letters(str(its))
+            for own, its in cells
+        )
+        if 2 * unlike > len(table):
+            raise AmnesicError(
+                f"{table[0][0]}: both {shown(text)} and {shown(other)} hold text. Choose with --data.text_column "
+                f"{text} or --data.text_column {other}."
+            )
+
+
+def _check_are_words(table: Sequence[Row], text: str, sentence_id: str) -> None:
+    """An item's row may have an id, a `form` to test, and a sentence that is far longer than the rows with that id."""
+    sizes = Counter(str(row.get(sentence_id)) for _, row in table)
+    for other in (*_TEXT_COLUMNS, "sent"):
+        longer = sum(len(str(row.get(other)).split()) > 2 * sizes[str(row.get(sentence_id))] for _, row in table)
+        if other != text and 2 * longer > len(table):
+            raise AmnesicError(
+                f"{table[0][0]}: if each row is a text, add --data.text_column {other}. If each is one word of a "
+                f"sentence, add --data.text_column {text} --data.sentence_column {sentence_id}."
+            )
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text)).casefold()
 
 
 def _paired(table: Sequence[Row], names: Collection[str], first: str, source: Source) -> tuple[list[Row], list[str]]:
@@ -138,11 +175,16 @@ def _sentence_column(table: Sequence[Row], names: Collection[str], text: str, so
     return found if found and text in WORD_COLUMNS else None
 
 
-def _row_per_text(table: Sequence[Row], names: Collection[str], text: str, document: str) -> Iterator[Record]:
+def _row_per_text(
+    table: Sequence[Row], names: Collection[str], text: str, document: str, source: Source
+) -> Iterator[Record]:
     found = [as_text("" if row[text] is None else row[text], at, _running_text(row)) for at, row in table]
     texts = [words for words, _ in found]
+    asked = column_key(source.property).removeprefix("column:")
     labels = {
-        name: split_if_per_word([as_column(row.get(name)) for _, row in table], texts) for name in names if name != text
+        name: at_their_level([as_column(row.get(name)) for _, row in table], texts, source.level, name == asked)
+        for name in names
+        if name != text
     }
     for index, (place, row) in enumerate(table):
         words, passages = found[index]

@@ -1,0 +1,43 @@
+"""The value of `--data.by` for each evaluation text."""
+
+from collections.abc import Mapping
+
+from lightning_amnesic.corpora.groups import DOCUMENT
+from lightning_amnesic.corpora.limits import MAX_BREAKDOWN_VALUES
+from lightning_amnesic.corpora.numbers import in_one_spelling
+from lightning_amnesic.corpora.properties import Property, find_property
+from lightning_amnesic.corpora.reading import Section
+from lightning_amnesic.corpora.record import Column, column_key, listed, shown, values_in
+from lightning_amnesic.errors import require, unknown
+
+NO_VALUE = "(none)"
+
+
+def breakdown(part: Section, name: str | None, named: Mapping[str, Property] | None) -> list[str]:
+    if name is None:
+        return []
+    columns: list[Column]
+    if named is not None:
+        if name not in named:
+            raise unknown("key of Sentence.others", name, named)
+        columns = list(map(named[name], part.records))
+    elif column_key(name) == DOCUMENT and not any(DOCUMENT in record.columns for record in part.records):
+        numbers = {key: n for n, key in enumerate(dict.fromkeys(record.document for record in part.records), 1)}
+        columns = [str(numbers[record.document]) for record in part.records]
+    else:
+        columns = list(map(find_property(name, part.records, part.where, "by"), part.records))
+    found = []
+    for record, column in zip(part.records, in_one_spelling(columns), strict=True):
+        values = sorted(values_in([column]))
+        require(
+            len(values) < 2,
+            f"{record.place}: {shown(name)} has several values in this text ({listed(values, 3)}). --data.by needs "
+            "one for each text, or on one of its words.",
+        )
+        found.append(values[0] if values else NO_VALUE)
+    require(
+        len(set(found)) <= MAX_BREAKDOWN_VALUES,
+        f"{part.where}: {shown(name)} has {len(set(found)):,} values, and --data.by takes {MAX_BREAKDOWN_VALUES} at "
+        "most. Merge or bin them in a column of their own.",
+    )
+    return found
