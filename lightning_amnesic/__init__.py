@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lightning_amnesic.api import run
+    from lightning_amnesic.api import labels, layers, run
     from lightning_amnesic.callbacks.erasure import ErasureCallback, INLPCallback
     from lightning_amnesic.corpora import Record, Sentence
     from lightning_amnesic.erasure.arrays import audit, fit_eraser
@@ -35,13 +35,15 @@ __all__ = [
     "audit",
     "erasing",
     "fit_eraser",
+    "labels",
+    "layers",
     "load_result",
     "run",
 ]
 
 # Imported on first use, so that `amnesic --help` and `amnesic inspect` do not wait for torch.
 _HOMES = {
-    "api": ("run",),
+    "api": ("labels", "layers", "run"),
     "hooks": ("erasing",),
     "callbacks.erasure": ("ErasureCallback", "INLPCallback"),
     "corpora": ("Record", "Sentence"),

@@ -13,13 +13,14 @@ from types import ModuleType
 from lightning_amnesic import __version__, shipped, short_help
 from lightning_amnesic.endings import exit_code
 from lightning_amnesic.errors import unknown
+from lightning_amnesic.progress import Messages
 
 COMMANDS = {
     "run": "Does the model use a property? Erase it, audit the erasure, and compare with controls.",
     "labels": "Erase each label against the rest.",
     "layers": "Erase at each layer, and see what later layers recover.",
     "check": "Run every kind of study on your devices, and compare each with one CPU process.",
-    "report": "Redraw finished studies, and put them side by side.",
+    "report": "Put finished studies side by side, pool their seeds, and pair their models.",
     "inspect": "Show what is read from a corpus, with no model loaded.",
     "cache": "Show or clear the cache of vectors.",
     "export": "Write a model with an eraser at the head folded in, for plain from_pretrained.",
@@ -101,7 +102,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code: 2 for bad input, 1 for a fault."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # corpus text, on a terminal that cannot show it
-    log, handler = logging.getLogger("lightning_amnesic"), logging.StreamHandler()
+    log, handler = logging.getLogger("lightning_amnesic"), Messages()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

@@ -1,7 +1,7 @@
 """A study from a notebook or a script."""
 
-import inspect
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -12,93 +12,179 @@ from pytorch_lightning import seed_everything
 
 from lightning_amnesic.callbacks.erasure import ErasureCallback
 from lightning_amnesic.callbacks.tracking import resolve_loggers
-from lightning_amnesic.corpora import Sentence, corpus_from_sentences
+from lightning_amnesic.corpora import Source, corpus_from_sentences
+from lightning_amnesic.corpora.catalog import is_named
 from lightning_amnesic.erasure.fitters import default_method
-from lightning_amnesic.erasure.fitting import Method
-from lightning_amnesic.errors import unknown
+from lightning_amnesic.errors import require
 from lightning_amnesic.flags import CONFIG_VERSION
+from lightning_amnesic.keywords import STUDY, grouped
 from lightning_amnesic.modules.amnesic import AmnesicModule
 from lightning_amnesic.modules.data import AmnesicDataModule
-from lightning_amnesic.notebook import RunResult
-from lightning_amnesic.studies import run as study
+from lightning_amnesic.notebook import LabelsResult, LayersResult, RunResult
+from lightning_amnesic.studies.kinds import ERASER_DEFAULTS, STUDIES
 from lightning_amnesic.studies.plan import Plan
-from lightning_amnesic.studies.settings import RunSettings
+from lightning_amnesic.studies.repeating import repeated, seeds_from
 from lightning_amnesic.studies.trainers import Trainers, quiet_lightning
 from lightning_amnesic.studies.user_callbacks import eraser_among
 from lightning_amnesic.tasks import takes_label_sets
 
-Sentences = Iterable[Sentence | tuple[Any, Any]]
-
-_ASKED = ("edit_at", "score_at", "hold", "label_at")
-
-
-def _parameters(kind: type, *without: str) -> list[str]:
-    return [name for name in inspect.signature(kind).parameters if name not in without]
+_LABEL = "label"
+_FOR_SENTENCES = ("edit_at", "score_at", "hold", "label_at", "by", "level", "dev_fraction", "numeric")
 
 
 def run(
     backbone: Any,
-    train: Sentences,
-    dev: Sentences | None = None,
+    train: Any = None,
+    dev: Any = None,
     *,
-    property: str = "label",
+    property: str = _LABEL,
     seed: int = 0,
     out: str | Path | None = None,
     trainer: Mapping[str, Any] | None = None,
     **settings: Any,
 ) -> RunResult:
-    """Ask whether a model uses a property, as `amnesic run` does, on sentences in memory.
+    """Ask whether a model uses a property, as `amnesic run` does.
 
     Args:
         backbone: A pretrained model's hub name or folder, or the model itself, which is left as it is.
-        train: `Sentence` objects or `(words, labels)` pairs. `words` is a list, a string to split at spaces, a
-            pair as `{"text": ..., "text_pair": ...}`, or a chat's messages.
-            `labels` has a label or None for each word, or is one label for the whole text.
-        dev: The sentences to report on. By default a fifth of `train`.
-        property: What to call the labels in the result.
+        train: A DataFrame, a `Dataset` or `DatasetDict`, a path, or a corpus's name. Or `Sentence` objects or
+            `(words, labels)` pairs. There `words` is a list, a string to split at spaces, a pair as
+            `{"text": ..., "text_pair": ...}`, or a chat's messages, and `labels` has a label or None for each word,
+            or is one label for the whole text.
+        dev: The data to report on, in any of those forms. By default a fifth of `train`.
+        property: The property or column to erase. For sentences, what to call their labels in the result.
         seed: Given to Lightning's `seed_everything`.
         out: A folder for the eraser, the report and the rest. By default nothing is kept but the result.
         trainer: Arguments for Lightning's Trainer. By default it has one device and no logger.
-        **settings: The flags of `amnesic run` without their group, such as `layer=6`, `masked=True`,
-            `numeric=True`, `method="leace"` or `controls=["rand"]`. `method` may also be your function or `Fitter`.
+        **settings: Any flag of `amnesic run`, with or without its group, such as `layer=6`, `target="gold"`,
+            `path="eraser.safetensors"` or `seeds=5`. `method` may also be your function or `Fitter`.
     """
-    homes = {
-        "model": _parameters(AmnesicModule, "backbone"),
-        "data": [*_parameters(AmnesicDataModule, "seed", "source"), "numeric", "chat_template", *_ASKED],
-        "eraser": [field.name for field in fields(Method)],
-        "study": [field.name for field in fields(RunSettings)],
-    }
-    known = [name for names in homes.values() for name in names]
-    if strays := [name for name in settings if name not in known]:
-        raise unknown("setting", strays[0], known)
-    given = {home: {name: settings[name] for name in names if name in settings} for home, names in homes.items()}
-    chosen = RunSettings(**{**({"figures": []} if out is None else {}), **given["study"]})
-    module, numeric = AmnesicModule(backbone, **given["model"]), bool(settings.get("numeric"))
-    arguments = {"devices": 1, "logger": False, **(trainer or {})}
-    method = {"method": default_method(numeric), **given["eraser"]}
-    eraser = eraser_among(arguments, lambda: given["eraser"]) or ErasureCallback(**method)
-    seed_everything(seed, verbose=False)
-    asked = {name: settings[name] for name in _ASKED if name in settings}
-    trainers = Trainers(lambda: arguments)
-    with quiet_lightning():
-        label_sets = takes_label_sets(module.backbone_under(trainers("run")))
-    corpus = corpus_from_sentences(train, dev, seed=seed, numeric=numeric, label_sets=label_sets, **asked)
-    data = AmnesicDataModule.from_corpus(corpus, property=property, **given["data"])
+    return _study("run", backbone, train, dev, property, seed, out, trainer, settings)
 
-    config = {
-        "format_version": CONFIG_VERSION,
-        "seed_everything": seed,
-        "trainer": {name: value for name, value in arguments.items() if isinstance(value, bool | int | float | str)},
-        "model": dict(module.hparams),
-        # The sentences have no file, and a config that named none would quietly run on the sample.
-        "data": {**data.settings, "train": "<sentences in memory>"},
-        "eraser": eraser.settings,
-        **asdict(chosen),
+
+def labels(backbone: Any, train: Any = None, dev: Any = None, **settings: Any) -> LabelsResult:
+    """Erase each label against the rest, as `amnesic labels` does. The arguments are those of `run`."""
+    return _study("labels", backbone, train, dev, *_own(settings), settings)
+
+
+def layers(backbone: Any, train: Any = None, dev: Any = None, **settings: Any) -> LayersResult:
+    """Erase at each layer, as `amnesic layers` does. The arguments are those of `run`."""
+    return _study("layers", backbone, train, dev, *_own(settings), settings)
+
+
+def _own(settings: dict[str, Any]) -> tuple[str, int, Any, Any]:
+    return (
+        settings.pop("property", _LABEL),
+        settings.pop("seed", 0),
+        settings.pop("out", None),
+        settings.pop("trainer", None),
+    )
+
+
+def _study(
+    command: str,
+    backbone: Any,
+    train: Any,
+    dev: Any,
+    property: str,
+    seed: int,
+    out: str | Path | None,
+    trainer: Mapping[str, Any] | None,
+    keywords: Mapping[str, Any],
+) -> Any:
+    study, kind = STUDIES[command]
+    flags = grouped(keywords, kind)
+    own, model, data = flags[STUDY], {**flags["model"], "backbone": backbone}, flags["data"]
+    seeds, stored_seed, stored_out = (own.pop(name, None) for name in ("seeds", "seed_everything", "out"))
+    seed, out = seed or stored_seed or 0, out or stored_out
+    data["property"] = data.get("property", _LABEL) if property == _LABEL else property
+    settings = kind(**{**({"figures": []} if out is None else {}), **own})
+    pattern = AmnesicModule(**model)
+    arguments = {"devices": 1, "logger": False, **flags["trainer"], **(trainer or {})}
+    method = {
+        "method": default_method(bool(data.get("numeric"))),
+        **ERASER_DEFAULTS.get(command, {}),
+        **flags["eraser"],
     }
+    eraser = eraser_among(arguments, lambda: flags["eraser"]) or ErasureCallback(**method)
+    trainers = Trainers(lambda: arguments)
     if out is None:  # W&B's files must outlive the temporary folder, or there is nothing to upload later
         arguments["logger"] = resolve_loggers(arguments["logger"], Path.cwd())
+    datamodule = _data(train, dev, data, lambda: takes_label_sets(pattern.backbone_under(trainers(command))))
+
+    def planned(seed: int) -> Plan:
+        seed_everything(seed, verbose=False)
+        made = datamodule(seed)
+        config = {
+            "format_version": CONFIG_VERSION,
+            "seed_everything": seed,
+            "trainer": {name: x for name, x in arguments.items() if isinstance(x, bool | int | float | str)},
+            "model": dict(pattern.hparams),
+            "data": made.settings,
+            "eraser": eraser.settings,
+            **asdict(settings),
+        }
+        return Plan(command, pattern, made, eraser, trainers, config, folder)
+
     with ExitStack() as stack:
         stack.enter_context(quiet_lightning())
         folder = Path(out or stack.enter_context(TemporaryDirectory()))
-        plan = Plan("run", module, data, eraser, trainers, config, folder)
-        return study.run(plan, chosen).result
+        if seeds is None:
+            return study(planned(seed), settings).result
+        return repeated(study, planned, settings, seeds_from(seeds, seed)).result
+
+
+def _is_table(data: Any) -> bool:
+    """A DataFrame, a Dataset or a DatasetDict, whose libraries take seconds to import."""
+    return hasattr(data, "itertuples") or hasattr(data, "column_names")
+
+
+def _data(
+    train: Any, dev: Any, flags: Mapping[str, Any], label_sets: Callable[[], bool]
+) -> Callable[[int], AmnesicDataModule]:
+    """What makes the DataModule for a seed."""
+    given = {name: each for name, each in (("train", train), ("dev", dev)) if each is not None}
+    sentences = [name for name, each in given.items() if not (_is_table(each) or isinstance(each, str | os.PathLike))]
+    if sentences:
+        require(
+            "train" in sentences and len(sentences) == len(given),
+            "Give `train` and `dev` both as sentences, or each as a table, a path or a corpus's name.",
+        )
+        parts = [
+            list(each) if isinstance(each, Iterable) and not isinstance(each, Mapping) else each
+            for each in (train, dev)
+        ]
+        return lambda seed: _of_sentences(parts, flags, seed, label_sets)
+    require(
+        train is not None or any(flags.get(name) for name in ("corpus", "dataset", "train")),
+        "There is no data. Give `train` a DataFrame, a Dataset, a path, a corpus's name or sentences.",
+    )
+    tables = {name: each for name, each in given.items() if _is_table(each)}
+    # Data in memory has no file, and a config that named none would quietly run on the sample.
+    names = {name: f"<{type(x).__name__} in memory>" if name in tables else os.fspath(x) for name, x in given.items()}
+    if "train" in names and is_named(names["train"]) and not Path(names["train"]).exists():
+        names["corpus"] = names.pop("train")
+
+    def made(_seed: int) -> AmnesicDataModule:
+        data = AmnesicDataModule(**{**flags, **names})
+        data.tables = tables
+        return data
+
+    return made
+
+
+def _of_sentences(
+    parts: list[Any], flags: Mapping[str, Any], seed: int, label_sets: Callable[[], bool]
+) -> AmnesicDataModule:
+    for field in fields(Source):
+        require(
+            field.name in (*_FOR_SENTENCES, "property", "chat_template")
+            or flags.get(field.name, field.default) == field.default,
+            f"`{field.name}` describes a table or a file. Give one, or use the fields of Sentence.",
+        )
+    asked = {name: flags[name] for name in _FOR_SENTENCES if name in flags}
+    split_by = seed if flags.get("seed") is None else flags["seed"]
+    corpus = corpus_from_sentences(*parts, seed=split_by, label_sets=label_sets(), **asked)
+    data = AmnesicDataModule.from_corpus(corpus, **flags)
+    data.settings["train"] = "<sentences in memory>"
+    return data

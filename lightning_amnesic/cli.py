@@ -1,7 +1,6 @@
 """LightningCLI wiring: flags and configs to a study."""
 
 import gc
-import logging
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -17,32 +16,22 @@ from lightning_amnesic.callbacks.erasure import ErasureCallback
 from lightning_amnesic.endings import resuming
 from lightning_amnesic.erasure.fitters import default_method
 from lightning_amnesic.errors import check_version, require, unknown
-from lightning_amnesic.flags import CONFIG_VERSION, BriefErrors
+from lightning_amnesic.flags import CONFIG_VERSION, BriefErrors, with_names_as_text
 from lightning_amnesic.importing import current_folder_importable
 from lightning_amnesic.modules.amnesic import AmnesicModule
 from lightning_amnesic.modules.checkpoints import check_flags, stored_flags
 from lightning_amnesic.modules.data import AmnesicDataModule
 from lightning_amnesic.private.lightning import UnseededCLI
-from lightning_amnesic.results import load_result
+from lightning_amnesic.progress import heading
+from lightning_amnesic.studies.collecting import Collected, pairs
 from lightning_amnesic.studies.conduct import Finished
 from lightning_amnesic.studies.folder import holds_study, out_folder, safe_name
-from lightning_amnesic.studies.labels import labels
-from lightning_amnesic.studies.layers import layers
+from lightning_amnesic.studies.kinds import ERASER_DEFAULTS, STUDIES
 from lightning_amnesic.studies.plan import Plan
-from lightning_amnesic.studies.run import run
-from lightning_amnesic.studies.settings import LabelsSettings, LayersSettings, RunSettings
+from lightning_amnesic.studies.repeating import repeated, seeds_from
 from lightning_amnesic.studies.stock import stock
 from lightning_amnesic.studies.trainers import DEFAULTS, Trainers, quiet_lightning
 from lightning_amnesic.studies.user_callbacks import eraser_among
-
-log = logging.getLogger(__name__)
-
-STUDIES: dict[str, tuple[Any, type]] = {
-    "run": (run, RunSettings),
-    "labels": (labels, LabelsSettings),
-    "layers": (layers, LayersSettings),
-}
-_LABEL_ROUNDS = 60
 
 Entry = dict[str, Any] | None
 
@@ -55,7 +44,7 @@ class AmnesicCLI(UnseededCLI):
     """Parses one command's flags. A study needs many Trainers, so `execute` instantiates what each one needs."""
 
     def __init__(self, command: str, arguments: Sequence[str], description: str) -> None:
-        self.command, self.arguments = command, list(arguments)
+        self.command, self.arguments = command, with_names_as_text(arguments)
         super().__init__(
             AmnesicModule,
             AmnesicDataModule,
@@ -80,13 +69,17 @@ class AmnesicCLI(UnseededCLI):
             return
         parser.add_class_arguments(STUDIES[self.command][1])
         parser.add_argument(
+            "--seeds",
+            type=int | list[int] | None,
+            help="Repeat the study on this many training samples, or under these seeds, and pool the results.",
+        )
+        parser.add_argument(
             "--each",
             type=dict[str, dict[str, Any]] | None,
             help="Several studies: a name for each, and the flags that set it apart. Each gets a folder in --out.",
         )
         parser.add_argument("--only", type=list[str] | None, help="The names in --each to run; by default all.")
-        if self.command == "labels":
-            parser.set_defaults({"eraser.rounds": _LABEL_ROUNDS})
+        parser.set_defaults({f"eraser.{name}": value for name, value in ERASER_DEFAULTS.get(self.command, {}).items()})
 
     def parse_arguments(self, parser: Any, args: Any) -> None:
         self.config = self._parsed()
@@ -146,7 +139,7 @@ class AmnesicCLI(UnseededCLI):
         callback = given or ErasureCallback(**config.eraser.as_dict())
         # Without `out`, the saved config repeats the study in a new folder.
         described = yaml.safe_load(self.parser.dump(config, skip_unset=False)) | {"eraser": callback.settings}
-        described = {key: value for key, value in described.items() if key not in ("each", "only", "out")}
+        described = {key: value for key, value in described.items() if key not in ("each", "only", "out", "seeds")}
         module, data = AmnesicModule(**config.model.as_dict()), AmnesicDataModule(**config.data.as_dict())
         out = Path(config.out) if config.out else None
         return Plan(self.command, module, data, callback, trainers, described, out), settings
@@ -155,39 +148,44 @@ class AmnesicCLI(UnseededCLI):
         plan, settings = self._planned(config, entry)
         if settings is None:
             stock(plan, config.ckpt_path)
-        else:
+        elif config.seeds is None:
             STUDIES[self.command][0](plan, settings)
+        else:
+
+            def under(seed: int) -> Plan:
+                return self._planned(config.clone().update(seed, "seed_everything"), entry)[0]
+
+            repeated(STUDIES[self.command][0], under, settings, seeds_from(config.seeds, config.seed_everything))
 
     def _show(self, finished: Finished[Any]) -> None:
-        if self.command in STUDIES:
-            reporting.print_result(finished.result)
-            print(f"Report: {finished.path / 'report.html'}", flush=True)
-        else:
-            print("\n".join(f"{name:<32} {value:.6g}" for name, value in finished.result.items()))
-            print(f"Written to {finished.path}", flush=True)
+        if self.command not in STUDIES:
+            print(f"Written to {finished.path}")
+            print("\n".join(f"{name:<32} {value:.6g}" for name, value in finished.result.items()), flush=True)
+        elif not self.config.each:
+            reporting.print_result(finished.result, report=finished.path / "report.html")
 
     def _each(self) -> None:
         entries, published = {}, {}
         for name in self.config.only or self.config.each:
             if name not in self.config.each:
                 raise unknown("name in --each", name, self.config.each)
-            entries[name] = self._parsed(self.config.each[name])
+            entries[name] = config = self._parsed(self.config.each[name])
             # A mistake in the last entry should not wait for the first to finish.
-            checked, _ = self._planned(entries[name], self.config.each[name])
+            checked, _ = self._planned(config, self.config.each[name])
             checked.callback.fitter.check(checked.datamodule.source.numeric)
-            published[name] = checked.published
+            seeds = {} if config.seeds is None else {"seeds": seeds_from(config.seeds, config.seed_everything)}
+            published[name] = checked.published | seeds
         ranks = checked.trainers.start()
         out = out_folder(self.config.out, self.command, published, ranks)
         require(not holds_study(out), f"{out} holds a single study. Give --out a new folder.")
         for name, config in entries.items():
             config.out = str(out / safe_name(name))
-            if ranks.first:
-                log.info("\n%s", name)
-            self._study(config, self.config.each[name])
+            with heading(name):
+                self._study(config, self.config.each[name])
             gc.collect()  # Trainers hold cycles, which would keep this study's model on the device
         if ranks.first:
             files = {name: out / safe_name(name) / "results.json" for name in self.config.each}
-            finished = {name: load_result(file) for name, file in files.items() if file.exists()}
-            reporting.write_comparison(finished, out)
-            reporting.print_comparison(finished)
-            print(f"Report: {out / 'report.html'}", flush=True)
+            studies = {name: Collected.at(file) for name, file in files.items() if file.exists()}
+            finished, paired = {name: each.result for name, each in studies.items()}, list(pairs(studies))
+            reporting.write_comparison(finished, out, paired)
+            reporting.print_comparison(finished, report=out / "report.html", paired=paired)

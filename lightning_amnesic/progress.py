@@ -1,14 +1,111 @@
-"""Progress bars, on standard error so that standard output holds results only."""
+"""The one progress display, on standard error so that standard output holds results only.
 
+A terminal or a notebook gets one line, which shows the innermost step and is cleared at the end. A log file gets a
+plain line now and then.
+"""
+
+import logging
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-from tqdm.auto import tqdm
+_SECONDS_BETWEEN_LINES = 60.0
+_LAYOUT = "{desc} {percentage:3.0f}% {bar} {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
 
 
-def bar(title: str, total: float | None, unit: str, shown: bool = True) -> Any:
-    # A log file gets a line now and then, not ten a second.
-    interval = 0.2 if sys.stderr.isatty() else 15.0
-    return tqdm(
-        desc=title, total=total, unit=unit, disable=not shown, mininterval=interval, dynamic_ncols=True, smoothing=0.1
-    )
+class _Display:
+    def __init__(self) -> None:
+        self.headings: list[str] = []
+        self.steps: list[Step] = []
+        self.line: Any = None
+        self.last_line: float | None = None
+
+    def title(self) -> str:
+        return ": ".join([*self.headings, self.steps[-1].title])
+
+    def renew(self) -> None:
+        if self.line is not None:
+            self.line.close()
+            self.line = None
+        if self.steps and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+            from tqdm.auto import tqdm
+
+            step = self.steps[-1]
+            layout = _LAYOUT if step.total else None
+            shown = {"desc": self.title(), "total": step.total, "initial": step.done, "bar_format": layout}
+            self.line = tqdm(**shown, leave=False, mininterval=0.2, dynamic_ncols=True, smoothing=0.1)
+        self.last_line = self.last_line or time.monotonic()
+
+    def advance(self) -> None:
+        step = self.steps[-1]
+        if self.line is not None:
+            self.line.total = step.total
+            self.line.set_postfix_str(step.detail, refresh=False)
+            self.line.update(step.done - self.line.n)
+        elif time.monotonic() - (self.last_line or 0) > _SECONDS_BETWEEN_LINES:
+            self.last_line = time.monotonic()
+            print(f"{self.title()}: {step.done:,} of {step.total or 0:,}", file=sys.stderr, flush=True)
+
+
+_DISPLAY = _Display()
+
+
+@dataclass(eq=False)
+class Step:
+    """It is on display from when it is made, if it is `shown`, until it is closed."""
+
+    title: str
+    total: float | None
+    shown: bool = True
+    done: int = 0
+    detail: str = ""
+
+    def __post_init__(self) -> None:
+        if self.shown:
+            _DISPLAY.steps.append(self)
+            _DISPLAY.renew()
+
+    def update(self, more: int = 1) -> None:
+        self.done += more
+        if _DISPLAY.steps[-1:] == [self]:
+            _DISPLAY.advance()
+
+    def close(self) -> None:
+        if self in _DISPLAY.steps:
+            _DISPLAY.steps.remove(self)
+            _DISPLAY.renew()
+
+    def __enter__(self) -> "Step":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+@contextmanager
+def heading(text: str) -> Iterator[None]:
+    """Say which of several studies the steps in this block belong to."""
+    _DISPLAY.headings.append("".join(filter(str.isprintable, text)))
+    try:
+        yield
+    finally:
+        _DISPLAY.headings.pop()
+
+
+class Messages(logging.Handler):
+    """Says each thing once, though several studies may notice it, and above the display."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := self.format(record)) not in self.said:
+            self.said.add(message)
+            if _DISPLAY.line is None:
+                print(message, file=sys.stderr, flush=True)
+            else:
+                _DISPLAY.line.write(message, file=sys.stderr)

@@ -219,6 +219,7 @@ class Verdict(BaseModel):
             "only injected",
             "at chance",
             "not separable",
+            "seeds disagree",
         ]
         | None
     ) = None
@@ -266,7 +267,8 @@ class Evidence(BaseModel):
     Edits off the fitted positions add `movement`, and the control matched_move.
 
     `edit_at` is absent where it is `labelled`, but in a map. `reached` is the share of sentences in which an edit can
-    change the score, where that is not all of them. At 0, vanilla is the only condition.
+    change the score, where that is not all of them. At 0, vanilla is the only condition. In a pooled finding,
+    `verdicts` counts the seeds that gave each outcome.
     """
 
     layer: Site
@@ -287,12 +289,49 @@ class Evidence(BaseModel):
     competence: Competence | None = None
     copying: bool | None = None
     few_answers: bool | None = None
+    verdicts: dict[str, int] | None = None
+
+
+class Rate(BaseModel):
+    """A subgroup's `rate`, its `gap` to another's, and the `gap_change` from vanilla's gap."""
+
+    rate: float
+    rate_interval: Interval | None = None
+    gap: float | None = None
+    gap_interval: Interval | None = None
+    gap_change: float | None = None
+    gap_change_interval: Interval | None = None
+
+
+class Subgroup(BaseModel):
+    """The evaluation sentences with one value of `--data.by`. Too few of them have no intervals and no effects.
+
+    A classifier has its two rates, by class and then by condition. A gap is this subgroup's less that of `against`.
+    """
+
+    sentences: int
+    tokens: int
+    conditions: dict[str, Condition]
+    effects: dict[str, Effect] = {}
+    against: str | None = None
+    positive_rate: dict[str, dict[str, Rate]] | None = None
+    true_positive_rate: dict[str, dict[str, Rate]] | None = None
+
+
+class Repeat(BaseModel):
+    """One seed of a pooled finding, with each condition's `accuracy`."""
+
+    seed: int
+    verdict: Verdict
+    accuracy: dict[str, float]
 
 
 class Finding(Evidence):
     """The outcome of erasing one property at one site."""
 
     verdict: Verdict
+    by: dict[str, Subgroup] | None = None
+    repeats: list[Repeat] | None = None
 
 
 class Terms(BaseModel):
@@ -317,10 +356,12 @@ class TokenCounts(BaseModel):
 class Study(BaseModel):
     """What every study records. `demonstration` marks results on the small, model-labelled sample.
 
-    `commit` is the hub's for the weights, and `spacing` says how the text was tokenised.
+    `commit` is the hub's for the weights, and `spacing` says how the text was tokenised. Runs on the same data,
+    or the same weights, have the same digest. A pooled result lists its `seeds`, and its figures are their means.
     """
 
     as_html: ClassVar[Callable[[Any], str] | None] = None  # set by `notebook.py`
+    as_frame: ClassVar[Callable[[Any], Any]]
 
     format_version: int = FORMAT_VERSION
     property: str
@@ -334,10 +375,13 @@ class Study(BaseModel):
     terms: Terms | None = None
     scored_on: str
     corpus: str
+    data_digest: str | None = None
+    model_digest: str | None = None
     demonstration: bool = False
     tokens: TokenCounts
     precision: str
     seed: int
+    seeds: list[int] | None = None
     associations: list[Association] | None = None
     notes: list[Note] = []
     settings: dict[str, Any] = {}
@@ -347,6 +391,10 @@ class Study(BaseModel):
 
     def save(self, path: Path) -> None:
         write_atomically(path, self.model_dump_json(indent=1, exclude_none=True) + "\n")
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each figure, and its interval."""
+        return Study.as_frame(self)
 
     def _repr_html_(self) -> str | None:
         return Study.as_html and Study.as_html(self)
@@ -440,6 +488,38 @@ class LayersResult(Study):
 
 
 Result = RunResult | LabelsResult | LayersResult
+
+
+def place_of(finding: Finding) -> str:
+    return f"{finding.layer} at {finding.edit_at}" if finding.edit_at else str(finding.layer)
+
+
+def findings_of(result: Result) -> dict[str, Finding]:
+    """By label, by `place_of`, or a run's one finding under no name."""
+    if isinstance(result, LayersResult):
+        return {place_of(each): each for each in result.layers}
+    return result.labels if isinstance(result, LabelsResult) else {"": result}
+
+
+class Difference(BaseModel):
+    """Two models' accuracy in a `condition` of a `finding`, or their effect of that `against` another."""
+
+    finding: str
+    condition: str
+    against: str | None
+    first: float
+    second: float
+    difference: float
+    difference_interval: Interval
+
+
+class Paired(BaseModel):
+    """The study named `first` less the `second`. `shared` is the share of their evaluation sentences that both have."""
+
+    first: str
+    second: str
+    shared: float
+    differences: list[Difference]
 
 
 def load_result(path: str | Path) -> Result:

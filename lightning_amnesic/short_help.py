@@ -26,6 +26,10 @@ _SITE = Flag("model.layer", "head", "Where to erase: head, or a layer from 0")
 _METHOD = Flag("eraser.method", "inlp", "inlp, leace, mean, or module.name of your own")
 _CONTROLS = Flag("controls", "[rand, leace]", "What to set beside erasure")
 _SWAP = Flag("interventions", "[]", "swap moves each vector to another class")
+_SPREAD = [
+    Flag("seeds", "", "Repeat on this many training samples, and pool"),
+    Flag("data.by", "", "A column to break the results down by"),
+]
 _STOCK = [
     *_DATA,
     _SITE,
@@ -59,9 +63,18 @@ FLAGS = {
         Flag("data.hold", "auto", "Properties or columns to hold fixed"),
         Flag("controls", "[rand, matched, leace, selectivity]", _CONTROLS.meaning),
         Flag("interventions", "[]", "Any of swap, mnestic and scrub"),
+        *_SPREAD,
         *_RUNNING,
     ],
-    "labels": [*_DATA, _SITE, _METHOD, Flag("labels", "", "The labels to erase; else all"), _CONTROLS, *_RUNNING],
+    "labels": [
+        *_DATA,
+        _SITE,
+        _METHOD,
+        Flag("labels", "", "The labels to erase; else all"),
+        _CONTROLS,
+        *_SPREAD,
+        *_RUNNING,
+    ],
     "layers": [
         *_DATA,
         _METHOD,
@@ -70,6 +83,7 @@ FLAGS = {
         Flag("recovery", "true", "Probe the later layers after each erasure"),
         _CONTROLS,
         _SWAP,
+        *_SPREAD,
         *_RUNNING,
     ],
     "fit": [*_STOCK, Flag("model.head", "mix", "The selectivity head: mix, wide or none"), _EPOCHS, *_RUNNING],

@@ -14,7 +14,7 @@ from lightning_amnesic.files import cache_folder
 from lightning_amnesic.flags import BriefErrors
 from lightning_amnesic.nested import flattened
 from lightning_amnesic.private.jsonargparse import flags_of
-from lightning_amnesic.results import load_result
+from lightning_amnesic.studies.collecting import Collected, pairs, pooled_among
 
 
 def _parser(command: str, description: str) -> BriefErrors:
@@ -61,6 +61,12 @@ def report(arguments: Sequence[str], description: str) -> None:
     )
     formats = Literal["terminal", "markdown", "csv", "latex"]
     parser.add_argument("--format", type=formats, default="terminal", help="What to print.")
+    parser.add_argument(
+        "--pool",
+        type=Literal["beside", "only", "none"],
+        default="beside",
+        help="Where runs differ only in their seed: show their pooled result `beside` them, `only` that, or `none`.",
+    )
     config = parser.parse(arguments)
 
     paths: list[Path] = []
@@ -69,26 +75,29 @@ def report(arguments: Sequence[str], description: str) -> None:
         paths += inside or [path / "results.json" if path.is_dir() else path]
     short = [path.resolve().parent.name if path.name == "results.json" else path.stem for path in paths]
     names = short if len(set(short)) == len(short) else [str(path) for path in paths]
-    results = {name: load_result(path) for name, path in zip(names, paths, strict=True)}
+    studies = {name: Collected.at(path) for name, path in zip(names, paths, strict=True)}
 
-    if len(results) == 1 and config.out is None:
+    if len(studies) == 1 and config.out is None:
         folder = paths[0].parent
     else:
         folder = Path(config.out or "runs/comparison")
         require(not (folder / "results.json").exists(), f"{folder} holds a study's own report. Choose another --out.")
-    if len(results) == 1:
-        reporting.write_tables(results, folder)
-        reporting.write_report(results[names[0]], folder)
+    # A pooled result stands for its seeds when models are paired.
+    pools = {} if config.pool == "none" else pooled_among(studies, folder / "pooled")
+    seeds = {name for members, _ in pools.values() for name in members}
+    whole = {name: each for name, each in studies.items() if name not in seeds} | {k: x for k, (_, x) in pools.items()}
+    results = {name: each.result for name, each in (whole if config.pool == "only" else studies | whole).items()}
+    paired, (first, *others) = list(pairs(whole)), results.values()
+    if others:
+        reporting.write_comparison(results, folder, paired)
     else:
-        reporting.write_comparison(results, folder)
+        reporting.write_report(first, folder)
     if config.format != "terminal":
-        print(reporting.format_comparison(results, config.format), end="")
-        return
-    if len(results) == 1:
-        reporting.print_result(results[names[0]])
+        print(reporting.format_comparison(results, config.format, paired), end="")
+    elif others:
+        reporting.print_comparison(results, report=folder / "report.html", paired=paired)
     else:
-        reporting.print_comparison(results)
-    print(f"Report: {folder / 'report.html'}")
+        reporting.print_result(first, report=folder / "report.html")
 
 
 def cache(arguments: Sequence[str], description: str) -> None:

@@ -22,6 +22,7 @@ LEVELS = [
     "checking",
     "__init__ cli tools short_help",
     "api hooks exporting",
+    "keywords",
     "studies flags notebook shipped",
     "callbacks",
     "modules reporting",

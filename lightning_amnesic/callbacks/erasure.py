@@ -15,7 +15,7 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.modules.amnesic import AmnesicModule, check_eraser
 from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.modules.study_data import Material, StudyData
-from lightning_amnesic.progress import bar
+from lightning_amnesic.progress import Step
 from lightning_amnesic.results import Site
 
 
@@ -119,11 +119,11 @@ class _RoundWatcher:
     def __call__(self, rounds: list[Round], goal: float) -> None:
         method, latest = self.method, rounds[-1]
         if self.progress is None:
-            self.progress = bar("INLP", method.rounds, "round", self.shown)
+            self.progress = Step("INLP", method.rounds, self.shown)
         left = _rounds_left([each.watched for each in rounds], goal)
         self.progress.total = method.rounds or min(len(rounds) + left, method.max_rounds)
         watched = "probe" if latest.saved is None else "loss saved"
-        self.progress.set_postfix_str(f"{watched} {latest.watched:.1%}, goal {goal:.1%}", refresh=False)
+        self.progress.detail = f"{watched} {latest.watched:.1%}, goal {goal:.1%}"
         self.progress.update()
         figures = {"inlp/round": len(rounds), "inlp/probe": latest.accuracy, "inlp/directions": latest.directions}
         for logger in self.loggers:

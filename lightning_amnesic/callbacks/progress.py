@@ -1,11 +1,11 @@
-"""One titled progress bar for each of a Trainer's loops."""
+"""A Trainer's loops as steps on the progress display."""
 
 from typing import Any
 
 import pytorch_lightning as pl
 from pytorch_lightning.callbacks import ProgressBar
 
-from lightning_amnesic.progress import bar
+from lightning_amnesic.progress import Step
 
 
 class TitledProgressBar(ProgressBar):
@@ -23,7 +23,8 @@ class TitledProgressBar(ProgressBar):
         self.shown = True
 
     def _open(self, title: str, total: float) -> None:
-        self._bar = bar(title, total, "batch", self.shown)
+        self._close()
+        self._bar = Step(title, total, self.shown)
 
     def _step(self, *_args: Any, **_kwargs: Any) -> None:
         if self._bar is not None:

@@ -44,7 +44,7 @@ def _logged_in(settings: Any) -> bool:
 class SafeWandbLogger(OpenWandbLogger):
     """Logs offline where there is no login or no server, and turns any W&B failure into one warning."""
 
-    failed = stalled = False
+    failed = stalled = cut_off = False
 
     @classmethod
     def like(cls, logger: WandbLogger) -> "SafeWandbLogger":
@@ -91,12 +91,12 @@ class SafeWandbLogger(OpenWandbLogger):
             if not SERVER.down and (own.get("api_key") or _logged_in(settings)):
                 SERVER.opened(self)
                 try:
-                    log.info("Logging to W&B: %s", super().experiment.url)  # reading it starts the run
+                    super().experiment  # noqa: B018
                     return
                 except (wandb.Error, TimeoutError) as error:
                     SERVER.give_up()
                     log.warning("W&B cannot be reached (%s), so this run is logged offline.", one_line(error, 100))
-            options["mode"] = "offline"
+            options["mode"], self.cut_off = "offline", SERVER.down
         super().experiment  # noqa: B018
 
     def upload(self, work: Callable[[], object]) -> None:
@@ -143,15 +143,15 @@ class SafeWandbLogger(OpenWandbLogger):
             except TimeoutError:
                 ended = False
             if offline:
-                advice = f"W&B logged offline. To upload: wandb login && wandb sync {folder}"
+                advice = self.cut_off and f"W&B logged offline. To upload: wandb sync {folder}"
             elif ended and not self.stalled:
                 return SERVER.closed(self)
             else:
                 advice = f"W&B did not get everything in time. To upload the rest: wandb sync --include-online {folder}"
                 if not (code or ended):
                     SERVER.give_up()
-            if not quietly:
-                log.log(logging.INFO if offline else logging.WARNING, advice)
+            if advice and not quietly:
+                log.warning(advice)
 
 
 def resolve_loggers(chosen: Any, folder: Path) -> list[Logger]:
@@ -182,7 +182,10 @@ def _figures(finding: Finding) -> dict[str, float]:
         figures |= {"audit/encoded": audit.encoded, "audit/left": audit.left, "audit/passed": float(audit.passed)}
     if finding.holding and (held := finding.holding.audit):
         figures |= {"audit/held_left": held.left, "audit/held_passed": float(held.passed)}
-    return figures
+    for value, subgroup in (finding.by or {}).items():
+        figures |= {f"by/{value}/{name}/accuracy": each.accuracy for name, each in subgroup.conditions.items()}
+    seeds = sum((finding.verdicts or {}).values())
+    return figures | {f"verdicts/{outcome}": times / seeds for outcome, times in (finding.verdicts or {}).items()}
 
 
 def _findings(result: Result) -> dict[str, Finding]:

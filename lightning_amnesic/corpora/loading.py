@@ -44,11 +44,13 @@ def load_corpus(
         label_sets: Whether a list of gold labels is a text's classes, and not a label for each word.
         tables: A DataFrame or a Dataset to read in place of the source's `train` or `dev`, under that key.
     """
-    data = with_dev(read_source(source, cache_dir, tables), seed, source.dev_fraction, source.group)
+    whole = read_source(source, cache_dir, tables)
+    data = with_dev(whole, seed, source.dev_fraction, source.group)
     if label_sets and source.target:
         data = with_label_sets(data, source.target)
     further = other_properties(data, source.property) if others else None
-    return label(data, source.property, source.target, further, source.numeric, source.asked(positions))
+    corpus = label(data, source.property, source.target, further, source.numeric, source.asked(positions))
+    return replace(corpus, digest=whole.digest())
 
 
 def corpus_from_sentences(
@@ -84,8 +86,10 @@ def corpus_from_sentences(
         [edit_at], score_at, "foil" if has_foils else None, None, held_names(hold), group, label_at, by, level
     )
     target = "targets" if has_targets else None
+    digest = data.digest()
     data = with_label_sets(data, "targets") if label_sets else data
-    return label(with_dev(data, seed, dev_fraction, group), "labels", target, others, numeric, asked, others)
+    corpus = label(with_dev(data, seed, dev_fraction, group), "labels", target, others, numeric, asked, others)
+    return replace(corpus, digest=digest)
 
 
 def _part(name: str, examples: Iterable[Example], others: dict[str, Property], level: str | None) -> Section:

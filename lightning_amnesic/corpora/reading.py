@@ -1,9 +1,12 @@
 """From a `Source` to records: finding the corpus, files or data set that it names."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from xxhash import xxh3_64
 
 from lightning_amnesic.corpora import catalog, sample_items
 from lightning_amnesic.corpora.file_flags import check_honoured
@@ -43,6 +46,18 @@ class Data:
     dev: Section | None
     notes: Sequence[Note] = ()
     demonstration: bool = False
+
+    def digest(self) -> str:
+        """Of every word and column, and of nothing that depends on the files' names or encoding."""
+        digest = xxh3_64()
+        for part in filter(None, (self.train, self.dev)):
+            documents: dict[str, int] = {}
+            for record in part.records:
+                document = documents.setdefault(record.document, len(documents))
+                passages = [(each.text, each.role) for each in record.passages or ()]
+                digest.update(json.dumps([record.words, record.columns, passages, document], default=str).encode())
+            digest.update(b"end")
+        return digest.hexdigest()
 
 
 def read_source(source: Source, cache_dir: Path, tables: Mapping[str, Any] | None = None) -> Data:

@@ -63,6 +63,7 @@ class Corpus:
     If `numeric`, each label spells a number. With `foils_whole`, each foil stands against its whole text.
     With `labels_items`, each evaluation sentence had one label, which was put on its edited words.
     `advice` is for a study that gives a verdict. `by` has each evaluation sentence's value of `--data.by`.
+    `digest` stands for all the data's words and columns, whatever is asked of them.
     """
 
     name: str
@@ -77,3 +78,4 @@ class Corpus:
     associations: Sequence[Association] = ()
     advice: Sequence[Note] = ()
     by: Sequence[str] = ()
+    digest: str | None = None

@@ -82,6 +82,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         require(seed is None or 0 <= seed < 2**32, f"--data.seed is {seed}. Give a number from 0 to 2**32 - 1.")
         choices = {"masked": masked, "seed": seed, "pieces": pieces, "label_of": label_of, "cache_dir": cache_dir}
         self.settings: dict[str, Any] = {**asdict(self.source), **sizes, **choices, "spacing": spacing}
+        self.tables: dict[str, object] = {}
         self._positions: Sequence[str] | None = None
         self._rows: list[StudyData] = []
         self._corpus: Corpus | None = None
@@ -118,6 +119,7 @@ class AmnesicDataModule(pl.LightningDataModule):
                 others=others,
                 positions=positions,
                 label_sets=bool(self.source.target and backbone and takes_label_sets(backbone())),
+                tables=self.tables,
             )
         return self._corpus
 

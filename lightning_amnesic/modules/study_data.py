@@ -24,7 +24,7 @@ from lightning_amnesic.erasure.rows import Chunk, Rows
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.modules.batches import EvaluationBatches, blocks, rows_at_once
 from lightning_amnesic.modules.sampling import Sample, training_concept
-from lightning_amnesic.progress import bar
+from lightning_amnesic.progress import Step
 from lightning_amnesic.ranks import Ranks
 from lightning_amnesic.results import Note, Site
 from lightning_amnesic.tasks.task import Answers, Task
@@ -152,7 +152,7 @@ class StudyData:
         counts = self.ranks.join(torch.tensor([[len(todo), sum(sizes)]]))
         if not counts.any():
             return
-        with bar("Encoding", int(counts[:, 1].sum()), "token", self.progress) as progress:
+        with Step("Encoding", int(counts[:, 1].sum()), self.progress) as progress:
             for start in range(0, int(counts[:, 0].max()), _LOADS_BETWEEN_MEETINGS):
                 turn = slice(start, start + _LOADS_BETWEEN_MEETINGS)
                 for load, size in zip(todo[turn], sizes[turn], strict=True):

@@ -1,6 +1,7 @@
 """Results as terminal tables, figures, HTML, Markdown, CSV and LaTeX. It knows the result types and nothing else."""
 
 from lightning_amnesic.reporting.comparison import format_comparison
+from lightning_amnesic.reporting.frame import to_frame
 from lightning_amnesic.reporting.report import notebook_html, write_comparison, write_report, write_tables
 from lightning_amnesic.reporting.study_tables import tables
 from lightning_amnesic.reporting.table import Table
@@ -13,6 +14,7 @@ __all__ = [
     "print_comparison",
     "print_result",
     "tables",
+    "to_frame",
     "write_comparison",
     "write_report",
     "write_tables",

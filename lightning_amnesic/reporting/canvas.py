@@ -2,7 +2,9 @@
 
 import io
 import textwrap
+import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from math import ceil
@@ -25,6 +27,8 @@ GRID_WIDTH = 7.0
 FONT = "DejaVu Sans"  # Shipped with matplotlib, so that figures look the same everywhere.
 GREY = "#6b6b6b"
 AUDIT_FAILED = "Audit failed"
+NO_FONT = "No installed font has the characters shown as \\u codes. The SVG has them as text."
+_SPELT_OUT = ContextVar("spelt_out", default=False)
 
 # Okabe and Ito's colours. The markers differ too, for print in grey.
 _LOOKS = {
@@ -119,8 +123,10 @@ def _font_for(character: str) -> str | None:
 
 
 def label(text: str, most: int = 40) -> str:
-    """`text`, shortened, with code points where no font has a character: empty boxes would all look alike."""
-    shown = "".join(character if _font_for(character) else code_point(character) for character in visible(text))
+    """`text`, shortened. For a PNG or a PDF, a character in no font is its code point: empty boxes all look alike."""
+    shown = visible(text)
+    if _SPELT_OUT.get():
+        shown = "".join(character if _font_for(character) else code_point(character) for character in shown)
     # Both ends are kept, since long names often differ only at one.
     return shown if len(shown) <= most else f"{shown[: most // 2]}…{shown[-(most // 2 - 1) :]}"
 
@@ -171,20 +177,39 @@ def render(chart: Chart, formats: Iterable[str], demonstration: bool = False) ->
     """The chart as a file's content in each format."""
     # From matplotlib's defaults, since a user's own style (LaTeX text, say) would make markup of corpus text.
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if not key.startswith("backend")}
-    with matplotlib.rc_context(defaults | _STYLE):
-        figure = chart.draw()
-        if demonstration:
-            figure.text(0.006, 0.06 / figure.get_figheight(), "Demonstration", color=GREY, size=7, style="italic")
-        for text in figure.findobj(Text):
-            if fallbacks := {font for font in map(_font_for, text.get_text()) if font and font != FONT}:
-                text.set_fontfamily([FONT, *sorted(fallbacks)])
-        # Laid out once for all formats, which halves the time.
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-        figure.set_layout_engine(None)
-        files = {}
+    with matplotlib.rc_context(defaults | _STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure, fonts = _laid_out(chart, ["Demonstration"] * demonstration)
+        # An SVG's viewer has fonts of its own, and shapes any script.
+        matplotlib.rcParams["svg.fonttype"] = "path" if fonts <= {FONT} else "none"
+        spelt, files = None, {}
         for format in formats:
+            if format != "svg" and None in fonts and spelt is None:
+                previous = _SPELT_OUT.set(True)
+                try:
+                    spelt, _ = _laid_out(chart, [*["Demonstration."] * demonstration, NO_FONT])
+                finally:
+                    _SPELT_OUT.reset(previous)
             content = io.BytesIO()
-            figure.savefig(content, format=format, dpi=200, metadata=_METADATA.get(format))
+            drawn = spelt if spelt and format != "svg" else figure
+            drawn.savefig(content, format=format, dpi=200, metadata=_METADATA.get(format))
             files[format] = content.getvalue()
         return files
+
+
+def _laid_out(chart: Chart, footnotes: Sequence[str]) -> tuple[Figure, set[str | None]]:
+    """The figure, laid out once for all formats, and the fonts that it needs. None stands for one that is missing."""
+    figure, fonts = chart.draw(), set[str | None]()
+    if footnotes:
+        figure.text(0.006, 0.06 / figure.get_figheight(), " ".join(footnotes), color=GREY, size=7, style="italic")
+    for text in figure.findobj(Text):
+        fonts |= (own := set(map(_font_for, text.get_text())))
+        text.set_fontfamily([FONT, *sorted(font for font in own if font and font != FONT)])
+    for text in figure.findobj(Text) if fonts - {FONT} else ():
+        text.set_fontfamily([*text.get_fontfamily(), "sans-serif"])
+    if engine := figure.get_layout_engine():
+        if NO_FONT in footnotes:
+            engine.set(rect=(0, 0.2 / figure.get_figheight(), 1, 1 - 0.2 / figure.get_figheight()))  # type: ignore[call-arg]
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    return figure, fonts

@@ -1,18 +1,20 @@
 """Several studies' tables, side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting.across import paired_table
 from lightning_amnesic.reporting.correlation import correlation_table
 from lightning_amnesic.reporting.headings import Headings, headings, listed
 from lightning_amnesic.reporting.position_map import position_table
 from lightning_amnesic.reporting.study_tables import audit_cells, findings_table, split_findings
+from lightning_amnesic.reporting.subgroup_tables import subgroup_tables
 from lightning_amnesic.reporting.table import Table, to_csv, to_latex, to_markdown
 from lightning_amnesic.reporting.text import capitalised, count, number, percent, percent_interval, sentences
-from lightning_amnesic.results import LabelsResult, LayersResult, Result, RunResult
+from lightning_amnesic.results import LabelsResult, LayersResult, Paired, Result, RunResult
 
 R = TypeVar("R", bound=Result, covariant=True)
 
@@ -86,6 +88,9 @@ def runs_table(runs: Group[RunResult]) -> Table:
         add(name, [audit_cells(run)[name] for run in results])
     add("Verdict", [run.verdict.outcome for run in results])
     add("Reason", [run.verdict.reason or "" for run in results])
+    for outcome in dict.fromkeys(outcome for run in results for outcome in run.verdicts or ()):
+        cells = [f"{x.verdicts.get(outcome, 0)} of {len(x.seeds or ())}" if x.verdicts else "" for x in results]
+        add(f"Seeds: {outcome}", cells)
     breaks.add(len(rows))
     for name, values in runs.headings.hidden.items():
         add(name, values)
@@ -95,7 +100,7 @@ def runs_table(runs: Group[RunResult]) -> Table:
     caption = sentences(
         "Accuracy and variance in percent, differences in points, KL in nats.",
         "For a number, Probe is explained variance." if any(run.probe.measure for run in results) else "",
-        f"Brackets: {wording.INTERVALS.removeprefix('CI: ')}" if minor else "",
+        f"Brackets: {wording.intervals(*results).removeprefix('CI: ')}" if minor else "",
         wording.LEFT if any(run.audit for run in results) else "",
         runs.headings.caption(),
     )
@@ -152,6 +157,18 @@ def finding_tables(studies: Group[LabelsResult | LayersResult]) -> list[Table]:
     return found
 
 
+def further_tables(results: Mapping[str, Result], paired: Sequence[Paired] = ()) -> list[Table]:
+    """Each study's subgroups, and the differences between models."""
+    names = headings(results).names
+    found = [
+        replace(table, title=f"{table.title}: {name}")
+        for name, result in zip(names, results.values(), strict=True)
+        for key, table in subgroup_tables(result).items()
+        if key in ("by", "gaps") and table.rows
+    ]
+    return found + [paired_table(each, results) for each in paired]
+
+
 def _stacked(studies: Group[LabelsResult | LayersResult]) -> Table:
     records = [
         {"Run": name} | record | described | {"Demonstration": "yes" if result.demonstration else ""}
@@ -161,7 +178,7 @@ def _stacked(studies: Group[LabelsResult | LayersResult]) -> Table:
     return Table.of(capitalised(next(iter(studies.results.values())).study), records)
 
 
-def format_comparison(results: Mapping[str, Result], format: str) -> str:
+def format_comparison(results: Mapping[str, Result], format: str, paired: Sequence[Paired] = ()) -> str:
     """The comparison as "markdown", "csv" or "latex".
 
     CSV holds one table for each kind of study, so that studies of one kind load as one data frame.
@@ -174,4 +191,5 @@ def format_comparison(results: Mapping[str, Result], format: str) -> str:
         found += [runs_table(runs), *([] if format == "csv" else summary_tables(runs).values())]
     for studies in finding_groups(results):
         found += [_stacked(studies)] if format == "csv" else finding_tables(studies)
+    found += [] if format == "csv" else further_tables(results, paired)
     return "\n".join(map(writers[format], found))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from lightning_amnesic.reporting import heatmaps, map_figure, plots, wording
 from lightning_amnesic.reporting.canvas import Chart
 from lightning_amnesic.reporting.comparison import compares_erasers, group
+from lightning_amnesic.reporting.subgroup_plots import subgroup_charts
 from lightning_amnesic.results import LabelsResult, LayersResult, Result, RunResult
 
 
@@ -12,7 +13,7 @@ def study_charts(result: Result) -> dict[str, Chart]:
     if not isinstance(result, RunResult):
         return _panels({"": result})
     charts = {"conditions": plots.conditions(result)} if result.conditions else {}
-    charts |= _panels({"": result})
+    charts |= _panels({"": result}) | subgroup_charts(result)
     if result.by_label:
         charts["by_label"] = plots.by_label(result)
     if result.confusion and any(map(any, result.confusion.counts)):

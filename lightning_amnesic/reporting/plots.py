@@ -16,7 +16,7 @@ from lightning_amnesic.reporting.text import capitalised, percent, sentences
 from lightning_amnesic.results import Finding, Interval, LabelsResult, LayersResult, Result, RunResult
 
 MOST_LABELS = 60
-_BARS = "Bars are 95% intervals."
+BARS = "Bars are 95% intervals."
 
 Point = tuple[float, float, Interval | None]
 """A row's height, a fraction, and its interval."""
@@ -27,7 +27,7 @@ def _measure(results: Iterable[Result]) -> str:
     return names.pop() if len(names) == 1 else "accuracy"
 
 
-def _dots(axes: Axes, points: Sequence[Point], **style: Any) -> None:
+def dots(axes: Axes, points: Sequence[Point], **style: Any) -> None:
     # Not `errorbar`, which refuses a bootstrap interval that lies to one side of its estimate.
     if bars := [(y, 100 * bounds[0], 100 * bounds[1]) for y, _, bounds in points if bounds]:
         axes.hlines(*zip(*bars, strict=True), color=style["color"], linewidth=1.2)
@@ -52,7 +52,7 @@ def _hollow(axes: Axes, key: str, points: Sequence[tuple[float, float]]) -> None
         axes.plot([], [], **style)
 
 
-def _offset(index: int, among: int) -> float:
+def offset(index: int, among: int) -> float:
     """A shift within a row, so that intervals do not cover each other."""
     return (index - (among - 1) / 2) * min(0.24, 0.7 / among)
 
@@ -65,7 +65,9 @@ def conditions(result: RunResult) -> Chart:
             axes.axvline(100 * vanilla.accuracy, color=GREY, linewidth=0.8, linestyle="--")
         for row, key in enumerate(keys):
             condition = result.conditions[key]
-            _dots(axes, [(row, condition.accuracy, condition.accuracy_interval)], **look(key))
+            dots(axes, [(row, condition.accuracy, condition.accuracy_interval)], **look(key))
+            seeds = [100 * repeat.accuracy[key] for repeat in result.repeats or ()]
+            axes.plot(seeds, [row] * len(seeds), linestyle="none", marker="|", markersize=8, color=GREY, zorder=1)
             axes.text(
                 1.11, row, percent(condition.accuracy), ha="right", va="center", transform=axes.get_yaxis_transform()
             )
@@ -73,7 +75,8 @@ def conditions(result: RunResult) -> Chart:
         axes.grid(axis="y")
         return finish(figure, [axes], f"{capitalised(wording.measure(result))} (%)", legend_columns=0)
 
-    return Chart(f"{capitalised(wording.measure(result))} in each condition. {_BARS} The dashed line is Vanilla.", draw)
+    lines = f"The dashed line is Vanilla{', and the grey ticks are the seeds' * bool(result.repeats)}."
+    return Chart(f"{capitalised(wording.measure(result))} in each condition. {BARS} {lines}", draw)
 
 
 def runs(results: Mapping[str, RunResult]) -> Chart:
@@ -86,19 +89,19 @@ def runs(results: Mapping[str, RunResult]) -> Chart:
         figure, (axes,) = panels([""], max(0.4, 0.16 * max(map(len, names))) * len(results) + 0.3)
         for index, key in enumerate(keys):
             points = [
-                (row + _offset(index, len(keys)), condition.accuracy, condition.accuracy_interval)
+                (row + offset(index, len(keys)), condition.accuracy, condition.accuracy_interval)
                 for row, run in enumerate(results.values())
                 if (condition := run.conditions.get(key))
             ]
-            _dots(axes, points, **look(key))
+            dots(axes, points, **look(key))
         name_rows(axes, ["\n".join(lines) for lines in names])
-        _stripes(axes, len(results))
+        stripes(axes, len(results))
         return finish(figure, [axes], f"{capitalised(_measure(results.values()))} (%)")
 
-    return Chart(f"Each run's {_measure(results.values())} after erasure, beside its controls. {_BARS}", draw)
+    return Chart(f"Each run's {_measure(results.values())} after erasure, beside its controls. {BARS}", draw)
 
 
-def _stripes(axes: Axes, rows: int) -> None:
+def stripes(axes: Axes, rows: int) -> None:
     for row in range(0, rows, 2):
         axes.axhspan(row - 0.5, row + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
     axes.grid(axis="x")
@@ -148,7 +151,7 @@ def by_label(result: RunResult) -> Chart:
         for key in ("vanilla", "rand", "amnesic"):
             if points := [(y, row[key], None) for y, row in enumerate(scores) if key in row]:
                 hollow = {"markerfacecolor": "none", "markersize": 5.5} if key == "rand" else {}
-                _dots(axes, points, **look(key), **hollow)
+                dots(axes, points, **look(key), **hollow)
         name_rows(axes, [f"{label(name, 24)}  ({rows[name].tokens:,})" for name in names])
         axes.set_xlim(-2, 102)
         axes.grid(axis="x")
@@ -177,18 +180,18 @@ def labels(results: Mapping[str, LabelsResult]) -> Chart:
             axes.axvline(0, color=GREY, linewidth=0.8)
             for index, key in enumerate(keys):
                 points: list[Point] = [
-                    (row + _offset(index, len(keys)), effect.accuracy, effect.accuracy_interval)
+                    (row + offset(index, len(keys)), effect.accuracy, effect.accuracy_interval)
                     for row, name in enumerate(names)
                     if (effect := result.labels[name].effects.get(key))
                 ]
-                _dots(axes, points, **_effect_look(key))
+                dots(axes, points, **_effect_look(key))
                 _hollow(axes, key, [(100 * x, y) for y, x, _ in points if _failed(result.labels[names[round(y)]])])
             name_rows(axes, [label(name, 24) for name in names])
-            _stripes(axes, len(names))
+            stripes(axes, len(names))
         return finish(figure, grid, f"Difference in {_measure(results.values())} (points)", legend_columns=3)
 
     cut = f"Only the {MOST_LABELS} largest are drawn." if rows > MOST_LABELS else ""
-    return Chart(sentences("The effect of erasing each label against the rest.", _BARS, cut), draw)
+    return Chart(sentences("The effect of erasing each label against the rest.", BARS, cut), draw)
 
 
 def layers(results: Mapping[str, LayersResult]) -> Chart:
@@ -213,4 +216,4 @@ def layers(results: Mapping[str, LayersResult]) -> Chart:
         return finish(figure, grid, "Layer erased", "Difference (points)", legend_columns=3)
 
     caption = f"The effect on {_measure(results.values())} of erasing at one layer; 0 is the embeddings."
-    return Chart(f"{caption} Above zero, erasing the property does the greater harm. {_BARS}", draw)
+    return Chart(f"{caption} Above zero, erasing the property does the greater harm. {BARS}", draw)

@@ -12,18 +12,21 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from lightning_amnesic.errors import unknown
 from lightning_amnesic.files import write_atomically
 from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting.across import paired_table
 from lightning_amnesic.reporting.comparison import (
     finding_groups,
     finding_tables,
     format_comparison,
+    further_tables,
     group,
     runs_table,
     summary_tables,
 )
+from lightning_amnesic.reporting.headings import mixed_data
 from lightning_amnesic.reporting.study_tables import findings_table, split_findings, tables
 from lightning_amnesic.reporting.table import Table, to_csv
-from lightning_amnesic.reporting.text import is_numeric, plural, visible
-from lightning_amnesic.results import Result, RunResult
+from lightning_amnesic.reporting.text import is_numeric, plural, sentences, visible
+from lightning_amnesic.results import Paired, Result, RunResult
 
 if TYPE_CHECKING:
     from lightning_amnesic.reporting.canvas import Chart
@@ -48,7 +51,7 @@ Block = str | Table | Picture | Folded | None
 
 
 def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", "png")) -> dict[str, Path]:
-    """Write `report.html`, and `figures/NAME.FORMAT` for each of svg, png and pdf in `formats`.
+    """Write `report.html`, the tables, and `figures/NAME.FORMAT` for each of svg, png and pdf in `formats`.
 
     With no formats nothing is drawn, and the report has the tables alone. Returns the PNG files by name.
     """
@@ -64,6 +67,9 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
 
     def illustrated(key: str) -> list[Block]:
         return [pictures[key], Folded(found[key])] if key in pictures and key in found else [found.get(key)]
+
+    def folded(key: str) -> list[Block]:
+        return [Folded(found[key])] if key in found else []
 
     sections: dict[str, list[Block]]
     if isinstance(result, RunResult):
@@ -82,26 +88,38 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
             "Results": [main, pictures.get(result.study), rest, Folded(_explanations(result))],
             "Recovery": illustrated("recovery"),
         }
+    by = [found.get("by"), pictures.get("by"), *folded("by_conditions"), found.get("gaps"), pictures.get("gaps")]
+    # These belong beside the main results.
+    first: dict[str, list[Block]] = {key: sections.pop(key) for key in ("Map", "Results") if key in sections}
+    sections = {**first, "Seeds": [found.get("seeds")], "Subgroups": [*by, *folded("rates")], **sections}
     sections["Associations"] = [found.get("associations")]
     sections |= {"Notes": [found.get("notes")], "Settings": [Folded(replace(found["settings"], title="All settings"))]}
+    write_tables({result.property: result}, folder)
     write_atomically(folder / "report.html", _render("report.html", sections, **_summary(result)))
     return {name: folder / "figures" / f"{name}.png" for name in pictures if "png" in formats}
 
 
-def write_tables(results: Mapping[str, Result], folder: Path) -> None:
+def write_tables(results: Mapping[str, Result], folder: Path, paired: Sequence[Paired] = ()) -> None:
     """Write the paper's table for one study or several as `table.md`, `table.csv` and `table.tex`."""
     for format, name in [("markdown", "table.md"), ("csv", "table.csv"), ("latex", "table.tex")]:
-        write_atomically(folder / name, format_comparison(results, format))
+        write_atomically(folder / name, format_comparison(results, format, paired))
 
 
-def write_comparison(results: Mapping[str, Result], folder: Path) -> None:
+def write_comparison(results: Mapping[str, Result], folder: Path, paired: Sequence[Paired] = ()) -> None:
     """Write `report.html`, `table.md`, `table.csv`, `table.tex` and `figures/` for studies side by side.
 
-    `results` is keyed by the runs' folder names. Where they apply, `erasers.csv` and `correlation.csv` are written too.
+    `results` is keyed by the runs' folder names. Where they apply, `erasers.csv`, `correlation.csv` and `paired.csv`
+    are written too.
     """
     from lightning_amnesic.reporting.figures import comparison_charts
 
-    write_tables(results, folder)
+    write_tables(results, folder, paired)
+    for name in ("erasers", "correlation", "paired"):  # of an earlier comparison in this folder
+        (folder / f"{name}.csv").unlink(missing_ok=True)
+    if paired:
+        named = [({"First run": x.first, "Second run": x.second}, paired_table(x, results)) for x in paired]
+        rows = (runs | row for runs, table in named for row in table.records())
+        write_atomically(folder / "paired.csv", to_csv(Table.of("", rows)))
     demonstration = any(result.demonstration for result in results.values())
     pictures = _draw(comparison_charts(results), folder, FORMATS, demonstration)
     sections: dict[str, list[Block]] = {}
@@ -121,6 +139,8 @@ def write_comparison(results: Mapping[str, Result], folder: Path) -> None:
         kind = next(iter(studies.results.values())).study
         further = [pictures.get(name) for name in ("positions", "recovery") if kind == "layers"]
         sections[kind.capitalize()] = [pictures.get(kind), *further, *finding_tables(studies)]
+    sections["Subgroups"] = [*further_tables(results)]
+    sections["Two models"] = [paired_table(each, results) for each in paired]
     records = [
         {"Run": key, "Question": wording.question(result), "Finding": ". ".join(wording.headline(result))}
         for key, result in results.items()
@@ -137,7 +157,7 @@ def write_comparison(results: Mapping[str, Result], folder: Path) -> None:
         sections,
         title=f"Amnesic probing: {properties}",
         setup=f"{plural(len(results), 'run')} of {', '.join(dict.fromkeys(r.backbone for r in results.values()))}.",
-        demonstration=wording.DEMONSTRATION if demonstration else "",
+        demonstration=sentences(mixed_data(results), wording.DEMONSTRATION if demonstration else ""),
         headline="",
     )
     write_atomically(folder / "report.html", page)
@@ -153,6 +173,7 @@ def notebook_html(result: Result) -> str:
     else:
         main_table, rest = split_findings(findings_table(result))
         blocks = [found.get("positions"), main_table, Folded(rest)]
+    blocks += [found.get(key) for key in ("by", "gaps")]
     notes = Folded(found["notes"]) if "notes" in found else None
     return _render("notebook.html", {"": [*blocks, notes]}, **_summary(result))
 

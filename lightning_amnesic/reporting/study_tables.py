@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting.across import seeds_table
 from lightning_amnesic.reporting.position_map import position_table
+from lightning_amnesic.reporting.subgroup_tables import subgroup_tables
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import (
     capitalised,
@@ -35,7 +37,8 @@ def tables(result: Result) -> dict[str, Table]:
     """Every table that `result` has data for.
 
     A run may have conditions, effects, audit, curves, by_label, confusion, examples and generations; a labels study,
-    labels; a layers study, layers, positions and recovery; and any study, associations, notes and settings.
+    labels; a layers study, layers, positions and recovery; and any study, by, by_conditions, gaps, rates, seeds,
+    associations, notes and settings.
     """
     found: dict[str, Table | None]
     if isinstance(result, RunResult):
@@ -53,7 +56,7 @@ def tables(result: Result) -> dict[str, Table]:
         found = {result.study: findings_table(result)}
         if isinstance(result, LayersResult):
             found |= {"positions": position_table(result), "recovery": _recovery(result)}
-    found["associations"] = _associations(result)
+    found |= subgroup_tables(result) | {"seeds": seeds_table(result), "associations": _associations(result)}
     found["notes"] = Table.of("Notes", ({"Note": note.message, "Count": count(note.count)} for note in result.notes))
     found["settings"] = _settings(result)
     return {key: table for key, table in found.items() if table and table.rows}
@@ -105,7 +108,7 @@ def _conditions(result: RunResult) -> Table:
         for condition in [result.conditions[key]]
     ]
     seeds = [
-        f"{wording.condition_name(key)} is the mean of {len(accuracies)} seeds."
+        f"{wording.condition_name(key)} is the mean of {len(accuracies)} {'draws' if result.seeds else 'seeds'}."
         for key in keys
         if len(accuracies := result.conditions[key].seed_accuracies or []) > 1
     ]
@@ -114,7 +117,7 @@ def _conditions(result: RunResult) -> Table:
         units += " Margin: the mean log-odds of the text over its foil."
     if any(condition.changed is not None for condition in result.conditions.values()):
         units += " Changed: the percentage of predictions that differ from Vanilla's."
-    caption = sentences(units, wording.contrast(result), wording.INTERVALS, wording.glossary([result]), *seeds)
+    caption = sentences(units, wording.contrast(result), wording.intervals(result), wording.glossary([result]), *seeds)
     return Table.of(capitalised(wording.measure(result)), records, caption)
 
 
@@ -289,13 +292,14 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
             effect = finding.effects.get(key)
             record[names[key]] = percent(effect.accuracy) if effect else ""
             record[f"{names[key]} CI"] = percent_interval(effect.accuracy_interval) if effect else ""
-        records.append(record | audit_cells(finding) | {"Verdict": wording.verdict(finding.verdict)})
+        verdicts = {"Verdict": wording.verdict(finding.verdict), "Seeds": wording.counted_verdicts(finding)}
+        records.append(record | audit_cells(finding) | verdicts)
     caption = sentences(
         f"{capitalised(wording.measure(result))} in percent, and differences in points.",
         f"Probe: its {wording.probe_measure(parts.values())} before erasure.",
         *dict.fromkeys(wording.contrast(finding) for finding in parts.values()),
         wording.glossary(parts.values()),
-        wording.INTERVALS,
+        wording.intervals(result),
         f"Intervals are not corrected for the number of {unit}s.",
         wording.LEFT if any(finding.audit for finding in parts.values()) else "",
     )
@@ -307,7 +311,7 @@ def split_findings(table: Table) -> list[Table]:
     """A `findings_table` as two that fit a page: the paper's columns with the verdict, then the rest."""
     effects = [f"{first} minus Amnesic{end}" for first in ("Vanilla", "Rand") for end in ("", " CI")]
     swap = ["Swap", "Swap Rand minus Swap", "Swap Rand minus Swap CI", "Swap log-odds shift", "Swap score shift"]
-    main = ["Vanilla", "Rand", "Amnesic", *effects, *swap, "Verdict"]
+    main = ["Vanilla", "Rand", "Amnesic", *effects, *swap, "Verdict", "Seeds"]
     rest = table.select(name for name in table.columns if name not in main)
     main.insert(0, "Edit at")
     return [
@@ -343,7 +347,7 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
 
 def _settings(result: Result) -> Table:
     fields = {"property", "masked", "backbone", "task", "scored_on", "corpus", "tokens", "precision", "seed"}
-    fields |= {"commit", "adapter", "adapter_commit", "spacing"}
+    fields |= {"commit", "adapter", "adapter_commit", "spacing", "data_digest", "model_digest"}
     values = result.settings | result.model_dump(include=fields, exclude_none=True)
     seconds = {step: number(taken, 1) for step, taken in result.seconds.items()}
     record = {"versions": result.versions, "hardware": result.hardware, "seconds": seconds}

@@ -1,7 +1,8 @@
 """Results in the terminal. Everything is printed as `Text`, so that nothing from a corpus is read as markup."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from rich import box
 from rich.cells import cell_len
@@ -10,17 +11,20 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from lightning_amnesic.reporting import wording
-from lightning_amnesic.reporting.comparison import finding_groups, group, runs_table, summary_tables
+from lightning_amnesic.reporting.across import paired_table
+from lightning_amnesic.reporting.comparison import finding_groups, further_tables, group, runs_table, summary_tables
+from lightning_amnesic.reporting.headings import mixed_data
 from lightning_amnesic.reporting.study_tables import tables
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import is_numeric, plural, visible
-from lightning_amnesic.results import LabelsResult, LayersResult, Result, RunResult
+from lightning_amnesic.results import LabelsResult, LayersResult, Paired, Result, RunResult
 
+_MOST_ROWS = 24
 _OUTCOME_STYLES = {"used": "bold green", "inconclusive": "bold yellow"}
 
 
-def print_result(result: Result, console: Console | None = None) -> None:
-    """Print a study's main table, its audit and its verdict."""
+def print_result(result: Result, console: Console | None = None, report: Path | None = None) -> None:
+    """Print a study's main table, its audit, where its `report` is, and last its verdict."""
     console = console or Console()
     console.print()
     _say(console, wording.question(result), "bold")
@@ -31,19 +35,22 @@ def print_result(result: Result, console: Console | None = None) -> None:
         _findings(console, result)
     if result.associations:
         _say(console, wording.associations(result))
-    headline, explanation = wording.headline(result)
+    for table in filter(None, map(tables(result).get, ("by", "gaps"))):
+        _print(console, _brief(table))
     console.print()
-    outcome = result.verdict.outcome if isinstance(result, RunResult) else ""
-    _say(console, headline, _OUTCOME_STYLES.get(outcome, "bold"))
-    _say(console, explanation)
     if result.notes:
         _say(console, f"See the report for {plural(len(result.notes), 'note')} on the data and the run.", "dim")
-    if result.demonstration:
-        _say(console, wording.DEMONSTRATION, "yellow")
+    _closing(console, [result], report)
+    _verdict(console, result)
 
 
-def print_comparison(results: Mapping[str, Result], console: Console | None = None) -> None:
-    """Print studies side by side; `results` is keyed by the runs' folder names."""
+def print_comparison(
+    results: Mapping[str, Result],
+    console: Console | None = None,
+    report: Path | None = None,
+    paired: Sequence[Paired] = (),
+) -> None:
+    """Print studies side by side, and last each one's verdict. `results` is keyed by the runs' folder names."""
     console = console or Console()
     if runs := group(results, RunResult):
         _print(console, runs_table(runs))
@@ -56,6 +63,43 @@ def print_comparison(results: Mapping[str, Result], console: Console | None = No
             _say(console, wording.setup(result), "dim")
         console.print()
         _say(console, studies.headings.caption(), "dim")
+    for table in further_tables(results):
+        _print(console, _brief(table))
+    for pair in paired:
+        _print(console, paired_table(pair, results))
+    console.print()
+    if mixed := mixed_data(results):
+        _say(console, mixed, "bold yellow")
+    _closing(console, results.values(), report)
+    for name, each in results.items():
+        _verdict(console, each, f"{name}. ")
+
+
+def _closing(console: Console, results: Iterable[Result], report: Path | None) -> None:
+    if any(result.demonstration for result in results):
+        _say(console, wording.DEMONSTRATION, "yellow")
+    if report:
+        console.print(_text(console, f"Report: {report}"), soft_wrap=True)
+
+
+def _verdict(console: Console, result: Result, name: str = "") -> None:
+    headline, explanation = wording.headline(result)
+    outcome = result.verdict.outcome if isinstance(result, RunResult) else ""
+    console.print()
+    _say(console, name + headline, _OUTCOME_STYLES.get(outcome, "bold"))
+    _say(console, explanation)
+
+
+def _brief(table: Table) -> Table:
+    """A table of subgroups with one comparison, and as many rows as suit a screen."""
+    intervals = [name for name in table.columns if name.endswith(" CI")]
+    dropped = {*intervals[1:], *(name.removesuffix(" CI") for name in intervals[1:] if " minus " in name)}
+    if len({row.get("Class") for row in table.records()}) == 1 and "Class" in table.columns:
+        table = replace(table, title=f"{table.title}, for the class {table.records()[0]['Class']}")
+        dropped.add("Class")
+    more = f"The report has {len(table.rows) - _MOST_ROWS} more rows." if table.rows[_MOST_ROWS:] else None
+    kept = table.select(name for name in table.columns if name not in dropped)
+    return replace(kept, rows=kept.rows[:_MOST_ROWS], caption=more)
 
 
 def _run(console: Console, result: RunResult) -> None:
@@ -85,7 +129,7 @@ def _findings(console: Console, result: LabelsResult | LayersResult, suffix: str
     records = [
         {name: row.get(name, "") for name in (table.columns[0], "Amnesic", "Swap", "Swap log-odds shift")}
         | {name: f"{row[name]} {row[f'{name} CI']}".strip() for name in effects if name in row}
-        | {"Verdict": row["Verdict"]}
+        | {"Verdict": row["Verdict"], "Seeds": row.get("Seeds", "")}
         for row in table.records()
     ]
     caption = f"Amnesic: {wording.measure(result)} (%). Differences in points, with 95% intervals."

@@ -73,6 +73,17 @@ _STOPS = {
 }
 
 
+def intervals(*studies: Study) -> str:
+    pooled = [bool(study.seeds) for study in studies]
+    covers = "It also covers the seeds." if all(pooled) else "For a pooled result it also covers the seeds."
+    return sentences(INTERVALS, covers if any(pooled) else "")
+
+
+def counted_verdicts(finding: Finding) -> str:
+    """How often each verdict came out, for a pooled finding."""
+    return ", ".join(f"{times} {outcome}" for outcome, times in (finding.verdicts or {}).items())
+
+
 def condition_name(key: str) -> str:
     return CONDITIONS[key][0] if key in CONDITIONS else key
 
@@ -199,7 +210,8 @@ def setup(result: Result) -> str:
         for verb, flag in (("edited", "edit_at"), ("scored", "score_at"))
         if (at := where(result, flag))
     ]
-    return ", ".join(filter(None, [result.corpus, masking(result), sizes, erasers(result) + erased_at, *places])) + "."
+    parts = ", ".join(filter(None, [result.corpus, masking(result), sizes, erasers(result) + erased_at, *places]))
+    return f"{parts}. Figures are means over {len(result.seeds)} seeds." if result.seeds else f"{parts}."
 
 
 def verdict(judged: Verdict) -> str:
@@ -278,7 +290,8 @@ def _by_position(outcome: str, parts: Sequence[Finding]) -> str:
 def headline(result: Result) -> tuple[str, str]:
     """The finding in a few words, and in full sentences."""
     if isinstance(result, RunResult):
-        return f"Verdict: {verdict(result.verdict)}", result.verdict.explanation
+        counts = f"Of {len(result.seeds)} seeds: {counted_verdicts(result)}." if result.seeds else ""
+        return f"Verdict: {verdict(result.verdict)}", sentences(result.verdict.explanation, counts)
     parts = findings(result)
     groups: dict[str, list[str]] = {}
     for name, finding in parts.items():

@@ -76,7 +76,7 @@ def opened(plan: Plan, sites: Sequence[Site], interventions: Sequence[str] = ())
 @contextmanager
 def logged(plan: Plan, folder: Folder) -> Iterator[Trainers]:
     """The study's Trainers, with its one logged run."""
-    loggers = resolve_loggers(plan.trainers.arguments().get("logger"), folder.path)
+    loggers = [] if plan.trainers.silent else resolve_loggers(plan.trainers.arguments().get("logger"), folder.path)
     with ExitStack() as stack:
         for logger in loggers:
             if isinstance(logger, SafeWandbLogger):

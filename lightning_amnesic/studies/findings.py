@@ -1,6 +1,7 @@
 """From a question's scores and its audit to a finding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.modules.grouping import group_numbers, labelled_units
 from lightning_amnesic.modules.metrics import sentence_sizes
 from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.progress import bar
-from lightning_amnesic.results import Contrast, Evidence, Finding, Holding, Note, Sizes, Study
+from lightning_amnesic.progress import Step
+from lightning_amnesic.results import Evidence, Finding, Holding, Note, Sizes, Study
 from lightning_amnesic.studies.auditing import Probed, audited
 from lightning_amnesic.studies.controls import MATCHED_MOVE, control_arms, held_arms
 from lightning_amnesic.studies.folder import Folder
@@ -19,8 +20,10 @@ from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.questions import Arm, Question, main_arms
 from lightning_amnesic.studies.scoring import ArmScores, Scorer
 from lightning_amnesic.studies.settings import StudySettings
-from lightning_amnesic.studies.shifts import Shifts
+from lightning_amnesic.studies.shifts import Shifts, clearest, main_edit
 from lightning_amnesic.studies.statistics import Bootstrap
+from lightning_amnesic.studies.subgroups import subgroups, unit_hashes, with_values
+from lightning_amnesic.studies.sums import FILE, Arrays, Sums, to_bytes
 from lightning_amnesic.studies.swapping import SWAP, swap_arms, swaps_unasked
 from lightning_amnesic.studies.unerased import associations, is_copying, warnings_of
 from lightning_amnesic.studies.verdict import judge, more_draws_may_decide, swap_shows_use
@@ -32,6 +35,7 @@ class Answer(NamedTuple):
     finding: Finding
     scores: ArmScores
     notes: list[Note]
+    sums: Sums
 
 
 def drawn_arms(question: Question, data: StudyData, settings: StudySettings, draws: int) -> list[Arm]:
@@ -52,25 +56,26 @@ def answer(
     question: Question, arms: Sequence[Arm], scores: ArmScores, probed: Probed, scorer: Scorer, settings: StudySettings
 ) -> Answer:
     """Judge a question. Where only the controls' scatter leaves it open, they are drawn and scored again."""
-    finding, notes = _finding(question, arms, scores, probed, scorer.data, settings.resamples), []
+    (finding, sums), notes = _finding(question, arms, scores, probed, scorer.data, settings.resamples), []
     few, many = settings.control_seeds, settings.max_control_seeds
     needed = 1 < few < many and more_draws_may_decide(finding)
     # Ranks that rounded differently must not part ways here.
     if scorer.data.ranks.from_first(lambda: b"1" if needed else b""):
         arms = list({arm.name: arm for arm in (*arms, *drawn_arms(question, scorer.data, settings, many))}.values())
         scores = scorer({question.key: arms})[question.key]
-        finding = _finding(question, arms, scores, probed, scorer.data, settings.resamples)
+        finding, sums = _finding(question, arms, scores, probed, scorer.data, settings.resamples)
         message = f"{few} draws of each random control could not decide on {question.name}, so {many} were made."
         notes.append(Note(code="more-draws", message=message))
     shown = {name: scores[name] for name in finding.conditions}
-    return Answer(finding, shown, [*(note for arm in arms for note in arm.notes), *notes, *_shortfalls(question)])
+    notes = [*(note for arm in arms for note in arm.notes), *notes, *_shortfalls(question)]
+    return Answer(finding, shown, notes, sums)
 
 
 def answers(questions: Sequence[Question], scorer: Scorer, settings: StudySettings) -> list[Answer]:
     """Score, audit and judge several questions, each beside its own controls."""
     arms = {q.key: [*main_arms(q), *drawn_arms(q, scorer.data, settings, settings.control_seeds)] for q in questions}
     scores, found = scorer(arms), []
-    with bar("Auditing", len(questions), "eraser", scorer.data.progress) as progress:
+    with Step("Auditing", len(questions), scorer.data.progress) as progress:
         for question in questions:
             probed = audited(question, scorer.data, scorer.folder, settings)
             found.append(answer(question, arms[question.key], scores[question.key], probed, scorer, settings))
@@ -79,10 +84,16 @@ def answers(questions: Sequence[Question], scorer: Scorer, settings: StudySettin
 
 
 def record_of(
-    plan: Plan, folder: Folder, questions: Sequence[Question], found: Sequence[Answer], notes: Sequence[Note] = ()
+    plan: Plan,
+    folder: Folder,
+    questions: Sequence[Question],
+    found: Sequence[Answer],
+    keys: Iterable[str],
+    notes: Sequence[Note] = (),
 ) -> Study:
-    """The fields that every result has, with what a reader of its verdicts should know."""
-    data, (finding, scores, _) = plan.datamodule.bound, found[0]
+    """The fields that every result has, with what a reader of its verdicts should know. It stores the sums."""
+    data, (finding, scores, *_) = plan.datamodule.bound, found[0]
+    folder.write(FILE, to_bytes([{key: each.sums for key, each in zip(keys, found, strict=True)}]))
     measured = associations(data, scores["vanilla"][0])
     notes = [*notes, *data.corpus.advice, *warnings_of(data, finding, measured), *_notes(questions, found)]
     return plan.record(data, questions[0].site, folder.seconds, notes).model_copy(update={"associations": measured})
@@ -99,7 +110,7 @@ def _notes(questions: Sequence[Question], found: Sequence[Answer]) -> list[Note]
         and not swap_shows_use(finding)
         and not finding.holding
         and all(condition.role != "least change" for condition in finding.conditions.values())
-        for question, (finding, _, _) in zip(questions, found, strict=True)
+        for question, (finding, *_) in zip(questions, found, strict=True)
     )
     message = (
         "This eraser may also remove directions that the property does not need, and they alone can give the verdict "
@@ -110,15 +121,24 @@ def _notes(questions: Sequence[Question], found: Sequence[Answer]) -> list[Note]
 
 def _finding(
     question: Question, arms: Sequence[Arm], scores: ArmScores, probed: Probed, data: StudyData, resamples: int
-) -> Finding:
+) -> tuple[Finding, Sums]:
     task, hold, units = data.task, question.hold, data.units
-    sums = {name: [draw.by_sentence for draw in draws] for name, draws in scores.items()}
     exhaustive = [arm.name for arm in arms if arm.exhaustive]
     refits = {arm.refits: arm.name for arm in arms if arm.refits}
     groups = group_numbers(units)[np.unique(units.tokens.sentences, return_index=True)[1]]
     sizes, seed = sentence_sizes(units), global_seed()
-    bootstrap = Bootstrap(sums, task.measures, sizes, resamples, seed, task.derived, exhaustive, refits, groups)
-    contrast, shifts = _shifts(question, data, scores, exhaustive, refits)
+
+    def bootstrap_of(rows: np.ndarray | slice) -> Bootstrap:
+        own = {
+            name: [{k: x[rows] for k, x in draw.by_sentence.items()} for draw in each] for name, each in scores.items()
+        }
+        return Bootstrap(
+            own, task.measures, sizes[rows], resamples, seed, task.derived, exhaustive, refits, groups[rows]
+        )
+
+    bootstrap, effects = bootstrap_of(slice(None)), {arm.name: arm.against for arm in arms if arm.against}
+    all_shifts, contrasts = _shifts(question, data, scores, exhaustive, refits)
+    contrast, shifts = clearest(all_shifts, contrasts)
     conditions = {
         arm.name: bootstrap.condition(arm.name, **_described(arm, question), **shifts.get(arm.name, {}))
         for arm in arms
@@ -132,7 +152,7 @@ def _finding(
         probe=probed.probe,
         erasure=question.fit.erasure,
         conditions=conditions,
-        effects={arm.name: bootstrap.effect(arm.name, arm.against) for arm in arms if arm.against},
+        effects={first: bootstrap.effect(first, second) for first, second in effects.items()},
         audit=probed.audit,
         edit_at=question.edit_at,
         reached=None if question.reached == 1 else question.reached,
@@ -153,21 +173,25 @@ def _finding(
         competence=task.competence(units, np.asarray(scores["vanilla"][0].predictions)),
         copying=is_copying(data, conditions["vanilla"].accuracy) or None,
     )
-    return Finding(**dict(evidence), verdict=judge(evidence))
+    hashes = unit_hashes(data.corpus.dev)[np.unique(units.tokens.sentences)]
+    sums, by = replace(bootstrap.sums(hashes), shifts=all_shifts, contrasts=contrasts), None
+    if data.corpus.by:
+        sums = with_values(sums, data, scores)
+        by = subgroups(sums, bootstrap_of, effects, resamples, seed)
+    return Finding(**dict(evidence), verdict=judge(evidence), by=by), sums
 
 
 def _shifts(
     question: Question, data: StudyData, scores: ArmScores, exhaustive: Sequence[str], refits: dict[str, str]
-) -> tuple[Contrast | None, dict[str, dict[str, Any]]]:
-    main = next((name for name in (SWAP, "held", "amnesic") if name in scores), None)
-    if data.answers is None or main is None:
-        return None, {}
+) -> tuple[Arrays, dict[str, Any]]:
+    if data.answers is None or main_edit(scores) is None:
+        return {}, {}
     labels = data.drawn.concept.groups(data.units.tokens.labels)
     if question.label is not None:
         labels = np.where(labels < 0, labels, labels == question.label)
     draws = {name: [draw.log_odds for draw in each] for name, each in scores.items()}
     names, groups = question.sample.concept.group_names, group_numbers(data.units)
-    return Shifts(data.answers, draws["vanilla"][0], labels, names, groups).measured(draws, main, exhaustive, refits)
+    return Shifts(data.answers, draws["vanilla"][0], labels, names, groups).measured(draws, exhaustive, refits)
 
 
 def _described(arm: Arm, question: Question) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from lightning_amnesic.files import TEMPORARY_SUFFIX, write_atomically
 from lightning_amnesic.ranks import Ranks
 
 FORMAT_VERSION = 1
-_MANIFEST = "study.json"
+MANIFEST = "study.json"
 T = TypeVar("T")
 
 
@@ -63,7 +63,7 @@ def out_folder(out: str | Path | None, command: str, settings: object, ranks: Ra
 
 
 def holds_study(path: Path) -> bool:
-    return (path / _MANIFEST).exists() or (path / "results.json").exists()
+    return (path / MANIFEST).exists() or (path / "results.json").exists()
 
 
 def packed(arrays: Mapping[str, np.ndarray]) -> bytes:
@@ -89,7 +89,7 @@ class Folder:
 
     def _claim(self, identity: dict[str, Any], before: Mapping[str, Any]) -> bytes:
         require(not self.path.is_file(), f"{self.path} is a file. Give --out a folder.")
-        manifest = self.path / _MANIFEST
+        manifest = self.path / MANIFEST
         self.path.mkdir(parents=True, exist_ok=True)
         visible = [entry.name for entry in self.path.iterdir() if not entry.name.startswith(".")]
         require(manifest.exists() or not visible, f"{self.path} already holds other files. Give --out a new folder.")

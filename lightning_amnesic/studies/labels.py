@@ -78,6 +78,6 @@ def _labels(plan: Plan, settings: LabelsSettings, data: StudyData, folder: Folde
     questions = placed(list(asked.values()), data)
     found = answers(questions, Scorer(data, folder, trainers, cached=site == "head"), settings)
 
-    record = record_of(plan, folder, questions, found, notes)
+    record = record_of(plan, folder, questions, found, asked, notes)
     findings = {label: each.finding for label, each in zip(asked, found, strict=True)}
     return LabelsResult(layer=site, labels=findings, **dict(record))

@@ -10,7 +10,7 @@ from lightning_amnesic.erasure.probing import probing_of
 from lightning_amnesic.errors import require
 from lightning_amnesic.modules.recovery import Pair, RecoveryModule, in_groups
 from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.results import LayersResult, Recovery
+from lightning_amnesic.results import LayersResult, Recovery, place_of
 from lightning_amnesic.studies.conduct import Finished, conduct
 from lightning_amnesic.studies.findings import answers, record_of
 from lightning_amnesic.studies.folder import Folder
@@ -54,7 +54,7 @@ def _layers(
         found += answers(here, Scorer(row, folder, trainers, cached=False, prefix=prefix), settings)
     recovery = _recovery(asked, data, folder, trainers) if settings.recovery else None
 
-    record = record_of(plan, folder, questions, found)
+    record = record_of(plan, folder, questions, found, [place_of(each.finding) for each in found])
     return LayersResult(layers=[each.finding for each in found], recovery=recovery, **dict(record))
 
 

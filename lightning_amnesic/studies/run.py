@@ -7,6 +7,7 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.modules.sampling import Sample
 from lightning_amnesic.modules.study_data import StudyData
+from lightning_amnesic.progress import Step
 from lightning_amnesic.results import Note, RunResult
 from lightning_amnesic.studies import predictions
 from lightning_amnesic.studies.auditing import audited, other_properties
@@ -57,14 +58,15 @@ def _run(plan: Plan, settings: RunSettings, data: StudyData, folder: Folder, tra
     curves = scorer.curves(site, arms, settings.curve_tokens) if question.fit.rounds and settings.curve_tokens else {}
 
     others = other_properties(question.sample) if settings.audit_others else {}
-    probed = audited(question, data, folder, settings, others)
+    with Step("Auditing", 1, data.progress):
+        probed = audited(question, data, folder, settings, others)
 
     found = answer(question, arms, scores, probed, scorer, settings)
 
     notes = list(_caveats(plan.callback.saved is not None, settings, others, untrained))
     return RunResult(
         **dict(found.finding),
-        **dict(record_of(plan, folder, [question], [found], notes)),
+        **dict(record_of(plan, folder, [question], [found], [""], notes)),
         curves=curves,
         by_label=predictions.by_label(data, found.scores),
         examples=predictions.examples(data, found.scores, settings.examples, global_seed()),

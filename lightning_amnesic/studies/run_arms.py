@@ -18,7 +18,7 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.modules.conditions import Intervention
 from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.modules.study_data import Material
-from lightning_amnesic.progress import bar
+from lightning_amnesic.progress import Step
 from lightning_amnesic.results import Site
 from lightning_amnesic.studies.controls import control_seeds
 from lightning_amnesic.studies.questions import Arm, Prefixes, Question
@@ -60,7 +60,7 @@ def _scrub(question: Question, seeds: Sequence[int], training: Training) -> list
     """Erase at every layer, each eraser fitted on states that the earlier ones have already erased."""
     erasers: dict[Site, Eraser] = {}
     layers = training.data.task.layers
-    with bar("Scrubbing", len(layers), "layer", training.data.progress) as progress:
+    with Step("Scrubbing", len(layers), training.data.progress) as progress:
         for layer in layers:
             erasers[layer] = _fitted_after(erasers, layer, training)
             progress.update()

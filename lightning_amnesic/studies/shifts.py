@@ -1,22 +1,18 @@
 """The signed change in log-odds: how far an edit pulls the units of one label toward one answer."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import stats
 
 from lightning_amnesic.results import Contrast
-from lightning_amnesic.tasks.task import Answers
+from lightning_amnesic.studies.sums import Arrays
+
+if TYPE_CHECKING:
+    from lightning_amnesic.tasks.task import Answers
 
 _LEAST_UNITS = 10
-
-
-class _Shift(NamedTuple):
-    """A `value` [labels, answers], and the `reach` of its interval to either side."""
-
-    value: np.ndarray
-    reach: np.ndarray
 
 
 class Shifts:
@@ -27,7 +23,7 @@ class Shifts:
     """
 
     def __init__(
-        self, answers: Answers, before: np.ndarray, labels: np.ndarray, names: Sequence[str], groups: np.ndarray
+        self, answers: "Answers", before: np.ndarray, labels: np.ndarray, names: Sequence[str], groups: np.ndarray
     ) -> None:
         if not answers.by_label:
             labels, names = np.zeros_like(labels), [""]
@@ -48,7 +44,8 @@ class Shifts:
         """[draws, labels, answers]"""
         return np.stack([falls[:, self.labels == label].mean(1) for label in range(self.centring.shape[1])], 1)
 
-    def _shift(self, draws: Sequence[np.ndarray], sampled: bool, refits: Sequence[np.ndarray]) -> _Shift:
+    def _shift(self, draws: Sequence[np.ndarray], sampled: bool, refits: Sequence[np.ndarray]) -> np.ndarray:
+        """The value, and the reach of its interval to either side [2, labels, answers]."""
         falls = self._falls(draws)
         means, count = self._means(falls), self.groups.max() + 1
         shares = (falls.mean(0) - means.mean(0)[self.labels]) / np.bincount(self.labels)[self.labels, None]
@@ -61,33 +58,59 @@ class Shifts:
             sources.append((values.var(0, ddof=1) / len(draws), len(draws) - 1))
         if len(refits):
             sources.append(((self.centring @ self._means(self._falls(refits))).var(0, ddof=1), len(refits) - 1))
-        level = 1 - 0.025 / values[0].size  # Bonferroni's, since the clearest of them is reported
-        return _Shift(values.mean(0), np.sqrt(sum(each * stats.t.ppf(level, free) ** 2 for each, free in sources)))
+        return np.array([values.mean(0), _reach(sources)])
 
     def measured(
-        self,
-        draws: Mapping[str, Sequence[np.ndarray]],
-        main: str,
-        exhaustive: Collection[str],
-        refits: Mapping[str, str],
-    ) -> tuple[Contrast | None, dict[str, dict[str, Any]]]:
-        """The clearest contrast under the condition `main`, and every condition's fields for it."""
+        self, draws: Mapping[str, Sequence[np.ndarray]], exhaustive: Collection[str], refits: Mapping[str, str]
+    ) -> tuple[Arrays, dict[str, Any]]:
+        """The `shifts` and `contrasts` of `Sums`."""
         if not self.names:
-            return None, {}
-        found = {
+            return {}, {}
+        shifts = {
             name: self._shift(each, name not in exhaustive, draws[refits[name]] if name in refits else ())
             for name, each in draws.items()
             if name != "vanilla"
         }
         spreads = (self.before * self.answers.signs).std(0).clip(1e-12)
-        size, reach = np.abs(found[main].value) / spreads, found[main].reach / spreads
-        label, answer = map(int, np.unravel_index(np.argmax(size - reach), size.shape))
-        contrast = Contrast(
-            label=self.names[label],
-            output=self.answers.names[answer],
-            bound=(size + reach).max() * spreads[answer],
-            spread=spreads[answer],
-            score=self.answers.scores,
-        )
-        chosen = {name: [float(part[label, answer]) for part in shift] for name, shift in found.items()}
-        return contrast, {name: {"log_odds": x, "log_odds_interval": (x - r, x + r)} for name, (x, r) in chosen.items()}
+        outputs = list(self.answers.names)
+        return shifts, {"labels": self.names, "outputs": outputs, "spreads": spreads, "score": self.answers.scores}
+
+
+def _reach(sources: Sequence[tuple[np.ndarray, int]]) -> np.ndarray:
+    """From each source's variance [labels, answers], and its degrees of freedom."""
+    level = 1 - 0.025 / sources[0][0].size  # Bonferroni's, since the clearest of them is reported
+    return np.sqrt(sum(each * stats.t.ppf(level, free) ** 2 for each, free in sources))
+
+
+def main_edit(names: Collection[str]) -> str | None:
+    return next((name for name in ("swap", "held", "amnesic") if name in names), None)
+
+
+def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | None, dict[str, dict[str, Any]]]:
+    """The clearest contrast under the main edit, and every condition's fields for it."""
+    if (main := main_edit(shifts)) is None:
+        return None, {}
+    spreads = contrasts["spreads"]
+    size, reach = np.abs(shifts[main]) / spreads
+    label, answer = map(int, np.unravel_index(np.argmax(size - reach), size.shape))
+    contrast = Contrast(
+        label=contrasts["labels"][label],
+        output=contrasts["outputs"][answer],
+        bound=(size + reach).max() * spreads[answer],
+        spread=spreads[answer],
+        score=contrasts["score"],
+    )
+    chosen = {name: shift[:, label, answer].tolist() for name, shift in shifts.items()}
+    return contrast, {name: {"log_odds": x, "log_odds_interval": (x - r, x + r)} for name, (x, r) in chosen.items()}
+
+
+def pooled_shifts(runs: Sequence[Arrays], contrasts: Sequence[Mapping[str, Any]]) -> tuple[Arrays, dict[str, Any]]:
+    """The mean over seeds, if they have the same labels. Their scatter is added to a run's own interval."""
+    if not all(runs) or any(each["labels"] != contrasts[0]["labels"] for each in contrasts):
+        return {}, {}
+    shifts = {}
+    for name in (name for name in runs[0] if all(name in run for run in runs)):
+        values, reaches = np.stack([run[name] for run in runs], 1)
+        between = _reach([(values.var(0, ddof=1) / len(runs), len(runs) - 1)])
+        shifts[name] = np.array([values.mean(0), np.sqrt(np.square(reaches).mean(0) + between**2)])
+    return shifts, {**contrasts[0], "spreads": np.mean([each["spreads"] for each in contrasts], 0)}

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from lightning_amnesic.results import Condition, Effect, Interval
+from lightning_amnesic.studies.sums import Sums
 from lightning_amnesic.tasks.task import Derived, Measure
 
 _WEIGHTS_AT_ONCE = 2**22
@@ -44,6 +45,8 @@ class Bootstrap:
             name: np.array([[draw[measure.name] for measure in measures] for draw in draws]).transpose(0, 2, 1)
             for name, draws in sums.items()
         }
+        self.refits, self.sizes = refits or {}, sizes
+        self.by_sentence = {name: values.mean(0) for name, values in stacked.items()}
         self.by_seed = {name: values.sum(1) / sizes.sum() for name, values in stacked.items()}
         random, count = np.random.RandomState(seed), len(sizes)
         columns = np.concatenate(list(stacked.values())).transpose(1, 0, 2).reshape(count, -1)
@@ -65,13 +68,19 @@ class Bootstrap:
             if seeds > 1 and name not in exhaustive:
                 # Resampling three seeds would make intervals far too narrow, so their share comes from Student's t.
                 self.resampled[name] += self._scattered(name, resamples, seed) / np.sqrt(seeds)
-        for name, other in (refits or {}).items():
+        for name, other in self.refits.items():
             self.resampled[name] += self._scattered(other, resamples, seed)
 
     def _scattered(self, name: str, resamples: int, seed: int) -> np.ndarray:
         draws = self.by_seed[name]
         t = np.random.RandomState([seed, *name.encode()]).standard_t(len(draws) - 1, (resamples, 1))
         return t * draws.std(0, ddof=1)
+
+    def sums(self, units: np.ndarray) -> Sums:
+        scores = {name: each for name, each in self.by_sentence.items() if name not in self.refits.values()}
+        draws = {name: x for name in scores if len(x := self.by_seed[name]) > 1 and name not in self.exhaustive}
+        refits = {name: self.by_seed[other] for name, other in self.refits.items()}
+        return Sums(units, self.sizes, [measure.name for measure in self.measures], scores, draws, refits)
 
     def condition(self, name: str, **fields: Any) -> Condition:
         by_seed = self.by_seed[name]

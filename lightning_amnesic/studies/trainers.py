@@ -34,13 +34,15 @@ _LIMITS = ("limit_val_batches", "limit_test_batches", "limit_predict_batches")
 class Trainers:
     """`arguments` is called for each Trainer, since callbacks and strategies keep state and cannot be shared.
 
-    `show` is given the finished study as soon as it is on disk, before the loggers are waited for.
+    `show` is given the finished study as soon as it is on disk, before the loggers are waited for. A `silent` study
+    has no loggers.
     """
 
     arguments: Callable[[], dict[str, Any]]
     root: Path | None = None
     loggers: Sequence[Logger] = ()
     show: Callable[[Any], None] = lambda _: None
+    silent: bool = False
 
     def __call__(
         self, title: str, callbacks: Sequence[pl.Callback] = (), logged: bool = False, **changes: Any

@@ -42,7 +42,27 @@ def judge(evidence: Evidence) -> Verdict:
     if verdict is None:
         assert audit is not None
         verdict = _by_effects(evidence, audit)
+    verdict = _among_seeds(evidence, verdict) if evidence.verdicts else verdict
     return verdict.model_copy(update={"beyond": evidence.holding.names if evidence.holding else None})
+
+
+def by_vote(evidence: Evidence, verdicts: Sequence[Verdict]) -> Verdict:
+    """For pooled findings of release 0.1, which stored too little to be judged again."""
+    outcomes = [each.outcome for each in verdicts]
+    commonest = verdicts[outcomes.index(max(outcomes, key=outcomes.count))]
+    return _among_seeds(evidence, commonest.model_copy(update={"explanation": "This is the seeds' commonest verdict."}))
+
+
+def _among_seeds(evidence: Evidence, verdict: Verdict) -> Verdict:
+    """What the pooled figures say stands only if most seeds say it too."""
+    counts = evidence.verdicts or {}
+    if verdict.outcome == "inconclusive" or 2 * counts.get(verdict.outcome, 0) > sum(counts.values()):
+        return verdict
+    return _inconclusive(
+        "seeds disagree",
+        f'Pooled, the verdict would be "{verdict.outcome}", but no more than half of the seeds give it.',
+        "Give more training or evaluation data.",
+    )
 
 
 def _shortfalls(sizes: Sizes) -> Iterator[str]:
@@ -200,6 +220,9 @@ def _too_few(evidence: Evidence, reading: Reading) -> str:
     assert evidence.sizes is not None
     sizes, draws = evidence.sizes, len(evidence.conditions[reading.closest.control].seed_accuracies or [0])
     counts = f"{sizes.sentences:,} evaluation {'groups' if sizes.grouped else 'sentences'}"
+    if evidence.verdicts:
+        seeds = sum(evidence.verdicts.values())
+        return f"{counts} and {seeds} seeds neither show nor rule out an effect. Give more of either."
     if reading.measure == "log_odds":
         counts += f" and {sizes.fitted:,} labelled words or texts to fit on"
         return f"{counts} neither show nor rule out an effect. Give more of either."

@@ -84,6 +84,15 @@ class Classifier(Task):
         own = torch.eye(count, dtype=torch.bool, device=logits.device)
         return (logits - logits[:, None].masked_fill(own, -torch.inf).logsumexp(2))[:, int(count == 2) :]
 
+    def given(self, log_odds: np.ndarray) -> np.ndarray | None:
+        if (count := log_odds.shape[1]) < 2:
+            return log_odds > 0 if count else None
+        return log_odds.argmax(1)[:, None] == np.arange(count)
+
+    def deserved(self, targets: np.ndarray) -> np.ndarray | None:
+        count = self.backbone.config.num_labels
+        return targets[:, None] == np.arange(int(count == 2), count) if self.request.gold else None
+
     def competence(self, units: Split, predictions: np.ndarray) -> Competence | None:
         gold = units.tokens.targets
         if not self.request.gold or len(np.unique(gold)) < 2:

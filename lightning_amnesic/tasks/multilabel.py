@@ -88,6 +88,12 @@ class _MultiLabel(Classifier):
     def log_odds(self, outputs: Outputs) -> Tensor:
         return outputs.logits[:, : self.count * (self.count <= MOST_ANSWERS)]
 
+    def given(self, log_odds: np.ndarray) -> np.ndarray | None:
+        return log_odds > 0 if log_odds.shape[1] else None
+
+    def deserved(self, targets: np.ndarray) -> np.ndarray | None:
+        return (targets[:, None] >> np.arange(self.count) & 1).astype(bool) if self.request.gold else None
+
     def competence(self, units: Split, predictions: np.ndarray) -> Competence | None:
         gold, own = Counter(units.tokens.targets.tolist()), Counter(predictions.tolist())
         if not self.request.gold or len(gold) < 2:

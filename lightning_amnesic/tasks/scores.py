@@ -58,6 +58,9 @@ class _Score(Task):
     def log_odds(self, outputs: Outputs) -> Tensor:
         return outputs.logits
 
+    def given(self, log_odds: np.ndarray) -> None:
+        """A score is no class."""
+
     def right_answers(self, units: Split, predictions: np.ndarray) -> tuple[str, np.ndarray]:
         return "the model's score", predictions
 

@@ -260,6 +260,14 @@ class Task(ABC):
         """For a task with few answers. Among a whole vocabulary, near ties flip under any edit."""
         return None
 
+    def given(self, log_odds: np.ndarray) -> np.ndarray | None:
+        """Whether each unit is given each of `answers` [units, answers], if those are classes."""
+        return None
+
+    def deserved(self, targets: np.ndarray) -> np.ndarray | None:
+        """The same for the gold labels, if there are any."""
+        return None
+
     def log_odds(self, outputs: Outputs) -> Tensor:
         """What each position adds to those of each of the `answers` [n, answers], unless its margin says that."""
         return outputs.logits[:, :0]

@@ -116,7 +116,9 @@ def test_a_public_name_takes_the_calls_that_it_took(path):
 
     old, new = SURFACE["signatures"][path], cases.signature_of(path)
     assert by_position(new)[: len(by_position(old))] == by_position(old)
-    assert [parameter for parameter in old if parameter not in new] == []
+    # A parameter that was required may gain a default.
+    kept = [*new, *([name, kind, None] for name, kind, _ in new)]
+    assert [parameter for parameter in old if parameter not in kept] == []
     assert [p for p in new if p not in old and p[2] is None and not p[1].startswith("VAR_")] == []
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lightning_amnesic.studies.shifts import Shifts
+from lightning_amnesic.studies.shifts import Shifts, clearest
 from lightning_amnesic.studies.statistics import Bootstrap
 from lightning_amnesic.tasks import Task
 from lightning_amnesic.tasks.task import Answers
@@ -47,7 +47,7 @@ def test_groups_are_resampled_whole():
 
 def shift(falls, labels, groups):
     shifts = Shifts(Answers(["yes"]), falls[:, None], labels, ["a", "b"], groups)
-    contrast, fields = shifts.measured({"swap": [np.zeros((len(falls), 1))]}, "swap", [], {})
+    contrast, fields = clearest(*shifts.measured({"swap": [np.zeros((len(falls), 1))]}, [], {}))
     return contrast, fields["swap"]["log_odds"], fields["swap"]["log_odds_interval"]
 
 

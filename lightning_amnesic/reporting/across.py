@@ -1,0 +1,53 @@
+"""Tables across runs: the seeds of a pooled study, and the difference between two models."""
+
+from collections.abc import Mapping
+
+from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting.headings import headings
+from lightning_amnesic.reporting.table import Table
+from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, sentences
+from lightning_amnesic.results import Paired, Result, RunResult
+
+
+def seeds_table(result: Result) -> Table:
+    records = [
+        ({} if isinstance(result, RunResult) else {capitalised(wording.unit(result)): name})
+        | {"Seed": str(repeat.seed)}
+        | {
+            wording.condition_name(key): percent(repeat.accuracy.get(key))
+            for key in ("vanilla", "amnesic", "rand", "held", "swap")
+        }
+        | {"Verdict": wording.verdict(repeat.verdict)}
+        for name, finding in wording.findings(result).items()
+        for repeat in finding.repeats or ()
+    ]
+    return Table.of("Each seed", records, f"{capitalised(wording.measure(result))} in percent.")
+
+
+def paired_table(paired: Paired, results: Mapping[str, Result]) -> Table:
+    both = {name: results[name] for name in (paired.first, paired.second)}
+    found, (first, second) = headings(both), both.values()
+    unit = "" if isinstance(first, RunResult) else capitalised(wording.unit(first))
+    order = wording.in_order(row.condition for row in paired.differences)
+    places = list(dict.fromkeys(row.finding for row in paired.differences))
+    rows = sorted(
+        paired.differences, key=lambda x: (places.index(x.finding), bool(x.against), order.index(x.condition))
+    )
+    records = [
+        {unit: row.finding}
+        | {"Quantity": " minus ".join(map(wording.condition_name, filter(None, (row.condition, row.against))))}
+        | {"First": percent(row.first), "Second": percent(row.second), "Difference": percent(row.difference)}
+        | {"Difference CI": percent_interval(row.difference_interval)}
+        for row in rows
+    ]
+    caption = sentences(
+        f"First: {found.names[0]}. Second: {found.names[1]}. {capitalised(wording.measure(first))} in percent, and",
+        "differences in points. CI: 95% bootstrap interval, with the same sentences or groups drawn for both models.",
+        "It also covers the seeds."
+        if first.seeds and second.seeds
+        else "A run of one seed adds nothing for its training sample: use --seeds to cover that.",
+        f"Only {paired.shared:.0%} of the sentences were evaluated with both." if paired.shared < 0.995 else "",
+        "Each model is scored on its own tokens." if first.tokens.eval != second.tokens.eval else "",
+        found.caption(),
+    )
+    return Table.of(f"{first.property}: {found.names[0]} minus {found.names[1]}", records, caption)

@@ -1,0 +1,99 @@
+"""Finished studies from their folders: which of them repeat one another, and which set two models on the same data."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from lightning_amnesic.files import write_atomically
+from lightning_amnesic.reporting import write_report
+from lightning_amnesic.results import Paired, Result, load_result
+from lightning_amnesic.studies import sums
+from lightning_amnesic.studies.pairing import differences, shared_share
+
+# These do not bear on the figures, or the digests stand for them.
+_FREE = ("seed_everything", "seeds", "figures", "examples", "format_version", "data.batch_size", "model.allow_pickle")
+_FILES = ("data.train", "data.dev", "data.labels", "data.dev_labels")
+_QUESTION = (
+    "data.target",
+    "data.foil",
+    "data.edit_at",
+    "data.score_at",
+    "eraser.method",
+    "eraser.probe",
+    "model.layer",
+)
+
+
+@dataclass
+class Collected:
+    """A result, and the files that hold its seeds' sums beside them."""
+
+    result: Result
+    files: Sequence[Path]
+
+    @classmethod
+    def at(cls, file: Path) -> "Collected":
+        return cls(load_result(file), [file])
+
+    @cached_property
+    def runs(self) -> list[sums.Run]:
+        """Empty unless every seed has them."""
+        found = [sums.load(file) for file in self.files]
+        return [run for each in found for run in each] if all(found) else []
+
+    def save(self, folder: Path) -> None:
+        write_atomically(folder / sums.FILE, sums.to_bytes(self.runs))
+        self.result.save(folder / "results.json")
+
+
+def pooled(members: Sequence[Collected]) -> Collected:
+    from lightning_amnesic.studies.pooling import pool  # imports torch
+
+    found = Collected(members[0].result, [file for each in members for file in each.files])
+    found.result = pool([each.result for each in members], found.runs)
+    return found
+
+
+def pooled_among(studies: Mapping[str, Collected], folder: Path) -> dict[str, tuple[list[str], Collected]]:
+    """Each set of `repeats` and its pooled result, which is also stored under `folder`."""
+    found = {}
+    sets = repeats(studies)
+    for number, names in enumerate(sets, 1):
+        whole = pooled([studies[name] for name in names])
+        whole.save(own := folder / str(number) if sets[1:] else folder)
+        write_report(whole.result, own, [])
+        name = f"pooled {number}" if sets[1:] else "pooled"
+        found[name + "+" * (name in studies)] = names, whole
+    return found
+
+
+def repeats(studies: Mapping[str, Collected]) -> list[list[str]]:
+    """The sets of runs that differ in nothing but their seeds. A seed that is there twice counts once."""
+    alike: dict[str, dict[object, str]] = defaultdict(dict)
+    for name, stored in studies.items():
+        result = stored.result
+        free = (*_FREE, "data.seed", *(_FILES if result.data_digest else ()))
+        settings = {key: value for key, value in result.settings.items() if key not in free}
+        study = result.model_dump(include={"study", "property", "backbone", "corpus", "precision", "task"})
+        key = json.dumps([settings, study, result.data_digest, result.model_digest], sort_keys=True, default=str)
+        if not result.seeds:
+            alike[key].setdefault((result.seed, result.settings.get("data.seed")), name)
+    return [list(names.values()) for names in alike.values() if len(names) > 1]
+
+
+def pairs(studies: Mapping[str, Collected]) -> Iterator[Paired]:
+    """Each study against the first that asks its question of its data with another model."""
+    firsts: dict[object, str] = {}
+    for name, stored in studies.items():
+        result = stored.result
+        # A masked and a causal model make the same choice between two texts.
+        scoring = (result.task, result.masked) if not result.settings.get("data.foil") else None
+        question = result.study, result.property, result.data_digest, scoring, *map(result.settings.get, _QUESTION)
+        base = studies[first := firsts.setdefault(question, name)]
+        if base.result.model_digest != result.model_digest and stored.runs and base.runs:
+            runs = stored.runs, base.runs
+            if rows := list(differences((result, base.result), runs)):
+                yield Paired(first=name, second=first, shared=shared_share(runs), differences=rows)
