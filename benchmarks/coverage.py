@@ -35,7 +35,7 @@ def study(
             share = harm * (1 + spread * random.standard_normal()) * frailty[rows]
             hits = {"vanilla": right[rows], "amnesic": right[rows] - random.binomial(right[rows], share.clip(0, 1))}
             scores = {name: [{"accuracy": each.astype(float)}] for name, each in hits.items()}
-            bootstrap = Bootstrap(scores, [Measure("accuracy", 0, 1)], sizes[rows], 100, seed)
+            bootstrap = Bootstrap(scores, [Measure("accuracy", 0, 1)], sizes[rows], 100 if seed else RESAMPLES, seed)
             results.append(_result(bootstrap, seed))
             runs.append({"": bootstrap.sums(rows.astype(np.uint64))})
         yield results, runs

@@ -58,7 +58,7 @@ def _plainly(text: str) -> str | None:
     expected = re.sub(r"Given value type: \S+ \S+", "", text)
     words = [word for each in re.findall(r"Literal\[(.*?)\]", expected) for word in re.findall(r"'(.*?)'", each)]
     kinds = [*(kind for pattern, kind in _KINDS.items() if re.search(pattern, expected)), *dict.fromkeys(words)]
-    return f"{flag} cannot be {given[-1] if given else 'that'}. Give {'; or '.join(kinds)}." if kinds else None
+    return f"{flag} cannot be {given[-1] if given else 'that'}. Give {', or '.join(kinds)}." if kinds else None
 
 
 class BriefErrors(ArgumentParser):

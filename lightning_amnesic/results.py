@@ -501,7 +501,7 @@ def findings_of(result: Result) -> dict[str, Finding]:
     return result.labels if isinstance(result, LabelsResult) else {"": result}
 
 
-class Difference(BaseModel):
+class PairedRow(BaseModel):
     """Two models' accuracy in a `condition` of a `finding`, or their effect of that `against` another."""
 
     finding: str
@@ -519,7 +519,7 @@ class Paired(BaseModel):
     first: str
     second: str
     shared: float
-    differences: list[Difference]
+    differences: list[PairedRow]
 
 
 def load_result(path: str | Path) -> Result:

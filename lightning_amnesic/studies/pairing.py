@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lightning_amnesic.results import Difference, Finding, Result, findings_of
+from lightning_amnesic.results import Finding, PairedRow, Result, findings_of
 from lightning_amnesic.studies.resampling import Figures, Resampling, interval, over_seeds, student
 from lightning_amnesic.studies.sums import Run, Sums
 
 
-def differences(results: tuple[Result, Result], runs: tuple[Sequence[Run], Sequence[Run]]) -> Iterator[Difference]:
+def differences(results: tuple[Result, Result], runs: tuple[Sequence[Run], Sequence[Run]]) -> Iterator[PairedRow]:
     """The first's accuracies and effects less the second's. `runs` has each one's sums, for one seed or several."""
     (first, second), resamples = map(findings_of, results), results[0].settings.get("resamples", 2000)
     for key in (key for key in first if key in second):
@@ -24,7 +24,7 @@ def differences(results: tuple[Result, Result], runs: tuple[Sequence[Run], Seque
             alike = (kind, name, measure) in theirs and (not against or second[key].effects[name].second == against)
             if alike and measure == "accuracy":
                 other = theirs[kind, name, measure]
-                yield Difference(
+                yield PairedRow(
                     finding=key,
                     condition=name,
                     against=against,

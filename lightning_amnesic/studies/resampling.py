@@ -32,13 +32,14 @@ def student(freedom: int, resamples: int, *seed: int | str) -> np.ndarray:
 def over_seeds(runs: Sequence[np.ndarray], t: np.ndarray) -> np.ndarray:
     """A figure's mean over runs, whose scatter widens it by `t`, with one degree of freedom fewer than they are.
 
-    Part of that scatter comes from which sentences were evaluated. Resampling has counted it, so it is taken off.
+    Part of that scatter comes from which sentences were evaluated. Resampling has counted it, so it is taken off: but
+    only half, and for two runs none, since a few runs often scatter less than that part alone would make them.
     """
     stacked = np.array(runs)
     if len(runs) == 1:
         return stacked[0]
     known = np.isfinite(stacked).all(0)
-    counted = (stacked[:, known][:, 1:] - stacked[:, :1]).var(0, ddof=1).mean()
+    counted = (stacked[:, known][:, 1:] - stacked[:, :1]).var(0, ddof=1).mean() * (len(runs) > 2) / 2
     return stacked.mean(0) + t * np.sqrt(max(stacked[:, 0].var(ddof=1) - counted, 0) / len(runs))
 
 

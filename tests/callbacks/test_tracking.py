@@ -15,8 +15,8 @@ def test_with_no_login_a_study_is_one_offline_run_with_everything_in_it(quick, t
     arguments = ["run", *flags({**settings, "trainer.max_epochs": 2, "trainer.devices": 1, "out": tmp_path / "out"})]
     # The address is a closed port on loopback, in case the run were not offline.
     output = finish(start(arguments, HOME=tmp_path, NETRC=tmp_path / "none", WANDB_BASE_URL="http://127.0.0.1:9"))
-    assert "wandb sync" in output
-    assert "Encoding" in output or "Evaluating" in output
+    assert "wandb" not in output.lower().replace(str(tmp_path).lower(), "")
+    assert "W&B" not in output
     found, records = results(tmp_path / "out"), wandb_records(tmp_path / "out")
     history = wandb_history(records)
     last = {key: value for row in history for key, value in row.items()}

@@ -1,11 +1,13 @@
+import re
 from dataclasses import replace
 from functools import cache
 
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.text import Text
 
-from lightning_amnesic.reporting.canvas import label, render
+from lightning_amnesic.reporting.canvas import NO_FONT, render
 from lightning_amnesic.reporting.figures import comparison_charts, study_charts
 from lightning_amnesic.results import Condition, Confusion, Curve, LabelAccuracy
 from tests.reporting import made_up
@@ -82,10 +84,6 @@ def test_a_comparison_has_a_panel_for_each_study(name):
     assert list(filter(None, titles)) == list(results)
 
 
-def test_a_character_in_no_font_is_spelt_out():
-    assert label("имя\U0010fffd") == r"имя\U0010fffd"
-
-
 def test_rendering_neither_heeds_nor_changes_the_users_style():
     chart = study_charts(made_up.bare())["conditions"]
     expected = render(chart, ["svg"])
@@ -103,3 +101,14 @@ def test_two_long_labels_leave_room_for_the_axis_label(name):
     render(replace(chart, draw=draw), formats=[])
     axes = draw().axes[0]
     assert axes.yaxis.label.get_window_extent().height <= axes.get_window_extent().height
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_other_scripts_are_text_in_an_svg_and_a_missing_font_is_noted_elsewhere():
+    names = ["名词", "संज्ञा", "имя\U0010fffd"]
+    chart, drawn = study_charts(made_up.run(names))["by_label"], []
+    files = render(replace(chart, draw=lambda: drawn.append(chart.draw()) or drawn[-1]), ["svg", "png"])
+    assert all(name in re.sub("<!--.*?-->", "", files["svg"].decode()) for name in names)
+    in_png = " ".join(text.get_text() for text in drawn[1].findobj(Text))
+    assert NO_FONT in in_png
+    assert r"имя\U0010fffd" in in_png

@@ -13,6 +13,8 @@ from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.reporting import notebook_html, write_comparison, write_report
 from tests.reporting import made_up
 
+ALWAYS = {"report.html", "table.md", "table.csv", "table.tex"}
+
 
 class Page(HTMLParser):
     def __init__(self, html):
@@ -49,7 +51,7 @@ def written(tmp_path_factory):
 def test_a_run_writes_its_figures_and_returns_the_png_files(written):
     folder, pngs = written
     assert list(pngs) == ["conditions", "curves", "by_label", "confusion"]
-    assert files(folder) == {"report.html", *(f"figures/{name}.{end}" for name in pngs for end in ("svg", "png"))}
+    assert files(folder) == {*ALWAYS, *(f"figures/{name}.{end}" for name in pngs for end in ("svg", "png"))}
     assert all(path.read_bytes().startswith(b"\x89PNG") for path in pngs.values())
 
 
@@ -85,7 +87,7 @@ def test_a_demonstration_is_marked_on_the_page_and_on_each_figure(written):
 
 def test_with_no_formats_there_are_tables_alone(tmp_path):
     assert write_report(made_up.run(), tmp_path, formats=()) == {}
-    assert files(tmp_path) == {"report.html"}
+    assert files(tmp_path) == ALWAYS
     page = Page(read(tmp_path))
     assert {"64.90", "Accuracy by gold label", "After each INLP round"} <= set(page.texts)
     assert "img" not in page.tags
@@ -93,7 +95,7 @@ def test_with_no_formats_there_are_tables_alone(tmp_path):
 
 def test_missing_parts_leave_no_empty_section(tmp_path):
     assert write_report(made_up.bare(), tmp_path, formats=["pdf"]) == {}
-    assert files(tmp_path) == {"report.html", "figures/conditions.pdf"}
+    assert files(tmp_path) == {*ALWAYS, "figures/conditions.pdf"}
     assert re.findall("<h2>(.*)</h2>", read(tmp_path)) == ["Results", "Audit", "Settings"]
     assert "No audit was run" in read(tmp_path)
 

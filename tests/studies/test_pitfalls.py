@@ -8,6 +8,7 @@ import torch
 
 from lightning_amnesic import Eraser, Sentence, audit, fit_eraser, load_result
 from lightning_amnesic.corpora import corpus_from_sentences
+from tests import tiny
 from tests.studies.averager import ask, codes, texts, truth
 from tests.support import SHARED, blobs, cached_rows
 
@@ -157,3 +158,10 @@ def test_a_model_that_sees_the_word_it_predicts_gets_a_warning(amnesic, masked):
     sizes = {"data.max_train_tokens": 300, "data.max_eval_tokens": 200}
     shown = amnesic("run", {**sizes, "data.masked": masked, "eraser.method": "mean", "controls": [], "out": "out"})
     assert ("copying" in codes(load_result("out"))) == ("--data.masked true" in shown.err) == (not masked)
+
+
+@pytest.mark.parametrize("method", ["leace", "inlp", "mean"])
+def test_a_label_on_the_first_word_of_a_template_is_not_encoded_in_a_causal_model(method):
+    rows = [Sentence(["a", "b", str(i)], ["xy"[i % 2], None, None]) for i in range(750)]
+    settings = {"method": method, "layer": 1, "controls": ["rand", "matched"], "audit": True}
+    assert tiny.study(tiny.model(), rows[50:], rows[:50], **settings).verdict.outcome == "not encoded"
