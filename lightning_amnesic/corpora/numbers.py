@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from unicodedata import normalize
 
 from lightning_amnesic.corpora.record import Column, Record, shown, values_in
 from lightning_amnesic.errors import AmnesicError
@@ -16,7 +17,7 @@ _LARGEST = 1e150
 
 OF_ANY_TEXT: dict[str, Callable[[Record], Column]] = {
     "position": lambda record: [str(i) for i in range(len(record.words))],
-    "word-length": lambda record: [str(len(word)) for word in record.words],
+    "word-length": lambda record: [str(len(normalize("NFC", word))) for word in record.words],
     "sentence-length": lambda record: str(len(record.words)),
 }
 

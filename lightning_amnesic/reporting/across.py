@@ -36,8 +36,8 @@ def paired_table(paired: Paired, results: Mapping[str, Result]) -> Table:
     records = [
         {unit: row.finding}
         | {"Quantity": " minus ".join(map(wording.condition_name, filter(None, (row.condition, row.against))))}
-        | {"First": percent(row.first), "Second": percent(row.second), "Difference": percent(row.difference)}
-        | {"Difference CI": percent_interval(row.difference_interval)}
+        | {"Difference": percent(row.difference), "Difference CI": percent_interval(row.difference_interval)}
+        | {"First": percent(row.first), "Second": percent(row.second)}
         for row in rows
     ]
     caption = sentences(

@@ -4,6 +4,7 @@ import io
 import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
@@ -28,6 +29,7 @@ FONT = "DejaVu Sans"  # Shipped with matplotlib, so that figures look the same e
 GREY = "#6b6b6b"
 AUDIT_FAILED = "Audit failed"
 NO_FONT = "No installed font has the characters shown as \\u codes. The SVG has them as text."
+_FOOTNOTE: dict[str, Any] = {"color": GREY, "size": 7, "style": "italic"}
 _SPELT_OUT = ContextVar("spelt_out", default=False)
 
 # Okabe and Ito's colours. The markers differ too, for print in grey.
@@ -105,10 +107,20 @@ def _glyphs(file: str) -> frozenset[int]:
 
 
 @cache
+def _find_new_fonts() -> None:
+    """Matplotlib lists the fonts once, and so misses one that was installed for a figure's sake."""
+    known = {font.fname for font in font_manager.fontManager.ttflist}
+    for file in sorted(set(font_manager.findSystemFonts()) - known):
+        with suppress(OSError, RuntimeError, NotImplementedError):
+            font_manager.fontManager.addfont(file)
+
+
+@cache
 def _font_for(character: str) -> str | None:
     """An installed font that has `character`."""
-    if character.isascii():
+    if character.isascii() or ord(character) in _glyphs(font_manager.findfont(FONT)):
         return FONT
+    _find_new_fonts()
     shipped = Path(matplotlib.get_data_path())
     fonts = [
         font
@@ -179,7 +191,7 @@ def render(chart: Chart, formats: Iterable[str], demonstration: bool = False) ->
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if not key.startswith("backend")}
     with matplotlib.rc_context(defaults | _STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, fonts = _laid_out(chart, ["Demonstration"] * demonstration)
+        figure, fonts = _laid_out(chart, demonstration)
         # An SVG's viewer has fonts of its own, and shapes any script.
         matplotlib.rcParams["svg.fonttype"] = "path" if fonts <= {FONT} else "none"
         spelt, files = None, {}
@@ -187,29 +199,34 @@ def render(chart: Chart, formats: Iterable[str], demonstration: bool = False) ->
             if format != "svg" and None in fonts and spelt is None:
                 previous = _SPELT_OUT.set(True)
                 try:
-                    spelt, _ = _laid_out(chart, [*["Demonstration."] * demonstration, NO_FONT])
+                    spelt, _ = _laid_out(chart, demonstration)
+                    spelt.text(0.006, 0, NO_FONT, va="top", **_FOOTNOTE)
                 finally:
                     _SPELT_OUT.reset(previous)
             content = io.BytesIO()
             drawn = spelt if spelt and format != "svg" else figure
-            drawn.savefig(content, format=format, dpi=200, metadata=_METADATA.get(format))
+            drawn.savefig(
+                content,
+                format=format,
+                dpi=200,
+                metadata=_METADATA.get(format),
+                bbox_inches="tight" if drawn is spelt else None,
+            )
             files[format] = content.getvalue()
         return files
 
 
-def _laid_out(chart: Chart, footnotes: Sequence[str]) -> tuple[Figure, set[str | None]]:
+def _laid_out(chart: Chart, demonstration: bool) -> tuple[Figure, set[str | None]]:
     """The figure, laid out once for all formats, and the fonts that it needs. None stands for one that is missing."""
     figure, fonts = chart.draw(), set[str | None]()
-    if footnotes:
-        figure.text(0.006, 0.06 / figure.get_figheight(), " ".join(footnotes), color=GREY, size=7, style="italic")
+    if demonstration:
+        figure.text(0.006, 0.06 / figure.get_figheight(), "Demonstration", **_FOOTNOTE)
     for text in figure.findobj(Text):
         fonts |= (own := set(map(_font_for, text.get_text())))
         text.set_fontfamily([FONT, *sorted(font for font in own if font and font != FONT)])
     for text in figure.findobj(Text) if fonts - {FONT} else ():
         text.set_fontfamily([*text.get_fontfamily(), "sans-serif"])
     if engine := figure.get_layout_engine():
-        if NO_FONT in footnotes:
-            engine.set(rect=(0, 0.2 / figure.get_figheight(), 1, 1 - 0.2 / figure.get_figheight()))  # type: ignore[call-arg]
         engine.execute(figure)
     figure.set_layout_engine(None)
     return figure, fonts

@@ -11,7 +11,7 @@ from lightning_amnesic.reporting.correlation import correlation_table
 from lightning_amnesic.reporting.headings import Headings, headings, listed
 from lightning_amnesic.reporting.position_map import position_table
 from lightning_amnesic.reporting.study_tables import audit_cells, findings_table, split_findings
-from lightning_amnesic.reporting.subgroup_tables import subgroup_tables
+from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES, column, subgroup_tables
 from lightning_amnesic.reporting.table import Table, to_csv, to_latex, to_markdown
 from lightning_amnesic.reporting.text import capitalised, count, number, percent, percent_interval, sentences
 from lightning_amnesic.results import LabelsResult, LayersResult, Paired, Result, RunResult
@@ -158,13 +158,18 @@ def finding_tables(studies: Group[LabelsResult | LayersResult]) -> list[Table]:
 
 
 def further_tables(results: Mapping[str, Result], paired: Sequence[Paired] = ()) -> list[Table]:
-    """Each study's subgroups, and the differences between models."""
-    names = headings(results).names
+    """Each study's subgroups, but for those of a seed that is also pooled, and the differences between models."""
+
+    def study(result: Result) -> tuple[str | None, ...]:
+        return result.data_digest, result.model_digest, result.property, wording.erasers(result), column(result)
+
+    pooled = {(study(result), seed) for result in results.values() for seed in result.seeds or ()}
     found = [
-        replace(table, title=f"{table.title}: {name}")
-        for name, result in zip(names, results.values(), strict=True)
+        replace(table, title=f"{table.title} ({name})" if len(results) > 1 else table.title)
+        for name, result in zip(headings(results).names, results.values(), strict=True)
+        if result.seeds or (study(result), result.seed) not in pooled
         for key, table in subgroup_tables(result).items()
-        if key in ("by", "gaps") and table.rows
+        if key in MAIN_TABLES and table.rows
     ]
     return found + [paired_table(each, results) for each in paired]
 

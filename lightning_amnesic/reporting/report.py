@@ -24,6 +24,7 @@ from lightning_amnesic.reporting.comparison import (
 )
 from lightning_amnesic.reporting.headings import mixed_data
 from lightning_amnesic.reporting.study_tables import findings_table, split_findings, tables
+from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES
 from lightning_amnesic.reporting.table import Table, to_csv
 from lightning_amnesic.reporting.text import is_numeric, plural, sentences, visible
 from lightning_amnesic.results import Paired, Result, RunResult
@@ -88,7 +89,8 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
             "Results": [main, pictures.get(result.study), rest, Folded(_explanations(result))],
             "Recovery": illustrated("recovery"),
         }
-    by = [found.get("by"), pictures.get("by"), *folded("by_conditions"), found.get("gaps"), pictures.get("gaps")]
+    main_by, *gaps = map(found.get, MAIN_TABLES)
+    by = [main_by, pictures.get("by"), *folded("by_conditions"), *gaps, pictures.get("gaps")]
     # These belong beside the main results.
     first: dict[str, list[Block]] = {key: sections.pop(key) for key in ("Map", "Results") if key in sections}
     sections = {**first, "Seeds": [found.get("seeds")], "Subgroups": [*by, *folded("rates")], **sections}
@@ -173,7 +175,7 @@ def notebook_html(result: Result) -> str:
     else:
         main_table, rest = split_findings(findings_table(result))
         blocks = [found.get("positions"), main_table, Folded(rest)]
-    blocks += [found.get(key) for key in ("by", "gaps")]
+    blocks += [found.get(key) for key in MAIN_TABLES]
     notes = Folded(found["notes"]) if "notes" in found else None
     return _render("notebook.html", {"": [*blocks, notes]}, **_summary(result))
 

@@ -37,8 +37,8 @@ def tables(result: Result) -> dict[str, Table]:
     """Every table that `result` has data for.
 
     A run may have conditions, effects, audit, curves, by_label, confusion, examples and generations; a labels study,
-    labels; a layers study, layers, positions and recovery; and any study, by, by_conditions, gaps, rates, seeds,
-    associations, notes and settings.
+    labels; a layers study, layers, positions and recovery; and any study, by, by_conditions, rates, each rate's gaps,
+    seeds, associations, notes and settings.
     """
     found: dict[str, Table | None]
     if isinstance(result, RunResult):

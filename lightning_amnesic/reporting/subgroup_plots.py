@@ -52,7 +52,7 @@ def _gaps(result: RunResult, found: Sequence[Gap]) -> Chart:
     keys = wording.in_order(found[0].rates)
 
     def draw() -> Figure:
-        figure, grid = panels(measures, (0.1 + 0.1 * len(keys)) * len(rows) + 0.7, sharex=True, sharey=True)
+        figure, grid = panels(measures, (0.1 + 0.1 * len(keys)) * len(rows) + 0.5, 1, sharex=True)
         for axes, measure in zip(grid, measures, strict=True):
             own = {
                 rows.index(at): x.rates for x in found if x.measure == measure and (at := (x.value, x.label)) in rows

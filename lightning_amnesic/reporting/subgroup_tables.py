@@ -9,6 +9,7 @@ from lightning_amnesic.reporting.text import capitalised, count, interval, numbe
 from lightning_amnesic.results import Finding, Rate, Result, RunResult, Subgroup
 
 RATE_NAMES = {"positive_rate": "Positive rate", "true_positive_rate": "True-positive rate"}
+MAIN_TABLES = ("by", *(f"{field}_gaps" for field in RATE_NAMES))
 _FEW = "A subgroup of fewer than ten sentences or groups has no intervals."
 
 
@@ -79,30 +80,41 @@ def subgroup_tables(result: Result) -> dict[str, Table]:
     return {
         "by": Table.of(f"By {column(result)}", effects, f"{units}, and differences in points. {notes}"),
         "by_conditions": Table.of(f"Every condition by {column(result)}", conditions, f"{units}. {notes}"),
-        **_rate_tables(result),
+        **{f"{field}_gaps": _gaps_table(result, field) for field in RATE_NAMES},
+        "rates": _rates_table(result),
     }
 
 
-def _rate_tables(result: Result) -> dict[str, Table]:
-    rates, differences, found = [], [], gaps(result)
-    for gap in found:
-        for key in wording.in_order(gap.rates):
-            rate = gap.rates[key]
-            row = gap.finding | {"Rate": gap.measure, "Class": gap.label, "Subgroup": gap.value}
-            row["Condition"] = wording.condition_name(key)
-            rates.append(row | {"Percent": percent(rate.rate), "Percent CI": percent_interval(rate.rate_interval)})
-            if rate.gap is not None:
-                row |= {"Gap": percent(rate.gap), "Gap CI": percent_interval(rate.gap_interval)}
-                row |= {"Change": percent(rate.gap_change), "Change CI": percent_interval(rate.gap_change_interval)}
-                differences.append(row)
-    against = next((gap.against for gap in found if gap.against), "")
-    meaning = "Positive rate: the share that is given the class."
-    if any(gap.measure == RATE_NAMES["true_positive_rate"] for gap in found):
-        meaning += " True-positive rate: that share among those whose gold label it is."
-    caption = f"{meaning} Gap: a subgroup's rate less that of {against}, in points. Change: the gap less Vanilla's."
-    return {
-        "gaps": Table.of(
-            f"Gaps by {column(result)}, against {against}", differences, f"{caption} {wording.intervals(result)}"
-        ),
-        "rates": Table.of(f"Rates by {column(result)}", rates, meaning),
-    }
+def _gaps_table(result: Result, field: str) -> Table:
+    found = [gap for gap in gaps(result) if gap.measure == RATE_NAMES[field]]
+    classes = list(dict.fromkeys(gap.label for gap in found))
+    records = [
+        gap.finding
+        | {"Class": gap.label if classes[1:] else "", "Subgroup": gap.value, "Condition": wording.condition_name(key)}
+        | {"Gap": percent(rate.gap), "Gap CI": percent_interval(rate.gap_interval)}
+        | {"Change": percent(rate.gap_change), "Change CI": percent_interval(rate.gap_change_interval)}
+        for gap in found
+        for key, rate in gap.rates.items()
+        if rate.gap is not None
+    ]
+    against, which = (
+        next((gap.against for gap in found if gap.against), ""),
+        classes[0] if len(classes) == 1 else "a class",
+    )
+    among = " among those whose gold label it is" * (field == "true_positive_rate")
+    caption = (
+        f"The rate is the share that is given {which}{among}. Gap: a subgroup's rate less that of {against}, in "
+        f"points. Change: the gap less Vanilla's. {wording.intervals(result)}"
+    )
+    return Table.of(f"{RATE_NAMES[field]} of {which}: gaps to {against}", records, caption)
+
+
+def _rates_table(result: Result) -> Table:
+    records = [
+        gap.finding
+        | {"Rate": gap.measure, "Class": gap.label, "Subgroup": gap.value, "Condition": wording.condition_name(key)}
+        | {"Percent": percent(rate.rate), "Percent CI": percent_interval(rate.rate_interval)}
+        for gap in gaps(result)
+        for key, rate in gap.rates.items()
+    ]
+    return Table.of(f"Rates by {column(result)}", records)

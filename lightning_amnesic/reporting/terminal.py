@@ -15,11 +15,12 @@ from lightning_amnesic.reporting.across import paired_table
 from lightning_amnesic.reporting.comparison import finding_groups, further_tables, group, runs_table, summary_tables
 from lightning_amnesic.reporting.headings import mixed_data
 from lightning_amnesic.reporting.study_tables import tables
+from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import is_numeric, plural, visible
 from lightning_amnesic.results import LabelsResult, LayersResult, Paired, Result, RunResult
 
-_MOST_ROWS = 24
+_MOST_ROWS, _MOST_EXPLAINED = 24, 3
 _OUTCOME_STYLES = {"used": "bold green", "inconclusive": "bold yellow"}
 
 
@@ -35,7 +36,7 @@ def print_result(result: Result, console: Console | None = None, report: Path | 
         _findings(console, result)
     if result.associations:
         _say(console, wording.associations(result))
-    for table in filter(None, map(tables(result).get, ("by", "gaps"))):
+    for table in filter(None, map(tables(result).get, MAIN_TABLES)):
         _print(console, _brief(table))
     console.print()
     if result.notes:
@@ -72,7 +73,10 @@ def print_comparison(
         _say(console, mixed, "bold yellow")
     _closing(console, results.values(), report)
     for name, each in results.items():
-        _verdict(console, each, f"{name}. ")
+        if len(results) > _MOST_EXPLAINED:
+            _say(console, f"{name}. {wording.headline(each)[0]}", "bold")
+        else:
+            _verdict(console, each, f"{name}. ")
 
 
 def _closing(console: Console, results: Iterable[Result], report: Path | None) -> None:
@@ -92,11 +96,7 @@ def _verdict(console: Console, result: Result, name: str = "") -> None:
 
 def _brief(table: Table) -> Table:
     """A table of subgroups with one comparison, and as many rows as suit a screen."""
-    intervals = [name for name in table.columns if name.endswith(" CI")]
-    dropped = {*intervals[1:], *(name.removesuffix(" CI") for name in intervals[1:] if " minus " in name)}
-    if len({row.get("Class") for row in table.records()}) == 1 and "Class" in table.columns:
-        table = replace(table, title=f"{table.title}, for the class {table.records()[0]['Class']}")
-        dropped.add("Class")
+    dropped = [name for name in table.columns if " minus " in name][2:]
     more = f"The report has {len(table.rows) - _MOST_ROWS} more rows." if table.rows[_MOST_ROWS:] else None
     kept = table.select(name for name in table.columns if name not in dropped)
     return replace(kept, rows=kept.rows[:_MOST_ROWS], caption=more)

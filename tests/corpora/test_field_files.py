@@ -64,6 +64,13 @@ def test_a_list_of_words_is_not_one_sentence(write, load, refusal):
     assert [len(load(with_a_gap, "y", text_column="item", level=x).train) for x in ("text", "word")] == [500, 2]
 
 
+@pytest.mark.parametrize(("row", "text", "label"), [("{1}\t{0}\n", 2, 1), ('"{0}"\t"{1}"\n', 1, 2)])
+def test_words_that_come_last_or_in_quotes(row, text, label, tagged, write, pairs, refusal):
+    path = write("a.txt", "\n".join("".join(row.format(*pair) for pair in sentence) for sentence in tagged))
+    assert "--data.header false" in refusal(path, "label")
+    assert pairs(path, f"column{label}", header=False, text_column=f"column{text}") == tagged
+
+
 def test_a_header_above_rows_that_look_like_another_format(write, load, refusal):
     names = ["rule", "item", "sent_id", "number", "form", *"abcdefgh", "sent"]
     rows = [names, ["r", 1, 4, "one", "sings", *"12345678", "The owl by the doors sings"]]

@@ -55,10 +55,10 @@ def test_a_classifiers_gaps_before_and_after_erasure(averager, tmp_path):
         [after.gap, *after.gap_interval],
         [after.gap_change, *after.gap_change_interval],
     ]
-    assert f"{100 * before.gap:.2f}" in tables(found)["gaps"].rows[0]
+    assert f"{100 * before.gap:.2f}" in tables(found)["positive_rate_gaps"].rows[0]
     dots = [line for line in study_charts(found)["gaps"].draw().axes[0].lines if line.get_label() == "Vanilla"]
     assert dots[0].get_xdata()[0] == pytest.approx(100 * before.gap)
-    assert "Gaps by cue" in (tmp_path / "table.tex").read_text()
+    assert "True-positive rate of yes: gaps to f" in (tmp_path / "table.tex").read_text()
 
 
 def test_a_choice_by_its_number_of_attractors(small_bert, tmp_path):

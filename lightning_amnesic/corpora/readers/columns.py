@@ -14,7 +14,7 @@ from lightning_amnesic.corpora.readers.blocks import blocks, cells, check_word, 
 from lightning_amnesic.corpora.readers.conllu import is_range_or_empty_node
 from lightning_amnesic.corpora.record import Record, Unusable, clean_label
 from lightning_amnesic.corpora.source import Source
-from lightning_amnesic.corpora.tags import is_entity_tag, kind_of
+from lightning_amnesic.corpora.tags import is_entity_tag, is_tag, kind_of
 from lightning_amnesic.corpora.textfile import TextFile
 
 DOCUMENT_START = "-DOCSTART-"
@@ -31,7 +31,16 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
         return
     first_id = _first_id([rows for _, rows in sentences])
     word = 0 if first_id is None else 1
-    names = _column_names([row for _, rows in sentences for _, row in rows], numbered=first_id is not None)
+    every = [row for _, rows in sentences for _, row in rows]
+    names = _column_names(every, numbered=first_id is not None)
+    if not source.format and 2 * sum(is_tag(x := row[word]) and x[0].isalpha() for row in every[:1000]) > len(
+        every[:1000]
+    ):
+        raise file.error(
+            sentences[0][1][0][0],
+            f"column {word + 1} holds tags where the words belong. Name the words' column with --data.header false "
+            "and --data.text_column, or add --data.format columns if these are the words.",
+        )
     for document, lines in sentences:
         rows = [(number, row) for number, row in lines if first_id is None or not is_range_or_empty_node(row[0])]
         if not rows:

@@ -96,7 +96,8 @@ def _by_content(file: TextFile, source: Source) -> str | None:
     spaced = head[-1][0] - head[0][0] >= len(head)
     if _most([len(row) >= 8 and row[0][:1].isdecimal() and _is_head(row[6]) for row in table]):
         return "conllu"
-    if tabs and _looks_like_header(table[0], source):
+    quoted = _most([len(row[0]) > 2 and row[0][0] == row[0][-1] == '"' for row in table])
+    if tabs and (quoted or _looks_like_header(table[0], source)):
         return "csv"
     if not _is_columns(table, regular=tabs or extension(file.path) == "conll", spaced=spaced):
         is_table = extension(file.path) == "tsv" or source.header is not None or (header and header.line == head[0][0])
