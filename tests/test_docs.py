@@ -62,6 +62,7 @@ def test_the_api_page(replacements):
     assert result == load_result("runs/upos")
     assert f"{100 * result.conditions['amnesic'].accuracy:.2f}" in result._repr_html_()
     assert names["checked"].passed
+    assert set(names["by_length"].to_frame()["by"].dropna()) == {"long", "short"}
     assert names["scores"]["selectivity/accuracy"] > names["scores"]["amnesic/accuracy"]
 
 

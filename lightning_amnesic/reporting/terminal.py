@@ -13,7 +13,7 @@ from rich.text import Text
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.across import paired_table
 from lightning_amnesic.reporting.comparison import finding_groups, further_tables, group, runs_table, summary_tables
-from lightning_amnesic.reporting.headings import mixed_data
+from lightning_amnesic.reporting.headings import headings, mixed_data
 from lightning_amnesic.reporting.study_tables import tables
 from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES
 from lightning_amnesic.reporting.table import Table
@@ -72,7 +72,7 @@ def print_comparison(
     if mixed := mixed_data(results):
         _say(console, mixed, "bold yellow")
     _closing(console, results.values(), report)
-    for name, each in results.items():
+    for name, each in zip(headings(results).names, results.values(), strict=True):
         if len(results) > _MOST_EXPLAINED:
             _say(console, f"{name}. {wording.headline(each)[0]}", "bold")
         else:

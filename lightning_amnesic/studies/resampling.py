@@ -1,6 +1,7 @@
 """Figures under one resampling of the sentences that several runs share, and their intervals over those runs."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -23,10 +24,17 @@ def interval(figure: np.ndarray) -> Interval:
     return float(low), float(high)
 
 
+@cache
+def _quantiles(freedom: int, count: int) -> np.ndarray:
+    from scipy.special import stdtrit
+
+    return stdtrit(freedom, (np.arange(count) + 0.5) / count)
+
+
 def student(freedom: int, resamples: int, *seed: int | str) -> np.ndarray:
-    """Draws [1 + resamples] of Student's t, but for a 0 in the estimate's place."""
+    """Student's t [1 + resamples], after a 0 for the estimate. Its tails are so long that it is drawn by quantile."""
     numbers = [x for part in seed for x in (part.encode() if isinstance(part, str) else [part])]
-    return np.append(0, np.random.RandomState(numbers).standard_t(freedom, resamples))
+    return np.append(0, np.random.RandomState(numbers).permutation(_quantiles(freedom, resamples)))
 
 
 def over_seeds(runs: Sequence[np.ndarray], t: np.ndarray) -> np.ndarray:
