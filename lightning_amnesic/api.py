@@ -28,7 +28,17 @@ from lightning_amnesic.studies.trainers import Trainers, quiet_lightning
 from lightning_amnesic.studies.user_callbacks import eraser_among
 from lightning_amnesic.tasks import takes_label_sets
 
-_LABEL = "label"
+
+class _DefaultSeed(int):
+    pass
+
+
+class _DefaultName(str):
+    pass
+
+
+# A config's own values replace these, but not the same values where the caller gives them.
+_SEED, _LABEL = _DefaultSeed(0), _DefaultName("label")
 _FOR_SENTENCES = ("edit_at", "score_at", "hold", "label_at", "by", "level", "dev_fraction", "numeric")
 
 
@@ -38,7 +48,7 @@ def run(
     dev: Any = None,
     *,
     property: str = _LABEL,
-    seed: int = 0,
+    seed: int = _SEED,
     out: str | Path | None = None,
     trainer: Mapping[str, Any] | None = None,
     **settings: Any,
@@ -75,7 +85,7 @@ def layers(backbone: Any, train: Any = None, dev: Any = None, **settings: Any) -
 def _own(settings: dict[str, Any]) -> tuple[str, int, Any, Any]:
     return (
         settings.pop("property", _LABEL),
-        settings.pop("seed", 0),
+        settings.pop("seed", _SEED),
         settings.pop("out", None),
         settings.pop("trainer", None),
     )
@@ -96,8 +106,10 @@ def _study(
     flags = grouped(keywords, kind)
     own, model, data = flags[STUDY], {**flags["model"], "backbone": backbone}, flags["data"]
     seeds, stored_seed, stored_out = (own.pop(name, None) for name in ("seeds", "seed_everything", "out"))
-    seed, out = seed or stored_seed or 0, out or stored_out
-    data["property"] = data.get("property", _LABEL) if property == _LABEL else property
+    seed, out = int(stored_seed or 0 if seed is _SEED else seed), out or stored_out
+    data["property"] = str(data.get("property", _LABEL) if property is _LABEL else property)
+    if train is not None and "config" in keywords:  # it takes the place of the config's data
+        data = {name: x for name, x in data.items() if name not in ("train", "corpus", "dataset") or name in keywords}
     settings = kind(**{**({"figures": []} if out is None else {}), **own})
     pattern = AmnesicModule(**model)
     arguments = {"devices": 1, "logger": False, **flags["trainer"], **(trainer or {})}
@@ -110,7 +122,8 @@ def _study(
     trainers = Trainers(lambda: arguments)
     if out is None:  # W&B's files must outlive the temporary folder, or there is nothing to upload later
         arguments["logger"] = resolve_loggers(arguments["logger"], Path.cwd())
-    datamodule = _data(train, dev, data, lambda: takes_label_sets(pattern.backbone_under(trainers(command))))
+    positions = list(dict.fromkeys(own.get("positions") or ()))
+    datamodule = _data(train, dev, data, positions, lambda: takes_label_sets(pattern.backbone_under(trainers(command))))
 
     def planned(seed: int) -> Plan:
         seed_everything(seed, verbose=False)
@@ -140,7 +153,7 @@ def _is_table(data: Any) -> bool:
 
 
 def _data(
-    train: Any, dev: Any, flags: Mapping[str, Any], label_sets: Callable[[], bool]
+    train: Any, dev: Any, flags: Mapping[str, Any], positions: list[str], label_sets: Callable[[], bool]
 ) -> Callable[[int], AmnesicDataModule]:
     """What makes the DataModule for a seed."""
     given = {name: each for name, each in (("train", train), ("dev", dev)) if each is not None}
@@ -154,7 +167,7 @@ def _data(
             list(each) if isinstance(each, Iterable) and not isinstance(each, Mapping) else each
             for each in (train, dev)
         ]
-        return lambda seed: _of_sentences(parts, flags, seed, label_sets)
+        return lambda seed: _of_sentences(parts, flags, positions, seed, label_sets)
     require(
         train is not None or any(flags.get(name) for name in ("corpus", "dataset", "train")),
         "There is no data. Give `train` a DataFrame, a Dataset, a path, a corpus's name or sentences.",
@@ -174,7 +187,7 @@ def _data(
 
 
 def _of_sentences(
-    parts: list[Any], flags: Mapping[str, Any], seed: int, label_sets: Callable[[], bool]
+    parts: list[Any], flags: Mapping[str, Any], positions: list[str], seed: int, label_sets: Callable[[], bool]
 ) -> AmnesicDataModule:
     for field in fields(Source):
         require(
@@ -184,7 +197,7 @@ def _of_sentences(
         )
     asked = {name: flags[name] for name in _FOR_SENTENCES if name in flags}
     split_by = seed if flags.get("seed") is None else flags["seed"]
-    corpus = corpus_from_sentences(*parts, seed=split_by, label_sets=label_sets(), **asked)
+    corpus = corpus_from_sentences(*parts, seed=split_by, label_sets=label_sets(), positions=positions, **asked)
     data = AmnesicDataModule.from_corpus(corpus, **flags)
     data.settings["train"] = "<sentences in memory>"
     return data

@@ -356,8 +356,9 @@ class TokenCounts(BaseModel):
 class Study(BaseModel):
     """What every study records. `demonstration` marks results on the small, model-labelled sample.
 
-    `commit` is the hub's for the weights, and `spacing` says how the text was tokenised. Runs on the same data,
-    or the same weights, have the same digest. A pooled result lists its `seeds`, and its figures are their means.
+    `commit` is the hub's for the weights, and `spacing` says how the text was tokenised. The digests stand for the
+    data, the property's labels, the weights, and an eraser's own code or file.
+    A pooled result lists its `seeds`, and its figures are their means.
     """
 
     as_html: ClassVar[Callable[[Any], str] | None] = None  # set by `notebook.py`
@@ -376,7 +377,9 @@ class Study(BaseModel):
     scored_on: str
     corpus: str
     data_digest: str | None = None
+    labels_digest: str | None = None
     model_digest: str | None = None
+    eraser_digest: str | None = None
     demonstration: bool = False
     tokens: TokenCounts
     precision: str
@@ -488,6 +491,10 @@ class LayersResult(Study):
 
 
 Result = RunResult | LabelsResult | LayersResult
+
+
+def digests_of(study: Study) -> tuple[str | None, ...]:
+    return study.data_digest, study.labels_digest, study.model_digest, study.eraser_digest
 
 
 def place_of(finding: Finding) -> str:

@@ -1,6 +1,6 @@
 """`run`, `labels` and `layers` from Python, against the command line."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import datasets
 import pandas as pd
@@ -60,6 +60,15 @@ def test_a_saved_eraser_by_its_flags_name_and_tidy_rows(model, table, tmp_path):
         effect.accuracy_interval,
         first.verdict.outcome,
     )
+
+
+def test_what_the_caller_gives_wins_over_a_config(model, tmp_path):
+    (tmp_path / "c.yaml").write_text("seed_everything: 7\ndata: {train: gone.csv, property: h, max_train_tokens: 900}")
+    sentences = [replace(x, labels=[x.labels, None, None, None], positions={"a": [0], "b": [1]}) for x in texts(200, 0)]
+    settings = {"method": "leace", "controls": [], "layers": [0], "recovery": False, "positions": ["a", "b"]}
+    found = lightning_amnesic.layers(model, sentences, config=tmp_path / "c.yaml", seed=0, property="label", **settings)
+    assert (found.seed, found.property, found.settings["data.max_train_tokens"]) == (0, "label", 900)
+    assert list(found.to_frame().edit_at.unique()) == ["a", "b"]
 
 
 @pytest.mark.parametrize("command", STUDIES)

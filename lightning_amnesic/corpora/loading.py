@@ -67,6 +67,7 @@ def corpus_from_sentences(
     label_sets: bool = False,
     by: str | None = None,
     level: str | None = None,
+    positions: Sequence[str] | None = None,
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
@@ -83,7 +84,15 @@ def corpus_from_sentences(
     has_foils = any("foil" in record.columns for part in parts for record in part.records)
     group = "group" if any("group" in record.columns for part in parts for record in part.records) else None
     asked = Asked(
-        [edit_at], score_at, "foil" if has_foils else None, None, held_names(hold), group, label_at, by, level
+        positions or [edit_at],
+        score_at,
+        "foil" if has_foils else None,
+        None,
+        held_names(hold),
+        group,
+        label_at,
+        by,
+        level,
     )
     target = "targets" if has_targets else None
     digest = data.digest()

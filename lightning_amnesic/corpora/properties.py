@@ -190,5 +190,6 @@ def _lacking(where: str, flag: str, name: str, names: list[str]) -> AmnesicError
     nearest = [] if flag != "target" and name in BUILT_IN else get_close_matches(name, names, n=1, cutoff=0.6)
     hint = f" Did you mean {shown(nearest[0])}?" if nearest else ""
     remedy = f"Set --data.{flag} to one it has: {listed(names, 60)}." if names else "Add a column of labels."
+    hint += f" To read a column as entity tags, write {ENTITIES_IN}NAME." * (name == "ner")
     what = {"by": "breakdown by", "dev_property": "property"}.get(flag, flag)
     return NoLabels(f"{where} has no labels for the {what} {shown(name)}.{hint} {remedy}")

@@ -77,8 +77,8 @@ def read_source(source: Source, cache_dir: Path, tables: Mapping[str, Any] | Non
     else:
         data = _with_train(train_path, dev, source, cache_dir)
     own_train = bool(source.train or source.dataset)
-    own = [data.train.format] * own_train + ([dev.format] if dev and not named else [])
-    check_honoured(source, set(own), () if own else [data.train.format])
+    train = data.train.format
+    check_honoured(source, train if own_train else None, dev.format if dev and not named else None, train)
     if named:
         notes, demonstration = [*data.notes, *named.notes], data.demonstration or named.demonstration
         return replace(data, name=f"{data.name} + {named.name}", notes=notes, demonstration=demonstration)

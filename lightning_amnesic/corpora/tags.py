@@ -28,7 +28,7 @@ COARSE_OF_PENN = {tag: coarse for coarse, tags in _PENN.items() for tag in tags.
 _POSITIONED = re.compile(r"[BIESLUM]-(.+)")
 _BARE = ("B", "I", "E", "S")
 _ENTITY_TYPES = {"PER", "PERS", "PERSON", "LOC", "LOCATION", "GPE", "ORG", "ORGANIZATION", "ORGANISATION", "MISC"}
-_PHRASE_TYPES = {"NP", "VP", "PP"}
+_PHRASE_TYPES = {"NP", "VP"}
 _ROLE_TYPES = {"V", "ARG0", "ARG1", "A0", "A1"}
 
 
@@ -68,8 +68,10 @@ def are_entity_tags(tags: Collection[str]) -> bool:
         return False
     if types & _ENTITY_TYPES:
         return "O" in tags or all(map(is_entity_tag, tags))
-    marked = all(is_entity_tag(tag) or tag in _BARE for tag in tags)
-    return marked and "O" in tags and any(tag[0] in "BI" for tag in tags)
+    marked = [tag for tag in tags if tag != "O" and (is_entity_tag(tag) or tag in _BARE)]
+    if not any(tag[0] in "BI" for tag in marked):
+        return False
+    return 2 * len(marked) >= len(tags) - 1 if "O" in tags else all(map(is_entity_tag, tags))
 
 
 def kind_of(labels: Sequence[str]) -> str | None:

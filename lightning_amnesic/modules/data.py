@@ -110,8 +110,8 @@ class AmnesicDataModule(pl.LightningDataModule):
 
         The model is asked for only if it bears on the reading, so that a fault in the data is otherwise told first.
         """
+        self._positions = self._positions or positions
         if self._corpus is None:
-            self._positions = positions
             self._corpus = load_corpus(
                 self.source,
                 seed=self.seed,

@@ -78,7 +78,12 @@ def mixed_data(results: Mapping[str, Result]) -> str:
             f"These runs are on different data, all named {corpus}: {which}. A file was changed or read another way, "
             "or the evaluation data differs. If that is not meant, repeat them in a new folder."
         )
-    return sentences(*warnings)
+    # A labelling function may change while its data does not.
+    made = {
+        (x.property, x.data_digest, x.labels_digest) for x in results.values() if "." in x.property and x.labels_digest
+    }
+    relabelled = [name for (name, _), times in Counter(each[:2] for each in made).items() if times > 1]
+    return sentences(*warnings, *(f"{name} gave these runs different labels for the same data." for name in relabelled))
 
 
 def listed(values: Mapping[str, str]) -> str:

@@ -1,6 +1,7 @@
 """Finished studies from their folders: which of them repeat one another, and which set two models on the same data."""
 
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,22 +10,20 @@ from pathlib import Path
 
 from lightning_amnesic.files import write_atomically
 from lightning_amnesic.reporting import write_report
-from lightning_amnesic.results import Paired, Result, load_result
+from lightning_amnesic.results import Paired, Result, digests_of, load_result
 from lightning_amnesic.studies import sums
 from lightning_amnesic.studies.pairing import differences, shared_share
 
 # These do not bear on the figures, or the digests stand for them.
 _FREE = ("seed_everything", "seeds", "figures", "examples", "format_version", "data.batch_size", "model.allow_pickle")
 _FILES = ("data.train", "data.dev", "data.labels", "data.dev_labels")
-_QUESTION = (
-    "data.target",
-    "data.foil",
-    "data.edit_at",
-    "data.score_at",
-    "eraser.method",
-    "eraser.probe",
-    "model.layer",
-)
+# Two models may differ in these, and still be asked one question.
+_OF_A_MODEL = ("data.spacing", "data.pieces", "data.chat_template", "data.seed", "data.by", "eraser.path")
+_SIZES = ("data.max_train_tokens", "data.max_eval_tokens", "data.train_batch_size")
+# A masked and a causal model make the same choice between two texts.
+_OF_A_CHOICE = ("data.masked", "data.label_of")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -71,29 +70,45 @@ def pooled_among(studies: Mapping[str, Collected], folder: Path) -> dict[str, tu
 
 
 def repeats(studies: Mapping[str, Collected]) -> list[list[str]]:
-    """The sets of runs that differ in nothing but their seeds. A seed that is there twice counts once."""
-    alike: dict[str, dict[object, str]] = defaultdict(dict)
+    """The sets of runs that differ in nothing but their seeds. Runs under one seed share their controls' draws, and
+    so only the first of them counts.
+    """
+    alike: dict[str, dict[int, str]] = defaultdict(dict)
     for name, stored in studies.items():
         result = stored.result
         free = (*_FREE, "data.seed", *(_FILES if result.data_digest else ()))
         settings = {key: value for key, value in result.settings.items() if key not in free}
         study = result.model_dump(include={"study", "property", "backbone", "corpus", "precision", "task"})
-        key = json.dumps([settings, study, result.data_digest, result.model_digest], sort_keys=True, default=str)
+        key = json.dumps([settings, study, digests_of(result)], sort_keys=True, default=str)
         if not result.seeds:
-            alike[key].setdefault((result.seed, result.settings.get("data.seed")), name)
+            alike[key].setdefault(result.seed, name)
     return [list(names.values()) for names in alike.values() if len(names) > 1]
+
+
+def _question(result: Result) -> dict[str, object]:
+    choice = bool(result.settings.get("data.foil"))
+    free = (*_FREE, *_FILES, *_OF_A_MODEL, *_SIZES, *_OF_A_CHOICE * choice)
+    asked = {key: x for key, x in result.settings.items() if key.startswith(("data.", "eraser.", "model.layer"))}
+    fitted = None if result.settings.get("eraser.path") else result.eraser_digest
+    rest = {"task": None if choice else result.task, "labels": result.labels_digest, "eraser's code": fitted}
+    return {key: value for key, value in asked.items() if key not in free} | rest
 
 
 def pairs(studies: Mapping[str, Collected]) -> Iterator[Paired]:
     """Each study against the first that asks its question of its data with another model."""
-    firsts: dict[object, str] = {}
-    for name, stored in studies.items():
-        result = stored.result
-        # A masked and a causal model make the same choice between two texts.
-        scoring = (result.task, result.masked) if not result.settings.get("data.foil") else None
-        question = result.study, result.property, result.data_digest, scoring, *map(result.settings.get, _QUESTION)
-        base = studies[first := firsts.setdefault(question, name)]
-        if base.result.model_digest != result.model_digest and stored.runs and base.runs:
-            runs = stored.runs, base.runs
-            if rows := list(differences((result, base.result), runs)):
-                yield Paired(first=name, second=first, shared=shared_share(runs), differences=rows)
+    earlier: dict[object, list[str]] = defaultdict(list)
+    for name, study in studies.items():
+        result, question = study.result, _question(study.result)
+        like = earlier[result.study, result.property, result.data_digest]
+        others = {
+            x: _question(studies[x].result) for x in like if studies[x].result.model_digest != result.model_digest
+        }
+        like.append(name)
+        if (first := next((other for other, asked in others.items() if asked == question), None)) is None:
+            for other, asked in list(others.items())[:1]:
+                which = ", ".join(key for key in asked | question if asked.get(key) != question.get(key))
+                log.info("%s and %s are not paired, since they differ in %s.", name, other, which)
+        elif not all(runs := (study.runs, studies[first].runs)):
+            log.info("%s and %s are not paired, since one lacks its %s.", name, first, sums.FILE)
+        elif rows := list(differences((result, studies[first].result), runs)):
+            yield Paired(first=name, second=first, shared=shared_share(runs), differences=rows)

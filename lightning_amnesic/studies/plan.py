@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from lightning_amnesic.callbacks.erasure import ErasureCallback
 from lightning_amnesic.corpora import Corpus
@@ -58,6 +58,12 @@ BEFORE: dict[str, Any] = {
 """What a folder means by a setting that its release did not have."""
 
 
+def _labels_digest(corpus: Corpus) -> str:
+    """It does not depend on the order of the sentences, and so not on how a seed splits them."""
+    sentences = (*corpus.train, *corpus.dev)
+    return f"{sum(xxh3_64_intdigest(json.dumps([x.words, x.labels]).encode()) for x in sentences) % 2**64:016x}"
+
+
 @dataclass(frozen=True)
 class Plan:
     """`config` is the study's nested settings, under the names that its flags have."""
@@ -99,6 +105,10 @@ class Plan:
         matter = {f"trainer.{name}" for name in _TRAINER_SETTINGS_THAT_MATTER.split()}
         return {k: v for k, v in flat.items() if k not in _LOCATIONS and (k in matter or not k.startswith("trainer."))}
 
+    @property
+    def _saved_digest(self) -> str | None:
+        return xxh3_64_hexdigest(self.callback.saved.to_bytes()) if self.callback.saved else None
+
     def identity(self, data: StudyData, sites: Sequence[Site]) -> dict[str, Any]:
         """What must be the same for a folder's finished steps to count."""
         callback, checkpoint = self.callback, self.config.get("ckpt_path")
@@ -120,7 +130,7 @@ class Plan:
             "the digest of the data's columns": data.corpus.digest,
             "the digest of --data.by": xxh3_64_hexdigest(json.dumps(data.corpus.by).encode()),
             "the digest of the eraser's code and arguments": callback.fitter.source_digest if self.fits else None,
-            "the given eraser's digest": callback.saved and xxh3_64_hexdigest(callback.saved.to_bytes()),
+            "the given eraser's digest": self._saved_digest,
             "the checkpoint's digest": checkpoint and xxh3_64_hexdigest(Path(checkpoint).read_bytes()),
         }
 
@@ -142,7 +152,9 @@ class Plan:
             scored_on=task.scored_on,
             corpus=data.corpus.name,
             data_digest=data.corpus.digest,
+            labels_digest=_labels_digest(self.read()),
             model_digest=data.backbone.identity,
+            eraser_digest=self._saved_digest or (self.callback.fitter.source_digest if self.fits else None),
             demonstration=data.corpus.demonstration,
             tokens=TokenCounts(
                 train=len(sample.train) + len(sample.heldout),

@@ -18,9 +18,19 @@ from lightning_amnesic.results import (
     Repeat,
     Result,
     Verdict,
+    digests_of,
     findings_of,
 )
-from lightning_amnesic.studies.resampling import Figures, Key, Resampling, interval, over_seeds, student
+from lightning_amnesic.studies.resampling import (
+    RATES,
+    Figures,
+    Key,
+    Resampling,
+    interval,
+    over_seeds,
+    put_rates,
+    student,
+)
 from lightning_amnesic.studies.shifts import clearest, pooled_shifts
 from lightning_amnesic.studies.sums import Run, Sums
 from lightning_amnesic.studies.verdict import by_vote, judge
@@ -39,8 +49,8 @@ def pool(results: Sequence[R], runs: Sequence[Run]) -> R:
     """`runs` has each result's sums. Without them the intervals come from the results' own, and are wider."""
     first = results[0]
     require(
-        len({(each.data_digest, each.model_digest) for each in results}) == 1,
-        "The data or the model changed between two seeds, so they cannot be pooled. Give --out a new folder.",
+        len(set(map(digests_of, results))) == 1,
+        "The data, the model or the eraser changed between two seeds, so they cannot be pooled. Use a new --out.",
     )
     parts, seeds = [findings_of(each) for each in results], [each.seed for each in results]
     shared = [key for key in parts[0] if all(key in each for each in parts)]
@@ -65,18 +75,10 @@ def pool(results: Sequence[R], runs: Sequence[Run]) -> R:
 
 def _finding(parts: Sequence[Finding], sums: Sequence[Sums], seeds: Sequence[int], resamples: int) -> Finding:
     dumps = [each.model_dump(exclude_none=True, include=set(Evidence.model_fields) | {"by"}) for each in parts]
-    common = [value for value in parts[0].by or () if all(value in (each.by or ()) for each in parts)]
-    against = {x.against for each in parts for x in (each.by or {}).values() if x.against}
-    figures: Figures = {}
-    if sums:
-        resampling, t = Resampling(sums, resamples, seeds[0]), student(len(sums) - 1, resamples, seeds[0])
-        own = [
-            _figures(resampling, *pair, common, min(against, default=None) if len(against) == 1 else None)
-            for pair in zip(parts, sums, strict=True)
-        ]
-        figures = {key: over_seeds([each[key] for each in own], t) for key in own[0] if _resampled(key, own)}
-    content = _merged(dumps, (), figures)
-    if len(against) > 1:
+    content = _merged(dumps, (), _scores(parts, sums, seeds[0], resamples) if sums else {})
+    if sums and sums[0].positives:
+        _pool_rates(content["by"], sums, seeds[0], resamples)
+    elif len({x.against for each in parts for x in (each.by or {}).values()} - {None}) > 1:
         content = _without(content, {"against", "gap", "gap_interval", "gap_change", "gap_change_interval"})
     if sums:
         content["contrast"], fields = clearest(*pooled_shifts([x.shifts for x in sums], [x.contrasts for x in sums]))
@@ -98,18 +100,27 @@ def _contrast(finding: Finding) -> object:
     return finding.contrast and (finding.contrast.label, finding.contrast.output)
 
 
-def _figures(
-    resampling: Resampling, finding: Finding, sums: Sums, values: Sequence[str], against: str | None
-) -> Figures:
-    effects = {name: effect.second for name, effect in finding.effects.items()}
-    found = resampling.rates(sums, against if against in sums.values else None)
-    for value in (None, *values):
-        found |= resampling.scores(sums, effects, False, "", value)
-    return found
+def _over_seeds(runs: Sequence[Figures], seed: int, resamples: int) -> Figures:
+    t = student(len(runs) - 1, resamples, seed)
+    return {key: over_seeds([run[key] for run in runs], t) for key in runs[0] if all(key in run for run in runs)}
 
 
-def _resampled(key: Key, runs: Sequence[Figures]) -> bool:
-    return all(key in run for run in runs) and np.isfinite([run[key] for run in runs]).all(0).sum() > 1
+def _scores(parts: Sequence[Finding], sums: Sequence[Sums], seed: int, resamples: int) -> Figures:
+    resampling, runs = Resampling(sums, resamples, seed), []
+    for finding, own in zip(parts, sums, strict=True):
+        effects = {name: effect.second for name, effect in finding.effects.items()}
+        each = (resampling.scores(own, effects, False, "", value) for value in (None, *own.values))
+        runs.append({key: figure for figures in each for key, figure in figures.items()})
+    return _over_seeds(runs, seed, resamples)
+
+
+def _pool_rates(by: dict[str, dict[str, Any]], sums: Sequence[Sums], seed: int, resamples: int) -> None:
+    """Afresh, since the first subgroup that is large enough may be another one under each seed."""
+    against = next((value for value, each in by.items() if "accuracy_interval" in each["conditions"]["vanilla"]), None)
+    for value, each in by.items():
+        by[value] = {key: part for key, part in each.items() if key not in (*RATES, "against")}
+    resampling = Resampling(sums, resamples, seed)
+    put_rates(by, _over_seeds([resampling.rates(own, against) for own in sums], seed, resamples), against)
 
 
 def _merged(values: Sequence[Any], at: Key, figures: Figures) -> Any:

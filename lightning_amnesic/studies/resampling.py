@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -46,9 +47,23 @@ def over_seeds(runs: Sequence[np.ndarray], t: np.ndarray) -> np.ndarray:
     stacked = np.array(runs)
     if len(runs) == 1:
         return stacked[0]
-    known = np.isfinite(stacked).all(0)
+    if (known := np.isfinite(stacked).all(0)).sum() < 2:
+        return stacked.mean(0)
     counted = (stacked[:, known][:, 1:] - stacked[:, :1]).var(0, ddof=1).mean() * (len(runs) > 2) / 2
     return stacked.mean(0) + t * np.sqrt(max(stacked[:, 0].var(ddof=1) - counted, 0) / len(runs))
+
+
+def put_rates(by: Mapping[str, dict[str, Any]], rates: Figures, against: str | None) -> None:
+    """Add the figures of `Resampling.rates` to the fields of each subgroup."""
+    for (_, value, kind, name, condition, part), figure in rates.items():
+        if np.isfinite(figure[0]):
+            rate = by[value].setdefault(kind, {}).setdefault(name, {}).setdefault(condition, {})
+            bounds = interval(figure) if np.isfinite(figure[1:]).any() else None
+            rate |= {
+                part: figure[0],
+                f"{part}_interval": np.clip(bounds, 0, 1).tolist() if bounds and part == "rate" else bounds,
+            }
+            by[value]["against"] = against if value != against else None
 
 
 class Resampling:

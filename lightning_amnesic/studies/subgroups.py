@@ -13,7 +13,7 @@ from lightning_amnesic.corpora.breakdown import NO_VALUE
 from lightning_amnesic.corpora.numbers import is_number
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import Subgroup
-from lightning_amnesic.studies.resampling import LEAST_UNITS, Resampling, interval
+from lightning_amnesic.studies.resampling import LEAST_UNITS, Resampling, put_rates
 from lightning_amnesic.studies.scoring import ArmScores
 from lightning_amnesic.studies.statistics import Bootstrap
 from lightning_amnesic.studies.sums import Sums
@@ -76,10 +76,6 @@ def subgroups(
             "enough": enough,
         }
     against = next((value for value, each in found.items() if each["enough"]), None)
-    rates = Resampling([sums], resamples, seed).rates(sums, against) if sums.positives else {}
-    for (_, value, kind, name, condition, part), figure in rates.items():
-        if np.isfinite(figure[0]):
-            rate = found[value].setdefault(kind, {}).setdefault(name, {}).setdefault(condition, {})
-            rate |= {part: figure[0], f"{part}_interval": interval(figure) if np.isfinite(figure[1:]).any() else None}
-            found[value]["against"] = against if value != against else None
+    if sums.positives:
+        put_rates(found, Resampling([sums], resamples, seed).rates(sums, against), against)
     return {value: Subgroup(**each) for value, each in found.items()}

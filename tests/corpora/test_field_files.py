@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from lightning_amnesic.corpora import Source, inspect_source
+from lightning_amnesic.corpora.reading import read_source
 from lightning_amnesic.errors import AmnesicError
 
 TEXTS = [('" Hush , " said the owl .', "past"), ("Kettles sing , loudly", "now"), ("Rain fell", "past")]
@@ -43,6 +44,22 @@ def test_fasttext_lines(write, load, refusal):
     assert "line 2: the text is missing, or has several" in refusal(
         write("b.txt", "__label__a one\n__label__a __label__b two\n"), "column1", **flags
     )
+
+
+def test_spaces_between_cells_where_the_text_is_quoted_or_not_last(write, load, refusal):
+    expected = [(["a", "fine", "film"], "pos"), (["dull"], "neg")]
+    assert (
+        texts(load(write("a.txt", '"text" "y"\n"a fine film" "pos"\n"dull" "neg"\n'), "y", delimiter="space"))
+        == expected
+    )
+    flags = {"delimiter": "space", "header": False, "text_column": "column2"}
+    assert texts(load(write("b.txt", 'pos "a fine film"\nneg "dull"\n'), "column1", **flags)) == expected
+    assert "line 2: expected 2 columns" in refusal(write("c.csv", "text y\na fine film pos\n"), "y", delimiter="space")
+
+
+def test_labels_with_a_space_beside_a_word_on_each_line(write, labels):
+    path = write("a.txt", "Owls\tNOUN\tnom pl\nhunt\tVERB\tpres pl\n\nGo\tVERB\timp sg\n")
+    assert labels(path, "column3") == [["nom pl", "pres pl"], ["imp sg"]]
 
 
 def test_a_delimiter_that_cannot_be_told_is_asked_for(write, load, refusal):
@@ -107,6 +124,7 @@ def test_words_and_labels_in_parallel_files(tagged, write, pairs, load, refusal)
     assert "a.word, line 3 has no partner" in refusal(words, "label", **labels(*lines[:2]))
     assert "a.label, line 4 has no partner" in refusal(words, "label", **labels(*lines, "NN"))
     assert "a.word, line 2 has no partner" in refusal(words, "label", **labels(lines[0], "", *lines[1:]))
+    assert "a.word, line 1 has no partner" in refusal(words, "label", **labels("", *lines))
     assert "a.label, line 2): 4 words but 2 labels" in refusal(words, "label", **labels(lines[0], "NN NN", lines[2]))
 
 
@@ -168,6 +186,8 @@ def test_several_tags_in_a_cell(mark, write, notes, refusal):
         ("O B-ARG0 B-V I-ARG1 O", False),
         ("O B-NP I-NP B-VP O", False),
         ("O O O PERSON LOCATION", True),
+        ("O o B-protein O", True),
+        ("B-street I-street B-city", True),
         ("O O B-Disease I-Disease B-Chemical", True),
     ],
 )
@@ -198,6 +218,8 @@ def test_a_list_as_pandas_writes_it(kind, tmp_path, labels):
     words = [list(np.array(["a", "b"])), ["c", "it's"]]
     pd.DataFrame({"tokens": words, "g": [kind([1.0, np.nan]), kind([2e-07, 1.0])]}).to_csv(tmp_path / "a.csv")
     assert labels(tmp_path / "a.csv", "g") == [["1", None], ["2e-07", "1"]]
+    tables = {"train": pd.read_csv(tmp_path / "a.csv")}
+    assert read_source(Source(train="frame"), tmp_path, tables).train.records[1].words == ["c", "it's"]
 
 
 @pytest.mark.parametrize("cell", ["[x, y, x]", "[1 2 ... 3]"])
@@ -265,6 +287,10 @@ def test_a_workbook(workbook, load, refusal):
     assert texts(load(workbook, "y", sheet="2020")) == [(["Owls", "7"], ["true", "false"]), (["Go"], ["true"])]
     assert len(load(workbook, "column1", sheet="bare", header=False, text_column="column2").train[1].words) == 3
     assert "sheet 'bare', row 1" in refusal(workbook, "y", dev_sheet="bare")
+    table = workbook.with_name("b.csv")
+    table.write_text("text,y\na,1\n")
+    assert "no use for --data.dev_sheet" in refusal(workbook, "y", dev=table, dev_sheet="bare")
+    assert "no use for --data.encoding" in refusal(workbook, "y", encoding="cp1252")
     assert "Did you mean 'first'?" in refusal(workbook, "y", sheet="frist")
     assert "--data.sheet" in refusal(workbook, "y", text_column="words")
 

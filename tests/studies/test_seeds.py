@@ -14,6 +14,7 @@ from scipy import stats
 from benchmarks.coverage import coverage, study
 from lightning_amnesic import load_result
 from lightning_amnesic.results import Evidence
+from lightning_amnesic.studies.collecting import Collected, pairs, repeats
 from lightning_amnesic.studies.pooling import pool
 from lightning_amnesic.studies.verdict import judge
 from tests.studies.averager import WORDS, ask, codes, texts, truth
@@ -114,6 +115,27 @@ def test_runs_of_release_one_are_pooled_from_their_intervals(amnesic):
     assert (pooled.verdict.outcome, pooled.verdicts) == ("used", {"used": 2, "not encoded": 1})
     assert pooled.conditions["amnesic"].accuracy == pytest.approx(result.conditions["amnesic"].accuracy - 0.01)
     assert {"pooled-from-intervals", "data-unchecked"} <= codes(pooled)
+
+
+@pytest.mark.parametrize(
+    ("change", "pooled", "paired"),
+    [
+        ({"seed": 5}, True, False),
+        ({"settings": {"data.seed": 5}}, False, False),
+        ({"seed": 5, "labels_digest": "other"}, False, False),
+        ({"seed": 5, "eraser_digest": "other"}, False, False),
+        ({"model_digest": "other", "settings": {"data.max_train_tokens": 9}}, False, True),
+        ({"model_digest": "other", "settings": {"eraser.rounds": 9}}, False, False),
+        ({"model_digest": "other", "settings": {"data.hold": ["x"]}}, False, False),
+        ({"model_digest": "other", "data_digest": "other"}, False, False),
+    ],
+)
+def test_which_runs_are_pooled_and_which_are_paired(change, pooled, paired):
+    first = Collected.at(ROOT / "tests/formats/v1/seeds/results.json")
+    first.result.seeds = None
+    settings = first.result.settings | change.get("settings", {})
+    studies = {"a": first, "b": Collected(first.result.model_copy(update=change | {"settings": settings}), first.files)}
+    assert (bool(repeats(studies)), bool(list(pairs(studies)))) == (pooled, paired)
 
 
 def test_two_models_are_paired_on_their_sentences(amnesic, settings, averager):

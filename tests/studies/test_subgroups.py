@@ -61,6 +61,15 @@ def test_a_classifiers_gaps_before_and_after_erasure(averager, tmp_path):
     assert "True-positive rate of yes: gaps to f" in (tmp_path / "table.tex").read_text()
 
 
+def test_pooled_gaps_are_to_a_subgroup_that_is_large_under_every_seed(averager):
+    table = frame(texts(400, 0)).assign(kind=["a"] * 48 + ["b", "c"] * 176)
+    found = ask(averager(0.8), table, target="gold", by="kind", seeds=3, controls=[], out=None)
+    assert found.by["a"].conditions["vanilla"].accuracy_interval is None
+    b, c = (found.by[value].positive_rate["yes"]["vanilla"] for value in "bc")
+    assert (found.by["c"].against, c.gap) == ("b", pytest.approx(c.rate - b.rate))
+    assert c.gap_interval[0] < c.gap < c.gap_interval[1]
+
+
 def test_a_choice_by_its_number_of_attractors(small_bert, tmp_path):
     settings = {"property": "feats:Number@NOUN", "dev_property": "number", "edit_at": "subject", "score_at": "verb"}
     settings |= {"foil": "wrong", "masked": True, "by": "attractors", "method": "leace", "controls": ["rand"]}

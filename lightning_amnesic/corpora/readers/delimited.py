@@ -9,7 +9,7 @@ from itertools import islice
 
 from lightning_amnesic.corpora.readers import grid, rows
 from lightning_amnesic.corpora.readers.grid import Grid, trimmed
-from lightning_amnesic.corpora.record import Record, listed
+from lightning_amnesic.corpora.record import Record, column_key, listed
 from lightning_amnesic.corpora.source import Source
 from lightning_amnesic.corpora.textfile import TextFile
 
@@ -40,7 +40,7 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
         words = " If it has a word on each line, add --data.format columns." * (not source.format and "\t" in line)
         raise grid.no_header(file.place(number), names, source, words)
     body = [(number, line.rstrip(" ")) for number, line in file.lines() if number > header.line]
-    table = _spaced_cells(file, header, body) if header.delimiter == " " else _cells(file, header, body)
+    table = _spaced_cells(file, header, body) if _ends_in_text(header, head, source) else _cells(file, header, body)
     remedy = _QUOTING + " Check --data.delimiter too." * (source.header is False)
     named = grid.named_rows(header.names, table, source, str(file.path), file.place, remedy)
     return rows.records(named, source, str(file.path))
@@ -60,7 +60,9 @@ def _unnamed(file: TextFile, head: _Lines, source: Source) -> Header:
     numbers = [int(match[1]) for name in source.named_texts if (match := re.fullmatch(r"(?i)column(\d{1,3})", name))]
     if not numbers:
         raise file.error(head[0][0], "a table with no header needs --data.text_column, such as column2 for its second.")
-    if source.mark == " " or (not source.mark and all(re.match(rf"{_FASTTEXT}\S+ ", line) for _, line in head)):
+    if (source.mark == " " and not _has_quoted_cells(head)) or (
+        not source.mark and all(re.match(rf"{_FASTTEXT}\S+ ", line) for _, line in head)
+    ):
         return Header(0, " ", grid.numbered_names(max(numbers)))
     widths = {}
     for mark in source.mark or _DELIMITERS:
@@ -74,6 +76,16 @@ def _unnamed(file: TextFile, head: _Lines, source: Source) -> Header:
         problem = f"{listed(marks)} could each separate the cells" if marks else "no mark separates most rows' cells"
         raise file.error(head[0][0], f"{problem}. Name the one that does in --data.delimiter, such as , or space.")
     return Header(0, marks[0], grid.numbered_names(widths[marks[0]][0]))
+
+
+def _has_quoted_cells(head: _Lines) -> bool:
+    return 2 * sum(bool(re.search(r'(^"[^" ][^"]*" )|( "[^" ][^"]*"$)', line)) for _, line in head) > len(head)
+
+
+def _ends_in_text(header: Header, head: _Lines, source: Source) -> bool:
+    """Whether spaces separate the cells, and the last is the rest of the line."""
+    last = column_key(header.names[-1])
+    return header.delimiter == " " and last in rows.text_columns(source) and not _has_quoted_cells(head)
 
 
 def _spaced_cells(file: TextFile, header: Header, body: _Lines) -> Grid:

@@ -90,11 +90,12 @@ def _by_content(file: TextFile, source: Source) -> str | None:
         return "csv"
     if _most([bool(_TAGGED_WORD.fullmatch(word)) for line in lines for word in line.split()]):
         raise AmnesicError(f"{file.path} looks like words with tags after a slash. If it is, add --data.format tagged.")
-    # A table whose text column we cannot name goes to the reader that says so.
-    if tabs and any(_most([" " in cell for cell in column]) for column in zip_longest(*table, fillvalue="")):
-        return "csv"
     spaced = head[-1][0] - head[0][0] >= len(head)
-    if _most([len(row) >= 8 and row[0][:1].isdecimal() and _is_head(row[6]) for row in table]):
+    numbered = _most([len(row) >= 8 and row[0][:1].isdecimal() and _is_head(row[6]) for row in table])
+    # A table whose text column we cannot name goes to the reader that says so.
+    if tabs and not (numbered and spaced) and _has_texts(table, spaced):
+        return "csv"
+    if numbered:
         return "conllu"
     quoted = _most([len(row[0]) > 2 and row[0][0] == row[0][-1] == '"' for row in table])
     if tabs and (quoted or _looks_like_header(table[0], source)):
@@ -108,6 +109,12 @@ def _by_content(file: TextFile, source: Source) -> str | None:
             "--data.format columns. If each is a text, add --data.header false and --data.text_column."
         )
     return "columns"
+
+
+def _has_texts(table: Sequence[Sequence[str]], spaced: bool) -> bool:
+    """Between empty lines, rows are more likely words, and a later cell such as `nom pl` their label."""
+    columns = enumerate(zip_longest(*table, fillvalue=""))
+    return any(_most([cell.count(" ") > (spaced and at > 1) for cell in column]) for at, column in columns)
 
 
 def _is_parse(cell: str) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_amnesic.corpora.readers import rows
+from lightning_amnesic.corpora.readers.listcells import with_lists
 from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
 from lightning_amnesic.corpora.values import plain
@@ -60,10 +61,10 @@ def open_dataset(name: str, source: Source, cache_dir: Path) -> Any:
 def read_split(dataset: Any, source: Source, where: str) -> Iterator[Record]:
     """`dataset` may also be a DataFrame."""
     if not hasattr(dataset, "features"):
-        return rows.records(_frame_rows(dataset, where), source, where)
+        return rows.records(with_lists(list(_frame_rows(dataset, where))), source, where)
     # As Arrow batches, so that no image or audio column is decoded.
     batches = dataset.with_format("arrow").iter(_BATCH_ROWS)
-    return rows.records(_rows(batches, dataset.features, where), source, where)
+    return rows.records(with_lists(list(_rows(batches, dataset.features, where))), source, where)
 
 
 def _frame_rows(frame: Any, where: str) -> Iterator[rows.Row]:
@@ -84,7 +85,7 @@ def read_parquet(path: Path, source: Source) -> Iterator[Record]:
             table = list(_rows(file.iter_batches(_BATCH_ROWS), _features(file.schema_arrow), str(path)))
     except (OSError, ValueError, TypeError, KeyError, OverflowError, pyarrow.ArrowException) as error:
         raise AmnesicError(f"{path} is not a readable Parquet file ({one_line(error)}). Write it again.") from error
-    return rows.records(table, source, str(path))
+    return rows.records(with_lists(table), source, str(path))
 
 
 def _features(schema: Any) -> Mapping[str, Any]:

@@ -21,7 +21,7 @@ _NOT_A_LIST = Unusable("holds lists in other rows, but not here. Write it as ['a
 def with_lists(table: Sequence[Row]) -> list[Row]:
     """Parse the columns in which most cells are lists."""
     parsed = [dict(row) for _, row in table]
-    for name in parsed[0]:
+    for name in parsed[0] if parsed else ():
         filled = [(row, cell) for row in parsed if isinstance(cell := row[name], str) and cell]
         lists = [_parse(cell) for _, cell in filled]
         if 2 * sum(items is not None for items in lists) > len(lists):

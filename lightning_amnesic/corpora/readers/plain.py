@@ -27,11 +27,11 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
 
 
 def _lines(file: TextFile) -> list[tuple[int, str]]:
-    """Less the empty ones at either end."""
+    """Less the empty ones at the end."""
     lines = [(number, line.strip(_END_OF_FILE).strip()) for number, line in file.lines()]
     filled = [index for index, (_, line) in enumerate(lines) if line]
     require(filled, f"{file.path} is empty. Give a file with a line for each sentence.")
-    return lines[filled[0] : filled[-1] + 1]
+    return lines[: filled[-1] + 1]
 
 
 def _with_labels(file: TextFile, labels: TextFile, source: Source) -> Iterator[Record]:
