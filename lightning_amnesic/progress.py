@@ -5,6 +5,7 @@ plain line now and then.
 """
 
 import logging
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -93,6 +94,25 @@ def heading(text: str) -> Iterator[None]:
         yield
     finally:
         _DISPLAY.headings.pop()
+
+
+@contextmanager
+def said_once(said: set[str]) -> Iterator[None]:
+    """Hold back messages that differ only in their numbers from those `said` in earlier blocks."""
+    earlier = set(said)
+
+    def is_new(record: logging.LogRecord) -> bool:
+        said.add(kind := re.sub(r"\d[\d,.]*", "", record.getMessage()))
+        return kind not in earlier
+
+    handlers = [each for each in logging.getLogger("lightning_amnesic").handlers if isinstance(each, Messages)]
+    for handler in handlers:
+        handler.addFilter(is_new)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(is_new)
 
 
 class Messages(logging.Handler):

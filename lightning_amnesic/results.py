@@ -509,11 +509,12 @@ def findings_of(result: Result) -> dict[str, Finding]:
 
 
 class PairedRow(BaseModel):
-    """Two models' accuracy in a `condition` of a `finding`, or their effect of that `against` another."""
+    """Two models' `measure` in a `condition` of a `finding`, or their effect of that `against` another."""
 
     finding: str
     condition: str
     against: str | None
+    measure: str
     first: float
     second: float
     difference: float

@@ -59,6 +59,9 @@ def companions_of(
     """Every other property's columns, for a part of the training records."""
     records, found = _spread(records), {}
     taken = {column_key(each).removeprefix("column:").partition("@")[0] for each in (name, target or name)}
+    # A file with no header gives one column several names.
+    own = records[0].columns.get(column_key(name))
+    taken |= {key for key, column in records[0].columns.items() if column is own and isinstance(own, list | tuple)}
     for other in available(records) if named is None else named:
         # A fault in a column that nobody asked for must not stop the study.
         with suppress(AmnesicError):

@@ -37,6 +37,8 @@ def _evident(split: Sequence[tuple[list[str], int]]) -> str | None:
     """The level that cells' parts and their texts' lengths leave no doubt of."""
     if _most([len(parts) > 1 and all(map(is_tag, parts)) for parts, _ in split]):
         return WORD
+    if _most([len(parts) == words and "_" in parts for parts, words in split]):
+        return WORD
     lengths = [words for parts, words in split if len(parts) == words]
     if 2 * len(lengths) > len(split):
         return WORD if len(set(lengths)) > 1 else None

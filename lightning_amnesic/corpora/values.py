@@ -16,7 +16,8 @@ def as_words(value: object, place: str) -> list[str]:
     value = plain(value)
     words = value.split() if isinstance(value, str) else value
     if not isinstance(words, list | tuple):
-        raise AmnesicError(f"{place}: the text is {shown(value)}. Give a string or a list of strings.")
+        by_column = ' From pandas, write JSON with orient="records".' * isinstance(value, Mapping)
+        raise AmnesicError(f"{place}: the text is {shown(value)}. Give a string or a list of strings.{by_column}")
     if len(words) > MAX_SENTENCE_WORDS:
         raise AmnesicError(f"{place}: this text is past the limit of {MAX_SENTENCE_WORDS:,} words. Split it.")
     for word in words:

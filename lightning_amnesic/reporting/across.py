@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.headings import headings
 from lightning_amnesic.reporting.table import Table
-from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, sentences
-from lightning_amnesic.results import Paired, Result, RunResult
+from lightning_amnesic.reporting.text import capitalised, interval, number, percent, percent_interval, sentences
+from lightning_amnesic.results import Paired, PairedRow, Result, RunResult
+
+_MEASURES = {"accuracy": "", "changed": "Changed, ", "log_odds": "Shift, "}
 
 
 def seeds_table(result: Result) -> Table:
@@ -24,22 +26,31 @@ def seeds_table(result: Result) -> Table:
     return Table.of("Each seed", records, f"{capitalised(wording.measure(result))} in percent.")
 
 
+def _cells(row: PairedRow) -> dict[str, str]:
+    figure, bounds = (number, interval) if row.measure == "log_odds" else (percent, percent_interval)
+    conditions = " minus ".join(map(wording.condition_name, filter(None, (row.condition, row.against))))
+    return {
+        "Quantity": _MEASURES[row.measure] + conditions,
+        "Difference": figure(row.difference),
+        "Difference CI": bounds(row.difference_interval),
+        "First": figure(row.first),
+        "Second": figure(row.second),
+    }
+
+
 def paired_table(paired: Paired, results: Mapping[str, Result]) -> Table:
     both = {name: results[name] for name in (paired.first, paired.second)}
     found, (first, second) = headings(both), both.values()
     unit = "" if isinstance(first, RunResult) else capitalised(wording.unit(first))
     order = wording.in_order(row.condition for row in paired.differences)
     places = list(dict.fromkeys(row.finding for row in paired.differences))
+    measures = list(_MEASURES)
     rows = sorted(
-        paired.differences, key=lambda x: (places.index(x.finding), bool(x.against), order.index(x.condition))
+        paired.differences,
+        key=lambda x: (places.index(x.finding), measures.index(x.measure), bool(x.against), order.index(x.condition)),
     )
-    records = [
-        {unit: row.finding}
-        | {"Quantity": " minus ".join(map(wording.condition_name, filter(None, (row.condition, row.against))))}
-        | {"Difference": percent(row.difference), "Difference CI": percent_interval(row.difference_interval)}
-        | {"First": percent(row.first), "Second": percent(row.second)}
-        for row in rows
-    ]
+    records = [{unit: row.finding} | _cells(row) for row in rows]
+    shifts = any(row.measure == "log_odds" for row in rows)
     caption = sentences(
         f"First: {found.names[0]}. Second: {found.names[1]}. {capitalised(wording.measure(first))} in percent, and",
         "differences in points. CI: 95% bootstrap interval, with the same sentences or groups drawn for both models.",
@@ -47,6 +58,7 @@ def paired_table(paired: Paired, results: Mapping[str, Result]) -> Table:
         if first.seeds and second.seeds
         else "A run of one seed adds nothing for its training sample: use --seeds to cover that.",
         f"Only {paired.shared:.0%} of the sentences were evaluated with both." if paired.shared < 0.995 else "",
+        "A shift's interval takes the two models as independent, and so is wider." if shifts else "",
         "Each model is scored on its own tokens." if first.tokens.eval != second.tokens.eval else "",
         found.caption(),
     )

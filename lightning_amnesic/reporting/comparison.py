@@ -13,7 +13,7 @@ from lightning_amnesic.reporting.position_map import position_table
 from lightning_amnesic.reporting.study_tables import audit_cells, findings_table, split_findings
 from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES, column, subgroup_tables
 from lightning_amnesic.reporting.table import Table, to_csv, to_latex, to_markdown
-from lightning_amnesic.reporting.text import capitalised, count, number, percent, percent_interval, sentences
+from lightning_amnesic.reporting.text import capitalised, count, interval, number, percent, percent_interval, sentences
 from lightning_amnesic.results import LabelsResult, LayersResult, Paired, Result, RunResult
 
 R = TypeVar("R", bound=Result, covariant=True)
@@ -77,6 +77,19 @@ def runs_table(runs: Group[RunResult]) -> Table:
             means = [c.further().get(figure, [None])[0] if c else None for c in row]
             add(f"{capitalised(figure)}, {name}", list(map(number, means)))
     breaks.add(len(rows))
+    # What a verdict reads where there are few answers.
+    for key in (key for key in keys if key in ("swap", "swap_rand", "held", "amnesic")):
+        name, read = (
+            wording.condition_name(key),
+            [run.conditions.get(key) if run.few_answers else None for run in results],
+        )
+        shifts = (
+            [number(c.log_odds) if c else "" for c in read],
+            [interval(c.log_odds_interval) if c else "" for c in read],
+        )
+        add(f"Shift, {name}", *shifts)
+        changed = [percent(c.changed) if c else "" for c in read]
+        add(f"Changed, {name}", changed, [percent_interval(c.changed_interval) if c else "" for c in read])
     for key in wording.comparisons(results):
         effects = [run.effects.get(key) for run in results]
         name = wording.effect_name(next(filter(None, effects)))
@@ -101,6 +114,8 @@ def runs_table(runs: Group[RunResult]) -> Table:
         "Accuracy and variance in percent, differences in points, KL in nats.",
         "For a number, Probe is explained variance." if any(run.probe.measure for run in results) else "",
         f"Brackets: {wording.intervals(*results).removeprefix('CI: ')}" if minor else "",
+        *dict.fromkeys(map(wording.contrast, results)),
+        "Changed: the percentage of predictions." if any(run.few_answers for run in results) else "",
         wording.LEFT if any(run.audit for run in results) else "",
         runs.headings.caption(),
     )

@@ -100,9 +100,12 @@ class Headings:
     hidden: dict[str, list[str]]
     demonstrations: list[str]
     mixed: str
+    units: dict[str, str]
 
     def caption(self) -> str:
         shared = listed(self.shared)
+        for part, unit in self.units.items():
+            shared = shared.replace(f" {part} tokens", f" {part} {unit}")
         differing = ", ".join(name.lower() for name in self.hidden if name not in ("Seed", DATA))
         some = len(self.demonstrations) < len(self.names)
         return sentences(
@@ -149,4 +152,5 @@ def headings(results: Mapping[str, Result]) -> Headings:
         hidden={name: [run[name] for run in runs] for name in differing if name not in shown},
         demonstrations=[name for name, result in zip(names, results.values(), strict=True) if result.demonstration],
         mixed=mixed_data(results),
+        units=wording.units(next(iter(results.values()))),
     )

@@ -106,7 +106,9 @@ def _gaps_table(result: Result, field: str) -> Table:
         f"The rate is the share that is given {which}{among}. Gap: a subgroup's rate less that of {against}, in "
         f"points. Change: the gap less Vanilla's. {wording.intervals(result)}"
     )
-    return Table.of(f"{RATE_NAMES[field]} of {which}: gaps to {against}", records, caption)
+    return Table.of(
+        f"{RATE_NAMES[field]}: gaps to {against}{f', for the class {which}' * (len(classes) == 1)}", records, caption
+    )
 
 
 def _rates_table(result: Result) -> Table:

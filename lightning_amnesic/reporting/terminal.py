@@ -109,7 +109,7 @@ def _run(console: Console, result: RunResult) -> None:
         if result.few_answers:
             figures = ["Changed", wording.log_odds(result), "Margin", "KL", "Directions"]
         main = found["conditions"].select(["Condition", score, f"{score} CI", *figures])
-        _print(console, replace(main, title=f"{main.title} (%)", caption=None))
+        _print(console, replace(main, title=f"{main.title} (%)", caption=wording.contrast(result)))
     if "effects" in found:
         effects = found["effects"].select(["Difference", "Points", "Points CI"])
         _print(console, replace(effects, title="", caption=None))

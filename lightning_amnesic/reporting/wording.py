@@ -199,10 +199,16 @@ def question(result: Result) -> str:
     return f"{asking} {model} use {result.property} {aim}?"
 
 
+def units(result: Result) -> dict[str, str]:
+    """What a result's counts of tokens count."""
+    scored = terms(result).unit
+    pooled = getattr(result, "layer", None) == "head" and scored == "texts"
+    return {"training": scored if pooled else "tokens", "evaluation": scored}
+
+
 def setup(result: Result) -> str:
     erased_at = "" if isinstance(result, LayersResult) else f" at {site(result.layer)}"
-    scored = terms(result).unit
-    fitted = scored if getattr(result, "layer", None) == "head" and scored == "texts" else "tokens"
+    fitted, scored = units(result).values()
     first = "training" if fitted == scored == "tokens" else f"training {fitted}"
     sizes = f"{result.tokens.train:,} {first} and {result.tokens.eval:,} evaluation {scored}"
     places = [
@@ -274,7 +280,9 @@ def audit_summary(finding: Finding) -> str:
     return sentences(
         f"Audit {'passed' if audit.passed else 'failed'}: on {audit.tokens:,} held-out tokens, a converged linear "
         f"probe {scores}. Of the linear advantage in loss, {percent(audit.left, 1)}% is left.",
-        f"Within the evaluation data, {percent(there.left, 1)}% is." if there else "",
+        f"Within the evaluation data, {percent(there.left, 1)}% is {percent_interval(there.left_interval)}."
+        if there
+        else "",
         f"Held erasure {'passed' if held.passed else 'failed'} its own, with {percent(held.left, 1)}% left."
         if held
         else "",

@@ -5,7 +5,7 @@ from lightning_amnesic.studies.readings import Reading, Size
 
 
 def points(size: Size) -> str:
-    return f"{100 * size.value:.1f} points (95% interval {100 * size.low:.1f} to {100 * size.high:.1f})"
+    return f"{100 * size.value:z.1f} points (95% interval {100 * size.low:z.1f} to {100 * size.high:z.1f})"
 
 
 def held(evidence: Evidence, phrase: str) -> str:
@@ -38,7 +38,8 @@ def effect_of(evidence: Evidence, edit: str) -> str:
     verb, sign = ("raises", 1) if change.value > 0 else ("lowers", -1)
     parts = [f"{verb} accuracy by {points(change.times(sign))}"]
     if evidence.few_answers:
-        parts.insert(0, f"changes {evidence.conditions[edit].changed:.1%} of predictions")
+        changed = Size.of(evidence.conditions[edit], "changed")
+        parts.insert(0, f"changes {changed.value:.1%} of predictions ({changed.low:.1%} to {changed.high:.1%})")
     if evidence.contrast:
         parts = [_shift(evidence, edit), *([] if evidence.contrast.score else parts)]
     return f"{_edit(evidence, edit)} {', '.join(parts[:-1])}{' and ' * (len(parts) > 1)}{parts[-1]}."

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lightning_amnesic.results import Finding, PairedRow, Result, findings_of
+from lightning_amnesic.studies.readings import Size
 from lightning_amnesic.studies.resampling import Figures, Resampling, interval, over_seeds, student
 from lightning_amnesic.studies.sums import Run, Sums
+
+_EDITS = ("amnesic", "held", "swap")
 
 
 def differences(results: tuple[Result, Result], runs: tuple[Sequence[Run], Sequence[Run]]) -> Iterator[PairedRow]:
@@ -22,17 +25,35 @@ def differences(results: tuple[Result, Result], runs: tuple[Sequence[Run], Seque
         for (kind, name, measure), figure in ours.items():
             against = first[key].effects[name].second if kind == "effects" else None
             alike = (kind, name, measure) in theirs and (not against or second[key].effects[name].second == against)
-            if alike and measure == "accuracy":
+            changes = measure == "changed" and first[key].few_answers and not against and name in _EDITS
+            if alike and (measure == "accuracy" or changes):
                 other = theirs[kind, name, measure]
                 yield PairedRow(
                     finding=key,
                     condition=name,
                     against=against,
+                    measure=measure,
                     first=figure[0],
                     second=other[0],
                     difference=figure[0] - other[0],
                     difference_interval=interval(figure - other),
                 )
+        yield from _shifts(key, first[key], second[key])
+
+
+def _shifts(key: str, first: Finding, second: Finding) -> Iterator[PairedRow]:
+    """From the two intervals, as if they were independent. Shared sentences can only make that too wide."""
+    ours, theirs = first.contrast, second.contrast
+    if not ours or not theirs or (ours.label, ours.output.casefold()) != (theirs.label, theirs.output.casefold()):
+        return
+    for name in (name for name in _EDITS if name in first.conditions and name in second.conditions):
+        one, other = (Size.of(each.conditions[name], "log_odds") for each in (first, second))
+        gap, reach = one.value - other.value, float(np.hypot(one.high - one.value, other.high - other.value))
+        sizes = {"first": one.value, "second": other.value, "difference": gap}
+        bounds = gap - reach, gap + reach
+        yield PairedRow(
+            finding=key, condition=name, against=None, measure="log_odds", difference_interval=bounds, **sizes
+        )
 
 
 def shared_share(runs: tuple[Sequence[Run], Sequence[Run]]) -> float:

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from scipy import stats
-
 from lightning_amnesic.results import Effect, Evidence, Role
 
 LEAST_SHARE = 0.25
@@ -105,6 +103,8 @@ def _chance(evidence: Evidence, control: str, measure: str) -> float:
     condition = evidence.conditions[control]
     if (draws := len(condition.seed_accuracies or ())) < 2 or not condition.scatter:
         return 0.0
+    from scipy import stats  # slow, and `amnesic report` seldom needs it
+
     return float(stats.t.ppf(0.975, draws - 1)) * condition.scatter[measure] * (1 + 1 / draws) ** 0.5
 
 

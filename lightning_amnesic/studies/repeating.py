@@ -10,7 +10,7 @@ from typing import Any
 
 from lightning_amnesic.callbacks.tracking import log_result
 from lightning_amnesic.errors import require
-from lightning_amnesic.progress import heading
+from lightning_amnesic.progress import heading, said_once
 from lightning_amnesic.reporting import write_report
 from lightning_amnesic.results import parse_result
 from lightning_amnesic.studies.collecting import Collected, pooled
@@ -44,12 +44,12 @@ def repeated(
     ranks = whole.trainers.start()
     folder = Folder(out_folder(whole.out, whole.command, whole.published, ranks), ranks)
     ranks.from_first(lambda: _check_free(folder.path))
-    files = []
+    files, said = [], set[str]()
     for number, seed in enumerate(seeds, 1):
         plan = planned(seed)
         # A sweep's trial is one run, and its figures are the pooled ones.
         trainers = replace(plan.trainers, show=lambda _: None, silent="WANDB_RUN_ID" in os.environ)
-        with heading(f"seed {number} of {len(seeds)}"):
+        with heading(f"seed {number} of {len(seeds)}"), said_once(said):
             done = study(replace(plan, out=folder.path / f"seed-{seed}", trainers=trainers), settings)
         files.append(done.path / "results.json")
         del plan

@@ -18,7 +18,7 @@ from lightning_amnesic.studies.scoring import ArmScores
 from lightning_amnesic.studies.statistics import Bootstrap
 from lightning_amnesic.studies.sums import Sums
 
-_BEFORE_AND_AFTER = ("vanilla", "amnesic", "leace", "held")
+_BEFORE_AND_AFTER = ("vanilla", "amnesic", "leace", "held", "swap")
 
 
 def unit_hashes(sentences: Sequence[Sentence]) -> np.ndarray:
@@ -40,7 +40,8 @@ def with_values(sums: Sums, data: StudyData, scores: ArmScores) -> Sums:
     numeric = all(is_number(value) or value == NO_VALUE for value in own)
     values = sorted(set(own), key=lambda x: (x == NO_VALUE, float(x) if numeric and x != NO_VALUE else 0, x))
     sums = replace(sums, values=values, codes=np.array(list(map(values.index, own))))
-    chosen = {name: data.task.given(scores[name][0].log_odds) for name in _BEFORE_AND_AFTER if name in scores}
+    single = [name for name in _BEFORE_AND_AFTER if len(scores.get(name, ())) == 1]
+    chosen = {name: data.task.given(scores[name][0].log_odds) for name in single}
     given = {name: each for name, each in chosen.items() if each is not None}
     if not given or data.answers is None:
         return sums

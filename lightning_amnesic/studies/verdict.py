@@ -14,6 +14,15 @@ LEAST_SENTENCES = 30
 LEAST_CARRIED = 0.25
 LEAST_REACHED = 0.5
 """No evidence of use is reported only if the edit can change the score in this share of the sentences."""
+_MAY_MISS = {
+    "head": "",
+    0: " If one label stands for a whole text, this edit can miss a cue in a few of its words: label those, or ask at "
+    "the head.",
+}
+_MAY_MISS_LATER = (
+    " This edit can miss a cue that lies in few of the edited words, or that earlier layers passed to others: "
+    "to check, label its own words and edit at layer 0."
+)
 
 
 def _inconclusive(reason: Any, *sentences: str) -> Verdict:
@@ -170,13 +179,8 @@ def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
             "Evaluate on those alone, or edit elsewhere.",
         )
     copying = " It sees the words that it predicts, and may be copying them." if evidence.copying else ""
-    missed = (
-        " This edit can miss a cue that lies in few of the edited words, or that earlier layers passed to others: "
-        "to check, label its own words and edit at layer 0."
-        if signed and evidence.layer not in (0, "head")
-        else ""
-    )
-    limit = held(evidence, "That is no evidence of use beyond {}, which the model may use it to work out. ")
+    missed = _MAY_MISS.get(evidence.layer, _MAY_MISS_LATER) if signed else ""
+    limit = held(evidence, "That is no evidence of use beyond {0}, though the model may use it to work out {0}. ")
     return _left_open(evidence, swap) or Verdict(
         outcome="no evidence of use",
         explanation=f"A linear probe reads {name} here. {main} {limit}The model may still use it non-linearly, or "

@@ -240,6 +240,7 @@ def test_labels_of_two_words_on_texts_of_two_words(write, labels, refusal):
     assert labels(path, "g", level="text") == ["quite tame", "quite loud"]
     assert labels(path, "g", level="word") == [["quite", "tame"], ["quite", "loud"]]
     assert labels(path, "gold") == ["a", "b"]
+    assert labels(write("b.csv", "text,g\nold owl,_ one\nold owls,_ many\n"), "g") == [[None, "one"], [None, "many"]]
 
 
 def test_labels_for_other_tokens_than_the_texts_words_are_no_classes(write, refusal):

@@ -150,6 +150,9 @@ def test_two_models_are_paired_on_their_sentences(amnesic, settings, averager):
     assert (row["Quantity"], row["First run"], float(row["Difference"])) == ("Vanilla", "b", np.mean(second - first))
     assert json.loads(row["Difference CI"]) == pytest.approx(list(expected), abs=0.51)
     assert expected.low > 0
+    shifts = {name: load_result(f"both/{name}").conditions["swap"].log_odds for name in models}
+    assert f"Shift, Swap,{shifts['b'] - shifts['a']:.3f}," in Path("both/paired.csv").read_text().replace('"', "")
+    assert f"Shift, Swap | {shifts['a']:.3f} | {shifts['b']:.3f}" in Path("both/table.md").read_text()
     assert "Difference" in amnesic("report", {"format": "latex"}, "both").out
     Path("both/a/sums.safetensors").write_bytes(b"cut")
     assert "sums.safetensors is damaged" in amnesic("report", None, "both", code=2).error

@@ -58,7 +58,7 @@ def test_a_classifiers_gaps_before_and_after_erasure(averager, tmp_path):
     assert f"{100 * before.gap:.2f}" in tables(found)["positive_rate_gaps"].rows[0]
     dots = [line for line in study_charts(found)["gaps"].draw().axes[0].lines if line.get_label() == "Vanilla"]
     assert dots[0].get_xdata()[0] == pytest.approx(100 * before.gap)
-    assert "True-positive rate of yes: gaps to f" in (tmp_path / "table.tex").read_text()
+    assert "True-positive rate: gaps to f, for the class yes" in (tmp_path / "table.tex").read_text()
 
 
 def test_pooled_gaps_are_to_a_subgroup_that_is_large_under_every_seed(averager):
