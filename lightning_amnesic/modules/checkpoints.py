@@ -116,7 +116,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 _FREE_FLAGS = (
     "model.backbone model.revision model.precision model.patience model.min_gain data.root data.dev data.dev_split "
     "data.max_eval_tokens data.batch_size data.train_batch_size data.cache_dir data.edit_at data.score_at "
-    "data.foil data.dev_property data.hold model.tokenizer model.adapter model.allow_pickle"
+    "data.foil data.dev_property data.hold model.tokenizer model.adapter model.allow_pickle "
+    "data.dev_labels data.dev_sheet"
 )
 
 
@@ -126,6 +127,7 @@ def stored_flags(path: str) -> dict[str, Any]:
     flags = {f"{group}.{name}": value for group, values in stored.settings.items() for name, value in values.items()}
     # A run in another place should not write to the first one's cache folder.
     flags.pop("data.cache_dir", None)
+    flags.pop("data.by", None)  # it is for a study, and these commands refuse it
     # Release 0.1 edited every word, and tokenised each alone.
     return {"data.edit_at": "all", "data.spacing": "words", **flags, "seed_everything": stored.seed}
 

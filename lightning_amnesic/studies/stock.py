@@ -30,6 +30,7 @@ def stock(plan: Plan, checkpoint: str | None) -> Finished[dict[str, float]]:
         f"`{plan.command}` applies one plain eraser, and holds nothing. Use `run` with --data.hold, and give its "
         "erasers/held.safetensors here as --eraser.path.",
     )
+    require(source.by is None, f"`{plan.command}` gives no breakdown. Use `run`, or leave out --data.by.")
     plan.datamodule.source = replace(source, hold=[])
     if plan.command == "fit":
         check_monitors(plan.trainers.arguments())

@@ -51,6 +51,10 @@ def test_fit_without_a_head_only_fits_the_eraser(amnesic):
     assert "selectivity/accuracy" not in metrics("stored")
 
 
+def test_a_breakdown_is_refused_and_not_ignored(amnesic):
+    assert "leave out --data.by" in amnesic("test", {"data.by": "sentence-length"}, code=2).error
+
+
 def test_a_checkpoint_that_holds_code_is_not_loaded(amnesic, tmp_path):
     class Planted:
         def __reduce__(self):
