@@ -3,36 +3,32 @@
 # Arguments, such as --data.root FOLDER, go to every command.
 set -euo pipefail
 
-table1=(amnesic run --config paper/table1 --examples 0 --out runs/table1 "$@")
-"${table1[@]}" --only "[c-pos]"
-"${table1[@]}" --only "[f-pos]" --trainer.max_epochs 2
-"${table1[@]}" --only "[dep, ner, phrase-start, phrase-end]" --trainer.max_epochs 3
-amnesic run --config paper/table1 --examples 0 --curve_tokens 0 --controls "[rand, matched]" --model.precision float32 \
-  --out runs/table1-float32 "$@"
+amnesic run --config paper/table1 --examples 0 --curve_tokens 0 --trainer.max_epochs 1 --model.precision float32 --out runs/table1 "$@"
 
 table2=(amnesic run --config paper/table2 --examples 0 --out runs/table2 --eraser.probe svm "$@")
 "${table2[@]}" --only "[dep, f-pos]" --trainer.max_epochs 1
 table2+=(--controls "[rand, selectivity, control_task]")
 "${table2[@]}" --only "[c-pos]" --trainer.max_epochs 1
 "${table2[@]}" --only "[ner, phrase-start, phrase-end]" --trainer.max_epochs 3 \
-  --data.max_train_tokens 20000 --data.max_eval_tokens 10000
+  --data.max_train_tokens 20000 --data.max_eval_tokens 10000 --model.precision float32
 
 amnesic labels --config paper/table4 --out runs/table4 --eraser.probe svm --data.max_eval_tokens 10000 "$@"
 
-layers=(amnesic layers --config paper/figures3-4 --out runs/layers --eraser.probe svm --data.max_train_tokens 10000 "$@")
+layers=(amnesic layers --config paper/figures3-4 --out runs/layers --eraser.probe svm --data.max_train_tokens 10000 \
+  --model.precision float32 "$@")
 "${layers[@]}" --only "[c-pos, ner, phrase-start, phrase-end]" --data.max_eval_tokens 2000
 "${layers[@]}" --only "[c-pos-masked]" --data.max_eval_tokens 1000
 
 # Entities once erasure is complete: INLP stops on its probe's loss.
 ner=(amnesic run --data.corpus uner-english-ewt --data.property ner --examples 0 --curve_tokens 0 \
-  --controls "[rand, matched, leace]" "$@")
+  --controls "[rand, matched, leace]" --model.precision float32 "$@")
 "${ner[@]}" --out runs/ner/non-masked
 "${ner[@]}" --out runs/ner/masked --data.masked true --data.max_train_tokens 10000 --data.max_eval_tokens 4000
 
 # Table 1's runs stand for the sgd probe in the comparison of erasers.
 while read -r corpus property tokens; do
   amnesic run --config erasers --only "[inlp-svm, inlp-ridge, mean, leace]" --examples 0 \
-    --out "runs/erasers/${property#feats:}" --controls "[rand, matched]" \
+    --out "runs/erasers/${property#feats:}" --controls "[rand, matched]" --model.precision float32 \
     --data.corpus "$corpus" --data.property "$property" --data.max_train_tokens "$tokens" --data.max_eval_tokens 5000 "$@"
 done <<SIZES
 ud-english-ewt c-pos 100000
