@@ -13,6 +13,7 @@ from types import ModuleType
 from lightning_amnesic import __version__, shipped, short_help
 from lightning_amnesic.endings import exit_code
 from lightning_amnesic.errors import unknown
+from lightning_amnesic.paths import check_paths
 from lightning_amnesic.progress import Messages
 
 COMMANDS = {
@@ -92,6 +93,7 @@ def _dispatch(arguments: Sequence[str]) -> int | None:
         from lightning_amnesic import tools
 
         return getattr(tools, command)(flags, COMMANDS[command])
+    check_paths(flags)
     keep_freed_memory()
     if command == "check":
         return _imported("lightning_amnesic.checking.command").check(flags, COMMANDS[command])

@@ -14,6 +14,7 @@ from lightning_amnesic.callbacks.erasure import ErasureCallback
 from lightning_amnesic.callbacks.tracking import resolve_loggers
 from lightning_amnesic.corpora import Source, corpus_from_sentences
 from lightning_amnesic.corpora.catalog import is_named
+from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.erasure.fitters import default_method
 from lightning_amnesic.errors import require
 from lightning_amnesic.flags import CONFIG_VERSION
@@ -26,7 +27,7 @@ from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.repeating import repeated, seeds_from
 from lightning_amnesic.studies.trainers import Trainers, quiet_lightning
 from lightning_amnesic.studies.user_callbacks import eraser_among
-from lightning_amnesic.tasks import takes_label_sets
+from lightning_amnesic.tasks import classes_of, takes_label_sets
 
 
 class _DefaultSeed(int):
@@ -39,7 +40,18 @@ class _DefaultName(str):
 
 # A config's own values replace these, but not the same values where the caller gives them.
 _SEED, _LABEL = _DefaultSeed(0), _DefaultName("label")
-_FOR_SENTENCES = ("edit_at", "score_at", "hold", "label_at", "by", "level", "dev_fraction", "numeric")
+_FOR_SENTENCES = (
+    "edit_at",
+    "score_at",
+    "hold",
+    "label_at",
+    "by",
+    "level",
+    "dev_fraction",
+    "numeric",
+    "missing",
+    "property",
+)
 
 
 def run(
@@ -123,7 +135,7 @@ def _study(
     if out is None:  # W&B's files must outlive the temporary folder, or there is nothing to upload later
         arguments["logger"] = resolve_loggers(arguments["logger"], Path.cwd())
     positions = list(dict.fromkeys(own.get("positions") or ()))
-    datamodule = _data(train, dev, data, positions, lambda: takes_label_sets(pattern.backbone_under(trainers(command))))
+    datamodule = _data(train, dev, data, positions, lambda: pattern.backbone_under(trainers(command)))
 
     def planned(seed: int) -> Plan:
         seed_everything(seed, verbose=False)
@@ -153,7 +165,7 @@ def _is_table(data: Any) -> bool:
 
 
 def _data(
-    train: Any, dev: Any, flags: Mapping[str, Any], positions: list[str], label_sets: Callable[[], bool]
+    train: Any, dev: Any, flags: Mapping[str, Any], positions: list[str], backbone: Callable[[], Backbone]
 ) -> Callable[[int], AmnesicDataModule]:
     """What makes the DataModule for a seed."""
     given = {name: each for name, each in (("train", train), ("dev", dev)) if each is not None}
@@ -167,7 +179,7 @@ def _data(
             list(each) if isinstance(each, Iterable) and not isinstance(each, Mapping) else each
             for each in (train, dev)
         ]
-        return lambda seed: _of_sentences(parts, flags, positions, seed, label_sets)
+        return lambda seed: _of_sentences(parts, flags, positions, seed, backbone)
     require(
         train is not None or any(flags.get(name) for name in ("corpus", "dataset", "train")),
         "There is no data. Give `train` a DataFrame, a Dataset, a path, a corpus's name or sentences.",
@@ -187,17 +199,18 @@ def _data(
 
 
 def _of_sentences(
-    parts: list[Any], flags: Mapping[str, Any], positions: list[str], seed: int, label_sets: Callable[[], bool]
+    parts: list[Any], flags: Mapping[str, Any], positions: list[str], seed: int, backbone: Callable[[], Backbone]
 ) -> AmnesicDataModule:
     for field in fields(Source):
         require(
-            field.name in (*_FOR_SENTENCES, "property", "chat_template")
+            field.name in (*_FOR_SENTENCES, "chat_template", "template_args")
             or flags.get(field.name, field.default) == field.default,
             f"`{field.name}` describes a table or a file. Give one, or use the fields of Sentence.",
         )
     asked = {name: flags[name] for name in _FOR_SENTENCES if name in flags}
     split_by = seed if flags.get("seed") is None else flags["seed"]
-    corpus = corpus_from_sentences(*parts, seed=split_by, label_sets=label_sets(), positions=positions, **asked)
+    asked |= {"label_sets": takes_label_sets(backbone()), "model_classes": classes_of(backbone())}
+    corpus = corpus_from_sentences(*parts, seed=split_by, positions=positions, **asked)
     data = AmnesicDataModule.from_corpus(corpus, **flags)
     data.settings["train"] = "<sentences in memory>"
     return data

@@ -1,7 +1,8 @@
 """What a GPU needs and a CPU does not: copies that do not make it wait, and float32 that is float32."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,20 +31,28 @@ def exactly(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def whole_products() -> Iterator[None]:
-    """Torch has an old setting and new ones. Setting the old one sets all, and it cannot be read where they differ."""
-    backends = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    new = [each.fp32_precision for each in backends]
+    """Within the block, float32 products and convolutions keep all their bits. cuDNN's default is TF32.
+
+    Torch has old settings and new ones. Setting an old one sets the new, and it cannot be read where they differ.
+    """
+    backends: Any = torch.backends
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    kernels = backends.cuda.matmul, mkldnn.matmul, mkldnn.conv, cudnn.conv, cudnn.rnn
+    new = [each.fp32_precision for each in kernels]
     if set(new) <= {"none", "ieee"}:
         yield
         return
-    try:
-        old = torch.get_float32_matmul_precision()
-    except RuntimeError:
-        old = "highest"
+    products, convolutions = "highest", "tf32" in new[-2:]
+    with suppress(RuntimeError):
+        products = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("highest")
+    cudnn.allow_tf32 = False
+    for each in kernels:
+        each.fp32_precision = "ieee"
     try:
         yield
     finally:
-        torch.set_float32_matmul_precision(old)
-        for backend, precision in zip(backends, new, strict=True):
-            backend.fp32_precision = precision
+        torch.set_float32_matmul_precision(products)
+        cudnn.allow_tf32 = convolutions
+        for each, precision in zip(kernels, new, strict=True):
+            each.fp32_precision = precision

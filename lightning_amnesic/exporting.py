@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from lightning_amnesic.encoding import loading
-from lightning_amnesic.encoding.anatomy import intercept, ordinary_ids
+from lightning_amnesic.encoding.adapted_layers import adapted_layers, merged
+from lightning_amnesic.encoding.anatomy import Anatomy, anatomy_of, intercept, ordinary_ids
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.pretrained import Given
 from lightning_amnesic.encoding.weights import computing_in
@@ -46,7 +47,7 @@ def export(path: str, out: Path, flags: dict[str, Any]) -> None:
     with intercept(model, backbone.anatomy, "head", eraser):
         expected = _logits(model)
     with torch.no_grad():
-        _fold(backbone, eraser)
+        _fold(model, _merge_adapter(backbone), eraser, backbone.name)
     model.config.use_cache = getattr(backbone.config, "use_cache", True)
     with new_folder_atomically(out) as folder:
         with loading.reading(backbone.name, "weights"):
@@ -70,13 +71,23 @@ def _logits(model: Any) -> Tensor:
         return model(input_ids=ordinary_ids(model, 1, 9), return_dict=True).logits.double().clamp(min=-1e6)
 
 
-def _fold(backbone: Backbone, eraser: Eraser) -> None:
+def _merge_adapter(backbone: Backbone) -> Anatomy:
+    """Turn any adapter into plain weights, all in float32, since 16 bits would round much of it away."""
+    model = backbone.model
+    if not (layers := list(adapted_layers(model))):
+        return backbone.anatomy
+    for path, layer in layers:
+        model.set_submodule(path, merged(layer))
+    return anatomy_of(model.float(), backbone.name)
+
+
+def _fold(model: Any, anatomy: Anatomy, eraser: Eraser, name: str) -> None:
     """The eraser is `x -> x @ keep + shift`. The decoder takes `keep` into its weight, and `shift` into its bias."""
-    model, decoder = backbone.model, backbone.readout.decoder
+    decoder: Any = anatomy.decoder_in(model)
     keep = torch.eye(eraser.width, dtype=torch.float64) - eraser.read @ eraser.write
     shift, bias = eraser.centre @ eraser.read @ eraser.write, decoder.bias
     if bias is None and shift.any():
-        keep, shift = _through_norm(backbone, keep, shift), shift * 0
+        keep, shift = _through_norm(anatomy.norm and model.get_submodule(anatomy.norm), keep, shift, name), shift * 0
     weight = torch.empty_like(decoder.weight)
     for rows in row_chunks(len(weight), weight.shape[1], weight.device):
         old = decoder.weight[rows].double()
@@ -88,22 +99,21 @@ def _fold(backbone: Backbone, eraser: Eraser) -> None:
     decoder.weight = nn.Parameter(weight, requires_grad=False)
     seen: set[int] = set()
     for module in model.modules():
-        for name, shared in list(module.named_parameters(recurse=False)):
+        for key, shared in list(module.named_parameters(recurse=False)):
             if id(shared) in seen:
-                setattr(module, name, nn.Parameter(shared.clone(), requires_grad=False))
+                setattr(module, key, nn.Parameter(shared.clone(), requires_grad=False))
             seen.add(id(shared))
 
 
-def _through_norm(backbone: Backbone, keep: Tensor, shift: Tensor) -> Tensor:
+def _through_norm(norm: Any, keep: Tensor, shift: Tensor, name: str) -> Tensor:
     """For a decoder with no bias: one matrix for the layer norm's gain and bias and the eraser.
 
     The norm's gain and bias become 1. Its output then averages to 1 over the width, which stands in for a bias.
     """
-    norm = backbone.anatomy.norm and backbone.model.get_submodule(backbone.anatomy.norm)
     if not norm or norm.bias is None or norm.weight is None:
         raise AmnesicError(
             f"This eraser keeps the mean vector in place, which takes a bias, and neither the last layer of "
-            f"{backbone.name} nor the norm before it has one. Run the study with --eraser.method inlp or mean, "
+            f"{name} nor the norm before it has one. Run the study with --eraser.method inlp or mean, "
             "without --eraser.keep_mean, or apply this eraser with lightning_amnesic.erasing."
         )
     scaled, constant = norm.weight.double()[:, None] * keep, norm.bias.double() @ keep + shift

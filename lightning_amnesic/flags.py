@@ -30,7 +30,15 @@ _KINDS = {
     "class_path|import path|pytorch_lightning": "a class's import path",
 }
 # YAML would make a number of a label such as 0, and a boolean of yes.
-_LISTS_OF_NAMES = ("--labels", "--only", "--positions", "--data.hold", "--data.text_column")
+_LISTS_OF_NAMES = (
+    "--labels",
+    "--only",
+    "--positions",
+    "--data.hold",
+    "--data.text_column",
+    "--data.sentence_column",
+    "--data.missing",
+)
 
 
 def with_names_as_text(arguments: Sequence[str]) -> list[str]:

@@ -220,6 +220,7 @@ class Verdict(BaseModel):
             "at chance",
             "not separable",
             "seeds disagree",
+            "constant prediction",
         ]
         | None
     ) = None
@@ -231,7 +232,9 @@ class Verdict(BaseModel):
 class Sizes(BaseModel):
     """Evaluation sentences or groups, held-out units outside the commonest class, fitted units, and their width.
 
-    A unit is what carries a label. `copies` counts the held-out tokens that were left out as copies.
+    A unit is what carries a label. `copies` counts the held-out tokens that were left out as copies. If
+    evaluation sentences are `repeated`, each counts once. If the sample is `capped`, there was more training data.
+    With `lack_held`, some of it has no value of a held variable.
     """
 
     sentences: int
@@ -240,6 +243,9 @@ class Sizes(BaseModel):
     width: int
     copies: int = 0
     grouped: bool = False
+    repeated: bool | None = None
+    capped: bool | None = None
+    lack_held: bool | None = None
 
 
 class Movement(BaseModel):
@@ -268,7 +274,8 @@ class Evidence(BaseModel):
 
     `edit_at` is absent where it is `labelled`, but in a map. `reached` is the share of sentences in which an edit can
     change the score, where that is not all of them. At 0, vanilla is the only condition. In a pooled finding,
-    `verdicts` counts the seeds that gave each outcome.
+    `verdicts` counts the seeds that gave each outcome. `constant_prediction` is the one token that the unerased
+    model predicts everywhere, if it does.
     """
 
     layer: Site
@@ -288,6 +295,7 @@ class Evidence(BaseModel):
     contrast: Contrast | None = None
     competence: Competence | None = None
     copying: bool | None = None
+    constant_prediction: str | None = None
     few_answers: bool | None = None
     verdicts: dict[str, int] | None = None
 
@@ -356,8 +364,9 @@ class TokenCounts(BaseModel):
 class Study(BaseModel):
     """What every study records. `demonstration` marks results on the small, model-labelled sample.
 
-    `commit` is the hub's for the weights, and `spacing` says how the text was tokenised. The digests stand for the
-    data, the property's labels, the weights, and an eraser's own code or file.
+    `commit` is the hub's for the weights, and `spacing` says how the text was tokenised. `template_date` is what a chat
+    template took for today. The digests stand for the data, the property's labels, the weights, and an eraser's own
+    code or file.
     A pooled result lists its `seeds`, and its figures are their means.
     """
 
@@ -372,6 +381,7 @@ class Study(BaseModel):
     adapter: str | None = None
     adapter_commit: str | None = None
     spacing: Literal["text", "words"] | None = None
+    template_date: str | None = None
     task: str
     terms: Terms | None = None
     scored_on: str

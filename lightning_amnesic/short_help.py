@@ -18,7 +18,7 @@ _DATA = [
     Flag("data.dev", "", "Your own evaluation data; else a part of --data.train"),
     Flag("data.property", "c-pos", "What to erase: dep, ner, feats:Number, a column's name, ..."),
     Flag("data.masked", "false", "Mask each token, and predict it from its context"),
-    Flag("data.max_train_tokens", "100000", "Word pieces to fit on"),
+    Flag("data.max_train_tokens", "auto", "Word pieces to fit on: 100,000, or 5,000 labelled texts"),
     Flag("data.max_eval_tokens", "", "Word pieces to score; else all"),
     Flag("model.backbone", "google-bert/bert-base-uncased", "A hub name or a folder"),
 ]

@@ -107,8 +107,8 @@ def cache(arguments: Sequence[str], description: str) -> None:
     config = parser.parse(_data_section(arguments, parser))
     folder = cache_folder(config.data.cache_dir)
     if config.action == "clear":
-        for name in inventory.clear(folder):
-            print(f"Spared, since a run is using it: {name}")
+        for name, reason in inventory.clear(folder).items():
+            print(f"Spared, since {reason}: {name}")
     entries = inventory.contents(folder)
     print(f"{folder}: {sum(size for *_, size in entries) / 1e6:,.1f} MB")
     for name, files, size in entries:

@@ -123,3 +123,11 @@ def blobs(seed, rows=3000, width=24, classes=4, spread=2.0):
     centres = spread * torch.randn(classes, width, generator=generator) / width**0.5
     mixing = torch.eye(width) + 0.5 * torch.randn(width, width, generator=generator) / width**0.5
     return (torch.randn(rows, width, generator=generator) + 2 * centres[labels]) @ mixing + 3, labels
+
+
+def newcombes_wilson(hits, count, z=1.959964):
+    """The score interval with continuity correction, as Newcombe (1998) writes it. scipy's takes whole counts only."""
+    share, below = hits / count, 2 * (count + z**2)
+    low = 2 * hits + z**2 - 1 - z * (z**2 - 2 - 1 / count + 4 * share * (count - hits + 1)) ** 0.5
+    high = 2 * hits + z**2 + 1 + z * (z**2 + 2 - 1 / count + 4 * share * (count - hits - 1)) ** 0.5
+    return low / below if hits > 0.5 else 0.0, high / below if hits < count - 0.5 else 1.0

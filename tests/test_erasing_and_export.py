@@ -46,6 +46,49 @@ def test_with_no_begin_token_the_first_word_takes_its_place_even_after_padding(l
     torch.testing.assert_close(padded[:, 2:], expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("positions", ["last", 2, [False, False, True, True, False]], ids=str)
+def test_generation_is_the_same_with_and_without_the_cache(layer_one, positions):
+    model, ids = tiny.model(), torch.tensor([[0, 101, 102, 103, 104]])
+    chosen = torch.tensor(positions) if isinstance(positions, list) else 4 if positions == "last" else positions
+    eraser, how = (
+        Eraser.load(layer_one[0]),
+        {"max_new_tokens": 5, "output_logits": True, "return_dict_in_generate": True},
+    )
+    with erasing(model, eraser, tiny.tokenizer(), positions=positions):
+        cached, uncached = (model.generate(ids, use_cache=each, **how) for each in (True, False))
+
+    def at_the_prompt(_module, _args, states):
+        states[:, :5][:, chosen] = eraser(states[:, :5][:, chosen])
+
+    with model.transformer.h[0].register_forward_hook(at_the_prompt):
+        expected = logits(model, cached.sequences.tolist())[0, 4:-1]
+    for made in (cached, uncached):
+        torch.testing.assert_close(torch.cat(made.logits), expected, atol=1e-4, rtol=0)
+    assert "generate" not in vars(model)
+
+
+def test_each_rows_positions_follow_its_beams(layer_one):
+    model, ids = tiny.model(), torch.tensor([[0, 101, 102, 103], [0, 201, 202, 203]])
+    chosen = torch.tensor([[False, True, False, True], [False, False, True, False]])
+
+    def scores(rows):
+        with erasing(model, layer_one[0], tiny.tokenizer(), positions=chosen[rows]):
+            how = {"num_beams": 3, "max_new_tokens": 4, "output_scores": True, "return_dict_in_generate": True}
+            return model.generate(ids[rows], attention_mask=torch.ones_like(ids[rows]), **how).sequences_scores
+
+    torch.testing.assert_close(scores([0, 1]), torch.cat([scores([0]), scores([1])]))
+
+
+def test_a_chats_special_tokens_are_spared(layer_one):
+    model, reader, eraser = tiny.model(), tiny.tokenizer(), Eraser.load(layer_one[0])
+    ids = reader.apply_chat_template([{"role": "user", "content": TEXT}], add_generation_prompt=True).input_ids
+    ordinary = torch.tensor([piece not in reader.all_special_ids for piece in ids])[:, None]
+    with model.transformer.h[0].register_forward_hook(lambda _, __, out: torch.where(ordinary, eraser(out), out)):
+        expected = logits(model, [ids])
+    with erasing(model, eraser, reader, positions="all"):
+        torch.testing.assert_close(logits(model, [ids]), expected)
+
+
 def test_a_related_checkpoint_needs_strict_false_and_the_same_width(layer_one):
     with pytest.raises(AmnesicError, match="strict=False"), erasing(tiny.model(seed=1), layer_one[0]):
         pass

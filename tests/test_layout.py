@@ -20,9 +20,9 @@ TREES = {
 LEVELS = [
     "__main__",
     "checking",
-    "__init__ cli tools short_help",
+    "__init__ cli tools short_help paths",
     "api hooks exporting",
-    "keywords",
+    "keywords erased_tokens",
     "studies flags notebook shipped",
     "callbacks",
     "modules reporting",
@@ -30,7 +30,7 @@ LEVELS = [
     "encoding",
     "corpora devices kernels ranks progress nested no_label",
     "results importing private endings",
-    "errors files",
+    "errors files locks",
 ]
 LEVEL = {name: i for i, line in enumerate(LEVELS) for name in line.split()}
 NOT_NEEDED = {

@@ -1,7 +1,7 @@
 """How strongly the property goes with the task and with the corpus's other properties, and what to hold."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,7 @@ from lightning_amnesic.corpora.properties import Property, available, find_prope
 from lightning_amnesic.corpora.record import Column, Record, column_key, values_in
 from lightning_amnesic.corpora.sentence import Corpus, Sentence, Variable
 from lightning_amnesic.errors import AmnesicError
-from lightning_amnesic.results import Association, Note
+from lightning_amnesic.results import Association
 
 WORTH_HOLDING = 0.3
 INSEPARABLE = 0.99
@@ -119,13 +119,18 @@ def _between(
     return strength(distinct_labels, distinct_values, numeric, linear, times)
 
 
-def what_to_hold(found: Sequence[Association]) -> Iterator[Note]:
-    loose = [each for each in found if not each.held and WORTH_HOLDING <= each.strength < INSEPARABLE]
-    if loose:
-        strengths = ", ".join(f"{each.name} ({each.strength:.2f})" for each in loose[:5])
-        names = ", ".join([*(each.name for each in found if each.held), loose[0].name])
-        message = (
-            f"The property goes with {strengths}, and erasing it removes part of what it goes with. To ask what it "
-            f'adds, hold that: --data.hold "[{names}]".'
-        )
-        yield Note(code="consider-holding", message=message, count=len(loose))
+def text_columns(
+    found: Sequence[Association], train: Sequence[Record], dev: Sequence[Record], named: Mapping[str, Property] | None
+) -> dict[str, list[str | None]]:
+    """Of the columns that go with the property, those that describe whole texts, with their values in `dev`."""
+
+    def is_of_text(column: Column) -> bool:
+        return column is None or isinstance(column, str) or len(set(column)) == 1
+
+    columns, train = {}, _spread(train)
+    for name in (each.name for each in found if each.strength >= WORTH_HOLDING and not (each.is_task or each.held)):
+        with suppress(AmnesicError):
+            function = named[name] if named else find_property(name, train, "")
+            if all(is_of_text(function(record)) for record in train):
+                columns[name] = [min(values_in([function(record)]), default=None) for record in dev]
+    return columns

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 
+from lightning_amnesic.corpora.ambiguity import Named, check_spellings
 from lightning_amnesic.corpora.groups import DOCUMENT
 from lightning_amnesic.corpora.limits import MAX_BREAKDOWN_VALUES
+from lightning_amnesic.corpora.missing import without_missing
 from lightning_amnesic.corpora.numbers import in_one_spelling
-from lightning_amnesic.corpora.properties import Property, find_property
+from lightning_amnesic.corpora.positions import Asked
+from lightning_amnesic.corpora.properties import RAW, Property, find_property
 from lightning_amnesic.corpora.reading import Section
 from lightning_amnesic.corpora.record import Column, column_key, listed, shown, values_in
 from lightning_amnesic.errors import require, unknown
@@ -13,21 +16,22 @@ from lightning_amnesic.errors import require, unknown
 NO_VALUE = "(none)"
 
 
-def breakdown(part: Section, name: str | None, named: Mapping[str, Property] | None) -> list[str]:
-    if name is None:
+def breakdown(part: Section, asked: Asked, named: Mapping[str, Property] | None) -> list[str]:
+    if (name := asked.by) is None:
         return []
     columns: list[Column]
     if named is not None:
-        if name not in named:
+        if name.removeprefix(RAW) not in named:
             raise unknown("key of Sentence.others", name, named)
-        columns = list(map(named[name], part.records))
+        columns = list(map(named[name.removeprefix(RAW)], part.records))
     elif column_key(name) == DOCUMENT and not any(DOCUMENT in record.columns for record in part.records):
         numbers = {key: n for n, key in enumerate(dict.fromkeys(record.document for record in part.records), 1)}
         columns = [str(numbers[record.document]) for record in part.records]
     else:
         columns = list(map(find_property(name, part.records, part.where, "by"), part.records))
-    found = []
-    for record, column in zip(part.records, in_one_spelling(columns), strict=True):
+    columns, found = in_one_spelling(without_missing(columns, name, part.where, asked.missing)[0]), []
+    check_spellings(columns, Named(name, "by", part.where))
+    for record, column in zip(part.records, columns, strict=True):
         values = sorted(values_in([column]))
         require(
             len(values) < 2,

@@ -1,31 +1,22 @@
 """What is wrong with labelled sentences, or worth a warning, whatever they were read from."""
 
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from statistics import fmean
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from lightning_amnesic.corpora.limits import MAX_CLASSES
-from lightning_amnesic.corpora.numbers import is_missing, is_number
-from lightning_amnesic.corpora.properties import RAW
-from lightning_amnesic.corpora.record import Column, listed, shown, values_in
+from lightning_amnesic.corpora.numbers import is_number
+from lightning_amnesic.corpora.record import listed, value_counts
 from lightning_amnesic.corpora.sentence import Sentence
-from lightning_amnesic.corpora.tags import is_tag, several_in
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.results import Note
 
-# More classes than this, all spelt as numbers, are seldom meant as classes.
-_MOST_NUMBERED_CLASSES = 20
+# In running text, far more words than this end a sentence. In a list of words, hardly any do.
+_SENTENCE_ENDS = 0.02
 
 
 def count_labels(sentences: Sequence[Sentence]) -> Counter[str]:
     """How many words have each label; for a whole-text property, how many texts."""
-    counts: Counter[str] = Counter()
-    for sentence in sentences:
-        labels = [sentence.labels] if isinstance(sentence.labels, str) else sentence.labels or ()
-        counts.update(filter(None, labels))
-    return counts
+    return value_counts(sentence.labels for sentence in sentences)
 
 
 def is_whole_text(sentences: Sequence[Sentence]) -> bool:
@@ -38,25 +29,13 @@ def labels_last_words(sentences: Sequence[Sentence]) -> bool:
     return not is_whole_text(sentences) and 2 * at_ends > count_labels(sentences).total()
 
 
-def check_are_classes(labels: Sequence[Column], name: str, where: str) -> None:
-    """Refuse what is as likely a column of measurements, unless it was asked for as it is."""
-    values = [value for value in values_in(labels) if not is_missing(value)]
-    if len(values) > _MOST_NUMBERED_CLASSES and all(map(is_number, values)) and not name.startswith(RAW):
-        require(
-            all(float(value).is_integer() for value in values),
-            f"{where}: {shown(name)} holds {len(values):,} different numbers. To erase them as one quantity, add "
-            f"--data.numeric true. To take each as a class, write --data.property {RAW}{name}.",
-        )
-
-
 def check_labels(
     train: Sequence[Sentence], dev: Sequence[Sentence], what: str, train_place: str, dev_place: str, numeric: bool
 ) -> list[Note]:
     """Refuse labels that no probe can learn, and note the rest. `what` names the property."""
     in_train, in_dev = count_labels(train), count_labels(dev)
     labels = in_train + in_dev
-    like_numbers = all(is_number(label) or is_missing(label) for label in labels)
-    remedy = "If they are numbers, add --data.numeric true." if like_numbers else "Merge some of them."
+    remedy = "If they are numbers, add --data.numeric true." if all(map(is_number, labels)) else "Merge some of them."
     require(
         numeric or len(labels) <= MAX_CLASSES,
         f"{train_place}: {what} has {len(labels):,} classes, past the limit of {MAX_CLASSES:,}. {remedy}",
@@ -67,72 +46,41 @@ def check_labels(
             f"{train_place}: {what} has {found} to fit on, and erasure needs two. Add data, or choose another property."
         )
     require(not dev or in_dev, f"{dev_place}: {what} has no labels to evaluate on. Add labelled sentences.")
-    everything = [*train, *dev]
-    of_values = (
-        list(_outlier(labels)) if numeric else [*_lookalikes(labels), *_combined(labels), *_rare(in_train, in_dev)]
+    require(
+        numeric or not dev or len(in_dev) < 2 or in_train.keys() & in_dev.keys(),
+        f"{dev_place}: {what} has the classes {listed(sorted(in_dev))} here, and {listed(sorted(in_train))} in the "
+        "training data. Spell them the same way in both.",
     )
-    if like_numbers and not numeric and len(labels) > _MOST_NUMBERED_CLASSES:
-        message = f"Each of {len(labels):,} numbers is taken as a class. To erase a quantity, add --data.numeric true."
-        of_values.append(Note(code="numbers-as-classes", message=message, count=len(labels)))
-    return [*_unlabelled(everything), *of_values, *_overlap(train, dev), *_one_word(everything)]
+    return [*([] if numeric else _rare(in_train, in_dev)), *_overlap(train, dev)]
 
 
-def _unlabelled(sentences: Sequence[Sentence]) -> Iterator[Note]:
+def unlabelled(sentences: Sequence[Sentence], missing: Counter[str]) -> Iterator[Note]:
+    """`missing` counts the cells that were read as no label."""
     if is_whole_text(sentences):
         unit, total = "texts", len(sentences)
     else:
         unit, total = "words", sum(len(sentence.words) for sentence in sentences)
     if count := total - count_labels(sentences).total():
         message = f"{count:,} of {total:,} {unit} have no label. By default they are context only."
+        if missing:
+            message += f" {missing.total():,} of them hold {listed(list(missing))}; --data.missing [] keeps those."
         yield Note(code="unlabelled", message=message, count=count)
 
 
-def _outlier(labels: Counter[str]) -> Iterator[Note]:
-    mean = fmean(map(float, labels), list(labels.values()))
-    squares = {label: (float(label) - mean) ** 2 for label in labels}
-    furthest, total = max(squares, key=squares.__getitem__), sum(squares[label] * labels[label] for label in labels)
-    if squares[furthest] > total / 2:
-        message = (
-            f"The one value {furthest} holds {squares[furthest] / total:.0%} of the variance, and will decide the "
-            "eraser. If it is a row of totals or a code for no value, remove it."
-        )
-        yield Note(code="number-outlier", message=message)
-
-
-def _one_word(sentences: Sequence[Sentence]) -> Iterator[Note]:
-    count = sum(len(sentence.words) == 1 for sentence in sentences)
-    if 2 * count > len(sentences):
-        message = (
-            f"{count:,} of {len(sentences):,} sentences are one word, which the model sees with no context. "
-            "If that is not meant, check the blank lines or --data.sentence_column."
-        )
-        yield Note(code="one-word-sentences", message=message, count=count)
-
-
-def _alike(labels: Counter[str], plain: Callable[[str], str]) -> list[str]:
-    spellings = defaultdict(list)
-    for label in sorted(labels):
-        spellings[plain(label)].append(label)
-    return [label for group in spellings.values() if len(group) > 1 for label in group]
-
-
-def _lookalikes(labels: Counter[str]) -> Iterator[Note]:
-    if names := _alike(labels, partial(unicodedata.normalize, "NFKC")):
-        message = f"Labels that differ only in their Unicode form are kept as separate classes: {listed(names, 20)}."
-        yield Note(code="labels-differ-in-form", message=message, count=len(names))
-    if names := _alike(labels, str.casefold):
-        message = f"Labels that differ only in case are kept as separate classes: {listed(names, 20)}."
-        yield Note(code="labels-differ-in-case", message=message, count=len(names))
-    if names := _alike(labels, lambda label: repr(float(label)) if is_number(label) else label):
-        message = f"Labels that spell the same number are kept as separate classes: {listed(names, 20)}."
-        yield Note(code="labels-differ-in-spelling", message=message, count=len(names))
-
-
-def _combined(labels: Counter[str]) -> Iterator[Note]:
-    parts = {label: several_in(label) for label in sorted(labels)}
-    if names := [label for label, own in parts.items() if own and all(x in labels or is_tag(x) for x in own)]:
-        message = f"Some cells hold several labels, and each combination is taken as a class: {listed(names)}."
-        yield Note(code="several-labels", message=message, count=len(names))
+def one_word_sentences(sentences: Sequence[Sentence], level: str | None, where: str) -> Iterator[Note]:
+    """A list of words is a fair thing to study. Running text whose rows were never joined is not."""
+    alone = [sentence.words[0] for sentence in sentences if len(sentence.words) == 1]
+    if 2 * len(alone) <= len(sentences) or level:
+        return
+    what = f"{len(alone):,} of {len(sentences):,} sentences are one word, which the model sees with no context"
+    require(
+        sum(word.endswith((".", "?", "!")) for word in alone) <= max(1, _SENTENCE_ENDS * len(alone)),
+        f"{where}: {what}. If they are the words of longer sentences, name the sentence's column in "
+        "--data.sentence_column, or check the blank lines. If each is meant to stand alone, add --data.level "
+        f"{'text' if is_whole_text(sentences) else 'word'}.",
+    )
+    message = f"{what}. If that is not meant, check the blank lines or --data.sentence_column."
+    yield Note(code="one-word-sentences", message=message, count=len(alone))
 
 
 def _rare(train: Counter[str], dev: Counter[str]) -> Iterator[Note]:

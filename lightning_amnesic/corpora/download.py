@@ -8,10 +8,9 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 
-from filelock import FileLock
-
 from lightning_amnesic.errors import AmnesicError, one_line
 from lightning_amnesic.files import write_atomically
+from lightning_amnesic.locks import taking_turns
 
 HOST = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 30
@@ -56,7 +55,7 @@ class Repository:
             return
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / ".lock"):
+            with taking_turns(folder / ".lock"):
                 # Another process may have fetched them while this one waited.
                 if not checksum.matches(paths):
                     for path, content in zip(paths, self._download(names, checksum), strict=True):

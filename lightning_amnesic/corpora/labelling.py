@@ -4,12 +4,15 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from lightning_amnesic.corpora.association import associations, companions_of, what_to_hold
+from lightning_amnesic.corpora.ambiguity import Named, check_classes, check_quantity
+from lightning_amnesic.corpora.association import associations, companions_of, text_columns
 from lightning_amnesic.corpora.breakdown import breakdown
-from lightning_amnesic.corpora.checks import check_are_classes, check_labels, count_labels
+from lightning_amnesic.corpora.checks import check_labels, count_labels, one_word_sentences, unlabelled
+from lightning_amnesic.corpora.copies import clusters, text_of
 from lightning_amnesic.corpora.groups import group_advice, groups_of
 from lightning_amnesic.corpora.holding import to_hold
-from lightning_amnesic.corpora.numbers import as_numbers, in_one_spelling
+from lightning_amnesic.corpora.missing import without_missing
+from lightning_amnesic.corpora.numbers import OF_ANY_TEXT, as_numbers, in_one_spelling, is_number
 from lightning_amnesic.corpora.positions import Asked, check_foils, marked, on_edited_words, scored_position
 from lightning_amnesic.corpora.properties import (
     NEED_A_PARSE,
@@ -19,22 +22,27 @@ from lightning_amnesic.corpora.properties import (
     built_in,
     find_property,
     find_target,
+    is_tag_set,
 )
 from lightning_amnesic.corpora.reading import Data, Section
-from lightning_amnesic.corpora.record import Column, Record, column_key, listed, shown
+from lightning_amnesic.corpora.record import Column, Record, column_key, listed, shown, value_counts, values_in
 from lightning_amnesic.corpora.sentence import Corpus, Sentence
 from lightning_amnesic.corpora.source import TEXT, WORD
+from lightning_amnesic.corpora.tags import kind_of
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.results import Note
 
 
 def with_dev(data: Data, seed: int, fraction: float, group: str | None = None) -> Data:
-    """Where there is no evaluation data, set a random share of the sentences or groups aside. Labels play no part."""
+    """Where there is no evaluation data, set a random share of the texts or groups aside. Labels play no part."""
     if data.dev is not None:
         return data
     records = data.train.records
-    require(len(records) > 1, f"{data.train.where} has one sentence, too few to split. Add more, or give dev data.")
-    keys: Sequence[object] = groups_of([data.train], group)[0] if group else range(len(records))
+    require(
+        len({text_of(record.words) for record in records}) > 1,
+        f"{data.train.where} has one sentence, not counting copies: too few to split. Add more, or give dev data.",
+    )
+    keys = clusters([record.words for record in records], groups_of([data.train], group)[0])
     groups = list(dict.fromkeys(keys))
     require(len(groups) > 1, f"{data.train.where} has one {group}, too few to split. Leave out --data.group.")
     # Only `random()` is promised to give the same numbers in every version of Python.
@@ -70,9 +78,8 @@ def label(
     notes = [*data.notes, *_left_out(parts)]
     if data.dev:
         functions.append(_in_dev(name, functions[0], data.dev, asked))
-        if functions[1] not in (functions[0], _no_labels) and not asked.dev_property:
-            message = f"Train and dev take {name} from different columns, which may follow different conventions."
-            notes.append(Note(code="different-columns", message=message))
+        if column_key(name) == "c-pos" and not asked.dev_property:
+            _check_one_tag_set(functions, parts)
 
     needs_parse = column_key(name) in NEED_A_PARSE
     kept = [[record for record in part.records if not (needs_parse and record.unparsed)] for part in parts]
@@ -87,18 +94,17 @@ def label(
         columns[1] = placed
     labels = _of_one_kind([column for part in columns for column in part], records, name)
     _check_level(labels[: len(kept[0])], asked.level, name, data.train.where)
-    if numeric:
-        labels = [as_numbers(column, record, name) for column, record in zip(labels, records, strict=True)]
-    else:
-        labels = in_one_spelling(labels)
-        check_are_classes(labels, name, data.train.where)
+    labels, missing = without_missing(labels, name, data.train.where, asked.missing)
+    labels = _as_values(labels, records, functions[0], Named(name, "property", data.train.where), numeric)
     targets: Sequence[Column] = [None] * len(records)
     if target is not None:
         read_target = find_target(target, parts[-1].records, parts[-1].where)
-        targets = in_one_spelling(_of_one_kind([read_target(record) for record in records], records, target))
+        targets = _of_one_kind([read_target(record) for record in records], records, target)
+        targets, _ = without_missing(targets, target, parts[-1].where, asked.missing, asked.model_classes)
+        targets = in_one_spelling(targets)
         notes += _missing_targets(targets, target)
     sections = [replace(part, records=own) for part, own in zip(parts, kept, strict=True)]
-    holding = to_hold(asked.hold, name, labels, target, targets, sections, named)
+    holding = to_hold(asked, name, labels, target, targets, sections, named)
     extra = _word_level(others or {}, records) | holding.columns
     groups = [key for part in groups_of(sections, asked.group) for key in part]
     sentences = [
@@ -118,15 +124,53 @@ def label(
     score_at = scored_position(dev or train, asked)
     check_foils([*train, *dev], score_at)
     what, checked = f"the property {shown(name)}", dev if asked.needs_labels or count_labels(dev) else []
-    notes += check_labels(train, checked, what, data.train.where, parts[-1].where, numeric)
     if asked.dev_property and checked and not numeric:
         _check_same_classes(train, dev, name, asked.dev_property)
+    notes += [
+        *unlabelled([*train, *checked], missing),
+        *check_labels(train, checked, what, data.train.where, parts[-1].where, numeric),
+        *one_word_sentences([*train, *checked], asked.level, data.train.where),
+    ]
     corpus = Corpus(data.name, train, dev, notes, data.demonstration, numeric, score_at != asked.score_at, bool(placed))
     companions = companions_of(kept[0], name, target, named)
     found = associations(corpus, target, holding.variables, companions)
-    advice = [*holding.notes, *what_to_hold(found), *group_advice(corpus, asked.group, kept[0])]
     return replace(
-        corpus, held=holding.variables, associations=found, advice=advice, by=breakdown(sections[-1], asked.by, named)
+        corpus,
+        held=holding.variables,
+        associations=found,
+        advice=[*holding.notes, *group_advice(corpus, asked.group, kept[0])],
+        by=breakdown(sections[-1], asked, named),
+        text_columns=text_columns(found, kept[0], kept[-1], named),
+    )
+
+
+def _as_values(
+    labels: list[Column], records: Sequence[Record], function: Property, named: Named, numeric: bool
+) -> list[Column]:
+    """Numbers or classes, each in one spelling. What a function computes, or a treebank defines, has no slips."""
+    key, typed = column_key(named.name), isinstance(function, FromColumn)
+    if numeric:
+        if typed:
+            check_quantity(labels, named)
+        return [as_numbers(column, record, named.name) for column, record in zip(labels, records, strict=True)]
+    labels = in_one_spelling(labels)
+    fractions = any(is_number(value) and not float(value).is_integer() for value in values_in(labels))
+    if not is_tag_set(key) and (typed or fractions or key in OF_ANY_TEXT):
+        check_classes(labels, named)
+    return labels
+
+
+def _check_one_tag_set(functions: Sequence[Property], parts: Sequence[Section]) -> None:
+    """Penn and universal tags give some words another c-pos, such as `to`."""
+    kinds = [
+        kind_of(list(value_counts(record.column(function.name) for record in part.records).elements()))
+        for function, part in zip(functions, parts, strict=True)
+        if isinstance(function, FromColumn)
+    ]
+    require(
+        set(kinds) != {"upos", "xpos"},
+        f"{parts[1].where}: c-pos comes from universal tags in one part of the data and from Penn tags in the other, "
+        "which class some words differently. Give both the same kind or, to go on, add --data.dev_property c-pos.",
     )
 
 

@@ -1,6 +1,6 @@
 """The ways to get a `Corpus`: from a `Source`, or from sentences in memory."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +8,11 @@ from lightning_amnesic.corpora.label_sets import with_label_sets
 from lightning_amnesic.corpora.labelling import label, other_properties, with_dev
 from lightning_amnesic.corpora.levels import at_their_level
 from lightning_amnesic.corpora.positions import LABELLED, Asked
-from lightning_amnesic.corpora.properties import FromColumn, Property
+from lightning_amnesic.corpora.properties import RAW, FromColumn, Property
 from lightning_amnesic.corpora.reading import Data, Section, read_source, usable_part
 from lightning_amnesic.corpora.record import Record, column_key, shown
 from lightning_amnesic.corpora.sentence import Corpus, Sentence
-from lightning_amnesic.corpora.source import AUTO, Source, check_dev_fraction, held_names
+from lightning_amnesic.corpora.source import AUTO, Source, as_cells, check_dev_fraction, held_names
 from lightning_amnesic.corpora.texts import as_text
 from lightning_amnesic.corpora.values import as_column
 from lightning_amnesic.corpora.written import located
@@ -32,6 +32,7 @@ def load_corpus(
     positions: Sequence[str] | None = None,
     label_sets: bool = False,
     tables: Mapping[str, object] | None = None,
+    model_classes: Collection[str] = (),
 ) -> Corpus:
     """Read and check the training and evaluation sentences.
 
@@ -43,13 +44,15 @@ def load_corpus(
         positions: What to read in place of the source's one `edit_at`.
         label_sets: Whether a list of gold labels is a text's classes, and not a label for each word.
         tables: A DataFrame or a Dataset to read in place of the source's `train` or `dev`, under that key.
+        model_classes: A classifier's names for its classes.
     """
     whole = read_source(source, cache_dir, tables)
     data = with_dev(whole, seed, source.dev_fraction, source.group)
     if label_sets and source.target:
         data = with_label_sets(data, source.target)
     further = other_properties(data, source.property) if others else None
-    corpus = label(data, source.property, source.target, further, source.numeric, source.asked(positions))
+    asked = replace(source.asked(positions), model_classes=model_classes)
+    corpus = label(data, source.property, source.target, further, source.numeric, asked)
     return replace(corpus, digest=whole.digest())
 
 
@@ -68,13 +71,17 @@ def corpus_from_sentences(
     by: str | None = None,
     level: str | None = None,
     positions: Sequence[str] | None = None,
+    missing: object = None,
+    model_classes: Collection[str] = (),
+    property: str = "",
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
     `words` is a list, a string to split at whitespace, a pair or a chat; see `as_text`.
     `labels` has a label or None for each word, or is one label
     for the whole text. With no `dev`, `dev_fraction` of the sentences are set aside, chosen by `seed`.
-    `hold` and `by` name keys of `Sentence.others`, and `auto` the targets.
+    `hold` and `by` name keys of `Sentence.others`, and `auto` the targets. A `property` that begins with `column:`
+    takes the labels as they are.
     """
     check_dev_fraction(dev_fraction)
     others: dict[str, Property] = {}
@@ -93,11 +100,14 @@ def corpus_from_sentences(
         label_at,
         by,
         level,
+        as_cells(missing),
+        model_classes,
     )
     target = "targets" if has_targets else None
     digest = data.digest()
     data = with_label_sets(data, "targets") if label_sets else data
-    corpus = label(with_dev(data, seed, dev_fraction, group), "labels", target, others, numeric, asked, others)
+    name = RAW * property.startswith(RAW) + "labels"
+    corpus = label(with_dev(data, seed, dev_fraction, group), name, target, others, numeric, asked, others)
     return replace(corpus, digest=digest)
 
 

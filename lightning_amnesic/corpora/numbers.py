@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from unicodedata import normalize
 
-from lightning_amnesic.corpora.record import Column, Record, shown, values_in
+from lightning_amnesic.corpora.record import Column, Record, mapped, shown, values_in
 from lightning_amnesic.errors import AmnesicError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -36,15 +37,11 @@ def without_point(label: str) -> str:
 
 
 def in_one_spelling(columns: Sequence[Column]) -> list[Column]:
-    """Where a column of numbers has both `1` and `1.0`, they are one value. `007` and `1.10` may be codes, and stay."""
+    """Two Unicode forms of a label are one value, and so are `1` and `1.0` among numbers. `007` may be a code."""
     values = values_in(columns)
-    if not all(is_number(value) or is_missing(value) for value in values):
-        return list(columns)
-    spellings = Counter(map(without_point, values))
-    same: dict[str | None, str] = {value: short for value in values if spellings[short := without_point(value)] > 1}
-    if not same:
-        return list(columns)
-    return [same.get(x, x) if x is None or isinstance(x, str) else [same.get(y, y) for y in x] for x in columns]
+    plain = without_point if all(is_number(x) or is_missing(x) for x in values) else partial(normalize, "NFC")
+    spellings = Counter(map(plain, values))
+    return mapped(columns, {value: plain(value) for value in values if spellings[plain(value)] > 1})
 
 
 def as_numbers(column: Column, record: Record, name: str) -> Column:

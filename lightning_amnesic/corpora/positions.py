@@ -1,7 +1,7 @@
 """Which words are edited and scored, and the foil that stands against them: from a record's columns to a sentence."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from lightning_amnesic.corpora.record import Column, Record, Unusable, clean_label, column_key, listed, shown
@@ -28,6 +28,8 @@ class Asked:
     label_at: str | None = None
     by: str | None = None
     level: str | None = None
+    missing: Sequence[str] | None = None
+    model_classes: Collection[str] = ()
 
     @property
     def columns(self) -> dict[str, str]:
@@ -193,8 +195,12 @@ def check_foils(sentences: Sequence[Sentence], score_at: str) -> None:
             f"{listed([sentence.words[i] for i in scored]) or 'none'}. Name a column with the scored word's index, or "
             "use all for a whole text.",
         )
-        require(
-            [sentence.words[i] for i in scored] != list(sentence.foil),
-            f"{sentence.place}: the foil {shown(' '.join(sentence.foil))} is what the text has already. Give a wrong "
-            "alternative, or leave out the row.",
-        )
+        first = sentence.written()[0]
+        if first.role is None and first.words < len(sentence.words):
+            # The last word is the whole answer only if that is one word.
+            unclear = score_at == LAST and len(sentence.words) - first.words > 1
+            require(
+                not unclear and not scored[0] < first.words <= scored[-1],
+                f"{sentence.place}: it is not clear which words of this pair the foil {shown(' '.join(sentence.foil))} "
+                "replaces. Name a column with their indices, counted through both texts, in --data.score_at.",
+            )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from lightning_amnesic.corpora.checks import is_whole_text
 from lightning_amnesic.corpora.positions import ALL, KEYWORDS, LAST, words_at
 from lightning_amnesic.corpora.sentence import Corpus, Labels, Sentence
-from lightning_amnesic.corpora.written import ASSISTANT, REPLY
+from lightning_amnesic.corpora.written import ASSISTANT, REPLY, plain
 from lightning_amnesic.errors import require
 
 _REPLY_WORD = "(reply)"
@@ -14,6 +14,28 @@ _REPLY_WORD = "(reply)"
 
 def awaits_reply(sentence: Sentence) -> bool:
     return sentence.written()[-1] == REPLY
+
+
+def with_answers_joined(corpus: Corpus, continues: bool, score_at: str) -> Corpus:
+    """Pairs as running text, where they are a prompt and its answer.
+
+    That is all a pair can be to a model that `continues` a text. To a masked one it is so if a foil stands against the
+    whole of the second text.
+    """
+
+    def is_answer(sentence: Sentence) -> bool:
+        second = range(sentence.written()[0].words, len(sentence.words))
+        return sentence.foil is not None and words_at(sentence, score_at) == list(second)
+
+    def joined(sentence: Sentence) -> Sentence:
+        if len(passages := sentence.written()) == 1 or passages[0].role:
+            return sentence
+        prompt, answer = passages
+        return replace(sentence, passages=plain(sentence.words, prompt.text + (answer.gap or " ") + answer.text))
+
+    if not (continues or all(map(is_answer, corpus.dev))):
+        return corpus
+    return replace(corpus, train=list(map(joined, corpus.train)), dev=list(map(joined, corpus.dev)))
 
 
 def as_prompts(corpus: Corpus, chat: bool, replies: bool, label_at: str | None) -> Corpus:

@@ -142,11 +142,16 @@ def find_property(name: str, records: Sequence[Record], where: str, flag: str = 
     if found := _first_that_applies(candidates, records):
         return found
     is_column = any(key in record.columns for record in records)
-    if key in OF_ANY_TEXT and not is_column:
-        return OF_ANY_TEXT[key]
-    if is_import_path(name) and not is_column and not key.startswith((_FEATURE, RAW)):
-        return import_labeller(name)
+    if key.removeprefix(RAW) in OF_ANY_TEXT and not is_column:
+        return OF_ANY_TEXT[key.removeprefix(RAW)]
+    if is_import_path(path := name.removeprefix(RAW)) and not is_column and not key.startswith(_FEATURE):
+        return import_labeller(path)
     raise _lacking(where, flag, name, available(records))
+
+
+def is_tag_set(key: str) -> bool:
+    """Whether a treebank defines its values, which may then differ only in case, or join several tags."""
+    return key in ("f-pos", *_XPOS) or key.startswith(_FEATURE)
 
 
 def find_target(name: str, records: Sequence[Record], where: str) -> Property:

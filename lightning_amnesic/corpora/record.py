@@ -1,5 +1,6 @@
 """What every reader gives: a sentence's words and all its columns, before a property is chosen."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -80,6 +81,21 @@ def clean_label(label: str | None) -> str | None:
 
 def values_in(columns: Iterable[Column]) -> set[str]:
     return {value for column in columns for value in ([column] if isinstance(column, str) else column or ()) if value}
+
+
+def value_counts(columns: Iterable[Column]) -> Counter[str]:
+    return Counter(x for column in columns for x in ([column] if isinstance(column, str) else column or ()) if x)
+
+
+def mapped(columns: Iterable[Column], changes: Mapping[str, str | None]) -> list[Column]:
+    """The columns with some values replaced."""
+
+    def changed(value: str | None) -> str | None:
+        return value and changes.get(value, value)
+
+    if not changes:
+        return list(columns)
+    return [changed(x) if x is None or isinstance(x, str) else list(map(changed, x)) for x in columns]
 
 
 def column_key(name: str) -> str:

@@ -62,7 +62,8 @@ class Corpus:
 
     If `numeric`, each label spells a number. With `foils_whole`, each foil stands against its whole text.
     With `labels_items`, each evaluation sentence had one label, which was put on its edited words.
-    `advice` is for a study that gives a verdict. `by` has each evaluation sentence's value of `--data.by`.
+    `advice` is for a study that gives a verdict. `by` has each evaluation sentence's value of `--data.by`, and
+    `text_columns` its value of each column that describes whole texts and goes with the property.
     `digest` stands for all the data's words and columns, whatever is asked of them.
     """
 
@@ -78,4 +79,5 @@ class Corpus:
     associations: Sequence[Association] = ()
     advice: Sequence[Note] = ()
     by: Sequence[str] = ()
+    text_columns: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     digest: str | None = None

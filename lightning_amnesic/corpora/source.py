@@ -4,12 +4,13 @@ import builtins
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from lightning_amnesic.corpora.catalog import BUILT_IN, NAMES, SAMPLE, is_named
+from lightning_amnesic.corpora.missing import AUTO
 from lightning_amnesic.corpora.positions import LABELLED, SCORED, Asked
 from lightning_amnesic.errors import AmnesicError, require, unknown
 
-AUTO = "auto"
 FORMATS = ("conllu", "ontonotes", "trees", "columns", "jsonl", "csv", "excel", "text", "tagged", "parquet")
 TEXT, WORD = "text", "word"
 DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -35,7 +36,8 @@ class Source:
         encoding: The files' text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says.
         text_column: The column with the text or its words. By default words, tokens, text, sentence or the like.
             Two, such as `[premise, hypothesis]`, are a pair.
-        sentence_column: In a table with a row for each word, the column that says which sentence it belongs to.
+        sentence_column: In a table with a row for each word, the column that says which sentence it belongs to, or
+            several that do so together.
         dataset: A Hugging Face data set, by hub name or folder. It overrides the corpus.
         dataset_config: The data set's configuration, such as en_ewt.
         dataset_revision: The data set's branch or commit, such as refs/convert/parquet.
@@ -63,6 +65,9 @@ class Source:
         sheet: A workbook's sheet. By default the first.
         dev_sheet: The sheet of --data.dev, where it differs.
         level: Whether a cell such as `very good` is one label for the `text`, or a label for each `word`.
+        missing: The cells that mean no value, such as `[auto, 999]`, or `[]` for none. `auto`, the default, stands
+            for NA, NaN, null and the like.
+        template_args: Keywords for the chat template, such as `{enable_thinking: false}`.
     """
 
     corpus: str = SAMPLE
@@ -74,7 +79,7 @@ class Source:
     format: str | None = None
     encoding: str | None = None
     text_column: list[str] | str | None = None
-    sentence_column: str | None = None
+    sentence_column: list[str] | str | None = None
     dataset: str | None = None
     dataset_config: str | None = None
     dataset_revision: str | None = None
@@ -98,6 +103,8 @@ class Source:
     sheet: str | None = None
     dev_sheet: str | None = None
     level: str | None = None
+    missing: list[str | float] | str | float | None = None
+    template_args: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         # An unset shell variable gives an empty value, which must not fall back to the sample.
@@ -133,6 +140,10 @@ class Source:
             not (self.named_texts[1:] and self.sentence_column),
             "A pair of texts needs a row for each pair. Leave out --data.sentence_column.",
         )
+        require(
+            self.chat_template or not self.template_args,
+            "--data.template_args goes to the chat template. Add --data.chat_template true, or leave it out.",
+        )
         require(self.level in (None, TEXT, WORD), f"--data.level is {self.level!r}. Give text or word.")
         require(
             not self.mark or (len(self.mark) == 1 and self.mark not in '"\r\n'),
@@ -156,6 +167,10 @@ class Source:
         return [self.text_column] if isinstance(self.text_column, str) else list(self.text_column or ())
 
     @builtins.property
+    def sentence_keys(self) -> list[str]:
+        return [self.sentence_column] if isinstance(self.sentence_column, str) else list(self.sentence_column or ())
+
+    @builtins.property
     def mark(self) -> str | None:
         """The `delimiter` as a character."""
         return self.delimiter and DELIMITERS.get(self.delimiter, self.delimiter)
@@ -175,9 +190,15 @@ class Source:
     def asked(self, positions: Sequence[str] | None = None) -> Asked:
         """`positions` stand in for `edit_at` in a map."""
         places, hold = positions or [self.edit_at], held_names(self.hold)
-        return Asked(
-            places, self.score_at, self.foil, self.dev_property, hold, self.group, self.label_at, self.by, self.level
-        )
+        of_items = self.score_at, self.foil, self.dev_property
+        return Asked(places, *of_items, hold, self.group, self.label_at, self.by, self.level, as_cells(self.missing))
+
+
+def as_cells(missing: object) -> list[str] | None:
+    """`--data.missing`, where YAML or Python may have given numbers."""
+    if missing is None:
+        return None
+    return [str(each).strip() for each in (missing if isinstance(missing, list | tuple) else [missing])]
 
 
 def held_names(hold: Sequence[str] | str) -> list[str]:

@@ -39,11 +39,13 @@ def _message(message: Mapping[str, object], place: str) -> tuple[str, str]:
 
 def _joined(parts: Sequence[tuple[str | None, object]], place: str) -> Text:
     words: list[str] = []
-    passages = []
+    passages, before = [], ""
     for role, part in parts:
         own = as_words("" if part is None else part, place)
-        passages.append(Passage((part if isinstance(part, str) else " ".join(own)).strip(), len(own), role))
-        words += own
+        text = part if isinstance(part, str) else " ".join(own)
+        gap = before[len(before.rstrip()) :] + text.removesuffix(text.lstrip())
+        passages.append(Passage(text.strip(), len(own), role, gap=gap))
+        words, before = words + own, text
     require(
         not words or all(each.words or each.role for each in passages),
         f"{place}: one text of the pair is empty. Fill it in, or leave out the row.",

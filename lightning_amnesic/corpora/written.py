@@ -13,13 +13,14 @@ class Passage:
     """A whole text, one of a pair, or one message of a chat, holding the sentence's next `words` words.
 
     `spans` gives each word's characters where `located` cannot. The words of a contraction such as Spanish *del* all
-    have the whole of it.
+    have the whole of it. `gap` is the spacing that stood between the passage before and this one.
     """
 
     text: str
     words: int
     role: str | None = None
     spans: Sequence[Span] | None = None
+    gap: str = ""
 
 
 REPLY = Passage("", 1, "reply", [(0, 0)])

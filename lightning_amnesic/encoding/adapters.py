@@ -1,4 +1,4 @@
-"""PEFT adapters, which are merged into their base model's weights. `peft` is an optional dependency."""
+"""PEFT adapters in files. `peft` is an optional dependency."""
 
 import json
 import warnings
@@ -11,12 +11,12 @@ from torch import Tensor
 
 from lightning_amnesic.encoding.architectures import TEXT_CLASSIFIER, WORD_CLASSIFIER
 from lightning_amnesic.encoding.loading import commit_of, file_of, load_config, reading
-from lightning_amnesic.encoding.weights import merged
 from lightning_amnesic.errors import AmnesicError, require
 
 CONFIG_FILE = "adapter_config.json"
 _CLASSIFIERS = {"SEQ_CLS": TEXT_CLASSIFIER, "TOKEN_CLS": WORD_CLASSIFIER}
 _SAVED_UNDER = "base_model.model."
+_EMBEDDINGS = ("weight", "base_layer.weight", "token_adapter.base_layer.weight")
 
 
 class Adapter:
@@ -65,17 +65,29 @@ class Adapter:
     def supplies(self, weight: str) -> bool:
         return weight in self._weights
 
-    def merged_into(self, model: Any) -> Any:
+    def vocabulary(self, model: Any) -> int | None:
+        """How many embeddings it was saved with, if it has its own, as it does when it adds tokens."""
+        path = next(path for path, module in model.named_modules() if module is model.get_input_embeddings())
+        saved = (self._weights.get(f"{path}.{key}") for key in _EMBEDDINGS)
+        return next((len(weight) for weight in saved if weight is not None), None)
+
+    def put_on(self, model: Any) -> Any:
+        """A PEFT model around `model`, which gains the adapter's layers."""
         import peft
 
         with reading(self.name, "adapter"), warnings.catch_warnings(action="ignore"), torch.random.fork_rng([]):
+            if (size := self.vocabulary(model)) is not None:
+                model.resize_token_embeddings(size, mean_resizing=False)
             wrapped = peft.PeftModel.from_pretrained(model, self.name, revision=self.commit, torch_device="cpu")
-            loaded = {key.removeprefix(_SAVED_UNDER) for key in peft.get_peft_model_state_dict(wrapped)}
+            needed, allowed = (
+                {key.removeprefix(_SAVED_UNDER) for key in peft.get_peft_model_state_dict(wrapped, **how)}
+                for how in ({"save_embedding_layers": False}, {"save_embedding_layers": True})
+            )
         # peft only warns of these, and goes on with the base model's behaviour.
-        strays = sorted(loaded ^ self._weights.keys())
+        strays = sorted((needed - self._weights.keys()) | (self._weights.keys() - allowed))
         require(
             not strays,
             f"The adapter {self.name!r} and its model differ in {', '.join(strays[:2])}. Give --model.backbone the "
             "model that it was trained on, with the same head.",
         )
-        return merged(wrapped)
+        return wrapped

@@ -97,13 +97,17 @@ class Positions(NamedTuple):
 
 @dataclass
 class Aligner:
-    """Gives each piece its word's label, as `encode` writes it, and counts what the model cannot take in."""
+    """Gives each piece its word's label, as `encode` writes it, and counts what the model cannot take in.
+
+    In `left_out`, a task gives the place of each item that it cannot score, and the cause.
+    """
 
     backbone: Backbone
     splitter: Splitter
     encode: Callable[[Labels], np.ndarray]
     pieces: LabelledPieces = "all"
     counts: Counter[str] = field(default_factory=Counter)
+    left_out: list[tuple[str, str]] = field(default_factory=list)
 
     def __call__(self, number: int, sentence: Sentence, as_written: bool = False) -> Pieces:
         cut, frame = self.splitter(sentence, as_written), self.splitter.frame_of(sentence)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from lightning_amnesic.encoding.adapted_layers import base_of
 from lightning_amnesic.encoding.architectures import architecture_of, size_of
 from lightning_amnesic.errors import AmnesicError, one_line, require
 from lightning_amnesic.results import Site
@@ -33,7 +34,7 @@ class Anatomy:
     decoder: str | None
     norm: str | None
 
-    def decoder_in(self, model: Any) -> nn.Linear:
+    def decoder_in(self, model: Any) -> nn.Module:
         if self.decoder is None:
             kind = type(model).__name__
             raise AmnesicError(f"{kind} has no head, so it has no site 'head'. Load the model with its task's class.")
@@ -118,7 +119,8 @@ def anatomy_of(model: Any, name: str) -> Anatomy:
         raise failure(name, "blocks", f"no list of {depth} layers hands on one vector for each token")
     later = calls[next(i for i, call in enumerate(calls) if call is blocks[-1]) + 1 :]
     headless = model.base_model is model and "For" not in type(model).__name__  # it may still have a pooler
-    linear = [call for call in later if isinstance(call.module, nn.Linear) and not headless]
+    # A layer returns after its parts, so one with an adapter counts, and not the adapter's own linear layers.
+    linear = [call for call in later if isinstance(base_of(call.module), nn.Linear) and not headless]
     norms = [call for call in later if linear and isinstance(call.module, nn.LayerNorm)]
     return Anatomy(
         blocks=tuple(call.path for call in blocks),

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from lightning_amnesic.devices import exactly
 from lightning_amnesic.encoding import architectures, rounding, weights
+from lightning_amnesic.encoding.adapted_layers import merged
 from lightning_amnesic.encoding.anatomy import anatomy_of, failure
 from lightning_amnesic.encoding.causal import CausalEngine, has_plain_attention
 from lightning_amnesic.encoding.hooked import HookedEngine
@@ -72,28 +73,35 @@ class Backbone:
         if self.model is None:
             # A model first loaded during `test` must still be usable in a later `fit`.
             with torch.inference_mode(False), exactly(device):
-                model = self.source.load(self.requested_precision, device)
-                lay_out_by_rows(model)
-                model.config.use_cache = model.config.get_text_config(decoder=True).use_cache = False
-                self._adopt(model)
+                self._adopt(self.source.load(self.requested_precision, device))
         return self
 
-    def _adopt(self, model: Any) -> None:
+    def _adopt(self, wrapped: Any) -> None:
+        model = weights.without_wrapper(wrapped)
+        lay_out_by_rows(model)
+        model.config.use_cache = model.config.get_text_config(decoder=True).use_cache = False
         with weights.computing_in(model, torch.float32):
             self.anatomy = anatomy_of(model, self.name)
         if self.anatomy.decoder is None:
             raise failure(self.name, "logits", "no linear layer follows its blocks, as a task's head has")
-        check = SelfCheck(self.name, model, self.anatomy, self.causal, self.objective.pools)
+        check = SelfCheck(self.name, model, wrapped, self.anatomy, self.causal, self.objective.pools)
         self._after, self.model = check.finish(), model
         try:
             check.run(self._readout(torch.float32))
-            self._skips = check.can_skip()
-            self.end_to_end = can_pack(model) or (has_plain_attention(model) and check.can_lay_end_to_end())
-            if can_pack(model):
-                check.agrees(self._engine(plain=False), self.dtype)
+            self._choose_engine(check)
         except BaseException:
             self.model, self._derived = None, {}
             raise
+
+    def _choose_engine(self, check: SelfCheck) -> None:
+        """The quickest that computes what the model does."""
+        self._skips, self._has_kernels, self.packed = check.can_skip(), True, can_pack(self.model)
+        self.end_to_end = self.packed or (has_plain_attention(self.model) and check.can_lay_end_to_end())
+        if not check.agrees(self._engine(False, torch.float32)):
+            self._has_kernels = self.packed = self.end_to_end = False
+            self._derived.clear()
+        if self.packed and self.dtype != torch.float32:
+            self._derived.clear()  # the float32 engine's copy of the weights
 
     def place(self, device: torch.device) -> Self:
         """Load the weights or move them to `device`, unless they are there."""
@@ -112,7 +120,7 @@ class Backbone:
         return self._once("readout", lambda: self._readout(self.dtype))
 
     def _readout(self, dtype: torch.dtype) -> Readout:
-        return Readout(self.anatomy.decoder_in(self.model), self._after, dtype)
+        return Readout(merged(self.anatomy.decoder_in(self.model)), self._after, dtype)
 
     @property
     def mask_id(self) -> int | None:
@@ -129,7 +137,7 @@ class Backbone:
         if self.width < _WIDTH_WORTH_HALVING or not has_native_bfloat16(self.device):
             return False
         tried = self.objective.generates and self.device.type == "cuda"
-        return can_pack(self.model) or (tried and self.rounding() <= rounding.MOST_DIVERGENCE)
+        return self.packed or (tried and self.rounding() <= rounding.MOST_DIVERGENCE)
 
     def rounding(self) -> float:
         """How far bfloat16 moves a causal language model's predictions, in nats a token."""
@@ -203,10 +211,11 @@ class Backbone:
             yield self(passes, edits=edits, resume=states)["head"]
 
     def _engine(self, plain: bool, dtype: torch.dtype | None = None) -> Callable[..., dict[Site, Tensor]]:
-        if can_pack(self.model) and not plain:
-            return self._once("packed", lambda: PackedEngine(self.model, self.anatomy, self.dtype))
         dtype = dtype or self.dtype
-        kernels = () if plain else self._once(f"kernels in {dtype}", lambda: self._kernels(dtype))
+        if self.packed and not plain:
+            return self._once(f"packed in {dtype}", lambda: PackedEngine(self.model, self.anatomy, dtype))
+        quick = self._has_kernels and not plain
+        kernels = self._once(f"kernels in {dtype}", lambda: self._kernels(dtype)) if quick else ()
         hooked = HookedEngine(self.model, self.anatomy, dtype, self._skips, kernels)
         return CausalEngine(hooked) if self.end_to_end and not plain else hooked
 

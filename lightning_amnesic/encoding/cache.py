@@ -8,7 +8,6 @@ import numpy as np
 import safetensors
 import torch
 import xxhash
-from filelock import FileLock
 from safetensors.torch import save
 from torch import Tensor
 
@@ -18,6 +17,7 @@ from lightning_amnesic.encoding.capacity import free_memory
 from lightning_amnesic.encoding.passes import Edits, Passes
 from lightning_amnesic.encoding.splits import Shard
 from lightning_amnesic.files import write_atomically
+from lightning_amnesic.locks import taking_turns
 from lightning_amnesic.results import Site
 
 FORMAT_VERSION = 1
@@ -88,7 +88,7 @@ class VectorCache:
         """Store what is missing. All are encoded even so, since the last bits of a vector depend on its batch."""
         self.home.mkdir(parents=True, exist_ok=True)
         # Runs that start together wait for each other's shards, where they would otherwise all encode them.
-        with FileLock(self.home / f"{shards[0].digest}.lock"):
+        with taking_turns(self.home / f"{shards[0].digest}.lock"):
             if not (lacking := sum(bool(self.lacks(shard, sites)) for shard in shards)):
                 return
             self.encoded += lacking

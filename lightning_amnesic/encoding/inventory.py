@@ -2,12 +2,13 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 import safetensors
-from filelock import FileLock
+
+from lightning_amnesic.locks import locked, taking_turns
 
 _MARKS = "in-use"
 
@@ -33,10 +34,10 @@ def _describe(entry: Path) -> str:
     return f"vectors {entry.name}"
 
 
-def _gate(folder: Path) -> FileLock:
+def _gate(folder: Path) -> AbstractContextManager[None]:
     """Held to mark and to clear, so that a run which starts during a clearing waits for it."""
     (folder / _MARKS).mkdir(parents=True, exist_ok=True)
-    return FileLock(folder / _MARKS / "gate.lock")
+    return taking_turns(folder / _MARKS / "gate.lock")
 
 
 @contextmanager
@@ -45,8 +46,9 @@ def in_use(folder: Path, entry: Path) -> Iterator[None]:
     mark = folder / _MARKS / f"{uuid4().hex}@{entry.name}"
     with ExitStack() as stack:
         with suppress(OSError), _gate(folder):  # a cache that cannot be written may still be read
-            stack.enter_context(FileLock(mark))
-            stack.callback(mark.unlink, missing_ok=True)
+            mark.touch()
+            stack.callback(mark.unlink, missing_ok=True)  # after the lock is closed, as Windows requires
+            stack.enter_context(locked(mark, 0))
         yield
 
 
@@ -62,24 +64,26 @@ def scratch_folder(folder: Path) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _live(mark: Path) -> bool:
+def _use_of(mark: Path) -> str | None:
+    """Why a marked entry must be spared. The mark of a run that has ended is removed."""
     try:
-        with FileLock(mark, timeout=0):
-            pass
+        with locked(mark, 0) as has_locks:
+            if not has_locks:
+                return f"a run may be using it (if none is, remove {mark})"
     except OSError:  # held, or another user's
-        return True
+        return "a run is using it"
     mark.unlink(missing_ok=True)
-    return False
+    return None
 
 
-def clear(folder: Path) -> list[str]:
-    """Delete the cached vectors and killed runs' scratch folders, and describe those that live runs keep."""
+def clear(folder: Path) -> dict[str, str]:
+    """Delete the cached vectors and killed runs' scratch folders. Describe those that are spared, with the reason."""
     vectors = [entry for entry in folder.glob("vectors/v*-*") if entry.name.endswith(("float32", "float16"))]
     if not (entries := sorted([*vectors, *folder.glob("scrubbing-*")])):
-        return []
+        return {}
     with _gate(folder):
-        used = {mark.name.partition("@")[2] for mark in folder.glob(f"{_MARKS}/*@*") if _live(mark)}
+        used = {mark.name.partition("@")[2]: use for mark in folder.glob(f"{_MARKS}/*@*") if (use := _use_of(mark))}
         for entry in entries:
             if entry.name not in used and entry.exists():
                 shutil.rmtree(entry)
-    return [_describe(entry) if entry in vectors else entry.name for entry in entries if entry.name in used]
+    return {_describe(each) if each in vectors else each.name: used[each.name] for each in entries if each.name in used}

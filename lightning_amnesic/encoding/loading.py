@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -12,20 +11,9 @@ import torch
 from safetensors import SafetensorError
 
 from lightning_amnesic.encoding.architectures import Objective
+from lightning_amnesic.encoding.model_names import suggestion
 from lightning_amnesic.errors import AmnesicError, require
 
-_WELL_KNOWN = (
-    "google-bert/bert-base-uncased",
-    "google-bert/bert-base-cased",
-    "google-bert/bert-base-multilingual-cased",
-    "distilbert/distilbert-base-uncased",
-    "FacebookAI/roberta-base",
-    "FacebookAI/xlm-roberta-base",
-    "answerdotai/ModernBERT-base",
-    "albert/albert-base-v2",
-    "openai-community/gpt2",
-    "EleutherAI/pythia-70m",
-)
 # Left alone, transformers asks a hosted service to open a pull request on a repository that has only .bin weights, and
 # some models fetch compiled kernels from the hub.
 _NO_SERVICES = {"DISABLE_SAFETENSORS_CONVERSION": "1", "USE_HUB_KERNELS": "0"}
@@ -55,10 +43,9 @@ def reading(name: str, part: str) -> Iterator[Any]:
     except (AmnesicError, torch.OutOfMemoryError):
         raise
     except (OSError, ValueError, ImportError, RuntimeError, SafetensorError, UnpicklingError) as error:
-        nearest = [known for known in get_close_matches(name, _WELL_KNOWN, n=1, cutoff=0.6) if known != name]
-        hint = f" Did you mean {nearest[0]!r}?" if nearest and not Path(name).exists() else ""
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise AmnesicError(f"Cannot load the {part} of the model {name!r}: {cause}{hint} {_REMEDIES[part]}") from error
+        remedy = f"{suggestion(name)} {_REMEDIES[part]}"
+        raise AmnesicError(f"Cannot load the {part} of the model {name!r}: {cause}{remedy}") from error
     finally:
         for key in unset:
             del os.environ[key]

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from lightning_amnesic.encoding.adapted_layers import adapted_layers
 from lightning_amnesic.encoding.anatomy import Anatomy
 from lightning_amnesic.encoding.architectures import architecture_of
 from lightning_amnesic.encoding.attention import Attend, attention
@@ -42,6 +43,7 @@ def can_pack(model: Any) -> bool:
         and getattr(config, "position_embedding_type", "absolute") == "absolute"
         and not getattr(config, "is_decoder", False)
         and model.dtype == torch.float32
+        and not any(adapted_layers(model))
     )
 
 

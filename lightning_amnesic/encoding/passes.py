@@ -38,6 +38,13 @@ class Pass:
         return cls(Window(0, ids, read, read, read, every, every, every, read, pooled_at), read)
 
     @property
+    def edit(self) -> np.ndarray:
+        """True where an intervention applies in this pass."""
+        if self.mask_id is None or self.window.edits_masks is None:
+            return self.window.edit
+        return self.window.edit & ((np.arange(len(self.window.ids)) == self.read[0]) == self.window.edits_masks)
+
+    @property
     def outputs(self) -> np.ndarray:
         """The positions that give a vector at the site `head`."""
         return self.read if self.window.pooled_at is None else np.array([self.window.pooled_at])
@@ -74,19 +81,19 @@ class Passes:
         outputs = np.concatenate([start + one.outputs for start, one in zip(starts, passes, strict=True)])
         if passes[0].mask_id is not None:
             ids[read] = passes[0].mask_id
-        types = None
+        edited, types = [one.edit for one in passes], None
         if any(one.window.types is not None for one in passes):
             each = (one.window.ids * 0 if one.window.types is None else one.window.types for one in passes)
             types = torch.from_numpy(np.concatenate(list(each)))
         return cls(
             ids=torch.from_numpy(ids),
             positions=torch.from_numpy(np.arange(len(ids)) - np.repeat(starts, lengths)),
-            edited=torch.from_numpy(np.concatenate([one.window.edit for one in passes])),
+            edited=torch.from_numpy(np.concatenate(edited)),
             labels=torch.from_numpy(np.concatenate([one.window.labels for one in passes])),
             read=torch.from_numpy(read),
             outputs=torch.from_numpy(outputs),
             lengths=tuple(lengths),
-            first_edits=np.array([np.append(one.window.edit, True).argmax() for one in passes]),
+            first_edits=np.array([np.append(each, True).argmax() for each in edited]),
             one_read_each=read if all(len(one.read) == 1 for one in passes) else None,
             types=types,
         )

@@ -1,6 +1,6 @@
 """Sentences to word pieces, each piece knowing its word."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -74,8 +74,15 @@ def is_bare(tokenizer: Any, piece: int) -> bool:
 class Splitter:
     """Tokenises the running `text` and finds each piece's words by its offsets, or else the `words` one by one."""
 
-    def __init__(self, tokenizer: Any, begins: bool, spacing: Spacing = "auto", chat_template: bool = False) -> None:
-        self.tokenizer, self.chat_template = tokenizer, chat_template
+    def __init__(
+        self,
+        tokenizer: Any,
+        begins: bool,
+        spacing: Spacing = "auto",
+        chat_template: bool = False,
+        template_args: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.tokenizer, self.chat_template, self.template_args = tokenizer, chat_template, template_args or {}
         self.spacing = spacing_for(tokenizer, spacing, chat_template)
         self._words: dict[str, list[int]] = {}
         self._texts: dict[str, tuple[list[int], list[Span]]] = {}
@@ -180,7 +187,8 @@ class Splitter:
     def _chat(self, sentence: Sentence, passages: Sequence[Passage]) -> Cut:
         found = [each for each in with_spans(sentence.words, passages) if each[0] != REPLY]
         replies = passages[-1] == REPLY
-        ids, offsets, starts = chat.tokenised(self.tokenizer, [each for each, _ in found], replies, sentence.place)
+        messages = [each for each, _ in found]
+        ids, offsets, starts = chat.tokenised(self.tokenizer, messages, replies, self.template_args, sentence.place)
         spans = [(start + a, start + b) for start, (_, own) in zip(starts, found, strict=True) for a, b in own]
         cut, (lows, highs) = self._placed(ids, offsets, spans, 0), np.array(offsets).T
         inside = np.zeros(len(ids), bool)

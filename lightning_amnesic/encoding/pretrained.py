@@ -11,12 +11,15 @@ import torch
 from torch import nn
 
 from lightning_amnesic.encoding import adapters, architectures, loading, weights
+from lightning_amnesic.encoding.adapted_layers import unmergeable
 from lightning_amnesic.encoding.adapters import Adapter
 from lightning_amnesic.encoding.anatomy import checking
 from lightning_amnesic.encoding.capacity import check_memory
 from lightning_amnesic.errors import require
 
 _IN_MEMORY = " (in memory)"
+# Embeddings are padded to a round number, but not by this much.
+_LEAST_VOCABULARY_SHARE = 0.9
 
 
 def name_of(given: Any) -> str:
@@ -28,6 +31,14 @@ def name_of(given: Any) -> str:
 
 def is_loadable(name: str) -> bool:
     return not name.endswith(_IN_MEMORY)
+
+
+def without_prompts(model: Any) -> Any:
+    """Refuse an adapter that adds positions of its own, which no word could be matched with."""
+    for settings in getattr(model, "peft_config", {}).values():
+        if settings.is_prompt_learning:
+            raise unmergeable(settings.peft_type.value)
+    return model
 
 
 @dataclass(frozen=True)
@@ -53,10 +64,15 @@ class Pretrained:
         self.commit: str | None = None
         self._object: Any = None
         self._base = self.name
+        self._base_vocabulary: int | None = None
         self.config = self._in_files() if isinstance(given.model, str | PathLike) else self._in_memory()
         architectures.check_kind(self.config, self.name)
         self.objective = architectures.objective_of(self.config, self.name)
+        if self.adapter and (size := self.adapter.vocabulary(self.skeleton)):
+            self.config.get_text_config(decoder=True).vocab_size = size
         self.tokenizer = self._tokenizer()
+        if given.tokenizer is not None:
+            self._check_tokenizer()
 
     def _in_files(self) -> Any:
         given, revision = self.given, self.given.revision
@@ -74,26 +90,28 @@ class Pretrained:
             self.commit or not revision,
             f"{self._base} is a folder, which has no revision {revision}. Leave out --model.revision.",
         )
+        self._base_vocabulary = getattr(config.get_text_config(decoder=True), "vocab_size", None)
         return self.adapter.configured(config) if self.adapter else config
 
     def _in_memory(self) -> Any:
-        given, inner = self.given, weights.without_wrapper(self.given.model)
+        given = self.given
         require(
-            isinstance(inner, nn.Module) and hasattr(inner, "save_pretrained"),
-            f"The backbone is a {type(inner).__name__}. Give a transformers model, or its hub name or folder.",
+            isinstance(given.model, nn.Module) and hasattr(given.model, "save_pretrained"),
+            f"The backbone is a {type(given.model).__name__}. Give a transformers model, or its hub name or folder.",
         )
         require(
             not (given.revision or given.adapter),
             "A model in memory takes no revision or adapter. Load it with them, as a PeftModel for an adapter.",
         )
         require(
-            not any(weight.is_meta for weight in inner.parameters()),
+            not any(weight.is_meta for weight in given.model.parameters()),
             f"Some weights of {self.name} are offloaded. Load it whole, on one device.",
         )
-        self._object = weights.borrowed(given.model)
-        config = deepcopy(self._object.config)
+        self._object = without_prompts(weights.borrowed(given.model))
+        inner = weights.without_wrapper(self._object)
+        config = deepcopy(inner.config)
         config.architectures = [kind.__name__ for kind in type(inner).__mro__ if kind.__name__ != "object"][:2]
-        config.dtype = self._object.dtype
+        config.dtype = inner.dtype
         return config
 
     def _tokenizer(self) -> Any:
@@ -102,13 +120,24 @@ class Pretrained:
             return loading.load_tokenizer(str(given), None)
         if given is not None:
             require(hasattr(given, "all_special_ids"), f"The tokenizer is a {type(given).__name__}, not transformers'.")
-            return given
+            return deepcopy(given)  # each call sets a tokenizer's padding, truncation and special tokens
         if self._object is not None:
             require(self._object.name_or_path, f"{self.name} has no tokenizer. Pass it as tokenizer=.")
             return loading.load_tokenizer(self._object.name_or_path, None)
         if self.adapter and self.adapter.has("tokenizer_config.json"):
             return loading.load_tokenizer(self.adapter.name, self.adapter.commit)
         return loading.load_tokenizer(self._base, self.commit)
+
+    def _check_tokenizer(self) -> None:
+        """A smaller vocabulary is another model's, unless the tokenizer was saved with this one."""
+        known, size = len(self.tokenizer), architectures.size_of(self.config, self.name, "vocab_size")
+        origin = self._base if self._object is None else self._object.name_or_path
+        require(
+            known >= _LEAST_VOCABULARY_SHARE * size or (origin and self.tokenizer.name_or_path == origin),
+            f"The tokenizer has {known:,} pieces, and {self.name} has {size:,}, so it is probably another model's. "
+            "Give --model.tokenizer the one that it was trained with. If this is that one, save both in one folder, "
+            "and give only that.",
+        )
 
     @property
     def revision(self) -> str | None:
@@ -119,7 +148,7 @@ class Pretrained:
     def skeleton(self) -> nn.Module:
         """The model's modules and shapes, with no weights read."""
         if self._object is not None:
-            return self._object
+            return weights.without_wrapper(self._object)
         with (
             checking(self.name, "runs"),
             loading.reading(self.name, "config") as transformers,
@@ -130,7 +159,7 @@ class Pretrained:
             return kind.from_config(deepcopy(self.config), trust_remote_code=False)
 
     def load(self, precision: str, device: torch.device) -> Any:
-        """The frozen model on `device`."""
+        """The frozen model on `device`, as its user would call it: inside its PEFT wrapper, if it has one."""
         dtype = weights.held_type(self.config.dtype, precision, self.skeleton)
         if self._object is None or (self._object.dtype, self._object.device) != (dtype, device):
             size = dtype.itemsize * sum(weight.numel() for weight in self.skeleton.parameters())
@@ -139,10 +168,12 @@ class Pretrained:
             check_memory(size, device, f"The weights of {self.name}", remedy)
         if self._object is not None:
             return (self._object if self._object.dtype == dtype else self._object.to(dtype)).to(device)
+        config = deepcopy(self.config)
+        config.get_text_config(decoder=True).vocab_size = self._base_vocabulary
         model, missing = loading.load_weights(
             self._base,
             self.commit,
-            deepcopy(self.config),
+            config,
             self.objective,
             self.given.allow_pickle,
             dtype=dtype,
@@ -155,4 +186,4 @@ class Pretrained:
             f"({', '.join(missing[:3])}), so its predictions would be random. Use a checkpoint saved with its "
             "language-model or classification head.",
         )
-        return (self.adapter.merged_into(model) if self.adapter else model).eval().requires_grad_(False)
+        return (without_prompts(self.adapter.put_on(model)) if self.adapter else model).eval().requires_grad_(False)

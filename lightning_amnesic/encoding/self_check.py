@@ -18,8 +18,8 @@ from lightning_amnesic.encoding.readout import After, Finish, Readout
 from lightning_amnesic.encoding.weights import computing_in
 
 _LONG, _SHORT = 13, 5
-# Relative errors: of the same arithmetic, of sums taken in another order, and of 16-bit arithmetic.
-_SAME, _REORDERED, _HALVED = 1e-5, 1e-3, 0.2
+# Relative errors: of the same arithmetic, and of sums taken in another order.
+_SAME, _REORDERED = 1e-5, 1e-3
 # Scores that any soft cap bends, and scores so far out that it has flattened them.
 _LARGE_SCORES, _HUGE_SCORES = 50.0, 2.0**20
 
@@ -40,10 +40,14 @@ def _shaken(states: Tensor, _labels: Tensor) -> Tensor:
 
 @dataclass
 class SelfCheck:
-    """Everything runs in float32, so that rounding cannot hide a fault. A model that `pools` has one output a text."""
+    """Everything runs in float32, so that rounding cannot hide a fault. A model that `pools` has one output a text.
+
+    `wrapped` is the `model` as its user would call it, such as a PEFT model. Its logits are the ones to match.
+    """
 
     name: str
     model: Any
+    wrapped: Any
     anatomy: Anatomy
     causal: bool
     pools: bool
@@ -75,7 +79,7 @@ class SelfCheck:
             decoder.register_forward_hook(lambda _, __, output: scores and scores(output)),
             computing_in(self.model, torch.float32),
         ):
-            logits = self.model(input_ids=ids, attention_mask=torch.ones_like(ids), return_dict=True).logits
+            logits = self.wrapped(input_ids=ids, attention_mask=torch.ones_like(ids), return_dict=True).logits
         return logits.reshape(-1, logits.shape[-1]).float()
 
     def _require(self, check: str, ours: Tensor, theirs: Tensor, tolerance: float, cause: str) -> None:
@@ -172,9 +176,8 @@ class SelfCheck:
                 return False
         return max(map(_distance, ours, theirs)) <= _REORDERED
 
-    def agrees(self, engine: Callable[..., dict[Any, Tensor]], dtype: torch.dtype) -> None:
-        """Refuse unless an engine that does not run the model's own code gives the same vectors."""
+    def agrees(self, engine: Callable[..., dict[Any, Tensor]]) -> bool:
+        """Whether a quicker float32 engine gives the model's own vectors. It may pass over a user's hook."""
         with torch.no_grad():
             ours = engine(self._passes(self._ids[0]), ["head"], {}, None, None)["head"]
-        cause = "it has hooks or changed layers, and differs from the standard model of its kind"
-        self._require("logits", ours, self._unedited, _REORDERED if dtype == torch.float32 else _HALVED, cause)
+        return _distance(ours, self._unedited) <= _REORDERED

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -208,8 +208,9 @@ def draw(
     mask_id: int | None,
     budget: int | None,
     seed: int,
+    least_texts: int = 0,
 ) -> Split:
-    """Whole sentences in seeded random order, up to exactly `budget` positions to fit on.
+    """Whole sentences in seeded random order, up to exactly `budget` positions to fit on, or `least_texts` if more.
 
     Shards are cut along that order and the last is kept whole, so a smaller budget or another property finds its
     shards among those of a larger one.
@@ -220,16 +221,17 @@ def draw(
     if with_label < _SPARSE * sum(len(sentence.words) for sentence in sentences):
         windows = (replace(window, read=np.flatnonzero(window.fit | window.score)) for window in windows)
     parts: list[Part] = []
-    left = np.inf if budget is None else budget
+    left, turns = np.inf if budget is None else budget, np.argsort(order)
+    with_labels = (turn for turn, number in enumerate(order) if sentences[number].labels is not None)
+    last_needed = max(islice(with_labels, least_texts), default=-1)
     for shard in _shards(([window] for window in windows if len(window.read)), mask_id):
-        rows = np.flatnonzero(shard.tokens.fit)
-        if len(rows) > left:
-            turn = np.argsort(order)[shard.tokens.sentences[rows]]
-            rows = np.sort(rows[np.argsort(turn, kind="stable")[: int(left)]])
+        rows, turn = np.flatnonzero(shard.tokens.fit), turns[shard.tokens.sentences]
+        if len(rows) > (room := max(left, (turn[rows] <= last_needed).sum())):
+            rows = np.sort(rows[np.argsort(turn[rows], kind="stable")[: int(room)]])
         if len(rows):
             parts.append(Part(shard, rows, shard.tokens[rows]))
         left -= len(rows)
-        if left == 0:
+        if left <= 0 and turn.max() > last_needed:
             break
     return Split(parts, sentences)
 

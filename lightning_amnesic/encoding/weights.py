@@ -1,5 +1,6 @@
 """A model's weights: their digest, the type that they are held in, and a copy of a model that shares them."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from typing import Any
@@ -8,8 +9,9 @@ import torch
 import xxhash
 from torch import nn
 
-from lightning_amnesic.errors import AmnesicError
+from lightning_amnesic.encoding.adapted_layers import adapted_layers, base_of, is_active, merged
 from lightning_amnesic.kernels import HALF_TYPES, Widening
+from lightning_amnesic.private.torch import strip_compilation
 from lightning_amnesic.results import Site
 
 # From this many parameters, a float32 copy of weights that are stored in 16 bits costs a gigabyte more.
@@ -34,37 +36,49 @@ def computing_in(model: Any, dtype: torch.dtype) -> AbstractContextManager[Any]:
     return Widening() if dtype == torch.float32 else torch.autocast(model.device.type, dtype)
 
 
+def _weights_in(module: nn.Module, prefix: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """As `named_parameters`, but a layer with an active adapter stands for all of its own."""
+    for name, weight in module.named_parameters(recurse=False):
+        if id(weight) not in seen:
+            seen.add(id(weight))
+            yield prefix + name, weight
+    for name, child in module.named_children():
+        path = f"{prefix}{name}."
+        yield from [(path, child)] if is_active(child) else _weights_in(base_of(child), path, seen)
+
+
 def weights_digest(model: Any, site: Site) -> str:
-    """A digest of the weights that can decide the vectors at `site`; an inner site ignores the task's head."""
+    """A digest of the weights that can decide the vectors at `site`; an inner site ignores the task's head.
+
+    It is the same whether an adapter has been merged or not.
+    """
     digest = xxhash.xxh3_128()
-    for name, weight in sorted((model if site == "head" else model.base_model).named_parameters()):
+    for name, entry in sorted(_weights_in(model if site == "head" else model.base_model, "", set())):
         if site == "head" or not name.startswith("pooler."):
-            for part in weight.detach().flatten().split(_DIGESTED_AT_ONCE):
+            own = sorted(merged(entry).named_parameters()) if isinstance(entry, nn.Module) else [(name, entry)]
+            for part in (part for _, weight in own for part in weight.detach().flatten().split(_DIGESTED_AT_ONCE)):
                 digest.update(part.to("cpu", torch.float32).contiguous().numpy())
     return digest.hexdigest()
 
 
-def without_wrapper(model: Any) -> Any:
-    """The transformers model inside a PEFT one."""
-    return model.get_base_model() if hasattr(model, "get_base_model") else model
+def without_wrapper(model: nn.Module) -> Any:
+    """The transformers model inside a PEFT or a compiled one."""
+    from transformers import PreTrainedModel
 
-
-def merged(model: Any) -> Any:
-    """A PEFT model as a plain one. Its base model's weights are overwritten."""
-    try:
-        return model.merge_and_unload()
-    except (AttributeError, NotImplementedError, ValueError) as error:
-        kind = model.active_peft_config.peft_type.value
-        raise AmnesicError(
-            f"An adapter of type {kind} cannot be merged into the weights. Use one that can, such as LoRA."
-        ) from error
+    return next((each for each in model.modules() if isinstance(each, PreTrainedModel)), model)
 
 
 def borrowed(model: Any) -> Any:
-    """A frozen copy that shares the model's weights, with any adapter merged. The model itself is never changed."""
-    shared = {
-        id(weight): nn.Parameter(weight.data.clone() if ".base_layer." in name else weight.data, requires_grad=False)
-        for name, weight in model.named_parameters()
+    """A frozen, uncompiled copy that shares the model's weights. Nothing that is done to it changes the model."""
+    # When a merged adapter is switched off, its next pass takes it out of the weights again.
+    written = {
+        id(weight)
+        for _, layer in adapted_layers(model)
+        if layer.disable_adapters and getattr(layer, "merged", False)
+        for weight in layer.parameters()
     }
-    copy = deepcopy(model, shared)
-    return (copy if without_wrapper(copy) is copy else merged(copy)).eval()
+    shared = {
+        id(weight): nn.Parameter(weight.data.clone() if id(weight) in written else weight.data, requires_grad=False)
+        for weight in model.parameters()
+    }
+    return strip_compilation(deepcopy(model, shared)).eval()

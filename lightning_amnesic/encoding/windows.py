@@ -27,6 +27,8 @@ class Window:
         pooled_at: Where the model gives one output for the whole window, the position that it comes from.
         own_label: True in a word that has a label itself. Others may hold their sentence's in `labels`.
         types: In a pair of texts, the token type ids, if the model takes any.
+        edits_masks: In a pass with a piece masked, whether `edit` holds at the mask alone, or at the other pieces
+            alone. None for both.
     """
 
     sentence: int
@@ -41,6 +43,7 @@ class Window:
     pooled_at: int | None = None
     own_label: np.ndarray | None = None
     types: np.ndarray | None = None
+    edits_masks: bool | None = None
 
     def first(self, count: int) -> "Window":
         arrays: dict[str, Any] = {name: x[:count] for name, x in vars(self).items() if isinstance(x, np.ndarray)}

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -9,6 +10,9 @@ from collections.abc import Callable
 from lightning_amnesic.endings import interrupts, requeueing, resuming, signals
 from lightning_amnesic.endings.peers import DIED, PEERS
 from lightning_amnesic.errors import AmnesicError, one_line
+
+# As torch, CUDA's libraries and the CPU's allocator say it.
+_OUT_OF_MEMORY = re.compile("out of memory|STATUS_ALLOC_FAILED|can't allocate memory")
 
 
 def _explain(error: BaseException) -> str | None:
@@ -18,6 +22,8 @@ def _explain(error: BaseException) -> str | None:
         return f"No room to write {error.filename} ({error.strerror}). Free space, or move --data.cache_dir. {again}"
     if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
         return f"Cannot write {error.filename} ({error.strerror}). Choose another --out or --data.cache_dir."
+    if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and _OUT_OF_MEMORY.search(str(error))):
+        return f"Out of memory ({one_line(error, 120)}). Lower --data.batch_size, which changes no result. {again}"
     if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
         return f"{DIED} {again}"
     if isinstance(error, RuntimeError) and any(mark in str(error) for mark in ("NCCL error", "NCCL communicator")):

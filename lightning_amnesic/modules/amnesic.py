@@ -61,7 +61,7 @@ class AmnesicModule(OnBackbone):
         patience: Fine-tuning stops after this many epochs in a row without a gain in held-out loss.
         min_gain: The least fall in held-out loss, in nats, that counts as a gain.
         tokenizer: The tokenizer's hub name or folder, if the model's has none. In Python, also the tokenizer itself.
-        adapter: A PEFT adapter's hub name or folder, to merge into the backbone.
+        adapter: A PEFT adapter's hub name or folder, to put on the backbone.
         allow_pickle: Load `.bin` weights, through torch's `weights_only`, where there are no safetensors.
     """
 

@@ -11,7 +11,7 @@ import torch
 from lightning_amnesic.corpora import Corpus, Source, load_corpus
 from lightning_amnesic.corpora.checks import is_whole_text, labels_last_words
 from lightning_amnesic.corpora.positions import ALL
-from lightning_amnesic.corpora.prompts import as_prompts, awaits_reply
+from lightning_amnesic.corpora.prompts import as_prompts, awaits_reply, with_answers_joined
 from lightning_amnesic.encoding.alignment import LabelledPieces
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.cache import VectorCache
@@ -20,11 +20,11 @@ from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.files import cache_folder
 from lightning_amnesic.modules.batches import EvaluationBatches, TrainingBatches
 from lightning_amnesic.modules.context import global_seed, ranks_of, shows_progress
-from lightning_amnesic.modules.sampling import scored_apart, take_sample
+from lightning_amnesic.modules.sampling import TokenBudget, scored_apart, take_sample
 from lightning_amnesic.modules.study_data import Material, StudyData
 from lightning_amnesic.ranks import Ranks
 from lightning_amnesic.results import Note, Site
-from lightning_amnesic.tasks import Request, Task, takes_label_sets, task_for
+from lightning_amnesic.tasks import Request, Task, classes_of, takes_label_sets, task_for
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,8 @@ class AmnesicDataModule(pl.LightningDataModule):
 
     Args:
         masked: Replace each token by the mask token and read its position, one pass a token.
-        max_train_tokens: How many labelled word pieces to sample for training, held-out part included.
+        max_train_tokens: How many labelled word pieces to sample for training, held-out part included. `auto` is
+            100,000, and where the label is a text's, at least 5,000 texts.
         max_eval_tokens: How many to evaluate on, or how many items in a choice; all by default.
         seed: The seed of the training sample. By default the run's; fix it to share one encoding between seeds.
         pieces: Whether `all` pieces of a word take its label, or only the `first` or the `last`.
@@ -55,7 +56,7 @@ class AmnesicDataModule(pl.LightningDataModule):
     def __init__(
         self,
         masked: bool = False,
-        max_train_tokens: int | None = 100_000,
+        max_train_tokens: TokenBudget = "auto",
         max_eval_tokens: int | None = None,
         seed: int | None = None,
         pieces: LabelledPieces = "all",
@@ -75,7 +76,9 @@ class AmnesicDataModule(pl.LightningDataModule):
             "train_batch_size": train_batch_size,
         }
         for name, size in sizes.items():
-            require(size is None or size > 0, f"--data.{name} is {size}. Give 1 or more.")
+            is_auto = (name, size) == ("max_train_tokens", "auto")
+            valid = size is None or is_auto or (not isinstance(size, str) and size > 0)
+            require(valid, f"--data.{name} is {size}. Give 1 or more.")
         require(pieces in get_args(LabelledPieces), f"--data.pieces is {pieces!r}. Give all, first or last.")
         require(label_of in ("current", "predicted"), f"--data.label_of is {label_of!r}. Give current or predicted.")
         require(spacing in get_args(Spacing), f"--data.spacing is {spacing!r}. Give auto, text or words.")
@@ -120,12 +123,15 @@ class AmnesicDataModule(pl.LightningDataModule):
                 positions=positions,
                 label_sets=bool(self.source.target and backbone and takes_label_sets(backbone())),
                 tables=self.tables,
+                model_classes=classes_of(backbone()) if self.source.target and backbone else (),
             )
         return self._corpus
 
     def _as_seen_by(self, backbone: Backbone) -> Corpus:
         if (replies := backbone.objective.generates) not in self._prompts:
             corpus, source = self.read(backbone=lambda: backbone), self.source
+            if not source.chat_template:
+                corpus = with_answers_joined(corpus, replies, source.score_at)
             self._prompts[replies] = as_prompts(corpus, source.chat_template, replies, source.label_at)
         return self._prompts[replies]
 
@@ -148,12 +154,13 @@ class AmnesicDataModule(pl.LightningDataModule):
             spacing=settings["spacing"],
             chat_template=self.source.chat_template,
             awaits_reply=awaits_reply(corpus.dev[0]),
+            template_args=self.source.template_args,
         )
         return task_for(backbone, request)
 
     def bind(self, backbone: Backbone, site: Site, ranks: Ranks, progress: bool = False) -> StudyData:
         """The sample for a model, drawn once, with the model on this rank's device. Nothing is encoded yet."""
-        task = self.task(backbone)
+        task = self.task(backbone).at(site)
         task.check(site)
         if self._bound is None or (self._bound.backbone, self._bound.ranks) != (backbone, ranks):
             self._bound = self._draw(task, site, ranks, progress)
@@ -183,16 +190,15 @@ class AmnesicDataModule(pl.LightningDataModule):
         task, settings = data.task, self.settings
         if task.request.scores_apart():
             sizes = settings["pieces"], settings["max_eval_tokens"], data.ranks.size
-            data = replace(data, apart=scored_apart(task, data.corpus, data.drawn, *sizes))
+            apart, notes = scored_apart(task, data.corpus, data.drawn, *sizes)
+            data = replace(data, apart=apart, notes=[*data.notes, *(note for note in notes if note not in data.notes)])
         require(
             len(data.scored.dev),
             "No evaluation text has a gold label. Check --data.target."
             if task.request.gold
             else f"No evaluation word at {task.request.score_at} can be scored. Check --data.score_at.",
         )
-        return replace(
-            data, notes=[*data.notes, *(note for note in task.notes(data.scored.dev) if note not in data.notes)]
-        )
+        return data
 
     def rows(self) -> list[StudyData]:
         """The bound data or, in a map, the same sample and vectors under edits at each position."""

@@ -1,42 +1,44 @@
 """Which of a split's tokens are independent evidence: groups, copies, and the units that carry a label."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from lightning_amnesic.corpora import Sentence
+from lightning_amnesic.corpora.copies import clusters, first_with_same, text_of
 from lightning_amnesic.encoding.splits import WHOLE_TEXT, Split
 
 _COMMON_WORD = 0.05
 
 
-def _text(sentence: Sentence) -> str:
-    return " ".join(sentence.words).casefold()
-
-
-def _numbered(split: Split, key: Callable[[int, Sentence], Hashable]) -> np.ndarray:
-    """For each token [n], the first of the split's sentences that has the same key as its own."""
+def _numbered(split: Split, firsts: Callable[[list[Sentence]], list[int]]) -> np.ndarray:
+    """For each token [n], the number of the sentence that `firsts` gives its own, among the split's."""
     numbers, places = np.unique(split.tokens.sentences, return_inverse=True)
-    first: dict[Hashable, int] = {}
-    return np.array([first.setdefault(key(i, split.sentences[i]), i) for i in numbers.tolist()], np.int64)[places]
+    return numbers[firsts([split.sentences[i] for i in numbers.tolist()])][places]
 
 
 def group_numbers(split: Split) -> np.ndarray:
-    """A sentence with no group is a group of its own."""
-    return _numbered(split, lambda number, sentence: number if sentence.group is None else sentence.group)
+    """What no split, fold or resample may cut: a group, or else a text with its copies."""
+    return _numbered(split, lambda own: clusters([each.words for each in own], [each.group for each in own]))
 
 
-def fold_groups(split: Split) -> np.ndarray:
-    """What no fold may cut: a group, or else a text with its copies."""
-    return _numbered(split, lambda _, sentence: (_text(sentence),) if sentence.group is None else sentence.group)
+def repeated_rows(split: Split, by: Sequence[str]) -> np.ndarray:
+    """For each token [n], whether its sentence repeats an earlier one in all that a study reads of it."""
+    numbers, first, places = np.unique(split.tokens.sentences, return_index=True, return_inverse=True)
+    rows = (
+        (group, repr(replace(split.sentences[number], group=None)), by[number] if by else None)
+        for number, group in zip(numbers.tolist(), group_numbers(split)[first].tolist(), strict=True)
+    )
+    return (np.array(first_with_same(rows)) != np.arange(len(numbers)))[places]
 
 
 def sampling_units(split: Split) -> np.ndarray:
-    """What a fresh sample would have others of: the `fold_groups`, or an uncommon word wherever it stands.
+    """What a fresh sample would have others of: a group, or an uncommon word wherever it stands.
 
     All tokens of a word share what is peculiar to it. A class's common words would be in any sample.
     """
-    tokens, groups = split.tokens, fold_groups(split)
+    tokens, groups = split.tokens, group_numbers(split)
     if not len(split) or split.pooled or any(x.group or isinstance(x.labels, str) for x in split.sentences):
         return groups
     written = split.by_word(lambda sentence: sentence.words).tolist()
@@ -50,7 +52,7 @@ def sampling_units(split: Split) -> np.ndarray:
 
 def _sources(split: Split) -> list[tuple[str, int]]:
     """Each token's text and word."""
-    texts = {number: _text(split.sentences[number]) for number in np.unique(split.tokens.sentences).tolist()}
+    texts = {number: text_of(split.sentences[number].words) for number in np.unique(split.tokens.sentences).tolist()}
     return list(zip(map(texts.__getitem__, split.tokens.sentences.tolist()), split.tokens.words.tolist(), strict=True))
 
 
@@ -73,7 +75,8 @@ def labelled_units(split: Split, by_group: bool = True) -> np.ndarray:
             return groups
     whole = np.array([isinstance(sentence.labels, str) for sentence in split.sentences])[tokens.sentences]
     words = np.where(whole, WHOLE_TEXT, tokens.words)
-    return tokens.sentences * (words.max(initial=0) + 2) + words + 1
+    texts = _numbered(split, lambda own: first_with_same(text_of(each.words) for each in own))
+    return texts * (words.max(initial=0) + 2) + words + 1
 
 
 def outside_commonest(split: Split) -> int:

@@ -1,12 +1,16 @@
 """A corpus to the three sets of tokens that a study uses."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from lightning_amnesic.corpora import Corpus, Sentence
+from lightning_amnesic.corpora.checks import is_whole_text
 from lightning_amnesic.corpora.positions import KEYWORDS
 from lightning_amnesic.encoding.alignment import Aligner, LabelledPieces
 from lightning_amnesic.encoding.splits import Split, draw, of_sentences, shuffled
@@ -18,30 +22,37 @@ from lightning_amnesic.modules.grouping import group_numbers, outside_commonest
 from lightning_amnesic.results import Note
 from lightning_amnesic.tasks.task import Task
 
+TokenBudget = int | Literal["auto"] | None
+
+# Where the label is a text's, each text is one example however long it is, so the sample and its held-out part must
+# also have enough texts.
+_AUTO_TOKENS, _AUTO_TEXTS = 100_000, 5000
 _HELDOUT_SHARE = 0.2
-_MOST_HELDOUT = 10_000
+_HELDOUT_TOKENS, _HELDOUT_TEXTS = 10_000, 500
 _UNKNOWN_SHARE = 0.05
-# Embeddings are padded to a round number, but not by this much.
-_LEAST_VOCABULARY_SHARE = 0.9
 # Every run evaluates on the same tokens, whatever its seed.
 _DEV_SEED = 0
 
 
 @dataclass(frozen=True)
 class Sample:
-    """`train` fits erasers and heads, `heldout` audits erasers and stops fine-tuning, and `dev` is reported on."""
+    """`train` fits erasers and heads, `heldout` audits erasers and stops fine-tuning, and `dev` is reported on.
+
+    If it is `capped`, the training data has more sentences than were drawn.
+    """
 
     train: Split
     heldout: Split
     dev: Split
     concept: Concept
+    capped: bool = False
 
     @property
     def splits(self) -> tuple[Split, Split, Split]:
         return self.train, self.heldout, self.dev
 
     def map(self, change: Callable[[Split], Split]) -> "Sample":
-        return Sample(change(self.train), change(self.heldout), change(self.dev), self.concept)
+        return replace(self, train=change(self.train), heldout=change(self.heldout), dev=change(self.dev))
 
     def relabelled(self, labels: Callable[[Split], np.ndarray], concept: Concept) -> "Sample":
         return replace(self.map(lambda split: split.relabelled(labels(split))), concept=concept)
@@ -76,15 +87,25 @@ def _last_first(split: Split, seed: int) -> np.ndarray:
     return np.argsort(np.argsort(-drawn_at))[groups]
 
 
+def token_budget(asked: TokenBudget) -> int | None:
+    return _AUTO_TOKENS if asked == "auto" else asked
+
+
+def _most_heldout(drawn: Split) -> float:
+    """In tokens."""
+    tokens_in_a_text = len(drawn) / len(np.unique(drawn.tokens.sentences))
+    return max(_HELDOUT_TOKENS, _HELDOUT_TEXTS * tokens_in_a_text * is_whole_text(drawn.sentences))
+
+
 def _parted(drawn: Split, seed: int) -> tuple[Split, Split]:
     """Hold out the sentences or groups drawn last, up to the held-out size; at least one, and never all."""
     turns = _last_first(drawn, seed)
     require(
         turns.any(),
-        "The training sample has fewer than two sentences or groups with a labelled piece. "
+        "The training sample has fewer than two sentences or groups that differ and have a labelled piece. "
         "Give more data, or raise --data.max_train_tokens.",
     )
-    wanted = min(_HELDOUT_SHARE * len(drawn), _MOST_HELDOUT)
+    wanted = min(_HELDOUT_SHARE * len(drawn), _most_heldout(drawn))
     held = turns < max(1, int(np.searchsorted(np.cumsum(np.bincount(turns)), wanted, side="right")))
     return drawn.where(~held), drawn.where(held)
 
@@ -92,7 +113,7 @@ def _parted(drawn: Split, seed: int) -> tuple[Split, Split]:
 def with_enough_heldout(sample: Sample, drawn: Sample, seed: int) -> Sample:
     """Where the cap on held-out tokens leaves too few of a rare class, hold out more, up to half of the sample."""
     train, heldout = sample.train, sample.heldout
-    capped = _HELDOUT_SHARE * (len(drawn.train) + len(drawn.heldout)) > _MOST_HELDOUT
+    capped = _HELDOUT_SHARE * (len(drawn.train) + len(drawn.heldout)) > _most_heldout(drawn.train)
     if not capped or outside_commonest(heldout) >= LEAST_AUDITED:
         return sample
     turns = _last_first(train, seed)
@@ -111,7 +132,7 @@ def take_sample(
     corpus: Corpus,
     task: Task,
     pieces: LabelledPieces,
-    train_tokens: int | None,
+    budget: TokenBudget,
     eval_tokens: int | None,
     seed: int,
     ranks: int,
@@ -122,7 +143,8 @@ def take_sample(
         Aligner(backbone, task.splitter, concept.encode, pieces),
         backbone.mask_id if task.request.masked else None,
     )
-    drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed).dealt_to(ranks)
+    train_tokens, texts = token_budget(budget), _AUTO_TEXTS * (budget == "auto" and task.request.labels_texts)
+    drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed, texts).dealt_to(ranks)
     dev = draw(corpus.dev, aligner, task.windows, mask_id, eval_tokens, _DEV_SEED).dealt_to(ranks, after=drawn)
     require(
         len(dev) or not labels_in(corpus.dev),
@@ -165,18 +187,15 @@ def take_sample(
         ),
     ]
     notes = [Note(code=code, message=f"{n:,} {text}", count=n) for code, n, text in candidates if n]
-    if (known := len(backbone.tokenizer)) < _LEAST_VOCABULARY_SHARE * backbone.vocabulary:
-        message = (
-            f"The tokenizer has {known:,} pieces, and the model {backbone.vocabulary:,}. Check that it is its own."
-        )
-        notes.append(Note(code="tokenizer-smaller", message=message))
-    sample = Sample(train, heldout, dev, concept)
+    with_labels = sum(any(each.word_labels()) for each in corpus.train)
+    capped = len(drawn) >= (train_tokens or np.inf) and len(np.unique(drawn.tokens.sentences)) < with_labels
+    sample = Sample(train, heldout, dev, concept, capped)
     return with_enough_heldout(sample, sample, seed), notes
 
 
 def scored_apart(
     task: Task, corpus: Corpus, drawn: Sample, pieces: LabelledPieces, eval_tokens: int | None, ranks: int
-) -> Sample:
+) -> tuple[Sample, list[Note]]:
     """The task's own windows for the drawn training sentences, and for about `eval_tokens` units of evaluation."""
     aligner = Aligner(task.backbone, task.splitter, drawn.concept.encode, pieces)
 
@@ -196,5 +215,19 @@ def scored_apart(
     # Training data with other columns is only fitted on, and so is any in a map.
     budget = np.inf if asked <= corpus.train[0].positions.keys() and not task.request.mapped else 0
     train, heldout = (split(corpus.train, np.unique(each.tokens.sentences), budget) for each in drawn.splits[:2])
+    aligner.left_out.clear()
     dev = split(corpus.dev, shuffled(len(corpus.dev), _DEV_SEED), eval_tokens or np.inf)
-    return Sample(train, heldout, dev, drawn.concept)
+    return Sample(train, heldout, dev, drawn.concept), list(_left_out(aligner.left_out, dev))
+
+
+def _left_out(causes: Sequence[tuple[str, str]], kept: Split) -> Iterator[Note]:
+    count, scored = len(causes), len(np.unique(kept.tokens.sentences))
+    for cause, times in Counter(cause for _, cause in causes).most_common():
+        place = next(place for place, own in causes if own == cause)
+        require(
+            count <= scored,
+            f"{place}: {cause}. Most items cannot be scored ({count:,} of {count + scored:,}), so check --data.foil "
+            "and --data.score_at.",
+        )
+        message = f"{times:,} of {count + scored:,} items were left out, since {cause}."
+        yield Note(code="items-left-out", message=f"{message} One is at {Path(place).name}.", count=times)

@@ -111,7 +111,11 @@ class StudyData:
         remedy = "Edit words that come before it"
         if not any(window.edit.any() for window in self.scored_windows) and not self.backbone.causal:
             remedy = "It names no word there. Name some"
-        elif site != 0 and self.reached(0):
+        elif self.task.edits_masks and site not in ("head", depth):
+            remedy = "An eraser from masked words edits only masks. For the words around them, use --data.masked false"
+        elif self.task.edits_masks is False and not self.reached(0):
+            remedy = "An eraser from unmasked words spares masks. Use --data.masked true"
+        elif site != 0 and (self.reached(0) or self.task.edits_masks):
             remedy = f"No block follows to carry it there. Use a layer from 0 to {depth - 1}"
         place = self.corpus.dev[self.scored.dev.tokens.sentences.min()].place
         raise AmnesicError(

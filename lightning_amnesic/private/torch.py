@@ -1,9 +1,9 @@
-"""oneDNN's matrix products, which torch ships without a public name. They record no gradient."""
+"""What torch ships without a public name: oneDNN's products, which record no gradient, and compiled modules' parts."""
 
 import platform
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 HAS_ONEDNN = (
     torch.backends.mkldnn.is_available()
@@ -28,3 +28,13 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: str = "") -> Te
 
 def linear_plus(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise.binary(x, residual, weight, bias, "add")
+
+
+def strip_compilation(module: nn.Module) -> nn.Module:
+    """Take `torch.compile` off a module and its parts, in place."""
+    module = dict(module.named_children()).get("_orig_mod", module)
+    if hasattr(vars(module).get("forward"), "_torchdynamo_orig_callable"):
+        del module.forward
+    for name, child in list(module.named_children()):
+        module._modules[name] = strip_compilation(child)
+    return module

@@ -14,7 +14,7 @@ from lightning_amnesic.erasure.audit import LEAST_AUDITED, LinearProbes, Tested,
 from lightning_amnesic.erasure.concepts import Classes
 from lightning_amnesic.erasure.rows import Rows
 from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.grouping import fold_groups, outside_commonest, unseen
+from lightning_amnesic.modules.grouping import group_numbers, outside_commonest, unseen
 from lightning_amnesic.modules.sampling import Sample
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import Audit, ProbeAccuracy, ProbeCheck
@@ -91,9 +91,9 @@ def _audit(probes: LinearProbes, rows: Callable[[Split], Rows], heldout: Split, 
     evaluation = None
     if outside_commonest(dev) >= LEAST_AUDITED:
         # All of a file's sentences, in its own order, could fall into the folds by their label.
-        groups = shuffled(len(dev.sentences), 0)[fold_groups(dev)]
+        groups = shuffled(len(dev.sentences), 0)[group_numbers(dev)]
         evaluation = Tested(rows(dev).gathered(), torch.from_numpy(groups))
-    return audit_with(probes, Tested(rows(heldout).gathered(), torch.from_numpy(fold_groups(heldout))), evaluation)
+    return audit_with(probes, Tested(rows(heldout).gathered(), torch.from_numpy(group_numbers(heldout))), evaluation)
 
 
 def _on_dev(probes: LinearProbes, dev: Rows) -> ProbeAccuracy:

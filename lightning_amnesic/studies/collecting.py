@@ -18,7 +18,15 @@ from lightning_amnesic.studies.pairing import differences, shared_share
 _FREE = ("seed_everything", "seeds", "figures", "examples", "format_version", "data.batch_size", "model.allow_pickle")
 _FILES = ("data.train", "data.dev", "data.labels", "data.dev_labels")
 # Two models may differ in these, and still be asked one question.
-_OF_A_MODEL = ("data.spacing", "data.pieces", "data.chat_template", "data.seed", "data.by", "eraser.path")
+_OF_A_MODEL = (
+    "data.spacing",
+    "data.pieces",
+    "data.chat_template",
+    "data.template_args",
+    "data.seed",
+    "data.by",
+    "eraser.path",
+)
 _SIZES = ("data.max_train_tokens", "data.max_eval_tokens", "data.train_batch_size")
 # A masked and a causal model make the same choice between two texts.
 _OF_A_CHOICE = ("data.masked", "data.label_of")
@@ -91,7 +99,9 @@ def _question(result: Result) -> dict[str, object]:
     asked = {key: x for key, x in result.settings.items() if key.startswith(("data.", "eraser.", "model.layer"))}
     fitted = None if result.settings.get("eraser.path") else result.eraser_digest
     rest = {"task": None if choice else result.task, "labels": result.labels_digest, "eraser's code": fitted}
-    return {key: value for key, value in asked.items() if key not in free} | rest
+    # A flag that is not set may be one that an earlier release lacked.
+    kept = (key for key, x in asked.items() if x is not None and ".".join(key.split(".")[:2]) not in free)
+    return {key: asked[key] for key in kept} | rest
 
 
 def pairs(studies: Mapping[str, Collected]) -> Iterator[Paired]:

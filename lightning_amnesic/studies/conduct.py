@@ -18,7 +18,7 @@ from lightning_amnesic.results import Result, Site, Study, parse_result
 from lightning_amnesic.studies.folder import Folder, out_folder
 from lightning_amnesic.studies.holding import check_held
 from lightning_amnesic.studies.needs import check_needs
-from lightning_amnesic.studies.plan import BEFORE, Plan
+from lightning_amnesic.studies.plan import BEFORE, OF_A_SEED, Plan
 from lightning_amnesic.studies.settings import StudySettings
 from lightning_amnesic.studies.slurm import warn_of_idle_gpus
 from lightning_amnesic.studies.swapping import SWAP, check_swap
@@ -65,7 +65,10 @@ def opened(plan: Plan, sites: Sequence[Site], interventions: Sequence[str] = ())
         stack.enter_context(in_use(data.cache.folder, data.cache.home))
         stack.enter_context(whole_products())
         stack.callback(folder.release)
-        folder.claim(plan.identity(data, sites), BEFORE)
+        identity = plan.identity(data, sites)
+        if plan.one_of_seeds:
+            folder.check_other_seeds({key: x for key, x in identity.items() if key not in OF_A_SEED}, BEFORE)
+        folder.claim(identity, BEFORE)
         if not folder.has("steps/done") and not folder.has("metrics.json"):
             check_needs(data, sites)
         if not folder.has("config.yaml"):

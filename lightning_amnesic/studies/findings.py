@@ -1,31 +1,26 @@
 """From a question's scores and its audit to a finding."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.grouping import group_numbers, labelled_units
-from lightning_amnesic.modules.metrics import sentence_sizes
+from lightning_amnesic.modules.grouping import labelled_units
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.progress import Step
 from lightning_amnesic.results import Evidence, Finding, Holding, Note, Sizes, Study
 from lightning_amnesic.studies.auditing import Probed, audited
 from lightning_amnesic.studies.controls import MATCHED_MOVE, control_arms, held_arms
+from lightning_amnesic.studies.estimates import Estimates
 from lightning_amnesic.studies.folder import Folder
 from lightning_amnesic.studies.placing import warnings
 from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.questions import Arm, Question, main_arms
 from lightning_amnesic.studies.scoring import ArmScores, Scorer
 from lightning_amnesic.studies.settings import StudySettings
-from lightning_amnesic.studies.shifts import Shifts, clearest, main_edit
-from lightning_amnesic.studies.statistics import Bootstrap
-from lightning_amnesic.studies.subgroups import subgroups, unit_hashes, with_values
-from lightning_amnesic.studies.sums import FILE, Arrays, Sums, to_bytes
+from lightning_amnesic.studies.sums import FILE, Sums, to_bytes
 from lightning_amnesic.studies.swapping import SWAP, swap_arms, swaps_unasked
-from lightning_amnesic.studies.unerased import associations, is_copying, warnings_of
+from lightning_amnesic.studies.unerased import associations, constant_prediction, is_copying, warnings_of, what_to_hold
 from lightning_amnesic.studies.verdict import judge, more_draws_may_decide, swap_shows_use
 
 
@@ -94,8 +89,9 @@ def record_of(
     """The fields that every result has, with what a reader of its verdicts should know. It stores the sums."""
     data, (finding, scores, *_) = plan.datamodule.bound, found[0]
     folder.write(FILE, to_bytes([{key: each.sums for key, each in zip(keys, found, strict=True)}]))
-    measured = associations(data, scores["vanilla"][0])
-    notes = [*notes, *data.corpus.advice, *warnings_of(data, finding, measured), *_notes(questions, found)]
+    measured = associations(data, vanilla := scores["vanilla"][0])
+    advice = [*data.corpus.advice, *what_to_hold(data, vanilla)]
+    notes = [*notes, *advice, *warnings_of(data, finding, measured), *_notes(questions, found)]
     return plan.record(data, questions[0].site, folder.seconds, notes).model_copy(update={"associations": measured})
 
 
@@ -123,27 +119,9 @@ def _finding(
     question: Question, arms: Sequence[Arm], scores: ArmScores, probed: Probed, data: StudyData, resamples: int
 ) -> tuple[Finding, Sums]:
     task, hold, units = data.task, question.hold, data.units
-    exhaustive = [arm.name for arm in arms if arm.exhaustive]
-    refits = {arm.refits: arm.name for arm in arms if arm.refits}
-    groups = group_numbers(units)[np.unique(units.tokens.sentences, return_index=True)[1]]
-    sizes, seed = sentence_sizes(units), global_seed()
-
-    def bootstrap_of(rows: np.ndarray | slice) -> Bootstrap:
-        own = {
-            name: [{k: x[rows] for k, x in draw.by_sentence.items()} for draw in each] for name, each in scores.items()
-        }
-        return Bootstrap(
-            own, task.measures, sizes[rows], resamples, seed, task.derived, exhaustive, refits, groups[rows]
-        )
-
-    bootstrap, effects = bootstrap_of(slice(None)), {arm.name: arm.against for arm in arms if arm.against}
-    all_shifts, contrasts = _shifts(question, data, scores, exhaustive, refits)
-    contrast, shifts = clearest(all_shifts, contrasts)
-    conditions = {
-        arm.name: bootstrap.condition(arm.name, **_described(arm, question), **shifts.get(arm.name, {}))
-        for arm in arms
-        if not arm.refits
-    }
+    figures, sums = Estimates(question, arms, scores, data, resamples)()
+    by, groups = figures.pop("by", None), len(np.unique(sums.units))
+    has_groups = data.corpus.dev[0].group is not None
     evidence = Evidence(
         erased=question.name,
         layer=question.site,
@@ -151,56 +129,31 @@ def _finding(
         directions=question.eraser.rank,
         probe=probed.probe,
         erasure=question.fit.erasure,
-        conditions=conditions,
-        effects={first: bootstrap.effect(first, second) for first, second in effects.items()},
+        **figures,
         audit=probed.audit,
         edit_at=question.edit_at,
         reached=None if question.reached == 1 else question.reached,
         movement=question.movement,
         sizes=Sizes(
-            sentences=len(np.unique(groups)),
+            sentences=groups,
             audited=probed.audited,
             fitted=len(np.unique(labelled_units(hold.train if hold.names else question.fitted_on, by_group=False))),
             width=question.eraser.width,
             copies=probed.copies,
-            grouped=len(np.unique(groups)) < len(groups),
+            grouped=has_groups and groups < len(sums.units),
+            repeated=(not has_groups and groups < len(sums.units)) or None,
+            capped=data.drawn.capped or None,
+            lack_held=(bool(hold.names) and len(hold.train) < len(question.sample.train)) or None,
         ),
         holding=Holding(names=hold.names, free=hold.regression.directions.free, audit=probed.held)
         if hold.names
         else None,
-        contrast=contrast,
         few_answers=data.answers is not None or None,
         competence=task.competence(units, np.asarray(scores["vanilla"][0].predictions)),
-        copying=is_copying(data, conditions["vanilla"].accuracy) or None,
+        constant_prediction=constant_prediction(data, scores["vanilla"][0]),
+        copying=is_copying(data, figures["conditions"]["vanilla"]["accuracy"]) or None,
     )
-    hashes = unit_hashes(data.corpus.dev)[np.unique(units.tokens.sentences)]
-    sums, by = replace(bootstrap.sums(hashes), shifts=all_shifts, contrasts=contrasts), None
-    if data.corpus.by:
-        sums = with_values(sums, data, scores)
-        by = subgroups(sums, bootstrap_of, effects, resamples, seed)
     return Finding(**dict(evidence), verdict=judge(evidence), by=by), sums
-
-
-def _shifts(
-    question: Question, data: StudyData, scores: ArmScores, exhaustive: Sequence[str], refits: dict[str, str]
-) -> tuple[Arrays, dict[str, Any]]:
-    if data.answers is None or main_edit(scores) is None:
-        return {}, {}
-    labels = data.drawn.concept.groups(data.units.tokens.labels)
-    if question.label is not None:
-        labels = np.where(labels < 0, labels, labels == question.label)
-    draws = {name: [draw.log_odds for draw in each] for name, each in scores.items()}
-    names, groups = question.sample.concept.group_names, group_numbers(data.units)
-    return Shifts(data.answers, draws["vanilla"][0], labels, names, groups).measured(draws, exhaustive, refits)
-
-
-def _described(arm: Arm, question: Question) -> dict[str, Any]:
-    found, erasers = {"role": arm.role, "about": arm.about, **arm.details}, arm.draws[0].erasers
-    if erasers:
-        found["directions"] = sum(eraser.rank for eraser in erasers.values())
-    if list(erasers) == [question.site]:
-        found["variance_removed"] = question.variance_removed(arm.draws)
-    return found
 
 
 def _shortfalls(question: Question) -> Iterator[Note]:

@@ -6,7 +6,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -14,16 +14,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from xxhash import xxh32_hexdigest
 
 from lightning_amnesic.endings import requeueing, resuming
 from lightning_amnesic.errors import AmnesicError, check_version, require
 from lightning_amnesic.files import TEMPORARY_SUFFIX, write_atomically
+from lightning_amnesic.locks import locked
 from lightning_amnesic.ranks import Ranks
 
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
+SEED_PREFIX = "seed-"
 T = TypeVar("T")
 
 
@@ -70,12 +72,26 @@ def packed(arrays: Mapping[str, np.ndarray]) -> bytes:
     return safetensors.numpy.save({key: np.ascontiguousarray(value) for key, value in arrays.items()})
 
 
+def _check_same(folder: Path, manifest: Path, identity: Mapping[str, Any], before: Mapping[str, Any]) -> None:
+    try:
+        stored = json.loads(manifest.read_bytes())
+        check_version(stored["format_version"], FORMAT_VERSION, manifest)
+        theirs = {**before, **stored["identity"]}
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+        raise AmnesicError(f"{manifest} is damaged. Give --out a new folder.") from error
+    ours = json.loads(json.dumps(identity, default=str))
+    changed = [f"{key} is {theirs[key]} there, not {x}" for key, x in ours.items() if theirs.get(key, x) != x]
+    require(
+        not changed, f"{folder} holds a study with other settings ({'; '.join(changed[:3])}). Give --out a new folder."
+    )
+
+
 class Folder:
     """Only the first rank touches the disk, and it tells the others what it finds."""
 
     def __init__(self, path: Path, ranks: Ranks) -> None:
         self.path, self.ranks = path, ranks
-        self._lock = FileLock(path / ".lock", thread_local=False)
+        self._lock = ExitStack()
         self.seconds: dict[str, float] = {}
 
     def claim(self, identity: Mapping[str, Any], before: Mapping[str, Any]) -> None:
@@ -83,47 +99,41 @@ class Folder:
 
         `before` stands in for settings that the folder does not record.
         """
-        self.ranks.from_first(lambda: self._claim(json.loads(json.dumps(identity, default=str)), before))
+        self.ranks.from_first(lambda: self._claim(identity, before))
         with suppress(ValueError):  # a resumed study adds to the time of its finished steps
             self.seconds = json.loads(self.read("steps/seconds.json"))
 
-    def _claim(self, identity: dict[str, Any], before: Mapping[str, Any]) -> bytes:
+    def _claim(self, identity: Mapping[str, Any], before: Mapping[str, Any]) -> bytes:
         require(not self.path.is_file(), f"{self.path} is a file. Give --out a folder.")
         manifest = self.path / MANIFEST
         self.path.mkdir(parents=True, exist_ok=True)
         visible = [entry.name for entry in self.path.iterdir() if not entry.name.startswith(".")]
         require(manifest.exists() or not visible, f"{self.path} already holds other files. Give --out a new folder.")
         try:
-            self._lock.acquire(timeout=2)
+            self._lock.enter_context(locked(self.path / ".lock", seconds=2))
         except Timeout as error:
             raise AmnesicError(f"Another process is writing to {self.path}. Wait for it, or change --out.") from error
         if manifest.exists():
-            self._check_same(manifest, identity, before)
+            _check_same(self.path, manifest, identity, before)
         else:
-            write_atomically(manifest, json.dumps({"format_version": FORMAT_VERSION, "identity": identity}, indent=1))
+            content = {"format_version": FORMAT_VERSION, "identity": identity}
+            write_atomically(manifest, json.dumps(content, indent=1, default=str))
         for leftover in self.path.rglob(f".*{TEMPORARY_SUFFIX}"):
             leftover.unlink()
         return b""
 
-    def _check_same(self, manifest: Path, identity: dict[str, Any], before: Mapping[str, Any]) -> None:
-        try:
-            stored = json.loads(manifest.read_bytes())
-            check_version(stored["format_version"], FORMAT_VERSION, manifest)
-            theirs = {**before, **stored["identity"]}
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
-            raise AmnesicError(f"{manifest} is damaged. Give --out a new folder.") from error
-        changed = [
-            f"{key} is {theirs[key]} there, not {identity[key]}"
-            for key in identity
-            if theirs.get(key, identity[key]) != identity[key]
-        ]
-        require(
-            not changed,
-            f"{self.path} holds a study with other settings ({'; '.join(changed[:3])}). Give --out a new folder.",
-        )
+    def check_other_seeds(self, identity: Mapping[str, Any], before: Mapping[str, Any]) -> None:
+        """Refuse to be one of several seeds, if those beside this folder are of another study than `identity`."""
+
+        def check() -> bytes:
+            for manifest in sorted(self.path.parent.glob(f"{SEED_PREFIX}*/{MANIFEST}")):
+                _check_same(self.path.parent, manifest, identity, before)
+            return b""
+
+        self.ranks.from_first(check)
 
     def release(self) -> None:
-        self._lock.release()
+        self._lock.close()
 
     def read(self, name: str) -> bytes:
         """A file's content on every rank; empty if there is none."""

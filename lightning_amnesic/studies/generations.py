@@ -1,6 +1,8 @@
 """What a model writes after a few prompts, with and without erasure."""
 
 from contextlib import ExitStack
+from copy import copy
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,9 +39,18 @@ def generations(data: StudyData, question: Question, count: int, seed: int) -> l
     return found or None
 
 
+def _greedy(model: Any) -> Any:
+    """The same layers, with none of the checkpoint's penalties or bans, which `generate` would otherwise apply."""
+    from transformers import GenerationConfig
+
+    plain, end = copy(model), model.generation_config.eos_token_id
+    plain.generation_config = GenerationConfig(do_sample=False, use_cache=True, eos_token_id=end, pad_token_id=0)
+    return plain
+
+
 def _written(backbone: Backbone, window: Window, question: Question | None = None, onward: bool = False) -> str:
     """The question's eraser acts where the study edits the prompt, and if `onward` on each new token too."""
-    model, ids = backbone.model, torch.from_numpy(window.ids).to(backbone.device)[None]
+    model, ids = _greedy(backbone.model), torch.from_numpy(window.ids).to(backbone.device)[None]
     edited = window.edit.tolist()
 
     def erase(states: Tensor) -> Tensor:
@@ -53,13 +64,6 @@ def _written(backbone: Backbone, window: Window, question: Question | None = Non
         if question is not None:
             stack.enter_context(intercept(model, backbone.anatomy, question.site, erase))
         with computing_in(model, backbone.dtype):
-            written = model.generate(
-                ids,
-                attention_mask=torch.ones_like(ids),
-                max_new_tokens=min(_NEW_TOKENS, backbone.limit - len(window.ids)),
-                do_sample=False,
-                num_beams=1,
-                use_cache=True,
-                pad_token_id=0,
-            )
+            most = min(_NEW_TOKENS, backbone.limit - len(window.ids))
+            written = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=most)
     return backbone.tokenizer.decode(written[0, len(window.ids) :], skip_special_tokens=True)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lightning_amnesic.encoding.capacity import check_disk, check_memory, gigabytes
-from lightning_amnesic.encoding.packed import can_pack
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.results import Site
@@ -37,7 +36,7 @@ def estimate(data: StudyData, sites: Sequence[Site]) -> Needs:
     recorded = (backbone.depth + 1) * (3 if backbone.causal else 1) if any(site != "head" for site in sites) else 0
     states = 4 * positions * backbone.width * (_STATES_IN_A_BLOCK + recorded)
     heldout = 4 * max(len(data.sample(site).heldout) * width for site, width in zip(sites, widths, strict=True))
-    stored = backbone.dtype.itemsize if can_pack(backbone.model) else 4
+    stored = backbone.dtype.itemsize if backbone.packed else 4
     disk = sum(
         stored * backbone.width_at(site) * len(shard.windows if data.sample(site).train.pooled else shard.tokens)
         for shard in (part.shard for part in shards if part.owner == data.ranks.rank)

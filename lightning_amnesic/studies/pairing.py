@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lightning_amnesic.results import Finding, PairedRow, Result, findings_of
+from lightning_amnesic.studies.intervals import Count, hull, of_change, possible
 from lightning_amnesic.studies.readings import Size
 from lightning_amnesic.studies.resampling import Figures, Resampling, interval, over_seeds, student
 from lightning_amnesic.studies.sums import Run, Sums
@@ -16,29 +17,40 @@ def differences(results: tuple[Result, Result], runs: tuple[Sequence[Run], Seque
     """The first's accuracies and effects less the second's. `runs` has each one's sums, for one seed or several."""
     (first, second), resamples = map(findings_of, results), results[0].settings.get("resamples", 2000)
     for key in (key for key in first if key in second):
-        sides = [[run[key] for run in side] for side in runs]
-        resampling = Resampling([*sides[0], *sides[1]], resamples, 0)
-        ours, theirs = (
-            _mean(resampling, first[key], sides[0], "first"),
-            _mean(resampling, second[key], sides[1], "second"),
-        )
-        for (kind, name, measure), figure in ours.items():
-            against = first[key].effects[name].second if kind == "effects" else None
-            alike = (kind, name, measure) in theirs and (not against or second[key].effects[name].second == against)
-            changes = measure == "changed" and first[key].few_answers and not against and name in _EDITS
-            if alike and (measure == "accuracy" or changes):
-                other = theirs[kind, name, measure]
-                yield PairedRow(
-                    finding=key,
-                    condition=name,
-                    against=against,
-                    measure=measure,
-                    first=figure[0],
-                    second=other[0],
-                    difference=figure[0] - other[0],
-                    difference_interval=interval(figure - other),
-                )
-        yield from _shifts(key, first[key], second[key])
+        sides, findings = [[run[key] for run in side] for side in runs], (first[key], second[key])
+        rows = list(_scores(key, findings, sides, resamples, results[0].scored_on == "agreement"))
+        if any(sums.repeats is not None for side in sides for sums in side):
+            once = [[sums.without_copies() for sums in side] for side in sides]
+            others = _scores(key, findings, once, resamples, results[0].scored_on == "agreement")
+            for row, other in zip(rows, others, strict=True):
+                row.difference_interval = hull(row.difference_interval, other.difference_interval)
+        yield from (*rows, *_shifts(key, *findings))
+
+
+def _scores(
+    key: str, findings: tuple[Finding, Finding], sides: Sequence[Sequence[Sums]], resamples: int, agreement: bool
+) -> Iterator[PairedRow]:
+    (first, second), both = findings, [*sides[0], *sides[1]]
+    resampling, count = Resampling(both, resamples, 0), Count.of(both)
+    ours, theirs = _mean(resampling, first, sides[0], "first"), _mean(resampling, second, sides[1], "second")
+    for (kind, name, measure), figure in ours.items():
+        against = first.effects[name].second if kind == "effects" else None
+        alike = (kind, name, measure) in theirs and (not against or second.effects[name].second == against)
+        changes = measure == "changed" and first.few_answers and not against and name in _EDITS
+        if alike and (measure == "accuracy" or changes):
+            gap = figure - (other := theirs[kind, name, measure])
+            exact = agreement and name == "vanilla" and not against
+            bounds = interval(gap) if exact else of_change(gap[0], interval(gap), count)
+            yield PairedRow(
+                finding=key,
+                condition=name,
+                against=against,
+                measure=measure,
+                first=figure[0],
+                second=other[0],
+                difference=gap[0],
+                difference_interval=possible(bounds, measure, differences=2 if against else 1),
+            )
 
 
 def _shifts(key: str, first: Finding, second: Finding) -> Iterator[PairedRow]:

@@ -63,7 +63,7 @@ def _strays(data: StudyData, sites: Sequence[Site]) -> dict[Site, _Strays]:
     for one in (one for part in data.scored.dev.parts for one in part.shard.passes):
         if id(one.window) not in reaching or not one.window.score[one.read].any() or size >= _POSITIONS:
             continue
-        live = one.window.edit & reaching[id(one.window)]
+        live = one.edit & reaching[id(one.window)]
         if last and one.mask_id is not None:
             live &= np.isin(np.arange(len(live)), one.read)
         strays = live & task.unlike_fitted(one)

@@ -13,11 +13,13 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from lightning_amnesic.callbacks.erasure import ErasureCallback
 from lightning_amnesic.corpora import Corpus
 from lightning_amnesic.corpora.positions import ALL
+from lightning_amnesic.encoding import chat
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.modules.amnesic import AmnesicModule
 from lightning_amnesic.modules.context import global_seed
 from lightning_amnesic.modules.data import AmnesicDataModule
 from lightning_amnesic.modules.metrics import sentence_sizes
+from lightning_amnesic.modules.sampling import token_budget
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.nested import flattened
 from lightning_amnesic.results import Note, Site, Study, TokenCounts
@@ -46,6 +48,9 @@ _TRAINER_SETTINGS_THAT_MATTER = (
     "check_val_every_n_epoch accumulate_grad_batches gradient_clip_val gradient_clip_algorithm"
 )
 
+OF_A_SEED = ("seed_everything", "the data's digest", "the digest of --data.by")
+"""The parts of an identity in which two seeds of one study differ."""
+
 BEFORE: dict[str, Any] = {
     "data.edit_at": ALL,
     "interventions": [],
@@ -54,6 +59,7 @@ BEFORE: dict[str, Any] = {
     "data.by": None,
     "eraser.stop": "majority",
     "data.spacing": "words",
+    "masking for --data.score_at alone": False,
 }
 """What a folder means by a setting that its release did not have."""
 
@@ -62,6 +68,15 @@ def _labels_digest(corpus: Corpus) -> str:
     """It does not depend on the order of the sentences, and so not on how a seed splits them."""
     sentences = (*corpus.train, *corpus.dev)
     return f"{sum(xxh3_64_intdigest(json.dumps([x.words, x.labels]).encode()) for x in sentences) % 2**64:016x}"
+
+
+def _edited(data: StudyData, inner: bool) -> str:
+    """`edit_at` by what it comes to, so that two values which edit the same places are one setting."""
+    if inner and data.task.edits_masks:
+        return "masks"
+    if data.task.edits_masks is False and any((each.edit & each.score).any() for each in data.scored_windows):
+        return "unmasked words"
+    return ALL if not data.apart and (data.all_labelled or not inner) else data.task.request.edit_at
 
 
 @dataclass(frozen=True)
@@ -75,6 +90,7 @@ class Plan:
     trainers: Trainers
     config: dict[str, Any]
     out: Path | None = None
+    one_of_seeds: bool = False
 
     @cached_property
     def backbone(self) -> Backbone:
@@ -112,12 +128,14 @@ class Plan:
     def identity(self, data: StudyData, sites: Sequence[Site]) -> dict[str, Any]:
         """What must be the same for a folder's finished steps to count."""
         callback, checkpoint = self.callback, self.config.get("ckpt_path")
+        masked, foil = data.task.request.masked, data.task.request.foil
         inner = any(site != "head" for site in sites) or "scrub" in self.config.get("interventions", ())
         return {
             "the command": self.command,
             **{key: value for key, value in self.published.items() if key not in _FREE},
-            # Where nothing that is edited lacks a label, the two values are one setting.
-            **({"data.edit_at": ALL} if not data.apart and (data.all_labelled or not inner) else {}),
+            "data.edit_at": _edited(data, inner),
+            "data.max_train_tokens": token_budget(self.datamodule.settings["max_train_tokens"]),
+            "masking for --data.score_at alone": data.task.scoring_mask is not None and not (masked or foil),
             **({"balance": self.balances} if "balance" in self.config else {}),
             "data.hold": [each.name for each in data.corpus.held],
             "data.spacing": data.task.splitter.spacing,
@@ -139,6 +157,7 @@ class Plan:
         sample, scored, task = data.sample(site), data.units, data.task
         source, message = data.backbone.source, "Damaged cache shards were encoded again."
         rebuilt = [Note(code="cache-rebuilt", message=message, count=data.cache.rebuilt)] if data.cache.rebuilt else []
+        dated = task.request.chat_template and chat.prints_date(data.backbone.tokenizer)
         return Study(
             property=task.request.property,
             masked=task.request.masked,
@@ -147,6 +166,7 @@ class Plan:
             adapter=source.adapter.name if source.adapter else None,
             adapter_commit=source.adapter.commit if source.adapter else None,
             spacing=task.splitter.spacing,
+            template_date=str(chat.DATE) if dated else None,
             task=task.name,
             terms=task.terms,
             scored_on=task.scored_on,

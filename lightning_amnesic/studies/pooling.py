@@ -21,8 +21,8 @@ from lightning_amnesic.results import (
     digests_of,
     findings_of,
 )
+from lightning_amnesic.studies.intervals import cover, possible, widen_shares
 from lightning_amnesic.studies.resampling import (
-    RATES,
     Figures,
     Key,
     Resampling,
@@ -32,7 +32,7 @@ from lightning_amnesic.studies.resampling import (
     student,
 )
 from lightning_amnesic.studies.shifts import clearest, pooled_shifts
-from lightning_amnesic.studies.sums import Run, Sums
+from lightning_amnesic.studies.sums import RATES, Run, Sums
 from lightning_amnesic.studies.verdict import by_vote, judge
 
 R = TypeVar("R", bound=Result)
@@ -42,7 +42,6 @@ _OF_ONE_RUN = {"curves", "examples", "generations", "confusion"}
 _APART = {"notes", "settings", "seconds", "associations", "labels", "layers", *Finding.model_fields, *_OF_ONE_RUN}
 # Each seed must have had enough.
 _LEAST = {("sizes", "sentences"), ("sizes", "audited"), ("sizes", "fitted"), ("holding", "free"), ("reached",)}
-_RANGES = {"accuracy": (0, 1), "changed": (0, 1), "rate": (0, 1), "kl": (0, np.inf)}
 
 
 def pool(results: Sequence[R], runs: Sequence[Run]) -> R:
@@ -55,10 +54,8 @@ def pool(results: Sequence[R], runs: Sequence[Run]) -> R:
     parts, seeds = [findings_of(each) for each in results], [each.seed for each in results]
     shared = [key for key in parts[0] if all(key in each for each in parts)]
     require(shared, "No label has enough tokens under every seed. Raise --data.max_train_tokens.")
-    resamples = first.settings.get("resamples", 2000)
-    findings = {
-        key: _finding([each[key] for each in parts], [run[key] for run in runs], seeds, resamples) for key in shared
-    }
+    how = seeds, first.settings.get("resamples", 2000), first.scored_on == "agreement"
+    findings = {key: _finding([each[key] for each in parts], [run[key] for run in runs], *how) for key in shared}
     content = _merged([each.model_dump(exclude_none=True, exclude=_APART) for each in results], (), {})
     content |= {"seed": first.seed, "seeds": seeds, "settings": {**first.settings, "seeds": seeds}}
     content["seconds"] = dict(sum((Counter(each.seconds) for each in results), Counter()))
@@ -73,13 +70,26 @@ def pool(results: Sequence[R], runs: Sequence[Run]) -> R:
     return type(first)(**content)
 
 
-def _finding(parts: Sequence[Finding], sums: Sequence[Sums], seeds: Sequence[int], resamples: int) -> Finding:
+def _figures(
+    parts: Sequence[Finding], sums: Sequence[Sums], seed: int, resamples: int, agreement: bool
+) -> dict[str, Any]:
     dumps = [each.model_dump(exclude_none=True, include=set(Evidence.model_fields) | {"by"}) for each in parts]
-    content = _merged(dumps, (), _scores(parts, sums, seeds[0], resamples) if sums else {})
+    content = _merged(dumps, (), _scores(parts, sums, seed, resamples) if sums else {})
     if sums and sums[0].positives:
-        _pool_rates(content["by"], sums, seeds[0], resamples)
+        _pool_rates(content["by"], sums, seed, resamples)
     elif len({x.against for each in parts for x in (each.by or {}).values()} - {None}) > 1:
         content = _without(content, {"against", "gap", "gap_interval", "gap_change", "gap_change_interval"})
+    if sums:
+        widen_shares(content, sums, agreement)
+    return content
+
+
+def _finding(
+    parts: Sequence[Finding], sums: Sequence[Sums], seeds: Sequence[int], resamples: int, agreement: bool
+) -> Finding:
+    content = _figures(parts, sums, seeds[0], resamples, agreement)
+    if any(each.repeats is not None for each in sums):
+        cover(content, _figures(parts, [each.without_copies() for each in sums], seeds[0], resamples, agreement))
     if sums:
         content["contrast"], fields = clearest(*pooled_shifts([x.shifts for x in sums], [x.contrasts for x in sums]))
         for name, condition in content["conditions"].items():
@@ -153,7 +163,7 @@ def _interval(values: Sequence[float], bounds: Sequence[Sequence[float]], at: Ke
         between = stats.t.ppf(0.975, len(values) - 1) * stdev(values) / len(values) ** 0.5
         within = np.sqrt(np.square(np.array(bounds) - np.array(values)[:, None]).mean(0))
         found = (fmean(values) + np.array([-1, 1]) * np.hypot(within, between)).tolist()
-    return found if "effects" in at[-3:-2] or at[-1] not in _RANGES else np.clip(found, *_RANGES[at[-1]]).tolist()
+    return list(possible(found, at[-1], differences=int("effects" in at[-3:-2])))
 
 
 def _without(content: Any, keys: set[str]) -> Any:

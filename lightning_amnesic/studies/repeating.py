@@ -15,7 +15,7 @@ from lightning_amnesic.reporting import write_report
 from lightning_amnesic.results import parse_result
 from lightning_amnesic.studies.collecting import Collected, pooled
 from lightning_amnesic.studies.conduct import Finished, logged, shown
-from lightning_amnesic.studies.folder import MANIFEST, Folder, out_folder
+from lightning_amnesic.studies.folder import MANIFEST, SEED_PREFIX, Folder, out_folder
 from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.settings import StudySettings
 
@@ -46,11 +46,11 @@ def repeated(
     ranks.from_first(lambda: _check_free(folder.path))
     files, said = [], set[str]()
     for number, seed in enumerate(seeds, 1):
-        plan = planned(seed)
+        plan, out = planned(seed), folder.path / f"{SEED_PREFIX}{seed}"
         # A sweep's trial is one run, and its figures are the pooled ones.
         trainers = replace(plan.trainers, show=lambda _: None, silent="WANDB_RUN_ID" in os.environ)
         with heading(f"seed {number} of {len(seeds)}"), said_once(said):
-            done = study(replace(plan, out=folder.path / f"seed-{seed}", trainers=trainers), settings)
+            done = study(replace(plan, out=out, trainers=trainers, one_of_seeds=True), settings)
         files.append(done.path / "results.json")
         del plan
         gc.collect()  # Trainers hold cycles, which would keep this seed's model on the device
@@ -80,7 +80,7 @@ def _check_free(path: Path) -> bytes:
     require(not path.is_file(), f"{path} is a file. Give --out a folder.")
     names = [each.name for each in path.glob("[!.]*")]
     require(
-        not names or (MANIFEST not in names and any(name.startswith("seed-") for name in names)),
+        not names or (MANIFEST not in names and any(name.startswith(SEED_PREFIX) for name in names)),
         f"{path} holds other files, or a study of one seed. Give --out a new folder.",
     )
     return b""

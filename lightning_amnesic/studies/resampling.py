@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from lightning_amnesic.results import Interval
-from lightning_amnesic.studies.sums import Sums
+from lightning_amnesic.studies.intervals import possible
+from lightning_amnesic.studies.sums import RATES, Sums
 
 LEAST_UNITS = 10
 """With fewer sentences or groups than this, a bootstrap interval is far too narrow, and none is given."""
-RATES = ("positive_rate", "true_positive_rate")
 
 _WEIGHTS_AT_ONCE = 2**22
 
@@ -58,11 +58,8 @@ def put_rates(by: Mapping[str, dict[str, Any]], rates: Figures, against: str | N
     for (_, value, kind, name, condition, part), figure in rates.items():
         if np.isfinite(figure[0]):
             rate = by[value].setdefault(kind, {}).setdefault(name, {}).setdefault(condition, {})
-            bounds = interval(figure) if np.isfinite(figure[1:]).any() else None
-            rate |= {
-                part: figure[0],
-                f"{part}_interval": np.clip(bounds, 0, 1).tolist() if bounds and part == "rate" else bounds,
-            }
+            bounds = possible(interval(figure), part) if np.isfinite(figure[1:]).any() else None
+            rate |= {part: figure[0], f"{part}_interval": bounds}
             by[value]["against"] = against if value != against else None
 
 

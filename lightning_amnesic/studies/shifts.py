@@ -12,7 +12,7 @@ from lightning_amnesic.studies.sums import Arrays
 if TYPE_CHECKING:
     from lightning_amnesic.tasks.task import Answers
 
-_LEAST_UNITS = 10
+_LEAST_GROUPS = 10
 
 
 class Shifts:
@@ -20,14 +20,25 @@ class Shifts:
 
     A label's shift is its units' mean fall, less the mean of all labels' falls. So a push that every unit gets alike is
     no shift, and with two labels it is the mean of each one's fall toward the other. Errors are over `groups` [units].
+    Labels in few groups are left out. But where label 1 is set `against_rest`, the shift is its own or there is none.
     """
 
     def __init__(
-        self, answers: "Answers", before: np.ndarray, labels: np.ndarray, names: Sequence[str], groups: np.ndarray
+        self,
+        answers: "Answers",
+        before: np.ndarray,
+        labels: np.ndarray,
+        names: Sequence[str],
+        groups: np.ndarray,
+        against_rest: bool = False,
     ) -> None:
         if not answers.by_label:
-            labels, names = np.zeros_like(labels), [""]
-        common = np.flatnonzero(np.bincount(labels + 1)[1:] >= _LEAST_UNITS)
+            labels, names, against_rest = np.zeros_like(labels), [""], False
+        sizes = np.bincount(np.unique([labels, groups], axis=1)[0] + 1, minlength=3)[1:]
+        common = np.flatnonzero(sizes >= _LEAST_GROUPS)
+        if against_rest:
+            common = np.union1d(common, [1]) if sizes[1] > 1 else common[:0]
+        self.fewest = int(sizes[common].min(initial=_LEAST_GROUPS))
         self.answers, self.before, self.kept = answers, before, np.isin(labels, common)
         self.labels = np.searchsorted(common, labels[self.kept])
         self.groups = np.unique(groups[self.kept], return_inverse=True)[1]
@@ -53,7 +64,8 @@ class Shifts:
         np.add.at(sums, (self.groups, self.labels), shares)
         values = self.centring @ means
         # Each source's variance, and its degrees of freedom.
-        sources = [(np.square(self.centring @ sums).sum(0), max(count - 1, 1))]
+        variance, few = np.square(self.centring @ sums).sum(0), self.fewest
+        sources = [(variance, count - 1) if few >= _LEAST_GROUPS else (variance * few / (few - 1), few - 1)]
         if sampled and len(draws) > 1:
             sources.append((values.var(0, ddof=1) / len(draws), len(draws) - 1))
         if len(refits):
@@ -80,6 +92,14 @@ def _reach(sources: Sequence[tuple[np.ndarray, int]]) -> np.ndarray:
     """From each source's variance [labels, answers], and its degrees of freedom."""
     level = 1 - 0.025 / sources[0][0].size  # Bonferroni's, since the clearest of them is reported
     return np.sqrt(sum(each * stats.t.ppf(level, free) ** 2 for each, free in sources))
+
+
+def covering(shifts: Arrays, others: Arrays) -> Arrays:
+    """The shifts, with intervals that reach over those of `others` too."""
+    return {
+        name: np.array([value, np.maximum(reach, np.abs(others[name][0] - value) + others[name][1])])
+        for name, (value, reach) in shifts.items()
+    }
 
 
 def main_edit(names: Collection[str]) -> str | None:

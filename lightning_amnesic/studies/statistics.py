@@ -84,12 +84,11 @@ class Bootstrap:
 
     def condition(self, name: str, **fields: Any) -> Condition:
         by_seed = self.by_seed[name]
+        resampled = self.resampled[name].clip(*np.array([(each.low, each.high) for each in self.measures]).T)
         for i, measure in enumerate(self.measures):
             if measure.shown and not (measure.relative and name == "vanilla"):
                 fields[measure.name] = float(by_seed[:, i].mean().clip(measure.low, measure.high))
-                fields[f"{measure.name}_interval"] = _interval(
-                    self.resampled[name][:, i].clip(measure.low, measure.high)
-                )
+                fields[f"{measure.name}_interval"] = _interval(resampled[:, i])
         names = [measure.name for measure in self.measures]
         if len(by_seed) > 1 and name not in self.exhaustive:
             fields["seed_accuracies"] = by_seed[:, names.index("accuracy")].tolist()
@@ -98,7 +97,7 @@ class Bootstrap:
             }
         for figure, derive in self.derived.items():
             fields[figure] = float(derive(dict(zip(names, by_seed.mean(0), strict=True))))
-            fields[f"{figure}_interval"] = _interval(derive(dict(zip(names, self.resampled[name].T, strict=True))))
+            fields[f"{figure}_interval"] = _interval(derive(dict(zip(names, resampled.T, strict=True))))
         return Condition(**fields)
 
     def effect(self, first: str, second: str) -> Effect:
@@ -106,5 +105,7 @@ class Bootstrap:
         resampled, fields = self.resampled[first] - self.resampled[second], dict[str, Any]()
         for i, measure in enumerate(self.measures):
             if measure.shown and not measure.relative:
-                fields |= {measure.name: float(means[i]), f"{measure.name}_interval": _interval(resampled[:, i])}
+                span = measure.high - measure.low
+                fields[measure.name] = float(means[i])
+                fields[f"{measure.name}_interval"] = _interval(resampled[:, i].clip(-span, span))
         return Effect(first=first, second=second, **fields)

@@ -10,9 +10,9 @@ from xxhash import xxh3_64_intdigest
 
 from lightning_amnesic.corpora import Sentence
 from lightning_amnesic.corpora.breakdown import NO_VALUE
+from lightning_amnesic.corpora.copies import clusters
 from lightning_amnesic.corpora.numbers import is_number
 from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.results import Subgroup
 from lightning_amnesic.studies.resampling import LEAST_UNITS, Resampling, put_rates
 from lightning_amnesic.studies.scoring import ArmScores
 from lightning_amnesic.studies.statistics import Bootstrap
@@ -22,15 +22,14 @@ _BEFORE_AND_AFTER = ("vanilla", "amnesic", "leace", "held", "swap")
 
 
 def unit_hashes(sentences: Sequence[Sentence]) -> np.ndarray:
-    """[sentences], from the words alone. A group has its first sentence's, and copies of a text each have their own."""
+    """[sentences], from the words alone. A group, or a text with its copies, has its first sentence's."""
     seen: Counter[str] = Counter()
-    found: dict[object, int] = {}
-    keys = [number if each.group is None else each.group for number, each in enumerate(sentences)]
-    for key, sentence in zip(keys, sentences, strict=True):
-        if key not in found:
-            seen[text := "\n".join(sentence.words)] += 1
-            found[key] = xxh3_64_intdigest(text.encode(), seen[text])
-    return np.array([found[key] for key in keys], np.uint64)
+    found: dict[int, int] = {}
+    firsts = clusters([each.words for each in sentences], [each.group for each in sentences])
+    for first in dict.fromkeys(firsts):
+        seen[text := "\n".join(sentences[first].words)] += 1
+        found[first] = xxh3_64_intdigest(text.encode(), seen[text])
+    return np.array([found[first] for first in firsts], np.uint64)
 
 
 def with_values(sums: Sums, data: StudyData, scores: ArmScores) -> Sums:
@@ -57,8 +56,11 @@ def with_values(sums: Sums, data: StudyData, scores: ArmScores) -> Sums:
 
 def subgroups(
     sums: Sums, bootstrap_of: Callable[[np.ndarray], Bootstrap], effects: Mapping[str, str], resamples: int, seed: int
-) -> dict[str, Subgroup]:
-    """`bootstrap_of` takes a choice of sentences. Gaps are to the first value that has enough of them."""
+) -> dict[str, dict[str, Any]]:
+    """The fields of each `Subgroup`. `bootstrap_of` takes a choice of the sums' sentences.
+
+    Gaps are to the first value that has enough of them.
+    """
     found: dict[str, dict[str, Any]] = {}
     for code, value in enumerate(sums.values):
         bootstrap = bootstrap_of(rows := np.asarray(sums.codes) == code)
@@ -73,10 +75,10 @@ def subgroups(
                 name: {key: x for key, x in each.items() if enough or not key.endswith("_interval")}
                 for name, each in conditions.items()
             },
-            "effects": {first: bootstrap.effect(first, second) for first, second in effects.items() if enough},
+            "effects": {a: bootstrap.effect(a, b).model_dump() for a, b in effects.items() if enough},
             "enough": enough,
         }
     against = next((value for value, each in found.items() if each["enough"]), None)
     if sums.positives:
         put_rates(found, Resampling([sums], resamples, seed).rates(sums, against), against)
-    return {value: Subgroup(**each) for value, each in found.items()}
+    return found

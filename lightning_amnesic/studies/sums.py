@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from lightning_amnesic.errors import AmnesicError, check_version
 
 FORMAT_VERSION = 1
 FILE = "sums.safetensors"
+RATES = ("positive_rate", "true_positive_rate")
 
 Arrays = dict[str, np.ndarray]
 
@@ -36,6 +37,7 @@ class Sums:
         hits: And how many [n, c] rightly so.
         shifts: For each condition, the shift in log-odds and its interval's reach [2, labels, answers].
         contrasts: Those `labels` and `outputs`, the outputs' `spreads`, and whether they are a `score`.
+        repeats: Whether each sentence [n] repeats an earlier one, if any does.
     """
 
     units: np.ndarray
@@ -52,6 +54,16 @@ class Sums:
     hits: Arrays = field(default_factory=dict)
     shifts: Arrays = field(default_factory=dict)
     contrasts: dict[str, Any] = field(default_factory=dict)
+    repeats: np.ndarray | None = None
+
+    def without_copies(self) -> "Sums":
+        if self.repeats is None:
+            return self
+        kept, own = ~self.repeats, vars(self)
+        arrays = {name: own[name][kept] for name in ("units", "sizes", "codes", "gold") if own[name] is not None}
+        tables = {name: {key: x[kept] for key, x in own[name].items()} for name in ("scores", "positives", "hits")}
+        changes: dict[str, Any] = {**arrays, **tables, "repeats": None}
+        return replace(self, **changes)
 
 
 Run = Mapping[str, Sums]

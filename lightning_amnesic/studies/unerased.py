@@ -1,20 +1,34 @@
 """What the unerased model's own answers say about whether the question can be answered."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import stats
 
 from lightning_amnesic.corpora.association import INSEPARABLE, WORTH_HOLDING, strength
+from lightning_amnesic.corpora.holding import is_quantity
+from lightning_amnesic.corpora.numbers import is_missing
+from lightning_amnesic.corpora.record import values_in
+from lightning_amnesic.modules.grouping import group_numbers
 from lightning_amnesic.modules.metrics import Scores
 from lightning_amnesic.modules.study_data import StudyData
 from lightning_amnesic.no_label import labelled
 from lightning_amnesic.results import Association, Evidence, Note
 
 _COPYING = 0.7
+_BY_CHANCE = 0.001
+# Words' labels that go together this closely say the same thing, as fine and coarse parts of speech do.
+_ANOTHER_TAG_SET = 0.9
 
 
 def is_copying(data: StudyData, accuracy: float) -> bool:
     return data.task.sees_its_targets and accuracy >= _COPYING
+
+
+def constant_prediction(data: StudyData, vanilla: Scores) -> str | None:
+    """Only where the top token is all that the verdict reads. With few answers, their log-odds still vary."""
+    predicted = np.unique(np.asarray(vanilla.predictions))
+    return data.task.output_name(int(predicted[0])) if data.answers is None and len(predicted) == 1 else None
 
 
 def associations(data: StudyData, vanilla: Scores) -> list[Association]:
@@ -27,6 +41,44 @@ def associations(data: StudyData, vanilla: Scores) -> list[Association]:
     name, values = data.task.right_answers(units, vanilla.log_odds[:, 0] if scores else np.asarray(vanilla.predictions))
     measured = strength(units.tokens.labels[known].tolist(), values[known].tolist(), data.corpus.numeric, scores)
     return [Association(name=name, strength=measured, is_task=True), *found]
+
+
+def _bears_on_answers(data: StudyData, vanilla: Scores, column: Sequence[str | None]) -> bool:
+    """Whether the model's log-odds differ by a column, among texts with the same label and the same gold answer."""
+    tokens, values = data.units.tokens, np.array(column, object)[data.units.tokens.sentences]
+    linear = is_quantity(distinct := values_in(column))
+    known = np.array([value is not None and not (linear and is_missing(value)) for value in values])
+    if data.answers is None or len(distinct) < 2 or not known.any():
+        return False
+    both = [data.drawn.concept.groups(tokens.labels)[known], tokens.targets[known]]
+    cells = np.unique(both, axis=1, return_inverse=True)[1].ravel()
+    freedom, count = 1 if linear else len(distinct) - 1, len(np.unique(group_numbers(data.units)[known]))
+    for log_odds in (vanilla.log_odds * data.answers.signs)[known].T:
+        rest = log_odds - (np.bincount(cells, log_odds) / np.bincount(cells))[cells]
+        explained = strength(rest.tolist(), values[known].tolist(), True, linear) ** 2
+        if stats.chi2.sf(count * explained + freedom, freedom) < _BY_CHANCE:
+            return True
+    return False
+
+
+def what_to_hold(data: StudyData, vanilla: Scores) -> Iterator[Note]:
+    """Only what could be taken for the property. A column such as the annotator may go with it and be in no text."""
+
+    def could_confound(each: Association) -> bool:
+        if each.name in data.corpus.text_columns:
+            return _bears_on_answers(data, vanilla, data.corpus.text_columns[each.name])
+        return each.is_task or each.strength < _ANOTHER_TAG_SET
+
+    found = data.corpus.associations
+    loose = [x for x in found if not x.held and WORTH_HOLDING <= x.strength < INSEPARABLE and could_confound(x)]
+    if loose:
+        strengths = ", ".join(f"{each.name} ({each.strength:.2f})" for each in loose[:5])
+        names = ", ".join([*(each.name for each in found if each.held), loose[0].name])
+        message = (
+            f"The property goes with {strengths}, and erasing it removes part of what it goes with. To ask what it "
+            f'adds, hold that: --data.hold "[{names}]".'
+        )
+        yield Note(code="consider-holding", message=message, count=len(loose))
 
 
 def warnings_of(data: StudyData, evidence: Evidence, found: list[Association]) -> Iterator[Note]:

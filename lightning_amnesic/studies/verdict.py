@@ -77,7 +77,8 @@ def _among_seeds(evidence: Evidence, verdict: Verdict) -> Verdict:
 def _shortfalls(sizes: Sizes) -> Iterator[str]:
     if sizes.sentences < LEAST_SENTENCES:
         what = "groups" if sizes.grouped else "sentences"
-        yield f"A verdict needs {LEAST_SENTENCES} evaluation {what}, and there are {sizes.sentences}."
+        once = ", with copies counted once" * bool(sizes.repeated)
+        yield f"A verdict needs {LEAST_SENTENCES} evaluation {what}, and there are {sizes.sentences}{once}."
     if sizes.audited < LEAST_AUDITED:
         copies = f", once {sizes.copies:,} tokens of repeated sentences are left out" if sizes.copies else ""
         yield (
@@ -102,8 +103,14 @@ def _unanswerable(evidence: Evidence, sizes: Sizes, audit: Audit | None) -> Iter
     if audit is None and sizes.audited:
         yield _inconclusive("not checked", "The audit was switched off, so nothing shows that the erasure worked.")
     if short := list(_shortfalls(sizes)):
-        only = held(evidence, "Only those with a value of {} count: give the rest one, or use --data.hold [].")
-        yield _inconclusive("too little data", *short, *filter(None, [only]))
+        remedies = {
+            "The sample holds only part of the training data, so raise --data.max_train_tokens.": sizes.capped,
+            held(evidence, "Only those with a value of {} count: give the rest one, or use --data.hold []."): (
+                sizes.lack_held
+            ),
+        }
+        in_training = sizes.audited < LEAST_AUDITED or sizes.fitted < sizes.width
+        yield _inconclusive("too little data", *short, *(x for x, helps in remedies.items() if helps and in_training))
     assert audit is not None
     low, high = audit.encoded_interval or (audit.encoded, audit.encoded)
     if audit.encoded < LEAST_ENCODED or low <= 0:
@@ -112,6 +119,13 @@ def _unanswerable(evidence: Evidence, sizes: Sizes, audit: Audit | None) -> Iter
             explanation=f"A linear probe hardly reads {name} here{held(evidence, ', beyond {}')}: it saves "
             f"{audit.encoded:.1%} of the loss (95% interval {low:.1%} to {high:.1%}). It may still be encoded "
             "non-linearly, or elsewhere.",
+        )
+    if evidence.constant_prediction is not None:
+        yield _inconclusive(
+            "constant prediction",
+            f"The unerased model predicts {evidence.constant_prediction!r} for every text, which shows nothing of what "
+            "it uses. If a chat template opens each reply so, switch that off in --data.template_args. Otherwise score "
+            "other words, or give a choice with --data.foil.",
         )
     vanilla, competence = evidence.conditions["vanilla"], evidence.competence
     scores = f"The unerased model scores {vanilla.accuracy:.1%}"
@@ -165,7 +179,10 @@ def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
     # shows whether the fitted directions are those of the evaluation data.
     signed = any(reading.measure == "log_odds" for reading in swap)
     if not (audit.evaluation if signed and audit.evaluation else audit).passed:
-        where, left, remedy = "held-out data", audit.left, "Try more training tokens or another eraser"
+        # Held erasure is the same whichever eraser was chosen, and a closed form leaves nothing on its own sample.
+        other = ", or use --eraser.method leace" * (not evidence.holding and evidence.erasure.stopped != "closed form")
+        more = "Raise --data.max_train_tokens" if evidence.sizes and evidence.sizes.capped else "Fit on more data"
+        where, left, remedy = "held-out data", audit.left, more + other
         if audit.evaluation and not audit.evaluation.passed:
             where, left, remedy = "the evaluation data", audit.evaluation.left, "Fit on text like it"
         keeps = f"a linear probe on {where} keeps {left:.0%} of its advantage, where {MOST_LEFT:.0%} is allowed."
@@ -212,7 +229,8 @@ def _left_open(evidence: Evidence, readings: Sequence[Reading]) -> Verdict | Non
         found = effect_of(evidence, reading.edit), beside_control(evidence, reading)
         # Near ties flip under any edit, and a rise in accuracy is no damage.
         if reading.matched and (reading.measure == "log_odds" or reading.sign < 0):
-            remedy = ["An eraser that removes fewer directions may tell them apart."] * (reading.edit == "amnesic")
+            can_spare = reading.edit == "amnesic" and evidence.directions > max(evidence.classes - 1, 1)
+            remedy = ["An eraser that removes fewer directions may tell them apart."] * can_spare
             return _inconclusive("control as destructive", *found, "So any such edit may do the harm.", *remedy)
         # Where changed predictions are read, they stand for accuracy, which moves only through them.
         if not reading.ruled_out and (reading.measure != "accuracy" or reading is readings[-1]):

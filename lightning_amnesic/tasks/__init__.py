@@ -9,7 +9,7 @@ from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.scores import TextScore, WordScore
 from lightning_amnesic.tasks.task import Task
 
-__all__ = ["TASKS", "Request", "Task", "takes_label_sets", "task_for"]
+__all__ = ["TASKS", "Request", "Task", "classes_of", "takes_label_sets", "task_for"]
 
 TASKS: list[type[Task]] = [
     MaskedWord,
@@ -34,3 +34,8 @@ def task_for(backbone: Backbone, request: Request) -> Task:
 def takes_label_sets(backbone: Backbone) -> bool:
     """Whether a list of gold labels is one text's classes. The data cannot be read before this is known."""
     return TextLabels.suits(backbone, Request())
+
+
+def classes_of(backbone: Backbone) -> list[str]:
+    """A classifier's names for its classes, which a column of gold labels may hold whatever they look like."""
+    return list(map(str, backbone.config.id2label.values()))

@@ -1,6 +1,6 @@
 """A language model's choice between the text's word and a foil, or between a whole text and its pair."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from types import MappingProxyType
@@ -20,7 +20,7 @@ from lightning_amnesic.encoding.splits import WHOLE_TEXT, Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.no_label import labelled
-from lightning_amnesic.results import Competence, Note, Site, Terms
+from lightning_amnesic.results import Competence, Terms
 from lightning_amnesic.tasks.language import Language, MaskedWord, NextToken, perplexity
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import Answers, Measure, Tagging, Task
@@ -51,23 +51,24 @@ class _Choice(Language):
         right, wrong = ours.of_words(scored), theirs.of_words(range(start, start + len(sentence.foil)))
         if right.any() and wrong.any():
             right, wrong = _all_that_differs(ours, right, theirs, wrong)
-        self._check(sentence, ours.ids[right], theirs.ids[wrong], bool(ours.frame.prefix or not right[:1].any()))
+        has_context = bool(ours.frame.prefix or not right[:1].any())
+        if cause := self._unscorable(ours.ids[right], theirs.ids[wrong], has_context):
+            align.left_out.append((sentence.place, cause))
+            return []
         return self._joined(self.predicting(ours, right), self.predicting(theirs, wrong))
 
-    def _check(self, sentence: Sentence, right: np.ndarray, wrong: np.ndarray, has_context: bool) -> None:
-        word, foil = (shown(self.answer(sentence, index)) for index in (0, 1))
-        for pieces, text in ((right, f"the scored word {word}"), (wrong, f"the foil {foil}")):
-            require(len(pieces), f"{sentence.place}: {text} yields no piece. Mend it, or leave out the row.")
-        require(
-            not np.array_equal(right, wrong),
-            f"{sentence.place}: the foil {foil} has the same pieces as {word} in {self.backbone.name}, which cannot "
-            "tell them apart. Give another foil, or leave out the row.",
-        )
-        require(
-            has_context or right[0] == wrong[0] or not self.backbone.causal,
-            f"{sentence.place}: {self.backbone.name} has no begin token, so it cannot choose a first word. "
-            "Put a word before both alternatives.",
-        )
+    def _unscorable(self, right: np.ndarray, wrong: np.ndarray, has_context: bool) -> str | None:
+        """Why two alternatives' pieces have no margin, if they have none."""
+        unknown = self.backbone.tokenizer.unk_token_id
+        if not len(right) or not len(wrong):
+            return "an alternative yields no piece"
+        if np.array_equal(right, wrong):
+            return "the foil has the same pieces as the text"
+        if (right == unknown).sum() != (wrong == unknown).sum():
+            return "an alternative holds a piece that the model does not know"
+        if self.backbone.causal and not has_context and right[0] != wrong[0]:
+            return "the first words differ, and the model has no begin token to predict them from"
+        return None
 
     def _rival(self, sentence: Sentence, start: int, stop: int) -> Sentence:
         """The sentence with its foil in place. Each new word has the label and the positions of the one it replaces."""
@@ -129,12 +130,6 @@ class _Choice(Language):
     def deciding(self, window: Window) -> np.ndarray:
         # What two texts share cancels in the margin.
         return window.score & (window.targets[:, 0] != window.targets[:, 1])
-
-    def notes(self, scored: Split) -> Iterator[Note]:
-        tokens, unknown = scored.tokens, self.backbone.tokenizer.unk_token_id
-        if count := len(np.unique(tokens.sentences[(tokens.targets == unknown).sum(1) == 1])):
-            message = f"In {count:,} items an alternative holds a piece that the model does not know."
-            yield Note(code="unknown-in-choice", message=message, count=count)
 
     def edit_labels(self, pieces: Pieces, edit: np.ndarray) -> np.ndarray:
         # Results are broken down by the item's label, whatever word happens to stand at the scored place.
@@ -229,16 +224,6 @@ def _log_probabilities(outputs: Outputs, targets: Tensor) -> tuple[Tensor, ...]:
 
 class MaskedChoice(_Choice, MaskedWord):
     """By pseudo-log-likelihood (Salazar et al. 2020): each scored piece is masked in turn, with the others in sight."""
-
-    def check(self, site: Site) -> None:
-        super().check(site)
-        require(
-            self.scoring_mask is not None, f"{self.backbone.name} has no mask token to choose at. Drop --data.foil."
-        )
-
-    @property
-    def scoring_mask(self) -> int | None:
-        return self.backbone.mask_id
 
 
 def _per_piece(means: Mapping[str, np.ndarray]) -> np.ndarray:

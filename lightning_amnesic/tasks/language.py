@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import ClassVar
@@ -17,11 +17,11 @@ from lightning_amnesic.encoding.alignment import Aligner, Pieces, Positions
 from lightning_amnesic.encoding.architectures import CAUSAL_LM, MASKED_LM
 from lightning_amnesic.encoding.backbone import Backbone
 from lightning_amnesic.encoding.readout import Outputs
-from lightning_amnesic.encoding.splits import Split, Tokens
+from lightning_amnesic.encoding.splits import Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import require
 from lightning_amnesic.no_label import blank
-from lightning_amnesic.results import AGREEMENT_TERMS, UNSEEN, Note, Site, Terms
+from lightning_amnesic.results import AGREEMENT_TERMS, UNSEEN, Site, Terms
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import AGREEMENT, Derived, Tagging, Task
 
@@ -63,26 +63,56 @@ class MaskedWord(Language):
     def targets(self, pieces: Pieces) -> np.ndarray:
         return pieces.ids
 
+    @property
+    def scoring_mask(self) -> int | None:
+        """Words that are picked out for scoring are always hidden, or the model would copy them."""
+        return self.backbone.mask_id if self.request.masked or self.request.scores_elsewhere() else None
+
+    @property
+    def edits_masks(self) -> bool | None:
+        if self.scoring_mask is None or self.request.edit_at != LABELLED:
+            return None
+        return self.request.masked
+
+    def at(self, site: Site) -> Task:
+        # At the head only the mask's own vector reaches the score, so that is the kind to fit on.
+        needs_masks = site == "head" and self.edits_masks is False
+        return type(self)(self.backbone, replace(self.request, masked=True)) if needs_masks else self
+
+    def check(self, site: Site) -> None:
+        super().check(site)
+        require(
+            self.scoring_mask is not None or not self.request.scores_elsewhere(),
+            f"{self.backbone.name} has no mask token to hide a scored word. Drop --data.score_at and --data.foil.",
+        )
+
+    def windows(self, pieces: Pieces) -> list[Window]:
+        return [replace(each, edits_masks=self.edits_masks) for each in super().windows(pieces)]
+
     def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
         pieces = align(number, sentence)
         return self.predicting(pieces, self.chosen(pieces))
 
     def predicting(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
-        windows = self.framed(pieces, pieces.ids, chosen)
+        windows = [replace(each, edits_masks=self.edits_masks) for each in self.framed(pieces, pieces.ids, chosen)]
         if self.request.edit_at != SCORED or self.scoring_mask is None:
             return windows
         # Each pass reads one mask, and only that is its scored place.
         alone = [(each, np.arange(len(each.ids)) == place) for each in windows for place in each.read]
         return [replace(each, edit=mask, score=mask, read=np.flatnonzero(mask)) for each, mask in alone]
 
+    def reaching(self, window: Window, site: Site) -> np.ndarray:
+        reaching, masks = super().reaching(window, site), self.deciding(window)
+        if self.edits_masks is None:
+            return reaching
+        if self.edits_masks:
+            return reaching & masks
+        # A scored piece is in sight while another is masked, and can reach that one through a later block.
+        return reaching & (masks.sum() - masks > 0) & (site != self.backbone.depth)
+
     @property
     def sees_its_targets(self) -> bool:
         return self.scoring_mask is None
-
-    def notes(self, scored: Split) -> Iterator[Note]:
-        if self.sees_its_targets and self.request.score_at != LABELLED:
-            message = "The model sees each word that it is scored on, and can copy it. To hide them, give --data.foil."
-            yield Note(code="scored-words-in-sight", message=message)
 
 
 class NextToken(Language):

@@ -1,7 +1,8 @@
 """The question that the flags and the data put to a task."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from lightning_amnesic.corpora.positions import ALL, LABELLED
 from lightning_amnesic.encoding.pieces import Spacing
@@ -9,7 +10,7 @@ from lightning_amnesic.encoding.pieces import Spacing
 
 @dataclass(frozen=True)
 class Request:
-    """The first five fields, `spacing` and `chat_template` are flags.
+    """The first five fields, `spacing`, `chat_template` and `template_args` are flags.
 
     Attributes:
         gold: The data has a classifier's gold labels.
@@ -37,6 +38,7 @@ class Request:
     spacing: Spacing = "auto"
     chat_template: bool = False
     awaits_reply: bool = False
+    template_args: Mapping[str, Any] | None = None
 
     def scores_elsewhere(self) -> bool:
         return self.score_at != LABELLED or self.foil or self.continues

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
@@ -16,6 +16,7 @@ from lightning_amnesic.corpora.sentence import Sentence
 from lightning_amnesic.encoding.alignment import Aligner, Pieces, Positions, in_windows
 from lightning_amnesic.encoding.architectures import Objective
 from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.encoding.chat import check_arguments
 from lightning_amnesic.encoding.passes import Pass
 from lightning_amnesic.encoding.pieces import Splitter, spacing_for
 from lightning_amnesic.encoding.readout import Outputs
@@ -23,7 +24,7 @@ from lightning_amnesic.encoding.splits import Split, Tokens
 from lightning_amnesic.encoding.windows import NOT_SCORED, Window
 from lightning_amnesic.errors import require
 from lightning_amnesic.no_label import blank, labelled
-from lightning_amnesic.results import Competence, Note, Site, Terms
+from lightning_amnesic.results import Competence, Site, Terms
 from lightning_amnesic.tasks.request import Request
 
 AGREEMENT = -2
@@ -86,7 +87,7 @@ class Task(ABC):
     measures: ClassVar[tuple[Measure, ...]] = (
         Measure("accuracy", 0, 1),
         Measure("kl", 0, relative=True),
-        Measure("log_likelihood"),
+        Measure("log_likelihood", high=0),
         Measure("changed", 0, 1),
     )
     derived: ClassVar[Derived] = MappingProxyType({})
@@ -113,7 +114,8 @@ class Task(ABC):
     @cached_property
     def splitter(self) -> Splitter:
         backbone, request = self.backbone, self.request
-        return Splitter(backbone.tokenizer, backbone.objective.generates, request.spacing, request.chat_template)
+        begins = backbone.objective.generates
+        return Splitter(backbone.tokenizer, begins, request.spacing, request.chat_template, request.template_args)
 
     @property
     def layers(self) -> range:
@@ -125,6 +127,7 @@ class Task(ABC):
         backbone = self.backbone
         backbone.check(site)
         spacing_for(backbone.tokenizer, self.request.spacing, self.request.chat_template)
+        check_arguments(backbone.tokenizer, self.request.template_args or {})
         require(
             (self.scoring_mask or 0) < backbone.vocabulary,
             f"The tokenizer's mask token is past the embeddings of {backbone.name}. Give --model.tokenizer its own.",
@@ -156,6 +159,18 @@ class Task(ABC):
     def scoring_mask(self) -> int | None:
         """The token that hides each scored piece in turn, if any does."""
         return self.backbone.mask_id if self.request.masked else None
+
+    @property
+    def edits_masks(self) -> bool | None:
+        """Whether edits apply at the masks alone or spare them, so that an eraser meets only its own kind of vector.
+
+        None where nothing is masked, or where `edit_at` names the places.
+        """
+        return None
+
+    def at(self, site: Site) -> "Task":
+        """The task as it is put at a site."""
+        return self
 
     def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
         """A sentence's windows, where they are not those that are fitted on. Only scored positions are read."""
@@ -211,10 +226,6 @@ class Task(ABC):
         masked = np.zeros_like(own)
         masked[one.read] = one.mask_id is not None
         return ~own | (masked != self.request.masked) | self.request.labels_items
-
-    def notes(self, scored: Split) -> Iterator[Note]:
-        """What a reader should know of the evaluation's scored rows."""
-        yield from ()
 
     def at_head(self, split: Split) -> Split:
         """A split's rows at the site `head`."""

@@ -61,21 +61,19 @@ def test_unlabelled_words_stay_as_context(form, tagged, write, pairs, notes):
     assert notes(path, dev=write(f"b.{form.extension}", form.render(tagged)))["unlabelled"].count == 2
 
 
-def test_rare_labels_case_and_overlap_are_noted(form, tagged, write, notes):
+def test_rare_labels_and_overlap_are_noted_and_a_tag_set_may_differ_by_case(form, tagged, write, notes):
     train = write(f"a.{form.extension}", form.render(tagged))
     dev = write(f"b.{form.extension}", form.render([tagged[0], [("We", "PRP"), ("nap", "nn"), (".", ".")]]))
     found = notes(train, dev=dev)
     assert "'PRP', 'nn'" in found["labels-only-in-dev"].message
     assert "'RB'" in found["labels-seen-once"].message
-    assert "'NN', 'nn'" in found["labels-differ-in-case"].message
     assert "1 of 2 dev sentences (50.0%)" in found["dev-in-train"].message
-    assert "labels-differ-in-form" not in found
 
 
-def test_labels_that_differ_only_in_unicode_form_are_noted(write, notes):
+def test_two_unicode_forms_of_a_label_are_one_class_and_a_lookalike_is_refused(write, load, refusal):
     rows = ["sentence_id,word,kind", "1,a,caf\u00e9", "1,b,cafe\u0301", "2,c,x", "2,d,\uff58", "2,e,y"]
-    path = write("a.csv", "\n".join(rows))
-    assert notes(path, dev=path, property="kind")["labels-differ-in-form"].count == 4
+    assert load(write("a.csv", "\n".join(rows[:-2])), "kind").train[0].labels == ["caf\u00e9"] * 2
+    assert "'x', '\uff58'. If they are one value" in refusal(write("b.csv", "\n".join(rows)), "kind")
 
 
 @pytest.mark.parametrize("mask", [lambda word: "_" * len(word), lambda word: "[WORD]"])
@@ -124,7 +122,7 @@ def test_one_class_and_a_lacking_property(form, tagged, write, refusal):
 
 def test_too_many_classes(form, tagged, write, refusal):
     # Known tags stay in the majority, since a file with no header is recognised by them.
-    sentences = [[*tagged[0][:2], ("x", f"T{index}")] for index in range(MAX_CLASSES)]
+    sentences = [[*tagged[0][:2], (f"x{index}", f"T{index}")] for index in range(MAX_CLASSES)]
     assert "past the limit of 1,000" in refusal(write(f"a.{form.extension}", form.render(sentences)), dev=None)
 
 

@@ -170,12 +170,13 @@ def test_columns_in_another_order_are_not_given_the_standard_names(rows, write, 
 
 
 @pytest.mark.parametrize("mark", ",|;")
-def test_several_tags_in_a_cell(mark, write, notes, refusal):
+def test_several_tags_in_a_cell(mark, write, load, refusal):
     path = write("a.conll", f"Ada\tB-PER\nleft\tO\nRome\tB-LOC{mark}B-ORG\n")
     assert "several tags in one cell, and each combination" in refusal(path, "ner")
-    assert "each combination is taken as a class" in notes(path, "label")["several-labels"].message
+    assert "each combination as a class, write --data.property column:label" in refusal(path, "label")
     moods = write("a.tsv", f"text\ty\nA\tjoy\nB\tfear\nC\tjoy{mark}fear\nD\tRome{mark} Italy\n")
-    assert notes(moods, "y")["several-labels"].count == 1
+    assert f"as in 'joy{mark}fear'" in refusal(moods, "y")
+    assert len({each.labels for each in load(moods, "column:y").train}) == 4
 
 
 @pytest.mark.parametrize(
@@ -194,7 +195,8 @@ def test_several_tags_in_a_cell(mark, write, notes, refusal):
 @pytest.mark.parametrize("header", ["", "sent\tword\ttag\n"])
 def test_a_column_that_only_resembles_entity_tags(tags, offered, header, write, tmp_path):
     path = write("a.txt", header + "".join("1\t" * bool(header) + f"owl\t{tag}\n" for tag in tags.split()))
-    summary = inspect_source(Source(train=str(path), property="tag" if header else "label"), cache_dir=tmp_path)
+    name = "column:tag" if header else "column:label"
+    summary = inspect_source(Source(train=str(path), property=name), cache_dir=tmp_path)
     assert ("ner" in summary["properties"]) == offered
 
 
@@ -227,11 +229,11 @@ def test_a_list_that_cannot_be_read_gives_no_classes(cell, write, refusal):
     assert "looks like a list" in refusal(write("a.tsv", f"text\tg\na b c\t{cell}\nd e f g\t{cell}\n"), "g")
 
 
-def test_one_number_in_two_spellings(write, load, notes):
+def test_one_number_in_two_spellings(write, load, refusal):
     path = write("a.csv", "text,g,gold,h\na,1,0.0,2\nb,1.0,0,3.0\nc,0,1,2.0\nd,0.00,1.0,3\n")
     found = [(s.labels, s.targets, s.others["h"]) for s in load(path, "g", target="gold", hold=["h"]).train]
     assert found == [("1", "0", "2"), ("1", "0", "3"), ("0", "1", "2"), ("0", "1", "3")]
-    assert notes(write("b.csv", "text,g\na,1.1\nb,1.10\nc,7\n"), "g")["labels-differ-in-spelling"].count == 2
+    assert "holds '1.1', '1.10'" in refusal(write("b.csv", "text,g\na,1.1\nb,1.10\nc,7\n"), "g")
 
 
 def test_labels_of_two_words_on_texts_of_two_words(write, labels, refusal):
@@ -257,7 +259,7 @@ def test_a_column_of_measurements(write, load, refusal):
 
 
 def test_a_json_array_on_one_long_line(write, load):
-    text = json.dumps([{"text": "owl " * 500, "y": n % 2} for n in range(1000)])
+    text = json.dumps([{"text": "owl " * 500 + str(n), "y": n % 2} for n in range(1000)])
     assert len(text) > 2e6
     assert len(load(write("a.json", text), "y", dev=None).dev) == 200
 

@@ -46,10 +46,14 @@ def test_whole_numbers_are_held_as_classes_and_fractions_as_a_number(load, table
     assert "gold-not-held" in [note.code for note in load(table, "stars", target="stars").advice]
 
 
-@pytest.mark.parametrize(("classes", "held"), [(28, [("gold", False, True)]), (250, [])])
-def test_a_classifiers_numbered_classes_are_no_quantity(load, write, classes, held):
-    path = write("a.csv", "text,kind,gold\n" + "".join(f"text {i},{'ab'[i % 2]},{i % classes}\n" for i in range(500)))
-    assert load(path, "kind", target="gold").held == held
+def test_a_classifiers_numbered_classes_are_no_quantity_and_are_never_left_unheld_in_silence(load, write, refusal):
+    def table(classes):
+        rows = (f"text {i},{'ab'[i % 2]},{i % classes}\n" for i in range(500))
+        return write("a.csv", "text,kind,gold\n" + "".join(rows))
+
+    assert load(table(28), "kind", target="gold").held == [("gold", False, True)]
+    assert "give --data.hold []" in refusal(table(250), "kind", target="gold")
+    assert load(table(250), "kind", target="gold", hold=[]).held == []
 
 
 @pytest.mark.parametrize(("old", "new", "message"), [(",0.14", ",#DIV/0!", "line 3.*DIV"), (".", "_", "occur once")])

@@ -69,8 +69,10 @@ def test_other_properties(twenty, load):
     }
 
 
-def test_dev_in_another_form(twenty, write, notes, refusal):
-    assert "different-columns" in notes(twenty, "c-pos", dev=write("a.csv", "text,upos\nOwls hunt,NOUN VERB\n"))
+def test_dev_in_another_form(twenty, write, load, refusal):
+    universal = write("a.csv", "text,upos\nOwls hunt,NOUN VERB\n")
+    assert "add --data.dev_property c-pos" in refusal(twenty, "c-pos", dev=universal)
+    assert load(twenty, "c-pos", dev=universal, dev_property="c-pos").dev[0].labels == ["NOUN", "VERB"]
     assert "a.csv has no labels for the property 'f-pos'" in refusal(twenty, dev=twenty.parents[1] / "a.csv")
     assert "b.mrg: the property 'f-pos' has no labels" in refusal(twenty, dev=write("b.mrg", "(S (_ a))"))
     assert "too few to split" in refusal(write("c.mrg", "(S (NN a) (VB b))"), dev=None)
@@ -111,6 +113,7 @@ def test_sentences_in_memory():
         [("Owls hunt", ["N ", "V"]), (["26 000", "go"], np.array([1, 2]))],
         [Sentence(["Hm", "rain"], ["_", "N"], targets="wet", others={"Long": ["no", "yes"]})],
         seed=0,
+        hold=[],
     )
     assert [(s.words, s.labels) for s in corpus.train] == [
         (["Owls", "hunt"], ["N", "V"]),

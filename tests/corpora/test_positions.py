@@ -84,7 +84,6 @@ def test_a_table_with_a_row_for_each_word(items):
         ({"verb": [True, False]}, {}, "line 2: 5 words but 2 booleans"),
         ({"verb": ...}, {}, "line 2: the column 'verb' is missing or empty. Give"),
         ({"verb": [1, 3]}, {}, "line 2: a foil stands for one word or one run of words"),
-        ({"wrong": "is"}, {}, "line 2: the foil 'is' is what the text has already. Give"),
         ({"wrong": " "}, {}, "line 2: the foil in 'wrong' is missing or empty. Give"),
         ({}, {"foil": "wrng"}, "line 1: there is no column 'wrng' .* Set --data.foil to one that it has .*'wrong'"),
         ({}, {"edit_at": "subject"}, "line 1: there is no column 'subject' .* or to 'labelled'"),

@@ -68,7 +68,7 @@ def test_a_bare_quotation_mark_swallows_no_rows(write, pairs):
 
 def test_cells_are_never_converted(write, labels):
     path = write("a.csv", "text,code\na b,007\nc d,7\ne f,NA\ng h,\n")
-    assert labels(path, "code") == ["007", "7", "NA", None]
+    assert labels(path, "column:code", missing=[]) == ["007", "7", "NA", None]
 
 
 def test_json_values_and_targets(write, load):

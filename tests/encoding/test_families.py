@@ -77,8 +77,7 @@ def test_a_model_that_is_saved_as_causal_and_looks_ahead_is_refused():
 def test_the_quick_path_does_not_pass_over_a_users_hook():
     model = families.tiny("bert:MaskedLM")
     model.bert.encoder.layer[1].output.register_forward_hook(lambda _, __, output: -output)
-    with pytest.raises(AmnesicError, match="hooks or changed layers"):
-        load(model)
+    families.compare(load(model), model)
 
 
 def test_a_model_whose_blocks_read_earlier_ones_runs_them_all():

@@ -244,6 +244,6 @@ def test_idle_gpus_are_named(amnesic, slurm):
 def test_a_live_scratch_folder_is_spared_and_a_killed_runs_is_not(tmp_path):
     (tmp_path / "scrubbing-killed").mkdir()
     with inventory.scratch_folder(tmp_path) as scratch:
-        assert inventory.clear(tmp_path) == [scratch.name]
+        assert list(inventory.clear(tmp_path)) == [scratch.name]
         assert list(tmp_path.glob("scrubbing-*")) == [scratch]
     assert not scratch.exists()

@@ -14,13 +14,16 @@ import torch
 from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.__main__ import main
 from tests.releases import cases
-from tests.support import flags
+from tests.support import flags, newcombes_wilson
 
 RELEASE = Path(__file__).parent / "0.1"
 SURFACE = json.loads((RELEASE / "surface.json").read_text())
-OLD_BEHAVIOUR = {case: {"data.edit_at": "all"} for case in ("run", "layers", "layers-masked", "fit-masked")}
+OLD_BEHAVIOUR = {
+    case: {"data.edit_at": "all"} for case in ("run", "run-masked", "layers", "layers-masked", "fit-masked")
+}
 OLD_BEHAVIOUR["labels-masked"] = {"balance": "always"}
 OLD_BEHAVIOUR["causal"] = {"data.spacing": "words"}
+NEW_DEFAULTS = {"max_train_tokens": "auto"}
 # These tell of the machine or are prose. They must still be there.
 UNCOMPARED = {"seconds", "hardware", "versions", "explanation", "message", "ckpt_path"}
 STOPPED = [case for case, (_, _, last_file) in cases.CASES.items() if last_file]
@@ -44,9 +47,21 @@ def differences(old, new, path=""):
         yield f"{path} was {old}, and is {new}"
 
 
+def with_intervals_corrected(result):
+    """No flag brings these back: a log-likelihood above 0, and the bootstrap's with under ten texts on one side."""
+    count = result["tokens"]["eval"]
+    for name, condition in result.get("conditions", {}).items():
+        condition["log_likelihood_interval"][1] = min(condition["log_likelihood_interval"][1], 0.0)
+        hits = condition["accuracy"] * count
+        if result["task"] == "sequence-classification" and name != "vanilla" and min(hits, count - hits) < 10:
+            (low, high), (least, most) = condition["accuracy_interval"], newcombes_wilson(hits, count)
+            condition["accuracy_interval"] = [min(low, least), max(high, most)]
+    return result
+
+
 def assert_same_files(old, new, given=()):
     for path in [*old.glob("results.json"), *old.glob("metrics.json")]:
-        expected = json.loads(path.read_text())
+        expected = with_intervals_corrected(json.loads(path.read_text()))
         expected["settings"].update(given)
         assert list(differences(expected, json.loads((new / path.name).read_text()))) == []
     for path in old.glob("predictions.csv"):
@@ -116,6 +131,7 @@ def test_a_public_name_takes_the_calls_that_it_took(path):
 
     old, new = SURFACE["signatures"][path], cases.signature_of(path)
     assert by_position(new)[: len(by_position(old))] == by_position(old)
+    old = [[name, kind, repr(NEW_DEFAULTS[name]) if name in NEW_DEFAULTS else x] for name, kind, x in old]
     # A parameter that was required may gain a default.
     kept = [*new, *([name, kind, None] for name, kind, _ in new)]
     assert [parameter for parameter in old if parameter not in kept] == []
@@ -124,7 +140,8 @@ def test_a_public_name_takes_the_calls_that_it_took(path):
 
 @pytest.mark.parametrize("command", SURFACE["flags"])
 def test_a_command_has_its_flags_and_their_defaults(command):
-    assert list(differences(SURFACE["flags"][command], cases.flags_of(command))) == []
+    old = {flag: NEW_DEFAULTS.get(flag.removeprefix("data."), x) for flag, x in SURFACE["flags"][command].items()}
+    assert list(differences(old, cases.flags_of(command))) == []
 
 
 def test_the_comparison_sees_a_moved_figure_a_lost_key_and_a_lost_note():

@@ -181,14 +181,16 @@ def test_an_edit_that_cannot_reach_the_scored_place_is_refused(ask, settings, me
 
 
 @pytest.mark.parametrize(
-    ("foil", "message"), [("\u200b", "yields no piece. Mend it"), ("IS", "has the same pieces as 'is'")]
+    ("foil", "cause"), [("\u200b", "yields no piece"), ("IS", "the same pieces"), ("\u2603", "does not know")]
 )
-def test_a_foil_that_the_model_cannot_tell_from_the_word(amnesic, foil, message):
+def test_an_item_whose_foil_the_model_cannot_tell_from_the_word_is_left_out(amnesic, foil, cause):
     write("nouns.jsonl", rows(80, verb=False))
     write("items.jsonl", [{**row, "wrong": foil} if i == 2 else row for i, row in enumerate(rows(4))])
-    error = amnesic("run", {**CHOICE, "model.layer": 1}, code=2).error
-    assert "items.jsonl, line 3: the foil" in error
-    assert message in error
+    amnesic("run", {**CHOICE, "model.layer": 1, "controls": [], "audit": False, "out": "out"})
+    (note,) = (each for each in load_result("out").notes if each.code == "items-left-out")
+    assert (load_result("out").tokens.eval, note.count) == (3, 1)
+    assert cause in note.message
+    assert "items.jsonl, line 3" in note.message
 
 
 def test_an_edit_that_reaches_few_sentences_is_never_no_evidence_of_use(ask):
@@ -225,7 +227,7 @@ def test_erasing_takes_positions_and_keeps_them_while_generating(ask, copier):
             made = model.generate(ids[:1], max_new_tokens=3, output_logits=True, return_dict_in_generate=True)
         with erasing(model, eraser, positions=index):
             torch.testing.assert_close(torch.cat(made.logits), model(made.sequences).logits[0, 3:-1])
-    with pytest.warns(UserWarning, match="fitted only on the words that have number"), erasing(model, eraser):
+    with pytest.raises(AmnesicError, match="fitted only on the words that have number"), erasing(model, eraser):
         model(ids)
     for positions in (4, -1, [True], "first", [0, 0, 1, 0], [1.5]):
         with pytest.raises(AmnesicError, match="Give"), erasing(model, eraser, positions=positions):

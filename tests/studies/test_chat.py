@@ -112,3 +112,61 @@ def test_a_label_on_a_first_word_that_never_changes_is_not_encoded():
     for method in ("leace", "inlp"):
         result = tiny.study(tiny.model(), data, data[:40], method=method, **settings)
         assert (result.verdict.outcome, result.erasure.variance_removed) == ("not encoded", 0)
+
+
+def with_template(template):
+    reader = tiny.tokenizer()
+    reader.chat_template = template
+    return reader
+
+
+def kl_by_plain_hooks(model, folder, reader, **arguments):
+    """At the head, for prompts that the template is given these arguments for."""
+    how = {"add_generation_prompt": True, "return_tensors": "pt", **arguments}
+    with torch.no_grad():
+        states = [model.model(**reader.apply_chat_template(chat(text), **how))[0][:, -1] for text in TEXTS[:4]]
+        return kl(
+            *(model.lm_head(x).log_softmax(1) for x in (torch.cat(states), Eraser.load(folder)(torch.cat(states))))
+        )
+
+
+def test_arguments_reach_the_template(tmp_path):
+    model = tiny.model("llama")
+    reader = with_template(tiny.TEMPLATE + "{% if enable_thinking is false %}<think></think>{% endif %}")
+    settings = {"tokenizer": reader, "chat_template": True, "examples": 0}
+    result = tiny.study(model, DATA, DATA[:4], template_args={"enable_thinking": False}, out=tmp_path, **settings)
+    expected = kl_by_plain_hooks(model, tmp_path, reader, enable_thinking=False)
+    assert result.conditions["amnesic"].kl == pytest.approx(expected, abs=1e-5)
+    assert abs(expected - kl_by_plain_hooks(model, tmp_path, reader)) > 1e-3
+    with pytest.raises(AmnesicError, match="has no argument 'thinking'"):
+        tiny.study(model, DATA, DATA[:4], template_args={"thinking": False}, **settings)
+
+
+def test_a_reply_that_always_opens_alike_gives_no_verdict():
+    model, opening = tiny.model("llama"), tiny.tokenizer().convert_tokens_to_ids("T")
+    model.lm_head.bias = torch.nn.Parameter(100.0 * (torch.arange(model.config.vocab_size) == opening))
+    data = [Sentence(f"{i} {'?!'[i % 2] * 9}", "ab"[i % 2]) for i in range(700)]
+    settings = {"chat_template": True, "audit": True, "controls": ["rand"], "examples": 0}
+    result = tiny.study(model, data[60:], data[:60], **settings)
+    assert (result.verdict.outcome, result.verdict.reason) == ("inconclusive", "constant prediction")
+    assert "predicts 'T' for every text" in result.verdict.explanation
+
+
+def test_a_template_that_prints_the_date_gets_the_recorded_one(tmp_path):
+    model, dated = tiny.model("llama"), "{{ strftime_now('%d %b %Y') }}"
+    settings = {"chat_template": True, "examples": 0, "out": tmp_path}
+    result = tiny.study(model, DATA, DATA[:4], tokenizer=with_template(dated + tiny.TEMPLATE), **settings)
+    expected = kl_by_plain_hooks(model, tmp_path, with_template("01 Jan 2025" + tiny.TEMPLATE))
+    assert result.conditions["amnesic"].kl == pytest.approx(expected, abs=1e-5)
+    assert result.template_date == "2025-01-01"
+
+
+def test_continuations_are_greedy_whatever_the_checkpoint_prefers():
+    model = tiny.model("llama")
+    model.generation_config.update(repetition_penalty=5.0, no_repeat_ngram_size=1)
+    (written,) = tiny.study(model, DATA, DATA[:1], chat_template=True).generations
+    ids = start = prompt(TEXTS[0]).input_ids
+    while ids.shape[1] < start.shape[1] + 24 and ids[0, -1] != 0:
+        ids = torch.cat([ids, model(ids).logits[:, -1:].argmax(2)], 1)
+    assert len(set(new := ids[0, start.shape[1] :].tolist())) < len(new)
+    assert written.before == tiny.tokenizer().decode(new, skip_special_tokens=True)

@@ -106,13 +106,12 @@ def test_what_is_no_number_names_its_row(amnesic, cell):
     assert f"scores.csv, line 4: 'score' holds '{cell}'" in inspected(amnesic, ["1", "2", cell], code=2)
 
 
-def test_a_row_of_totals_is_pointed_out(amnesic):
+def test_a_row_of_totals_is_refused(amnesic):
     assert [note["code"] for note in inspected(amnesic, range(30))["notes"]] == []
-    (note,) = inspected(amnesic, [*range(30), sum(range(30))])["notes"]
-    assert (note["code"], "value 435 holds 96%" in note["message"]) == ("number-outlier", True)
+    assert "holds 435 in 1 of 31 places" in inspected(amnesic, [*range(30), sum(range(30))], code=2)
 
 
 def test_many_numbers_as_classes_point_to_the_flag(amnesic):
-    assert "numbers-as-classes" in {note["code"] for note in inspected(amnesic, range(21), numeric=False)["notes"]}
+    assert "--data.property column:score" in inspected(amnesic, range(21), numeric=False, code=2)
     assert "--data.numeric true" in inspected(amnesic, range(1001), numeric=False, code=2)
     assert "only one value" in inspected(amnesic, ["2", "2.0"], code=2)

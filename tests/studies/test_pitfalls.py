@@ -93,12 +93,12 @@ def coin_flips(count, seed):
     return [Sentence(x.words, flip) for x, flip in zip(texts(count, seed), flips, strict=True)]
 
 
-def test_no_copy_of_a_fitted_sentence_is_audited(averager):
+def test_no_copy_of_a_sentence_is_audited(averager):
     found = ask(averager(0), 12 * coin_flips(30, 0) + coin_flips(40, 1), coin_flips(100, 2))
-    assert found.audit.tokens <= 20 < 60 <= found.sizes.copies
+    assert found.audit.tokens + found.sizes.copies == found.tokens.heldout
+    assert found.audit.tokens + found.sizes.fitted == 70
     assert found.verdict.reason == "too little data"
     assert "repeated sentences" in found.verdict.explanation
-    assert ask(averager(0), 20 * coin_flips(20, 0)).audit is None
 
 
 def test_a_coin_flip_for_each_sentence_is_not_encoded(averager):

@@ -9,6 +9,7 @@ from lightning_amnesic.results import (
     Condition,
     Contrast,
     Effect,
+    Erasure,
     Evidence,
     Holding,
     Movement,
@@ -17,6 +18,8 @@ from lightning_amnesic.results import (
     Sizes,
 )
 from lightning_amnesic.studies.verdict import judge
+
+INLP = {"erasure": Erasure(method="inlp", stopped="loss", variance_removed=0.3), "classes": 2, "directions": 40}
 
 
 def audit(encoded=0.8, left=0.0):
@@ -34,13 +37,14 @@ def effects(margin=0.002, **points):
     return {name: effect(name, size / 100) for name, size in points.items()}
 
 
-def judged(audited, found, sentences, draws=None, accuracy=0.9):
+def judged(audited, found, sentences, draws=None, accuracy=0.9, **more):
     roles = {"rand": "control", "matched": "control", "leace": "least change"}
     roles |= {"swap": "swap", "swap_rand": "swap control"}
     drawn = {"seed_accuracies": draws, "scatter": draws and {"accuracy": np.std(draws, ddof=1)}}
     conditions = {name: Condition(accuracy=accuracy, role=roles.get(name), **drawn) for name in (*found, "amnesic")}
     sizes = Sizes(sentences=sentences, audited=500, fitted=5000, width=768)
-    return judge(Evidence.model_construct(erased="x", audit=audited, conditions=conditions, effects=found, sizes=sizes))
+    measured = {"audit": audited, "conditions": conditions, "effects": found, "sizes": sizes}
+    return judge(Evidence.model_construct(erased="x", **{**INLP, **measured, **more}))
 
 
 @pytest.mark.parametrize(
@@ -174,3 +178,15 @@ def test_too_little_data_names_the_count_that_fell_short(short, words):
     explanation = with_few_answers(sizes=sizes).explanation
     assert explanation.endswith(words)
     assert explanation.count("A verdict needs") == 1
+
+
+def test_another_eraser_is_suggested_only_where_it_could_change_the_verdict():
+    failed, found = audit(left=0.2), effects(vanilla=10, rand=9)
+    leace = {"erasure": Erasure(method="leace", stopped="closed form", variance_removed=0.01), "directions": 1}
+    assert "--eraser.method leace" in judged(failed, found, 500).explanation
+    assert "eraser" not in judged(failed, found, 500, **leace).explanation
+    held = with_few_answers(holding=Holding(names=["gold"], free=0.9, audit=failed), erasure=INLP["erasure"], shift=0)
+    assert (held.reason, "eraser" in held.explanation) == ("erasure incomplete", False)
+    matched = effects(vanilla=10, rand=9, matched=0)
+    assert "fewer directions" in judged(audit(), matched, 500).explanation
+    assert "fewer directions" not in judged(audit(), matched, 500, **leace).explanation

@@ -135,6 +135,8 @@ class Comparer:
         }
         items, measure = list(_items("prompts" in settings)), "margin" if "foil" in settings else "log_likelihood"
         for site in (site for site in sites if site in (0, 1) or task != "texts"):
+            if data.task.at(site) is not data.task:  # a study would fit on masks, as the task "masked" does
+                continue
             ours = {key: Intervention({site: edit}) for key, (edit, _) in edits.items()}
             scoring = ConditionsModule(data.task, data.drawn.concept, ours)
             self.trainers.test("", scoring, data.batches(data.scored.dev, live=site != "head"))

@@ -90,6 +90,8 @@ class Plain:
         edited, label, _ = self.edits(item, pieces)
         if self.edit_at == "scored":
             edited = [place] if mask else scored
+        if self.edit_at == "labelled" and mask:  # only the kind of vector that was fitted on
+            edited = [i for i in edited if (i == place) == bool(self.settings.get("masked"))]
         ids = [self.tokenizer.mask_token_id if mask and i == place else pieces[i][0] for i in range(start, end)]
         inside = {i - start + 1: label(i) for i in edited if start <= i < end or (i, start) == (-1, 0)}
         return self.logits(ids, inside)[place - start + 1]
@@ -105,7 +107,8 @@ class Plain:
 
     def language(self, item):
         if not self.causal or self.score_at != "labelled":
-            return self.words(item, self.words_at(item, self.score_at), self.settings.get("masked"))
+            mask = self.settings.get("masked") or self.score_at != "labelled"
+            return self.words(item, self.words_at(item, self.score_at), mask)
         pieces = self.pieces(item["words"])
         scored = [i for i, label in enumerate(self.edits(item, pieces)[2][:-1]) if label]
         return sum(self.at(item, pieces, i, scored, len(pieces))[pieces[i + 1][0]] for i in scored)

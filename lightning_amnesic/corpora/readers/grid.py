@@ -22,7 +22,7 @@ Rank = tuple[bool, bool, bool, int]
 def headers(table: Sequence[Sequence[str]], source: Source) -> Iterator[tuple[Rank, int]]:
     """The index of each row that names the text column. The highest rank is the header, and rows above it a title."""
     texts = set(rows.text_columns(source))
-    asked = {column_key(name) for name in (source.property, source.target, source.sentence_column) if name}
+    asked = {column_key(name) for name in (source.property, source.target, *source.sentence_keys) if name}
     for index, names in enumerate(table):
         keys = {column_key(name) for name in names} - {""}
         if not keys & texts or _is_tagged(names, table[index + 1 :]):

@@ -60,7 +60,7 @@ def open_dataset(name: str, source: Source, cache_dir: Path) -> Any:
 
 def read_split(dataset: Any, source: Source, where: str) -> Iterator[Record]:
     """`dataset` may also be a DataFrame."""
-    if not hasattr(dataset, "features"):
+    if hasattr(type(dataset), "itertuples"):  # of the type, since a DataFrame's columns are attributes too
         return rows.records(with_lists(list(_frame_rows(dataset, where))), source, where)
     # As Arrow batches, so that no image or audio column is decoded.
     batches = dataset.with_format("arrow").iter(_BATCH_ROWS)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from lightning_amnesic.corpora.levels import at_their_level
 from lightning_amnesic.corpora.readers.conllu import is_range_or_empty_node
@@ -26,6 +26,8 @@ _CHAT_COLUMNS = ("messages", "prompt")
 _SENTENCE_IDS = re.compile(r"(sentence|sent)[ _.-]?(id|idx|index|no|num|number|nr|#)?|sid")
 _DOCUMENT_IDS = ("document_id", "doc_id", "document", "doc")
 _LOOKS_LIKE_AN_ID = re.compile(r"\S*|[Ss]entence:? \d+")
+# Shorter runs of numbers may be labels, or count a word's parts.
+_ROWS_IN_A_SENTENCE = 3
 _DUPLICATE = Unusable("is there twice. Give each column its own name.")
 
 
@@ -67,10 +69,10 @@ def records(rows: Iterable[Row], source: Source, document: str) -> Iterator[Reco
         _check_one_text(table, names, text)
     if source.named_texts[1:]:
         yield from _row_per_text(*_paired(table, names, text, source), text, document, source)
-    elif sentence_id := _sentence_column(table, names, text, source):
+    elif keys := _sentence_keys(table, names, text, source):
         if not (source.text_column or source.sentence_column):
-            _check_are_words(table, text, sentence_id)
-        yield from _row_per_word(table, names, text, sentence_id, document)
+            _check_are_words(table, text, keys[0])
+        yield from _row_per_word(table, names, text, keys, document, source)
     else:
         yield from _row_per_text(table, names, text, document, source)
 
@@ -150,29 +152,27 @@ def _sentence_rows(place: str, row: dict[str, object], source: Source) -> Iterat
         yield f"{place}, sentence {number}", shared | keyed(sentence.items())
 
 
-def _sentence_column(table: Sequence[Row], names: Collection[str], text: str, source: Source) -> str | None:
-    """The column that groups rows into sentences, or None if each row is a text."""
+def _sentence_keys(table: Sequence[Row], names: Collection[str], text: str, source: Source) -> list[str]:
+    """The columns that group rows into sentences, or none if each row is a text."""
     where = table[0][0]
-    if source.sentence_column:
-        if column_key(source.sentence_column) not in names:
-            raise AmnesicError(
-                f"{where}: no column is named {shown(source.sentence_column)}. "
-                f"Set --data.sentence_column to one of: {listed(list(names), 20)}."
-            )
-        return column_key(source.sentence_column)
-    if any(isinstance(row[text], list) for _, row in table):
-        return None
+    if absent := [name for name in source.sentence_keys if column_key(name) not in names]:
+        raise AmnesicError(
+            f"{where}: no column is named {shown(absent[0])}. "
+            f"Set --data.sentence_column to one of: {listed(list(names), 20)}."
+        )
+    if source.sentence_keys or any(isinstance(row[text], list) for _, row in table):
+        return list(map(column_key, source.sentence_keys))
     found = find_sentence_column(table, names, text)
     if found and has_a_word_in_each_row(table, text):
         ids = [str(row.get(found) or "") for _, row in table]
         if text in WORD_COLUMNS or len(set(ids)) < len(ids):
-            return found
+            return [found]
     if text in WORD_COLUMNS and not source.text_column:
         raise AmnesicError(
             f"{where}: nothing says which sentence each {shown(text)} is in. Name that column with "
             "--data.sentence_column or, if each row is a text of its own, name the text with --data.text_column."
         )
-    return found if found and text in WORD_COLUMNS else None
+    return [found] if found and text in WORD_COLUMNS else []
 
 
 def _row_per_text(
@@ -210,24 +210,59 @@ def _treebank_record(words: list[str], columns: dict[str, Column | Unusable], pl
 
 
 def _row_per_word(
-    table: Sequence[Row], names: Collection[str], text: str, sentence_id: str, document: str
+    table: Sequence[Row], names: Collection[str], text: str, keys: Sequence[str], document: str, source: Source
 ) -> Iterator[Record]:
-    id_columns = [sentence_id, *(name for name in _DOCUMENT_IDS if name in names)]
-    seen = set()
-    for key, group in groupby(_with_ids(table, id_columns), key=lambda item: item[0]):
-        sentence = _less_ranges([row for _, row in group])
+    """Where most rows hold several words, they are a sentence's regions, and each word has its region's labels."""
+    sentences = _by_sentence(table, [*keys, *(name for name in _DOCUMENT_IDS if name in names)])
+    _check_not_run_together(sentences, names, keys, column_key(source.property))
+    regions = text not in WORD_COLUMNS and not has_a_word_in_each_row(table, text)
+    # One of several keys, such as an item's condition, may well be the property.
+    labelled = [name for name in names if name != text and [name] != keys]
+    for sentence in sentences:
         first = sentence[0][0]
-        if key in seen:
-            raise AmnesicError(
-                f"{first}: the sentence {shown(key[0])} began earlier, and other rows came between. "
-                "Keep each sentence's rows together and in order, under an id of its own."
-            )
-        seen.add(key)
+        if regions:
+            sentence = [(at, {**row, text: word}) for at, row in sentence for word in as_words(row[text] or "", at)]
         words = as_words([_word(place, row[text]) for place, row in sentence], first)
-        labelled = (name for name in names if name not in (text, sentence_id))
         columns = {name: as_column([row.get(name) for _, row in sentence]) for name in labelled}
         passages = as_written(words, columns["misc"]) if "misc" in columns else None
         yield Record(words, columns, first, document, passages=passages)
+
+
+def _by_sentence(table: Sequence[Row], id_columns: Sequence[str]) -> list[list[Row]]:
+    sentences: dict[tuple[str, ...], list[Row]] = {}
+    for key, group in groupby(_with_ids(table, id_columns), key=lambda item: item[0]):
+        rows = _less_ranges([row for _, row in group])
+        if key in sentences:
+            raise AmnesicError(
+                f"{rows[0][0]}: the sentence {shown(key[0])} began earlier, and other rows came between. Keep each "
+                "sentence's rows together and in order, and name all the columns that identify it in "
+                "--data.sentence_column."
+            )
+        sentences[key] = rows
+    return list(sentences.values())
+
+
+def _check_not_run_together(
+    sentences: Sequence[Sequence[Row]], names: Collection[str], keys: Sequence[str], property: str
+) -> None:
+    """A column that numbers each sentence's rows shows where one begins, even under the same key as the last."""
+    for name in names:
+        if (start := str(sentences[0][0][1].get(name))) not in ("0", "1") or name == property:
+            continue
+        steps = [pair for rows in sentences for pair in pairwise([("", {name: None}), *rows])]
+        cells = [(str(before.get(name)), str(row.get(name))) for (_, before), (_, row) in steps]
+        if not all(new == start or (old.isdecimal() and new == str(int(old) + 1)) for old, new in cells):
+            continue
+        again = [step for step, (old, new) in zip(steps, cells, strict=True) if new == start and old != "None"]
+        if again and len(steps) >= _ROWS_IN_A_SENTENCE * (len(sentences) + len(again)):
+            (_, before), (place, row) = again[0]
+            steady = (x for x in names if all(a[1].get(x) == b[1].get(x) for a, b in steps if str(b[1][name]) != start))
+            more = next((other for other in steady if before.get(other) != row.get(other)), "ANOTHER")
+            raise AmnesicError(
+                f"{place}: {shown(name)} counts from {start} again under the same {listed(keys)}, so two sentences "
+                f'would run together. Name all the columns that identify one: --data.sentence_column "['
+                f'{", ".join([*keys, more])}]". If these rows are one sentence, remove {shown(name)}.'
+            )
 
 
 def _less_ranges(sentence: list[Row]) -> list[Row]:
