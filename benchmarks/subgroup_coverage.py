@@ -32,7 +32,7 @@ def intervals_of(right: np.ndarray, resamples: int) -> dict[str, Interval]:
     units = np.arange(len(codes), dtype=np.uint64)
     sums = Sums(units, sizes, ["accuracy"], counts, values="ab", codes=codes, classes=["yes"], positives=counts)
     by = subgroups(sums, bootstrap_of, {"vanilla": "amnesic"}, resamples, 0)
-    figures: dict[str, Any] = {"conditions": {}, "by": by}
+    figures: dict[str, Any] = {"conditions": {}, "effects": {}, "by": by}
     widen_shares(figures, [sums], agreement=False)
     rates = by["b"]["positive_rate"]["yes"]
     return {

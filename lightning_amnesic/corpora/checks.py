@@ -63,7 +63,7 @@ def unlabelled(sentences: Sequence[Sentence], missing: Counter[str]) -> Iterator
     if count := total - count_labels(sentences).total():
         message = f"{count:,} of {total:,} {unit} have no label. By default they are context only."
         if missing:
-            message += f" {missing.total():,} of them hold {listed(list(missing))}; --data.missing [] keeps those."
+            message += f" {listed(list(missing))} means no label in {missing.total():,} of them; see --data.missing."
         yield Note(code="unlabelled", message=message, count=count)
 
 

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from lightning_amnesic.corpora.ambiguity import Named, check_spellings
+from lightning_amnesic.corpora.properties import RAW
 from lightning_amnesic.corpora.reading import Section
 from lightning_amnesic.corpora.record import Record, column_key, listed, shown, values_in
 from lightning_amnesic.corpora.sentence import Corpus
@@ -16,16 +18,20 @@ _LEAST_GROUPS = 10
 
 def groups_of(parts: Sequence[Section], name: str | None) -> list[list[str | None]]:
     """Each record's group. Of two parts, one may lack the column."""
-    has = [name is not None and _has(part.records, name) for part in parts]
+    column = name and name.removeprefix(RAW)
+    has = [column is not None and _has(part.records, column) for part in parts]
     require(
         name is None or any(has),
         f"{parts[0].where} has no column {shown(name)}. Set --data.group to one that it has: "
         f"{listed(_candidates(parts[0].records), 30) or 'none'}.",
     )
-    return [
-        [_group(record, name) if name and present else None for record in part.records]
+    groups = [
+        [_group(record, column) if column and present else None for record in part.records]
         for part, present in zip(parts, has, strict=True)
     ]
+    if name and column_key(name) != DOCUMENT:
+        check_spellings(groups, Named(name, "group", parts[0].where))
+    return groups
 
 
 def _candidates(records: Sequence[Record]) -> list[str]:
@@ -51,6 +57,7 @@ def _group(record: Record, name: str) -> str:
 def group_advice(corpus: Corpus, name: str | None, records: Sequence[Record]) -> Iterator[Note]:
     """`records` are those of the training sentences."""
     if name is not None:
+        name = name.removeprefix(RAW)
         train, dev = ({each.group for each in part} for part in (corpus.train, corpus.dev))
         if None in train | dev:
             message = f"The {'training' if None in train else 'evaluation'} data has no {shown(name)}"

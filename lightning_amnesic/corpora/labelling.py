@@ -44,7 +44,7 @@ def with_dev(data: Data, seed: int, fraction: float, group: str | None = None) -
     )
     keys = clusters([record.words for record in records], groups_of([data.train], group)[0])
     groups = list(dict.fromkeys(keys))
-    require(len(groups) > 1, f"{data.train.where} has one {group}, too few to split. Leave out --data.group.")
+    require(len(groups) > 1, f"{data.train.where} has one group, too few to split. Leave out --data.group.")
     # Only `random()` is promised to give the same numbers in every version of Python.
     generator = random.Random(seed)
     aside = set(

@@ -89,7 +89,7 @@ def corpus_from_sentences(
     has_targets = any(record.columns["targets"] is not None for part in parts for record in part.records)
     data = Data("sentences in memory", parts[0], parts[1] if dev is not None else None)
     has_foils = any("foil" in record.columns for part in parts for record in part.records)
-    group = "group" if any("group" in record.columns for part in parts for record in part.records) else None
+    group = RAW + "group" if any("group" in record.columns for part in parts for record in part.records) else None
     asked = Asked(
         positions or [edit_at],
         score_at,

@@ -169,7 +169,8 @@ class Pretrained:
         if self._object is not None:
             return (self._object if self._object.dtype == dtype else self._object.to(dtype)).to(device)
         config = deepcopy(self.config)
-        config.get_text_config(decoder=True).vocab_size = self._base_vocabulary
+        if self.adapter:  # which may add tokens
+            config.get_text_config(decoder=True).vocab_size = self._base_vocabulary
         model, missing = loading.load_weights(
             self._base,
             self.commit,

@@ -51,7 +51,7 @@ LIMIT = (
     "A verdict covers only what a linear map removes at the site erased. The model may hold the property in another "
     "form, and erasure also removes what is correlated with it and not held."
 )
-INTERVALS = "CI: 95% paired bootstrap interval over sentences, or over groups where the data has them."
+INTERVALS = "CI: 95% interval, no narrower than a paired bootstrap's over sentences, or over groups if there are any."
 LEFT = "Left: the share of a linear probe's advantage in loss over the constant predictor that survives erasure."
 
 # Each method's name, and its words for keeping the mean. LEACE has no other way to treat it.

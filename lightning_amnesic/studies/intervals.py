@@ -18,9 +18,8 @@ from lightning_amnesic.studies.sums import RATES, Sums
 
 _Z = 1.959964
 _FEW = 10
-_SHARES = ("accuracy", "changed")
 _RANGES = {
-    **dict.fromkeys((*_SHARES, "rate"), (0, 1)),
+    **dict.fromkeys(("accuracy", "changed", "rate"), (0, 1)),
     "gap": (-1, 1),
     "gap_change": (-2, 2),
     "kl": (0, inf),
@@ -70,21 +69,25 @@ def wilson(share: float, count: float) -> Interval:
     return possible((min(share, bound(-1)), max(share, bound(1))), "rate")
 
 
-def _of_share(share: float, interval: Interval, count: Count) -> Interval:
-    """Answers in one group are not independent. They count as many as would give the bootstrap's variance."""
+def _for_few_groups(count: Count) -> float:
+    """How much wider an interval must be, since its variance is itself estimated: Student's t over the normal's z."""
     from scipy.special import stdtrit
 
-    variance = ((interval[1] - interval[0]) / (2 * _Z)) ** 2
+    return float(stdtrit(max(count.groups - 1, 1), 0.975)) / _Z
+
+
+def _of_share(share: float, interval: Interval, count: Count) -> Interval:
+    """Answers in one group are not independent. They count as many as would give the bootstrap's variance."""
+    variance = (_for_few_groups(count) * (interval[1] - interval[0]) / (2 * _Z)) ** 2
     independent = share * (1 - share) / variance if variance else 0
-    # Korn and Graubard's allowance for a variance that comes from few groups.
-    independent *= (_Z / stdtrit(max(count.groups - 1, 1), 0.975)) ** 2
     return hull(interval, wilson(share, float(np.clip(independent, count.groups, count.answers))))
 
 
-def of_change(change: float, interval: Interval, count: Count) -> Interval:
-    """For a difference between two shares of the same answers: as if one more had gone each way."""
-    kept = count.answers / (count.answers + 2)
-    reach = hypot(kept * (interval[1] - interval[0]) / 2, _Z * 2**0.5 / (count.answers + 2))
+def of_change(change: float, interval: Interval, *counts: Count) -> Interval:
+    """For a difference between two shares of the same answers: as if one more had gone each way in each subgroup."""
+    answers, spread = min(count.answers for count in counts), max(map(_for_few_groups, counts))
+    kept, unseen = answers / (answers + 2), (_Z * 2**0.5 / (count.answers + 2) for count in counts)
+    reach = hypot(kept * spread * (interval[1] - interval[0]) / 2, *unseen)
     return hull(interval, (kept * change - reach, kept * change + reach))
 
 
@@ -106,35 +109,41 @@ def cover(figures: dict[str, Any], others: Mapping[str, Any]) -> None:
 def widen_shares(figures: dict[str, Any], runs: Sequence[Sums], agreement: bool) -> None:
     """Every subgroup's, and of the whole data's those with few texts on one side, where the bootstrap fails.
 
-    Under `agreement`, vanilla's accuracy is 1 by definition.
+    Vanilla changes nothing by definition, and under `agreement` its accuracy is 1. So for each measure, `exact` names
+    the condition that has no uncertainty.
     """
     exact = {"accuracy": "vanilla" if agreement else None, "changed": "vanilla"}
     if all(sums.sizes.max() == 1 for sums in runs):
-        _widen_conditions(figures["conditions"], Count.of(runs), exact, fewer_than=_FEW)
+        _widen_conditions(figures["conditions"], count := Count.of(runs), exact, fewer_than=_FEW)
+        _widen_effects(figures, count, {"accuracy": exact["accuracy"]}, fewer_than=_FEW)
     for value, subgroup in (figures.get("by") or {}).items():
         _widen_conditions(subgroup["conditions"], count := Count.of(runs, value), exact)
-        _widen_effects(subgroup["effects"], subgroup["conditions"], count, exact)
+        _widen_effects(subgroup, count, exact)
     _widen_rates(figures.get("by") or {}, runs)
 
 
 def _widen_conditions(
     conditions: Mapping[str, Any], count: Count, exact: Mapping[str, str | None], fewer_than: float = inf
 ) -> None:
-    for (name, condition), measure in product(conditions.items(), _SHARES):
+    for (name, condition), measure in product(conditions.items(), exact):
         share, key = condition.get(measure), f"{measure}_interval"
         if condition.get(key) and name != exact[measure] and min(share, 1 - share) * count.groups < fewer_than:
             condition[key] = _of_share(share, condition[key], count)
 
 
 def _widen_effects(
-    effects: Mapping[str, Any], conditions: Mapping[str, Any], count: Count, exact: Mapping[str, str | None]
+    figures: Mapping[str, Any], count: Count, exact: Mapping[str, str | None], fewer_than: float = inf
 ) -> None:
-    for effect, measure in product(effects.values(), _SHARES):
+    for effect, measure in product(figures["effects"].values(), exact):
         names, key = (effect["first"], effect["second"]), f"{measure}_interval"
-        if effect.get(key) and exact[measure] in names:
-            (a, b), (c, d) = (conditions[name][key] for name in names)
-            effect[key] = a - d, b - c
-        elif effect.get(key):
+        if not effect.get(key):
+            continue
+        # About how many answers differ between the two conditions.
+        differing = (count.groups * (effect[key][1] - effect[key][0]) / (2 * _Z)) ** 2
+        if exact[measure] in names:
+            (a, b), (c, d) = (figures["conditions"][name][key] for name in names)
+            effect[key] = hull(effect[key], (a - d, b - c))
+        elif differing < fewer_than:
             effect[key] = possible(of_change(effect[measure], effect[key], count), measure, differences=1)
 
 
@@ -162,6 +171,6 @@ def _widen_rates(by: Mapping[str, Any], runs: Sequence[Sums]) -> None:
                 gap = _of_gap(rate["rate"], rate["rate_interval"], others[name]["rate"], others[name]["rate_interval"])
                 rate["gap_interval"] = possible(hull(rate["gap_interval"], gap), "gap")
                 # A gap's change is one subgroup's change less the other's.
-                for each in (count, other_count) if rate.get("gap_change_interval") else ():
-                    change = of_change(rate["gap_change"], rate["gap_change_interval"], each)
+                if rate.get("gap_change_interval"):
+                    change = of_change(rate["gap_change"], rate["gap_change_interval"], count, other_count)
                     rate["gap_change_interval"] = possible(change, "gap_change")

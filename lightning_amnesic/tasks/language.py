@@ -60,6 +60,10 @@ class MaskedWord(Language):
     name, objective, masks = "masked-lm", MASKED_LM, True
     terms = Terms(aim="to predict words", measure="word-prediction accuracy", unmasked="non-masked")
 
+    def __init__(self, backbone: Backbone, request: Request) -> None:
+        super().__init__(backbone, request)
+        self.terms = self.terms.model_copy(update={"unmasked": ""}) if request.scores_elsewhere() else self.terms
+
     def targets(self, pieces: Pieces) -> np.ndarray:
         return pieces.ids
 

@@ -35,7 +35,7 @@ def test_a_marker_for_no_value_is_an_empty_cell_in_every_column(marker, write, l
 def test_a_flag_keeps_na_as_a_class_and_the_word_stays_a_word(write, load, notes):
     path = write("a.csv", "text,region\nNA wins,NA\nnull,EU\nwe lose,AS\n")
     assert [(s.words, s.labels) for s in load(path, "region").train[:2]] == [(["NA", "wins"], None), (["null"], "EU")]
-    assert "hold 'NA'; --data.missing [] keeps those" in notes(path, "region")["unlabelled"].message
+    assert "'NA' means no label in 2 of them; see --data.missing" in notes(path, "region")["unlabelled"].message
     assert load(path, "region", missing=[]).train[0].labels == "NA"
 
 
@@ -52,13 +52,13 @@ def test_a_gold_label_that_is_one_of_the_models_classes_is_never_missing():
     assert tiny.study(model, data, data[:9]).tokens.eval == 6
 
 
-@pytest.mark.parametrize("flag", ["property", "by"])
+@pytest.mark.parametrize("flag", ["property", "by", "group"])
 def test_values_that_differ_in_case_are_refused_until_they_are_said_to_differ(flag, write, load, refusal):
     path = write("a.csv", table(gender=["male", "female", "Male"], kind="aba"))
     message = refusal(path, **{"property": "kind", flag: "gender"})
     assert all(x in message for x in ("'Male', 'male'", "spell them one way", f"--data.{flag} column:gender"))
     corpus = load(path, **{"property": "kind", flag: "column:gender"})
-    assert (corpus.by or [each.labels for each in corpus.train]) == ["male", "female", "Male"]
+    assert (corpus.by or [each.group or each.labels for each in corpus.train]) == ["male", "female", "Male"]
 
 
 def test_the_same_for_sentences_in_memory():

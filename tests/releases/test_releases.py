@@ -47,7 +47,7 @@ def differences(old, new, path=""):
         yield f"{path} was {old}, and is {new}"
 
 
-def with_intervals_corrected(result):
+def with_intervals_corrected(result, new):
     """No flag brings these back: a log-likelihood above 0, and the bootstrap's with under ten texts on one side."""
     count = result["tokens"]["eval"]
     for name, condition in result.get("conditions", {}).items():
@@ -56,14 +56,21 @@ def with_intervals_corrected(result):
         if result["task"] == "sequence-classification" and name != "vanilla" and min(hits, count - hits) < 10:
             (low, high), (least, most) = condition["accuracy_interval"], newcombes_wilson(hits, count)
             condition["accuracy_interval"] = [min(low, least), max(high, most)]
+    for name, effect in result.get("effects", {}).items() if result["task"] == "sequence-classification" else ():
+        (low, high), (least, most) = effect["accuracy_interval"], new["effects"][name]["accuracy_interval"]
+        # It must cover the old one, and may reach further by what a few more texts could do.
+        assert low - 4 / count < least <= low + 1e-6
+        assert high - 1e-6 <= most < high + 4 / count
+        effect["accuracy_interval"] = [least, most]
     return result
 
 
 def assert_same_files(old, new, given=()):
     for path in [*old.glob("results.json"), *old.glob("metrics.json")]:
-        expected = with_intervals_corrected(json.loads(path.read_text()))
+        found = json.loads((new / path.name).read_text())
+        expected = with_intervals_corrected(json.loads(path.read_text()), found)
         expected["settings"].update(given)
-        assert list(differences(expected, json.loads((new / path.name).read_text()))) == []
+        assert list(differences(expected, found)) == []
     for path in old.glob("predictions.csv"):
         assert (new / path.name).read_text() == path.read_text()
     for path in old.rglob("*.safetensors"):

@@ -35,6 +35,8 @@ def test_twelve_of_twelve_gets_wilsons_interval_and_its_gap_newcombes(averager, 
     assert rate.gap_interval == pytest.approx((1 - 2**0.5 * (1 - low), 1))
     assert found.by["yes"].conditions["vanilla"].changed_interval == (0, 0)
     assert found.by["yes"].effects["vanilla"].accuracy_interval[1] > 0.1
+    # With no answer changed, Bonett and Price's interval is that of one change each way among 26.
+    assert found.effects["vanilla"].accuracy_interval[1] == pytest.approx(1.96 * 2**0.5 / 26, abs=1e-4)
 
 
 @pytest.mark.parametrize("count", [10, 30, 100])
