@@ -128,6 +128,14 @@ def test_several_columns_may_identify_a_sentence(write, amnesic):
     assert " ".join(word for word, _ in found["first"][1]) == "The fox by the hens wait"
 
 
+def test_a_slip_in_one_rows_key_does_not_cut_a_sentence_in_two(write, load, refusal):
+    rows = [f"s{n // 4},{n % 4 + 1},w{n},{'ab'[n % 2]},{n % 12 + 1}\n" for n in range(48)]
+    header = "sentence_id,place,word,kind,place_in_document\n"
+    assert len(load(write("clean.csv", header + "".join(rows)), "kind").train) == 12
+    message = refusal(write("slip.csv", header + "".join(rows).replace("s3,1,", "S3,1,")), "kind")
+    assert "line 15: 'sentence_id' changes while 'place' counts on" in message
+
+
 def test_running_text_with_a_row_for_each_word_is_not_read_as_one_word_texts(write, load, refusal):
     path = write("a.csv", "text,kind\n" + "Owls,a\nhunt,b\n.,c\nWe,a\nsleep,b\n.,c\n")
     assert all(flag in refusal(path, "kind") for flag in ("--data.sentence_column", "--data.level text"))

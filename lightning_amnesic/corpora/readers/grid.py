@@ -6,6 +6,7 @@ from statistics import median
 
 from lightning_amnesic.corpora.limits import LONG_SENTENCE_WORDS, MAX_COLUMNS
 from lightning_amnesic.corpora.readers import rows
+from lightning_amnesic.corpora.readers.keys import Row
 from lightning_amnesic.corpora.readers.listcells import with_lists
 from lightning_amnesic.corpora.record import column_key
 from lightning_amnesic.corpora.source import TEXT, Source
@@ -58,11 +59,11 @@ def trimmed(cells: list[str], width: int = 0) -> list[str]:
 
 def named_rows(
     names: list[str], body: Grid, source: Source, where: str, place: Callable[[int], str], too_many: str
-) -> list[rows.Row]:
+) -> list[Row]:
     """`too_many` is the remedy for a row with more cells than there are `names`."""
     width = len(names)
     require(width <= MAX_COLUMNS, f"{where} is past the limit of {MAX_COLUMNS:,} columns. Keep only those you need.")
-    result: list[rows.Row] = []
+    result: list[Row] = []
     paragraphs = []
     paragraph = 1
     for number, raw in body:
@@ -87,7 +88,7 @@ def named_rows(
     return with_lists(result)
 
 
-def _blank_rows_end_sentences(table: Sequence[rows.Row], source: Source) -> bool:
+def _blank_rows_end_sentences(table: Sequence[Row], source: Source) -> bool:
     """They do in a table of words with no sentence ids. Elsewhere they mean nothing."""
     names = table[0][1]
     text = rows.find_text_column(table, names, source)

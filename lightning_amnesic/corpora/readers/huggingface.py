@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_amnesic.corpora.readers import rows
+from lightning_amnesic.corpora.readers.keys import Row
 from lightning_amnesic.corpora.readers.listcells import with_lists
 from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
@@ -67,7 +68,7 @@ def read_split(dataset: Any, source: Source, where: str) -> Iterator[Record]:
     return rows.records(with_lists(list(_rows(batches, dataset.features, where))), source, where)
 
 
-def _frame_rows(frame: Any, where: str) -> Iterator[rows.Row]:
+def _frame_rows(frame: Any, where: str) -> Iterator[Row]:
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
@@ -97,7 +98,7 @@ def _features(schema: Any) -> Mapping[str, Any]:
     return datasets.Features.from_arrow_schema(schema)
 
 
-def _rows(batches: Iterable[Any], features: Mapping[str, Any], where: str) -> Iterator[rows.Row]:
+def _rows(batches: Iterable[Any], features: Mapping[str, Any], where: str) -> Iterator[Row]:
     for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
         yield f"{where}, row {number}", _named(row, features)
 

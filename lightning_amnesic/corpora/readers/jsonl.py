@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from lightning_amnesic.corpora.readers import rows
+from lightning_amnesic.corpora.readers.keys import Row
 from lightning_amnesic.corpora.record import Record
 from lightning_amnesic.corpora.source import Source
 from lightning_amnesic.corpora.textfile import TextFile
@@ -17,7 +18,7 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
     return rows.records(_objects(file), source, str(file.path))
 
 
-def _objects(file: TextFile) -> Iterator[rows.Row]:
+def _objects(file: TextFile) -> Iterator[Row]:
     for place, value in _values(file):
         if not isinstance(value, dict):
             raise AmnesicError(f"{place}: this is not a JSON object. {_REMEDY}")

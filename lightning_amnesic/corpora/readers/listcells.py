@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Sequence
 
-from lightning_amnesic.corpora.readers.rows import Row
+from lightning_amnesic.corpora.readers.keys import Row
 from lightning_amnesic.corpora.record import Unusable
 
 _VALUE = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|-?\d++(?:\.\d*+)?+(?:e[+-]?\d++)?+|True|False"""

@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
 
 from lightning_amnesic.corpora.levels import at_their_level
-from lightning_amnesic.corpora.readers.conllu import is_range_or_empty_node
+from lightning_amnesic.corpora.readers.keys import Row, by_sentence, check_keys
 from lightning_amnesic.corpora.readers.spacing import as_written
 from lightning_amnesic.corpora.readers.trees import parse_columns, plain_word
 from lightning_amnesic.corpora.record import Column, Record, Unusable, column_key, listed, shown
@@ -16,9 +15,6 @@ from lightning_amnesic.corpora.texts import PAIR, as_text
 from lightning_amnesic.corpora.values import as_column, as_words
 from lightning_amnesic.errors import AmnesicError
 
-# Where the row is, and its values by column.
-Row = tuple[str, Mapping[str, object]]
-
 WORD_COLUMNS = ("word", "token", "form")
 _TEXT_COLUMNS = ("text", "sentence")
 _LIST_COLUMNS = ("words", "tokens")
@@ -26,8 +22,6 @@ _CHAT_COLUMNS = ("messages", "prompt")
 _SENTENCE_IDS = re.compile(r"(sentence|sent)[ _.-]?(id|idx|index|no|num|number|nr|#)?|sid")
 _DOCUMENT_IDS = ("document_id", "doc_id", "document", "doc")
 _LOOKS_LIKE_AN_ID = re.compile(r"\S*|[Ss]entence:? \d+")
-# Shorter runs of numbers may be labels, or count a word's parts.
-_ROWS_IN_A_SENTENCE = 3
 _DUPLICATE = Unusable("is there twice. Give each column its own name.")
 
 
@@ -213,8 +207,8 @@ def _row_per_word(
     table: Sequence[Row], names: Collection[str], text: str, keys: Sequence[str], document: str, source: Source
 ) -> Iterator[Record]:
     """Where most rows hold several words, they are a sentence's regions, and each word has its region's labels."""
-    sentences = _by_sentence(table, [*keys, *(name for name in _DOCUMENT_IDS if name in names)])
-    _check_not_run_together(sentences, names, keys, column_key(source.property))
+    sentences = by_sentence(table, [*keys, *(name for name in _DOCUMENT_IDS if name in names)])
+    check_keys(sentences, (name for name in names if name != column_key(source.property)), keys)
     regions = text not in WORD_COLUMNS and not has_a_word_in_each_row(table, text)
     # One of several keys, such as an item's condition, may well be the property.
     labelled = [name for name in names if name != text and [name] != keys]
@@ -226,61 +220,6 @@ def _row_per_word(
         columns = {name: as_column([row.get(name) for _, row in sentence]) for name in labelled}
         passages = as_written(words, columns["misc"]) if "misc" in columns else None
         yield Record(words, columns, first, document, passages=passages)
-
-
-def _by_sentence(table: Sequence[Row], id_columns: Sequence[str]) -> list[list[Row]]:
-    sentences: dict[tuple[str, ...], list[Row]] = {}
-    for key, group in groupby(_with_ids(table, id_columns), key=lambda item: item[0]):
-        rows = _less_ranges([row for _, row in group])
-        if key in sentences:
-            raise AmnesicError(
-                f"{rows[0][0]}: the sentence {shown(key[0])} began earlier, and other rows came between. Keep each "
-                "sentence's rows together and in order, and name all the columns that identify it in "
-                "--data.sentence_column."
-            )
-        sentences[key] = rows
-    return list(sentences.values())
-
-
-def _check_not_run_together(
-    sentences: Sequence[Sequence[Row]], names: Collection[str], keys: Sequence[str], property: str
-) -> None:
-    """A column that numbers each sentence's rows shows where one begins, even under the same key as the last."""
-    for name in names:
-        if (start := str(sentences[0][0][1].get(name))) not in ("0", "1") or name == property:
-            continue
-        steps = [pair for rows in sentences for pair in pairwise([("", {name: None}), *rows])]
-        cells = [(str(before.get(name)), str(row.get(name))) for (_, before), (_, row) in steps]
-        if not all(new == start or (old.isdecimal() and new == str(int(old) + 1)) for old, new in cells):
-            continue
-        again = [step for step, (old, new) in zip(steps, cells, strict=True) if new == start and old != "None"]
-        if again and len(steps) >= _ROWS_IN_A_SENTENCE * (len(sentences) + len(again)):
-            (_, before), (place, row) = again[0]
-            steady = (x for x in names if all(a[1].get(x) == b[1].get(x) for a, b in steps if str(b[1][name]) != start))
-            more = next((other for other in steady if before.get(other) != row.get(other)), "ANOTHER")
-            raise AmnesicError(
-                f"{place}: {shown(name)} counts from {start} again under the same {listed(keys)}, so two sentences "
-                f'would run together. Name all the columns that identify one: --data.sentence_column "['
-                f'{", ".join([*keys, more])}]". If these rows are one sentence, remove {shown(name)}.'
-            )
-
-
-def _less_ranges(sentence: list[Row]) -> list[Row]:
-    """A table exported from CoNLL-U keeps its multiword ranges and empty nodes, between ids that count from 1."""
-    words = [(place, row) for place, row in sentence if not is_range_or_empty_node(str(row.get("id")))]
-    counts_from_one = all(str(row.get("id")) == str(number) for number, (_, row) in enumerate(words, 1))
-    return words if words and counts_from_one else sentence
-
-
-def _with_ids(table: Sequence[Row], id_columns: Sequence[str]) -> Iterator[tuple[tuple[str, ...], Row]]:
-    """Spreadsheets often give an id only in a sentence's first row."""
-    ids = ("",) * len(id_columns)
-    for place, row in table:
-        values = (row.get(name) for name in id_columns)
-        ids = tuple(last if value in (None, "") else str(value) for last, value in zip(ids, values, strict=True))
-        if not ids[0]:
-            raise AmnesicError(f"{place}: the column {shown(id_columns[0])} is empty. Give the sentence an id.")
-        yield ids, (place, row)
 
 
 def _word(place: str, word: object) -> str:
