@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lightning_amnesic.notebook import LabelsResult, LayersResult, RunResult, load_result
     from lightning_amnesic.results import Audit
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 __all__ = [
     "AmnesicDataModule",
     "AmnesicError",

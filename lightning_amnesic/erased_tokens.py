@@ -29,6 +29,10 @@ class _Input(NamedTuple):
         given = mask[:, -ids.shape[1] :] if isinstance(mask, Tensor) and mask.ndim == 2 else torch.ones_like(ids)
         return cls(ids, given != 0, past)
 
+    @property
+    def end(self) -> int:
+        return self.past + self.ids.shape[1]
+
     def among(self, pieces: set[int | None]) -> Tensor:
         return torch.isin(self.ids, self.ids.new_tensor([each for each in pieces if each is not None]))
 
@@ -59,7 +63,7 @@ def _named(positions: TokenPositions, prompt: Tensor) -> Tensor:
         raise AmnesicError(f"These positions are neither indices nor booleans of one length. {_HOW}") from error
     if given.dtype == torch.bool:
         require(
-            given.shape in ((length,), (1, length), prompt.shape),
+            given.shape[-1:] == (length,) and given.ndim < 3,
             f"The positions have the shape {tuple(given.shape)}, and input_ids {tuple(prompt.shape)}. {_HOW}",
         )
         return torch.atleast_2d(given)
@@ -102,7 +106,7 @@ class ErasedTokens:
     def note_tokens(self, _module: Any, args: tuple[Tensor, ...]) -> None:
         if self._running is None:
             self._running = _Input.of(args[0], self._mask, self._past)
-            if self._prompt is None or not (self._past or self._generating):
+            if self._prompt is None or not (self._generating or self._past >= self._prompt.end):
                 self._prompt = self._running
 
     def __call__(self, origin: Origin) -> Tensor:

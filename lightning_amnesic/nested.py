@@ -12,3 +12,15 @@ def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
             flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) and value else {prefix + key: value}
         )
     return flat
+
+
+def by_flag(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse for a flag that takes a mapping: `data.template_args.think` goes back into `data.template_args`."""
+    flags: dict[str, Any] = {}
+    for key, value in flat.items():
+        if len(parts := key.split(".", 2)) < 3:
+            flags[key] = value
+        else:
+            flag = ".".join(parts[:2])
+            flags[flag] = {**(flags.get(flag) or {}), parts[2]: value}
+    return flags

@@ -71,12 +71,25 @@ def test_each_rows_positions_follow_its_beams(layer_one):
     model, ids = tiny.model(), torch.tensor([[0, 101, 102, 103], [0, 201, 202, 203]])
     chosen = torch.tensor([[False, True, False, True], [False, False, True, False]])
 
-    def scores(rows):
-        with erasing(model, layer_one[0], tiny.tokenizer(), positions=chosen[rows]):
+    def scores(rows, repeats=1):
+        with erasing(model, layer_one[0], tiny.tokenizer(), positions=chosen[rows].repeat_interleave(repeats, 0)):
             how = {"num_beams": 3, "max_new_tokens": 4, "output_scores": True, "return_dict_in_generate": True}
             return model.generate(ids[rows], attention_mask=torch.ones_like(ids[rows]), **how).sequences_scores
 
     torch.testing.assert_close(scores([0, 1]), torch.cat([scores([0]), scores([1])]))
+    # Positions that the caller has already repeated for each beam.
+    torch.testing.assert_close(scores([0, 1], repeats=3), scores([0, 1]))
+
+
+def test_each_query_after_a_shared_cache_has_its_own_last_token(layer_one):
+    model = tiny.model()
+
+    def after_prefix(*queries):
+        caches = [model(torch.tensor([[0, 101, 102]])).past_key_values for _ in queries]
+        with erasing(model, layer_one[0], tiny.tokenizer(), positions="last"):
+            return [logits(model, [ids], past_key_values=cache) for ids, cache in zip(queries, caches, strict=True)]
+
+    torch.testing.assert_close(after_prefix([103], [201, 202, 203])[1], after_prefix([201, 202, 203])[0])
 
 
 def test_a_chats_special_tokens_are_spared(layer_one):

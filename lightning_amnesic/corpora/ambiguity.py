@@ -6,14 +6,14 @@ Each refusal names both readings. Writing the column as `column:NAME` takes its 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 from unicodedata import normalize
 
 from lightning_amnesic.corpora.numbers import is_missing, is_number
-from lightning_amnesic.corpora.properties import RAW
-from lightning_amnesic.corpora.record import Column, column_key, listed, shown, value_counts
+from lightning_amnesic.corpora.record import RAW, Column, column_key, listed, shown, value_counts
 from lightning_amnesic.corpora.tags import is_tag, several_in
 from lightning_amnesic.errors import AmnesicError
 
@@ -45,7 +45,7 @@ class Named(NamedTuple):
 def check_spellings(columns: Sequence[Column], named: Named) -> None:
     spellings = defaultdict(list)
     for value in [] if named.as_it_is else sorted(value_counts(columns)):
-        spellings[float(value) if is_number(value) else normalize("NFKC", value).casefold()].append(value)
+        spellings[Decimal(value) if is_number(value) else normalize("NFKC", value).casefold()].append(value)
     if alike := next((each for each in spellings.values() if len(each) > 1), None):
         problem = f"holds {listed(alike)}. If they are one value, spell them one way."
         raise named.refusal(problem, "If they are different values")
@@ -113,8 +113,9 @@ def _refuse_far_values(counts: Counter[str], far: Sequence[float], named: Named)
         return
     rest = [float(value) for value in counts if float(value) not in far]
     times, values = sum(n for x, n in counts.items() if float(x) in far), ", ".join(f"{x:.12g}" for x in far)
+    cells = ", ".join(f"{'' if named.flag == 'property' else named.name + '='}{x:.12g}" for x in far)
     problem = (
         f"holds {values} in {times:,} of {counts.total():,} places, far from its other values ({min(rest):g} to "
-        f'{max(rest):g}). If that is a code for no value, or a total, add --data.missing "[auto, {values}]".'
+        f'{max(rest):g}). If that is a code for no value, or a total, add --data.missing "[auto, {cells}]".'
     )
     raise named.refusal(problem, "If it is a real value")

@@ -8,9 +8,9 @@ from lightning_amnesic.corpora.limits import MAX_BREAKDOWN_VALUES
 from lightning_amnesic.corpora.missing import without_missing
 from lightning_amnesic.corpora.numbers import in_one_spelling
 from lightning_amnesic.corpora.positions import Asked
-from lightning_amnesic.corpora.properties import RAW, Property, find_property
+from lightning_amnesic.corpora.properties import Property, find_property
 from lightning_amnesic.corpora.reading import Section
-from lightning_amnesic.corpora.record import Column, column_key, listed, shown, values_in
+from lightning_amnesic.corpora.record import RAW, Column, column_key, listed, shown, values_in
 from lightning_amnesic.errors import require, unknown
 
 NO_VALUE = "(none)"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from unicodedata import east_asian_width
 
 from lightning_amnesic.corpora.limits import MAX_CLASSES
 from lightning_amnesic.corpora.numbers import is_number
@@ -73,8 +74,10 @@ def one_word_sentences(sentences: Sequence[Sentence], level: str | None, where: 
     if 2 * len(alone) <= len(sentences) or level:
         return
     what = f"{len(alone):,} of {len(sentences):,} sentences are one word, which the model sees with no context"
+    # In Chinese or Japanese, what stands between spaces is a whole text.
+    ends = sum(word.endswith((".", "?", "!")) and "W" not in map(east_asian_width, word) for word in alone)
     require(
-        sum(word.endswith((".", "?", "!")) for word in alone) <= max(1, _SENTENCE_ENDS * len(alone)),
+        ends <= max(1, _SENTENCE_ENDS * len(alone)),
         f"{where}: {what}. If they are the words of longer sentences, name the sentence's column in "
         "--data.sentence_column, or check the blank lines. If each is meant to stand alone, add --data.level "
         f"{'text' if is_whole_text(sentences) else 'word'}.",

@@ -15,6 +15,13 @@ def first_with_same(keys: Iterable[Hashable]) -> list[int]:
     return [first.setdefault(key, index) for index, key in enumerate(keys)]
 
 
+def share_across_groups(texts: Sequence[Sequence[str]], groups: Sequence[str | None]) -> float:
+    """The share of all words that repeat a sentence of another group."""
+    keys, firsts = clusters(texts, groups), first_with_same(map(text_of, texts))
+    crossing = (len(words) for words, key, first in zip(texts, keys, firsts, strict=True) if key != keys[first])
+    return sum(crossing) / max(1, sum(map(len, texts)))
+
+
 def clusters(texts: Sequence[Sequence[str]], groups: Sequence[str | None]) -> list[int]:
     """For each sentence, the index of the first that no split, fold or resample may part it from.
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from lightning_amnesic.corpora.ambiguity import Named, check_spellings
-from lightning_amnesic.corpora.properties import RAW
+from lightning_amnesic.corpora.copies import share_across_groups
 from lightning_amnesic.corpora.reading import Section
-from lightning_amnesic.corpora.record import Record, column_key, listed, shown, values_in
+from lightning_amnesic.corpora.record import RAW, Record, column_key, listed, shown, values_in
 from lightning_amnesic.corpora.sentence import Corpus
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.results import Note
@@ -14,6 +14,8 @@ from lightning_amnesic.results import Note
 DOCUMENT = "document"
 # Fewer values than this are more likely a category than an identity.
 _LEAST_GROUPS = 10
+# Documents share a few short sentences, such as "Thanks". Participants who read the same items share far more.
+_MOST_ACROSS_GROUPS = 0.1
 
 
 def groups_of(parts: Sequence[Section], name: str | None) -> list[list[str | None]]:
@@ -31,6 +33,13 @@ def groups_of(parts: Sequence[Section], name: str | None) -> list[list[str | Non
     ]
     if name and column_key(name) != DOCUMENT:
         check_spellings(groups, Named(name, "group", parts[0].where))
+    for part, own in zip(parts, groups, strict=True) if column else ():
+        share = share_across_groups([record.words for record in part.records], own)
+        require(
+            share <= _MOST_ACROSS_GROUPS,
+            f"{part.where}: {share:.0%} of the text repeats sentences of another {shown(column)}, so those groups are "
+            "not independent. Leave out --data.group, which keeps copies together, or name a column such as the item.",
+        )
     return groups
 
 

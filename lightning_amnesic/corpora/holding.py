@@ -7,9 +7,9 @@ from lightning_amnesic.corpora.ambiguity import MOST_NUMBERED_CLASSES, Named, ch
 from lightning_amnesic.corpora.missing import AUTO, without_missing
 from lightning_amnesic.corpora.numbers import OF_ANY_TEXT, as_numbers, in_one_spelling, is_missing, is_number
 from lightning_amnesic.corpora.positions import Asked
-from lightning_amnesic.corpora.properties import RAW, Property, find_property
+from lightning_amnesic.corpora.properties import Property, find_property
 from lightning_amnesic.corpora.reading import Section
-from lightning_amnesic.corpora.record import Column, column_key, shown, values_in
+from lightning_amnesic.corpora.record import RAW, Column, bare_key, column_key, shown, values_in
 from lightning_amnesic.corpora.sentence import Variable
 from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.results import Note
@@ -55,7 +55,7 @@ def to_hold(
             found.notes.append(Note(code="gold-not-held", message=message))
             continue
         require(
-            _key(name) != _key(property),
+            bare_key(name) != bare_key(property),
             f"{shown(name)} is the property itself, and cannot be erased and held. Take it out of --data.hold.",
         )
         if is_gold:
@@ -97,13 +97,9 @@ def to_hold(
     return found
 
 
-def _key(name: str) -> str:
-    return column_key(name).removeprefix(RAW)
-
-
 def _is_the_property(name: str, property: str, labels: Sequence[Column], targets: Sequence[Column]) -> bool:
     same_values = bool(values_in(targets)) and all(map(_same, labels, targets))
-    return _key(name) == _key(property) or same_values
+    return bare_key(name) == bare_key(property) or same_values
 
 
 def _same(labels: Column, gold: Column) -> bool:

@@ -11,7 +11,7 @@ from lightning_amnesic.corpora.checks import check_labels, count_labels, one_wor
 from lightning_amnesic.corpora.copies import clusters, text_of
 from lightning_amnesic.corpora.groups import group_advice, groups_of
 from lightning_amnesic.corpora.holding import to_hold
-from lightning_amnesic.corpora.missing import without_missing
+from lightning_amnesic.corpora.missing import of_columns, without_missing
 from lightning_amnesic.corpora.numbers import OF_ANY_TEXT, as_numbers, in_one_spelling, is_number
 from lightning_amnesic.corpora.positions import Asked, check_foils, marked, on_edited_words, scored_position
 from lightning_amnesic.corpora.properties import (
@@ -74,6 +74,7 @@ def label(
     `named` holds the further properties of data that has no columns to find them in.
     """
     parts = [data.train] if data.dev is None else [data.train, data.dev]
+    asked = replace(asked, missing=of_columns(asked.missing, name))
     functions = [find_property(name, data.train.records, data.train.where)]
     notes = [*data.notes, *_left_out(parts)]
     if data.dev:

@@ -8,9 +8,9 @@ from lightning_amnesic.corpora.label_sets import with_label_sets
 from lightning_amnesic.corpora.labelling import label, other_properties, with_dev
 from lightning_amnesic.corpora.levels import at_their_level
 from lightning_amnesic.corpora.positions import LABELLED, Asked
-from lightning_amnesic.corpora.properties import RAW, FromColumn, Property
+from lightning_amnesic.corpora.properties import FromColumn, Property
 from lightning_amnesic.corpora.reading import Data, Section, read_source, usable_part
-from lightning_amnesic.corpora.record import Record, column_key, shown
+from lightning_amnesic.corpora.record import RAW, Record, column_key, shown
 from lightning_amnesic.corpora.sentence import Corpus, Sentence
 from lightning_amnesic.corpora.source import AUTO, Source, as_cells, check_dev_fraction, held_names
 from lightning_amnesic.corpora.texts import as_text

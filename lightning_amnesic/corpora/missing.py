@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from lightning_amnesic.corpora.numbers import is_missing, is_number
-from lightning_amnesic.corpora.record import Column, mapped, shown, value_counts
+from lightning_amnesic.corpora.record import Column, bare_key, mapped, shown, value_counts
 from lightning_amnesic.errors import require
 
 AUTO = "auto"
@@ -16,14 +16,26 @@ def _plain(cell: str) -> str | float:
     return float(cell) if is_number(cell) else cell
 
 
+def of_columns(given: Sequence[str] | None, property: str) -> list[str] | None:
+    """`--data.missing`, with each cell as `COLUMN=CELL`. One that names no column is the property's alone, since a 0
+    for no height would otherwise take the gold label 0 with it.
+    """
+    return (
+        None
+        if given is None
+        else [each if each == AUTO or each.find("=") > 0 else f"{property}={each}" for each in given]
+    )
+
+
 def without_missing(
     columns: Sequence[Column], name: str, where: str, given: Sequence[str] | None, classes: Collection[str] = ()
 ) -> tuple[list[Column], Counter[str]]:
     """The columns with None for those cells, and how often each stood there.
 
-    `given` is `--data.missing`. Unless that names them, the model's own `classes` are values, as NA can be.
+    `given` comes from `of_columns`. Unless that names them, the model's own `classes` are values, as NA can be.
     """
-    counts, named = value_counts(columns), {_plain(each) for each in given or () if each != AUTO}
+    counts, pairs = value_counts(columns), (each.partition("=") for each in given or () if each != AUTO)
+    named = {_plain(cell.strip()) for column, _, cell in pairs if bare_key(column) == bare_key(name)}
     gone = {value for value in counts if _plain(value) in named}
     if given is None or AUTO in given:
         others = [value for value in counts if value.casefold() not in map(str.casefold, classes)]
@@ -32,6 +44,6 @@ def without_missing(
         require(
             given is not None or "None" in gone or "None" not in others,
             f"{where}: {shown(name)} holds 'None', which could be a class or no value. If it is a class, add "
-            '--data.missing auto. If it is no value, add --data.missing "[auto, None]".',
+            f'--data.missing auto. If it is no value, add --data.missing "[auto, {name}=None]".',
         )
     return mapped(columns, dict.fromkeys(gone)), Counter({value: counts[value] for value in sorted(gone)})

@@ -9,6 +9,7 @@ from lightning_amnesic.corpora.labellers import import_labeller
 from lightning_amnesic.corpora.numbers import OF_ANY_TEXT
 from lightning_amnesic.corpora.readers.conllu import attributes
 from lightning_amnesic.corpora.record import (
+    RAW,
     Column,
     Record,
     Unusable,
@@ -34,7 +35,6 @@ from lightning_amnesic.importing import is_import_path
 Property = Callable[[Record], Column]
 
 _FEATURE = "feats:"
-RAW = "column:"
 ENTITIES_IN = "ner:"
 
 

@@ -10,6 +10,8 @@ from lightning_amnesic.corpora.written import Passage
 from lightning_amnesic.errors import AmnesicError
 
 Column = Labels | str | None
+RAW = "column:"
+"""Before a name, this asks for the column of that name, with its values as they are."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,11 @@ def mapped(columns: Iterable[Column], changes: Mapping[str, str | None]) -> list
     if not changes:
         return list(columns)
     return [changed(x) if x is None or isinstance(x, str) else list(map(changed, x)) for x in columns]
+
+
+def bare_key(name: str) -> str:
+    """The same with `column:` before the name and without."""
+    return column_key(name).removeprefix(RAW)
 
 
 def column_key(name: str) -> str:

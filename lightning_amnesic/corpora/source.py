@@ -66,7 +66,7 @@ class Source:
         dev_sheet: The sheet of --data.dev, where it differs.
         level: Whether a cell such as `very good` is one label for the `text`, or a label for each `word`.
         missing: The cells that mean no value, such as `[auto, 999]`, or `[]` for none. `auto`, the default, stands
-            for NA, NaN, null and the like.
+            for NA, NaN, null and the like. A cell is the property's, unless it names a column, as in `age=999`.
         template_args: Keywords for the chat template, such as `{enable_thinking: false}`.
     """
 

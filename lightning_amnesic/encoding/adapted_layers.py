@@ -45,12 +45,14 @@ def merged(layer: Any) -> Any:
     if not is_active(layer):
         return base_of(layer)
     copy = deepcopy(layer).float()
+    for weight in copy.parameters():
+        weight.data = weight.data.contiguous()  # or a sum's last bits, and so the digest, would depend on the layout
     try:
         with warnings.catch_warnings(action="ignore"):
             if not _is_tuned(copy):
                 return copy.unload_and_optionally_merge_module(merge=True, safe_merge=False, adapter_names=None)
             copy.merge()
-    except (AttributeError, NotImplementedError, ValueError) as error:
+    except (AttributeError, RuntimeError, ValueError) as error:
         raise unmergeable(type(layer).__module__) from error
     return copy.get_base_layer()
 

@@ -59,7 +59,7 @@ class Origin:
     def check_question(self, asked: "Origin", name: str) -> None:
         """Refuse data that means something else by the property. Two corpora may differ in a few of its classes."""
         require(
-            self.property == asked.property,
+            self.property.removeprefix("column:") == asked.property.removeprefix("column:"),
             f"{name} erases {self.property}, not {asked.property}. Set --data.property to match.",
         )
         ours, theirs = set(self.labels), set(asked.labels)

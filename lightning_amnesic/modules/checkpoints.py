@@ -13,6 +13,7 @@ import torch
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 from torch import Tensor, nn
 
+from lightning_amnesic.corpora.record import RAW
 from lightning_amnesic.erasure.concepts import Classes, Concept, Number
 from lightning_amnesic.erasure.eraser import Eraser
 from lightning_amnesic.erasure.fitting import Fit
@@ -128,14 +129,15 @@ def stored_flags(path: str) -> dict[str, Any]:
     # A run in another place should not write to the first one's cache folder.
     flags.pop("data.cache_dir", None)
     flags.pop("data.by", None)  # it is for a study, and these commands refuse it
-    # Release 0.1 edited every word, and tokenised each alone.
-    return {"data.edit_at": "all", "data.spacing": "words", **flags, "seed_everything": stored.seed}
+    # Release 0.1 edited every word and tokenised each alone. Up to 0.2, NA was a class.
+    before = {"data.edit_at": "all", "data.spacing": "words", "data.missing": []}
+    return {**before, **flags, "seed_everything": stored.seed}
 
 
 def check_flags(stored: dict[str, Any], given: dict[str, Any], path: str) -> None:
     """Refuse a flag that the checkpoint would make meaningless. The model's weights are checked when they load."""
     for name, value in given.items():
-        if name not in _FREE_FLAGS.split() and value != stored[name]:
+        if name not in _FREE_FLAGS.split() and value not in (stored[name], f"{RAW}{stored[name]}"):
             raise AmnesicError(
                 f"{path} was made with --{name} {stored[name]}, so --{name} {value} cannot be honoured. "
                 "Leave out that flag, or --ckpt_path."

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from lightning_amnesic.files import write_atomically
+from lightning_amnesic.nested import by_flag
 from lightning_amnesic.reporting import write_report
 from lightning_amnesic.results import Paired, Result, digests_of, load_result
 from lightning_amnesic.studies import sums
@@ -87,7 +88,7 @@ def repeats(studies: Mapping[str, Collected]) -> list[list[str]]:
         free = (*_FREE, "data.seed", *(_FILES if result.data_digest else ()))
         settings = {key: value for key, value in result.settings.items() if key not in free}
         study = result.model_dump(include={"study", "property", "backbone", "corpus", "precision", "task"})
-        key = json.dumps([settings, study, digests_of(result)], sort_keys=True, default=str)
+        key = json.dumps([settings, study, digests_of(result), _release(result)], sort_keys=True, default=str)
         if not result.seeds:
             alike[key].setdefault(result.seed, name)
     return [list(names.values()) for names in alike.values() if len(names) > 1]
@@ -96,12 +97,17 @@ def repeats(studies: Mapping[str, Collected]) -> list[list[str]]:
 def _question(result: Result) -> dict[str, object]:
     choice = bool(result.settings.get("data.foil"))
     free = (*_FREE, *_FILES, *_OF_A_MODEL, *_SIZES, *_OF_A_CHOICE * choice)
-    asked = {key: x for key, x in result.settings.items() if key.startswith(("data.", "eraser.", "model.layer"))}
+    asked = {
+        key: x for key, x in by_flag(result.settings).items() if key.startswith(("data.", "eraser.", "model.layer"))
+    }
     fitted = None if result.settings.get("eraser.path") else result.eraser_digest
     rest = {"task": None if choice else result.task, "labels": result.labels_digest, "eraser's code": fitted}
-    # A flag that is not set may be one that an earlier release lacked.
-    kept = (key for key, x in asked.items() if x is not None and ".".join(key.split(".")[:2]) not in free)
-    return {key: asked[key] for key in kept} | rest
+    return {key: value for key, value in asked.items() if key not in free} | rest | {"release": _release(result)}
+
+
+def _release(result: Result) -> list[str]:
+    """One flag may mean another method in another release, and the difference would be put down to the model."""
+    return result.versions.get("lightning-amnesic", "").split(".")[:2]
 
 
 def pairs(studies: Mapping[str, Collected]) -> Iterator[Paired]:

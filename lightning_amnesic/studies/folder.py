@@ -21,6 +21,7 @@ from lightning_amnesic.endings import requeueing, resuming
 from lightning_amnesic.errors import AmnesicError, check_version, require
 from lightning_amnesic.files import TEMPORARY_SUFFIX, write_atomically
 from lightning_amnesic.locks import locked
+from lightning_amnesic.nested import by_flag
 from lightning_amnesic.ranks import Ranks
 
 FORMAT_VERSION = 1
@@ -76,10 +77,10 @@ def _check_same(folder: Path, manifest: Path, identity: Mapping[str, Any], befor
     try:
         stored = json.loads(manifest.read_bytes())
         check_version(stored["format_version"], FORMAT_VERSION, manifest)
-        theirs = {**before, **stored["identity"]}
+        theirs = by_flag({**before, **stored["identity"]})
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise AmnesicError(f"{manifest} is damaged. Give --out a new folder.") from error
-    ours = json.loads(json.dumps(identity, default=str))
+    ours = by_flag(json.loads(json.dumps(identity, default=str)))
     changed = [f"{key} is {theirs[key]} there, not {x}" for key, x in ours.items() if theirs.get(key, x) != x]
     require(
         not changed, f"{folder} holds a study with other settings ({'; '.join(changed[:3])}). Give --out a new folder."

@@ -46,6 +46,15 @@ def test_none_could_be_either(write, labels, refusal):
     assert labels(path, "harm", missing=["auto", "None"])[0] is None
 
 
+def test_a_code_in_one_column_is_a_value_in_the_others(write, load):
+    def read(gap, **flags):
+        path = write("a.csv", table(height=[gap, 170, 180, 165], gold=[0, 1, 0, 1], part=[1, 0, 0, 9]))
+        return load(path, "height", numeric=True, target="gold", by="part", **flags)
+
+    clean, coded = read(""), read(0, missing=["auto", 0, "part=9"])
+    assert (coded.train, coded.by) == (clean.train, ["1", "0", "0", "(none)"])
+
+
 def test_a_gold_label_that_is_one_of_the_models_classes_is_never_missing():
     model = tiny.model("bert", "SequenceClassification", id2label={0: "NA", 1: "born_in"})
     data = [Sentence(text, str(i % 2), ["NA", "born_in", "NaN"][i % 3]) for i, text in enumerate(tiny.TEXTS[:30])]
@@ -126,6 +135,32 @@ def test_several_columns_may_identify_a_sentence(write, amnesic):
     found = json.loads(amnesic("inspect", {**flags, "data.sentence_column": "[item, condition]", "json": True}).out)
     assert (found["sentences"], found["words"], found["labels"]) == (2, 12, {"match": 6, "mismatch": 6})
     assert " ".join(word for word, _ in found["first"][1]) == "The fox by the hens wait"
+
+
+@pytest.mark.parametrize(
+    ("regions", "property"),
+    [("1 2 4", "condition"), ("subject phrase verb", "condition"), ("1 2", "condition"), ("1 2 3", "region")],
+)
+def test_regions_show_where_a_sentence_begins_however_they_are_named(regions, property, write, load, refusal):
+    rows = [f"{n // 2},{'ab'[n % 2]},{region},word {n} {region}\n" for n in range(6) for region in regions.split()]
+    path, flags = write("a.csv", "item,condition,region,content\n" + "".join(rows)), {"text_column": "content"}
+    assert '"[item, condition]"' in refusal(path, property, sentence_column="item", **flags)
+    assert len(load(path, property, sentence_column=["item", "condition"], **flags).train) == 6
+
+
+def test_a_regions_foil_is_taken_once(write, load):
+    rows = "1,The dogs,pl,false,\n1,are sleeping,,true,is sleeping\n2,A cat,sg,false,\n2,has gone,,true,have gone\n"
+    flags = {"text_column": "content", "sentence_column": "item", "score_at": "verb", "foil": "wrong"}
+    first = load(write("a.csv", "item,content,number,verb,wrong\n" + rows), "number", **flags).train[0]
+    assert (first.positions["verb"], " ".join(first.foil)) == ([2, 3], "is sleeping")
+
+
+def test_ordinary_files_that_resemble_a_slip_are_read(write, load):
+    tweets = [f"{n // 4},{n // 4 - (n >= 44)},{n % 4 + 1 + 4 * (n >= 44)},w{n},{'ab'[n % 2]}\n" for n in range(48)]
+    assert len(load(write("a.csv", "sentence_id,tweet,place,word,kind\n" + "".join(tweets)), "kind").train) == 12
+    assert len(load(write("b.csv", "text,kind\n太好了!,a\n不好看.,b\n真的吗?,a\n"), "kind").train) == 3
+    path = write("c.csv", table(kind="abab", post=[1234567890123456789 + n for n in range(4)]))
+    assert len({each.group for each in load(path, "kind", group="post").train}) == 4
 
 
 def test_a_slip_in_one_rows_key_does_not_cut_a_sentence_in_two(write, load, refusal):

@@ -67,6 +67,13 @@ def test_an_adapter_on_tied_weights_gives_pefts_logits_and_changes_no_weight(set
     torch.testing.assert_close(our_logits(base, adapter=adapter), expected, atol=1e-4, rtol=0)
 
 
+def test_an_eraser_knows_its_model_when_the_adapter_sums_over_a_weight(tmp_path):
+    model = adapted(tiny.model(), lora(["c_attn"], use_dora=True))
+    result = tiny.study(model, layer=1, out=tmp_path)
+    with erasing(model, tmp_path, tiny.tokenizer()):
+        assert tiny.log_likelihood(model) == pytest.approx(result.conditions["amnesic"].log_likelihood, abs=1e-4)
+
+
 def test_an_exported_model_keeps_an_adapter_on_its_tied_head(amnesic):
     base = tiny.saved("base", tied(), tiny.tokenizer())
     model = adapted(transformers.AutoModelForCausalLM.from_pretrained(base), lora(["lm_head", "v_proj"]))

@@ -62,6 +62,15 @@ def test_seeds_of_another_model_are_refused_and_the_pooled_result_stays(averager
     assert ask(averager(0.8), texts(100, 0), seeds=[1, 2], **settings).seeds == [1, 2]
 
 
+def test_so_are_seeds_with_a_further_key_in_a_flag(tmp_path):
+    reader, chats = tiny.tokenizer(), [Sentence(text, "ab"[i % 2]) for i, text in enumerate(tiny.TEXTS[:20])]
+    reader.chat_template += "{% if think %}Hm{% endif %}"
+    settings = {"tokenizer": reader, "chat_template": True, "examples": 0, "out": tmp_path}
+    tiny.study(tiny.model(), chats, chats[:4], seeds=[0, 1], **settings)
+    with pytest.raises(AmnesicError, match=r"template_args is None there, not \{'think': True\}"):
+        tiny.study(tiny.model(), chats, chats[:4], seeds=[2, 3], template_args={"think": True}, **settings)
+
+
 def test_another_models_tokenizer_is_refused_and_a_models_own_is_not(tmp_path):
     model = tiny.model(vocab_size=2000)
     with pytest.raises(AmnesicError, match="save both in one folder"):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lightning_amnesic import AmnesicError
 from lightning_amnesic.corpora import corpus_from_sentences
 from tests.studies.averager import ask, texts
 
@@ -61,6 +62,15 @@ def test_the_split_parts_no_copies(seed, numbered):
     twice = [replace(each, group=str(i) if numbered else None) for i, each in enumerate(2 * DEV)]
     clean, found = (corpus_from_sentences(rows, seed=seed) for rows in (DEV, twice))
     assert [each.words for each in found.dev] == 2 * [each.words for each in clean.dev]
+
+
+def test_groups_that_share_their_sentences_are_refused():
+    random = np.random.default_rng(0)
+    read_by = [replace(DEV[i], group=f"reader {n}") for n in range(40) for i in random.permutation(10)[:5]]
+    with pytest.raises(AmnesicError, match=r"9\d% of the text repeats sentences of another 'group'"):
+        corpus_from_sentences(TRAIN, read_by, seed=0)
+    thanks = [replace(each, group=str(i // 20)) for i, each in enumerate(DEV)] + [replace(DEV[0], group="2")]
+    assert len(corpus_from_sentences(TRAIN, thanks, seed=0).dev) == 61
 
 
 def test_a_file_with_every_row_twice_gets_the_clean_files_verdict(averager):

@@ -128,6 +128,8 @@ def test_runs_of_release_one_are_pooled_from_their_intervals(amnesic):
         ({"model_digest": "other", "settings": {"eraser.rounds": 9}}, False, False),
         ({"model_digest": "other", "settings": {"data.hold": ["x"]}}, False, False),
         ({"model_digest": "other", "data_digest": "other"}, False, False),
+        ({"model_digest": "other", "versions": {"lightning-amnesic": "9.0.0"}}, False, False),
+        ({"seed": 5, "versions": {"lightning-amnesic": "9.0.0"}}, False, False),
     ],
 )
 def test_which_runs_are_pooled_and_which_are_paired(change, pooled, paired):

@@ -1,6 +1,6 @@
 """Grouping a table's rows into sentences by their keys, and refusing keys that do not identify one."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate, groupby, pairwise
 
 from lightning_amnesic.corpora.readers.conllu import is_range_or_empty_node
@@ -12,7 +12,7 @@ Row = tuple[str, Mapping[str, object]]
 
 # Shorter runs of numbers may be labels, or count a word's parts.
 _ROWS_IN_A_SENTENCE = 3
-# A count that goes on into more of the sentences than this is a document's.
+# The most sentences, as a share, whose key is taken for a slip.
 _SLIPS = 0.1
 
 
@@ -30,35 +30,52 @@ def by_sentence(table: Sequence[Row], id_columns: Sequence[str]) -> list[list[Ro
     return list(sentences.values())
 
 
-def check_keys(sentences: Sequence[Sequence[Row]], names: Iterable[str], keys: Sequence[str]) -> None:
-    """A column that numbers each sentence's rows shows where one begins, and the keys must agree with it."""
+def check_keys(
+    sentences: Sequence[Sequence[Row]], names: Collection[str], keys: Sequence[str], property: str, regions: bool
+) -> None:
+    """A column that numbers each sentence's rows, or names its `regions`, shows where one begins. Keys must agree."""
     table = [row for rows in sentences for row in rows]
     by_keys = set(accumulate(map(len, sentences[:-1]), initial=0))
-    for name in names:
-        cells = [str(row.get(name)) for _, row in table]
-        counts = (new == cells[0] or (old.isdecimal() and new == str(int(old) + 1)) for old, new in pairwise(cells))
-        by_count = {i for i, cell in enumerate(cells) if cell == cells[0]}
-        if cells[0] not in ("0", "1") or not all(counts) or len(table) < _ROWS_IN_A_SENTENCE * len(by_count):
+    columns = {name: [str(row.get(name)) for _, row in table] for name in names}
+    for name, cells in columns.items():
+        starts = {i for i, cell in enumerate(cells) if cell == cells[0]}
+        counts = name != property and _counts(cells) and len(cells) >= _ROWS_IN_A_SENTENCE * len(starts)
+        if starts == by_keys or not (counts or (regions and _names_regions(cells, starts))):
             continue
-        if (cut := by_keys - by_count) and len(cut) <= _SLIPS * len(by_keys):
+        changes = {other: _changes(own) for other, own in columns.items()}
+        cut, joined = by_keys - starts, min(starts - by_keys, default=0)
+        # A count that goes on through several sentences may be a document's, which then has a column too.
+        if counts and 0 < len(cut) <= _SLIPS * len(by_keys) and starts - {0} not in changes.values():
             raise AmnesicError(
                 f"{table[min(cut)][0]}: {listed(keys)} changes while {shown(name)} counts on, so one sentence would be "
                 f"cut in two. Give all its rows the same key. If these are two sentences, remove {shown(name)}."
             )
-        if not cut and (joined := by_count - by_keys):
-            # The missing key changes there, and never within a sentence.
-            changes = {key: _changes(table, key) for key in table[0][1]}
-            more = next((key for key, at in changes.items() if min(joined) in at and at <= by_count), "ANOTHER")
+        # A key that is missing changes there, and never within a sentence.
+        more = [other for other, at in changes.items() if joined in at and at <= starts]
+        if not cut and (counts or more):
             raise AmnesicError(
-                f"{table[min(joined)][0]}: {shown(name)} counts from {cells[0]} again under the same {listed(keys)}, "
+                f"{table[joined][0]}: {shown(name)} begins again at {shown(cells[0])} under the same {listed(keys)}, "
                 "so two sentences would run together. Name all the columns that identify one: --data.sentence_column "
-                f'"[{", ".join([*keys, more])}]". If these rows are one sentence, remove {shown(name)}.'
+                f'"[{", ".join([*keys, *(more[:1] or ["..."])])}]". If these rows are one sentence, remove '
+                f"{shown(name)}."
             )
 
 
-def _changes(table: Sequence[Row], name: str) -> set[int]:
-    """The rows whose value differs from the one above."""
-    return {i for i, (old, new) in enumerate(pairwise(row.get(name) for _, row in table), 1) if old != new}
+def _counts(cells: Sequence[str]) -> bool:
+    """Whether they rise from 0 or 1, and fall only to begin again."""
+    rises = (new == cells[0] or int(new) > int(old) for old, new in pairwise(cells))
+    return cells[0] in ("0", "1") and all(cell.isdecimal() and len(cell) < 10 for cell in cells) and all(rises)
+
+
+def _names_regions(cells: Sequence[str], starts: set[int]) -> bool:
+    """Whether several cells follow each start, and none of them twice."""
+    runs = [cells[start:stop] for start, stop in pairwise([*sorted(starts), len(cells)])]
+    return all(len(set(run)) == len(run) > 1 for run in runs)
+
+
+def _changes(cells: Sequence[str]) -> set[int]:
+    """The rows whose cell differs from the one above."""
+    return {i for i, (old, new) in enumerate(pairwise(cells), 1) if old != new}
 
 
 def _less_ranges(sentence: list[Row]) -> list[Row]:

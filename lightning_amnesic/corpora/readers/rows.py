@@ -208,18 +208,25 @@ def _row_per_word(
 ) -> Iterator[Record]:
     """Where most rows hold several words, they are a sentence's regions, and each word has its region's labels."""
     sentences = by_sentence(table, [*keys, *(name for name in _DOCUMENT_IDS if name in names)])
-    check_keys(sentences, (name for name in names if name != column_key(source.property)), keys)
     regions = text not in WORD_COLUMNS and not has_a_word_in_each_row(table, text)
+    check_keys(sentences, names, keys, column_key(source.property), regions)
     # One of several keys, such as an item's condition, may well be the property.
     labelled = [name for name in names if name != text and [name] != keys]
     for sentence in sentences:
         first = sentence[0][0]
         if regions:
-            sentence = [(at, {**row, text: word}) for at, row in sentence for word in as_words(row[text] or "", at)]
+            sentence = [word for row in sentence for word in _words_of(row, text, source)]
         words = as_words([_word(place, row[text]) for place, row in sentence], first)
         columns = {name: as_column([row.get(name) for _, row in sentence]) for name in labelled}
         passages = as_written(words, columns["misc"]) if "misc" in columns else None
         yield Record(words, columns, first, document, passages=passages)
+
+
+def _words_of(region: Row, text: str, source: Source) -> Iterator[Row]:
+    """A foil stands against the whole region, so only the first word keeps it."""
+    (place, row), later = region, {column_key(source.foil): None} if source.foil else {}
+    for turn, word in enumerate(as_words(row[text] or "", place)):
+        yield place, {**row, text: word, **(later if turn else {})}
 
 
 def _word(place: str, word: object) -> str:
