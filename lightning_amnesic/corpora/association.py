@@ -10,7 +10,7 @@ import numpy as np
 from lightning_amnesic.corpora.holding import MOST_CLASSES, is_quantity
 from lightning_amnesic.corpora.numbers import is_missing
 from lightning_amnesic.corpora.properties import Property, available, find_property
-from lightning_amnesic.corpora.record import Column, Record, column_key, values_in
+from lightning_amnesic.corpora.record import Column, Record, bare_key, column_key, values_in
 from lightning_amnesic.corpora.sentence import Corpus, Sentence, Variable
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.results import Association
@@ -58,7 +58,7 @@ def companions_of(
 ) -> dict[str, list[Column]]:
     """Every other property's columns, for a part of the training records."""
     records, found = _spread(records), {}
-    taken = {column_key(each).removeprefix("column:").partition("@")[0] for each in (name, target or name)}
+    taken = {bare_key(each).partition("@")[0] for each in (name, target or name)}
     # A file with no header gives one column several names.
     own = records[0].columns.get(column_key(name))
     taken |= {key for key, column in records[0].columns.items() if column is own and isinstance(own, list | tuple)}

@@ -20,11 +20,9 @@ def of_columns(given: Sequence[str] | None, property: str) -> list[str] | None:
     """`--data.missing`, with each cell as `COLUMN=CELL`. One that names no column is the property's alone, since a 0
     for no height would otherwise take the gold label 0 with it.
     """
-    return (
-        None
-        if given is None
-        else [each if each == AUTO or each.find("=") > 0 else f"{property}={each}" for each in given]
-    )
+    if given is None:
+        return None
+    return [each if each == AUTO or each.find("=") > 0 else f"{property}={each}" for each in given]
 
 
 def without_missing(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from lightning_amnesic.corpora.record import Column, Record, Unusable, clean_label, column_key, listed, shown
+from lightning_amnesic.corpora.record import Column, Record, Unusable, bare_key, clean_label, listed, shown
 from lightning_amnesic.corpora.sentence import Sentence
 from lightning_amnesic.errors import AmnesicError, require
 
@@ -58,7 +58,7 @@ def marked(
     """The sentences with their positions and foils. Unless `required`, data that lacks a column gets none of them."""
     wanted = asked.columns | ({asked.foil: "foil"} if asked.foil else {})
     present = dict.fromkeys(name for record in records for name in record.columns)
-    if missing := [name for name in wanted if _key(name) not in present]:
+    if missing := [name for name in wanted if bare_key(name) not in present]:
         flag = wanted[missing[0]]
         keywords = {"edit_at": f", or to {listed(KEYWORDS)}", "score_at": f", or to {listed(KEYWORDS[:3])}"}
         require(
@@ -94,12 +94,8 @@ def on_edited_words(labels: Sequence[Column], records: Sequence[Record], asked: 
     ]
 
 
-def _key(name: str) -> str:
-    return column_key(name).removeprefix("column:")
-
-
 def _cell(record: Record, name: str) -> str | list[str | None] | None:
-    cell = record.columns.get(_key(name))
+    cell = record.columns.get(bare_key(name))
     if isinstance(cell, Unusable):
         raise AmnesicError(f"{record.place}: the column {shown(name)} {cell.reason}")
     return clean_label(cell) if cell is None or isinstance(cell, str) else [clean_label(item) for item in cell]

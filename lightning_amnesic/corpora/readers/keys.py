@@ -12,7 +12,7 @@ Row = tuple[str, Mapping[str, object]]
 
 # Shorter runs of numbers may be labels, or count a word's parts.
 _ROWS_IN_A_SENTENCE = 3
-# The most sentences, as a share, whose key is taken for a slip.
+# If the count goes on into a larger share of the sentences than this, it is meant to, and no key is mistyped.
 _SLIPS = 0.1
 
 

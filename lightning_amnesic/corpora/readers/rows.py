@@ -9,7 +9,7 @@ from lightning_amnesic.corpora.levels import at_their_level
 from lightning_amnesic.corpora.readers.keys import Row, by_sentence, check_keys
 from lightning_amnesic.corpora.readers.spacing import as_written
 from lightning_amnesic.corpora.readers.trees import parse_columns, plain_word
-from lightning_amnesic.corpora.record import Column, Record, Unusable, column_key, listed, shown
+from lightning_amnesic.corpora.record import Column, Record, Unusable, bare_key, column_key, listed, shown
 from lightning_amnesic.corpora.source import Source
 from lightning_amnesic.corpora.texts import PAIR, as_text
 from lightning_amnesic.corpora.values import as_column, as_words
@@ -174,7 +174,7 @@ def _row_per_text(
 ) -> Iterator[Record]:
     found = [as_text("" if row[text] is None else row[text], at, _running_text(row)) for at, row in table]
     texts = [words for words, _ in found]
-    asked = column_key(source.property).removeprefix("column:")
+    asked = bare_key(source.property)
     labels = {
         name: at_their_level([as_column(row.get(name)) for _, row in table], texts, source.level, name == asked)
         for name in names
