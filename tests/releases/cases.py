@@ -36,8 +36,16 @@ EVERYTHING = {
 SHORT = {**STUDY, "eraser.method": "leace", "controls": ["rand", "selectivity"], "examples": 3}
 TEXTS = {**SHORT, "data.train": "texts.csv", "data.max_train_tokens": 4000, "data.max_eval_tokens": 700}
 
-# Each case's command, its flags, and the file after which its half-finished copy was stopped.
-CASES = {
+ROWS = {"data.train": "texts.csv", "data.property": "pronoun", "data.target": "gold", "model.backbone": "texts"}
+ROWS |= {"data.max_train_tokens": None, "data.max_eval_tokens": None}
+ITEMS = {"model.backbone": "causal", "data.property": "feats:Number@NOUN", "data.dev": "sample-agreement"}
+ITEMS |= {"data.dev_property": "number", "data.score_at": "verb", "data.foil": "wrong", "data.max_eval_tokens": 80}
+LEACE = {"figures": [], "resamples": 500, "eraser.method": "leace", "controls": ["rand"], "examples": 3}
+SCORED = "steps/scores.safetensors"
+
+# For each release: each case's command, its flags, and the file after which its half-finished copy was stopped.
+RELEASES = {}
+RELEASES["0.1"] = {
     "run": ("run", {**STUDY, **NUMBER, **EVERYTHING, "eraser.rounds": 3}, "checkpoints/selectivity.ckpt"),
     "run-masked": (
         "run",
@@ -73,6 +81,26 @@ CASES = {
     "texts-by-word": ("run", {**SHORT, "model.backbone": "texts", "model.layer": 1, "trainer.max_epochs": 1}, None),
     "words": ("run", {**SHORT, "model.backbone": "words", "model.head": "wide", "data.pieces": "first"}, None),
 }
+RELEASES["0.2"] = {
+    "word-prediction": ("run", {**LEACE, **NUMBER, "data.hold": ["c-pos"], "interventions": ["swap"]}, SCORED),
+    "word-prediction-fit": ("fit", {**NUMBER, "model.backbone": "causal", "eraser.rounds": 2}, "checkpoints/last.ckpt"),
+    "classifier": ("run", {**LEACE, **ROWS, "data.by": "gold"}, SCORED),
+    "classifier-seeds": ("run", {**LEACE, **ROWS, "seeds": 3, "data.max_train_tokens": 3000}, None),
+    "classifier-fit": ("fit", {**ROWS, "eraser.method": "leace", "model.head": "wide"}, "checkpoints/last.ckpt"),
+    "choice": ("run", {**LEACE, **ITEMS, "model.layer": 1, "data.edit_at": "subject"}, SCORED),
+    "choice-map": (
+        "layers",
+        {**STUDY, **ITEMS, "eraser.method": "leace", "layers": [0, 1], "positions": ["subject", "scored"]},
+        SCORED,
+    ),
+    "choice-fit": (
+        "fit",
+        {**ITEMS, "data.corpus": "sample-agreement", "data.property": "number", "data.dev": None}
+        | {"data.dev_property": None, "eraser.method": "mean", "model.layer": 1},
+        "checkpoints/last.ckpt",
+    ),
+}
+CASES = {name: case for cases in RELEASES.values() for name, case in cases.items()}
 COMMANDS = ("run", "labels", "layers", "fit", "validate", "test", "predict", "inspect", "cache", "report")
 MEMBERS = {
     "Eraser": ("__call__", "orthogonal", "prefix", "complement", "save", "load", "rank", "width"),

@@ -15,7 +15,7 @@ from unittest import mock
 from lightning_amnesic.__main__ import main
 from tests.releases import cases
 
-KEPT = ("config.yaml", "results.json", "metrics.json", "eraser.safetensors", "erasers/*")
+KEPT = ("config.yaml", "results.json", "metrics.json", "sums.safetensors", "eraser.safetensors", "erasers/*")
 
 
 class Stopped(BaseException):
@@ -65,7 +65,7 @@ if __name__ == "__main__":
         "flags": {command: cases.flags_of(command) for command in cases.COMMANDS},
     }
     (root / "surface.json").write_text(json.dumps(surface, indent=1) + "\n")
-    for case in cases.CASES:
+    for case in cases.RELEASES[root.name]:
         with TemporaryDirectory() as scratch, chdir(scratch):
             os.environ["AMNESIC_CACHE_DIR"] = f"{scratch}/cache"
             record(case, root / case)
