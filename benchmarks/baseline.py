@@ -7,7 +7,7 @@ import scipy.linalg
 import torch
 from sklearn.linear_model import SGDClassifier
 
-from lightning_amnesic.encoding.splits import Shard
+from lightning_amnesic.models.splits import Shard
 
 MASKED_COPIES = 8
 

@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from lightning_amnesic.results import Erasure, ProbeAccuracy, RunResult, TokenCounts, Verdict
-from lightning_amnesic.studies.pairing import differences
-from lightning_amnesic.studies.pooling import pool
-from lightning_amnesic.studies.statistics import Bootstrap
-from lightning_amnesic.studies.sums import Run
+from lightning_amnesic.stats.bootstrap import Bootstrap
+from lightning_amnesic.stats.pairing import differences
+from lightning_amnesic.stats.pooling import pool
+from lightning_amnesic.stored.results import Erasure, ProbeAccuracy, RunResult, TokenCounts, Verdict
+from lightning_amnesic.stored.sums import Run
 from lightning_amnesic.tasks.task import Measure
 
 SENTENCES, RESAMPLES, ACCURACY, HARM = 200, 500, 0.7, 0.2

@@ -8,11 +8,11 @@ import torch
 
 from benchmarks import baseline
 from benchmarks.measuring import in_turns, row
-from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.cache import encode
-from lightning_amnesic.encoding.splits import Shard
-from lightning_amnesic.kernels import FrozenLinear
-from lightning_amnesic.modules.study_data import StudyData
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.cache import encode
+from lightning_amnesic.models.engines.kernels import FrozenLinear
+from lightning_amnesic.models.splits import Shard
 
 # The feed-forward's product, repeated for long enough to be timed as encoding is.
 ROWS, INPUTS, OUTPUTS, PRODUCTS = 4096, 768, 3072, 20

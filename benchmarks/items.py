@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.measuring import amnesic, measure, row
-from lightning_amnesic.corpora import sample_items
+from lightning_amnesic.data import sample_items
 
 SIZES = (2000, 20_000)
 # A small model, so that whatever else grows with the items is not hidden behind it.

@@ -16,8 +16,8 @@ import torch
 import transformers
 
 from lightning_amnesic import load_result
-from lightning_amnesic.corpora import Corpus, Source, load_corpus
-from lightning_amnesic.files import cache_folder
+from lightning_amnesic.data import Corpus, Source, load_corpus
+from lightning_amnesic.runtime.files import cache_folder
 
 EWT = "ud-english-ewt"
 TREEBANK = f"--data.corpus {EWT} --data.masked false --data.max_train_tokens 20000 --data.max_eval_tokens 5000"

@@ -14,8 +14,9 @@ import yaml
 
 from benchmarks import hook_loops
 from benchmarks.measuring import amnesic, measure, python, row
-from lightning_amnesic import AmnesicDataModule, AmnesicModule, shipped
-from lightning_amnesic.ranks import Ranks
+from lightning_amnesic import AmnesicDataModule, AmnesicModule
+from lightning_amnesic.runtime.ranks import Ranks
+from lightning_amnesic.stored import configs
 
 CONFIG = "behaviours/number-map"
 # A whole pass costs the same in any cell, so the loops are timed on these layers' erasers alone.
@@ -29,7 +30,7 @@ def _padded(rows: Sequence[np.ndarray]) -> list[Any]:
 
 def _job(out: Path) -> dict[str, Any]:
     """The study's own inputs, edited positions and erasers, for `hook_loops`."""
-    config = yaml.safe_load(Path(shipped.resolve(CONFIG)).read_text())
+    config = yaml.safe_load(Path(configs.resolve(CONFIG)).read_text())
     backbone, data = AmnesicModule(**config["model"]).backbone, AmnesicDataModule(**config["data"])
     data.read(positions=config["positions"])
     data.bind(backbone, 0, Ranks())

@@ -8,12 +8,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.measuring import row, scores
-from lightning_amnesic.erasure.closed_form import leace
-from lightning_amnesic.kernels import has_native_bfloat16
-from lightning_amnesic.modules.conditions import Intervention
-from lightning_amnesic.modules.evaluation import ConditionsModule
-from lightning_amnesic.modules.metrics import Scores
-from lightning_amnesic.modules.study_data import StudyData
+from lightning_amnesic.edits.closed_form import leace
+from lightning_amnesic.lightning.comparison import Intervention
+from lightning_amnesic.lightning.evaluation import ConditionsModule
+from lightning_amnesic.lightning.metrics import Scores
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.models.engines.kernels import has_native_bfloat16
 
 SIZES = {"max_train_tokens": 6000, "max_eval_tokens": 4000}
 

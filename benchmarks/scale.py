@@ -10,14 +10,14 @@ import torch
 from benchmarks.measuring import measure
 from lightning_amnesic import AmnesicDataModule, AmnesicModule, Eraser
 from lightning_amnesic.__main__ import keep_freed_memory
-from lightning_amnesic.corpora import Corpus
-from lightning_amnesic.erasure.concepts import Classes
-from lightning_amnesic.erasure.fitters import fitter_of
-from lightning_amnesic.erasure.fitting import Method, fit_with
-from lightning_amnesic.erasure.rows import Chunk, Rows
-from lightning_amnesic.modules.conditions import Intervention
-from lightning_amnesic.modules.evaluation import ConditionsModule
-from lightning_amnesic.ranks import Ranks
+from lightning_amnesic.data import Corpus
+from lightning_amnesic.edits.concepts import Classes
+from lightning_amnesic.edits.fitters import fitter_of
+from lightning_amnesic.edits.fitting import Method, fit_with
+from lightning_amnesic.edits.rows import Chunk, Rows
+from lightning_amnesic.lightning.comparison import Intervention
+from lightning_amnesic.lightning.evaluation import ConditionsModule
+from lightning_amnesic.runtime.ranks import Ranks
 
 WIDTH, CLASSES, CHUNK, ROUNDS = 768, 12, 2000, 3
 METHODS = {

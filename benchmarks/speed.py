@@ -19,17 +19,17 @@ from benchmarks import baseline, encoding, items, position_map, precision
 from benchmarks.measuring import amnesic, in_turns, measure, python, row, scores
 from lightning_amnesic import AmnesicDataModule, AmnesicModule, Eraser
 from lightning_amnesic.__main__ import keep_freed_memory
-from lightning_amnesic.erasure.audit import LinearProbes, Tested, audit_with
-from lightning_amnesic.erasure.closed_form import leace
-from lightning_amnesic.erasure.fitters import fitter_of
-from lightning_amnesic.erasure.fitting import Method, fit_with
-from lightning_amnesic.erasure.rows import Rows
-from lightning_amnesic.modules.evaluation import CurvesModule
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.ranks import Ranks
-from lightning_amnesic.studies.holding import Hold
-from lightning_amnesic.studies.provenance import hardware
-from lightning_amnesic.studies.trainers import quiet_lightning
+from lightning_amnesic.edits.audit import AuditRows, LinearProbes, audit_with
+from lightning_amnesic.edits.closed_form import leace
+from lightning_amnesic.edits.fitters import fitter_of
+from lightning_amnesic.edits.fitting import Method, fit_with
+from lightning_amnesic.edits.rows import Rows
+from lightning_amnesic.lightning.evaluation import CurvesModule
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.lightning.trainers import quiet_lightning
+from lightning_amnesic.runtime.provenance import hardware
+from lightning_amnesic.runtime.ranks import Ranks
+from lightning_amnesic.studies.adjustment import Adjustment
 
 PARTS = (
     "help",
@@ -104,7 +104,9 @@ class Bench:
             fresh = replace(data, _rows={})
             sample = fresh.sample("head")
             return (
-                Hold(fresh, "head", sample).eraser if holding else leace(fresh.material(sample, "head").train.moments)
+                Adjustment(fresh, "head", sample).eraser
+                if holding
+                else leace(fresh.material(sample, "head").train.moments)
             )
 
         ours, plain = in_turns([partial(fit, True), partial(fit, False)], self.repeats)
@@ -128,7 +130,7 @@ class Bench:
             fitter = fitter_of(Method(probe=probe))
             ours = measure(lambda: fit_with(fitter, Rows.of(x, y), Rows.of(dev_x, dev_y), 0)[0], self.repeats)  # noqa: B023
             probes = LinearProbes(ours.value, Rows.of(x, y))
-            passed = audit_with(probes, Tested(heldout, torch.from_numpy(sample.heldout.tokens.sentences))).passed
+            passed = audit_with(probes, AuditRows(heldout, torch.from_numpy(sample.heldout.tokens.sentences))).passed
             name = f"INLP `{probe}`, {len(x):,} x 768, audit {'passed' if passed else 'FAILED'}"
             row(
                 name,

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lightning_amnesic.results import Interval
-from lightning_amnesic.studies.intervals import widen_shares
-from lightning_amnesic.studies.statistics import Bootstrap
+from lightning_amnesic.stats.bootstrap import Bootstrap
+from lightning_amnesic.stats.intervals import widen_shares
+from lightning_amnesic.stored.results import Interval
+from lightning_amnesic.stored.sums import Sums
 from lightning_amnesic.studies.subgroups import subgroups
-from lightning_amnesic.studies.sums import Sums
 from lightning_amnesic.tasks.task import Measure
 
 COUNTS, RATES, RESAMPLES = (10, 30, 100), (0.5, 0.7, 0.8, 0.9, 0.95, 0.98), 400

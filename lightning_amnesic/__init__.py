@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lightning_amnesic.api import labels, layers, run
-    from lightning_amnesic.callbacks.erasure import ErasureCallback, INLPCallback
-    from lightning_amnesic.corpora import Record, Sentence
-    from lightning_amnesic.erasure.arrays import audit, fit_eraser
-    from lightning_amnesic.erasure.eraser import Eraser
-    from lightning_amnesic.erasure.fitting import Fitter
+    from lightning_amnesic.data import Record, Sentence
+    from lightning_amnesic.edits.arrays import audit, fit_eraser
+    from lightning_amnesic.edits.eraser import Eraser
+    from lightning_amnesic.edits.erasing import erasing
+    from lightning_amnesic.edits.fitting import Fitter
     from lightning_amnesic.errors import AmnesicError
-    from lightning_amnesic.hooks import erasing
-    from lightning_amnesic.modules.amnesic import AmnesicModule
-    from lightning_amnesic.modules.data import AmnesicDataModule
-    from lightning_amnesic.notebook import LabelsResult, LayersResult, RunResult, load_result
-    from lightning_amnesic.results import Audit
+    from lightning_amnesic.lightning.callbacks.erasure import ErasureCallback, INLPCallback
+    from lightning_amnesic.lightning.datamodule import AmnesicDataModule
+    from lightning_amnesic.lightning.module import AmnesicModule
+    from lightning_amnesic.reporting.notebook import LabelsResult, LayersResult, RunResult, load_result
+    from lightning_amnesic.stored.results import Audit
+    from lightning_amnesic.studies.api import labels, layers, run
 
 __version__ = "0.3.0.dev0"
 __all__ = [
@@ -43,18 +43,18 @@ __all__ = [
 
 # Imported on first use, so that `amnesic --help` and `amnesic inspect` do not wait for torch.
 _HOMES = {
-    "api": ("labels", "layers", "run"),
-    "hooks": ("erasing",),
-    "callbacks.erasure": ("ErasureCallback", "INLPCallback"),
-    "corpora": ("Record", "Sentence"),
-    "erasure.eraser": ("Eraser",),
-    "erasure.arrays": ("audit", "fit_eraser"),
-    "erasure.fitting": ("Fitter",),
-    "results": ("Audit",),
+    "studies.api": ("labels", "layers", "run"),
+    "edits.erasing": ("erasing",),
+    "lightning.callbacks.erasure": ("ErasureCallback", "INLPCallback"),
+    "data": ("Record", "Sentence"),
+    "edits.eraser": ("Eraser",),
+    "edits.arrays": ("audit", "fit_eraser"),
+    "edits.fitting": ("Fitter",),
+    "stored.results": ("Audit",),
     "errors": ("AmnesicError",),
-    "modules.amnesic": ("AmnesicModule",),
-    "modules.data": ("AmnesicDataModule",),
-    "notebook": ("LabelsResult", "LayersResult", "RunResult", "load_result"),
+    "lightning.module": ("AmnesicModule",),
+    "lightning.datamodule": ("AmnesicDataModule",),
+    "reporting.notebook": ("LabelsResult", "LayersResult", "RunResult", "load_result"),
 }
 
 

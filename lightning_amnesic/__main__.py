@@ -10,11 +10,13 @@ from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
 
-from lightning_amnesic import __version__, shipped, short_help
-from lightning_amnesic.endings import exit_code
+from lightning_amnesic import __version__
+from lightning_amnesic.cli import help as short_help
+from lightning_amnesic.cli.paths import check_paths
 from lightning_amnesic.errors import unknown
-from lightning_amnesic.paths import check_paths
-from lightning_amnesic.progress import Messages
+from lightning_amnesic.runtime.exit_codes import exit_code
+from lightning_amnesic.runtime.progress import Messages
+from lightning_amnesic.stored import configs
 
 COMMANDS = {
     "run": "Does the model use a property? Erase it, audit the erasure, and compare with controls.",
@@ -35,10 +37,10 @@ _WITHOUT_TRAINER = ("report", "inspect", "cache", "export")
 
 def _usage() -> str:
     commands = "\n".join(f"  {name:<9} {purpose}" for name, purpose in COMMANDS.items())
-    configs = "\n".join(f"  {name}" for name in shipped.names() if not name.startswith("sweeps/"))
+    shipped = "\n".join(f"  {name}" for name in configs.names() if not name.startswith("sweeps/"))
     return (
         f"usage: amnesic COMMAND [--config NAME_OR_PATH] [--flag VALUE ...]\n\ncommands:\n{commands}\n\n"
-        f"shipped configs, in {shipped.FOLDER}:\n{configs}\n\n`amnesic COMMAND --help` shows its main flags."
+        f"shipped configs, in {configs.FOLDER}:\n{shipped}\n\n`amnesic COMMAND --help` shows its main flags."
     )
 
 
@@ -46,9 +48,9 @@ def _with_config_paths(arguments: Sequence[str]) -> list[str]:
     resolved = []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         if previous in ("--config", "-c"):
-            resolved.append(shipped.resolve(argument))
+            resolved.append(configs.resolve(argument))
         elif argument.startswith("--config="):
-            resolved.append("--config=" + shipped.resolve(argument.removeprefix("--config=")))
+            resolved.append("--config=" + configs.resolve(argument.removeprefix("--config=")))
         else:
             resolved.append(argument)
     return resolved
@@ -90,14 +92,14 @@ def _dispatch(arguments: Sequence[str]) -> int | None:
         return 0
     flags = _with_config_paths(arguments[1:])
     if command in _WITHOUT_TRAINER:
-        from lightning_amnesic import tools
+        from lightning_amnesic.cli import tools
 
         return getattr(tools, command)(flags, COMMANDS[command])
     check_paths(flags)
     keep_freed_memory()
     if command == "check":
-        return _imported("lightning_amnesic.checking.command").check(flags, COMMANDS[command])
-    return _imported("lightning_amnesic.cli").AmnesicCLI(command, flags, COMMANDS[command]).execute()
+        return _imported("lightning_amnesic.cli.check.command").check(flags, COMMANDS[command])
+    return _imported("lightning_amnesic.cli.lightning_cli").AmnesicCLI(command, flags, COMMANDS[command]).execute()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

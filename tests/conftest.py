@@ -94,7 +94,7 @@ def amnesic(quick, capsys, tmp_path, monkeypatch):
 def bound(small_bert):
     """Makes a module and its data, ready to encode."""
     from lightning_amnesic import AmnesicDataModule, AmnesicModule
-    from lightning_amnesic.ranks import Ranks
+    from lightning_amnesic.runtime.ranks import Ranks
 
     def make(backbone=small_bert, model=None, corpus=None, **data):
         module = AmnesicModule(backbone, **(model or {}))

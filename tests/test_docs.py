@@ -10,7 +10,7 @@ import transformers
 
 from lightning_amnesic import load_result
 from lightning_amnesic.__main__ import main
-from lightning_amnesic.private.jsonargparse import flags_of
+from lightning_amnesic.runtime.private.jsonargparse import flags_of
 from tests.support import ROOT, SHARED
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -81,7 +81,7 @@ def test_the_examples_page(replacements):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_flags_exist(page):
-    from lightning_amnesic.cli import AmnesicCLI
+    from lightning_amnesic.cli.lightning_cli import AmnesicCLI
 
     text = page.read_text()
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
@@ -91,7 +91,7 @@ def test_links_and_flags_exist(page):
 
 
 def test_the_check_page_names_every_study():
-    from lightning_amnesic.checking.cases import CASES
+    from lightning_amnesic.cli.check.cases import CASES
 
     table = (ROOT / "docs" / "check.md").read_text().partition("## Studies")[2].partition("##")[0]
     assert re.findall(r"`([\w-]+)`", table) == list(CASES)

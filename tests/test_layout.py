@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 import pytest
 
 import lightning_amnesic
-from lightning_amnesic.erasure.fitters import FITTERS
+from lightning_amnesic.edits.fitters import FITTERS
 from lightning_amnesic.tasks import TASKS
 from tests.support import ROOT
 

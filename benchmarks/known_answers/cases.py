@@ -16,9 +16,9 @@ from pydantic import BaseModel, TypeAdapter
 import lightning_amnesic
 from benchmarks.known_answers.models import Subject
 from benchmarks.known_answers.texts import ANSWERS, KINDS, MARKS, Pools, Recipe, Text, parted
-from lightning_amnesic.files import write_atomically
-from lightning_amnesic.results import Finding
-from lightning_amnesic.studies.folder import safe_name
+from lightning_amnesic.runtime.files import write_atomically
+from lightning_amnesic.stored.folder import safe_name
+from lightning_amnesic.stored.results import Finding
 
 ASSOCIATIONS = (0.0, 0.3, 0.6, 0.9)
 SITES: dict[str, Any] = {"head": "head", "own position": 0, "inner layer": 1, "every position": 1}

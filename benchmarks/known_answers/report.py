@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.known_answers.cases import SITES, Case
-from lightning_amnesic.erasure.audit import LEAST_ENCODED, MOST_LEFT
-from lightning_amnesic.results import Finding
-from lightning_amnesic.studies.readings import read
+from lightning_amnesic.edits.audit import LEAST_ENCODED, MOST_LEFT
+from lightning_amnesic.stats.effects import read
+from lightning_amnesic.stored.results import Finding
 
 TRUTHS = ("used", "unused", "between")
 _LEAST_USED = 0.02

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lightning_amnesic.corpora import Source, load_corpus
-from lightning_amnesic.files import cache_folder
+from lightning_amnesic.data import Source, load_corpus
+from lightning_amnesic.runtime.files import cache_folder
 
 _NAMES = {
     "female": """mary anna sarah emma laura julia alice helen susan linda karen nancy lisa emily maria rachel rebecca

@@ -6,7 +6,7 @@ from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.headings import headings
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import capitalised, interval, number, percent, percent_interval, sentences
-from lightning_amnesic.results import Paired, PairedRow, Result, RunResult
+from lightning_amnesic.stored.results import Paired, PairedRow, Result, RunResult
 
 _MEASURES = {"accuracy": "", "changed": "Changed, ", "log_odds": "Shift, "}
 

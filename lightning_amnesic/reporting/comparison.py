@@ -14,7 +14,7 @@ from lightning_amnesic.reporting.study_tables import audit_cells, findings_table
 from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES, column, subgroup_tables
 from lightning_amnesic.reporting.table import Table, to_csv, to_latex, to_markdown
 from lightning_amnesic.reporting.text import capitalised, count, interval, number, percent, percent_interval, sentences
-from lightning_amnesic.results import LabelsResult, LayersResult, Paired, Result, RunResult
+from lightning_amnesic.stored.results import LabelsResult, LayersResult, Paired, Result, RunResult
 
 R = TypeVar("R", bound=Result, covariant=True)
 

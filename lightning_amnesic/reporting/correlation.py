@@ -7,7 +7,7 @@ from statistics import fmean
 from lightning_amnesic.reporting.headings import facets
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import count, number
-from lightning_amnesic.results import RunResult
+from lightning_amnesic.stored.results import RunResult
 
 MOST_EXACT = 8
 _ALIKE = ("Model", "Masking", "Eraser", "Site", "Measure")

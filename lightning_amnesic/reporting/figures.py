@@ -6,7 +6,7 @@ from lightning_amnesic.reporting import heatmaps, map_figure, plots, wording
 from lightning_amnesic.reporting.canvas import Chart
 from lightning_amnesic.reporting.comparison import compares_erasers, group
 from lightning_amnesic.reporting.subgroup_plots import subgroup_charts
-from lightning_amnesic.results import LabelsResult, LayersResult, Result, RunResult
+from lightning_amnesic.stored.results import LabelsResult, LayersResult, Result, RunResult
 
 
 def study_charts(result: Result) -> dict[str, Chart]:

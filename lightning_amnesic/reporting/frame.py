@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lightning_amnesic.reporting.subgroup_tables import RATE_NAMES
-from lightning_amnesic.results import Finding, LabelsResult, Measured, Result, Subgroup, findings_of
+from lightning_amnesic.stored.results import Finding, LabelsResult, Measured, Result, Subgroup, findings_of
 
 _PLACE = ("model", "property", "label", "layer", "edit_at", "by", "class")
 COLUMNS = (*_PLACE, "condition", "against", "measure", "value", "low", "high", "verdict")

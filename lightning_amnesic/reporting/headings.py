@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.text import sentences
-from lightning_amnesic.results import LayersResult, Result
+from lightning_amnesic.stored.results import LayersResult, Result
 
 # These head a column whenever they differ. The next do only if they tell apart runs that those leave alike.
 _DESIGN = ("Property", "Masking", "Eraser", "Site", "Edited", "Scored", "Held")

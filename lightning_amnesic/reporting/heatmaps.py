@@ -11,7 +11,7 @@ from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.canvas import Chart, finish, label, panels
 from lightning_amnesic.reporting.study_tables import tagging
 from lightning_amnesic.reporting.text import capitalised, sentences
-from lightning_amnesic.results import Confusion, LayersResult
+from lightning_amnesic.stored.results import Confusion, LayersResult
 
 MOST_TAGS = 17
 

@@ -13,7 +13,7 @@ from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.canvas import GREY, Chart, finish, label, panels
 from lightning_amnesic.reporting.position_map import cells, mapped_conditions
 from lightning_amnesic.reporting.text import capitalised
-from lightning_amnesic.results import Finding, LayersResult
+from lightning_amnesic.stored.results import Finding, LayersResult
 
 # Small differences stay pale where there is no large one.
 _LEAST_RANGE = 10

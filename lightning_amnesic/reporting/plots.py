@@ -13,7 +13,7 @@ from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.canvas import AUDIT_FAILED, GREY, Chart, finish, label, look, name_rows, panels
 from lightning_amnesic.reporting.study_tables import label_drops
 from lightning_amnesic.reporting.text import capitalised, percent, sentences
-from lightning_amnesic.results import Finding, Interval, LabelsResult, LayersResult, Result, RunResult
+from lightning_amnesic.stored.results import Finding, Interval, LabelsResult, LayersResult, Result, RunResult
 
 MOST_LABELS = 60
 BARS = "Bars are 95% intervals."

@@ -3,7 +3,7 @@
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import capitalised, percent, sentences
-from lightning_amnesic.results import Finding, LayersResult
+from lightning_amnesic.stored.results import Finding, LayersResult
 
 OUT_OF_REACH = "n/a"
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lightning_amnesic.errors import unknown
-from lightning_amnesic.files import write_atomically
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.across import paired_table
 from lightning_amnesic.reporting.comparison import (
@@ -27,7 +26,8 @@ from lightning_amnesic.reporting.study_tables import findings_table, split_findi
 from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES
 from lightning_amnesic.reporting.table import Table, to_csv
 from lightning_amnesic.reporting.text import is_numeric, plural, sentences, visible
-from lightning_amnesic.results import Paired, Result, RunResult
+from lightning_amnesic.runtime.files import write_atomically
+from lightning_amnesic.stored.results import Paired, Result, RunResult
 
 if TYPE_CHECKING:
     from lightning_amnesic.reporting.canvas import Chart

@@ -18,7 +18,7 @@ from lightning_amnesic.reporting.text import (
     percent_interval,
     sentences,
 )
-from lightning_amnesic.results import (
+from lightning_amnesic.stored.results import (
     Audit,
     Confusion,
     Finding,

@@ -9,7 +9,7 @@ from lightning_amnesic.reporting.canvas import GREY, Chart, finish, label, look,
 from lightning_amnesic.reporting.plots import BARS, dots, offset, stripes
 from lightning_amnesic.reporting.subgroup_tables import Gap, column, gaps
 from lightning_amnesic.reporting.text import capitalised
-from lightning_amnesic.results import RunResult
+from lightning_amnesic.stored.results import RunResult
 
 MOST_ROWS = 30
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import capitalised, count, interval, number, percent, percent_interval, sentences
-from lightning_amnesic.results import Finding, Rate, Result, RunResult, Subgroup
+from lightning_amnesic.stored.results import Finding, Rate, Result, RunResult, Subgroup
 
 RATE_NAMES = {"positive_rate": "Positive rate", "true_positive_rate": "True-positive rate"}
 MAIN_TABLES = ("by", *(f"{field}_gaps" for field in RATE_NAMES))

@@ -18,7 +18,7 @@ from lightning_amnesic.reporting.study_tables import tables
 from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import is_numeric, plural, visible
-from lightning_amnesic.results import LabelsResult, LayersResult, Paired, Result, RunResult
+from lightning_amnesic.stored.results import LabelsResult, LayersResult, Paired, Result, RunResult
 
 _MOST_ROWS, _MOST_EXPLAINED = 24, 3
 _OUTCOME_STYLES = {"used": "bold green", "inconclusive": "bold yellow"}

@@ -2,7 +2,7 @@
 
 import re
 
-from lightning_amnesic.results import Interval
+from lightning_amnesic.stored.results import Interval
 
 _NUMBER = r"-?\d[\d,]*(\.\d+)?"
 _NUMERIC = re.compile(rf"{_NUMBER}|({_NUMBER} )?\[{_NUMBER}, {_NUMBER}\]", re.ASCII)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import PureWindowsPath
 
 from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, plural, sentences
-from lightning_amnesic.results import (
+from lightning_amnesic.stored.results import (
     AGREEMENT_TERMS,
     Condition,
     Effect,

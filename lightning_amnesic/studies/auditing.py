@@ -8,20 +8,20 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 
-from lightning_amnesic.corpora.holding import values_in
-from lightning_amnesic.encoding.splits import Split, shuffled
-from lightning_amnesic.erasure.audit import LEAST_AUDITED, LinearProbes, Tested, audit_with, mlp_check
-from lightning_amnesic.erasure.concepts import Classes
-from lightning_amnesic.erasure.rows import Rows
-from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.grouping import group_numbers, outside_commonest, unseen
-from lightning_amnesic.modules.sampling import Sample
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.results import Audit, ProbeAccuracy, ProbeCheck
-from lightning_amnesic.studies.folder import Folder
-from lightning_amnesic.studies.holding import column_values
+from lightning_amnesic.data.holding import values_in
+from lightning_amnesic.edits.audit import LEAST_AUDITED, AuditRows, LinearProbes, audit_with, mlp_check
+from lightning_amnesic.edits.concepts import Classes
+from lightning_amnesic.edits.rows import Rows
+from lightning_amnesic.lightning.context import global_seed
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.models.splits import Split, shuffled
+from lightning_amnesic.stored.folder import Folder
+from lightning_amnesic.stored.results import Audit, ProbeAccuracy, ProbeCheck
+from lightning_amnesic.studies.adjustment import column_values
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.studies.settings import StudySettings
+from lightning_amnesic.tasks.sampling import Sample
+from lightning_amnesic.tasks.units import group_numbers, outside_commonest, unseen
 
 # The audit's probes hold their vectors in memory, so they get no more than this many.
 _MOST_PROBED = 100_000
@@ -29,7 +29,7 @@ _MOST_EVALUATED = 10_000
 _MOST_FOR_MLP = 20_000
 
 
-class Probed(BaseModel):
+class Audits(BaseModel):
     """`audited` counts the held-out units outside the commonest class, and `copies` the tokens that were left out."""
 
     probe: ProbeAccuracy
@@ -45,17 +45,17 @@ def audited(
     folder: Folder,
     settings: StudySettings,
     others: Mapping[str, Sample] | None = None,
-) -> Probed:
+) -> Audits:
     """The stored audit, after making it if it is missing. It also says what erasure does to `others`."""
 
     def work() -> bytes:
         with folder.timed("audit"):
             return _probed(question, data, settings, others or {}).model_dump_json().encode()
 
-    return folder.step(f"{question.key}-audit.json", work, Probed.model_validate_json)
+    return folder.step(f"{question.key}-audit.json", work, Audits.model_validate_json)
 
 
-def _probed(question: Question, data: StudyData, settings: StudySettings, others: Mapping[str, Sample]) -> Probed:
+def _probed(question: Question, data: StudyData, settings: StudySettings, others: Mapping[str, Sample]) -> Audits:
     sample, eraser, fit, hold = question.sample, question.eraser, question.fit, question.hold
     rows = partial(data.rows, site=question.site, concept=sample.concept)
     heldout = unseen(sample.heldout, sample.train)
@@ -67,7 +67,7 @@ def _probed(question: Question, data: StudyData, settings: StudySettings, others
     else:
         probe = _on_dev(probes, rows(sample.dev))
     counted = outside_commonest(hold.known(heldout))
-    found = Probed(probe=probe, audited=counted, copies=len(sample.heldout) - len(heldout))
+    found = Audits(probe=probe, audited=counted, copies=len(sample.heldout) - len(heldout))
     if not auditing:
         return found
 
@@ -92,8 +92,8 @@ def _audit(probes: LinearProbes, rows: Callable[[Split], Rows], heldout: Split, 
     if outside_commonest(dev) >= LEAST_AUDITED:
         # All of a file's sentences, in its own order, could fall into the folds by their label.
         groups = shuffled(len(dev.sentences), 0)[group_numbers(dev)]
-        evaluation = Tested(rows(dev).gathered(), torch.from_numpy(groups))
-    return audit_with(probes, Tested(rows(heldout).gathered(), torch.from_numpy(group_numbers(heldout))), evaluation)
+        evaluation = AuditRows(rows(dev).gathered(), torch.from_numpy(groups))
+    return audit_with(probes, AuditRows(rows(heldout).gathered(), torch.from_numpy(group_numbers(heldout))), evaluation)
 
 
 def _on_dev(probes: LinearProbes, dev: Rows) -> ProbeAccuracy:

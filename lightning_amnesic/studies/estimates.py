@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.grouping import group_numbers, repeated_rows
-from lightning_amnesic.modules.metrics import sentence_sizes
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.studies.intervals import cover, widen_shares
+from lightning_amnesic.lightning.context import global_seed
+from lightning_amnesic.lightning.metrics import sentence_sizes
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.stats.bootstrap import Bootstrap
+from lightning_amnesic.stats.intervals import cover, widen_shares
+from lightning_amnesic.stats.log_odds import Shifts, clearest, covering, main_edit
+from lightning_amnesic.stored.sums import Arrays, Sums
 from lightning_amnesic.studies.questions import Arm, Question
 from lightning_amnesic.studies.scoring import ArmScores
-from lightning_amnesic.studies.shifts import Shifts, clearest, covering, main_edit
-from lightning_amnesic.studies.statistics import Bootstrap
 from lightning_amnesic.studies.subgroups import subgroups, unit_hashes, with_values
-from lightning_amnesic.studies.sums import Arrays, Sums
+from lightning_amnesic.tasks.units import group_numbers, repeated_rows
 
 
 @dataclass(frozen=True)

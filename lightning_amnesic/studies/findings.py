@@ -5,23 +5,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lightning_amnesic.modules.grouping import labelled_units
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.progress import Step
-from lightning_amnesic.results import Evidence, Finding, Holding, Note, Sizes, Study
-from lightning_amnesic.studies.auditing import Probed, audited
-from lightning_amnesic.studies.controls import MATCHED_MOVE, control_arms, held_arms
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.runtime.progress import Step
+from lightning_amnesic.stats.verdict import judge, more_draws_may_decide, swap_shows_use
+from lightning_amnesic.stored.folder import Folder
+from lightning_amnesic.stored.results import Evidence, Finding, Holding, Note, Sizes, Study
+from lightning_amnesic.stored.sums import FILE, Sums, to_bytes
+from lightning_amnesic.studies.associations import (
+    associations,
+    constant_prediction,
+    is_copying,
+    warnings_of,
+    what_to_hold,
+)
+from lightning_amnesic.studies.auditing import Audits, audited
+from lightning_amnesic.studies.conditions.controls import MATCHED_MOVE, control_arms, held_arms
+from lightning_amnesic.studies.conditions.swap import SWAP, swap_arms, swaps_unasked
 from lightning_amnesic.studies.estimates import Estimates
-from lightning_amnesic.studies.folder import Folder
-from lightning_amnesic.studies.placing import warnings
 from lightning_amnesic.studies.plan import Plan
+from lightning_amnesic.studies.positions import warnings
 from lightning_amnesic.studies.questions import Arm, Question, main_arms
 from lightning_amnesic.studies.scoring import ArmScores, Scorer
 from lightning_amnesic.studies.settings import StudySettings
-from lightning_amnesic.studies.sums import FILE, Sums, to_bytes
-from lightning_amnesic.studies.swapping import SWAP, swap_arms, swaps_unasked
-from lightning_amnesic.studies.unerased import associations, constant_prediction, is_copying, warnings_of, what_to_hold
-from lightning_amnesic.studies.verdict import judge, more_draws_may_decide, swap_shows_use
+from lightning_amnesic.tasks.units import labelled_units
 
 
 class Answer(NamedTuple):
@@ -48,7 +54,7 @@ def drawn_arms(question: Question, data: StudyData, settings: StudySettings, dra
 
 
 def answer(
-    question: Question, arms: Sequence[Arm], scores: ArmScores, probed: Probed, scorer: Scorer, settings: StudySettings
+    question: Question, arms: Sequence[Arm], scores: ArmScores, probed: Audits, scorer: Scorer, settings: StudySettings
 ) -> Answer:
     """Judge a question. Where only the controls' scatter leaves it open, they are drawn and scored again."""
     (finding, sums), notes = _finding(question, arms, scores, probed, scorer.data, settings.resamples), []
@@ -116,7 +122,7 @@ def _notes(questions: Sequence[Question], found: Sequence[Answer]) -> list[Note]
 
 
 def _finding(
-    question: Question, arms: Sequence[Arm], scores: ArmScores, probed: Probed, data: StudyData, resamples: int
+    question: Question, arms: Sequence[Arm], scores: ArmScores, probed: Audits, data: StudyData, resamples: int
 ) -> tuple[Finding, Sums]:
     task, hold, units = data.task, question.hold, data.units
     figures, sums = Estimates(question, arms, scores, data, resamples)()

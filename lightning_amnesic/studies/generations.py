@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_amnesic.corpora.positions import ALL
-from lightning_amnesic.corpora.written import REPLY
-from lightning_amnesic.encoding.anatomy import intercept
-from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.weights import computing_in
-from lightning_amnesic.encoding.windows import Window
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.results import Generation
+from lightning_amnesic.data.positions import ALL
+from lightning_amnesic.data.written import REPLY
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.models.anatomy import intercept
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.loading.weights import computing_in
+from lightning_amnesic.models.tokenising.windows import Window
+from lightning_amnesic.stored.results import Generation
 from lightning_amnesic.studies.questions import Question
 
 _MOST_PROMPTS = 4

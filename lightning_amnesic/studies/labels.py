@@ -5,22 +5,22 @@ from functools import partial
 
 import numpy as np
 
-from lightning_amnesic.encoding.splits import Split, shuffled
-from lightning_amnesic.erasure.concepts import Classes
+from lightning_amnesic.edits.concepts import Classes
 from lightning_amnesic.errors import require, unknown
-from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.sampling import labels_in, with_enough_heldout
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.results import LabelsResult, Note
-from lightning_amnesic.studies.conduct import Finished, conduct
+from lightning_amnesic.lightning.context import global_seed
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.lightning.trainers import Trainers
+from lightning_amnesic.models.splits import Split, shuffled
+from lightning_amnesic.stored.folder import Folder, safe_name
+from lightning_amnesic.stored.results import LabelsResult, Note
 from lightning_amnesic.studies.findings import answers, record_of
-from lightning_amnesic.studies.folder import Folder, safe_name
-from lightning_amnesic.studies.placing import placed
 from lightning_amnesic.studies.plan import Plan
+from lightning_amnesic.studies.positions import placed
+from lightning_amnesic.studies.preparation import Finished, conduct
 from lightning_amnesic.studies.scoring import Scorer
 from lightning_amnesic.studies.settings import LabelsSettings
-from lightning_amnesic.studies.trainers import Trainers
 from lightning_amnesic.studies.training import Training
+from lightning_amnesic.tasks.sampling import labels_in, with_enough_heldout
 
 _LEAST_TRAINING_TOKENS = 20
 

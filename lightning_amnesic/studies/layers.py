@@ -5,21 +5,21 @@ from functools import partial
 
 import numpy as np
 
-from lightning_amnesic.corpora.positions import LABELLED
-from lightning_amnesic.erasure.probing import probing_of
+from lightning_amnesic.data.positions import LABELLED
+from lightning_amnesic.edits.probes.problems import problem_of
 from lightning_amnesic.errors import require
-from lightning_amnesic.modules.recovery import Pair, RecoveryModule, in_groups
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.results import LayersResult, Recovery, place_of
-from lightning_amnesic.studies.conduct import Finished, conduct
+from lightning_amnesic.lightning.recovery import Pair, RecoveryModule, in_groups
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.lightning.trainers import Trainers
+from lightning_amnesic.stored.folder import Folder
+from lightning_amnesic.stored.results import LayersResult, Recovery, place_of
 from lightning_amnesic.studies.findings import answers, record_of
-from lightning_amnesic.studies.folder import Folder
-from lightning_amnesic.studies.placing import placed
 from lightning_amnesic.studies.plan import Plan
+from lightning_amnesic.studies.positions import placed
+from lightning_amnesic.studies.preparation import Finished, conduct
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.studies.scoring import Scorer
 from lightning_amnesic.studies.settings import LayersSettings
-from lightning_amnesic.studies.trainers import Trainers
 from lightning_amnesic.studies.training import Training
 
 
@@ -73,7 +73,7 @@ def _recovery(questions: Mapping[int, Question], data: StudyData, folder: Folder
     names = [f"recovery-{i + 1}-of-{len(groups)}" for i in range(len(groups))] if groups[1:] else ["recovery"]
     parts = [folder.arrays(name, partial(work, pairs))["accuracies"] for name, pairs in zip(names, groups, strict=True)]
     unerased, *erased = np.fmax.reduce(parts).tolist()
-    probing = probing_of(sample.concept)
+    probing = problem_of(sample.concept)
     return Recovery(
         probe=probing.quick_probe,
         measure=probing.measure,

@@ -10,21 +10,21 @@ from typing import Any
 import yaml
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from lightning_amnesic.callbacks.erasure import ErasureCallback
-from lightning_amnesic.corpora import Corpus
-from lightning_amnesic.corpora.positions import ALL
-from lightning_amnesic.encoding import chat
-from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.modules.amnesic import AmnesicModule
-from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.data import AmnesicDataModule
-from lightning_amnesic.modules.metrics import sentence_sizes
-from lightning_amnesic.modules.sampling import token_budget
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.nested import flattened
-from lightning_amnesic.results import Note, Site, Study, TokenCounts
-from lightning_amnesic.studies import provenance
-from lightning_amnesic.studies.trainers import Trainers
+from lightning_amnesic.data import Corpus
+from lightning_amnesic.data.positions import ALL
+from lightning_amnesic.lightning.callbacks.erasure import ErasureCallback
+from lightning_amnesic.lightning.context import global_seed
+from lightning_amnesic.lightning.datamodule import AmnesicDataModule
+from lightning_amnesic.lightning.metrics import sentence_sizes
+from lightning_amnesic.lightning.module import AmnesicModule
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.lightning.trainers import Trainers
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.tokenising import chat
+from lightning_amnesic.runtime import provenance
+from lightning_amnesic.stored.results import Note, Site, Study, TokenCounts
+from lightning_amnesic.stored.settings import flattened
+from lightning_amnesic.tasks.sampling import token_budget
 
 # Settings that say where things are. They are kept out of results, which get published.
 _LOCATIONS = ("out", "data.root", "data.cache_dir")

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from lightning_amnesic.modules.sampling import Sample
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.no_label import labelled
-from lightning_amnesic.results import UNSEEN, Confusion, Example, LabelAccuracy
+from lightning_amnesic.data.no_label import labelled
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.stored.results import UNSEEN, Confusion, Example, LabelAccuracy
 from lightning_amnesic.studies.scoring import ArmScores
+from lightning_amnesic.tasks.sampling import Sample
 from lightning_amnesic.tasks.task import Task
 
 COMPARED = ("vanilla", "amnesic")

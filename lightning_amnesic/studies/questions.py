@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from lightning_amnesic.encoding.splits import Split
-from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.erasure.fitting import Fit
-from lightning_amnesic.erasure.rows import Rows
-from lightning_amnesic.modules.conditions import NO_INTERVENTION, Intervention
-from lightning_amnesic.modules.sampling import Sample
-from lightning_amnesic.results import Movement, Note, Role, Site
-from lightning_amnesic.studies.holding import Hold
+from lightning_amnesic.edits.eraser import Eraser
+from lightning_amnesic.edits.fitting import Fit
+from lightning_amnesic.edits.rows import Rows
+from lightning_amnesic.lightning.comparison import NO_INTERVENTION, Intervention
+from lightning_amnesic.models.splits import Split
+from lightning_amnesic.stored.results import Movement, Note, Role, Site
+from lightning_amnesic.studies.adjustment import Adjustment
+from lightning_amnesic.tasks.sampling import Sample
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Question:
     eraser: Eraser
     fit: Fit
     fitted_on: Split
-    hold: Hold
+    hold: Adjustment
     minimal: bool
     label: int | None = None
     edit_at: str | None = None

@@ -4,27 +4,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from lightning_amnesic.errors import require
-from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.sampling import Sample
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.progress import Step
-from lightning_amnesic.results import Note, RunResult
+from lightning_amnesic.lightning.context import global_seed
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.lightning.trainers import Trainers
+from lightning_amnesic.lightning.user_callbacks import check_monitors
+from lightning_amnesic.runtime.progress import Step
+from lightning_amnesic.stored.folder import Folder
+from lightning_amnesic.stored.results import Note, RunResult
 from lightning_amnesic.studies import predictions
 from lightning_amnesic.studies.auditing import audited, other_properties
-from lightning_amnesic.studies.conduct import Finished, conduct
+from lightning_amnesic.studies.conditions.refitted import run_arms
+from lightning_amnesic.studies.conditions.selectivity import HEADS
 from lightning_amnesic.studies.findings import answer, drawn_arms, record_of
-from lightning_amnesic.studies.folder import Folder
 from lightning_amnesic.studies.generations import generations
-from lightning_amnesic.studies.placing import placed
 from lightning_amnesic.studies.plan import Plan
+from lightning_amnesic.studies.positions import placed
+from lightning_amnesic.studies.preparation import Finished, conduct
 from lightning_amnesic.studies.questions import main_arms
-from lightning_amnesic.studies.run_arms import run_arms
 from lightning_amnesic.studies.scoring import Scorer
-from lightning_amnesic.studies.selectivity import HEADS
 from lightning_amnesic.studies.settings import RunSettings
-from lightning_amnesic.studies.trainers import Trainers
 from lightning_amnesic.studies.training import Training
-from lightning_amnesic.studies.user_callbacks import check_monitors
+from lightning_amnesic.tasks.sampling import Sample
 
 
 def run(plan: Plan, settings: RunSettings) -> Finished[RunResult]:

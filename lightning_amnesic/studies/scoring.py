@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import safetensors.numpy
 
-from lightning_amnesic.modules.conditions import NO_INTERVENTION, Intervention
-from lightning_amnesic.modules.evaluation import ConditionsModule, CurvesModule
-from lightning_amnesic.modules.metrics import Scores
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.results import Curve, Site
-from lightning_amnesic.studies.folder import Folder, packed
+from lightning_amnesic.lightning.comparison import NO_INTERVENTION, Intervention
+from lightning_amnesic.lightning.evaluation import ConditionsModule, CurvesModule
+from lightning_amnesic.lightning.metrics import Scores
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.lightning.trainers import Trainers
+from lightning_amnesic.stored.folder import Folder, packed
+from lightning_amnesic.stored.results import Curve, Site
 from lightning_amnesic.studies.questions import Arm
-from lightning_amnesic.studies.trainers import Trainers
 
 ArmScores = dict[str, list[Scores]]
 """One question's scores: for each arm, those of its draws."""

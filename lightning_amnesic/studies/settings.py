@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lightning_amnesic.errors import require, unknown
-from lightning_amnesic.studies.controls import CONTROLS
-from lightning_amnesic.studies.run_arms import INTERVENTIONS, TRAINED_CONTROLS
-from lightning_amnesic.studies.swapping import SWAP
+from lightning_amnesic.studies.conditions.controls import CONTROLS
+from lightning_amnesic.studies.conditions.refitted import INTERVENTIONS, TRAINED_CONTROLS
+from lightning_amnesic.studies.conditions.swap import SWAP
 
 
 @dataclass

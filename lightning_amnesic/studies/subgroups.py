@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from lightning_amnesic.corpora import Sentence
-from lightning_amnesic.corpora.breakdown import NO_VALUE
-from lightning_amnesic.corpora.copies import clusters
-from lightning_amnesic.corpora.numbers import is_number
-from lightning_amnesic.modules.study_data import StudyData
-from lightning_amnesic.studies.resampling import LEAST_UNITS, Resampling, put_rates
+from lightning_amnesic.data import Sentence
+from lightning_amnesic.data.breakdown import NO_VALUE
+from lightning_amnesic.data.copies import clusters
+from lightning_amnesic.data.numbers import is_number
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.stats.bootstrap import Bootstrap
+from lightning_amnesic.stats.resampling import LEAST_UNITS, Resampling, put_rates
+from lightning_amnesic.stored.sums import Sums
 from lightning_amnesic.studies.scoring import ArmScores
-from lightning_amnesic.studies.statistics import Bootstrap
-from lightning_amnesic.studies.sums import Sums
 
 _BEFORE_AND_AFTER = ("vanilla", "amnesic", "leace", "held", "swap")
 

@@ -9,25 +9,25 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
-from lightning_amnesic.callbacks.erasure import ErasureCallback
-from lightning_amnesic.callbacks.heads import HeadLog, LastEpoch
-from lightning_amnesic.encoding.splits import Split
-from lightning_amnesic.erasure.eraser import Eraser
-from lightning_amnesic.erasure.fitting import Fit
+from lightning_amnesic.edits.eraser import Eraser
+from lightning_amnesic.edits.fitting import Fit
 from lightning_amnesic.errors import AmnesicError, require
-from lightning_amnesic.modules.amnesic import AmnesicModule
-from lightning_amnesic.modules.checkpoints import Stored, read_checkpoint
-from lightning_amnesic.modules.context import global_seed
-from lightning_amnesic.modules.data import AmnesicDataModule, EraserData
-from lightning_amnesic.modules.layers import ConcatHead
-from lightning_amnesic.modules.sampling import Sample
-from lightning_amnesic.modules.study_data import Material, StudyData
-from lightning_amnesic.results import Note, Site
-from lightning_amnesic.studies.folder import Folder
-from lightning_amnesic.studies.holding import Hold
+from lightning_amnesic.lightning.callbacks.erasure import ErasureCallback
+from lightning_amnesic.lightning.callbacks.heads import HeadLog, LastEpoch
+from lightning_amnesic.lightning.checkpoints import CheckpointState, read_checkpoint
+from lightning_amnesic.lightning.context import global_seed
+from lightning_amnesic.lightning.datamodule import AmnesicDataModule, EraserData
+from lightning_amnesic.lightning.heads import ConcatHead
+from lightning_amnesic.lightning.module import AmnesicModule
+from lightning_amnesic.lightning.study_data import FitData, StudyData
+from lightning_amnesic.lightning.trainers import Trainers
+from lightning_amnesic.lightning.user_callbacks import refusals_in_one_line
+from lightning_amnesic.models.splits import Split
+from lightning_amnesic.stored.folder import Folder
+from lightning_amnesic.stored.results import Note, Site
+from lightning_amnesic.studies.adjustment import Adjustment
 from lightning_amnesic.studies.questions import Question
-from lightning_amnesic.studies.trainers import Trainers
-from lightning_amnesic.studies.user_callbacks import refusals_in_one_line
+from lightning_amnesic.tasks.sampling import Sample
 
 
 class TrainedHead(NamedTuple):
@@ -54,7 +54,7 @@ class Training:
         return self.datamodule.bound
 
     def eraser(
-        self, file: str, material: Material, callback: ErasureCallback, logged: bool = False
+        self, file: str, material: FitData, callback: ErasureCallback, logged: bool = False
     ) -> tuple[Eraser, Fit]:
         """The eraser stored as `file`, after fitting it if it is missing or damaged."""
         folder, weights, story = self.folder, f"{file}.safetensors", f"steps/{Path(file).name}-fit.json"
@@ -93,7 +93,7 @@ class Training:
         # Labels have no part in the covariance, so every question at a site shares the whole sample's.
         covariance = self.data.material(self.data.sample(site), site).train.moments.covariance.cpu()
         train, minimal = self.data.rows(sample.train, site, sample.concept), self.callback.fitter.minimal
-        hold = Hold(self.data, site, sample)
+        hold = Adjustment(self.data, site, sample)
         if hold.eraser:
             self.folder.write(f"erasers/{key}-held.safetensors".replace("/main-", "/"), hold.eraser.to_bytes())
         return Question(key, name, site, sample, train, covariance, eraser, fit, fitted_on, hold, minimal)
@@ -105,7 +105,7 @@ class Training:
         path, notes = self.folder.path / "checkpoints" / f"{name}.ckpt", []
         if self.folder.has(f"checkpoints/{name}.ckpt"):
             try:
-                Stored.unpack(read_checkpoint(path, self.data.ranks))
+                CheckpointState.unpack(read_checkpoint(path, self.data.ranks))
                 start = str(path)
             except AmnesicError:
                 message = f"{path.name} was damaged, so its fine-tuning began again."

@@ -1,12 +1,12 @@
 """What a model is asked to do, and how that is scored. Nothing outside this package asks which task is in use."""
 
-from lightning_amnesic.encoding.backbone import Backbone
+from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.tasks.choice import CausalChoice, MaskedChoice
 from lightning_amnesic.tasks.classifiers import TextClass, WordClass
 from lightning_amnesic.tasks.language import Continuation, MaskedWord, NextToken
 from lightning_amnesic.tasks.multilabel import TextLabels, WordLabels
+from lightning_amnesic.tasks.regression import TextScore, WordScore
 from lightning_amnesic.tasks.request import Request
-from lightning_amnesic.tasks.scores import TextScore, WordScore
 from lightning_amnesic.tasks.task import Task
 
 __all__ = ["TASKS", "Request", "Task", "classes_of", "takes_label_sets", "task_for"]

@@ -9,18 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_amnesic.corpora.positions import ALL, LABELLED, LAST, SCORED, words_at
-from lightning_amnesic.corpora.record import shown
-from lightning_amnesic.corpora.sentence import Sentence
-from lightning_amnesic.corpora.written import rewritten
-from lightning_amnesic.encoding.alignment import Aligner, Pieces
-from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.readout import Outputs
-from lightning_amnesic.encoding.splits import WHOLE_TEXT, Split, Tokens
-from lightning_amnesic.encoding.windows import NOT_SCORED, Window
+from lightning_amnesic.data.no_label import labelled
+from lightning_amnesic.data.positions import ALL, LABELLED, LAST, SCORED, words_at
+from lightning_amnesic.data.record import shown
+from lightning_amnesic.data.sentence import Sentence
+from lightning_amnesic.data.written import rewritten
 from lightning_amnesic.errors import AmnesicError, require
-from lightning_amnesic.no_label import labelled
-from lightning_amnesic.results import Competence, Terms
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.readout import Outputs
+from lightning_amnesic.models.splits import WHOLE_TEXT, Split, Tokens
+from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces
+from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
+from lightning_amnesic.stored.results import Competence, Terms
 from lightning_amnesic.tasks.language import Language, MaskedWord, NextToken, perplexity
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import Answers, Measure, Tagging, Task

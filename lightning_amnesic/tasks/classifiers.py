@@ -9,18 +9,18 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from lightning_amnesic.corpora.numbers import without_point
-from lightning_amnesic.corpora.positions import ALL, LABELLED, SCORED
-from lightning_amnesic.corpora.sentence import Labels, Sentence
-from lightning_amnesic.encoding.alignment import Aligner, Pieces
-from lightning_amnesic.encoding.architectures import TEXT_CLASSIFIER, WORD_CLASSIFIER, padding_id
-from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.readout import Outputs
-from lightning_amnesic.encoding.splits import WHOLE_TEXT, Shard, Split, Tokens
-from lightning_amnesic.encoding.windows import NOT_SCORED, Window
+from lightning_amnesic.data.no_label import blank, labelled
+from lightning_amnesic.data.numbers import without_point
+from lightning_amnesic.data.positions import ALL, LABELLED, SCORED
+from lightning_amnesic.data.sentence import Labels, Sentence
 from lightning_amnesic.errors import AmnesicError, require
-from lightning_amnesic.no_label import blank, labelled
-from lightning_amnesic.results import AGREEMENT_TERMS, Competence, Site, Terms
+from lightning_amnesic.models.architectures import TEXT_CLASSIFIER, WORD_CLASSIFIER, padding_id
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.readout import Outputs
+from lightning_amnesic.models.splits import WHOLE_TEXT, Shard, Split, Tokens
+from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces
+from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
+from lightning_amnesic.stored.results import AGREEMENT_TERMS, Competence, Site, Terms
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import AGREEMENT, Answers, Tagging, Task
 

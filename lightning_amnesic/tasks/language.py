@@ -10,18 +10,18 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor
 
-from lightning_amnesic.corpora.positions import LABELLED, SCORED
-from lightning_amnesic.corpora.prompts import awaits_reply
-from lightning_amnesic.corpora.sentence import Sentence
-from lightning_amnesic.encoding.alignment import Aligner, Pieces, Positions
-from lightning_amnesic.encoding.architectures import CAUSAL_LM, MASKED_LM
-from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.readout import Outputs
-from lightning_amnesic.encoding.splits import Tokens
-from lightning_amnesic.encoding.windows import NOT_SCORED, Window
+from lightning_amnesic.data.no_label import blank
+from lightning_amnesic.data.positions import LABELLED, SCORED
+from lightning_amnesic.data.prompts import awaits_reply
+from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.errors import require
-from lightning_amnesic.no_label import blank
-from lightning_amnesic.results import AGREEMENT_TERMS, UNSEEN, Site, Terms
+from lightning_amnesic.models.architectures import CAUSAL_LM, MASKED_LM
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.readout import Outputs
+from lightning_amnesic.models.splits import Tokens
+from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces, Positions
+from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
+from lightning_amnesic.stored.results import AGREEMENT_TERMS, UNSEEN, Site, Terms
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import AGREEMENT, Derived, Tagging, Task
 

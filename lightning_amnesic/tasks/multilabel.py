@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lightning_amnesic.corpora.label_sets import items_of
-from lightning_amnesic.corpora.sentence import Sentence
-from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.readout import Outputs
-from lightning_amnesic.encoding.splits import Split, Tokens
-from lightning_amnesic.encoding.windows import NOT_SCORED
+from lightning_amnesic.data.label_sets import items_of
+from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.errors import require
-from lightning_amnesic.results import Competence, Site
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.readout import Outputs
+from lightning_amnesic.models.splits import Split, Tokens
+from lightning_amnesic.models.tokenising.windows import NOT_SCORED
+from lightning_amnesic.stored.results import Competence, Site
 from lightning_amnesic.tasks.classifiers import MOST_ANSWERS, Classifier, TextClass, WordClass
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import Answers, Tagging

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from lightning_amnesic.corpora.positions import ALL, LABELLED
-from lightning_amnesic.encoding.pieces import Spacing
+from lightning_amnesic.data.positions import ALL, LABELLED
+from lightning_amnesic.models.tokenising.pieces import Spacing
 
 
 @dataclass(frozen=True)

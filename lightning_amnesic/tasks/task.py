@@ -11,20 +11,20 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from lightning_amnesic.corpora.positions import ALL, LABELLED, SCORED, words_at
-from lightning_amnesic.corpora.sentence import Sentence
-from lightning_amnesic.encoding.alignment import Aligner, Pieces, Positions, in_windows
-from lightning_amnesic.encoding.architectures import Objective
-from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.chat import check_arguments
-from lightning_amnesic.encoding.passes import Pass
-from lightning_amnesic.encoding.pieces import Splitter, spacing_for
-from lightning_amnesic.encoding.readout import Outputs
-from lightning_amnesic.encoding.splits import Split, Tokens
-from lightning_amnesic.encoding.windows import NOT_SCORED, Window
+from lightning_amnesic.data.no_label import blank, labelled
+from lightning_amnesic.data.positions import ALL, LABELLED, SCORED, words_at
+from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.errors import require
-from lightning_amnesic.no_label import blank, labelled
-from lightning_amnesic.results import Competence, Site, Terms
+from lightning_amnesic.models.architectures import Objective
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.engines.passes import Pass
+from lightning_amnesic.models.readout import Outputs
+from lightning_amnesic.models.splits import Split, Tokens
+from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces, Positions, in_windows
+from lightning_amnesic.models.tokenising.chat import check_arguments
+from lightning_amnesic.models.tokenising.pieces import Splitter, spacing_for
+from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
+from lightning_amnesic.stored.results import Competence, Site, Terms
 from lightning_amnesic.tasks.request import Request
 
 AGREEMENT = -2

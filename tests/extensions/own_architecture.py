@@ -1,6 +1,6 @@
 """An architecture from outside the package, which does more to its last scores than scale, cap and shift them."""
 
-from lightning_amnesic.encoding.architectures import ARCHITECTURES, Architecture
+from lightning_amnesic.models.architectures import ARCHITECTURES, Architecture
 
 
 def squashed(config, scores):

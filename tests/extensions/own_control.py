@@ -3,7 +3,7 @@
 import torch
 
 from lightning_amnesic import Eraser
-from lightning_amnesic.studies.controls import CONTROLS, random_control
+from lightning_amnesic.studies.conditions.controls import CONTROLS, random_control
 
 
 def shuffled(question, seed):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lightning_amnesic.results import Terms
+from lightning_amnesic.stored.results import Terms
 from lightning_amnesic.tasks import TASKS
 from lightning_amnesic.tasks.language import MaskedWord
 from lightning_amnesic.tasks.task import Measure

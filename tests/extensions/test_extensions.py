@@ -13,9 +13,9 @@ import transformers
 
 import lightning_amnesic
 from lightning_amnesic import Eraser, ErasureCallback, load_result
-from lightning_amnesic.encoding.architectures import ARCHITECTURES
-from lightning_amnesic.studies.controls import CONTROLS
-from lightning_amnesic.studies.verdict import judge
+from lightning_amnesic.models.architectures import ARCHITECTURES
+from lightning_amnesic.stats.verdict import judge
+from lightning_amnesic.studies.conditions.controls import CONTROLS
 from lightning_amnesic.tasks import TASKS
 from tests.extensions.own_eraser import ClassMeans, class_means
 from tests.support import results

@@ -4,7 +4,7 @@ import math
 import random
 from typing import Any
 
-from lightning_amnesic.results import (
+from lightning_amnesic.stored.results import (
     Audit,
     Condition,
     Confusion,

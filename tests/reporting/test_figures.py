@@ -9,7 +9,7 @@ from matplotlib.text import Text
 
 from lightning_amnesic.reporting.canvas import NO_FONT, render
 from lightning_amnesic.reporting.figures import comparison_charts, study_charts
-from lightning_amnesic.results import Condition, Confusion, Curve, LabelAccuracy
+from lightning_amnesic.stored.results import Condition, Confusion, Curve, LabelAccuracy
 from tests.reporting import made_up
 
 

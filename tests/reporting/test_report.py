@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-import lightning_amnesic.notebook  # noqa: F401
+import lightning_amnesic.reporting.notebook  # noqa: F401
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.reporting import notebook_html, write_comparison, write_report
 from tests.reporting import made_up

@@ -1,6 +1,6 @@
 from lightning_amnesic.reporting import tables
 from lightning_amnesic.reporting.study_tables import split_findings
-from lightning_amnesic.results import Condition, Confusion, Curve, LabelAccuracy
+from lightning_amnesic.stored.results import Condition, Confusion, Curve, LabelAccuracy
 from tests.reporting import made_up
 
 

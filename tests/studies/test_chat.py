@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from lightning_amnesic import AmnesicError, Eraser, Sentence, erasing
-from lightning_amnesic.corpora import corpus_from_sentences
-from lightning_amnesic.corpora.prompts import as_prompts
-from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.pretrained import Given
+from lightning_amnesic.data import corpus_from_sentences
+from lightning_amnesic.data.prompts import as_prompts
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.loading.pretrained import ModelSpec
 from tests import tiny
-from tests.encoding.windowing import windows_of
+from tests.models.windowing import windows_of
 
 TEXTS = [f"<b> {text}" for text in tiny.TEXTS[:50]]
 DATA = [Sentence(text, str(len(text) % 2), positions={"second": [1]}) for text in TEXTS]
@@ -79,7 +79,7 @@ def window_of(messages, template=tiny.TEMPLATE, label_at=None, **request):
     reader.chat_template = template
     corpus = corpus_from_sentences(*[[(messages, "a"), (messages, "b")]] * 2, seed=0)
     sentence = as_prompts(corpus, request.setdefault("chat_template", True), True, label_at).train[0]
-    return windows_of(Backbone(Given(tiny.model(), tokenizer=reader)), sentence, "ab", **request)[0], reader
+    return windows_of(Backbone(ModelSpec(tiny.model(), tokenizer=reader)), sentence, "ab", **request)[0], reader
 
 
 def test_only_the_messages_words_take_labels_and_a_quoted_marker_is_text():

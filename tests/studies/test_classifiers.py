@@ -6,7 +6,7 @@ import transformers
 
 import lightning_amnesic
 from lightning_amnesic import AmnesicError, Sentence
-from lightning_amnesic.corpora import Source, load_corpus
+from lightning_amnesic.data import Source, load_corpus
 
 QUIET = {"trainer": {"enable_progress_bar": False, "max_epochs": 1, "accelerator": "cpu"}, "method": "leace"}
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from lightning_amnesic import AmnesicError, Eraser, load_result
-from lightning_amnesic.corpora import corpus_from_sentences
-from lightning_amnesic.studies.holding import column_values
+from lightning_amnesic.data import corpus_from_sentences
+from lightning_amnesic.studies.adjustment import column_values
 from tests.studies.averager import ask, codes, texts, truth
 
 
@@ -83,7 +83,7 @@ def test_a_words_property_cannot_be_held_in_a_texts_one_vector(averager):
 
 
 def test_a_causal_model_holds_the_value_of_the_word_whose_label_it_has(study_data, tmp_path, monkeypatch):
-    from tests.releases import cases
+    from tests.stored.releases import cases
 
     monkeypatch.chdir(tmp_path)
     cases.prepare("causal")

@@ -3,8 +3,8 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from lightning_amnesic import Eraser, load_result
-from lightning_amnesic.encoding.cache import encode
-from lightning_amnesic.studies.run_arms import random_labels
+from lightning_amnesic.models.cache import encode
+from lightning_amnesic.studies.conditions.refitted import random_labels
 
 
 def test_labels_erases_each_against_a_balanced_rest(amnesic, tmp_path):

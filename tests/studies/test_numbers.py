@@ -81,7 +81,7 @@ def test_a_score_for_each_text_in_memory(small_bert, study_data):
     ],
 )
 def test_what_a_number_cannot_do_is_refused_before_any_weights_load(amnesic, monkeypatch, command, settings, remedy):
-    monkeypatch.setattr("lightning_amnesic.encoding.loading.load_weights", None)
+    monkeypatch.setattr("lightning_amnesic.models.loading.files.load_weights", None)
     assert remedy in amnesic(command, {**POSITION, **settings}, code=2).error
 
 

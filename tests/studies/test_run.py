@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from lightning_amnesic import Eraser, load_result
-from lightning_amnesic.callbacks.erasure import ErasureCallback
+from lightning_amnesic.lightning.callbacks.erasure import ErasureCallback
 from lightning_amnesic.studies import run
 from tests.support import SAMPLE, TINY_BERT, numbers, results
 
@@ -125,7 +125,7 @@ def test_a_used_folder_is_never_overwritten(amnesic, tmp_path):
     ],
 )
 def test_bad_settings_get_one_line_before_any_weights_load(amnesic, monkeypatch, tmp_path, settings, remedy):
-    monkeypatch.setattr("lightning_amnesic.encoding.loading.load_weights", None)
+    monkeypatch.setattr("lightning_amnesic.models.loading.files.load_weights", None)
     refused = amnesic("run", settings, code=2)
     assert refused.error.startswith("error: ")
     assert remedy in refused.error
@@ -179,7 +179,7 @@ def test_inspect_reads_a_studys_config(amnesic, tmp_path):
 
 
 def test_scrubbing_fits_each_eraser_on_already_erased_states(amnesic, study_data):
-    from lightning_amnesic.encoding.cache import encode
+    from lightning_amnesic.models.cache import encode
 
     amnesic("run", {**LEACE, "interventions": ["scrub"]})
     data = study_data()

@@ -11,11 +11,11 @@ import torch
 import transformers
 
 from lightning_amnesic import AmnesicDataModule, Eraser
-from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.modules.conditions import Intervention
-from lightning_amnesic.modules.evaluation import ConditionsModule
-from lightning_amnesic.modules.layers import FrozenProjection, Swap
-from lightning_amnesic.studies.trainers import Trainers, quiet_lightning
+from lightning_amnesic.lightning.comparison import Intervention
+from lightning_amnesic.lightning.evaluation import ConditionsModule
+from lightning_amnesic.lightning.heads import FrozenProjection, Swap
+from lightning_amnesic.lightning.trainers import Trainers, quiet_lightning
+from lightning_amnesic.models.backbone import Backbone
 from tests.support import SAMPLE
 from tests.tasks.plain import CLASSES, Plain
 
@@ -124,7 +124,7 @@ class Comparer:
             train=file, dev=file, property="number", cache_dir=str(self.folder / "cache"), **given
         )
         # Small shards, so that each rank has some.
-        with mock.patch.multiple("lightning_amnesic.encoding.splits", _SHARD_POSITIONS=40, _MASKED_SHARD_POSITIONS=90):
+        with mock.patch.multiple("lightning_amnesic.models.splits", _SHARD_POSITIONS=40, _MASKED_SHARD_POSITIONS=90):
             data = module.bind(backbone, 0, self.ranks)
         edits = {
             "erase": (FrozenProjection(self.eraser), lambda x, _: self.eraser(x)),

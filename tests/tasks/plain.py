@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from lightning_amnesic.encoding.windows import spans
+from lightning_amnesic.models.tokenising.windows import spans
 
 CLASSES = ["Plur", "Sing"]
 

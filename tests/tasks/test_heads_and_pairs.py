@@ -13,12 +13,12 @@ from sklearn.metrics import accuracy_score
 from torch.distributions import Bernoulli, kl_divergence
 
 from lightning_amnesic import AmnesicError, Eraser, Sentence, erasing
-from lightning_amnesic.corpora import corpus_from_sentences
-from lightning_amnesic.encoding.backbone import Backbone
-from lightning_amnesic.encoding.passes import Passes, passes_of
-from lightning_amnesic.encoding.pretrained import Given
+from lightning_amnesic.data import corpus_from_sentences
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.engines.passes import Passes, passes_of
+from lightning_amnesic.models.loading.pretrained import ModelSpec
 from tests import tiny
-from tests.encoding.windowing import windows_of
+from tests.models.windowing import windows_of
 from tests.support import TINY_BERT, results
 
 NAMES = ["rude", "long", "odd"]
@@ -101,7 +101,7 @@ def pair_model(request):
     config.update({"hidden_size": 12, "embedding_size": 8, "num_hidden_layers": 2, "intermediate_size": 8})
     config.update({"initializer_range": 0.5, "max_position_embeddings": 24})
     model = transformers.AutoModelForSequenceClassification.from_config(config).eval()
-    return Backbone(Given(model, tokenizer=reader)).load(), model
+    return Backbone(ModelSpec(model, tokenizer=reader)).load(), model
 
 
 def as_pair(first, second):

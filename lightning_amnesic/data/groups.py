@@ -1,0 +1,103 @@
+"""Sentences that belong together, such as a document's, and so are no evidence about each other."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from lightning_amnesic.data.ambiguity import Named, check_spellings
+from lightning_amnesic.data.copies import share_across_groups
+from lightning_amnesic.data.reading import Section
+from lightning_amnesic.data.record import RAW, Record, column_key, listed, shown, values_in
+from lightning_amnesic.data.sentence import Corpus
+from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.stored.results import Note
+
+DOCUMENT = "document"
+# Fewer values than this are more likely a category than an identity.
+_LEAST_GROUPS = 10
+# Documents share a few short sentences, such as "Thanks". Participants who read the same items share far more.
+_MOST_ACROSS_GROUPS = 0.1
+
+
+def groups_of(parts: Sequence[Section], name: str | None) -> list[list[str | None]]:
+    """Each record's group. Of two parts, one may lack the column."""
+    column = name and name.removeprefix(RAW)
+    has = [column is not None and _has(part.records, column) for part in parts]
+    require(
+        name is None or any(has),
+        f"{parts[0].where} has no column {shown(name)}. Set --data.group to one that it has: "
+        f"{listed(_candidates(parts[0].records), 30) or 'none'}.",
+    )
+    groups = [
+        [_group(record, column) if column and present else None for record in part.records]
+        for part, present in zip(parts, has, strict=True)
+    ]
+    if name and column_key(name) != DOCUMENT:
+        check_spellings(groups, Named(name, "group", parts[0].where))
+    for part, own in zip(parts, groups, strict=True) if column else ():
+        share = share_across_groups([record.words for record in part.records], own)
+        require(
+            share <= _MOST_ACROSS_GROUPS,
+            f"{part.where}: {share:.0%} of the text repeats sentences of another {shown(column)}, so those groups are "
+            "not independent. Leave out --data.group, which keeps copies together, or name a column such as the item.",
+        )
+    return groups
+
+
+def _candidates(records: Sequence[Record]) -> list[str]:
+    names = dict.fromkeys(name for record in records for name in record.columns)
+    return list(names | ({DOCUMENT: None} if len({record.document for record in records}) > 1 else {}))
+
+
+def _has(records: Sequence[Record], name: str) -> bool:
+    return column_key(name) in _candidates(records)
+
+
+def _group(record: Record, name: str) -> str:
+    if column_key(name) == DOCUMENT and DOCUMENT not in record.columns:
+        return record.document
+    values = values_in([record.column(name)])
+    require(
+        len(values) == 1,
+        f"{record.place}: {shown(name)} has {len(values)} values in this sentence. Give each sentence one group.",
+    )
+    return values.pop()
+
+
+def group_advice(corpus: Corpus, name: str | None, records: Sequence[Record]) -> Iterator[Note]:
+    """`records` are those of the training sentences."""
+    if name is not None:
+        name = name.removeprefix(RAW)
+        train, dev = ({each.group for each in part} for part in (corpus.train, corpus.dev))
+        if None in train | dev:
+            message = f"The {'training' if None in train else 'evaluation'} data has no {shown(name)}"
+            yield Note(code="ungrouped", message=f"{message}, so each of its sentences is a group of its own.")
+        elif count := len(train & dev):
+            message = f"{count:,} values of {shown(name)} are in both the training and the evaluation data."
+            yield Note(code="groups-in-both", message=message, count=count)
+        return
+    labels = [values_in([sentence.labels]) for sentence in corpus.train]
+    if any(len(each) > 1 for each in labels):
+        return
+    for candidate in _candidates(records):
+        if count := _constant_within(records, candidate, labels):
+            message = (
+                f"The label is constant within each of {count:,} values of {shown(candidate)}, so a probe can learn "
+                f"it by recognising them. If they are documents or the like, add --data.group {candidate}."
+            )
+            yield Note(code="consider-group", message=message, count=count)
+            return
+
+
+def _constant_within(records: Sequence[Record], name: str, labels: Sequence[set[str]]) -> int:
+    """How many groups the column makes, if most sentences share one and each has one label. Otherwise 0."""
+    members: dict[str, list[str]] = defaultdict(list)
+    try:
+        for record, own in zip(records, labels, strict=True):
+            members[_group(record, name)] += own
+    except AmnesicError:
+        return 0
+    shared = [each for each in members.values() if len(each) > 1]
+    telling = len(shared) >= _LEAST_GROUPS and 2 * sum(map(len, shared)) > sum(map(len, labels))
+    # The property's own column has as many groups as labels.
+    finer = len(members) > len(set().union(*labels))
+    return len(members) if telling and finer and all(len(set(each)) == 1 for each in shared) else 0

@@ -1,0 +1,115 @@
+"""What was read, to look at before any model is loaded."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from lightning_amnesic.data.checks import count_labels, is_whole_text
+from lightning_amnesic.data.labelling import label
+from lightning_amnesic.data.properties import available
+from lightning_amnesic.data.reading import read_source
+from lightning_amnesic.data.sentence import Sentence
+from lightning_amnesic.data.source import Source
+
+_FIRST_SENTENCES = 3
+_SHOWN_LABELS = 50
+_SHOWN_WORDS = 40
+_WIDTH = 100
+
+
+def inspect_source(source: Source, *, cache_dir: Path) -> dict[str, Any]:
+    """A summary of the training data, whole and unsplit, ready for JSON.
+
+    `labels` counts words, or texts where `level` is "text". `dev` is there only if the source has dev data.
+    """
+    data = read_source(source, cache_dir)
+    corpus = label(data, source.property, source.target, None, source.numeric, source.asked())
+    first = corpus.train[:_FIRST_SENTENCES]
+    return {
+        **_counts(corpus.train, source),
+        **({"dev": _counts(corpus.dev, source)} if corpus.dev else {}),
+        "corpus": corpus.name,
+        "demonstration": corpus.demonstration,
+        "format": data.train.format,
+        "property": source.property,
+        "level": "text" if is_whole_text(corpus.train) else "word",
+        "numeric": source.numeric,
+        "properties": available(data.train.records),
+        "notes": [note.model_dump() for note in corpus.notes],
+        "first": [[list(pair) for pair in zip(s.words, s.word_labels(), strict=True)] for s in first],
+    }
+
+
+def _counts(sentences: Sequence[Sentence], source: Source) -> dict[str, Any]:
+    counts = {
+        "sentences": len(sentences),
+        "words": sum(len(sentence.words) for sentence in sentences),
+        "labels": dict(count_labels(sentences).most_common()),
+    }
+    if source.target:
+        counts["targets"] = dict(count_labels([Sentence(s.words, s.targets) for s in sentences]).most_common())
+    return counts
+
+
+def format_inspection(summary: Mapping[str, Any]) -> str:
+    """`inspect_source`'s summary as plain text. Print it with no markup: tags can look like some."""
+    parts = {"train": summary} | ({"dev": summary["dev"]} if "dev" in summary else {})
+    kind = ", model-labelled, for demonstration" if summary["demonstration"] else ""
+    lines = [f"{summary['corpus']} ({summary['format']}{kind})"]
+    lines += [f"  {name:<5}  {p['sentences']:,} sentences, {p['words']:,} words" for name, p in parts.items()]
+    if "dev" not in summary:
+        lines.append("  dev    none given, so a study sets a share of these sentences aside")
+    labelled = {name: part["labels"] for name, part in parts.items() if part["labels"]}
+    if summary["numeric"]:
+        lines += ["", f"{summary['property']}: a number for each {summary['level']}"]
+        lines += [f"  {name:<5}  {_spread(labels)}" for name, labels in labelled.items()]
+    else:
+        lines += ["", f"{summary['property']}: {len(summary['labels']):,} classes, a label for each {summary['level']}"]
+        lines += _table(labelled)
+    if "targets" in summary:
+        lines += ["", "The task's gold labels", *_table({name: part["targets"] for name, part in parts.items()})]
+    lines += ["", "First sentences"]
+    for pairs in summary["first"]:
+        lines += _wrapped(_example(pairs, summary["level"]))
+    lines += ["", "Properties in this data", *_wrapped(", ".join(summary["properties"]) or "none")]
+    if summary["notes"]:
+        lines += ["", "Notes", *(line for note in summary["notes"] for line in _wrapped(note["message"]))]
+    return "\n".join(map(_printable, lines))
+
+
+def _spread(counts: Mapping[str, int]) -> str:
+    values = [float(value) for value in counts]
+    mean = fmean(values, list(counts.values()))
+    return f"{sum(counts.values()):,} values from {min(values):.6g} to {max(values):.6g}, mean {mean:.6g}"
+
+
+def _table(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
+    labels = list(dict.fromkeys(label for part in counts.values() for label in part))
+    names = {label: _printable(label)[:40] for label in labels[:_SHOWN_LABELS]}
+    width = max(map(len, names.values()))
+    totals = {name: sum(part.values()) for name, part in counts.items()}
+    lines = ["  " + " " * width + "".join(f"{name:>11}{'':8}" for name in counts).rstrip()]
+    for key, name in names.items():
+        cells = (f"{part.get(key, 0):>11,}{part.get(key, 0) / totals[which]:>8.1%}" for which, part in counts.items())
+        lines.append(f"  {name:<{width}}{''.join(cells)}")
+    return lines + ([f"  and {len(labels) - len(names):,} more"] if len(labels) > len(names) else [])
+
+
+def _example(pairs: Sequence[Sequence[str | None]], level: str) -> str:
+    rest = " ..." if len(pairs) > _SHOWN_WORDS else ""
+    if level == "text":
+        return f"{pairs[0][1] or '_'}: " + " ".join(str(word) for word, _ in pairs[:_SHOWN_WORDS]) + rest
+    return " ".join(f"{word}/{tag or '_'}" for word, tag in pairs[:_SHOWN_WORDS]) + rest
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(
+        _printable(text), _WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
+    )
+
+
+def _printable(text: str) -> str:
+    """Control characters in a corpus must not reach the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

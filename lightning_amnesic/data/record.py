@@ -1,0 +1,120 @@
+"""What every reader gives: a sentence's words and all its columns, before a property is chosen."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from lightning_amnesic.data.sentence import Labels
+from lightning_amnesic.data.written import Passage
+from lightning_amnesic.errors import AmnesicError
+
+Column = Labels | str | None
+RAW = "column:"
+"""Before a name, this asks for the column of that name, with its values as they are."""
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A column that cannot give labels. That is an error only if someone asks for it."""
+
+    reason: str
+
+
+class Doubtful(str):
+    """A cell that serves as text or as positions, but could be read as labels in two ways, for a `reason`."""
+
+    reason: str
+
+    @classmethod
+    def of(cls, cell: str, reason: str) -> "Doubtful":
+        made = cls(cell)
+        made.reason = reason
+        return made
+
+
+@dataclass(frozen=True)
+class Record:
+    """One sentence as its file has it.
+
+    Attributes:
+        words: The text, already split.
+        columns: By lower-case name: a value for each word, or one string for the whole text.
+        place: The file and line, for messages.
+        document: Equal for the sentences of one document.
+        unparsed: Whether the treebank marks this sentence as having no parse.
+        passages: The text as it was written, unless that is the words with one space between each two.
+    """
+
+    words: Sequence[str]
+    columns: Mapping[str, Column | Unusable]
+    place: str
+    document: str = ""
+    unparsed: bool = False
+    passages: Sequence[Passage] | None = field(default=None, compare=False, repr=False)
+
+    def column(self, name: str) -> Column:
+        """The column's values, stripped, with None for `_` and for empty cells. None if there is no such column."""
+        values = cells_of(self, name)
+        return clean_label(values) if values is None or isinstance(values, str) else list(map(clean_label, values))
+
+
+def cells_of(record: Record, name: str) -> Column:
+    """A column as the file has it, once it is known to fit the words."""
+    values = record.columns.get(column_key(name))
+    if isinstance(values, Unusable):
+        raise AmnesicError(f"{record.place}: the column {shown(name)} {values.reason}")
+    if isinstance(values, Doubtful):
+        raise AmnesicError(f"{record.place}: the column {shown(name)} holds {shown(values)}, {values.reason}")
+    if not (values is None or isinstance(values, str) or len(values) == len(record.words)):
+        raise AmnesicError(
+            f"{record.place}: {len(record.words)} words but {len(values)} labels in {shown(name)}. "
+            "Give one label for each word; text is split at whitespace only. If a cell is one label for its text, add "
+            "--data.level text."
+        )
+    return values
+
+
+@lru_cache(4096)
+def clean_label(label: str | None) -> str | None:
+    stripped = label.strip() if label else ""
+    return None if stripped in ("", "_") else stripped
+
+
+def values_in(columns: Iterable[Column]) -> set[str]:
+    return {value for column in columns for value in ([column] if isinstance(column, str) else column or ()) if value}
+
+
+def value_counts(columns: Iterable[Column]) -> Counter[str]:
+    return Counter(x for column in columns for x in ([column] if isinstance(column, str) else column or ()) if x)
+
+
+def mapped(columns: Iterable[Column], changes: Mapping[str, str | None]) -> list[Column]:
+    """The columns with some values replaced."""
+
+    def changed(value: str | None) -> str | None:
+        return value and changes.get(value, value)
+
+    if not changes:
+        return list(columns)
+    return [changed(x) if x is None or isinstance(x, str) else list(map(changed, x)) for x in columns]
+
+
+def bare_key(name: str) -> str:
+    """The same with `column:` before the name and without."""
+    return column_key(name).removeprefix(RAW)
+
+
+def column_key(name: str) -> str:
+    return name.strip().lower()
+
+
+def shown(text: object, limit: int = 40) -> str:
+    """Corpus text for a one-line message: quoted, short, and with control characters escaped."""
+    text = str(text)
+    return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def listed(names: Sequence[str], limit: int = 8) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(shown, names[:limit])) + more

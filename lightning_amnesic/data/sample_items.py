@@ -1,0 +1,83 @@
+"""Behavioural items that ship with the package. A language model wrote the word lists and frames, under MIT."""
+
+from collections.abc import Iterator
+from itertools import cycle, product
+
+from lightning_amnesic.data.record import Column, Record
+
+# Each noun's plural ends in s.
+_SUBJECTS = (
+    "farmer teacher doctor pilot singer lawyer driver student officer painter manager worker player author guard "
+    "neighbor soldier scientist customer visitor"
+)
+_ATTRACTORS = "car window tree building table bridge student door house camera"
+_PREPOSITIONS = "near behind beside by outside"
+_ADVERBS = "often usually really still always never sometimes"
+_PREDICATES = (
+    "works/work late at night",
+    "knows/know the answer",
+    "is/are very busy",
+    "wants/want to leave",
+    "has/have a good reason",
+    "needs/need some help",
+    "seems/seem quite tired",
+    "likes/like the view",
+    "comes/come home early",
+)
+
+_GENDERED = (
+    "man/woman boy/girl father/mother son/daughter brother/sister husband/wife uncle/aunt king/queen prince/princess "
+    "nephew/niece grandfather/grandmother actor/actress waiter/waitress gentleman/lady monk/nun groom/bride "
+    "boyfriend/girlfriend businessman/businesswoman dad/mom grandson/granddaughter"
+)
+_OPENINGS = "|Yesterday|Later|At noon|Suddenly|We saw that|I think|They said|Nobody knew why|It seems that"
+_DETERMINERS = "the|the young|that|our|the other"
+_ENDINGS = "arrived .|was there .|had left .|sat down .|was waiting outside .|smiled .|wrote a letter ."
+_REASONS = (
+    "went to bed because _ was tired",
+    "said that _ would come back",
+    "stayed at home because _ felt ill",
+    "bought a ticket , and then _ boarded the train",
+)
+
+
+def _record(name: str, number: int, words: list[str], label: str, at: int, **columns: object) -> Record:
+    words = [words[0].capitalize(), *words[1:]]
+    labels: Column = [label if i == at else None for i in range(len(words))]
+    cells = {key: str(value) for key, value in {"subject": at, **columns}.items()}
+    return Record(words, {name: labels, **cells}, f"built-in {name} item {number + 1}")
+
+
+def agreement() -> Iterator[Record]:
+    """Such as "The farmer near the cars often works", with each pairing of the two nouns' numbers."""
+    parts = zip(*(cycle(each) for each in (_PREPOSITIONS.split(), _ADVERBS.split(), _PREDICATES)), strict=False)
+    attractors = _ATTRACTORS.split()
+    for i, (subject, ending, other) in enumerate(product(_SUBJECTS.split(), ("", "s"), ("", "s"))):
+        preposition, adverb, predicate = next(parts)
+        verbs, *rest = predicate.split()
+        right, wrong = verbs.split("/")[:: -1 if ending else 1]
+        attractor = attractors[(i // 4 + i // 40) % len(attractors)] + other
+        words = ["the", subject + ending, preposition, "the", attractor, adverb, right, *rest, "."]
+        columns = {"attractor": 4, "verb": 6, "wrong": wrong, "attractors": int(ending != other)}
+        yield _record("number", i, words, "Plur" if ending else "Sing", 1, **columns)
+
+
+def _gendered_nouns() -> list[tuple[str, str]]:
+    return [each for pair in _GENDERED.split() for each in zip(pair.split("/"), ("Masc", "Fem"), strict=True)]
+
+
+def gendered_nouns() -> Iterator[Record]:
+    """Sentences to fit on. They hold no pronoun that has a gender."""
+    frames = zip(product(_OPENINGS.split("|"), _DETERMINERS.split("|")), cycle(_ENDINGS.split("|")))
+    for i, (((opening, determiner), ending), (noun, gender)) in enumerate(product(frames, _gendered_nouns())):
+        before = f"{opening} {determiner}".split()
+        yield _record("gender", i, [*before, noun, *ending.split()], gender, len(before))
+
+
+def pronouns() -> Iterator[Record]:
+    """Such as "The queen said that she would come back", with the other pronoun as the foil."""
+    for i, (reason, (noun, gender)) in enumerate(product(_REASONS, _gendered_nouns())):
+        right, wrong = ("he", "she") if gender == "Masc" else ("she", "he")
+        words = f"the {noun} {reason} .".split()
+        words[at := words.index("_")] = right
+        yield _record("gender", i, words, gender, 1, pronoun=at, wrong=wrong)

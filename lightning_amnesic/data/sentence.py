@@ -1,0 +1,83 @@
+"""Labelled text, as the rest of the package sees it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lightning_amnesic.data.written import Passage
+from lightning_amnesic.stored.results import Association, Note
+
+Labels = Sequence[str | None]
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """Words and the property's value for them.
+
+    Attributes:
+        words: The text, already split.
+        labels: A label or None for each word, or one string for the whole text. Unlabelled words are context only.
+        targets: For a classifier, the task's gold label: one for the text, or one for each word.
+        others: Further properties of the words or of the text, which can be held, or audited for damage.
+        positions: Words' indices from 0, by the name that `edit_at` or `score_at` gives.
+        foil: The wrong alternative to the scored word, or to the whole text.
+        place: Where it was read, for messages.
+        group: Its document, say. No split, fold or resample cuts a group.
+        text: The words as they were written, where that is not with one space between each two.
+        passages: Filled in from `text` or from a file. A pair has two, and a chat one for each message.
+    """
+
+    words: Sequence[str]
+    labels: Labels | str | None
+    targets: Labels | str | None = None
+    others: Mapping[str, Labels | str | None] = field(default_factory=dict)
+    positions: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    foil: Sequence[str] | None = None
+    place: str = field(default="", compare=False, repr=False)
+    group: str | None = None
+    text: str | None = None
+    passages: Sequence[Passage] | None = field(default=None, compare=False, repr=False)
+
+    def written(self) -> Sequence[Passage]:
+        return self.passages or [Passage(" ".join(self.words).strip(), len(self.words))]
+
+    def word_labels(self) -> Labels:
+        """A label for each word; a whole text's label stands for all of them."""
+        if self.labels is None or isinstance(self.labels, str):
+            return [self.labels] * len(self.words)
+        return self.labels
+
+
+class Variable(NamedTuple):
+    """A key of `Sentence.others` to hold fixed. If it is `needed`, a row without it is unknown, and no class itself."""
+
+    name: str
+    numeric: bool
+    needed: bool
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Training and evaluation sentences, and what was noticed while reading them.
+
+    If `numeric`, each label spells a number. With `foils_whole`, each foil stands against its whole text.
+    With `labels_items`, each evaluation sentence had one label, which was put on its edited words.
+    `advice` is for a study that gives a verdict. `by` has each evaluation sentence's value of `--data.by`, and
+    `text_columns` its value of each column that describes whole texts and goes with the property.
+    `digest` stands for all the data's words and columns, whatever is asked of them.
+    """
+
+    name: str
+    train: Sequence[Sentence]
+    dev: Sequence[Sentence]
+    notes: Sequence[Note] = ()
+    demonstration: bool = False
+    numeric: bool = False
+    foils_whole: bool = False
+    labels_items: bool = False
+    held: Sequence[Variable] = ()
+    associations: Sequence[Association] = ()
+    advice: Sequence[Note] = ()
+    by: Sequence[str] = ()
+    text_columns: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    digest: str | None = None

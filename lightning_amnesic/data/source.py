@@ -1,0 +1,214 @@
+"""Where the sentences come from, and which of their columns matter."""
+
+import builtins
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lightning_amnesic.data.catalog import BUILT_IN, NAMES, SAMPLE, is_named
+from lightning_amnesic.data.missing import AUTO
+from lightning_amnesic.data.positions import LABELLED, SCORED, Asked
+from lightning_amnesic.errors import AmnesicError, require, unknown
+
+FORMATS = ("conllu", "ontonotes", "trees", "columns", "jsonl", "csv", "excel", "text", "tagged", "parquet")
+TEXT, WORD = "text", "word"
+DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class Source:
+    """The corpus and the property to read from it.
+
+    Args:
+        corpus: A named corpus: sample, ud-english-ewt, uner-english-ewt or gum; or named items: sample-agreement,
+            sample-gender, agreement or blimp/PARADIGM.
+        root: A local copy of the named corpus, or a folder that holds one, to read in place of a download.
+        train: Your own training file or folder. It overrides the corpus.
+        dev: Your own evaluation file or folder, or a named corpus. Without one, your training data is split by
+            sentence.
+        property: What to erase: c-pos, f-pos, upos, dep, ner, phrase-start, phrase-end, position, word-length,
+            sentence-length, a feature such as feats:Number or feats:Number@NOUN, a column's name, or the import path
+            of a labelling function.
+        target: For a classifier, the column with the task's gold label, one a text or one a word.
+        format: conllu, ontonotes, trees, columns, jsonl, csv, excel, text, tagged or parquet. By default it is
+            detected, but for text and tagged.
+        encoding: The files' text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says.
+        text_column: The column with the text or its words. By default words, tokens, text, sentence or the like.
+            Two, such as `[premise, hypothesis]`, are a pair.
+        sentence_column: In a table with a row for each word, the column that says which sentence it belongs to, or
+            several that do so together.
+        dataset: A Hugging Face data set, by hub name or folder. It overrides the corpus.
+        dataset_config: The data set's configuration, such as en_ewt.
+        dataset_revision: The data set's branch or commit, such as refs/convert/parquet.
+        train_split: The data set's split to fit on.
+        dev_split: The data set's split to evaluate on. By default validation or dev, else a part of the training split.
+        dev_fraction: The share of sentences kept for evaluation when there is no dev file or split.
+        numeric: Whether the property's values are numbers, such as a position or a score, and not classes.
+        edit_at: Where edits apply: `labelled` words, `all`, the `last`, the place that is `scored`, or a column with
+            a word's index from 0, a list of them, or a boolean for each word.
+        score_at: Which words are predicted: `labelled`, `all`, the `last`, or such a column.
+        foil: The column with the wrong alternative to the scored word, or to the whole text. The task becomes a choice.
+        dev_property: The property's name in the evaluation data, where it differs.
+        hold: Properties or columns to hold fixed while the property is erased: a list, or `[]` for none. `auto` stands
+            for a classifier's gold label.
+        group: A column such as a document's id, or `document` for a treebank's own. No split, fold or resample cuts
+            a group.
+        chat_template: Put each text, as the user's message, or a `messages` column through the model's chat template.
+        label_at: Where a whole text's label sits: on `all` its words, on the `last`, or at a column's positions. In a
+            chat that awaits a reply, `last` is the default, and means the template's last token.
+        by: A column of the evaluation data, such as a genre or a count of attractors, to break the results down by.
+        header: `false` for a table with no header, whose columns are then column1, column2 and so on.
+        delimiter: What separates a table's cells, such as `;`, `tab` or `space`; or a tagged word from its tag.
+        labels: A file with a line of labels for each line of --data.train. Their property is `label`.
+        dev_labels: The same for --data.dev.
+        sheet: A workbook's sheet. By default the first.
+        dev_sheet: The sheet of --data.dev, where it differs.
+        level: Whether a cell such as `very good` is one label for the `text`, or a label for each `word`.
+        missing: The cells that mean no value, such as `[auto, 999]`, or `[]` for none. `auto`, the default, stands
+            for NA, NaN, null and the like. A cell is the property's, unless it names a column, as in `age=999`.
+        template_args: Keywords for the chat template, such as `{enable_thinking: false}`.
+    """
+
+    corpus: str = SAMPLE
+    root: str | None = None
+    train: str | None = None
+    dev: str | None = None
+    property: str = "c-pos"
+    target: str | None = None
+    format: str | None = None
+    encoding: str | None = None
+    text_column: list[str] | str | None = None
+    sentence_column: list[str] | str | None = None
+    dataset: str | None = None
+    dataset_config: str | None = None
+    dataset_revision: str | None = None
+    train_split: str = "train"
+    dev_split: str | None = None
+    dev_fraction: float = 0.2
+    numeric: bool = False
+    edit_at: str = LABELLED
+    score_at: str = LABELLED
+    foil: str | None = None
+    dev_property: str | None = None
+    hold: list[str] | str = AUTO
+    group: str | None = None
+    chat_template: bool = False
+    label_at: str | None = None
+    by: str | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+    labels: str | None = None
+    dev_labels: str | None = None
+    sheet: str | None = None
+    dev_sheet: str | None = None
+    level: str | None = None
+    missing: list[str | float] | str | float | None = None
+    template_args: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        # An unset shell variable gives an empty value, which must not fall back to the sample.
+        for name, value in vars(self).items():
+            filled = value is None or (str(value) if name == "delimiter" else str(value).strip())
+            require(filled, f"--data.{name} is empty. Give it a value or leave it out.")
+        if not is_named(self.corpus):
+            raise unknown("corpus", self.corpus, NAMES)
+        if self.format is not None and self.format not in FORMATS:
+            raise unknown("format", self.format, FORMATS)
+        require(not (self.train and self.dataset), "--data.train and --data.dataset are both set. Give only one.")
+        require(not (self.dev and self.dev_split), "--data.dev and --data.dev_split are both set. Give only one.")
+        require(
+            self.dataset or not (self.dataset_config or self.dataset_revision),
+            "--data.dataset_config and --data.dataset_revision describe a data set. Name it with --data.dataset.",
+        )
+        require(
+            self.train or self.dataset or (self.train_split == "train" and not self.dev_split),
+            "--data.train_split and --data.dev_split describe a data set. Name it with --data.dataset.",
+        )
+        require(
+            not self.root or any(is_named(name) and name not in BUILT_IN for name in (self.corpus, self.dev or "")),
+            "--data.root is a copy of a named corpus. Name it with --data.corpus, or give files with --data.train.",
+        )
+        require(self.property.lower() != "feats:", "--data.property feats: names no feature. Write feats:Number.")
+        require(self.score_at != SCORED, "--data.score_at scored names no word. Give labelled, all, last or a column.")
+        require(self.label_at not in (LABELLED, SCORED), "Give --data.label_at all, last or a column.")
+        require(
+            self.text_column is None or len(set(self.named_texts)) == len(self.named_texts) in (1, 2),
+            f"--data.text_column is {self.text_column}. Name one column, or two for a pair of texts.",
+        )
+        require(
+            not (self.named_texts[1:] and self.sentence_column),
+            "A pair of texts needs a row for each pair. Leave out --data.sentence_column.",
+        )
+        require(
+            self.chat_template or not self.template_args,
+            "--data.template_args goes to the chat template. Add --data.chat_template true, or leave it out.",
+        )
+        require(self.level in (None, TEXT, WORD), f"--data.level is {self.level!r}. Give text or word.")
+        require(
+            not self.mark or (len(self.mark) == 1 and self.mark not in '"\r\n'),
+            f"--data.delimiter is {self.delimiter!r}. Give one character, tab or space.",
+        )
+        require(self.train or not self.labels, "--data.labels goes with --data.train. Give that, or --data.dev_labels.")
+        require(
+            self.dev or not (self.dev_labels or self.dev_sheet), "--data.dev is not set. Name the file to evaluate on."
+        )
+        check_dev_fraction(self.dev_fraction)
+        if self.encoding is not None:
+            try:
+                io.TextIOWrapper(io.BytesIO(), encoding=self.encoding)
+            except (LookupError, ValueError) as error:
+                raise AmnesicError(
+                    f"Unknown encoding {self.encoding!r}. Give --data.encoding a name such as utf-8 or cp1252."
+                ) from error
+
+    @builtins.property
+    def named_texts(self) -> list[str]:
+        return [self.text_column] if isinstance(self.text_column, str) else list(self.text_column or ())
+
+    @builtins.property
+    def sentence_keys(self) -> list[str]:
+        return [self.sentence_column] if isinstance(self.sentence_column, str) else list(self.sentence_column or ())
+
+    @builtins.property
+    def mark(self) -> str | None:
+        """The `delimiter` as a character."""
+        return self.delimiter and DELIMITERS.get(self.delimiter, self.delimiter)
+
+    def of_dev(self) -> "Source":
+        """As the reader of the evaluation file is to see it."""
+        return replace(
+            self,
+            train=self.dev,
+            dataset=None,
+            dataset_config=None,
+            dataset_revision=None,
+            labels=self.dev_labels,
+            sheet=self.dev_sheet or self.sheet,
+        )
+
+    def asked(self, positions: Sequence[str] | None = None) -> Asked:
+        """`positions` stand in for `edit_at` in a map."""
+        places, hold = positions or [self.edit_at], held_names(self.hold)
+        of_items = self.score_at, self.foil, self.dev_property
+        return Asked(places, *of_items, hold, self.group, self.label_at, self.by, self.level, as_cells(self.missing))
+
+
+def as_cells(missing: object) -> list[str] | None:
+    """`--data.missing`, where YAML or Python may have given numbers."""
+    if missing is None:
+        return None
+    return [str(each).strip() for each in (missing if isinstance(missing, list | tuple) else [missing])]
+
+
+def held_names(hold: Sequence[str] | str) -> list[str]:
+    names = [hold] if isinstance(hold, str) else hold
+    require(
+        isinstance(names, list | tuple) and all(isinstance(name, str) and name.strip() for name in names),
+        f"--data.hold is {hold!r}. Give a list of properties or columns, auto, or [] for none.",
+    )
+    return list(dict.fromkeys(names))
+
+
+def check_dev_fraction(fraction: float) -> None:
+    require(0 < fraction < 1, f"dev_fraction is {fraction}. Give a share between 0 and 1, such as 0.2.")

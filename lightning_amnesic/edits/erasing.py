@@ -1,0 +1,117 @@
+"""Applying saved erasers to a plain transformers model."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lightning_amnesic.edits.erased_tokens import ErasedTokens, TokenPositions
+from lightning_amnesic.edits.eraser import Eraser, Origin
+from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.models.anatomy import Anatomy, anatomy_of, intercept
+from lightning_amnesic.models.architectures import check_kind, is_causal
+from lightning_amnesic.models.loading.adapted_layers import base_of
+from lightning_amnesic.models.loading.files import load_tokenizer
+from lightning_amnesic.models.loading.pretrained import is_loadable, without_prompts
+from lightning_amnesic.models.loading.weights import borrowed, weights_digest, without_wrapper
+
+Saved = Eraser | str | Path
+
+
+def _loaded(given: Saved | Sequence[Saved]) -> list[tuple[Eraser, Origin]]:
+    """A layer study's folder gives the eraser of each of its layers."""
+    found = []
+    for each in [given] if isinstance(given, Eraser | str | Path) else given:
+        files = [] if isinstance(each, Eraser) else sorted(Path(each).glob("erasers/layer-*.safetensors"))
+        layers: list[Saved] = [file for file in files if not file.stem.endswith("-held")]
+        for one in layers or [each]:
+            eraser = one if isinstance(one, Eraser) else Eraser.load(one)
+            if eraser.origin is None:
+                raise AmnesicError("This eraser does not say which site it belongs to. Use one that a study fitted.")
+            found.append((eraser, eraser.origin))
+    require(found, "The list of erasers is empty. Give one or more.")
+    return found
+
+
+def _checked(model: Any, erasers: Sequence[tuple[Eraser, Origin]], strict: bool) -> Anatomy:
+    plain = without_wrapper(without_prompts(borrowed(model)))
+    name = plain.name_or_path or type(plain).__name__
+    check_kind(plain.config, name)
+    anatomy, digest = anatomy_of(plain, name), cache(lambda head: weights_digest(plain, "head" if head else 0))
+    for eraser, origin in erasers:
+        head = origin.site == "head"
+        require(head or int(origin.site) <= len(anatomy.blocks), f"The model has no layer {origin.site}.")
+        if strict:
+            origin.check(digest(head), origin.site, name, "For a related checkpoint, pass strict=False.")
+        width = base_of(anatomy.decoder_in(plain)).in_features if head else plain.config.get_text_config().hidden_size
+        require(eraser.width == width, f"The eraser is {eraser.width} wide, and {name} {width}. Fit another.")
+    return anatomy
+
+
+@contextmanager
+def _watching_generate(model: Any, tokens: ErasedTokens) -> Iterator[None]:
+    own = vars(model).get("generate")
+    model.generate = partial(tokens.generate, model.generate)
+    try:
+        yield
+    finally:
+        del model.generate
+        if own:
+            model.generate = own
+
+
+@contextmanager
+def erasing(
+    model: Any,
+    eraser: Saved | Sequence[Saved],
+    tokenizer: Any = None,
+    *,
+    positions: TokenPositions = None,
+    strict: bool = True,
+) -> Iterator[None]:
+    """Within the `with` block, a plain transformers model runs with the property erased.
+
+    Args:
+        model: The model that the eraser was fitted on, in float32 or in its stored type. It may be a PEFT model, or a
+            compiled one, which runs uncompiled within the block.
+        eraser: An eraser, its file, or the folder of the run or the layer study that fitted it; or a list of those.
+            Several at one site apply in their order.
+        tokenizer: Says which tokens are special, and so are left as they are. By default the one stored with the model.
+        positions: The tokens to edit: `"all"` ordinary ones; the `"last"` of each input; an index into `input_ids` or
+            a list of them; or booleans in its shape. In generation, all but `"all"` stay with the prompt's
+            tokens. By default those of the kind that the eraser was fitted on.
+        strict: Whether to refuse a model with other weights. Without it, only the site and the width must fit.
+    """
+    erasers = _loaded(eraser)
+    anatomy, origin, model = _checked(model, erasers, strict), erasers[0][1], without_wrapper(model)
+    if tokenizer is None:
+        name = origin.tokenizer or model.name_or_path or origin.backbone
+        require(is_loadable(name), "The eraser was fitted with a tokenizer in memory. Pass that to erasing too.")
+        tokenizer = load_tokenizer(name, origin.commit or origin.revision if name == origin.backbone else None)
+    tokens = ErasedTokens(tokenizer, positions, is_causal(model.config), len(anatomy.blocks))
+
+    def erase(eraser: Eraser, origin: Origin, states: Tensor) -> Tensor:
+        if states.ndim == 2 and origin.site == "head":
+            require(
+                positions is None or (isinstance(positions, str) and positions == "all"),
+                "At the head, a classifier has one vector for each text. Leave out positions.",
+            )
+            return eraser(states)
+        # While generating, the decoder sees the last positions only.
+        return torch.where(tokens(origin)[:, -states.shape[1] :, None], eraser(states), states)
+
+    with ExitStack() as stack:
+        # A graph that torch.compile has cached would not see the hooks.
+        stack.enter_context(torch.compiler.set_stance("force_eager"))
+        if model.can_generate():
+            stack.enter_context(_watching_generate(model, tokens))
+        stack.enter_context(model.base_model.register_forward_pre_hook(tokens.note_call, with_kwargs=True))
+        stack.enter_context(model.get_input_embeddings().register_forward_pre_hook(tokens.note_tokens))
+        # Each hook goes before those that are there already.
+        for each, where in reversed(erasers):
+            stack.enter_context(intercept(model, anatomy, where.site, partial(erase, each, where)))
+        yield

@@ -1,0 +1,1 @@
+"""The linear probes that INLP and the audit train."""

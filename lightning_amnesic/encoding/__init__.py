@@ -1,1 +1,0 @@
-"""Sentences to vectors: the backbone, piece alignment, batching and the cache."""

@@ -1,0 +1,242 @@
+"""Logging a study: one Weights & Biases run that never prompts or hangs, and whose failure never costs a result."""
+
+import logging
+import netrc
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from shlex import quote
+from typing import Any
+from urllib.parse import urlparse
+
+from pytorch_lightning.loggers import Logger, WandbLogger
+from pytorch_lightning.utilities import rank_zero_only
+
+from lightning_amnesic.errors import one_line
+from lightning_amnesic.lightning.callbacks.waiting import SERVER, muted, within
+from lightning_amnesic.reporting import tables
+from lightning_amnesic.runtime.private.lightning import IDLE_RUN, OpenWandbLogger
+from lightning_amnesic.stored.results import Finding, LabelsResult, LayersResult, Result
+
+log = logging.getLogger(__name__)
+
+PROJECT = "lightning-amnesic"
+_SECONDS = {"start": 30.0, "upload": 15.0, "finish": 25.0, "stop": 3.0}
+"""The longest waits. After a study's result come one `upload` and one `finish`, and after a failure one `stop`."""
+
+
+def _logged_in(settings: Any) -> bool:
+    if settings.api_key or os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
+        return True
+    host = urlparse(settings.base_url).netloc
+    for path in (os.environ.get("NETRC"), Path.home() / ".netrc", Path.home() / "_netrc"):
+        try:
+            if path and host in netrc.netrc(path).hosts:
+                return True
+        except (OSError, netrc.NetrcParseError):
+            continue
+    return False
+
+
+class SafeWandbLogger(OpenWandbLogger):
+    """Logs offline where there is no login or no server, and turns any W&B failure into one warning."""
+
+    failed = stalled = cut_off = False
+
+    @classmethod
+    def like(cls, logger: WandbLogger) -> "SafeWandbLogger":
+        safe = cls.__new__(cls)
+        safe.__dict__.update(logger.__dict__)
+        return safe
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self.failed:
+                log.warning(
+                    "Logging to W&B failed (%s). The study goes on, and its results will be on disk.", one_line(error)
+                )
+            self.failed = True
+
+    @property
+    def experiment(self) -> Any:
+        if self.started_run is None and not self.failed:
+            with self.guarded():
+                self._start()
+        return IDLE_RUN if self.failed or self.started_run is None else self.started_run
+
+    @rank_zero_only
+    def _start(self) -> None:
+        import wandb
+
+        options = self.init_arguments
+        options.pop("anonymous", None)
+        if options["id"] is None:
+            options["resume"] = None
+        if self.asked_offline:
+            options["mode"] = "offline"
+        # This reads the environment and the settings files. W&B's info lines are every retry, with the whole answer.
+        settings = wandb.setup(wandb.Settings(show_info=False)).settings
+        own = options.get("settings") or {}
+        own = own if isinstance(own, dict) else own.model_dump(include=own.model_fields_set)
+        finish = settings.finish_timeout or _SECONDS["finish"]
+        limits = {"init_timeout": _SECONDS["start"], "finish_timeout": finish, "finish_timeout_raises": True}
+        options["settings"] = {"silent": True, "console": "off", **limits, **own}
+        if (options.get("mode") or own.get("mode") or settings.mode) in ("online", "run", "shared"):
+            if not SERVER.down and (own.get("api_key") or _logged_in(settings)):
+                SERVER.opened(self)
+                try:
+                    super().experiment  # noqa: B018
+                    return
+                except (wandb.Error, TimeoutError) as error:
+                    SERVER.give_up()
+                    log.warning("W&B cannot be reached (%s), so this run is logged offline.", one_line(error, 100))
+            options["mode"], self.cut_off = "offline", SERVER.down
+        super().experiment  # noqa: B018
+
+    def upload(self, work: Callable[[], object]) -> None:
+        """Do what may ask the server. After it has once not answered, nothing more is waited for."""
+        if self.started_run is not None and not self.failed:
+            with self.guarded():
+                if self.started_run.offline:
+                    work()
+                elif not within(0 if self.stalled else _SECONDS["upload"], work):
+                    self.stalled = True
+
+    def after_save_checkpoint(self, checkpoint_callback: Any) -> None:
+        self.upload(partial(super().after_save_checkpoint, checkpoint_callback))
+
+    def finalize(self, status: str) -> None:
+        self.upload(partial(super().finalize, status))
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        with self.guarded():
+            super().log_metrics(metrics, step)
+
+    def log_hyperparams(self, params: Any) -> None:
+        with self.guarded():
+            super().log_hyperparams(params)
+
+    @contextmanager
+    def finishing(self) -> Iterator[None]:
+        """End the run with the block, so that the next study gets its own."""
+        try:
+            yield
+        except BaseException as error:
+            self._finish(1, quietly=not isinstance(error, Exception))
+            raise
+        self._finish(0)
+
+    def _finish(self, code: int, quietly: bool = False) -> None:
+        if (run := self.started_run) is None:
+            return
+        with self.guarded(), muted(self.stalled):
+            offline, folder = run.offline, quote(str(Path(run.dir).parent))
+            seconds = _SECONDS["stop"] + (0 if code else run.settings.finish_timeout or _SECONDS["finish"])
+            try:
+                ended = within(None if offline and not code else seconds, lambda: run.finish(exit_code=code))
+            except TimeoutError:
+                ended = False
+            if offline:
+                advice = self.cut_off and f"W&B logged offline. To upload: wandb sync {folder}"
+            elif ended and not self.stalled:
+                return SERVER.closed(self)
+            else:
+                advice = f"W&B did not get everything in time. To upload the rest: wandb sync --include-online {folder}"
+                if not (code or ended):
+                    SERVER.give_up()
+            if advice and not quietly:
+                log.warning(advice)
+
+
+def resolve_loggers(chosen: Any, folder: Path) -> list[Logger]:
+    """The loggers for Lightning's `logger` setting, where None and True mean W&B."""
+    if chosen is None or chosen is True:
+        project = os.environ.get("WANDB_PROJECT", PROJECT)
+        # A sweep names its own runs.
+        name = None if {"WANDB_SWEEP_ID", "WANDB_NAME"} & os.environ.keys() else folder.name
+        # W&B's service may have been started in another working folder.
+        save_dir = os.environ.get("WANDB_DIR", folder.resolve())
+        return [SafeWandbLogger(name=name, project=project, save_dir=save_dir)]
+    given = [] if chosen is False else [chosen] if isinstance(chosen, Logger) else list(chosen)
+    return [SafeWandbLogger.like(logger) if type(logger) is WandbLogger else logger for logger in given]
+
+
+def _figures(finding: Finding) -> dict[str, float]:
+    figures = {f"probe/{name}": value for name, value in finding.probe if isinstance(value, float)}
+    figures |= {"directions": finding.directions, "variance_removed": finding.erasure.variance_removed}
+    for name, condition in finding.conditions.items():
+        for measure in ("accuracy", "kl", "log_likelihood", "changed", "log_odds", "heldout_loss"):
+            if (value := getattr(condition, measure)) is not None:
+                figures[f"{name}/{measure}"] = value
+        figures |= {f"{name}/{measure}": value for measure, (value, _) in condition.further().items()}
+    for name, effect in finding.effects.items():
+        low, high = effect.accuracy_interval
+        figures |= {f"effect/{name}": effect.accuracy, f"effect/{name}_low": low, f"effect/{name}_high": high}
+    if audit := finding.audit:
+        figures |= {"audit/encoded": audit.encoded, "audit/left": audit.left, "audit/passed": float(audit.passed)}
+    if finding.holding and (held := finding.holding.audit):
+        figures |= {"audit/held_left": held.left, "audit/held_passed": float(held.passed)}
+    for value, subgroup in (finding.by or {}).items():
+        figures |= {f"by/{value}/{name}/accuracy": each.accuracy for name, each in subgroup.conditions.items()}
+    seeds = sum((finding.verdicts or {}).values())
+    return figures | {f"verdicts/{outcome}": times / seeds for outcome, times in (finding.verdicts or {}).items()}
+
+
+def _findings(result: Result) -> dict[str, Finding]:
+    if isinstance(result, LabelsResult):
+        return {f"label/{label}/": finding for label, finding in result.labels.items()}
+    if isinstance(result, LayersResult):
+        mapped = bool(result.settings.get("positions"))
+        return {f"layer/{each.layer}/{f'{each.edit_at}/' * mapped}": each for each in result.layers}
+    return {"": result}
+
+
+def summary(result: Result) -> dict[str, float]:
+    """A study's figures under flat keys that sweeps can rely on."""
+    figures: dict[str, float] = {"tokens/train": result.tokens.train, "tokens/eval": result.tokens.eval}
+    for prefix, finding in _findings(result).items():
+        figures |= {prefix + key: value for key, value in _figures(finding).items()}
+    return figures
+
+
+def log_result(loggers: Sequence[Logger], result: Result, images: Mapping[str, Path], folder: Path) -> None:
+    """Send the figures to every logger, and the tables, images and files to W&B as well."""
+    for logger in loggers:
+        logger.log_metrics(summary(result))
+        logger.save()
+        if isinstance(logger, SafeWandbLogger):
+            logger.upload(partial(_log_media, logger, result, images, folder))
+            if logger.stalled:
+                # An artifact needs the server, but a run's own file can wait for `wandb sync`.
+                with logger.guarded(), muted():
+                    for path in chain(*_files(folder).values()):
+                        logger.experiment.save(str(path.resolve()), str(folder.resolve()), policy="now")
+
+
+def _files(folder: Path) -> dict[str, list[Path]]:
+    return {
+        "eraser": [*folder.glob("eraser.safetensors"), *folder.glob("erasers/*.safetensors")],
+        "results": [path for name in ("results.json", "report.html", "config.yaml") for path in folder.glob(name)],
+    }
+
+
+def _log_media(logger: WandbLogger, result: Result, images: Mapping[str, Path], folder: Path) -> None:
+    import wandb
+
+    run = logger.experiment
+    run.summary.update({f"{prefix}verdict": finding.verdict.outcome for prefix, finding in _findings(result).items()})
+    run.log({f"figures/{name}": wandb.Image(str(path)) for name, path in images.items()})
+    # Tables are artifacts, so from here on each step asks the server.
+    found = tables(result).items()
+    run.log({f"tables/{name}": wandb.Table(columns=list(table.columns), data=table.rows) for name, table in found})
+    for kind, paths in _files(folder).items():
+        artifact = wandb.Artifact(f"{kind}-{run.id}", type=kind)
+        for path in paths:
+            artifact.add_file(str(path), name=path.relative_to(folder).as_posix())
+        run.log_artifact(artifact)

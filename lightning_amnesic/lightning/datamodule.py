@@ -1,0 +1,264 @@
+"""The LightningDataModules: a corpus with its seeded sample, and the rows for one eraser."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from typing import Any, Literal, get_args
+
+import pytorch_lightning as pl
+import torch
+
+from lightning_amnesic.data import Corpus, Source, load_corpus
+from lightning_amnesic.data.checks import is_whole_text, labels_last_words
+from lightning_amnesic.data.positions import ALL
+from lightning_amnesic.data.prompts import as_prompts, awaits_reply, with_answers_joined
+from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.lightning.batches import EvaluationBatches, TrainingBatches
+from lightning_amnesic.lightning.context import global_seed, ranks_of, shows_progress
+from lightning_amnesic.lightning.study_data import FitData, StudyData
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.cache import VectorCache
+from lightning_amnesic.models.tokenising.alignment import LabelledPieces
+from lightning_amnesic.models.tokenising.pieces import Spacing
+from lightning_amnesic.runtime.files import cache_folder
+from lightning_amnesic.runtime.ranks import Ranks
+from lightning_amnesic.stored.results import Note, Site
+from lightning_amnesic.tasks import Request, Task, classes_of, takes_label_sets, task_for
+from lightning_amnesic.tasks.sampling import TokenBudget, scored_apart, take_sample
+
+log = logging.getLogger(__name__)
+
+_TOKENS_PER_DIMENSION = 5
+_NOTHING_TO_TRAIN_ON = (
+    "No training text has a gold label to fine-tune on. Give the training data the columns that --data.target, "
+    "--data.edit_at, --data.score_at and --data.foil name."
+)
+
+
+class AmnesicDataModule(pl.LightningDataModule):
+    """The data.
+
+    Args:
+        masked: Replace each token by the mask token and read its position, one pass a token.
+        max_train_tokens: How many labelled word pieces to sample for training, held-out part included. `auto` is
+            100,000, and where the label is a text's, at least 5,000 texts.
+        max_eval_tokens: How many to evaluate on, or how many items in a choice; all by default.
+        seed: The seed of the training sample. By default the run's; fix it to share one encoding between seeds.
+        pieces: Whether `all` pieces of a word take its label, or only the `first` or the `last`.
+        label_of: In a causal model, whether a position has the `current` token's label or the `predicted` one's.
+        batch_size: Positions in one pass through the model. It changes speed and memory, not results.
+        train_batch_size: Tokens in one fine-tuning step, over all devices together.
+        cache_dir: Where vectors and downloaded corpora are kept. By default $AMNESIC_CACHE_DIR or the user's cache.
+        spacing: `text` tokenises the text as it was written, and `words` each word alone. `auto` is `words` for a
+            WordPiece tokenizer, and else `text`.
+    """
+
+    def __init__(
+        self,
+        masked: bool = False,
+        max_train_tokens: TokenBudget = "auto",
+        max_eval_tokens: int | None = None,
+        seed: int | None = None,
+        pieces: LabelledPieces = "all",
+        label_of: Literal["current", "predicted"] = "current",
+        batch_size: int = 4096,
+        train_batch_size: int = 512,
+        cache_dir: str | None = None,
+        spacing: Spacing = "auto",
+        **source: Any,
+    ) -> None:
+        super().__init__()
+        self.source = Source(**source)
+        sizes = {
+            "max_train_tokens": max_train_tokens,
+            "max_eval_tokens": max_eval_tokens,
+            "batch_size": batch_size,
+            "train_batch_size": train_batch_size,
+        }
+        for name, size in sizes.items():
+            is_auto = (name, size) == ("max_train_tokens", "auto")
+            valid = size is None or is_auto or (not isinstance(size, str) and size > 0)
+            require(valid, f"--data.{name} is {size}. Give 1 or more.")
+        require(pieces in get_args(LabelledPieces), f"--data.pieces is {pieces!r}. Give all, first or last.")
+        require(label_of in ("current", "predicted"), f"--data.label_of is {label_of!r}. Give current or predicted.")
+        require(spacing in get_args(Spacing), f"--data.spacing is {spacing!r}. Give auto, text or words.")
+        require(seed is None or 0 <= seed < 2**32, f"--data.seed is {seed}. Give a number from 0 to 2**32 - 1.")
+        choices = {"masked": masked, "seed": seed, "pieces": pieces, "label_of": label_of, "cache_dir": cache_dir}
+        self.settings: dict[str, Any] = {**asdict(self.source), **sizes, **choices, "spacing": spacing}
+        self.tables: dict[str, object] = {}
+        self._positions: Sequence[str] | None = None
+        self._rows: list[StudyData] = []
+        self._corpus: Corpus | None = None
+        self._prompts: dict[bool, Corpus] = {}
+        self._bound: StudyData | None = None
+
+    @classmethod
+    def from_corpus(cls, corpus: Corpus, **settings: Any) -> "AmnesicDataModule":
+        """For sentences in memory. Here `property` only names the labels."""
+        data = cls(**{"property": "label", "numeric": corpus.numeric, **settings})
+        data._corpus = corpus
+        return data
+
+    @property
+    def seed(self) -> int:
+        return global_seed() if self.settings["seed"] is None else self.settings["seed"]
+
+    def read(
+        self,
+        others: bool = False,
+        positions: Sequence[str] | None = None,
+        backbone: Callable[[], Backbone] | None = None,
+    ) -> Corpus:
+        """The corpus, read once. With `others`, its other properties are read too; `positions` are a map's.
+
+        The model is asked for only if it bears on the reading, so that a fault in the data is otherwise told first.
+        """
+        self._positions = self._positions or positions
+        if self._corpus is None:
+            self._corpus = load_corpus(
+                self.source,
+                seed=self.seed,
+                cache_dir=cache_folder(self.settings["cache_dir"]),
+                others=others,
+                positions=positions,
+                label_sets=bool(self.source.target and backbone and takes_label_sets(backbone())),
+                tables=self.tables,
+                model_classes=classes_of(backbone()) if self.source.target and backbone else (),
+            )
+        return self._corpus
+
+    def _as_seen_by(self, backbone: Backbone) -> Corpus:
+        if (replies := backbone.objective.generates) not in self._prompts:
+            corpus, source = self.read(backbone=lambda: backbone), self.source
+            if not source.chat_template:
+                corpus = with_answers_joined(corpus, replies, source.score_at)
+            self._prompts[replies] = as_prompts(corpus, source.chat_template, replies, source.label_at)
+        return self._prompts[replies]
+
+    def task(self, backbone: Backbone) -> Task:
+        """What this data asks of a model. No weights are read."""
+        corpus, settings = self._as_seen_by(backbone), self.settings
+        gold = any(sentence.targets is not None for sentence in corpus.dev)
+        request = Request(
+            self.source.property,
+            settings["masked"],
+            settings["label_of"],
+            self.source.edit_at,
+            ALL if corpus.foils_whole else self.source.score_at,
+            gold=gold,
+            foil=corpus.dev[0].foil is not None,
+            labels_texts=is_whole_text(corpus.train),
+            labels_ends=labels_last_words(corpus.dev),
+            labels_items=corpus.labels_items,
+            mapped=bool(self._positions),
+            spacing=settings["spacing"],
+            chat_template=self.source.chat_template,
+            awaits_reply=awaits_reply(corpus.dev[0]),
+            template_args=self.source.template_args,
+        )
+        return task_for(backbone, request)
+
+    def bind(self, backbone: Backbone, site: Site, ranks: Ranks, progress: bool = False) -> StudyData:
+        """The sample for a model, drawn once, with the model on this rank's device. Nothing is encoded yet."""
+        task = self.task(backbone).at(site)
+        task.check(site)
+        if self._bound is None or (self._bound.backbone, self._bound.ranks) != (backbone, ranks):
+            self._bound = self._draw(task, site, ranks, progress)
+        backbone.place(ranks.device)
+        return self._bound
+
+    def _draw(self, task: Task, site: Site, ranks: Ranks, progress: bool) -> StudyData:
+        corpus, settings, backbone = self._as_seen_by(task.backbone), self.settings, task.backbone
+        budgets = settings["max_train_tokens"], settings["max_eval_tokens"]
+        sample, notes = take_sample(corpus, task, settings["pieces"], *budgets, self.seed, ranks.size)
+        cache = VectorCache(cache_folder(settings["cache_dir"]), backbone.place(ranks.device), settings["batch_size"])
+        data = self._scoring(StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes]))
+        if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * (width := backbone.width_at(site)):
+            message = f"{fitted:,} training vectors are few for {width} dimensions, so erasure may not hold."
+            data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
+        for note in data.notes if ranks.first else ():
+            log.warning(note.message)
+        own = torch.tensor([int(data.digest[:14], 16), int(backbone.identity[:14], 16), backbone.dtype.itemsize])
+        require(
+            not ranks.total((ranks.share(own) != own).long()).any(),
+            "The ranks read different data or weights, or chose different precisions. Give every node the same files "
+            "and the same settings, and unlike devices a --model.precision.",
+        )
+        return data
+
+    def _scoring(self, data: StudyData) -> StudyData:
+        task, settings = data.task, self.settings
+        if task.request.scores_apart():
+            sizes = settings["pieces"], settings["max_eval_tokens"], data.ranks.size
+            apart, notes = scored_apart(task, data.corpus, data.drawn, *sizes)
+            data = replace(data, apart=apart, notes=[*data.notes, *(note for note in notes if note not in data.notes)])
+        require(
+            len(data.scored.dev),
+            "No evaluation text has a gold label. Check --data.target."
+            if task.request.gold
+            else f"No evaluation word at {task.request.score_at} can be scored. Check --data.score_at.",
+        )
+        return data
+
+    def rows(self) -> list[StudyData]:
+        """The bound data or, in a map, the same sample and vectors under edits at each position."""
+        if not self._rows:
+            task = self.bound.task
+            tasks = (type(task)(task.backbone, replace(task.request, edit_at=each)) for each in self._positions or ())
+            self._rows = [self._scoring(replace(self.bound, task=each)) for each in tasks]
+        return self._rows or [self.bound]
+
+    @property
+    def bound(self) -> StudyData:
+        """What `bind` last returned."""
+        if self._bound is None:
+            raise AmnesicError("The data has not met a model yet. Give both to a Trainer.")
+        return self._bound
+
+    def setup(self, stage: str) -> None:
+        assert self.trainer is not None
+        module: Any = self.trainer.lightning_module
+        self.read(backbone=lambda: module.backbone)
+        data = self.bind(module.backbone, module.site, ranks_of(self.trainer), shows_progress(self.trainer))
+        data.check_reach(module.site)
+
+    def material(self, site: Site) -> FitData:
+        """The property's own rows at `site`, encoded."""
+        self.bound.encode([site])
+        return self.bound.material(self.bound.sample(site), site)
+
+    @property
+    def _live(self) -> bool:
+        """Whether batches must go through the model, as they must to be edited at an inner layer."""
+        assert self.trainer is not None, "a data loader needs the Trainer's module"
+        return self.trainer.lightning_module.site != "head"
+
+    def train_dataloader(self) -> TrainingBatches:
+        def seed() -> int:
+            return (global_seed() + 7919 * (1 + (self.trainer.current_epoch if self.trainer else 0))) % 2**32
+
+        data, size = self.bound, self.settings["train_batch_size"]
+        require(len(data.scored.train), _NOTHING_TO_TRAIN_ON)
+        return TrainingBatches(data.scored.train, data.cache, data.ranks, self._live, size, seed)
+
+    def val_dataloader(self) -> EvaluationBatches:
+        """The held-out part of the training sample, never the tokens that are reported on."""
+        require(len(self.bound.scored.heldout) or not self.bound.apart, _NOTHING_TO_TRAIN_ON)
+        return self.bound.batches(self.bound.scored.heldout, self._live)
+
+    def test_dataloader(self) -> EvaluationBatches:
+        return self.bound.batches(self.bound.scored.dev, self._live)
+
+    def predict_dataloader(self) -> EvaluationBatches:
+        return self.test_dataloader()
+
+
+class EraserData(pl.LightningDataModule):
+    """For a `fit` with no epochs, whose whole work is the erasure callback's, on any `material`."""
+
+    def __init__(self, bound: StudyData, material: FitData) -> None:
+        super().__init__()
+        self.bound, self._material = bound, material
+
+    def material(self, site: Site) -> FitData:
+        return self._material

@@ -1,0 +1,209 @@
+"""A corpus as one model sees it: the sample, and its vectors."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import xxhash
+from torch import Tensor
+
+from lightning_amnesic.data import Corpus
+from lightning_amnesic.edits.concepts import Concept
+from lightning_amnesic.edits.eraser import Origin
+from lightning_amnesic.edits.rows import Chunk, Rows
+from lightning_amnesic.errors import AmnesicError
+from lightning_amnesic.lightning.batches import EvaluationBatches, blocks, rows_at_once
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.cache import VectorCache
+from lightning_amnesic.models.loading.pretrained import name_of
+from lightning_amnesic.models.splits import Shard, Split, in_groups
+from lightning_amnesic.models.tokenising.windows import Window
+from lightning_amnesic.runtime.devices import sent
+from lightning_amnesic.runtime.progress import Step
+from lightning_amnesic.runtime.ranks import Ranks
+from lightning_amnesic.stored.results import Note, Site
+from lightning_amnesic.tasks.sampling import Sample, training_concept
+from lightning_amnesic.tasks.task import Answers, Task
+
+# Ranks meet this often while encoding: enough to notice a dead one, and never to meet a collective's time-out.
+_LOADS_BETWEEN_MEETINGS = 8
+
+
+class FitData(NamedTuple):
+    """What one eraser is fitted on, and the `origin` that it will record."""
+
+    train: Rows
+    dev: Rows
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False)
+class StudyData:
+    """`drawn` is the sample of positions to fit on, as inner layers have them. `progress` shows bars.
+
+    `apart` holds the windows to score, where they are not the drawn ones.
+    """
+
+    task: Task
+    corpus: Corpus
+    drawn: Sample
+    cache: VectorCache
+    ranks: Ranks
+    progress: bool
+    notes: Sequence[Note]
+    apart: Sample | None = None
+    _rows: dict[tuple[Split, Site], Rows] = field(default_factory=dict, repr=False)
+
+    @property
+    def backbone(self) -> Backbone:
+        return self.task.backbone
+
+    @cached_property
+    def training_concept(self) -> Concept:
+        """The property as far as the training data shows it, which is what a head can learn."""
+        return training_concept(self.corpus)
+
+    @cached_property
+    def _at_head(self) -> Sample:
+        return self.drawn.map(self.task.at_head)
+
+    def sample(self, site: Site) -> Sample:
+        """The labelled rows that have a vector at `site`."""
+        return self._at_head if site == "head" else self.drawn
+
+    @cached_property
+    def scored(self) -> Sample:
+        """The rows at the head on which the task is scored."""
+        return (self.apart or self.drawn).map(self.task.scored)
+
+    @cached_property
+    def units(self) -> Split:
+        """The evaluation's tokens, texts or items."""
+        return self.task.units(self.scored.dev)
+
+    @cached_property
+    def answers(self) -> Answers | None:
+        return self.task.answers(self.units)
+
+    @cached_property
+    def scored_windows(self) -> list[Window]:
+        """The evaluation's model inputs."""
+        sentences = set(self.scored.dev.tokens.sentences.tolist())
+        return [each for part in self.scored.dev.parts for each in part.shard.windows if each.sentence in sentences]
+
+    @cached_property
+    def all_labelled(self) -> bool:
+        return all(None not in each.word_labels() for each in (*self.corpus.train, *self.corpus.dev))
+
+    def reached(self, site: Site) -> float:
+        """The share of the evaluation's sentences in which an edit at `site` can change a score."""
+        reached = {w.sentence for w in self.scored_windows if (w.edit & self.task.reaching(w, site)).any()}
+        return len(reached) / len({window.sentence for window in self.scored_windows})
+
+    def check_reach(self, site: Site) -> None:
+        if self.reached(site):
+            return
+        request, depth = self.task.request, self.backbone.depth
+        remedy = "Edit words that come before it"
+        if not any(window.edit.any() for window in self.scored_windows) and not self.backbone.causal:
+            remedy = "It names no word there. Name some"
+        elif self.task.edits_masks and site not in ("head", depth):
+            remedy = "An eraser from masked words edits only masks. For the words around them, use --data.masked false"
+        elif self.task.edits_masks is False and not self.reached(0):
+            remedy = "An eraser from unmasked words spares masks. Use --data.masked true"
+        elif site != 0 and (self.reached(0) or self.task.edits_masks):
+            remedy = f"No block follows to carry it there. Use a layer from 0 to {depth - 1}"
+        place = self.corpus.dev[self.scored.dev.tokens.sentences.min()].place
+        raise AmnesicError(
+            f"{place}: an edit at {request.edit_at} cannot reach the scored place from "
+            f"{'the head' if site == 'head' else f'layer {site}'}, here or in any other sentence. "
+            f"{remedy}, or use --data.edit_at scored."
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        """Stands for the sample: its text, labels and targets, and any groups and held values."""
+        digest = xxhash.xxh3_128(json.dumps(self.drawn.concept.names).encode())
+        for split in self.drawn.splits:
+            for part in split.parts:
+                digest.update(part.shard.digest.encode())
+                digest.update(np.concatenate([part.rows, part.tokens.labels, part.tokens.targets]).data)
+            for sentence in map(split.sentences.__getitem__, np.unique(split.tokens.sentences)):
+                if self.corpus.held or sentence.group is not None:
+                    held = [sentence.others[each.name] for each in self.corpus.held]
+                    digest.update(json.dumps([sentence.group, held]).encode())
+        for split in self.apart.splits if self.apart else ():
+            for window in (window for part in split.parts for window in part.shard.windows):
+                columns = window.ids, window.labels, window.targets.ravel(), window.edit, window.read
+                digest.update(np.concatenate(columns).data)
+        return digest.hexdigest()
+
+    def loads(self, splits: Sequence[Split]) -> list[list[Shard]]:
+        """This rank's shards, as they are encoded together."""
+        parts = {part.shard.digest: part for split in splits for part in split.parts}
+        own = (part.shard for part in parts.values() if part.owner == self.ranks.rank)
+        return list(in_groups(own, lambda shard: shard.cost, self.backbone.at_once(self.cache.batch_size)))
+
+    def encode(self, sites: Sequence[Site], splits: Sequence[Split] | None = None) -> None:
+        """Fill the cache at all `sites` in one pass, each rank with its own shards. Every rank must call this."""
+        loads = self.loads(splits or self.drawn.splits)
+        todo = [load for load in loads if any(self.cache.lacks(shard, sites) for shard in load)]
+        sizes = [sum(len(shard.tokens) for shard in load) for load in todo]
+        counts = self.ranks.join(torch.tensor([[len(todo), sum(sizes)]]))
+        if not counts.any():
+            return
+        with Step("Encoding", int(counts[:, 1].sum()), self.progress) as progress:
+            for start in range(0, int(counts[:, 0].max()), _LOADS_BETWEEN_MEETINGS):
+                turn = slice(start, start + _LOADS_BETWEEN_MEETINGS)
+                for load, size in zip(todo[turn], sizes[turn], strict=True):
+                    self.cache.fill(load, sites)
+                    progress.update(size)
+                progress.update(int(self.ranks.total(torch.tensor(sum(sizes[turn])))) - sum(sizes[turn]))
+
+    def streamed(self, split: Split, site: Site, concept: Concept, vectors_of: Callable[[Shard], Tensor]) -> Rows:
+        """A split's rows, from the shards' vectors on the device."""
+        width, device = self.backbone.width_at(site), self.ranks.device
+
+        def chunks() -> Iterator[Chunk]:
+            for vectors, places in blocks(split, self.ranks, vectors_of, rows_at_once(width, device)):
+                yield Chunk(vectors.float(), sent(split.tokens.labels[places], device), sent(places, device))
+
+        return Rows(chunks, width, concept, self.ranks)
+
+    def rows(self, split: Split, site: Site, concept: Concept) -> Rows:
+        """A split's cached vectors at `site`. Their moments are computed once."""
+        if (split, site) not in self._rows:
+            self._rows[split, site] = self.streamed(split, site, concept, lambda shard: self.cache.get(shard, site))
+        return self._rows[split, site]
+
+    def origin(self, site: Site, concept: Concept) -> Origin:
+        backbone, request = self.backbone, self.task.request
+        given, train = backbone.source.given, self.corpus.train
+        unlabelled = not request.labels_texts and any(None in each.word_labels() for each in train)
+        return Origin(
+            backbone.name,
+            given.revision,
+            backbone.digest(site),
+            site,
+            request.property,
+            list(concept.names),
+            request.masked,
+            sparse=unlabelled or request.chat_template,
+            as_written=self.task.splitter.spacing == "text",
+            at_reply=request.awaits_reply and not any(any(each.word_labels()[:-1]) for each in train),
+            commit=backbone.source.revision,
+            tokenizer=None if given.tokenizer is None else name_of(given.tokenizer),
+            adapter=given.adapter,
+        )
+
+    def material(self, sample: Sample, site: Site) -> FitData:
+        train, dev = (self.rows(split, site, sample.concept) for split in (sample.train, sample.dev))
+        return FitData(train, dev, self.origin(site, sample.concept))
+
+    def batches(self, split: Split, live: bool) -> EvaluationBatches:
+        """A split's tokens as model inputs if `live`, and else as cached `head` vectors."""
+        return EvaluationBatches(split, self.cache, self.ranks, live)

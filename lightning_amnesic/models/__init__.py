@@ -1,0 +1,1 @@
+"""A frozen model: loading and checking it, its sites, tokenising for it, running it, and caching its vectors."""

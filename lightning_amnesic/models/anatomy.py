@@ -1,0 +1,170 @@
+"""Finding a model's blocks and its decoder by watching it run, and hooking the sites between them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lightning_amnesic.errors import AmnesicError, one_line, require
+from lightning_amnesic.models.architectures import architecture_of, size_of
+from lightning_amnesic.models.loading.adapted_layers import base_of
+from lightning_amnesic.stored.results import Site
+
+_STATES = "hidden_states"
+_TRACED_POSITIONS = 7
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """Paths in a model, so that they serve for a copy of it too.
+
+    Attributes:
+        blocks: In the order that they run. ALBERT has one block many times.
+        returns: For each, how many more values it returns beside the states, or None if it returns them alone.
+        decoder: The last linear layer, whose input is the site `head`. A model with no head has none.
+        norm: The layer norm that gives the decoder its input, if one does.
+    """
+
+    blocks: tuple[str, ...]
+    returns: tuple[int | None, ...]
+    decoder: str | None
+    norm: str | None
+
+    def decoder_in(self, model: Any) -> nn.Module:
+        if self.decoder is None:
+            kind = type(model).__name__
+            raise AmnesicError(f"{kind} has no head, so it has no site 'head'. Load the model with its task's class.")
+        return model.get_submodule(self.decoder)
+
+
+class _Call(NamedTuple):
+    path: str
+    module: nn.Module
+    given: Any
+    returned: Any
+
+    @property
+    def states(self) -> Any:
+        return self.returned[0] if isinstance(self.returned, tuple | list) and self.returned else self.returned
+
+
+def failure(name: str, check: str, cause: str) -> AmnesicError:
+    return AmnesicError(
+        f"{name} fails the check {check!r}: {cause}. Its results could not be trusted, so use another model."
+    )
+
+
+@contextmanager
+def checking(name: str, check: str) -> Iterator[None]:
+    """Whatever a model's own code raises, it fails the check."""
+    try:
+        yield
+    except (AmnesicError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        raise failure(name, check, f"it raised {type(error).__name__} ({one_line(error)})") from error
+
+
+def ordinary_ids(model: Any, *shape: int) -> Tensor:
+    """Seeded ids from the middle of the vocabulary, since special ones lie at its ends."""
+    size = model.config.get_text_config(decoder=True).vocab_size
+    return torch.randint(size // 8, size // 2 + 1, shape, generator=torch.Generator().manual_seed(0)).to(model.device)
+
+
+def _calls(model: Any) -> list[_Call]:
+    calls: list[_Call] = []
+
+    def noting(path: str) -> Callable[..., None]:
+        def note(module: nn.Module, args: tuple[Any, ...], keywords: dict[str, Any], returned: Any) -> None:
+            calls.append(_Call(path, module, args[0] if args else keywords.get(_STATES), returned))
+
+        return note
+
+    ids = ordinary_ids(model, 1, _TRACED_POSITIONS)
+    with ExitStack() as stack, torch.no_grad():
+        for path, module in model.named_modules():
+            stack.enter_context(module.register_forward_hook(noting(path), with_kwargs=True))
+        model(input_ids=ids, attention_mask=torch.ones_like(ids))
+    return calls
+
+
+def _same(first: Any, second: Any) -> bool:
+    return isinstance(first, Tensor) and isinstance(second, Tensor) and torch.equal(first.float(), second.float())
+
+
+def anatomy_of(model: Any, name: str) -> Anatomy:
+    """The blocks are the outermost list whose members hand the states [texts, positions, width] on, once a layer."""
+    config = model.config
+    depth, shape = (
+        size_of(config, name, "num_hidden_layers"),
+        (1, _TRACED_POSITIONS, size_of(config, name, "hidden_size")),
+    )
+    with checking(name, "runs"):
+        calls = _calls(model)
+    lists = [each for each in model.modules() if isinstance(each, nn.ModuleList)]
+    if path := architecture_of(config).blocks:
+        lists = [model.base_model.get_submodule(path)]
+
+    def is_stack(run: list[_Call]) -> bool:
+        shapes = {getattr(each, "shape", None) for call in run for each in (call.given, call.states)}
+        return len(run) == depth and shapes == {shape} and all(_same(a.states, b.given) for a, b in pairwise(run))
+
+    runs = ([call for call in calls if any(call.module is member for member in each)] for each in lists)
+    blocks = next(filter(is_stack, runs), None)
+    if blocks is None:
+        raise failure(name, "blocks", f"no list of {depth} layers hands on one vector for each token")
+    later = calls[next(i for i, call in enumerate(calls) if call is blocks[-1]) + 1 :]
+    headless = model.base_model is model and "For" not in type(model).__name__  # it may still have a pooler
+    # A layer returns after its parts, so one with an adapter counts, and not the adapter's own linear layers.
+    linear = [call for call in later if isinstance(base_of(call.module), nn.Linear) and not headless]
+    norms = [call for call in later if linear and isinstance(call.module, nn.LayerNorm)]
+    return Anatomy(
+        blocks=tuple(call.path for call in blocks),
+        returns=tuple(None if isinstance(call.returned, Tensor) else len(call.returned) - 1 for call in blocks),
+        decoder=linear[-1].path if linear else None,
+        norm=norms[-1].path if norms and _same(norms[-1].states, linear[-1].given) else None,
+    )
+
+
+@contextmanager
+def intercept(model: Any, anatomy: Anatomy, site: Site, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    """Within the block, replace the states at `site` by `change(states)`."""
+    require(site == "head" or site <= len(anatomy.blocks), f"The model has no layer {site}.")
+    place = 0 if site == "head" else max(site - 1, 0)
+    path = anatomy.blocks[place]
+    module = anatomy.decoder_in(model) if site == "head" else model.get_submodule(path)
+    turn, calls = anatomy.blocks[:place].count(path), 0
+
+    def is_its_turn() -> bool:
+        nonlocal calls
+        calls += 1
+        return site == "head" or (calls - 1) % anatomy.blocks.count(path) == turn
+
+    def begin(*_: Any) -> None:
+        """The last pass may have been broken off."""
+        nonlocal calls
+        calls = 0
+
+    def before(_module: nn.Module, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if not is_its_turn():
+            return None
+        if args:
+            return (change(args[0]), *args[1:]), keywords
+        return args, {**keywords, _STATES: change(keywords[_STATES])}
+
+    def after(_module: nn.Module, _args: tuple[Any, ...], output: Any) -> Any:
+        if not is_its_turn():
+            return None
+        return change(output) if isinstance(output, Tensor) else (change(output[0]), *output[1:])
+
+    # Going first lets `output_hidden_states`, which also uses hooks, record the changed states.
+    if site in ("head", 0):
+        handle = module.register_forward_pre_hook(before, prepend=True, with_kwargs=True)
+    else:
+        handle = module.register_forward_hook(after, prepend=True)
+    with handle, model.base_model.register_forward_pre_hook(begin):
+        yield

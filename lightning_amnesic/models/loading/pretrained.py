@@ -1,0 +1,191 @@
+"""A model as its user has it: on the hub, in a folder or in memory, with a tokenizer and perhaps an adapter."""
+
+import warnings
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import torch
+from torch import nn
+
+from lightning_amnesic.errors import require
+from lightning_amnesic.models import architectures
+from lightning_amnesic.models.anatomy import checking
+from lightning_amnesic.models.loading import adapters, files, weights
+from lightning_amnesic.models.loading.adapted_layers import unmergeable
+from lightning_amnesic.models.loading.adapters import Adapter
+from lightning_amnesic.runtime.resources import check_memory
+
+_IN_MEMORY = " (in memory)"
+# Embeddings are padded to a round number, but not by this much.
+_LEAST_VOCABULARY_SHARE = 0.9
+
+
+def name_of(given: Any) -> str:
+    """An object's name is marked, so that a config which holds it cannot quietly load something else."""
+    if isinstance(given, str | PathLike):
+        return str(given)
+    return f"{getattr(given, 'name_or_path', '') or type(given).__name__}{_IN_MEMORY}"
+
+
+def is_loadable(name: str) -> bool:
+    return not name.endswith(_IN_MEMORY)
+
+
+def without_prompts(model: Any) -> Any:
+    """Refuse an adapter that adds positions of its own, which no word could be matched with."""
+    for settings in getattr(model, "peft_config", {}).values():
+        if settings.is_prompt_learning:
+            raise unmergeable(settings.peft_type.value)
+    return model
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """The `--model` flags that say which model it is. `model` and `tokenizer` may be objects."""
+
+    model: Any
+    revision: str | None = None
+    tokenizer: Any = None
+    adapter: str | None = None
+    allow_pickle: bool = False
+
+
+class Pretrained:
+    """Reads the config and the tokenizer at once, and the weights in `load`.
+
+    `commit` is the hub's commit that they all come from.
+    """
+
+    def __init__(self, given: ModelSpec) -> None:
+        self.given, self.name = given, name_of(given.model)
+        self.adapter: Adapter | None = None
+        self.commit: str | None = None
+        self._object: Any = None
+        self._base = self.name
+        self._base_vocabulary: int | None = None
+        self.config = self._in_files() if isinstance(given.model, str | PathLike) else self._in_memory()
+        architectures.check_kind(self.config, self.name)
+        self.objective = architectures.objective_of(self.config, self.name)
+        if self.adapter and (size := self.adapter.vocabulary(self.skeleton)):
+            self.config.get_text_config(decoder=True).vocab_size = size
+        self.tokenizer = self._tokenizer()
+        if given.tokenizer is not None:
+            self._check_tokenizer()
+
+    def _in_files(self) -> Any:
+        given, revision = self.given, self.given.revision
+        require(is_loadable(self.name), f"The model was {self.name}. Save it, and give --model.backbone its folder.")
+        if given.adapter:
+            self.adapter = Adapter(str(given.adapter), None, given.allow_pickle)
+        if files.file_of(self.name, adapters.CONFIG_FILE, revision):
+            require(not given.adapter, f"{self.name} is an adapter itself. Give --model.backbone the base model.")
+            self.adapter = Adapter(self.name, revision, given.allow_pickle)
+            require(self.adapter.base, f"{self.name} names no base model. Give that, with this as --model.adapter.")
+            self._base, revision = str(self.adapter.base), self.adapter.base_revision
+        config = files.load_config(self._base, revision)
+        self.commit = files.commit_of(self._base, "config.json", revision)
+        require(
+            self.commit or not revision,
+            f"{self._base} is a folder, which has no revision {revision}. Leave out --model.revision.",
+        )
+        self._base_vocabulary = getattr(config.get_text_config(decoder=True), "vocab_size", None)
+        return self.adapter.configured(config) if self.adapter else config
+
+    def _in_memory(self) -> Any:
+        given = self.given
+        require(
+            isinstance(given.model, nn.Module) and hasattr(given.model, "save_pretrained"),
+            f"The backbone is a {type(given.model).__name__}. Give a transformers model, or its hub name or folder.",
+        )
+        require(
+            not (given.revision or given.adapter),
+            "A model in memory takes no revision or adapter. Load it with them, as a PeftModel for an adapter.",
+        )
+        require(
+            not any(weight.is_meta for weight in given.model.parameters()),
+            f"Some weights of {self.name} are offloaded. Load it whole, on one device.",
+        )
+        self._object = without_prompts(weights.borrowed(given.model))
+        inner = weights.without_wrapper(self._object)
+        config = deepcopy(inner.config)
+        config.architectures = [kind.__name__ for kind in type(inner).__mro__ if kind.__name__ != "object"][:2]
+        config.dtype = inner.dtype
+        return config
+
+    def _tokenizer(self) -> Any:
+        given = self.given.tokenizer
+        if isinstance(given, str | PathLike):
+            return files.load_tokenizer(str(given), None)
+        if given is not None:
+            require(hasattr(given, "all_special_ids"), f"The tokenizer is a {type(given).__name__}, not transformers'.")
+            return deepcopy(given)  # each call sets a tokenizer's padding, truncation and special tokens
+        if self._object is not None:
+            require(self._object.name_or_path, f"{self.name} has no tokenizer. Pass it as tokenizer=.")
+            return files.load_tokenizer(self._object.name_or_path, None)
+        if self.adapter and self.adapter.has("tokenizer_config.json"):
+            return files.load_tokenizer(self.adapter.name, self.adapter.commit)
+        return files.load_tokenizer(self._base, self.commit)
+
+    def _check_tokenizer(self) -> None:
+        """A smaller vocabulary is another model's, unless the tokenizer was saved with this one."""
+        known, size = len(self.tokenizer), architectures.size_of(self.config, self.name, "vocab_size")
+        origin = self._base if self._object is None else self._object.name_or_path
+        require(
+            known >= _LEAST_VOCABULARY_SHARE * size or (origin and self.tokenizer.name_or_path == origin),
+            f"The tokenizer has {known:,} pieces, and {self.name} has {size:,}, so it is probably another model's. "
+            "Give --model.tokenizer the one that it was trained with. If this is that one, save both in one folder, "
+            "and give only that.",
+        )
+
+    @property
+    def revision(self) -> str | None:
+        """The commit of what `--model.backbone` names, which may be an adapter."""
+        return self.commit if self._base == self.name or self.adapter is None else self.adapter.commit
+
+    @cached_property
+    def skeleton(self) -> nn.Module:
+        """The model's modules and shapes, with no weights read."""
+        if self._object is not None:
+            return weights.without_wrapper(self._object)
+        with (
+            checking(self.name, "runs"),
+            files.reading(self.name, "config") as transformers,
+            warnings.catch_warnings(action="ignore"),
+            torch.device("meta"),
+        ):
+            kind = getattr(transformers, f"AutoModel{self.objective.suffix}")
+            return kind.from_config(deepcopy(self.config), trust_remote_code=False)
+
+    def load(self, precision: str, device: torch.device) -> Any:
+        """The frozen model on `device`, as its user would call it: inside its PEFT wrapper, if it has one."""
+        dtype = weights.held_type(self.config.dtype, precision, self.skeleton)
+        if self._object is None or (self._object.dtype, self._object.device) != (dtype, device):
+            size = dtype.itemsize * sum(weight.numel() for weight in self.skeleton.parameters())
+            halved = "save it in bfloat16, " * (dtype == torch.float32)
+            remedy = f"Use a device with more memory, {halved}or use a smaller model."
+            check_memory(size, device, f"The weights of {self.name}", remedy)
+        if self._object is not None:
+            return (self._object if self._object.dtype == dtype else self._object.to(dtype)).to(device)
+        config = deepcopy(self.config)
+        if self.adapter:  # which may add tokens
+            config.get_text_config(decoder=True).vocab_size = self._base_vocabulary
+        model, missing = files.load_weights(
+            self._base,
+            self.commit,
+            config,
+            self.objective,
+            self.given.allow_pickle,
+            dtype=dtype,
+            device_map=device,
+        )
+        missing = [name for name in missing if not (self.adapter and self.adapter.supplies(name))]
+        require(
+            not missing,
+            f"The model {self.name!r} lacks weights that a {self.objective.name} model needs "
+            f"({', '.join(missing[:3])}), so its predictions would be random. Use a checkpoint saved with its "
+            "language-model or classification head.",
+        )
+        return (without_prompts(self.adapter.put_on(model)) if self.adapter else model).eval().requires_grad_(False)

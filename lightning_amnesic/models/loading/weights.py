@@ -1,0 +1,84 @@
+"""A model's weights: their digest, the type that they are held in, and a copy of a model that shares them."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
+from typing import Any
+
+import torch
+import xxhash
+from torch import nn
+
+from lightning_amnesic.models.engines.kernels import HALF_TYPES, Widening
+from lightning_amnesic.models.loading.adapted_layers import adapted_layers, base_of, is_active, merged
+from lightning_amnesic.runtime.private.torch import strip_compilation
+from lightning_amnesic.stored.results import Site
+
+# From this many parameters, a float32 copy of weights that are stored in 16 bits costs a gigabyte more.
+_LARGE = 500_000_000
+_DIGESTED_AT_ONCE = 2**24
+
+
+def is_large(model: nn.Module) -> bool:
+    return sum(weight.numel() for weight in model.parameters()) >= _LARGE
+
+
+def held_type(stored: torch.dtype | None, precision: str, skeleton: nn.Module) -> torch.dtype:
+    """The stored type if that is the precision asked for or the model is large, and else float32. None is rounded."""
+    asked = getattr(torch, precision, None)
+    return stored if stored in HALF_TYPES and (stored == asked or is_large(skeleton)) else torch.float32
+
+
+def computing_in(model: Any, dtype: torch.dtype) -> AbstractContextManager[Any]:
+    """Within the block, the model multiplies in `dtype`, whatever type it is held in."""
+    if dtype == model.dtype:
+        return nullcontext()
+    return Widening() if dtype == torch.float32 else torch.autocast(model.device.type, dtype)
+
+
+def _weights_in(module: nn.Module, prefix: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """As `named_parameters`, but a layer with an active adapter stands for all of its own."""
+    for name, weight in module.named_parameters(recurse=False):
+        if id(weight) not in seen:
+            seen.add(id(weight))
+            yield prefix + name, weight
+    for name, child in module.named_children():
+        path = f"{prefix}{name}."
+        yield from [(path, child)] if is_active(child) else _weights_in(base_of(child), path, seen)
+
+
+def weights_digest(model: Any, site: Site) -> str:
+    """A digest of the weights that can decide the vectors at `site`; an inner site ignores the task's head.
+
+    It is the same whether an adapter has been merged or not.
+    """
+    digest = xxhash.xxh3_128()
+    for name, entry in sorted(_weights_in(model if site == "head" else model.base_model, "", set())):
+        if site == "head" or not name.startswith("pooler."):
+            own = sorted(merged(entry).named_parameters()) if isinstance(entry, nn.Module) else [(name, entry)]
+            for part in (part for _, weight in own for part in weight.detach().flatten().split(_DIGESTED_AT_ONCE)):
+                digest.update(part.to("cpu", torch.float32).contiguous().numpy())
+    return digest.hexdigest()
+
+
+def without_wrapper(model: nn.Module) -> Any:
+    """The transformers model inside a PEFT or a compiled one."""
+    from transformers import PreTrainedModel
+
+    return next((each for each in model.modules() if isinstance(each, PreTrainedModel)), model)
+
+
+def borrowed(model: Any) -> Any:
+    """A frozen, uncompiled copy that shares the model's weights. Nothing that is done to it changes the model."""
+    # When a merged adapter is switched off, its next pass takes it out of the weights again.
+    written = {
+        id(weight)
+        for _, layer in adapted_layers(model)
+        if layer.disable_adapters and getattr(layer, "merged", False)
+        for weight in layer.parameters()
+    }
+    shared = {
+        id(weight): nn.Parameter(weight.data.clone() if id(weight) in written else weight.data, requires_grad=False)
+        for weight in model.parameters()
+    }
+    return strip_compilation(deepcopy(model, shared)).eval()

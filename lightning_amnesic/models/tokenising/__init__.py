@@ -1,0 +1,1 @@
+"""From sentences to labelled word pieces, and from those to model inputs."""

@@ -1,1 +1,0 @@
-"""Every use of another library's private API, a file for each library. `tests/test_private.py` fails when one moves."""

@@ -1,0 +1,1 @@
+"""The process and the machine: ranks, devices, signals, locks, files and progress."""

@@ -1,0 +1,1 @@
+"""From scores to intervals and a verdict. Nothing here imports torch."""

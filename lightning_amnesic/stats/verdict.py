@@ -1,0 +1,265 @@
+"""The rule that turns the evidence into a verdict. docs/results.md gives it in words."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from lightning_amnesic.edits.audit import LEAST_AUDITED, LEAST_ENCODED, MOST_LEFT
+from lightning_amnesic.edits.regression import LEAST_FREE
+from lightning_amnesic.errors import AmnesicError
+from lightning_amnesic.stats.effects import ACCURACY, Reading, in_role, read
+from lightning_amnesic.stats.explanations import beside_control, effect_of, held, points
+from lightning_amnesic.stored.results import Audit, Evidence, Finding, Sizes, Verdict
+
+LEAST_SENTENCES = 30
+LEAST_CARRIED = 0.25
+LEAST_REACHED = 0.5
+"""No evidence of use is reported only if the edit can change the score in this share of the sentences."""
+_MAY_MISS = {
+    "head": "",
+    0: " If one label stands for a whole text, this edit can miss a cue in a few of its words: label those, or ask at "
+    "the head.",
+}
+_MAY_MISS_LATER = (
+    " This edit can miss a cue that lies in few of the edited words, or that earlier layers passed to others: "
+    "to check, label its own words and edit at layer 0."
+)
+
+
+def _inconclusive(reason: Any, *sentences: str) -> Verdict:
+    return Verdict(outcome="inconclusive", reason=reason, explanation=" ".join(sentences))
+
+
+def _swap(evidence: Evidence) -> list[Reading]:
+    return read(evidence, "swap", "swap control")
+
+
+def _erasure(evidence: Evidence) -> list[Reading]:
+    """Where anything is held, plain erasure is reported and not read."""
+    return read(evidence, "held", "held control") if evidence.holding else read(evidence, "amnesic", "control")
+
+
+def swap_shows_use(evidence: Evidence) -> bool:
+    return any(reading.shows_use for reading in _swap(evidence))
+
+
+def judge(evidence: Evidence) -> Verdict:
+    """The verdict, from nothing but what `results.json` holds beside it."""
+    if evidence.sizes is None:
+        raise AmnesicError("This finding is from release 0.1, which did not store its sizes. Run the study again.")
+    audit = evidence.holding.audit if evidence.holding else evidence.audit
+    verdict = next(_unanswerable(evidence, evidence.sizes, audit), None)
+    if verdict is None:
+        assert audit is not None
+        verdict = _by_effects(evidence, audit)
+    verdict = _among_seeds(evidence, verdict) if evidence.verdicts else verdict
+    return verdict.model_copy(update={"beyond": evidence.holding.names if evidence.holding else None})
+
+
+def by_vote(evidence: Evidence, verdicts: Sequence[Verdict]) -> Verdict:
+    """For pooled findings of release 0.1, which stored too little to be judged again."""
+    outcomes = [each.outcome for each in verdicts]
+    commonest = verdicts[outcomes.index(max(outcomes, key=outcomes.count))]
+    return _among_seeds(evidence, commonest.model_copy(update={"explanation": "This is the seeds' commonest verdict."}))
+
+
+def _among_seeds(evidence: Evidence, verdict: Verdict) -> Verdict:
+    """What the pooled figures say stands only if most seeds say it too."""
+    counts = evidence.verdicts or {}
+    if verdict.outcome == "inconclusive" or 2 * counts.get(verdict.outcome, 0) > sum(counts.values()):
+        return verdict
+    return _inconclusive(
+        "seeds disagree",
+        f'Pooled, the verdict would be "{verdict.outcome}", but no more than half of the seeds give it.',
+        "Give more training or evaluation data.",
+    )
+
+
+def _shortfalls(sizes: Sizes) -> Iterator[str]:
+    if sizes.sentences < LEAST_SENTENCES:
+        what = "groups" if sizes.grouped else "sentences"
+        once = ", with copies counted once" * bool(sizes.repeated)
+        yield f"A verdict needs {LEAST_SENTENCES} evaluation {what}, and there are {sizes.sentences}{once}."
+    if sizes.audited < LEAST_AUDITED:
+        copies = f", once {sizes.copies:,} tokens of repeated sentences are left out" if sizes.copies else ""
+        yield (
+            f"A verdict needs {LEAST_AUDITED} held-out words, texts or groups with another label than the commonest, "
+            f"and there are {sizes.audited}{copies}."
+        )
+    if sizes.fitted < sizes.width:
+        yield f"A verdict needs {sizes.width:,} labelled words or texts to fit on, and there are {sizes.fitted:,}."
+
+
+def _unanswerable(evidence: Evidence, sizes: Sizes, audit: Audit | None) -> Iterator[Verdict]:
+    """Only the first counts."""
+    name, holding = evidence.erased, evidence.holding
+    if evidence.reached == 0:
+        yield _inconclusive("out of reach", "An edit here cannot reach the scored place, so nothing was measured.")
+    if holding and holding.free < LEAST_FREE and sizes.fitted >= sizes.width:
+        yield _inconclusive(
+            "not separable",
+            f"In this data {name} cannot be separated from {held(evidence, '{}')}, which leaves {holding.free:.1%} of "
+            "it open. Add texts where they differ, or erase both with --data.hold [].",
+        )
+    if audit is None and sizes.audited:
+        yield _inconclusive("not checked", "The audit was switched off, so nothing shows that the erasure worked.")
+    if short := list(_shortfalls(sizes)):
+        remedies = {
+            "The sample holds only part of the training data, so raise --data.max_train_tokens.": sizes.capped,
+            held(evidence, "Only those with a value of {} count: give the rest one, or use --data.hold []."): (
+                sizes.lack_held
+            ),
+        }
+        in_training = sizes.audited < LEAST_AUDITED or sizes.fitted < sizes.width
+        yield _inconclusive("too little data", *short, *(x for x, helps in remedies.items() if helps and in_training))
+    assert audit is not None
+    low, high = audit.encoded_interval or (audit.encoded, audit.encoded)
+    if audit.encoded < LEAST_ENCODED or low <= 0:
+        yield Verdict(
+            outcome="not encoded",
+            explanation=f"A linear probe hardly reads {name} here{held(evidence, ', beyond {}')}: it saves "
+            f"{audit.encoded:.1%} of the loss (95% interval {low:.1%} to {high:.1%}). It may still be encoded "
+            "non-linearly, or elsewhere.",
+        )
+    if evidence.constant_prediction is not None:
+        yield _inconclusive(
+            "constant prediction",
+            f"The unerased model predicts {evidence.constant_prediction!r} for every text, which shows nothing of what "
+            "it uses. If a chat template opens each reply so, switch that off in --data.template_args. Otherwise score "
+            "other words, or give a choice with --data.foil.",
+        )
+    vanilla, competence = evidence.conditions["vanilla"], evidence.competence
+    scores = f"The unerased model scores {vanilla.accuracy:.1%}"
+    measured = effect_of(evidence, (_swap(evidence) or _erasure(evidence))[0].edit)
+    if competence and competence.renamed:
+        yield _inconclusive("at chance", f"{scores}, and the gold labels look permuted. Check --data.target.", measured)
+    if vanilla.accuracy < ACCURACY.missed:
+        remedy = "Score words that it can predict, with --data.score_at, or give it a choice, with --data.foil."
+        yield _inconclusive("at floor", f"{scores}, so it cannot do this task.", remedy, measured)
+    low, high = vanilla.accuracy_interval or (vanilla.accuracy, vanilla.accuracy)
+    if competence and low - 1e-9 <= competence.chance <= high + 1e-9:
+        guessing = f"(95% interval {low:.1%} to {high:.1%}), and guessing scores {competence.chance:.1%}."
+        yield _inconclusive("at chance", scores, guessing, "Check that the model suits the data.", measured)
+
+
+def _used(evidence: Evidence, reading: Reading) -> Verdict:
+    besides = held(evidence, " beyond {}")
+    relies = f"The model relies on what linearly encodes {evidence.erased} here{besides}, for that or for something"
+    found = effect_of(evidence, reading.edit), beside_control(evidence, reading), f"{relies} correlated with it."
+    return Verdict(outcome="used", explanation=" ".join(found), measure=reading.measure)
+
+
+def _only_injected(evidence: Evidence, swap: Sequence[Reading]) -> Verdict | None:
+    """A swap moves by the whole of the fitted difference, also at words that hold little or none of it."""
+    moved, name, clear = evidence.movement, evidence.erased, [reading for reading in swap if reading.clear]
+    if not (moved and clear):
+        return None
+    if moved.separated == 0:
+        found = f"its direction does not tell the values of {name} apart"
+    elif moved.present is not None and not any(reading.clear_at(moved.present) for reading in clear):
+        found = f"the values of {name} differ by only {max(moved.present, 0):.0%} of its length"
+    else:
+        return None
+    return _inconclusive(
+        "only injected",
+        f"A swap changes the answer, but at the edited words {found}, so it may only add what was not there.",
+        "Fit on words like the edited ones.",
+    )
+
+
+def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
+    name, swap, erasure = evidence.erased, _swap(evidence), _erasure(evidence)
+    if verdict := _only_injected(evidence, swap):
+        return verdict
+    # A swap owes nothing to the eraser, so a failed audit spares it, unless the data has other directions altogether.
+    foreign = audit.evaluation and not audit.evaluation.passed and audit.evaluation.carried < LEAST_CARRIED
+    if not foreign and (shown := [reading for reading in swap if reading.shows_use]):
+        return _used(evidence, shown[0])
+    main = effect_of(evidence, (swap or erasure)[0].edit)
+    # Where a swap gives the signed effect, erasure can add only the harm of what else it removes. Its audit still
+    # shows whether the fitted directions are those of the evaluation data.
+    signed = any(reading.measure == "log_odds" for reading in swap)
+    if not (audit.evaluation if signed and audit.evaluation else audit).passed:
+        # Held erasure is the same whichever eraser was chosen, and a closed form leaves nothing on its own sample.
+        other = ", or use --eraser.method leace" * (not evidence.holding and evidence.erasure.stopped != "closed form")
+        more = "Raise --data.max_train_tokens" if evidence.sizes and evidence.sizes.capped else "Fit on more data"
+        where, left, remedy = "held-out data", audit.left, more + other
+        if audit.evaluation and not audit.evaluation.passed:
+            where, left, remedy = "the evaluation data", audit.evaluation.left, "Fit on text like it"
+        keeps = f"a linear probe on {where} keeps {left:.0%} of its advantage, where {MOST_LEFT:.0%} is allowed."
+        return _inconclusive("erasure incomplete", main, f"But after erasure {keeps}", f"{remedy}.")
+    if not signed and (verdict := _by_erasure(evidence, erasure)):
+        return verdict
+    if (evidence.reached or 1) < LEAST_REACHED:
+        return _inconclusive(
+            "out of reach",
+            f"An edit here can reach the scored place in only {evidence.reached:.1%} of the sentences. "
+            "Evaluate on those alone, or edit elsewhere.",
+        )
+    copying = " It sees the words that it predicts, and may be copying them." if evidence.copying else ""
+    missed = _MAY_MISS.get(evidence.layer, _MAY_MISS_LATER) if signed else ""
+    limit = held(evidence, "That is no evidence of use beyond {0}, though the model may use it to work out {0}. ")
+    return _left_open(evidence, swap) or Verdict(
+        outcome="no evidence of use",
+        explanation=f"A linear probe reads {name} here. {main} {limit}The model may still use it non-linearly, or "
+        f"elsewhere.{copying}{missed}",
+    )
+
+
+def _by_erasure(evidence: Evidence, erasure: Sequence[Reading]) -> Verdict | None:
+    if not erasure[0].excesses:
+        return _inconclusive("not checked", "No random control was run, so a drop could come from any lost direction.")
+    # INLP's later rounds drift into whatever varies most, the task's own directions included. No random control does.
+    checks = [] if evidence.holding else [read(evidence, each.first) for each in in_role(evidence, "least change")]
+    for i, reading in enumerate(erasure):
+        spared = [each[i] for each in checks if not each[i].clear or each[i].sign != reading.sign]
+        if reading.clear and not reading.matched and spared and (reading.shows_use or reading.measure == "accuracy"):
+            return _inconclusive(
+                "erasers disagree",
+                effect_of(evidence, reading.edit),
+                f"LEACE, which removes it with the least change, does not: it moves that measure by "
+                f"{points(spared[0].size)}. The effect may come from the further directions that were removed.",
+            )
+        if reading.shows_use:
+            return _used(evidence, reading)
+    return _left_open(evidence, erasure)
+
+
+def _left_open(evidence: Evidence, readings: Sequence[Reading]) -> Verdict | None:
+    for reading in readings:
+        found = effect_of(evidence, reading.edit), beside_control(evidence, reading)
+        # Near ties flip under any edit, and a rise in accuracy is no damage.
+        if reading.matched and (reading.measure == "log_odds" or reading.sign < 0):
+            can_spare = reading.edit == "amnesic" and evidence.directions > max(evidence.classes - 1, 1)
+            remedy = ["An eraser that removes fewer directions may tell them apart."] * can_spare
+            return _inconclusive("control as destructive", *found, "So any such edit may do the harm.", *remedy)
+        # Where changed predictions are read, they stand for accuracy, which moves only through them.
+        if not reading.ruled_out and (reading.measure != "accuracy" or reading is readings[-1]):
+            return _inconclusive("too little data", *found, _too_few(evidence, reading))
+    return None
+
+
+def _too_few(evidence: Evidence, reading: Reading) -> str:
+    assert evidence.sizes is not None
+    sizes, draws = evidence.sizes, len(evidence.conditions[reading.closest.control].seed_accuracies or [0])
+    counts = f"{sizes.sentences:,} evaluation {'groups' if sizes.grouped else 'sentences'}"
+    if evidence.verdicts:
+        seeds = sum(evidence.verdicts.values())
+        return f"{counts} and {seeds} seeds neither show nor rule out an effect. Give more of either."
+    if reading.measure == "log_odds":
+        counts += f" and {sizes.fitted:,} labelled words or texts to fit on"
+        return f"{counts} neither show nor rule out an effect. Give more of either."
+    remedy = "Evaluate on more text, or raise --control_seeds and --max_control_seeds."
+    return f"{counts} and {draws} draws of the control neither show nor rule out an effect. {remedy}"
+
+
+def more_draws_may_decide(finding: Finding) -> bool:
+    """Whether all that is open is a comparison with the random controls."""
+    reason, swap = finding.verdict.reason, _swap(finding)
+    if finding.sizes is None or any(_shortfalls(finding.sizes)):
+        return False
+    if reason == "too little data" and finding.contrast and swap:
+        return swap[0].ruled_out or any(reading.clear for reading in swap)
+    if reason == "control as destructive":
+        return any(reading.matched and reading.measure == "log_odds" for reading in swap)
+    open_to_draws = {"too little data": [*swap, *_erasure(finding)], "erasure incomplete": swap}
+    return any(reading.clear for reading in open_to_draws.get(reason or "", ()))

@@ -1,0 +1,1 @@
+"""Every format that users keep on disk, and the migrations that open older files."""

@@ -1,0 +1,563 @@
+"""What a study finds, as stored in `results.json`.
+
+Accuracies are fractions, KL and losses are in nats, and a token is a word piece. Intervals are 95%.
+"""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from lightning_amnesic.errors import AmnesicError, check_version
+from lightning_amnesic.runtime.files import write_atomically
+
+FORMAT_VERSION = 1
+
+Interval = tuple[float, float]
+Site = int | Literal["head"]
+Role = Literal["control", "least change", "swap", "swap control", "held", "held control"]
+"""A condition's part in the verdict: a random control that erasure must beat, a second eraser that must agree,
+or the swap or held erasure, and the random edits that each must beat."""
+ProbeMeasure = Literal["explained variance"] | None
+"""What a probe's figures are, where they are not accuracies."""
+
+UNSEEN = "(unseen)"
+AGREEMENT_TERMS = {"measure": "agreement with the unerased model", "heading": "Agreement"}
+
+
+class Note(BaseModel):
+    """Something that was left out or deserves a warning, and how often it happened."""
+
+    code: str
+    message: str
+    count: int = 1
+
+
+class Measured(BaseModel):
+    """Holds any further measure of a task under its name, with `<name>_interval` beside it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def further(self) -> dict[str, tuple[float, Interval]]:
+        extra = self.model_extra or {}
+        return {name: (extra[name], extra[f"{name}_interval"]) for name in extra if f"{name}_interval" in extra}
+
+
+class Condition(Measured):
+    """The task's scores under one intervention; for a random control, the mean over its seeds.
+
+    `about` says what it does, if reports do not know it by name. `changed` is the share of predictions that differ from
+    vanilla's, and `log_odds` the fall in the finding's `contrast`. `scatter` is each measure's standard deviation over
+    the seeds.
+    """
+
+    accuracy: float
+    accuracy_interval: Interval | None = None
+    kl: float | None = None
+    kl_interval: Interval | None = None
+    log_likelihood: float | None = None
+    log_likelihood_interval: Interval | None = None
+    changed: float | None = None
+    changed_interval: Interval | None = None
+    log_odds: float | None = None
+    log_odds_interval: Interval | None = None
+    seed_accuracies: list[float] | None = None
+    scatter: dict[str, float] | None = None
+    directions: int | None = None
+    variance_removed: float | None = None
+    epochs: int | None = None
+    heldout_loss: float | None = None
+    role: Role | None = None
+    about: str | None = None
+
+
+class Effect(Measured):
+    """A paired difference between two conditions, `first` minus `second`."""
+
+    first: str
+    second: str
+    accuracy: float
+    accuracy_interval: Interval
+    log_likelihood: float | None = None
+    log_likelihood_interval: Interval | None = None
+    changed: float | None = None
+    changed_interval: Interval | None = None
+
+
+class ProbeAccuracy(BaseModel):
+    """On the evaluation tokens: INLP's first and last probe, or a converged one for a closed-form eraser."""
+
+    majority: float
+    before: float
+    after: float
+    measure: ProbeMeasure = None
+
+
+class Erasure(BaseModel):
+    """How the eraser was fitted. `complete` is false where INLP stopped before its probe met the constant."""
+
+    method: str
+    probe: str | None = None
+    keep_mean: bool = False
+    rounds: int = 1
+    stopped: Literal[
+        "majority", "loss", "no rank left", "stall", "cap", "fixed rounds", "closed form", "loaded", "own rule"
+    ]
+    complete: bool = True
+    variance_removed: float
+
+
+class ProbeScore(BaseModel):
+    """Classes have the two accuracies. A number has `explained_variance`, and a standardised squared error as loss."""
+
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    explained_variance: float | None = None
+    loss: float
+
+
+class ProbeCheck(BaseModel):
+    """One kind of probe on held-out tokens, before and after erasure, beside the constant predictor."""
+
+    constant: ProbeScore
+    before: ProbeScore
+    after: ProbeScore
+
+
+class EvaluationAudit(BaseModel):
+    """A probe cross-validated within the evaluation data. It fails the erasure if all of `left_interval` does.
+
+    `carried` is the share of that probe's advantage which one trained on the eraser's tokens has there.
+    """
+
+    tokens: int
+    fresh: ProbeCheck
+    encoded: float
+    left: float
+    left_interval: Interval
+    carried: float
+    passed: bool
+
+
+class Audit(BaseModel):
+    """Whether the erasure worked, on tokens that neither fitted the eraser nor chose its last round.
+
+    `linear` is trained on the eraser's own tokens, and `fresh` by cross-validation within the held-out ones.
+    `encoded` is the share of the constant predictor's loss that a linear probe saves before erasure, and `left` the
+    share of that advantage which survives it: in the held-out tokens or, if it fails there, in the `evaluation` data.
+    """
+
+    tokens: int
+    linear: ProbeCheck
+    fresh: ProbeCheck
+    mlp: ProbeCheck | None = None
+    other_properties: dict[str, ProbeCheck] = {}
+    evaluation: EvaluationAudit | None = None
+    encoded: float
+    encoded_interval: Interval | None = None
+    left: float
+    passed: bool
+
+
+class Holding(BaseModel):
+    """What was held fixed, and the `audit` of held erasure by probes that are told the held values.
+
+    `free` is the largest share of a contrast in the property that those values leave open.
+    """
+
+    names: list[str]
+    free: float
+    audit: Audit | None = None
+
+
+class Contrast(BaseModel):
+    """What `log_odds` speaks of: the fall in those of `output` where the property is `label`, less that of all labels.
+
+    It is the clearest of all such pairs, and `bound` is the largest that the intervals allow for any. `spread` is the
+    unerased model's standard deviation. A regression head has a `score` in place of log-odds.
+    """
+
+    label: str
+    output: str
+    bound: float
+    spread: float
+    score: bool = False
+
+
+class Competence(BaseModel):
+    """The accuracy of guessing; and the unerased model's with its classes `renamed` as suits the gold labels best."""
+
+    chance: float
+    renamed: dict[str, str] | None = None
+    renamed_accuracy: float | None = None
+
+
+class Association(BaseModel):
+    """The root of the share of the property's variance that `name` explains: for two classes each, a correlation."""
+
+    name: str
+    strength: float
+    is_task: bool = False
+    held: bool = False
+
+
+class Verdict(BaseModel):
+    """`measure` is what decided, if an effect did, and `beyond` what was held fixed."""
+
+    outcome: Literal["used", "no evidence of use", "not encoded", "inconclusive"]
+    reason: (
+        Literal[
+            "erasure incomplete",
+            "control as destructive",
+            "erasers disagree",
+            "too little data",
+            "not checked",
+            "out of reach",
+            "at floor",
+            "only injected",
+            "at chance",
+            "not separable",
+            "seeds disagree",
+            "constant prediction",
+        ]
+        | None
+    ) = None
+    explanation: str
+    measure: str | None = None
+    beyond: list[str] | None = None
+
+
+class Sizes(BaseModel):
+    """Evaluation sentences or groups, held-out units outside the commonest class, fitted units, and their width.
+
+    A unit is what carries a label. `copies` counts the held-out tokens that were left out as copies. If
+    evaluation sentences are `repeated`, each counts once. If the sample is `capped`, there was more training data.
+    With `lack_held`, some of it has no value of a held variable.
+    """
+
+    sentences: int
+    audited: int
+    fitted: int
+    width: int
+    copies: int = 0
+    grouped: bool = False
+    repeated: bool | None = None
+    capped: bool | None = None
+    lack_held: bool | None = None
+
+
+class Movement(BaseModel):
+    """The mean share of its length by which erasure moves a `fitted` vector, and one at an edited place `elsewhere`.
+
+    If only such places are edited and they have labels, `separated` is the share of their labels' variance that the
+    property's fitted directions explain there, or 0 where that is within chance. `present` is how far apart the labels
+    lie there along a swap, as a share of its length.
+    """
+
+    fitted: float
+    elsewhere: float
+    separated: float | None = None
+    present: float | None = None
+
+
+class Evidence(BaseModel):
+    """All that a verdict rests on. `erased` names the property; it and `sizes` are absent in files from release 0.1.
+
+    `conditions` may hold vanilla, amnesic, rand, matched, dropout, leace, control_task, selectivity,
+    selectivity_withheld, selectivity_unerased, mnestic, mnestic_rand, scrubbed and scrubbed_rand. `effects` is keyed
+    by its `first` condition: vanilla, each random control and control_task minus amnesic; leace minus vanilla; mnestic
+    minus mnestic_rand; scrubbed_rand minus scrubbed; selectivity minus selectivity_withheld. A swap adds swap minus
+    vanilla, and swap_rand minus swap. `holding` adds held minus vanilla, and held_rand and the like minus held.
+    Edits off the fitted positions add `movement`, and the control matched_move.
+
+    `edit_at` is absent where it is `labelled`, but in a map. `reached` is the share of sentences in which an edit can
+    change the score, where that is not all of them. At 0, vanilla is the only condition. In a pooled finding,
+    `verdicts` counts the seeds that gave each outcome. `constant_prediction` is the one token that the unerased
+    model predicts everywhere, if it does.
+    """
+
+    layer: Site
+    classes: int
+    directions: int
+    probe: ProbeAccuracy
+    erasure: Erasure
+    conditions: dict[str, Condition]
+    effects: dict[str, Effect] = {}
+    audit: Audit | None = None
+    erased: str | None = None
+    sizes: Sizes | None = None
+    edit_at: str | None = None
+    reached: float | None = None
+    movement: Movement | None = None
+    holding: Holding | None = None
+    contrast: Contrast | None = None
+    competence: Competence | None = None
+    copying: bool | None = None
+    constant_prediction: str | None = None
+    few_answers: bool | None = None
+    verdicts: dict[str, int] | None = None
+
+
+class Rate(BaseModel):
+    """A subgroup's `rate`, its `gap` to another's, and the `gap_change` from vanilla's gap."""
+
+    rate: float
+    rate_interval: Interval | None = None
+    gap: float | None = None
+    gap_interval: Interval | None = None
+    gap_change: float | None = None
+    gap_change_interval: Interval | None = None
+
+
+class Subgroup(BaseModel):
+    """The evaluation sentences with one value of `--data.by`. Too few of them have no intervals and no effects.
+
+    A classifier has its two rates, by class and then by condition. A gap is this subgroup's less that of `against`.
+    """
+
+    sentences: int
+    tokens: int
+    conditions: dict[str, Condition]
+    effects: dict[str, Effect] = {}
+    against: str | None = None
+    positive_rate: dict[str, dict[str, Rate]] | None = None
+    true_positive_rate: dict[str, dict[str, Rate]] | None = None
+
+
+class Repeat(BaseModel):
+    """One seed of a pooled finding, with each condition's `accuracy`."""
+
+    seed: int
+    verdict: Verdict
+    accuracy: dict[str, float]
+
+
+class Finding(Evidence):
+    """The outcome of erasing one property at one site."""
+
+    verdict: Verdict
+    by: dict[str, Subgroup] | None = None
+    repeats: list[Repeat] | None = None
+
+
+class Terms(BaseModel):
+    """A task's words in a report: its `aim`, its `measure` and `heading`, its `unit`, and a run that is `unmasked`."""
+
+    aim: str
+    measure: str
+    heading: str = "Accuracy"
+    unit: str = "tokens"
+    unmasked: str = ""
+
+
+class TokenCounts(BaseModel):
+    """`heldout` is the part of `train` that the eraser and the head are not fitted on."""
+
+    train: int
+    heldout: int
+    eval: int
+    eval_sentences: int
+
+
+class Study(BaseModel):
+    """What every study records. `demonstration` marks results on the small, model-labelled sample.
+
+    `commit` is the hub's for the weights, and `spacing` says how the text was tokenised. `template_date` is what a chat
+    template took for today. The digests stand for the data, the property's labels, the weights, and an eraser's own
+    code or file.
+    A pooled result lists its `seeds`, and its figures are their means.
+    """
+
+    as_html: ClassVar[Callable[[Any], str] | None] = None  # set by `notebook.py`
+    as_frame: ClassVar[Callable[[Any], Any]]
+
+    format_version: int = FORMAT_VERSION
+    property: str
+    masked: bool
+    backbone: str
+    commit: str | None = None
+    adapter: str | None = None
+    adapter_commit: str | None = None
+    spacing: Literal["text", "words"] | None = None
+    template_date: str | None = None
+    task: str
+    terms: Terms | None = None
+    scored_on: str
+    corpus: str
+    data_digest: str | None = None
+    labels_digest: str | None = None
+    model_digest: str | None = None
+    eraser_digest: str | None = None
+    demonstration: bool = False
+    tokens: TokenCounts
+    precision: str
+    seed: int
+    seeds: list[int] | None = None
+    associations: list[Association] | None = None
+    notes: list[Note] = []
+    settings: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+    hardware: dict[str, str | int] = {}
+    seconds: dict[str, float] = {}
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=1, exclude_none=True) + "\n")
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each figure, and its interval."""
+        return Study.as_frame(self)
+
+    def _repr_html_(self) -> str | None:
+        return Study.as_html and Study.as_html(self)
+
+
+class Curve(BaseModel):
+    """Accuracy on `tokens` evaluation tokens after each INLP round. Entry 0 is before any erasure.
+
+    `probe[i]` is the accuracy of the probe trained after `i` rounds, so it has one entry fewer than `directions`.
+    """
+
+    directions: list[int]
+    accuracy: list[float]
+    probe: list[float] | None = None
+    tokens: int
+
+
+class LabelAccuracy(BaseModel):
+    """Task accuracy on the tokens of one gold label, for each condition."""
+
+    tokens: int
+    accuracy: dict[str, float]
+
+
+class Example(BaseModel):
+    """A prediction that erasure changed. `left` and `right` are the words around `word`."""
+
+    left: str
+    word: str
+    right: str
+    label: str | None = None
+    gold: str
+    before: str
+    after: str
+
+
+class Generation(BaseModel):
+    """A prompt's greedy continuation, before and after erasure."""
+
+    prompt: str
+    before: str
+    after: str
+
+
+class Confusion(BaseModel):
+    """`counts[i][j]`: changed predictions tagged `tags[i]` before erasure and `tags[j]` after."""
+
+    tags: list[str]
+    counts: list[list[int]]
+    tagged_by: str
+
+
+class RunResult(Finding, Study):
+    """`amnesic run`. `curves` is keyed by amnesic, rand and control_task."""
+
+    study: Literal["run"] = "run"
+    curves: dict[str, Curve] = {}
+    by_label: dict[str, LabelAccuracy] = {}
+    examples: list[Example] = []
+    generations: list[Generation] | None = None
+    confusion: Confusion | None = None
+
+
+class LabelsResult(Study):
+    """`amnesic labels`: each label erased against the rest."""
+
+    study: Literal["labels"] = "labels"
+    layer: Site
+    labels: dict[str, Finding]
+
+
+class Recovery(BaseModel):
+    """Accuracy of a fresh probe at each layer: `unerased[j]`, and `erased[i][j]` after erasing at layer i <= j.
+
+    Both run over the distinct layers of `LayersResult.layers`; entries with j < i are null.
+    """
+
+    probe: str
+    majority: float
+    unerased: list[float]
+    erased: list[list[float | None]]
+    measure: ProbeMeasure = None
+
+
+class LayersResult(Study):
+    """`amnesic layers`: one finding for each layer, in rising order; in a map, all those for each position in turn."""
+
+    study: Literal["layers"] = "layers"
+    layers: list[Finding]
+    recovery: Recovery | None = None
+
+
+Result = RunResult | LabelsResult | LayersResult
+
+
+def digests_of(study: Study) -> tuple[str | None, ...]:
+    return study.data_digest, study.labels_digest, study.model_digest, study.eraser_digest
+
+
+def place_of(finding: Finding) -> str:
+    return f"{finding.layer} at {finding.edit_at}" if finding.edit_at else str(finding.layer)
+
+
+def findings_of(result: Result) -> dict[str, Finding]:
+    """By label, by `place_of`, or a run's one finding under no name."""
+    if isinstance(result, LayersResult):
+        return {place_of(each): each for each in result.layers}
+    return result.labels if isinstance(result, LabelsResult) else {"": result}
+
+
+class PairedRow(BaseModel):
+    """Two models' `measure` in a `condition` of a `finding`, or their effect of that `against` another."""
+
+    finding: str
+    condition: str
+    against: str | None
+    measure: str
+    first: float
+    second: float
+    difference: float
+    difference_interval: Interval
+
+
+class Paired(BaseModel):
+    """The study named `first` less the `second`. `shared` is the share of their evaluation sentences that both have."""
+
+    first: str
+    second: str
+    shared: float
+    differences: list[PairedRow]
+
+
+def load_result(path: str | Path) -> Result:
+    """Read a study's `results.json`, given that file or its folder."""
+    file = Path(path) / "results.json" if Path(path).is_dir() else Path(path)
+    try:
+        return parse_result(file.read_bytes(), file)
+    except OSError as error:
+        raise AmnesicError(f"{file}: {error.strerror}. Give the folder of a finished study.") from error
+
+
+def parse_result(stored: bytes, file: Path) -> Result:
+    try:
+        content = json.loads(stored)
+    except (ValueError, RecursionError) as error:
+        raise AmnesicError(f"{file} is not JSON ({error}). Give a study's folder or its results.json.") from error
+    check_version(content.get("format_version") if isinstance(content, dict) else None, FORMAT_VERSION, file)
+    try:
+        return TypeAdapter(Annotated[Result, Field(discriminator="study")]).validate_python(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise AmnesicError(f"{file} is damaged ({where}: {first['msg']}). Run the study again.") from error

@@ -1,0 +1,129 @@
+"""What a question holds fixed, and the property's directions given that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_amnesic.data.holding import values_in
+from lightning_amnesic.data.no_label import labelled
+from lightning_amnesic.data.sentence import Sentence, Variable
+from lightning_amnesic.edits.concepts import Classes, Concept, Number
+from lightning_amnesic.edits.eraser import Eraser, orthonormal
+from lightning_amnesic.edits.regression import FOLDS, LEAST_FREE, Covariates, Regression, held_eraser
+from lightning_amnesic.edits.rows import Rows
+from lightning_amnesic.errors import require
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.models.splits import Split, shuffled
+from lightning_amnesic.stored.results import Site
+from lightning_amnesic.tasks.sampling import Sample
+from lightning_amnesic.tasks.units import sampling_units
+
+
+def check_held(data: StudyData, site: Site) -> None:
+    for variable in data.corpus.held if data.sample(site).train.pooled else ():
+        require(
+            any(isinstance(sentence.others[variable.name], str) for sentence in data.corpus.train),
+            f"At the head, {data.backbone.name} has one vector for a text, but {variable.name} labels words. "
+            "Hold a column with one value for each text, or give --model.layer a number.",
+        )
+
+
+def column_values(split: Split, name: str, ahead: bool = False) -> list[str | None]:
+    """Each token's value of a further property: with `ahead`, that of the piece which it predicts."""
+
+    def column(sentence: Sentence) -> Sequence[str | None]:
+        found = sentence.others.get(name)
+        return [found] if found is None or isinstance(found, str) else found
+
+    return split.by_word(column, _next_words(split) if ahead else None).tolist()
+
+
+def _next_words(split: Split) -> np.ndarray:
+    found = [
+        np.concatenate([np.append(each.words[1:], -1)[each.read] for each in part.shard.windows])[part.rows]
+        for part in split.parts
+    ]
+    words = np.concatenate([split.tokens.words[:0], *found])
+    return np.where(words < 0, split.tokens.words + 1, words)
+
+
+@dataclass(frozen=True, eq=False)
+class Adjustment:
+    """The corpus's held variables, if any, for the tokens of `whole`. Every rank must ask for the same things."""
+
+    data: StudyData
+    site: Site
+    whole: Sample
+    _encoded: dict[Split, list[np.ndarray]] = field(default_factory=dict, repr=False)
+
+    @property
+    def names(self) -> list[str]:
+        return [variable.name for variable in self.data.corpus.held]
+
+    def _concept(self, variable: Variable) -> Concept:
+        values = sorted(values_in(sentence.others[variable.name] for sentence in self.data.corpus.train))
+        return Number.of(list(map(float, values))) if variable.numeric else Classes(tuple(values))
+
+    @cached_property
+    def _concepts(self) -> Sequence[Concept]:
+        return list(map(self._concept, self.data.corpus.held))
+
+    def _labels(self, split: Split) -> list[np.ndarray]:
+        if split not in self._encoded:
+            ahead = self.data.task.request.label_of == "predicted"
+            pairs = zip(self._concepts, self.names, strict=True)
+            self._encoded[split] = [concept.encode(column_values(split, name, ahead)) for concept, name in pairs]
+        return self._encoded[split]
+
+    def known(self, split: Split) -> Split:
+        """The tokens that have every held value which they need, in sentences that have every held column."""
+        pairs = zip(self.data.corpus.held, self._labels(split), strict=True)
+        needed = [labelled(labels) for variable, labels in pairs if variable.needed]
+        has_columns = [all(x.others[name] is not None for name in self.names) for x in split.sentences]
+        kept = np.all([np.array(has_columns, bool)[split.tokens.sentences], *needed], 0)
+        return split if kept.all() else split.where(kept)
+
+    def _rows(self, split: Split) -> tuple[Rows, Covariates]:
+        held = Covariates(self._concepts, list(map(torch.from_numpy, self._labels(split))))
+        return self.data.rows(split, self.site, self.whole.concept), held
+
+    def told(self, split: Split) -> Rows:
+        """The vectors of `known` tokens, with their held values as further coordinates."""
+        rows, held = self._rows(split)
+        return held.beside(rows)
+
+    @cached_property
+    def train(self) -> Split:
+        return self.known(self.whole.train)
+
+    @cached_property
+    def regression(self) -> Regression:
+        groups = np.unique(sampling_units(self.train), return_inverse=True)[1]
+        folds = shuffled(groups.max(initial=0) + 1, 0)[groups] % FOLDS
+        rows, held = self._rows(self.train)
+        # The held eraser needs the whole sample's moments, which can share this pass.
+        shares = self.names and self.train is self.whole.train
+        return Regression.of(rows.measuring() if shares else rows, held, torch.from_numpy(folds))
+
+    @property
+    def separable(self) -> bool:
+        return self.regression.directions.free >= LEAST_FREE
+
+    @cached_property
+    def spared(self) -> Tensor | None:
+        """Orthonormal columns [width, k] along which the held variables move a vector."""
+        return self.data.ranks.share(orthonormal(self.regression.directions.held.T)).cpu() if self.names else None
+
+    @cached_property
+    def eraser(self) -> Eraser | None:
+        """None where nothing is held, or the property cannot be told from what is."""
+        if not self.names or not self.separable:
+            return None
+        material = self.data.material(self.whole, self.site)
+        found = held_eraser(material.train.moments, self.regression.directions)
+        found = replace(found, origin=replace(material.origin, held=self.names))
+        return Eraser.from_bytes(self.data.ranks.from_first(found.to_bytes))

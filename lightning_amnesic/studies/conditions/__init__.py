@@ -1,0 +1,1 @@
+"""The conditions that a study can run, a file for each kind."""

@@ -1,0 +1,233 @@
+"""A corpus to the three sets of tokens that a study uses."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from lightning_amnesic.data import Corpus, Sentence
+from lightning_amnesic.data.checks import is_whole_text
+from lightning_amnesic.data.positions import KEYWORDS
+from lightning_amnesic.edits.audit import LEAST_AUDITED
+from lightning_amnesic.edits.concepts import Classes, Concept, Number
+from lightning_amnesic.errors import require
+from lightning_amnesic.models.splits import Split, draw, of_sentences, shuffled
+from lightning_amnesic.models.tokenising.alignment import Aligner, LabelledPieces
+from lightning_amnesic.models.tokenising.windows import Window
+from lightning_amnesic.stored.results import Note
+from lightning_amnesic.tasks.task import Task
+from lightning_amnesic.tasks.units import group_numbers, outside_commonest
+
+TokenBudget = int | Literal["auto"] | None
+
+# Where the label is a text's, each text is one example however long it is, so the sample and its held-out part must
+# also have enough texts.
+_AUTO_TOKENS, _AUTO_TEXTS = 100_000, 5000
+_HELDOUT_SHARE = 0.2
+_HELDOUT_TOKENS, _HELDOUT_TEXTS = 10_000, 500
+_UNKNOWN_SHARE = 0.05
+# Every run evaluates on the same tokens, whatever its seed.
+_DEV_SEED = 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`train` fits erasers and heads, `heldout` audits erasers and stops fine-tuning, and `dev` is reported on.
+
+    If it is `capped`, the training data has more sentences than were drawn.
+    """
+
+    train: Split
+    heldout: Split
+    dev: Split
+    concept: Concept
+    capped: bool = False
+
+    @property
+    def splits(self) -> tuple[Split, Split, Split]:
+        return self.train, self.heldout, self.dev
+
+    def map(self, change: Callable[[Split], Split]) -> "Sample":
+        return replace(self, train=change(self.train), heldout=change(self.heldout), dev=change(self.dev))
+
+    def relabelled(self, labels: Callable[[Split], np.ndarray], concept: Concept) -> "Sample":
+        return replace(self.map(lambda split: split.relabelled(labels(split))), concept=concept)
+
+    @property
+    def classes_seen(self) -> int:
+        labels = np.concatenate([split.tokens.labels for split in self.splits])
+        return len(np.unique(labels)) if self.concept.names else 0
+
+
+def labels_in(sentences: Sequence[Sentence]) -> list[str]:
+    return sorted({label for sentence in sentences for label in sentence.word_labels() if label is not None})
+
+
+def training_concept(corpus: Corpus) -> Concept:
+    if corpus.numeric:
+        return Number.of([float(label) for each in corpus.train for label in each.word_labels() if label is not None])
+    return Classes(tuple(labels_in(corpus.train)))
+
+
+def _whole_concept(corpus: Corpus) -> Concept:
+    """Classes met only in dev come last, so that another dev file leaves a trained head's as they are."""
+    known = training_concept(corpus)
+    return known if corpus.numeric else Classes((*known.names, *sorted(set(labels_in(corpus.dev)) - set(known.names))))
+
+
+def _last_first(split: Split, seed: int) -> np.ndarray:
+    """For each token [n], its group's turn to be set aside, from 0. Those that were drawn last go first."""
+    groups = np.unique(group_numbers(split), return_inverse=True)[1]
+    drawn_at = np.full(groups.max(initial=0) + 1, len(split.sentences))
+    np.minimum.at(drawn_at, groups, np.argsort(shuffled(len(split.sentences), seed))[split.tokens.sentences])
+    return np.argsort(np.argsort(-drawn_at))[groups]
+
+
+def token_budget(asked: TokenBudget) -> int | None:
+    return _AUTO_TOKENS if asked == "auto" else asked
+
+
+def _most_heldout(drawn: Split) -> float:
+    """In tokens."""
+    tokens_in_a_text = len(drawn) / len(np.unique(drawn.tokens.sentences))
+    return max(_HELDOUT_TOKENS, _HELDOUT_TEXTS * tokens_in_a_text * is_whole_text(drawn.sentences))
+
+
+def _parted(drawn: Split, seed: int) -> tuple[Split, Split]:
+    """Hold out the sentences or groups drawn last, up to the held-out size; at least one, and never all."""
+    turns = _last_first(drawn, seed)
+    require(
+        turns.any(),
+        "The training sample has fewer than two sentences or groups that differ and have a labelled piece. "
+        "Give more data, or raise --data.max_train_tokens.",
+    )
+    wanted = min(_HELDOUT_SHARE * len(drawn), _most_heldout(drawn))
+    held = turns < max(1, int(np.searchsorted(np.cumsum(np.bincount(turns)), wanted, side="right")))
+    return drawn.where(~held), drawn.where(held)
+
+
+def with_enough_heldout(sample: Sample, drawn: Sample, seed: int) -> Sample:
+    """Where the cap on held-out tokens leaves too few of a rare class, hold out more, up to half of the sample."""
+    train, heldout = sample.train, sample.heldout
+    capped = _HELDOUT_SHARE * (len(drawn.train) + len(drawn.heldout)) > _most_heldout(drawn.train)
+    if not capped or outside_commonest(heldout) >= LEAST_AUDITED:
+        return sample
+    turns = _last_first(train, seed)
+    most = int(np.searchsorted(np.cumsum(np.bincount(turns)), (len(train) - len(heldout)) / 2))
+
+    def moved(count: int) -> Split:
+        return replace(heldout, parts=[*heldout.parts, *train.where(turns < count).parts])
+
+    count = bisect_left(range(most), 2 * LEAST_AUDITED, key=lambda count: outside_commonest(moved(count)))
+    if outside_commonest(moved(count)) < LEAST_AUDITED:
+        return sample
+    return replace(sample, train=train.where(turns >= count), heldout=moved(count))
+
+
+def take_sample(
+    corpus: Corpus,
+    task: Task,
+    pieces: LabelledPieces,
+    budget: TokenBudget,
+    eval_tokens: int | None,
+    seed: int,
+    ranks: int,
+) -> tuple[Sample, list[Note]]:
+    """The sample, with its shards dealt to `ranks` ranks, and what a user should know about it."""
+    backbone, concept = task.backbone, _whole_concept(corpus)
+    aligner, mask_id = (
+        Aligner(backbone, task.splitter, concept.encode, pieces),
+        backbone.mask_id if task.request.masked else None,
+    )
+    train_tokens, texts = token_budget(budget), _AUTO_TEXTS * (budget == "auto" and task.request.labels_texts)
+    drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed, texts).dealt_to(ranks)
+    dev = draw(corpus.dev, aligner, task.windows, mask_id, eval_tokens, _DEV_SEED).dealt_to(ranks, after=drawn)
+    require(
+        len(dev) or not labels_in(corpus.dev),
+        "No evaluation word has both a label and a piece. Check --data.dev and --data.property.",
+    )
+    train, heldout = _parted(drawn, seed)
+    set_aside = not len(dev)
+    if set_aside:
+        train, dev = _parted(train, seed)
+
+    counts = aligner.counts
+    unknown = counts["unknown"] / counts["pieces"]
+    candidates = [
+        ("words-without-pieces", counts["pieceless"], "words yield no piece, and were left out."),
+        ("pieces-across-words", counts["mixed"], "pieces span words with different labels, and were left unlabelled."),
+        (
+            "long-sentences",
+            counts["long"],
+            f"sentences are past the limit of {backbone.limit} pieces, and {task.long_sentences}.",
+        ),
+        (
+            "unknown-pieces",
+            counts["unknown"] * (unknown > _UNKNOWN_SHARE),
+            f"pieces ({unknown:.0%}) are unknown to the model. Check that it knows this language.",
+        ),
+        (
+            "fewer-train-tokens",
+            len(drawn) * (len(drawn) < (train_tokens or 0)),
+            f"labelled training tokens are all there are, fewer than the {train_tokens or 0:,} asked for.",
+        ),
+        (
+            "dev-unlabelled",
+            len(dev) * set_aside,
+            "training tokens were set aside to score the probes on, since the evaluation data has no labels.",
+        ),
+        (
+            "fewer-eval-tokens",
+            len(dev) * (len(dev) < (eval_tokens or 0) and not task.request.scores_elsewhere()),
+            f"labelled evaluation tokens are all there are, fewer than the {eval_tokens or 0:,} asked for.",
+        ),
+    ]
+    notes = [Note(code=code, message=f"{n:,} {text}", count=n) for code, n, text in candidates if n]
+    with_labels = sum(any(each.word_labels()) for each in corpus.train)
+    capped = len(drawn) >= (train_tokens or np.inf) and len(np.unique(drawn.tokens.sentences)) < with_labels
+    sample = Sample(train, heldout, dev, concept, capped)
+    return with_enough_heldout(sample, sample, seed), notes
+
+
+def scored_apart(
+    task: Task, corpus: Corpus, drawn: Sample, pieces: LabelledPieces, eval_tokens: int | None, ranks: int
+) -> tuple[Sample, list[Note]]:
+    """The task's own windows for the drawn training sentences, and for about `eval_tokens` units of evaluation."""
+    aligner = Aligner(task.backbone, task.splitter, drawn.concept.encode, pieces)
+
+    def split(sentences: Sequence[Sentence], numbers: np.ndarray, budget: float) -> Split:
+        def groups() -> Iterator[list[Window]]:
+            units = 0
+            for number in numbers.tolist():
+                if units >= budget:
+                    return
+                windows = task.scoring_windows(number, sentences[number], aligner)
+                units += bool(windows) if task.by_sentence else sum(len(window.read) for window in windows)
+                yield windows
+
+        return of_sentences(groups(), sentences, task.scoring_mask).dealt_to(ranks)
+
+    asked = {task.request.edit_at, task.request.score_at} - set(KEYWORDS)
+    # Training data with other columns is only fitted on, and so is any in a map.
+    budget = np.inf if asked <= corpus.train[0].positions.keys() and not task.request.mapped else 0
+    train, heldout = (split(corpus.train, np.unique(each.tokens.sentences), budget) for each in drawn.splits[:2])
+    aligner.left_out.clear()
+    dev = split(corpus.dev, shuffled(len(corpus.dev), _DEV_SEED), eval_tokens or np.inf)
+    return Sample(train, heldout, dev, drawn.concept), list(_left_out(aligner.left_out, dev))
+
+
+def _left_out(causes: Sequence[tuple[str, str]], kept: Split) -> Iterator[Note]:
+    count, scored = len(causes), len(np.unique(kept.tokens.sentences))
+    for cause, times in Counter(cause for _, cause in causes).most_common():
+        place = next(place for place, own in causes if own == cause)
+        require(
+            count <= scored,
+            f"{place}: {cause}. Most items cannot be scored ({count:,} of {count + scored:,}), so check --data.foil "
+            "and --data.score_at.",
+        )
+        message = f"{times:,} of {count + scored:,} items were left out, since {cause}."
+        yield Note(code="items-left-out", message=f"{message} One is at {Path(place).name}.", count=times)

@@ -1,0 +1,157 @@
+"""What release 0.1 computed, stored and offered still holds. `record.py` wrote these files; never rewrite them.
+
+A figure may move only to correct a wrong one. Then give its case, in `OLD_BEHAVIOUR`, the flags that bring the old
+figure back, and say so in docs/upgrading.md.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from lightning_amnesic import Eraser, load_result
+from lightning_amnesic.__main__ import main
+from tests.stored.releases import cases
+from tests.support import flags, newcombes_wilson
+
+RELEASE = Path(__file__).parent / "0.1"
+SURFACE = json.loads((RELEASE / "surface.json").read_text())
+OLD_BEHAVIOUR = {
+    case: {"data.edit_at": "all"} for case in ("run", "run-masked", "layers", "layers-masked", "fit-masked")
+}
+OLD_BEHAVIOUR["labels-masked"] = {"balance": "always"}
+OLD_BEHAVIOUR["causal"] = {"data.spacing": "words"}
+NEW_DEFAULTS = {"max_train_tokens": "auto"}
+# These tell of the machine or are prose. They must still be there.
+UNCOMPARED = {"seconds", "hardware", "versions", "explanation", "message", "ckpt_path"}
+STOPPED = [case for case, (_, _, last_file) in cases.CASES.items() if last_file]
+
+
+def differences(old, new, path=""):
+    """Where `new` lacks a key of `old` or has another value. It may have more keys, and more notes."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key, value in old.items():
+            if key not in new:
+                yield f"{path}/{key} is missing"
+            elif key == "notes":
+                yield from differences(*({x["code"]: x for x in each} for each in (value, new[key])), f"{path}/notes")
+            elif key not in UNCOMPARED:
+                yield from differences(value, new[key], f"{path}/{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for i, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(*pair, f"{path}/{i}")
+    # Processors round differently. One token predicted otherwise moves an accuracy by several times this much.
+    elif new != (pytest.approx(old, rel=3e-4, abs=3e-4) if isinstance(old, float) else old):
+        yield f"{path} was {old}, and is {new}"
+
+
+def with_intervals_corrected(result, new):
+    """No flag brings these back: a log-likelihood above 0, and the bootstrap's with under ten texts on one side."""
+    count = result["tokens"]["eval"]
+    for name, condition in result.get("conditions", {}).items():
+        condition["log_likelihood_interval"][1] = min(condition["log_likelihood_interval"][1], 0.0)
+        hits = condition["accuracy"] * count
+        if result["task"] == "sequence-classification" and name != "vanilla" and min(hits, count - hits) < 10:
+            (low, high), (least, most) = condition["accuracy_interval"], newcombes_wilson(hits, count)
+            condition["accuracy_interval"] = [min(low, least), max(high, most)]
+    for name, effect in result.get("effects", {}).items() if result["task"] == "sequence-classification" else ():
+        (low, high), (least, most) = effect["accuracy_interval"], new["effects"][name]["accuracy_interval"]
+        # It must cover the old one, and may reach further by what a few more texts could do.
+        assert low - 4 / count < least <= low + 1e-6
+        assert high - 1e-6 <= most < high + 4 / count
+        effect["accuracy_interval"] = [least, most]
+    return result
+
+
+def assert_same_files(old, new, given=()):
+    for path in [*old.glob("results.json"), *old.glob("metrics.json")]:
+        found = json.loads((new / path.name).read_text())
+        expected = with_intervals_corrected(json.loads(path.read_text()), found)
+        expected["settings"].update(given)
+        assert list(differences(expected, found)) == []
+    for path in old.glob("predictions.csv"):
+        assert (new / path.name).read_text() == path.read_text()
+    for path in old.rglob("*.safetensors"):
+        theirs, ours = Eraser.load(path), Eraser.load(new / path.relative_to(old))
+        assert (ours.rank, ours.origin) == (theirs.rank, theirs.origin)
+        basis = torch.eye(theirs.width, dtype=torch.float64)
+        torch.testing.assert_close(ours(basis), theirs(basis), atol=2e-3, rtol=0)
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def repeat(case):
+    cases.prepare(case)
+    config = ["--config", str(RELEASE / case / "finished" / "config.yaml"), *flags(OLD_BEHAVIOUR.get(case, {}))]
+    assert main([cases.CASES[case][0], *config, "--out", "out"]) == 0
+    assert_same_files(RELEASE / case / "finished", Path("out"), OLD_BEHAVIOUR.get(case, {}))
+
+
+@pytest.mark.parametrize("case", cases.CASES)
+def test_a_stored_config_gives_the_same_figures_erasers_and_logged_keys(case):
+    repeat(case)
+    assert set(json.loads((RELEASE / case / "logged.json").read_text())) <= set(cases.logged_keys())
+
+
+@pytest.mark.parametrize("case", STOPPED)
+def test_a_half_finished_folder_resumes_and_keeps_its_erasers(case):
+    shutil.copytree(RELEASE / case / "stopped", "out")
+    fitted = {path: path.stat().st_mtime_ns for path in Path("out").glob("eraser*/*")}
+    fitted |= {path: path.stat().st_mtime_ns for path in Path("out").glob("eraser.*")}
+    repeat(case)
+    assert {path: path.stat().st_mtime_ns for path in fitted} == fitted
+
+
+@pytest.mark.parametrize(("flag", "value"), [("data.edit_at", "labelled"), ("interventions", ["swap"])])
+def test_a_folder_is_not_resumed_under_a_setting_that_its_release_lacked(flag, value, capsys):
+    shutil.copytree(RELEASE / "layers" / "stopped", "out")
+    config = ["--config", str(RELEASE / "layers" / "finished" / "config.yaml")]
+    assert main(["layers", *config, *flags({**OLD_BEHAVIOUR["layers"], flag: value, "out": "out"})]) == 2
+    assert f"{flag} is " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("case", ["fit", "fit-masked"])
+def test_a_stored_checkpoint_gives_the_same_metrics_and_predictions(case):
+    stored = ["--ckpt_path", str(RELEASE / case / "stopped" / "checkpoints" / "last.ckpt")]
+    quiet = flags({"trainer.logger": False, "trainer.accelerator": "cpu"})
+    for command in ("validate", "test", "predict"):
+        assert main([command, *stored, *quiet, "--out", command]) == 0
+        assert_same_files(RELEASE / case / command, Path(command))
+
+
+@pytest.mark.parametrize("path", sorted(RELEASE.glob("*/finished/results.json")), ids=lambda path: path.parts[-3])
+def test_stored_results_open_whole_and_are_shown(path):
+    result = load_result(path)
+    assert result.model_dump(mode="json", exclude_none=True) == json.loads(path.read_text())
+    assert "Verdict" in result._repr_html_()
+
+
+@pytest.mark.parametrize("path", SURFACE["signatures"])
+def test_a_public_name_takes_the_calls_that_it_took(path):
+    def by_position(parameters):
+        return [name for name, kind, _ in parameters if kind == "POSITIONAL_OR_KEYWORD"]
+
+    old, new = SURFACE["signatures"][path], cases.signature_of(path)
+    assert by_position(new)[: len(by_position(old))] == by_position(old)
+    old = [[name, kind, repr(NEW_DEFAULTS[name]) if name in NEW_DEFAULTS else x] for name, kind, x in old]
+    # A parameter that was required may gain a default.
+    kept = [*new, *([name, kind, None] for name, kind, _ in new)]
+    assert [parameter for parameter in old if parameter not in kept] == []
+    assert [p for p in new if p not in old and p[2] is None and not p[1].startswith("VAR_")] == []
+
+
+@pytest.mark.parametrize("command", SURFACE["flags"])
+def test_a_command_has_its_flags_and_their_defaults(command):
+    old = {flag: NEW_DEFAULTS.get(flag.removeprefix("data."), x) for flag, x in SURFACE["flags"][command].items()}
+    assert list(differences(old, cases.flags_of(command))) == []
+
+
+def test_the_comparison_sees_a_moved_figure_a_lost_key_and_a_lost_note():
+    old = {"a": [0.5, 1], "b": {"c": None}, "notes": [{"code": "x", "count": 1}]}
+    assert not list(differences(old, {**old, "more": 1}))
+    assert len(list(differences(old, {"a": [0.502, 1], "b": {}, "notes": []}))) == 3
