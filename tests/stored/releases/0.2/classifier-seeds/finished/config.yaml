@@ -1,0 +1,134 @@
+seed_everything: 0
+trainer:
+  accelerator: cpu
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: null
+  logger:
+    class_path: pytorch_lightning.loggers.CSVLogger
+    init_args:
+      save_dir: logs
+      name: lightning_logs
+      version: null
+      prefix: ''
+      flush_logs_every_n_steps: 100
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: 2
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: null
+  enable_checkpointing: null
+  enable_progress_bar: false
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: null
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  backbone: texts
+  revision: null
+  layer: head
+  precision: auto
+  head: mix
+  withhold_label: false
+  learning_rate: 0.001
+  patience: 1
+  min_gain: 0.005
+  tokenizer: null
+  adapter: null
+  allow_pickle: false
+data:
+  masked: false
+  max_train_tokens: 3000
+  max_eval_tokens: null
+  seed: null
+  pieces: all
+  label_of: current
+  batch_size: 4096
+  train_batch_size: 512
+  cache_dir: null
+  spacing: auto
+  corpus: sample
+  root: null
+  train: texts.csv
+  dev: null
+  property: pronoun
+  target: gold
+  format: null
+  encoding: null
+  text_column: null
+  sentence_column: null
+  dataset: null
+  dataset_config: null
+  dataset_revision: null
+  train_split: train
+  dev_split: null
+  dev_fraction: 0.2
+  numeric: false
+  edit_at: labelled
+  score_at: labelled
+  foil: null
+  dev_property: null
+  hold: auto
+  group: null
+  chat_template: false
+  label_at: null
+  by: null
+  header: null
+  delimiter: null
+  labels: null
+  dev_labels: null
+  sheet: null
+  dev_sheet: null
+  level: null
+format_version: 1
+eraser:
+  method: leace
+  probe: svm
+  probe_options: {}
+  keep_mean: false
+  tolerance: 0.01
+  max_rounds: 200
+  rounds: null
+  stop: null
+  path: null
+controls:
+- rand
+interventions: []
+control_seeds: 3
+max_control_seeds: 12
+audit: true
+audit_mlp: false
+resamples: 500
+figures: []
+audit_others: false
+curve_tokens: 4000
+examples: 3
+seeds:
+- 0
+- 1
+- 2
