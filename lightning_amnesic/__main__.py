@@ -11,7 +11,6 @@ from importlib import import_module
 from types import ModuleType
 
 from lightning_amnesic import __version__
-from lightning_amnesic.cli import help as short_help
 from lightning_amnesic.cli.paths import check_paths
 from lightning_amnesic.errors import unknown
 from lightning_amnesic.runtime.exit_codes import exit_code
@@ -87,9 +86,6 @@ def _dispatch(arguments: Sequence[str]) -> int | None:
     command = arguments[0]
     if command not in COMMANDS:
         raise unknown("command", command, COMMANDS)
-    if command not in _WITHOUT_TRAINER and short_help.is_asked_for(arguments):
-        print(short_help.screen(command, COMMANDS[command]))
-        return 0
     flags = _with_config_paths(arguments[1:])
     if command in _WITHOUT_TRAINER:
         from lightning_amnesic.cli import tools

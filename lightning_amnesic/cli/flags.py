@@ -12,9 +12,7 @@ from jsonargparse import ArgumentParser
 
 from lightning_amnesic.errors import AmnesicError, check_version
 from lightning_amnesic.runtime.private.jsonargparse import flags_of
-
-CONFIG_VERSION = 1
-
+from lightning_amnesic.stored import configs
 
 # jsonargparse's ways of saying that a flag, or a key in a config, does not exist.
 _STRAY = r"(?i)unrecognized arguments: (\S+?)(?:=|\s|$)|does not accept option '(\S+)'|option '(\S+)' is not accepted"
@@ -42,14 +40,14 @@ _LISTS_OF_NAMES = (
 
 
 def with_names_as_text(arguments: Sequence[str]) -> list[str]:
-    found = []
+    quoted = []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         flag, equals, value = ("", "", argument) if previous in _LISTS_OF_NAMES else argument.partition("=")
         if (flag or previous) in _LISTS_OF_NAMES and value.startswith("["):
             with suppress(yaml.YAMLError):  # the parser reports it
                 value = json.dumps(yaml.load(value, yaml.BaseLoader), ensure_ascii=False)
-        found.append(flag + equals + value)
-    return found
+        quoted.append(flag + equals + value)
+    return quoted
 
 
 def _plainly(text: str) -> str | None:
@@ -87,9 +85,11 @@ class BriefErrors(ArgumentParser):
         raise AmnesicError(_plainly(text) or f"{text[:400]} (`--help all` lists each flag's values.)")
 
     def add_format_version(self) -> None:
-        self.add_argument("--format_version", type=int, default=CONFIG_VERSION, help="The version of a config file.")
+        self.add_argument(
+            "--format_version", type=int, default=configs.FORMAT_VERSION, help="The version of a config file."
+        )
 
     def parse(self, arguments: Sequence[str]) -> Any:
         config = self.parse_args(with_names_as_text(arguments))
-        check_version(config.format_version, CONFIG_VERSION, "The config")
+        check_version(config.format_version, configs.FORMAT_VERSION, "The config")
         return config

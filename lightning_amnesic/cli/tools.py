@@ -14,7 +14,7 @@ from lightning_amnesic.models import inventory
 from lightning_amnesic.runtime.files import cache_folder
 from lightning_amnesic.runtime.private.jsonargparse import flags_of
 from lightning_amnesic.stored.settings import flattened
-from lightning_amnesic.studies.comparisons import Collected, pairs, pooled_among
+from lightning_amnesic.studies.comparisons import FinishedStudy, pairs, pooled_among
 
 
 def _parser(command: str, description: str) -> BriefErrors:
@@ -75,7 +75,7 @@ def report(arguments: Sequence[str], description: str) -> None:
         paths += inside or [path / "results.json" if path.is_dir() else path]
     short = [path.resolve().parent.name if path.name == "results.json" else path.stem for path in paths]
     names = short if len(set(short)) == len(short) else [str(path) for path in paths]
-    studies = {name: Collected.at(path) for name, path in zip(names, paths, strict=True)}
+    studies = {name: FinishedStudy.at(path) for name, path in zip(names, paths, strict=True)}
 
     if len(studies) == 1 and config.out is None:
         folder = paths[0].parent

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from lightning_amnesic.edits.eraser import Origin
 from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.tokenising.pieces import is_bare
 
 TokenPositions = str | int | Sequence[int] | Sequence[bool] | Sequence[Sequence[bool]] | Tensor | None
@@ -133,7 +134,12 @@ class ErasedTokens:
 
     def _ordinary(self, given: _Input, origin: Origin) -> Tensor:
         ordinary = given.real & ~given.among(self._special)
-        if origin.site != "head" and self.causal and self.tokenizer.bos_token_id is not None and not given.past:
+        if (
+            not Site.parse(origin.site).is_head
+            and self.causal
+            and self.tokenizer.bos_token_id is not None
+            and not given.past
+        ):
             # With no begin token, the first word's vector takes on that one's huge values, which no eraser has seen.
             ordinary &= given.real.cumsum(1) > 1
         return ordinary
@@ -150,10 +156,10 @@ class ErasedTokens:
             f"This eraser was fitted only on the words that have {origin.property}. Name them in positions. {anyway}",
         )
         require(
-            not (masks.any() and origin.site in ("head", self.depth)),
+            not (masks.any() and Site.parse(origin.site).is_final(self.depth)),
             f"This eraser was fitted on unmasked words, and the input has a mask. Fit one with masked=True. {anyway}",
         )
         chosen = self._ordinary(given, origin) & ~masks
-        if origin.site != "head" and origin.as_written:
+        if not Site.parse(origin.site).is_head and origin.as_written:
             chosen &= ~given.among({piece for piece in given.ids.unique().tolist() if self._is_bare(piece)})
         return chosen

@@ -1,23 +1,22 @@
 """The one type that every erasure method and every random control yields."""
 
-import json
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import safetensors
 import torch
-from safetensors.torch import save
 from torch import Tensor
 
-from lightning_amnesic.errors import AmnesicError, check_version, require
+from lightning_amnesic.data.record import plain_name
+from lightning_amnesic.errors import require
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.runtime.files import write_atomically
-from lightning_amnesic.stored.results import Site
+from lightning_amnesic.runtime.ranks import Ranks
+from lightning_amnesic.stored import erasers
+from lightning_amnesic.stored.results import SiteName
 
-FORMAT_VERSION = 1
 _SHARED_CLASSES = 0.66
-_FIRST_KEYS = ("backbone", "revision", "weights", "site", "property", "labels", "masked")
 Array = TypeVar("Array", Tensor, np.ndarray)
 
 
@@ -32,7 +31,7 @@ class Origin:
     backbone: str
     revision: str | None
     weights: str
-    site: Site
+    site: SiteName
     property: str
     labels: list[str]
     masked: bool
@@ -47,7 +46,7 @@ class Origin:
     def check(self, weights: str, site: Site, name: str, remedy: str = "") -> None:
         """Refuse any other model or site: the same directions mean nothing there."""
         require(
-            site == self.site,
+            site.name == self.site,
             f"The eraser was fitted at layer {self.site}, not {site}. Use --model.layer {self.site}, or fit a new one.",
         )
         require(
@@ -59,7 +58,7 @@ class Origin:
     def check_question(self, asked: "Origin", name: str) -> None:
         """Refuse data that means something else by the property. Two corpora may differ in a few of its classes."""
         require(
-            self.property.removeprefix("column:") == asked.property.removeprefix("column:"),
+            plain_name(self.property) == plain_name(asked.property),
             f"{name} erases {self.property}, not {asked.property}. Set --data.property to match.",
         )
         ours, theirs = set(self.labels), set(asked.labels)
@@ -135,26 +134,18 @@ class Eraser:
         return float(removed / covariance.trace()) if removed else 0.0
 
     def to_bytes(self) -> bytes:
-        tensors = {
-            name: getattr(self, name).clone(memory_format=torch.contiguous_format)
-            for name in ("read", "write", "centre")
-        }
-        # A file from release 0.1 has none of the later keys, and must come out as the same bytes.
-        origin = self.origin and {k: x for k, x in asdict(self.origin).items() if k in _FIRST_KEYS or x}
-        about = {"format_version": FORMAT_VERSION, "origin": origin}
-        return save(tensors, {"eraser": json.dumps(about)})
+        tensors = {name: getattr(self, name).detach().cpu().numpy() for name in ("read", "write", "centre")}
+        return erasers.to_bytes(tensors, self.origin and asdict(self.origin))
 
     @classmethod
     def from_bytes(cls, content: bytes, name: object = "The eraser") -> "Eraser":
-        try:
-            tensors = safetensors.torch.load(content)
-            header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-            about: dict[str, Any] = json.loads(header["__metadata__"]["eraser"])
-            check_version(about.get("format_version"), FORMAT_VERSION, name)
-            origin = Origin(**about["origin"]) if about["origin"] else None
-            return cls(tensors["read"], tensors["write"], tensors["centre"], origin)
-        except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
-            raise AmnesicError(f"{name} is damaged or is not an eraser. Give a run's eraser.safetensors.") from error
+        with erasers.opened(content, name) as (arrays, origin):
+            read, write, centre = (torch.from_numpy(arrays[name]) for name in ("read", "write", "centre"))
+            return cls(read, write, centre, Origin(**origin) if origin else None)
+
+    def shared(self, ranks: Ranks) -> "Eraser":
+        """The first rank's. Ranks round differently, and may choose opposite signs for an eigenvector."""
+        return self if ranks.size == 1 else Eraser.from_bytes(ranks.from_first(self.to_bytes))
 
     def save(self, path: str | Path) -> None:
         write_atomically(Path(path), self.to_bytes())
@@ -162,11 +153,7 @@ class Eraser:
     @classmethod
     def load(cls, path: str | Path) -> "Eraser":
         """Read an eraser from its file, or from the folder of the run that fitted it."""
-        file = Path(path) / "eraser.safetensors" if Path(path).is_dir() else Path(path)
-        try:
-            return cls.from_bytes(file.read_bytes(), file)
-        except OSError as error:
-            raise AmnesicError(f"{file}: {error.strerror}. Give a finished run's eraser.safetensors.") from error
+        return cls.from_bytes(*erasers.read(path))
 
 
 def orthonormal(columns: Tensor, beside: Tensor | None = None, tolerance: float = 1e-6) -> Tensor:

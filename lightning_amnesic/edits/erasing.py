@@ -9,22 +9,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lightning_amnesic.data.no_label import NO_LABEL
 from lightning_amnesic.edits.erased_tokens import ErasedTokens, TokenPositions
 from lightning_amnesic.edits.eraser import Eraser, Origin
+from lightning_amnesic.edits.projection import Projection
 from lightning_amnesic.errors import AmnesicError, require
-from lightning_amnesic.models.anatomy import Anatomy, anatomy_of, intercept
+from lightning_amnesic.models.anatomy import Anatomy, anatomy_of
 from lightning_amnesic.models.architectures import check_kind, is_causal
-from lightning_amnesic.models.loading.adapted_layers import base_of
+from lightning_amnesic.models.hooks import Context, check_site, editing, width_at
 from lightning_amnesic.models.loading.files import load_tokenizer
 from lightning_amnesic.models.loading.pretrained import is_loadable, without_prompts
 from lightning_amnesic.models.loading.weights import borrowed, weights_digest, without_wrapper
+from lightning_amnesic.models.sites import Site
 
 Saved = Eraser | str | Path
 
 
 def _loaded(given: Saved | Sequence[Saved]) -> list[tuple[Eraser, Origin]]:
     """A layer study's folder gives the eraser of each of its layers."""
-    found = []
+    erasers = []
     for each in [given] if isinstance(given, Eraser | str | Path) else given:
         files = [] if isinstance(each, Eraser) else sorted(Path(each).glob("erasers/layer-*.safetensors"))
         layers: list[Saved] = [file for file in files if not file.stem.endswith("-held")]
@@ -32,22 +35,22 @@ def _loaded(given: Saved | Sequence[Saved]) -> list[tuple[Eraser, Origin]]:
             eraser = one if isinstance(one, Eraser) else Eraser.load(one)
             if eraser.origin is None:
                 raise AmnesicError("This eraser does not say which site it belongs to. Use one that a study fitted.")
-            found.append((eraser, eraser.origin))
-    require(found, "The list of erasers is empty. Give one or more.")
-    return found
+            erasers.append((eraser, eraser.origin))
+    require(erasers, "The list of erasers is empty. Give one or more.")
+    return erasers
 
 
 def _checked(model: Any, erasers: Sequence[tuple[Eraser, Origin]], strict: bool) -> Anatomy:
     plain = without_wrapper(without_prompts(borrowed(model)))
     name = plain.name_or_path or type(plain).__name__
     check_kind(plain.config, name)
-    anatomy, digest = anatomy_of(plain, name), cache(lambda head: weights_digest(plain, "head" if head else 0))
+    anatomy, digest = anatomy_of(plain, name), cache(partial(weights_digest, plain))
     for eraser, origin in erasers:
-        head = origin.site == "head"
-        require(head or int(origin.site) <= len(anatomy.blocks), f"The model has no layer {origin.site}.")
+        site = Site.parse(origin.site)
+        check_site(site, plain.config, len(anatomy.blocks), name)
         if strict:
-            origin.check(digest(head), origin.site, name, "For a related checkpoint, pass strict=False.")
-        width = base_of(anatomy.decoder_in(plain)).in_features if head else plain.config.get_text_config().hidden_size
+            origin.check(digest(site.is_head), site, name, "For a related checkpoint, pass strict=False.")
+        width = width_at(plain, anatomy, site, name)
         require(eraser.width == width, f"The eraser is {eraser.width} wide, and {name} {width}. Fit another.")
     return anatomy
 
@@ -94,15 +97,17 @@ def erasing(
         tokenizer = load_tokenizer(name, origin.commit or origin.revision if name == origin.backbone else None)
     tokens = ErasedTokens(tokenizer, positions, is_causal(model.config), len(anatomy.blocks))
 
-    def erase(eraser: Eraser, origin: Origin, states: Tensor) -> Tensor:
-        if states.ndim == 2 and origin.site == "head":
+    def context_of(origin: Origin, states: Tensor) -> Context:
+        if states.ndim == 2:
             require(
                 positions is None or (isinstance(positions, str) and positions == "all"),
                 "At the head, a classifier has one vector for each text. Leave out positions.",
             )
-            return eraser(states)
-        # While generating, the decoder sees the last positions only.
-        return torch.where(tokens(origin)[:, -states.shape[1] :, None], eraser(states), states)
+            edited = torch.ones(len(states), dtype=torch.bool, device=states.device)
+        else:
+            # While generating, the decoder sees the last positions only.
+            edited = tokens(origin)[:, -states.shape[1] :].flatten()
+        return Context(edited, torch.full(edited.shape, NO_LABEL, device=edited.device))
 
     with ExitStack() as stack:
         # A graph that torch.compile has cached would not see the hooks.
@@ -112,6 +117,7 @@ def erasing(
         stack.enter_context(model.base_model.register_forward_pre_hook(tokens.note_call, with_kwargs=True))
         stack.enter_context(model.get_input_embeddings().register_forward_pre_hook(tokens.note_tokens))
         # Each hook goes before those that are there already.
-        for each, where in reversed(erasers):
-            stack.enter_context(intercept(model, anatomy, where.site, partial(erase, each, where)))
+        for saved, origin in reversed(erasers):
+            site = Site.parse(origin.site)
+            stack.enter_context(editing(model, anatomy, site, Projection(saved), partial(context_of, origin)))
         yield

@@ -9,13 +9,15 @@ from torch import Tensor, nn
 
 from lightning_amnesic.edits.eraser import Eraser
 from lightning_amnesic.errors import AmnesicError, require
-from lightning_amnesic.models.anatomy import Anatomy, anatomy_of, intercept, ordinary_ids
+from lightning_amnesic.models.anatomy import Anatomy, anatomy_of, ordinary_ids
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.engines.kernels import row_chunks
+from lightning_amnesic.models.hooks import intercept
 from lightning_amnesic.models.loading import files
 from lightning_amnesic.models.loading.adapted_layers import adapted_layers, merged
 from lightning_amnesic.models.loading.pretrained import ModelSpec
 from lightning_amnesic.models.loading.weights import computing_in
+from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.runtime.files import new_folder_atomically
 
 # Of the logits' size, for weights that are rounded to 32 bits and to 16.
@@ -27,7 +29,7 @@ def export(path: str, out: Path, flags: dict[str, Any]) -> None:
     require(not out.exists() or (out.is_dir() and not any(out.iterdir())), f"{out} exists. Give --out a new folder.")
     inner = any(Path(path).glob("erasers/layer-*.safetensors"))
     eraser = None if inner else Eraser.load(path)
-    if eraser is None or (origin := eraser.origin) is None or origin.site != "head":
+    if eraser is None or (origin := eraser.origin) is None or not Site.parse(origin.site).is_head:
         raise AmnesicError(
             f"{path} does not erase at the head. Between blocks, the vectors go on along the residual stream, which "
             "has no weight that could hold the eraser, and special tokens must be spared. Apply it with "
@@ -42,9 +44,9 @@ def export(path: str, out: Path, flags: dict[str, Any]) -> None:
         flags["allow_pickle"],
     )
     backbone = Backbone(given, "float32").load()
-    origin.check(backbone.digest("head"), "head", backbone.name)
+    origin.check(backbone.digest(HEAD), HEAD, backbone.name)
     model, objective = backbone.model, backbone.objective
-    with intercept(model, backbone.anatomy, "head", eraser):
+    with intercept(model, backbone.anatomy, HEAD, eraser):
         expected = _logits(model)
     with torch.no_grad():
         _fold(model, _merge_adapter(backbone), eraser, backbone.name)

@@ -1,28 +1,21 @@
-"""What a checkpoint holds beside Lightning's own state, and how it is read and written."""
+"""What an `AmnesicModule` keeps in a checkpoint, and which flags a checkpoint fixes."""
 
-import io
-import json
 import math
-import pickle
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning.plugins.io import TorchCheckpointIO
+from pytorch_lightning.plugins import TorchCheckpointIO
 from torch import Tensor, nn
 
 from lightning_amnesic.data.record import RAW
 from lightning_amnesic.edits.concepts import Classes, Concept, Number
 from lightning_amnesic.edits.eraser import Eraser
 from lightning_amnesic.edits.fitting import Fit
-from lightning_amnesic.errors import AmnesicError, check_version
-from lightning_amnesic.runtime.files import write_atomically
+from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.runtime.ranks import Ranks
-
-FORMAT_VERSION = 1
-KEY = "amnesic"
+from lightning_amnesic.stored import checkpoints
 
 
 @dataclass
@@ -45,7 +38,7 @@ class Progress:
 
 @dataclass
 class CheckpointState:
-    """Packed as tensors and primitives only, so that it loads under `weights_only`."""
+    """`settings` are the flags, by group."""
 
     eraser: Eraser | None
     fitted: Fit | None
@@ -54,48 +47,25 @@ class CheckpointState:
     seed: int
     progress: Progress
 
-    def pack(self) -> dict[str, Any]:
-        eraser = self.eraser and torch.frombuffer(bytearray(self.eraser.to_bytes()), dtype=torch.uint8)
-        return {
-            "format_version": FORMAT_VERSION,
-            "eraser": eraser,
+    def add_to(self, checkpoint: dict[str, Any]) -> None:
+        state = {
+            "eraser": self.eraser and torch.frombuffer(bytearray(self.eraser.to_bytes()), dtype=torch.uint8),
             "fit": self.fitted and self.fitted.model_dump_json(),
             "classes": list(self.concept.names),
             "number": asdict(self.concept) if isinstance(self.concept, Number) else None,
-            "settings": json.dumps(self.settings, default=str),
+            "settings": self.settings,
             "seed": self.seed,
             "progress": dict(vars(self.progress)),
         }
+        checkpoints.add_state(checkpoint, state)
 
     @classmethod
-    def unpack(cls, checkpoint: Any) -> "CheckpointState":
-        packed = checkpoint.get(KEY, {}) if isinstance(checkpoint, dict) else {}
-        check_version(packed.get("format_version"), FORMAT_VERSION, "The checkpoint")
-        eraser = None if packed["eraser"] is None else Eraser.from_bytes(packed["eraser"].cpu().numpy().tobytes())
-        fitted = Fit.model_validate_json(packed["fit"]) if packed["fit"] else None
-        settings, progress = json.loads(packed["settings"]), Progress(**packed["progress"])
-        if settings["eraser"]:
-            settings["eraser"].setdefault("stop", None)  # release 0.1 had no such setting
-        concept = Number(**packed["number"]) if packed.get("number") else Classes(tuple(packed["classes"]))
-        return cls(eraser, fitted, concept, settings, packed["seed"], progress)
-
-
-def read_checkpoint(path: str | Path, ranks: Ranks) -> dict[str, Any]:
-    """Load tensors and primitives only. The first rank reads the file, so nodes need no shared disk."""
-
-    def read() -> bytes:
-        try:
-            return Path(path).read_bytes()
-        except OSError as error:
-            raise AmnesicError(f"{path}: {error.strerror}. Give the path of a .ckpt file that fit wrote.") from error
-
-    content = io.BytesIO(ranks.from_first(read))
-    try:
-        return torch.load(content, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, IndexError, KeyError) as error:
-        raise AmnesicError(
-            f"{path} is damaged, or holds more than tensors and plain values. Give a checkpoint that fit wrote."
-        ) from error
+    def of(cls, checkpoint: Any) -> "CheckpointState":
+        state = checkpoints.state_of(checkpoint)
+        eraser = None if state["eraser"] is None else Eraser.from_bytes(state["eraser"].cpu().numpy().tobytes())
+        fitted = Fit.model_validate_json(state["fit"]) if state["fit"] else None
+        concept = Number(**state["number"]) if state["number"] else Classes(tuple(state["classes"]))
+        return cls(eraser, fitted, concept, state["settings"], state["seed"], Progress(**state["progress"]))
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -105,12 +75,10 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         self.ranks = ranks
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        content = io.BytesIO()
-        torch.save(checkpoint, content)
-        write_atomically(Path(path), content.getvalue())
+        checkpoints.write(checkpoint, path)
 
     def load_checkpoint(self, path: Any, *_args: Any, **_kwargs: Any) -> dict[str, Any]:
-        return read_checkpoint(path, self.ranks())
+        return checkpoints.read(path, self.ranks())
 
 
 # What a checkpoint's eraser and head do not depend on.
@@ -124,14 +92,12 @@ _FREE_FLAGS = (
 
 def stored_flags(path: str) -> dict[str, Any]:
     """The settings that a checkpoint was made with, by flag."""
-    stored = CheckpointState.unpack(read_checkpoint(path, Ranks()))
+    stored = CheckpointState.of(checkpoints.read(path, Ranks()))
     flags = {f"{group}.{name}": value for group, values in stored.settings.items() for name, value in values.items()}
     # A run in another place should not write to the first one's cache folder.
     flags.pop("data.cache_dir", None)
     flags.pop("data.by", None)  # it is for a study, and these commands refuse it
-    # Release 0.1 edited every word and tokenised each alone. Up to 0.2, NA was a class.
-    before = {"data.edit_at": "all", "data.spacing": "words", "data.missing": []}
-    return {**before, **flags, "seed_everything": stored.seed}
+    return {**flags, "seed_everything": stored.seed}
 
 
 def check_flags(stored: dict[str, Any], given: dict[str, Any], path: str) -> None:

@@ -1,14 +1,13 @@
 """The LightningDataModules: a corpus with its seeded sample, and the rows for one eraser."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import pytorch_lightning as pl
-import torch
 
-from lightning_amnesic.data import Corpus, Source, load_corpus
+from lightning_amnesic.data import Corpus, Source, corpus_from_sentences, load_corpus
 from lightning_amnesic.data.checks import is_whole_text, labels_last_words
 from lightning_amnesic.data.positions import ALL
 from lightning_amnesic.data.prompts import as_prompts, awaits_reply, with_answers_joined
@@ -18,11 +17,12 @@ from lightning_amnesic.lightning.context import global_seed, ranks_of, shows_pro
 from lightning_amnesic.lightning.study_data import FitData, StudyData
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.cache import VectorCache
+from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.models.tokenising.alignment import LabelledPieces
 from lightning_amnesic.models.tokenising.pieces import Spacing
 from lightning_amnesic.runtime.files import cache_folder
 from lightning_amnesic.runtime.ranks import Ranks
-from lightning_amnesic.stored.results import Note, Site
+from lightning_amnesic.stored.results import Note
 from lightning_amnesic.tasks import Request, Task, classes_of, takes_label_sets, task_for
 from lightning_amnesic.tasks.sampling import TokenBudget, scored_apart, take_sample
 
@@ -33,6 +33,20 @@ _NOTHING_TO_TRAIN_ON = (
     "No training text has a gold label to fine-tune on. Give the training data the columns that --data.target, "
     "--data.edit_at, --data.score_at and --data.foil name."
 )
+
+
+class InMemory(NamedTuple):
+    """Data from Python, under `train` and perhaps `dev`: DataFrames and Datasets, or else lists of sentences."""
+
+    tables: Mapping[str, Any] = {}
+    sentences: Mapping[str, Any] = {}
+
+
+SENTENCE_FLAGS = (
+    *("property", "numeric", "level", "missing", "dev_fraction"),
+    *("edit_at", "score_at", "label_at", "hold", "by"),
+)
+"""The `--data` flags that bear on how sentences in memory are read."""
 
 
 class AmnesicDataModule(pl.LightningDataModule):
@@ -85,9 +99,9 @@ class AmnesicDataModule(pl.LightningDataModule):
         require(seed is None or 0 <= seed < 2**32, f"--data.seed is {seed}. Give a number from 0 to 2**32 - 1.")
         choices = {"masked": masked, "seed": seed, "pieces": pieces, "label_of": label_of, "cache_dir": cache_dir}
         self.settings: dict[str, Any] = {**asdict(self.source), **sizes, **choices, "spacing": spacing}
-        self.tables: dict[str, object] = {}
+        self.in_memory = InMemory()
         self._positions: Sequence[str] | None = None
-        self._rows: list[StudyData] = []
+        self._by_position: list[StudyData] = []
         self._corpus: Corpus | None = None
         self._prompts: dict[bool, Corpus] = {}
         self._bound: StudyData | None = None
@@ -115,16 +129,16 @@ class AmnesicDataModule(pl.LightningDataModule):
         """
         self._positions = self._positions or positions
         if self._corpus is None:
-            self._corpus = load_corpus(
-                self.source,
-                seed=self.seed,
-                cache_dir=cache_folder(self.settings["cache_dir"]),
-                others=others,
-                positions=positions,
-                label_sets=bool(self.source.target and backbone and takes_label_sets(backbone())),
-                tables=self.tables,
-                model_classes=classes_of(backbone()) if self.source.target and backbone else (),
-            )
+            source, (tables, sentences) = self.source, self.in_memory
+            asked: dict[str, Any] = {"seed": self.seed, "positions": positions}
+            if backbone and (source.target or sentences):
+                asked |= {"label_sets": takes_label_sets(backbone()), "model_classes": classes_of(backbone())}
+            if sentences:
+                flags = {name: getattr(source, name) for name in SENTENCE_FLAGS}
+                self._corpus = corpus_from_sentences(**sentences, **flags, **asked)
+            else:
+                folder = cache_folder(self.settings["cache_dir"])
+                self._corpus = load_corpus(source, cache_dir=folder, others=others, tables=tables, **asked)
         return self._corpus
 
     def _as_seen_by(self, backbone: Backbone) -> Corpus:
@@ -135,15 +149,15 @@ class AmnesicDataModule(pl.LightningDataModule):
             self._prompts[replies] = as_prompts(corpus, source.chat_template, replies, source.label_at)
         return self._prompts[replies]
 
-    def task(self, backbone: Backbone) -> Task:
-        """What this data asks of a model. No weights are read."""
+    def task(self, backbone: Backbone, site: Site, edit_at: str | None = None) -> Task:
+        """What this data asks of a model at a site, and in a map at one position. No weights are read."""
         corpus, settings = self._as_seen_by(backbone), self.settings
         gold = any(sentence.targets is not None for sentence in corpus.dev)
         request = Request(
             self.source.property,
             settings["masked"],
             settings["label_of"],
-            self.source.edit_at,
+            edit_at or self.source.edit_at,
             ALL if corpus.foils_whole else self.source.score_at,
             gold=gold,
             foil=corpus.dev[0].foil is not None,
@@ -151,6 +165,7 @@ class AmnesicDataModule(pl.LightningDataModule):
             labels_ends=labels_last_words(corpus.dev),
             labels_items=corpus.labels_items,
             mapped=bool(self._positions),
+            at_head=site.is_head,
             spacing=settings["spacing"],
             chat_template=self.source.chat_template,
             awaits_reply=awaits_reply(corpus.dev[0]),
@@ -160,7 +175,7 @@ class AmnesicDataModule(pl.LightningDataModule):
 
     def bind(self, backbone: Backbone, site: Site, ranks: Ranks, progress: bool = False) -> StudyData:
         """The sample for a model, drawn once, with the model on this rank's device. Nothing is encoded yet."""
-        task = self.task(backbone).at(site)
+        task = self.task(backbone, site)
         task.check(site)
         if self._bound is None or (self._bound.backbone, self._bound.ranks) != (backbone, ranks):
             self._bound = self._draw(task, site, ranks, progress)
@@ -178,9 +193,8 @@ class AmnesicDataModule(pl.LightningDataModule):
             data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
         for note in data.notes if ranks.first else ():
             log.warning(note.message)
-        own = torch.tensor([int(data.digest[:14], 16), int(backbone.identity[:14], 16), backbone.dtype.itemsize])
         require(
-            not ranks.total((ranks.share(own) != own).long()).any(),
+            ranks.agree(f"{data.digest} {backbone.identity} {backbone.precision}"),
             "The ranks read different data or weights, or chose different precisions. Give every node the same files "
             "and the same settings, and unlike devices a --model.precision.",
         )
@@ -200,13 +214,12 @@ class AmnesicDataModule(pl.LightningDataModule):
         )
         return data
 
-    def rows(self) -> list[StudyData]:
+    def by_position(self, site: Site) -> list[StudyData]:
         """The bound data or, in a map, the same sample and vectors under edits at each position."""
-        if not self._rows:
-            task = self.bound.task
-            tasks = (type(task)(task.backbone, replace(task.request, edit_at=each)) for each in self._positions or ())
-            self._rows = [self._scoring(replace(self.bound, task=each)) for each in tasks]
-        return self._rows or [self.bound]
+        if not self._by_position:
+            tasks = (self.task(self.bound.backbone, site, position) for position in self._positions or ())
+            self._by_position = [self._scoring(replace(self.bound, task=task)) for task in tasks]
+        return self._by_position or [self.bound]
 
     @property
     def bound(self) -> StudyData:
@@ -222,16 +235,16 @@ class AmnesicDataModule(pl.LightningDataModule):
         data = self.bind(module.backbone, module.site, ranks_of(self.trainer), shows_progress(self.trainer))
         data.check_reach(module.site)
 
-    def material(self, site: Site) -> FitData:
+    def fit_data(self, site: Site) -> FitData:
         """The property's own rows at `site`, encoded."""
         self.bound.encode([site])
-        return self.bound.material(self.bound.sample(site), site)
+        return self.bound.fit_data(self.bound.sample(site), site)
 
     @property
     def _live(self) -> bool:
         """Whether batches must go through the model, as they must to be edited at an inner layer."""
         assert self.trainer is not None, "a data loader needs the Trainer's module"
-        return self.trainer.lightning_module.site != "head"
+        return self.trainer.lightning_module.site != HEAD
 
     def train_dataloader(self) -> TrainingBatches:
         def seed() -> int:
@@ -254,11 +267,11 @@ class AmnesicDataModule(pl.LightningDataModule):
 
 
 class EraserData(pl.LightningDataModule):
-    """For a `fit` with no epochs, whose whole work is the erasure callback's, on any `material`."""
+    """For a `fit` with no epochs, whose whole work is the erasure callback's, on any `fit_data`."""
 
-    def __init__(self, bound: StudyData, material: FitData) -> None:
+    def __init__(self, bound: StudyData, fit_data: FitData) -> None:
         super().__init__()
-        self.bound, self._material = bound, material
+        self.bound, self._fit_data = bound, fit_data
 
-    def material(self, site: Site) -> FitData:
-        return self._material
+    def fit_data(self, site: Site) -> FitData:
+        return self._fit_data

@@ -11,19 +11,22 @@ from torchmetrics import MeanMetric
 from lightning_amnesic.edits.concepts import Concept
 from lightning_amnesic.edits.eraser import Eraser
 from lightning_amnesic.edits.fitting import Fit
+from lightning_amnesic.edits.projection import Projection
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.lightning.batches import Batch
-from lightning_amnesic.lightning.checkpoints import KEY, CheckpointState, Progress
-from lightning_amnesic.lightning.comparison import Comparison, Intervention, head_vectors
+from lightning_amnesic.lightning.checkpoints import CheckpointState, Progress
 from lightning_amnesic.lightning.context import global_seed, trainer_of
-from lightning_amnesic.lightning.evaluation import OnBackbone, ScoringPass
-from lightning_amnesic.lightning.heads import ConcatHead, FrozenProjection
-from lightning_amnesic.lightning.metrics import Accuracies, from_every_rank
+from lightning_amnesic.lightning.evaluation import ScoringModule
+from lightning_amnesic.lightning.heads import ConcatHead
+from lightning_amnesic.lightning.interventions import Intervention, head_vectors
+from lightning_amnesic.lightning.metrics import Accuracies
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.backbone import Backbone, Precision
 from lightning_amnesic.models.engines.kernels import row_chunks
 from lightning_amnesic.models.loading.pretrained import ModelSpec, name_of
-from lightning_amnesic.stored.results import Site
+from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.runtime.ranks import gather_states
+from lightning_amnesic.stats.measures import ACCURACY
 
 # The command line reads these annotations, and can give only a name.
 if TYPE_CHECKING:
@@ -45,7 +48,7 @@ def check_eraser(eraser: Eraser, backbone: Backbone, site: Site) -> None:
     require(eraser.width == width, f"The eraser is {eraser.width} wide, not {width}. Fit another.")
 
 
-class AmnesicModule(OnBackbone):
+class AmnesicModule(ScoringModule):
     """The model.
 
     Args:
@@ -69,7 +72,7 @@ class AmnesicModule(OnBackbone):
         self,
         backbone: NameOrObject = "google-bert/bert-base-uncased",
         revision: str | None = None,
-        layer: int | Literal["head"] = "head",
+        layer: int | str = "head",
         precision: Precision = "auto",
         head: Literal["mix", "wide", "none"] = "mix",
         withhold_label: bool = False,
@@ -86,24 +89,24 @@ class AmnesicModule(OnBackbone):
         backbone, tokenizer, adapter = (
             None if each is None else name_of(each) for each in (backbone, tokenizer, adapter)
         )
+        self.site = Site.parse(layer)
+        layer = self.site.name
         self.save_hyperparameters(logger=False)
-        require(layer == "head" or isinstance(layer, int), f"--model.layer is {layer!r}. Give head or a number.")
         require(head in ("mix", "wide", "none"), f"--model.head is {head!r}. Give mix, wide or none.")
         require(precision in ("auto", "float32", "bfloat16", "float16"), f"Unknown precision {precision!r}. Try auto.")
         require(
-            head != "wide" or layer == "head", "The wide head replaces the decoder. Use --model.head mix at a layer."
+            head != "wide" or self.site.is_head, "The wide head replaces the decoder. Use --model.head mix at a layer."
         )
         require(learning_rate > 0 and patience > 0, "--model.learning_rate and --model.patience must be above 0.")
-        self.site: Site = layer
         self.strict_loading = False  # `on_load_checkpoint` checks the weights, and can name the remedy
         self.frozen: Backbone | None = None
-        self.projection: FrozenProjection | None = None
+        self.projection: Projection | None = None
         self.fitted: Fit | None = None
         self.eraser_settings: dict[str, Any] = {}
         self.concat: ConcatHead | None = None
         self.concept: Concept | None = None
         self.progress = Progress()
-        self.heldout_loss = MeanMetric(nan_strategy="disable", dist_sync_fn=from_every_rank)
+        self.heldout_loss = MeanMetric(nan_strategy="disable", dist_sync_fn=gather_states)
         if head == "none":
             self.unused = nn.Parameter(torch.zeros(1))  # DDP refuses a module with nothing to train
 
@@ -134,7 +137,7 @@ class AmnesicModule(OnBackbone):
     def set_eraser(self, eraser: Eraser) -> None:
         """Put an eraser into the projection. One that was fitted on another model or site is refused."""
         check_eraser(eraser, self.backbone.load(), self.site)
-        self.projection = FrozenProjection(eraser)
+        self.projection = Projection(eraser)
 
     def variant(self, **changes: Any) -> "AmnesicModule":
         """A module with other settings and no eraser, on the same loaded backbone."""
@@ -177,7 +180,7 @@ class AmnesicModule(OnBackbone):
         backbone = self.backbone.place(self.device)
         with self.full_precision():
             _, vectors = head_vectors(backbone, batch, [intervention])
-            return intervention.outputs(backbone.readout, vectors, batch.labels).logits
+            return intervention.outputs(backbone.readout, vectors, batch.context).logits
 
     def site_vectors(self, batch: Batch) -> Tensor:
         """The unerased vectors [n, width] of a batch's tokens at the module's site, for a callback to look at.
@@ -191,8 +194,8 @@ class AmnesicModule(OnBackbone):
                 else batch.vectors.float()
             )
         with torch.no_grad():
-            vectors = self.backbone(batch.passes, [self.site])[self.site].float()
-        aligned = self.site == "head" or torch.equal(batch.passes.read, batch.passes.outputs)
+            vectors = self.backbone.run(batch.passes, [self.site])[self.site]
+        aligned = self.site.is_head or torch.equal(batch.passes.read, batch.passes.outputs)
         return vectors[batch.rows] if aligned else vectors
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -216,23 +219,22 @@ class AmnesicModule(OnBackbone):
         task, backbone, intervention = self.data.task, self.backbone, self._restoring()
         with self.full_precision():
             with torch.no_grad():
-                targets = task.resolved(
-                    batch.targets, lambda: backbone.readout(next(head_vectors(backbone, batch, [])))
-                )
+                targets = task.resolve(batch.targets, lambda: backbone.readout(next(head_vectors(backbone, batch, []))))
             if batch.passes is None:
                 vectors = self.site_vectors(batch)
             else:
-                vectors = backbone(batch.passes, edits=intervention.inner, plain=True)["head"][batch.rows]
-            vectors = intervention.at_head(vectors, batch)
+                vectors = backbone.run(batch.passes, edits=intervention.inner)[HEAD][batch.rows]
+            vectors = intervention.at_head(vectors, batch.context)
             if intervention.decoder is None:
                 outputs = backbone.readout.for_training(vectors)
             else:
-                outputs = intervention.outputs(backbone.readout, vectors, batch.labels)
+                outputs = intervention.outputs(backbone.readout, vectors, batch.context)
             return task.loss(outputs, targets) * batch.weight
 
     def on_validation_epoch_start(self) -> None:
         split = self.trainer.val_dataloaders.split  # type: ignore[union-attr]
-        self.heldout_accuracy = Accuracies(self.data.task, split, 1, whole=False).to(self.device)
+        accuracy = self.data.task.measures[ACCURACY.name]
+        self.heldout_accuracy = Accuracies(accuracy, split, 1, whole=False).to(self.device)
 
     def validation_step(self, batch: Batch, _index: int) -> None:
         losses, hits = torch.zeros(2, len(batch.places), device=self.device)
@@ -243,11 +245,11 @@ class AmnesicModule(OnBackbone):
             )
             with self.full_precision():
                 unerased, vectors = head_vectors(self.backbone, batch, [intervention])
-                targets = task.resolved(batch.targets, lambda: readout(unerased))
+                targets = task.resolve(batch.targets, lambda: readout(unerased))
                 for rows in row_chunks(len(targets), readout.size, self.device):
-                    outputs = intervention.outputs(readout, vectors[rows], batch.labels[rows])
+                    outputs = intervention.outputs(readout, vectors[rows], batch.context[rows])
                     losses[rows] = task.loss(outputs, targets[rows]) / len(targets[rows])
-                    hits[rows] = task.accuracy(outputs, targets[rows])
+                    hits[rows] = task.measures[ACCURACY.name].at_rows(outputs, readout(unerased[rows]), targets[rows])
         self.heldout_loss.update(losses)
         self.heldout_accuracy.update(batch.places, hits[None])
 
@@ -272,48 +274,40 @@ class AmnesicModule(OnBackbone):
                 self.concat.load_state_dict(self.progress.best)
 
     def on_test_epoch_start(self) -> None:
-        with self.full_precision():
-            self.scoring = ScoringPass(self.data.task, self.tested, self.data.drawn.concept, self.interventions())
-
-    def test_step(self, batch: Batch, _index: int) -> None:
-        with self.full_precision():
-            self.scoring.add(batch)
+        self.start_scoring(self.data.task, self.tested, self.interventions())
 
     def on_test_epoch_end(self) -> None:
-        task, scores, figures = self.data.task, self.scoring.sums.compute(), dict[str, Any]()
-        tokens = len(task.units(self.tested))
-        del self.scoring
-        for name, found in scores.items():
-            means = {measure: sums.sum() / tokens for measure, sums in found.by_sentence.items()}
-            figures |= {f"{name}/{measure.name}": means[measure.name] for measure in task.measures if measure.shown}
-            figures |= {f"{name}/{measure}": derive(means) for measure, derive in task.derived.items()}
-        self.log_dict({**figures, "tokens/eval": float(tokens)}, **_LOGGED)
+        task, figures = self.data.task, dict[str, Any]()
+        units = len(task.units(self.tested))
+        for condition, tally in self.finish_scoring().items():
+            means = {name: sums.sum() / units for name, sums in tally.by_sentence.items()}
+            for name, measure in task.measures.items():
+                if measure.shown:
+                    figures[f"{condition}/{name}"] = measure.of_means(means) if measure.of_means else means[name]
+        self.log_dict({**figures, "tokens/eval": float(units)}, **_LOGGED)
 
     def on_predict_epoch_start(self) -> None:
-        with self.full_precision():
-            self.comparison = Comparison(self.data.task, [self._erasing()])
+        split = self.trainer.predict_dataloaders.split  # type: ignore[union-attr]
+        self.start_scoring(self.data.task, split, {"amnesic": self._erasing()}, ["amnesic"])
 
     def predict_step(self, batch: Batch, _index: int) -> dict[str, Tensor]:
         """The tokens' `places` in the evaluation split, and the outputs predicted `before` and `after` erasure.
 
-        In a choice, `margins` [n, 2] before and after add up to each item's.
+        In a choice, those two are the tokens' parts of their item's margin.
         """
-        with self.full_precision():
-            measures, (before, after) = self.comparison(batch)
-        task, found = self.data.task, {"places": batch.places, "before": before, "after": after}
-        accuracy = [measure.name for measure in task.measures].index("accuracy")
-        return found | ({"margins": measures[..., accuracy].T} if task.by_sentence else {})
+        values, prediction = self.score(batch).predictions, self.data.task.prediction
+        before, after = values if prediction and prediction.of_sums else values.long()
+        return {"places": batch.places, "before": before, "after": after}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.concept is not None, "a module is set up before it is saved"
         data = getattr(getattr(self.trainer, "datamodule", None), "settings", {})
         settings = {"model": dict(self.hparams), "data": data, "eraser": self.eraser_settings}
-        checkpoint[KEY] = CheckpointState(
-            self.eraser, self.fitted, self.concept, settings, global_seed(), self.progress
-        ).pack()
+        state = CheckpointState(self.eraser, self.fitted, self.concept, settings, global_seed(), self.progress)
+        state.add_to(checkpoint)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        stored = CheckpointState.unpack(checkpoint)
+        stored = CheckpointState.of(checkpoint)
         for name in ("head", "withhold_label"):
             theirs = stored.settings["model"][name]
             require(theirs == self.hparams[name], f"The checkpoint has --model.{name} {theirs}. Use the same.")

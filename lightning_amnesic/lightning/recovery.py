@@ -1,7 +1,6 @@
 """Can later layers rebuild an erased property? Probes for every pair of layers, from states that are never stored."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -11,15 +10,15 @@ from lightning_amnesic.edits.eraser import Eraser
 from lightning_amnesic.edits.moments import MomentSums
 from lightning_amnesic.edits.probes.linear import Probe
 from lightning_amnesic.edits.probes.problems import TALLY_SIZE, problem_of
+from lightning_amnesic.edits.projection import Projection
 from lightning_amnesic.lightning.batches import Batch
 from lightning_amnesic.lightning.context import ranks_of
 from lightning_amnesic.lightning.evaluation import OnBackbone
-from lightning_amnesic.lightning.heads import FrozenProjection
 from lightning_amnesic.lightning.metrics import Totals
 from lightning_amnesic.models.backbone import Backbone
-from lightning_amnesic.models.engines.passes import States
+from lightning_amnesic.models.sites import Site
 
-Pair = tuple[int | None, int]
+Pair = tuple[Site | None, Site]
 """The layer erased at, or None, and the layer probed."""
 
 # Masked batches have few rows, and a scatter matrix costs almost as much for few as for many.
@@ -28,9 +27,9 @@ _ROWS_AT_ONCE = 512
 _MOST_BYTES = 10**9
 
 
-def in_groups(layers: Sequence[int], width: int) -> list[list[Pair]]:
+def in_groups(layers: Sequence[Site], width: int) -> list[list[Pair]]:
     """Every pair, in groups whose sums fit in the bound. Each group costs its own passes through the model."""
-    pairs: list[Pair] = [(i, j) for i in (None, *layers) for j in layers if j >= (i or 0)]
+    pairs: list[Pair] = [(i, j) for i in (None, *layers) for j in layers if i is None or j >= i]
     size = max(1, _MOST_BYTES // (8 * width * width + 4 * width * _ROWS_AT_ONCE))
     return [pairs[start : start + size] for start in range(0, len(pairs), size)]
 
@@ -39,28 +38,23 @@ class RecoveryModule(OnBackbone):
     """`validate` fits the probes on its data, and `test` leaves their `figures` on its own."""
 
     def __init__(
-        self, backbone: Backbone, erasers: Mapping[int, Eraser], concept: Concept, pairs: Sequence[Pair]
+        self, backbone: Backbone, erasers: Mapping[Site, Eraser], concept: Concept, pairs: Sequence[Pair]
     ) -> None:
         super().__init__()
         self.backbone, self.concept, self.pairs = backbone, concept, pairs
-        self.probing = problem_of(concept)
-        self.projections = {layer: FrozenProjection(erasers[layer]) for layer, _ in pairs if layer is not None}
+        self.problem = problem_of(concept)
+        self.projections = {layer: Projection(erasers[layer]) for layer, _ in pairs if layer is not None}
         self.probes: list[Probe] = []
         self.figures: dict[Pair, float] = {}
 
     def _vectors(self, batch: Batch) -> Iterator[Tensor]:
         """Vectors [n, width] for each of `pairs`. Each erased pass resumes from the unerased one's states."""
         assert batch.passes is not None
-        states: States = {}
-        probed = {erased: [layer for _, layer in pairs] for erased, pairs in groupby(self.pairs, lambda pair: pair[0])}
-        # The packed engine keeps a pass's last layer only where it is read, so resuming needs one layer more.
-        furthest = min(max(self.projections, default=0) + 1, self.backbone.depth)
-        unerased = self.backbone(batch.passes, [*probed.get(None, ()), furthest], record=states)
-        for erased, layers in probed.items():
-            found = unerased
-            if erased is not None:
-                found = self.backbone(batch.passes, layers, {erased: self.projections[erased]}, resume=states)
-            yield from (found[layer][batch.rows] for layer in layers)
+        sites = {site for pair in self.pairs for site in pair if site is not None}
+        conditions = [{site: projection} for site, projection in self.projections.items()]
+        passes = self.backbone.compare(batch.passes, sites, conditions, batch.size)
+        for erased, vectors in zip([None, *self.projections], passes, strict=True):
+            yield from (vectors[probed][batch.rows] for site, probed in self.pairs if site == erased)
 
     def on_validation_epoch_start(self) -> None:
         self.sums = [MomentSums(self.backbone.width, self.concept, self.device, rough=True) for _ in self.pairs]
@@ -73,18 +67,18 @@ class RecoveryModule(OnBackbone):
         self.seen.update(len(batch.places))
         if batch.empty:
             return
-        rows = len(batch.labels)
+        rows = len(batch.context.labels)
         with self.full_precision():
             if len(self.waiting_labels) + rows > _ROWS_AT_ONCE:
                 self._add_waiting()
             start = len(self.waiting_labels)
             for sums, waiting, vectors in zip(self.sums, self.waiting, self._vectors(batch), strict=True):
                 if rows > _ROWS_AT_ONCE:
-                    sums.add(vectors, batch.labels)
+                    sums.add(vectors, batch.context.labels)
                 else:
                     waiting[start : start + rows] = vectors
         if rows <= _ROWS_AT_ONCE:
-            self.waiting_labels = torch.cat([self.waiting_labels, batch.labels])
+            self.waiting_labels = torch.cat([self.waiting_labels, batch.context.labels])
 
     def _add_waiting(self) -> None:
         for sums, waiting in zip(self.sums, self.waiting, strict=True):
@@ -94,7 +88,7 @@ class RecoveryModule(OnBackbone):
     def on_validation_epoch_end(self) -> None:
         self.seen.compute()
         self._add_waiting()
-        self.probes = [self.probing.from_moments(sums.over(ranks_of(self.trainer))) for sums in self.sums]
+        self.probes = [self.problem.from_moments(sums.over(ranks_of(self.trainer))) for sums in self.sums]
         del self.sums, self.waiting
 
     def on_test_epoch_start(self) -> None:
@@ -105,8 +99,10 @@ class RecoveryModule(OnBackbone):
         if not batch.empty:
             with self.full_precision():
                 pairs = zip(self.probes, self._vectors(batch), strict=True)
-                self.tallies.update(0, torch.stack([self.probing.tally(p.scores(x), batch.labels) for p, x in pairs]))
+                self.tallies.update(
+                    0, torch.stack([self.problem.tally(p.scores(x), batch.context.labels) for p, x in pairs])
+                )
 
     def on_test_epoch_end(self) -> None:
-        figures = map(self.probing.figure, torch.from_numpy(self.tallies.compute()))
+        figures = map(self.problem.figure, torch.from_numpy(self.tallies.compute()))
         self.figures = dict(zip(self.pairs, figures, strict=True))

@@ -15,19 +15,22 @@ from lightning_amnesic.data import Corpus
 from lightning_amnesic.edits.concepts import Concept
 from lightning_amnesic.edits.eraser import Origin
 from lightning_amnesic.edits.rows import Chunk, Rows
-from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.lightning.batches import EvaluationBatches, blocks, rows_at_once
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.cache import VectorCache
 from lightning_amnesic.models.loading.pretrained import name_of
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Shard, Split, in_groups
 from lightning_amnesic.models.tokenising.windows import Window
 from lightning_amnesic.runtime.devices import sent
 from lightning_amnesic.runtime.progress import Step
 from lightning_amnesic.runtime.ranks import Ranks
-from lightning_amnesic.stored.results import Note, Site
+from lightning_amnesic.stats.log_odds import Answers
+from lightning_amnesic.stored.results import Note
+from lightning_amnesic.tasks.reach import out_of_reach, share_reached
+from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.sampling import Sample, training_concept
-from lightning_amnesic.tasks.task import Answers, Task
+from lightning_amnesic.tasks.task import Task
 
 # Ranks meet this often while encoding: enough to notice a dead one, and never to meet a collective's time-out.
 _LOADS_BETWEEN_MEETINGS = 8
@@ -56,11 +59,16 @@ class StudyData:
     progress: bool
     notes: Sequence[Note]
     apart: Sample | None = None
+    _reached: dict[tuple[bool, bool], float] = field(init=False, default_factory=dict, repr=False)
     _rows: dict[tuple[Split, Site], Rows] = field(default_factory=dict, repr=False)
 
     @property
     def backbone(self) -> Backbone:
         return self.task.backbone
+
+    @property
+    def request(self) -> Request:
+        return self.task.request
 
     @cached_property
     def training_concept(self) -> Concept:
@@ -69,16 +77,16 @@ class StudyData:
 
     @cached_property
     def _at_head(self) -> Sample:
-        return self.drawn.map(self.task.at_head)
+        return self.drawn.map(Split.at_head)
 
     def sample(self, site: Site) -> Sample:
         """The labelled rows that have a vector at `site`."""
-        return self._at_head if site == "head" else self.drawn
+        return self._at_head if site.is_head else self.drawn
 
     @cached_property
     def scored(self) -> Sample:
         """The rows at the head on which the task is scored."""
-        return (self.apart or self.drawn).map(self.task.scored)
+        return (self.apart or self.drawn).map(Split.scored)
 
     @cached_property
     def units(self) -> Split:
@@ -101,28 +109,14 @@ class StudyData:
 
     def reached(self, site: Site) -> float:
         """The share of the evaluation's sentences in which an edit at `site` can change a score."""
-        reached = {w.sentence for w in self.scored_windows if (w.edit & self.task.reaching(w, site)).any()}
-        return len(reached) / len({window.sentence for window in self.scored_windows})
+        if (kind := (site.is_head, site.is_final(self.backbone.depth))) not in self._reached:
+            self._reached[kind] = share_reached(self.scored_windows, site, self.backbone)
+        return self._reached[kind]
 
     def check_reach(self, site: Site) -> None:
-        if self.reached(site):
-            return
-        request, depth = self.task.request, self.backbone.depth
-        remedy = "Edit words that come before it"
-        if not any(window.edit.any() for window in self.scored_windows) and not self.backbone.causal:
-            remedy = "It names no word there. Name some"
-        elif self.task.edits_masks and site not in ("head", depth):
-            remedy = "An eraser from masked words edits only masks. For the words around them, use --data.masked false"
-        elif self.task.edits_masks is False and not self.reached(0):
-            remedy = "An eraser from unmasked words spares masks. Use --data.masked true"
-        elif site != 0 and (self.reached(0) or self.task.edits_masks):
-            remedy = f"No block follows to carry it there. Use a layer from 0 to {depth - 1}"
-        place = self.corpus.dev[self.scored.dev.tokens.sentences.min()].place
-        raise AmnesicError(
-            f"{place}: an edit at {request.edit_at} cannot reach the scored place from "
-            f"{'the head' if site == 'head' else f'layer {site}'}, here or in any other sentence. "
-            f"{remedy}, or use --data.edit_at scored."
-        )
+        if not self.reached(site):
+            place = self.corpus.dev[self.scored.dev.tokens.sentences.min()].place
+            raise out_of_reach(self.scored_windows, site, self.backbone, self.request.edit_at, place)
 
     @cached_property
     def digest(self) -> str:
@@ -181,14 +175,14 @@ class StudyData:
         return self._rows[split, site]
 
     def origin(self, site: Site, concept: Concept) -> Origin:
-        backbone, request = self.backbone, self.task.request
+        backbone, request = self.backbone, self.request
         given, train = backbone.source.given, self.corpus.train
         unlabelled = not request.labels_texts and any(None in each.word_labels() for each in train)
         return Origin(
             backbone.name,
             given.revision,
             backbone.digest(site),
-            site,
+            site.name,
             request.property,
             list(concept.names),
             request.masked,
@@ -200,10 +194,10 @@ class StudyData:
             adapter=given.adapter,
         )
 
-    def material(self, sample: Sample, site: Site) -> FitData:
+    def fit_data(self, sample: Sample, site: Site) -> FitData:
         train, dev = (self.rows(split, site, sample.concept) for split in (sample.train, sample.dev))
         return FitData(train, dev, self.origin(site, sample.concept))
 
     def batches(self, split: Split, live: bool) -> EvaluationBatches:
-        """A split's tokens as model inputs if `live`, and else as cached `head` vectors."""
+        """A split's tokens as model inputs if `live`, and else as the head's cached vectors."""
         return EvaluationBatches(split, self.cache, self.ranks, live)

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from lightning_amnesic.lightning.checkpoints import AtomicCheckpointIO
 from lightning_amnesic.lightning.context import ranks_of
 from lightning_amnesic.runtime.peers import PEERS
 from lightning_amnesic.runtime.private.lightning import leave_signals_alone, outlives_a_run, take_children
-from lightning_amnesic.runtime.ranks import Ranks
+from lightning_amnesic.runtime.ranks import Ranks, group_store
 
 DEFAULTS: dict[str, Any] = {"max_epochs": 20, "num_sanity_val_steps": 0, "enable_model_summary": False}
 _LIMITS = ("limit_val_batches", "limit_test_batches", "limit_predict_batches")
@@ -32,17 +33,11 @@ _LIMITS = ("limit_val_batches", "limit_test_batches", "limit_predict_batches")
 
 @dataclass(frozen=True)
 class Trainers:
-    """`arguments` is called for each Trainer, since callbacks and strategies keep state and cannot be shared.
-
-    `show` is given the finished study as soon as it is on disk, before the loggers are waited for. A `silent` study
-    has no loggers.
-    """
+    """`arguments` is called for each Trainer, since callbacks and strategies keep state and cannot be shared."""
 
     arguments: Callable[[], dict[str, Any]]
     root: Path | None = None
     loggers: Sequence[Logger] = ()
-    show: Callable[[Any], None] = lambda _: None
-    silent: bool = False
 
     def __call__(
         self, title: str, callbacks: Sequence[pl.Callback] = (), logged: bool = False, **changes: Any
@@ -76,9 +71,15 @@ class Trainers:
     def test(self, title: str, module: pl.LightningModule, batches: Any) -> None:
         self(title).test(module, batches, verbose=False)
 
-    def start(self) -> Ranks:
-        """Launch the other ranks, if Lightning is to, and join them. Later Trainers find the group ready."""
-        trainer = self("Starting")
+    @cached_property
+    def launcher(self) -> pl.Trainer:
+        """The Trainer that starts the ranks. It also says what precision and progress display were asked for."""
+        return self("Starting")
+
+    @cached_property
+    def ranks(self) -> Ranks:
+        """Launches the other ranks, if Lightning is to, and joins them. Later Trainers find the group ready."""
+        trainer = self.launcher
         given = self.arguments()
         skipping = [name for name in ("fast_dev_run", "overfit_batches") if given.get(name)]
         skipping += [name for name in _LIMITS if str(given.get(name)) not in ("None", "1.0")]
@@ -102,7 +103,7 @@ class Trainers:
             PEERS.expect(ranks.rank, take_children(launcher), parent)
         trainer.strategy.setup_environment()
         if several:
-            PEERS.join(torch.distributed.group.WORLD.get_group_store())  # type: ignore[union-attr]
+            PEERS.join(group_store())
         return ranks
 
 

@@ -1,4 +1,4 @@
-"""Finding a model's blocks and its decoder by watching it run, and hooking the sites between them."""
+"""Finding a model's blocks and its decoder by watching it run."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lightning_amnesic.errors import AmnesicError, one_line, require
+from lightning_amnesic.errors import AmnesicError, one_line
 from lightning_amnesic.models.architectures import architecture_of, size_of
 from lightning_amnesic.models.loading.adapted_layers import base_of
-from lightning_amnesic.stored.results import Site
 
-_STATES = "hidden_states"
+STATES_KEYWORD = "hidden_states"
 _TRACED_POSITIONS = 7
 
 
@@ -25,7 +24,7 @@ class Anatomy:
     Attributes:
         blocks: In the order that they run. ALBERT has one block many times.
         returns: For each, how many more values it returns beside the states, or None if it returns them alone.
-        decoder: The last linear layer, whose input is the site `head`. A model with no head has none.
+        decoder: The last linear layer, whose input is the output head's site. A model with no head has none.
         norm: The layer norm that gives the decoder its input, if one does.
     """
 
@@ -80,7 +79,7 @@ def _calls(model: Any) -> list[_Call]:
 
     def noting(path: str) -> Callable[..., None]:
         def note(module: nn.Module, args: tuple[Any, ...], keywords: dict[str, Any], returned: Any) -> None:
-            calls.append(_Call(path, module, args[0] if args else keywords.get(_STATES), returned))
+            calls.append(_Call(path, module, args[0] if args else keywords.get(STATES_KEYWORD), returned))
 
         return note
 
@@ -128,43 +127,3 @@ def anatomy_of(model: Any, name: str) -> Anatomy:
         decoder=linear[-1].path if linear else None,
         norm=norms[-1].path if norms and _same(norms[-1].states, linear[-1].given) else None,
     )
-
-
-@contextmanager
-def intercept(model: Any, anatomy: Anatomy, site: Site, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
-    """Within the block, replace the states at `site` by `change(states)`."""
-    require(site == "head" or site <= len(anatomy.blocks), f"The model has no layer {site}.")
-    place = 0 if site == "head" else max(site - 1, 0)
-    path = anatomy.blocks[place]
-    module = anatomy.decoder_in(model) if site == "head" else model.get_submodule(path)
-    turn, calls = anatomy.blocks[:place].count(path), 0
-
-    def is_its_turn() -> bool:
-        nonlocal calls
-        calls += 1
-        return site == "head" or (calls - 1) % anatomy.blocks.count(path) == turn
-
-    def begin(*_: Any) -> None:
-        """The last pass may have been broken off."""
-        nonlocal calls
-        calls = 0
-
-    def before(_module: nn.Module, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if not is_its_turn():
-            return None
-        if args:
-            return (change(args[0]), *args[1:]), keywords
-        return args, {**keywords, _STATES: change(keywords[_STATES])}
-
-    def after(_module: nn.Module, _args: tuple[Any, ...], output: Any) -> Any:
-        if not is_its_turn():
-            return None
-        return change(output) if isinstance(output, Tensor) else (change(output[0]), *output[1:])
-
-    # Going first lets `output_hidden_states`, which also uses hooks, record the changed states.
-    if site in ("head", 0):
-        handle = module.register_forward_pre_hook(before, prepend=True, with_kwargs=True)
-    else:
-        handle = module.register_forward_hook(after, prepend=True)
-    with handle, model.base_model.register_forward_pre_hook(begin):
-        yield

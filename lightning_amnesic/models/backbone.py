@@ -1,46 +1,52 @@
-"""A frozen pretrained model, seen as sites where one can read or intervene."""
+"""A frozen pretrained model, seen as sites at which vectors can be read or edited."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from copy import copy
+from functools import cached_property, partial
+from itertools import chain, count
 from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 import xxhash
 from torch import Tensor, nn
 
-from lightning_amnesic.errors import require
+from lightning_amnesic.data.no_label import blank
 from lightning_amnesic.models import architectures
 from lightning_amnesic.models.anatomy import anatomy_of, failure
 from lightning_amnesic.models.engines import rounding
 from lightning_amnesic.models.engines.causal import CausalEngine, has_plain_attention
 from lightning_amnesic.models.engines.hooked import HookedEngine
-from lightning_amnesic.models.engines.kernels import has_native_bfloat16, lay_out_by_rows, quicker_layers
-from lightning_amnesic.models.engines.packed import PackedEngine, can_pack
-from lightning_amnesic.models.engines.passes import Edits, Pass, Passes, States, in_batches, in_padded_batches
+from lightning_amnesic.models.engines.kernels import faster_layers, has_native_bfloat16, lay_out_by_rows
+from lightning_amnesic.models.engines.passes import Pass, Passes, Vectors, in_batches, in_padded_batches
+from lightning_amnesic.models.hooks import Context, Edits, check_site, editing, width_at
 from lightning_amnesic.models.loading import weights
-from lightning_amnesic.models.loading.adapted_layers import merged
+from lightning_amnesic.models.loading.adapted_layers import adapted_layers, merged
 from lightning_amnesic.models.loading.pretrained import ModelSpec, Pretrained
 from lightning_amnesic.models.readout import Readout
 from lightning_amnesic.models.self_check import SelfCheck
+from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.models.tokenising.windows import Window
 from lightning_amnesic.runtime.devices import exactly
 from lightning_amnesic.runtime.ranks import CPU
-from lightning_amnesic.stored.results import Site
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
-_HEAD: tuple[Site] = ("head",)
 # Narrower models are quick anyway, and keep their exact float32 answer.
 _WIDTH_WORTH_HALVING = 512
+# These are known to bear bfloat16. A causal model is tried, and any other stays in float32.
+_BEAR_BFLOAT16 = ("BertForMaskedLM", "RobertaForMaskedLM", "XLMRobertaForMaskedLM", "DistilBertForMaskedLM")
 # Cut evenly, this many batches' worth leaves each at least four fifths full.
 _BATCHES_AT_ONCE = 4
-_WEIGHTS_WORTH_COPYING = 2**27
+_BYTES_WORTH_COPYING = 650 * 2**20  # BERT-base in float32, or BERT-large in 16 bits
 # Config entries that say where a model came from, not what it computes.
 _INERT_CONFIG = ("_name_or_path", "transformers_version", "dtype", "torch_dtype", "use_cache")
 
 
 class Backbone:
-    """The sites are 0 (the embeddings) to `depth` (the last block), and `head` (the decoder's input).
+    """Its sites are the layers from 0 to `depth`, the output head, and any parts of a block in `hooks.PARTS`.
 
     Building one reads the config and the tokenizer only, so that settings are checked before `load` reads weights.
     It is no torch module, so that a Trainer neither moves it, broadcasts it nor saves it.
@@ -57,18 +63,16 @@ class Backbone:
         )
         self.limit = architectures.position_limit(self.config, self.tokenizer, lambda: source.skeleton)
         self.model: Any = None
-        self._derived: dict[str, Any] = {}
+        self._derived: dict[object, Any] = {}
         self._digests: dict[bool, str] = {}
 
     def width_at(self, site: Site) -> int:
-        """ALBERT and a few others narrow their vectors before the decoder."""
-        return self.load().readout.decoder.in_features if site == "head" else self.width
+        if site.is_residual:
+            return self.width
+        return self.load()._once(site, lambda: width_at(self.model, self.anatomy, site, self.name))
 
     def check(self, site: Site) -> None:
-        require(
-            site == "head" or 0 <= site <= self.depth,
-            f"{self.name} has no layer {site}. Give --model.layer a number from 0 to {self.depth}, or head.",
-        )
+        check_site(site, self.config, self.depth, self.name)
 
     def load(self, device: torch.device = CPU) -> Self:
         """Read the weights straight to `device` and check the model, unless that is done."""
@@ -96,14 +100,13 @@ class Backbone:
             raise
 
     def _choose_engine(self, check: SelfCheck) -> None:
-        """The quickest that computes what the model does."""
-        self._skips, self._has_kernels, self.packed = check.can_skip(), True, can_pack(self.model)
-        self.end_to_end = self.packed or (has_plain_attention(self.model) and check.can_lay_end_to_end())
-        if not check.agrees(self._engine(False, torch.float32)):
-            self._has_kernels = self.packed = self.end_to_end = False
-            self._derived.clear()
-        if self.packed and self.dtype != torch.float32:
-            self._derived.clear()  # the float32 engine's copy of the weights
+        """Take each shortcut only if the model gives the same vectors with it."""
+        self._skips = check.can_skip()
+        fast = self._hooked(torch.float32, fast=True)
+        self._has_kernels = check.trusts(fast)
+        self._end_to_end = self._has_kernels and has_plain_attention(self.model) and check.trusts(CausalEngine(fast))
+        if not self._has_kernels or self.dtype != torch.float32:
+            del self._derived[torch.float32]  # the kernels' copy of the weights
 
     def place(self, device: torch.device) -> Self:
         """Load the weights or move them to `device`, unless they are there."""
@@ -138,15 +141,17 @@ class Backbone:
     def _halves(self) -> bool:
         if self.width < _WIDTH_WORTH_HALVING or not has_native_bfloat16(self.device):
             return False
-        tried = self.objective.generates and self.device.type == "cuda"
-        return self.packed or (tried and self.rounding() <= rounding.MOST_DIVERGENCE)
+        if self.objective.generates:
+            return self.device.type == "cuda" and self.rounding() <= rounding.MOST_DIVERGENCE
+        plain = self.model.dtype == torch.float32 and not any(adapted_layers(self.model))
+        return plain and type(self.model).__name__ in _BEAR_BFLOAT16
 
     def rounding(self) -> float:
         """How far bfloat16 moves a causal language model's predictions, in nats a token."""
         passes = rounding.trial_passes(self.tokenizer, self.limit).to(self.device)
         with exactly(self.device):
             return rounding.divergence(
-                lambda dtype: self._engine(False, dtype)(passes, _HEAD, {}, None, None)["head"],
+                lambda dtype: self._hooked(dtype, fast=False).run(passes, [HEAD], {})[HEAD],
                 self._readout(torch.float32),
             )
 
@@ -154,7 +159,7 @@ class Backbone:
     def dtype(self) -> torch.dtype:
         return getattr(torch, self.precision)
 
-    def _once(self, name: str, build: Callable[[], Any]) -> Any:
+    def _once(self, name: object, build: Callable[[], Any]) -> Any:
         """Something made once from the weights on their present device."""
         if name not in self._derived:
             with torch.inference_mode(False):
@@ -162,66 +167,81 @@ class Backbone:
         return self._derived[name]
 
     def digest(self, site: Site) -> str:
-        inner = site != "head"
-        if inner not in self._digests:
-            self._digests[inner] = weights.weights_digest(self.model, site)
-        return self._digests[inner]
+        """Of the weights that can decide the vectors at `site`."""
+        if site.is_head not in self._digests:
+            self._digests[site.is_head] = weights.weights_digest(self.model, site.is_head)
+        return self._digests[site.is_head]
 
     @cached_property
     def identity(self) -> str:
         """A digest of the weights and of the settings that decide what they compute."""
         config = {key: value for key, value in self.config.to_dict().items() if key not in _INERT_CONFIG}
-        return xxhash.xxh3_128_hexdigest((self.digest("head") + json.dumps(config, sort_keys=True)).encode())
+        return xxhash.xxh3_128_hexdigest((self.digest(HEAD) + json.dumps(config, sort_keys=True)).encode())
 
     def batches(self, passes: Sequence[Pass], positions: int) -> Iterator[slice]:
-        """Cut passes into the batches that suit this model's engine."""
-        return (
-            in_batches(passes, positions) if self.end_to_end else in_padded_batches(passes, positions, self.device.type)
-        )
+        """Cut passes, which come shortest first, into the batches that suit this model's engine."""
+        if self._end_to_end:
+            return in_batches(passes, positions)
+        return in_padded_batches(passes, positions, self.device.type)
 
     def at_once(self, batch_size: int) -> int:
         """How many positions' worth of shards to cut into batches together. A CPU is quick on one, unless it pads."""
-        return 1 if self.end_to_end and self.device.type == "cpu" else _BATCHES_AT_ONCE * batch_size
+        return 1 if self._end_to_end and self.device.type == "cpu" else _BATCHES_AT_ONCE * batch_size
 
-    def __call__(
-        self,
-        passes: Passes,
-        sites: Collection[Site] = _HEAD,
-        edits: Edits | None = None,
-        *,
-        record: States | None = None,
-        resume: States | None = None,
-        plain: bool = False,
-    ) -> dict[Site, Tensor]:
-        """The vectors [read positions, width] at each of `sites`, after `edits` at inner layers.
+    def run(self, passes: Passes, sites: Collection[Site] = (HEAD,), edits: Edits | None = None) -> Vectors:
+        """The vectors at each of `sites`, after `edits` at inner sites.
 
-        At `head` there is a row for each of the passes' `outputs`. `record` is filled with the whole states; given
-        back as `resume`, they spare the layers before the first edit. `plain` runs the model's own code, which
-        gradients need.
+        An inner site has a row for each position that the passes `read`, and the head for each of their `outputs`.
         """
         with exactly(self.device):
-            return self._engine(plain)(passes, sites, edits or {}, record, resume)
+            return self._engine([*sites, *(edits or ())]).run(passes, sites, edits or {})
 
-    def heads(self, passes: Passes, conditions: Sequence[Edits], batch_size: int) -> Iterator[Tensor]:
-        """The `head` vectors, unedited and then under each of some conditions' edits. Call it within `exactly`."""
-        if isinstance(engine := self._engine(plain=False), CausalEngine):
-            yield from engine.heads(passes, conditions, batch_size)
-            return
-        states = States()
-        yield self(passes, record=states if conditions else None)["head"]
-        for edits in conditions:
-            yield self(passes, edits=edits, resume=states)["head"]
+    def compare(
+        self, passes: Passes, sites: Collection[Site], conditions: Sequence[Edits], batch_size: int
+    ) -> Iterator[Vectors]:
+        """What `run` gives with no edit, and then under each condition, with shared work done once.
 
-    def _engine(self, plain: bool, dtype: torch.dtype | None = None) -> Callable[..., dict[Site, Tensor]]:
-        dtype = dtype or self.dtype
-        if self.packed and not plain:
-            return self._once(f"packed in {dtype}", lambda: PackedEngine(self.model, self.anatomy, dtype))
-        quick = self._has_kernels and not plain
-        kernels = self._once(f"kernels in {dtype}", lambda: self._kernels(dtype)) if quick else ()
-        hooked = HookedEngine(self.model, self.anatomy, dtype, self._skips, kernels)
-        return CausalEngine(hooked) if self.end_to_end and not plain else hooked
+        A condition may lack the sites before its first edit. Iterate within `exactly`.
+        """
+        return self._engine(chain(sites, *conditions)).compare(passes, sites, conditions, batch_size)
+
+    def _engine(self, sites: Iterable[Site]) -> HookedEngine | CausalEngine:
+        """The shortcuts keep no gradient, and pass over the modules inside a block. What needs either gets hooks."""
+        fast = self._has_kernels and not torch.is_grad_enabled() and not any(site.part for site in sites)
+        hooked = self._hooked(self.dtype, fast)
+        return CausalEngine(hooked) if fast and self._end_to_end else hooked
+
+    def _hooked(self, dtype: torch.dtype, fast: bool) -> HookedEngine:
+        kernels = self._once(dtype, lambda: self._kernels(dtype)) if fast else ()
+        return HookedEngine(self.model, self.anatomy, dtype, self._skips, kernels)
 
     def _kernels(self, dtype: torch.dtype) -> list[Any]:
         blocks = nn.ModuleList(map(self.model.get_submodule, self.anatomy.blocks))
-        small = sum(weight.numel() for weight in blocks.parameters()) <= _WEIGHTS_WORTH_COPYING
-        return quicker_layers(blocks, dtype, small) if self.model.dtype == torch.float32 else []
+        small = dtype.itemsize * sum(weight.numel() for weight in blocks.parameters()) <= _BYTES_WORTH_COPYING
+        return faster_layers(blocks, dtype, small) if self.model.dtype == torch.float32 else []
+
+    def generate(self, window: Window, edits: Edits, new_tokens: int, edit_new_tokens: bool = False) -> str:
+        """The greedy continuation of a prompt, under `edits` at the window's edited positions."""
+        from transformers import GenerationConfig
+
+        # The same layers, with none of the checkpoint's penalties or bans, which `generate` would otherwise apply.
+        model, end = copy(self.model), self.model.generation_config.eos_token_id
+        model.generation_config = GenerationConfig(do_sample=False, use_cache=True, eos_token_id=end, pad_token_id=0)
+        ids, new_tokens = (
+            torch.from_numpy(window.ids).to(self.device)[None],
+            min(new_tokens, self.limit - len(window.ids)),
+        )
+        edited = np.append(window.edit, np.full(new_tokens, edit_new_tokens))
+        context = Context.of(edited, np.append(window.labels, blank(new_tokens, window.labels))).to(self.device)
+
+        def context_of_step(lengths: Iterator[int], states: Tensor) -> Context:
+            """With a cache, and at the head, a step has only the last positions."""
+            return context[: next(lengths)][-states.shape[1] :]
+
+        with ExitStack() as stack, torch.no_grad():
+            for site, edit in edits.items():
+                context_of = partial(context_of_step, count(len(window.ids)))
+                stack.enter_context(editing(model, self.anatomy, site, edit, context_of))
+            with weights.computing_in(model, self.dtype):
+                written = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=new_tokens)
+        return self.tokenizer.decode(written[0, len(window.ids) :], skip_special_tokens=True)

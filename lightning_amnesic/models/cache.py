@@ -12,13 +12,14 @@ from safetensors.torch import save
 from torch import Tensor
 
 from lightning_amnesic.models.backbone import Backbone
-from lightning_amnesic.models.engines.passes import Edits, Passes
+from lightning_amnesic.models.engines.passes import Passes, Vectors
+from lightning_amnesic.models.hooks import Edits
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Shard
 from lightning_amnesic.runtime.devices import sent
 from lightning_amnesic.runtime.files import write_atomically
 from lightning_amnesic.runtime.locks import taking_turns
 from lightning_amnesic.runtime.resources import free_memory
-from lightning_amnesic.stored.results import Site
 
 FORMAT_VERSION = 1
 # Of what is free beside the weights. The audit and fine-tuning make copies, and batches need the rest.
@@ -28,21 +29,21 @@ log = logging.getLogger(__name__)
 
 def encode(
     backbone: Backbone, shards: Sequence[Shard], sites: Sequence[Site], batch_size: int, edits: Edits | None = None
-) -> dict[Site, Tensor]:
+) -> Vectors:
     """Some shards' vectors [rows, width] at each site, one shard after another. A batch may hold passes of them all."""
     passes = [one for shard in shards for one in shard.passes]
     order = np.argsort([len(one.window.ids) for one in passes], kind="stable")
     ordered = [passes[i] for i in order]
     with torch.no_grad():
         batches = [
-            backbone(Passes.of(ordered[batch]).to(backbone.device), sites, edits)
+            backbone.run(Passes.of(ordered[batch]).to(backbone.device), sites, edits)
             for batch in backbone.batches(ordered, batch_size)
         ]
-    found = {}
+    vectors = {}
     for site in sites:
         back = np.argsort(np.repeat(order, [one.rows_at(site) for one in ordered]), kind="stable")
-        found[site] = torch.cat([batch.pop(site) for batch in batches])[sent(back, backbone.device)]
-    return found
+        vectors[site] = torch.cat([batch.pop(site) for batch in batches])[sent(back, backbone.device)]
+    return vectors
 
 
 def by_shard(vectors: Tensor, shards: Sequence[Shard], site: Site) -> Sequence[Tensor]:

@@ -1,6 +1,6 @@
 """Proving on a few short inputs that a model has been understood, before any number is taken from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,9 +13,11 @@ from lightning_amnesic.models.anatomy import Anatomy, checking, failure, ordinar
 from lightning_amnesic.models.architectures import architecture_of
 from lightning_amnesic.models.engines.causal import CausalEngine
 from lightning_amnesic.models.engines.hooked import HookedEngine
-from lightning_amnesic.models.engines.passes import Pass, Passes, States
+from lightning_amnesic.models.engines.passes import Pass, Passes
+from lightning_amnesic.models.hooks import Context, Edits
 from lightning_amnesic.models.loading.weights import computing_in
 from lightning_amnesic.models.readout import After, Finish, Readout
+from lightning_amnesic.models.sites import HEAD, Site
 
 _LONG, _SHORT = 13, 5
 # Relative errors: of the same arithmetic, and of sums taken in another order.
@@ -34,7 +36,7 @@ def _distance(ours: Tensor, theirs: Tensor) -> float:
     )
 
 
-def _shaken(states: Tensor, _labels: Tensor) -> Tensor:
+def _shaken(states: Tensor, _context: Context) -> Tensor:
     return states + states.std(1, keepdim=True) * torch.arange(states.shape[1], device=states.device).cos()
 
 
@@ -64,8 +66,8 @@ class SelfCheck:
         passes = [Pass.whole(ids, (len(ids) - 1) * self.causal if self.pools else None) for ids in inputs]
         return Passes.of(passes).to(self.model.device)
 
-    def _head(self, *inputs: np.ndarray, **how: Any) -> Tensor:
-        return self._engine(self._passes(*inputs), ["head"], **how)["head"]
+    def _head(self, *inputs: np.ndarray, edits: Edits | None = None) -> Tensor:
+        return self._engine.run(self._passes(*inputs), [HEAD], edits or {})[HEAD]
 
     @cached_property
     def _unedited(self) -> Tensor:
@@ -138,46 +140,39 @@ class SelfCheck:
 
     def _edit(self) -> None:
         for layer in dict.fromkeys((0, len(self.anatomy.blocks))):
-            if _distance(self._head(self._ids[0], edits={layer: _shaken}), self._unedited) < _REORDERED:
+            if _distance(self._head(self._ids[0], edits={Site(layer): _shaken}), self._unedited) < _REORDERED:
                 raise failure(self.name, "edit", f"an edit at layer {layer} does not reach its output")
 
     def _direction(self) -> None:
         if self.causal:
-            last, changed = len(self.anatomy.blocks), np.append(self._ids[0, :_SHORT], self._ids[1, _SHORT:])
-            both = self._engine(self._passes(self._ids[0], changed), [last])[last]
+            last, changed = Site(len(self.anatomy.blocks)), np.append(self._ids[0, :_SHORT], self._ids[1, _SHORT:])
+            both = self._engine.run(self._passes(self._ids[0], changed), [last], {})[last]
             cause = "it is saved as a causal model, but later tokens change its earlier vectors"
             self._require("direction", both[_LONG : _LONG + _SHORT], both[:_SHORT], _REORDERED, cause)
 
     def can_skip(self) -> bool:
         """Whether a pass can go on from a layer's states alone. In some models, later blocks also read earlier ones."""
-        passes, states = self._passes(self._ids[0]), States()
-        edits = {max(len(self.anatomy.blocks) - 1, 1): _shaken}
-        with torch.no_grad():
-            self._engine(passes, ["head"], record=states)
-            whole = self._engine(passes, ["head"], edits)["head"]
-            try:
-                resumed = replace(self._engine, skips=True)(passes, ["head"], edits, resume=states)["head"]
-            except Exception:  # the model's own code missed what a skipped block returns
-                return False
-        return _distance(resumed, whole) <= _SAME
+        edits = {Site(max(len(self.anatomy.blocks) - 1, 1)): _shaken}
+        return self._agrees(replace(self._engine, skips=True), self._passes(self._ids[0]), [edits], _SAME)
 
-    def can_lay_end_to_end(self) -> bool:
-        """Whether `CausalEngine` gives the plain path's vectors, also under edits that spare a pass's beginning."""
-        short, long = (
-            Pass.whole(ids, len(ids) - 1 if self.pools else None) for ids in (self._ids[1, :_SHORT], self._ids[0])
-        )
+    def trusts(self, engine: HookedEngine | CausalEngine) -> bool:
+        """Whether a faster float32 engine gives the model's own vectors, also under edits that spare a beginning.
+
+        It may not, where the model's code has changed or its user has put a hook on it.
+        """
+        inputs = self._ids[1, :_SHORT], self._ids[0]
+        short, long = (Pass.whole(ids, (len(ids) - 1) * self.causal if self.pools else None) for ids in inputs)
         late = replace(long, window=replace(long.window, edit=long.read == _SHORT))
-        passes, edits = Passes.of([short, late]).to(self.model.device), {min(1, len(self.anatomy.blocks) - 1): _shaken}
-        with torch.no_grad():
-            theirs = [self._engine(passes, ["head"], each)["head"] for each in ({}, edits, edits)]
-            try:
-                ours = list(CausalEngine(replace(self._engine, skips=True)).heads(passes, [edits] * 2, 4 * _LONG))
-            except Exception:  # the model's own code has changed
-                return False
-        return max(map(_distance, ours, theirs)) <= _REORDERED
+        edits = {Site(min(1, len(self.anatomy.blocks) - 1)): _shaken}
+        return self._agrees(engine, Passes.of([short, late]).to(self.model.device), [edits] * 2, _REORDERED)
 
-    def agrees(self, engine: Callable[..., dict[Any, Tensor]]) -> bool:
-        """Whether a quicker float32 engine gives the model's own vectors. It may pass over a user's hook."""
+    def _agrees(
+        self, engine: HookedEngine | CausalEngine, passes: Passes, conditions: Sequence[Edits], tolerance: float
+    ) -> bool:
         with torch.no_grad():
-            ours = engine(self._passes(self._ids[0]), ["head"], {}, None, None)["head"]
-        return _distance(ours, self._unedited) <= _REORDERED
+            expected = [self._engine.run(passes, [HEAD], edits)[HEAD] for edits in ({}, *conditions)]
+            try:
+                actual = [vectors[HEAD] for vectors in engine.compare(passes, [HEAD], conditions, 4 * _LONG)]
+            except Exception:  # the model's own code does not bear this shortcut
+                return False
+        return max(map(_distance, actual, expected)) <= tolerance

@@ -60,6 +60,15 @@ class Tokens:
         )
         return known[window.read]
 
+    @classmethod
+    def of_text(cls, window: Window) -> "Tokens":
+        """The one row of a pooled window, with the target of its first labelled token."""
+        assert window.text_label is not None
+        tokens, whole = cls.of(window), np.array([WHOLE_TEXT])
+        first = tokens[labelled(tokens.labels).argmax(keepdims=True)]
+        edit, score = window.edit.any(keepdims=True), window.score.any(keepdims=True)
+        return replace(first, labels=window.text_label, words=whole, pieces=whole, edit=edit, score=score)
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -142,8 +151,21 @@ class Split:
         ends = np.cumsum([len(part.rows) for part in self.parts])
         return self if count >= len(self) else replace(self, parts=self.parts[: int(np.searchsorted(ends, count)) + 1])
 
+    def at_head(self) -> "Split":
+        """The rows at the output head: these tokens or, where the model pools, the texts that they are in."""
+        if not self.parts or self.parts[0].shard.windows[0].pooled_at is None:
+            return self
+        parts = []
+        for part in self.parts:
+            texts = Tokens.join([Tokens.of_text(window) for window in part.shard.windows])
+            rows = np.flatnonzero(np.isin(texts.sentences, part.tokens.sentences))
+            parts.append(replace(part, rows=rows, tokens=texts[rows]))
+        return replace(self, parts=parts, pooled=True)
+
     def scored(self) -> "Split":
-        """The positions to score: those of these tokens, and those in their sentences that are never fitted on."""
+        """The rows at the head to score: those of these tokens, and any in their sentences that are never fitted on."""
+        if (texts := self.at_head()).pooled:
+            return texts.where(texts.tokens.score)
         parts = []
         for part in self.parts:
             tokens = part.shard.tokens

@@ -1,9 +1,11 @@
-"""The few collectives that the package needs, which do nothing in a single process."""
+"""Every collective that the package uses. Each does nothing in a single process, and every rank must call it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import Thread
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -55,6 +57,14 @@ class Ranks:
     def join_bytes(self, content: bytes) -> bytes:
         return self.join(torch.tensor(list(content), dtype=torch.uint8)).numpy().tobytes()
 
+    def agree(self, text: str) -> bool:
+        """Whether every rank has the same line of text."""
+        return len(set(self.join_bytes(f"{text}\n".encode()).splitlines())) == 1
+
+    def first_says(self, question: Callable[[], bool]) -> bool:
+        """The first rank's answer, for a decision on which ranks must not part ways."""
+        return bool(self.from_first(lambda: b"1" if question() else b""))
+
     def from_first(self, work: Callable[[], bytes]) -> bytes:
         """Do `work` on the first rank, and give every rank its result or its refusal.
 
@@ -81,3 +91,28 @@ class Ranks:
         if message[:1] == b"-":
             raise AmnesicError(message[1:].decode())
         return message[1:]
+
+
+def gather_states(state: Tensor, group: Any = None) -> list[Tensor]:
+    """torchmetrics' `dist_sync_fn`, for states of one shape. Its own makes each GPU wait while it compares shapes."""
+    gathered = [torch.empty_like(state) for _ in range(distributed.get_world_size(group))]
+    distributed.all_gather(gathered, state.contiguous(), group)
+    return gathered
+
+
+def group_store() -> Any:
+    """The key-value store that the ranks share."""
+    return distributed.group.WORLD.get_group_store()  # type: ignore[union-attr]
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Hide the process group, in which metrics add up over ranks and transformers saves only on the first."""
+    if not distributed.is_available() or not distributed.is_initialized():
+        yield
+        return
+    world, distributed.group.WORLD = distributed.group.WORLD, None
+    try:
+        yield
+    finally:
+        distributed.group.WORLD = world

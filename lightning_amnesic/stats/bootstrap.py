@@ -1,111 +1,111 @@
-"""Paired bootstrap intervals over sentences, which also cover a random control's seeds."""
+"""The one bootstrap, behind a run's intervals, a subgroup's, those pooled over seeds and those between two models.
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+Tokens of one sentence are not independent, so sentences or their groups are resampled. Each has the same weight in
+every condition, run and model that scored it, so differences are paired and no evaluation data counts twice.
+A figure is an array [1 + resamples], whose first entry is the estimate.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import TypeVar
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from lightning_amnesic.stored.results import Condition, Effect, Interval
-from lightning_amnesic.stored.sums import Sums
-from lightning_amnesic.tasks.task import Derived, Measure
+from lightning_amnesic.stats.scores import Scores
+from lightning_amnesic.stored.results import Interval
 
 _WEIGHTS_AT_ONCE = 2**22
-_READ = ("accuracy", "changed")
+
+K = TypeVar("K")
+Figures = dict[tuple[str, str, str], np.ndarray]
+"""By `conditions` or `effects`, the condition's name, and the measure's."""
 
 
-def _interval(draws: np.ndarray) -> Interval:
-    low, high = np.quantile(draws, [0.025, 0.975])
+def interval(figure: np.ndarray) -> Interval:
+    low, high = np.quantile(figure[1:][np.isfinite(figure[1:])], [0.025, 0.975])
     return float(low), float(high)
 
 
-class Bootstrap:
-    """`sums` holds, for each draw of each condition, each measure's sums [sentences] over `sizes` [sentences] tokens.
+def resampled_totals(tables: Sequence[tuple[np.ndarray, np.ndarray]], resamples: int, seed: int) -> list[np.ndarray]:
+    """For each table of units [n] and their columns [n, k], the columns' totals [1 + resamples, k]."""
+    from scipy.sparse import csr_array  # slow to import, and `amnesic report` seldom needs it
 
-    Tokens of one sentence are not independent, so sentences are resampled, and the same ones for every condition.
-    The draws of an `exhaustive` condition are no sample, and add nothing to its intervals. `refits` names, for a
-    condition, another whose draws repeat it as if fitted on fresh samples: their scatter widens its intervals.
-    `groups` [sentences] are resampled whole.
+    _, first, places = np.unique(np.concatenate([units for units, _ in tables]), return_index=True, return_inverse=True)
+    places, count = np.argsort(np.argsort(first))[places], len(first)
+    by_unit = []
+    for rows, (_, columns) in zip(np.split(places, np.cumsum([len(x) for x, _ in tables])), tables, strict=False):
+        by_unit.append(csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), (count, len(rows))) @ columns)
+    matrix, random = np.concatenate(by_unit, 1), np.random.RandomState(seed)
+    totals = [matrix.sum(0, keepdims=True)]
+    for block in np.array_split(np.arange(resamples), min(resamples, -(-resamples * count // _WEIGHTS_AT_ONCE))):
+        weights = np.stack([np.bincount(random.randint(count, size=count), minlength=count) for _ in block])
+        totals.append(weights.astype(float) @ matrix)
+    return np.split(np.concatenate(totals), np.cumsum([part.shape[1] for part in by_unit])[:-1], 1)
+
+
+def bootstrap(
+    models: Sequence[Sequence[Scores]], effects: Sequence[Mapping[str, str]], resamples: int, seed: int
+) -> list[Figures]:
+    """Each model's figures, given its scores under one seed or several, and its `effects` from first to second."""
+    runs = [scores for seeds in models for scores in seeds]
+    tables = [(run.units, np.column_stack([run.sizes, *(x.mean(0) for x in run.sums.values())])) for run in runs]
+    totals, figures = iter(resampled_totals(tables, resamples, seed)), []
+    for number, (seeds, pairs) in enumerate(zip(models, effects, strict=True)):
+        stream = [seed] + [number] * bool(number)  # two models' controls are drawn independently
+        by_seed = [_figures(scores, next(totals), pairs, stream, alone=len(seeds) == 1) for scores in seeds]
+        figures.append(over_seeds(by_seed, stream))
+    return figures
+
+
+def _figures(scores: Scores, totals: np.ndarray, effects: Mapping[str, str], stream: list[int], alone: bool) -> Figures:
+    """`totals` [1 + resamples, columns] has the number of units scored, and then each condition's sums."""
+
+    def error(sums: np.ndarray, name: str) -> np.ndarray:
+        """Resampling three draws would make intervals far too narrow, so their share comes from Student's t."""
+        t = np.random.RandomState([*stream, *name.encode()]).standard_t(len(sums) - 1, len(totals) - 1)
+        return np.append(0, t)[:, None] * scores.means(sums).std(0, ddof=1)
+
+    with np.errstate(invalid="ignore"):  # a resample of several runs' sentences may miss all of one run's
+        means = dict(zip(scores.sums, np.split(totals[:, 1:] / totals[:, :1], len(scores.sums), 1), strict=True))
+    for name, sums in scores.sums.items():
+        # Among several seeds, a control's scatter already shows in the scatter between them.
+        if alone and len(sums) > 1:
+            means[name] = means[name] + error(sums, name) / np.sqrt(len(sums))
+        if name in scores.refits:
+            means[name] = means[name] + error(scores.refits[name], f"{name}_refits")
+    figures: Figures = {}
+    for name, columns in means.items():
+        by_measure = dict(zip(scores.columns, columns.T, strict=True))
+        for measure in scores.measures:
+            derived = measure.of_means
+            figures["conditions", name, measure.name] = derived(by_measure) if derived else by_measure[measure.name]
+        if effects.get(name) in means:
+            differences = zip(scores.columns, (columns - means[effects[name]]).T, strict=True)
+            figures |= {("effects", name, measure): difference for measure, difference in differences}
+    return figures
+
+
+@cache
+def _t_quantiles(freedom: int, count: int) -> np.ndarray:
+    from scipy.special import stdtrit
+
+    return stdtrit(freedom, (np.arange(count) + 0.5) / count)
+
+
+def over_seeds(runs: Sequence[dict[K, np.ndarray]], stream: Sequence[int]) -> dict[K, np.ndarray]:
+    """The mean of each figure that every run has, widened by the runs' scatter as Student's t says.
+
+    Part of that scatter comes from which sentences were evaluated. Resampling has counted it, so it is taken off: but
+    only half, and for two runs none, since a few runs often scatter less than that part alone would make them.
     """
-
-    def __init__(
-        self,
-        sums: Mapping[str, Sequence[Mapping[str, np.ndarray]]],
-        measures: Sequence[Measure],
-        sizes: np.ndarray,
-        resamples: int,
-        seed: int,
-        derived: Derived | None = None,
-        exhaustive: Collection[str] = (),
-        refits: Mapping[str, str] | None = None,
-        groups: np.ndarray | None = None,
-    ) -> None:
-        self.measures, self.derived, self.exhaustive = measures, derived or {}, exhaustive
-        stacked = {
-            name: np.array([[draw[measure.name] for measure in measures] for draw in draws]).transpose(0, 2, 1)
-            for name, draws in sums.items()
-        }
-        self.refits, self.sizes = refits or {}, sizes
-        self.by_sentence = {name: values.mean(0) for name, values in stacked.items()}
-        self.by_seed = {name: values.sum(1) / sizes.sum() for name, values in stacked.items()}
-        random, count = np.random.RandomState(seed), len(sizes)
-        columns = np.concatenate(list(stacked.values())).transpose(1, 0, 2).reshape(count, -1)
-        if groups is not None:
-            members = np.unique(groups, return_inverse=True)[1]
-            together = csr_array((np.ones(count), (members, np.arange(count))))
-            columns, sizes, count = together @ columns, together @ sizes, together.shape[0]
-        means = []
-        for block in np.array_split(np.arange(resamples), min(resamples, -(-resamples * count // _WEIGHTS_AT_ONCE))):
-            weights = np.stack([np.bincount(random.randint(count, size=count), minlength=count) for _ in block])
-            means.append(weights.astype(float) @ columns / (weights @ sizes)[:, None])
-        ends = np.cumsum([len(values) for values in sums.values()])
-        self.resampled = {}
-        for name, draws in zip(
-            sums, np.split(np.concatenate(means).reshape(resamples, -1, len(measures)), ends[:-1], 1), strict=True
-        ):
-            seeds = draws.shape[1]
-            self.resampled[name] = draws.mean(1)
-            if seeds > 1 and name not in exhaustive:
-                # Resampling three seeds would make intervals far too narrow, so their share comes from Student's t.
-                self.resampled[name] += self._scattered(name, resamples, seed) / np.sqrt(seeds)
-        for name, other in self.refits.items():
-            self.resampled[name] += self._scattered(other, resamples, seed)
-
-    def _scattered(self, name: str, resamples: int, seed: int) -> np.ndarray:
-        draws = self.by_seed[name]
-        t = np.random.RandomState([seed, *name.encode()]).standard_t(len(draws) - 1, (resamples, 1))
-        return t * draws.std(0, ddof=1)
-
-    def sums(self, units: np.ndarray) -> Sums:
-        scores = {name: each for name, each in self.by_sentence.items() if name not in self.refits.values()}
-        draws = {name: x for name in scores if len(x := self.by_seed[name]) > 1 and name not in self.exhaustive}
-        refits = {name: self.by_seed[other] for name, other in self.refits.items()}
-        return Sums(units, self.sizes, [measure.name for measure in self.measures], scores, draws, refits)
-
-    def condition(self, name: str, **fields: Any) -> Condition:
-        by_seed = self.by_seed[name]
-        resampled = self.resampled[name].clip(*np.array([(each.low, each.high) for each in self.measures]).T)
-        for i, measure in enumerate(self.measures):
-            if measure.shown and not (measure.relative and name == "vanilla"):
-                fields[measure.name] = float(by_seed[:, i].mean().clip(measure.low, measure.high))
-                fields[f"{measure.name}_interval"] = _interval(resampled[:, i])
-        names = [measure.name for measure in self.measures]
-        if len(by_seed) > 1 and name not in self.exhaustive:
-            fields["seed_accuracies"] = by_seed[:, names.index("accuracy")].tolist()
-            fields["scatter"] = {
-                each: float(by_seed[:, names.index(each)].std(ddof=1)) for each in _READ if each in names
-            }
-        for figure, derive in self.derived.items():
-            fields[figure] = float(derive(dict(zip(names, by_seed.mean(0), strict=True))))
-            fields[f"{figure}_interval"] = _interval(derive(dict(zip(names, resampled.T, strict=True))))
-        return Condition(**fields)
-
-    def effect(self, first: str, second: str) -> Effect:
-        means = self.by_seed[first].mean(0) - self.by_seed[second].mean(0)
-        resampled, fields = self.resampled[first] - self.resampled[second], dict[str, Any]()
-        for i, measure in enumerate(self.measures):
-            if measure.shown and not measure.relative:
-                span = measure.high - measure.low
-                fields[measure.name] = float(means[i])
-                fields[f"{measure.name}_interval"] = _interval(resampled[:, i].clip(-span, span))
-        return Effect(first=first, second=second, **fields)
+    if len(runs) == 1 or not runs[0]:
+        return runs[0]
+    resamples, pooled = len(next(iter(runs[0].values()))) - 1, {}
+    t = np.append(0, np.random.RandomState(list(stream)).permutation(_t_quantiles(len(runs) - 1, resamples)))
+    for key in (key for key in runs[0] if all(key in run for run in runs)):
+        stacked = np.array([run[key] for run in runs])
+        pooled[key] = stacked.mean(0)
+        if (known := np.isfinite(stacked).all(0)).sum() > 1:
+            counted = (stacked[:, known][:, 1:] - stacked[:, :1]).var(0, ddof=1).mean() * (len(runs) > 2) / 2
+            pooled[key] += t * np.sqrt(max(stacked[:, 0].var(ddof=1) - counted, 0) / len(runs))
+    return pooled

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lightning_amnesic.stats.measures import ACCURACY, CHANGED, LOG_ODDS, Measure
 from lightning_amnesic.stored.results import Effect, Evidence, Role
 
 LEAST_SHARE = 0.25
@@ -13,15 +14,22 @@ _SPREAD = 4.0
 
 
 class Limits(NamedTuple):
-    """An effect is clear from `least` up, with its interval above `floor`. One of `missed` must be ruled out."""
+    """An effect is clear if it is at least `least`, and its whole interval lies above `floor`.
+
+    "No evidence of use" must rule out one of the size `missed`.
+    """
 
     least: float
     floor: float
     missed: float
 
 
-# Smaller effects are within what an imperfectly estimated direction does by itself.
-ACCURACY, CHANGED, LOG_ODDS = Limits(0.005, 0, 0.02), Limits(0, 0.01, 0.02), Limits(0, 0.1, 1.0)
+# `least` and `floor`. Smaller effects are within what an imperfectly estimated direction does by itself.
+_CLEAR = {ACCURACY: (0.005, 0.0), CHANGED: (0.0, 0.01), LOG_ODDS: (0.0, 0.1)}
+
+
+def _limits(measure: Measure, scale: float = 1.0) -> Limits:
+    return Limits(*(scale * limit for limit in (*_CLEAR[measure], measure.smallest_effect)))
 
 
 class Size(NamedTuple):
@@ -46,8 +54,8 @@ class Excess(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One edit on one measure. `size` is positive, and `sign` is that of the edit's figure less vanilla's."""
+class Comparison:
+    """One edit beside its controls, on one measure. `size` is positive, and `sign` is that of the edit's figure less vanilla's."""
 
     edit: str
     measure: str
@@ -108,14 +116,14 @@ def _chance(evidence: Evidence, control: str, measure: str) -> float:
     return float(stats.t.ppf(0.975, draws - 1)) * condition.scatter[measure] * (1 + 1 / draws) ** 0.5
 
 
-def read(evidence: Evidence, edit: str, controls: Role | None = None) -> list[Reading]:
-    """An edit's readings, the most telling first, against the controls in a role. Empty if it was not made."""
+def compare(evidence: Evidence, edit: str, controls: Role | None = None) -> list[Comparison]:
+    """An edit against the controls in a role, on each measure, the most telling first. Empty if it did not run."""
     if edit not in evidence.conditions:
         return []
-    return list(_readings(evidence, edit, in_role(evidence, controls) if controls else []))
+    return list(_comparisons(evidence, edit, in_role(evidence, controls) if controls else []))
 
 
-def _readings(evidence: Evidence, edit: str, controls: Sequence[Effect]) -> Iterator[Reading]:
+def _comparisons(evidence: Evidence, edit: str, controls: Sequence[Effect]) -> Iterator[Comparison]:
     contrast, conditions = evidence.contrast, evidence.conditions
     if contrast and conditions[edit].role == "swap":
         shift, scale = Size.of(conditions[edit], "log_odds"), max(contrast.spread / _SPREAD, not contrast.score)
@@ -123,18 +131,20 @@ def _readings(evidence: Evidence, edit: str, controls: Sequence[Effect]) -> Iter
         # The shift's own interval covers the errors, so a control has only its share to take off.
         beyond = {each.first: sign * (shift.value - (conditions[each.first].log_odds or 0)) for each in controls}
         excesses = [Excess(name, Size(each, each, each)) for name, each in beyond.items()]
-        limits = Limits(*(scale * each for each in LOG_ODDS))
-        yield Reading(edit, "log_odds", limits, shift.times(sign), -sign, excesses, contrast.bound)
+        limits = _limits(LOG_ODDS, scale)
+        yield Comparison(edit, "log_odds", limits, shift.times(sign), -sign, excesses, contrast.bound)
     # Whether a score stays near another depends on its scale, which its shift does not.
     if contrast and contrast.score and in_role(evidence, "swap"):
         return
     # Every effect but vanilla's own is the edit's figure less vanilla's.
     effect, turn = (evidence.effects[edit], 1) if edit in evidence.effects else (evidence.effects["vanilla"], -1)
-    for measure, limits in [("accuracy", ACCURACY), *([("changed", CHANGED)] if evidence.few_answers else [])]:
+    for measure, limits in (
+        (each.name, _limits(each)) for each in (ACCURACY, CHANGED)[: 1 + bool(evidence.few_answers)]
+    ):
         change = Size.of(effect, measure).times(turn)
         sign = 1 if change.value > 0 or measure == "changed" else -1
         excesses = [
             Excess(each.first, Size.of(each, measure).times(-sign), _chance(evidence, each.first, measure))
             for each in controls
         ]
-        yield Reading(edit, measure, limits, change.times(sign), sign, excesses)
+        yield Comparison(edit, measure, limits, change.times(sign), sign, excesses)

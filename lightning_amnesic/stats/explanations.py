@@ -1,6 +1,7 @@
 """An effect's size, in the user's terms."""
 
-from lightning_amnesic.stats.effects import Reading, Size
+from lightning_amnesic.stats.effects import Comparison, Size
+from lightning_amnesic.stats.measures import LOG_ODDS, MEASURES
 from lightning_amnesic.stored.results import Evidence
 
 
@@ -45,12 +46,14 @@ def effect_of(evidence: Evidence, edit: str) -> str:
     return f"{_edit(evidence, edit)} {', '.join(parts[:-1])}{' and ' * (len(parts) > 1)}{parts[-1]}."
 
 
-def beside_control(evidence: Evidence, reading: Reading) -> str:
+def beside_control(evidence: Evidence, comparison: Comparison) -> str:
     """A sentence on the measure that decided, beside the control that comes closest."""
-    excess = reading.closest
-    control = "a random move of the same length" if reading.edit == "swap" else f"the {excess.control} control"
-    if reading.measure == "log_odds":
-        moved = "score" if evidence.contrast and evidence.contrast.score else "log-odds"
-        return f"The shift in the {moved} is {excess.size.value:.2f} more than under {control}."
-    what = "share of predictions changed" if reading.measure == "changed" else "change in accuracy"
-    return f"The {what} is {points(excess.size)} more than under {control}."
+    excess = comparison.closest
+    control = "a random move of the same length" if comparison.edit == "swap" else f"the {excess.control} control"
+    what, size = MEASURES[comparison.measure].words, points(excess.size)
+    if comparison.measure == LOG_ODDS.name:
+        what, size = (
+            "shift in the score" if evidence.contrast and evidence.contrast.score else what,
+            f"{excess.size.value:.2f}",
+        )
+    return f"The {what} is {size} more than under {control}."

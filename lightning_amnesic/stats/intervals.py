@@ -13,19 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lightning_amnesic.stats.measures import MEASURES, Measure
+from lightning_amnesic.stats.scores import Scores
 from lightning_amnesic.stored.results import Interval
-from lightning_amnesic.stored.sums import RATES, Sums
 
 _Z = 1.959964
 _FEW = 10
-_RANGES = {
-    **dict.fromkeys(("accuracy", "changed", "rate"), (0, 1)),
-    "gap": (-1, 1),
-    "gap_change": (-2, 2),
-    "kl": (0, inf),
-    "log_likelihood": (-inf, 0),
-    "perplexity": (1, inf),
-}
+RATES = ("positive_rate", "true_positive_rate")
+RATE, GAP, GAP_CHANGE = Measure("rate", "", 0, 1), Measure("gap", "", -1, 1), Measure("gap_change", "", -2, 2)
+RATE_MEASURES = {measure.name: measure for measure in (RATE, GAP, GAP_CHANGE)}
 
 
 class Count(NamedTuple):
@@ -35,13 +31,13 @@ class Count(NamedTuple):
     groups: int
 
     @classmethod
-    def of(cls, runs: Sequence[Sums], value: str | None = None, gold_class: int | None = None) -> "Count":
+    def of(cls, runs: Sequence[Scores], value: str | None = None, gold_class: int | None = None) -> "Count":
         """Over all sentences or one subgroup's, with copies and what several runs share counted once."""
         answers: dict[int, float] = {}
-        for sums in (each.without_copies() for each in runs):
-            sizes = sums.sizes if gold_class is None else np.asarray(sums.gold)[:, gold_class]
-            rows = (sizes > 0) & (value is None or sums.codes == sums.values.index(value))
-            groups, places = np.unique(sums.units[rows], return_inverse=True)
+        for scores in (each.without_copies() for each in runs):
+            sizes = scores.sizes if gold_class is None else np.asarray(scores.gold)[:, gold_class]
+            rows = (sizes > 0) & (value is None or scores.codes == scores.values.index(value))
+            groups, places = np.unique(scores.units[rows], return_inverse=True)
             answers |= zip(groups.tolist(), np.bincount(places, sizes[rows]).tolist(), strict=True)
         return cls(sum(answers.values()), len(answers))
 
@@ -50,9 +46,9 @@ def hull(*intervals: Sequence[float]) -> Interval:
     return min(low for low, _ in intervals), max(high for _, high in intervals)
 
 
-def possible(interval: Sequence[float], measure: str, differences: int = 0) -> Interval:
+def possible(interval: Sequence[float], measure: Measure, differences: int = 0) -> Interval:
     """Within the range of a measure, of a difference in it (1), or of a difference of two such differences (2)."""
-    low, high = _RANGES.get(measure, (-inf, inf))
+    low, high = measure.low, measure.high
     if differences:
         low, high = differences * (low - high), differences * (high - low)
     return float(np.clip(interval[0], low, high)), float(np.clip(interval[1], low, high))
@@ -66,7 +62,7 @@ def wilson(share: float, count: float) -> Interval:
         reach = _Z * (moved * (1 - moved) / count + (_Z / (2 * count)) ** 2) ** 0.5
         return (moved + _Z**2 / (2 * count) + sign * reach) / (1 + _Z**2 / count)
 
-    return possible((min(share, bound(-1)), max(share, bound(1))), "rate")
+    return possible((min(share, bound(-1)), max(share, bound(1))), RATE)
 
 
 def _for_few_groups(count: Count) -> float:
@@ -106,14 +102,14 @@ def cover(figures: dict[str, Any], others: Mapping[str, Any]) -> None:
             figures[key] = hull(own, others[key])
 
 
-def widen_shares(figures: dict[str, Any], runs: Sequence[Sums], agreement: bool) -> None:
+def widen_shares(figures: dict[str, Any], runs: Sequence[Scores], agreement: bool) -> None:
     """Every subgroup's, and of the whole data's those with few texts on one side, where the bootstrap fails.
 
     Vanilla changes nothing by definition, and under `agreement` its accuracy is 1. So for each measure, `exact` names
     the condition that has no uncertainty.
     """
     exact = {"accuracy": "vanilla" if agreement else None, "changed": "vanilla"}
-    if all(sums.sizes.max() == 1 for sums in runs):
+    if all(scores.sizes.max() == 1 for scores in runs):
         _widen_conditions(figures["conditions"], count := Count.of(runs), exact, fewer_than=_FEW)
         _widen_effects(figures, count, {"accuracy": exact["accuracy"]}, fewer_than=_FEW)
     for value, subgroup in (figures.get("by") or {}).items():
@@ -144,10 +140,10 @@ def _widen_effects(
             (a, b), (c, d) = (figures["conditions"][name][key] for name in names)
             effect[key] = hull(effect[key], (a - d, b - c))
         elif differing < fewer_than:
-            effect[key] = possible(of_change(effect[measure], effect[key], count), measure, differences=1)
+            effect[key] = possible(of_change(effect[measure], effect[key], count), MEASURES[measure], differences=1)
 
 
-def _rates(by: Mapping[str, Any], runs: Sequence[Sums]) -> Iterator[dict[str, tuple[dict[str, Any], Count]]]:
+def _rates(by: Mapping[str, Any], runs: Sequence[Scores]) -> Iterator[dict[str, tuple[dict[str, Any], Count]]]:
     """For each kind of rate and each class: every subgroup's rates by condition, and what they are shares of."""
     for kind in RATES:
         for index, name in enumerate(runs[0].classes):
@@ -158,7 +154,7 @@ def _rates(by: Mapping[str, Any], runs: Sequence[Sums]) -> Iterator[dict[str, tu
             }
 
 
-def _widen_rates(by: Mapping[str, Any], runs: Sequence[Sums]) -> None:
+def _widen_rates(by: Mapping[str, Any], runs: Sequence[Scores]) -> None:
     for subgroups in _rates(by, runs):
         for rates, count in subgroups.values():
             for rate in rates.values():
@@ -169,8 +165,8 @@ def _widen_rates(by: Mapping[str, Any], runs: Sequence[Sums]) -> None:
             others, other_count = subgroups[by[value]["against"]]
             for name, rate in ((name, rate) for name, rate in rates.items() if rate.get("gap_interval")):
                 gap = _of_gap(rate["rate"], rate["rate_interval"], others[name]["rate"], others[name]["rate_interval"])
-                rate["gap_interval"] = possible(hull(rate["gap_interval"], gap), "gap")
+                rate["gap_interval"] = possible(hull(rate["gap_interval"], gap), GAP)
                 # A gap's change is one subgroup's change less the other's.
                 if rate.get("gap_change_interval"):
                     change = of_change(rate["gap_change"], rate["gap_change_interval"], count, other_count)
-                    rate["gap_change_interval"] = possible(change, "gap_change")
+                    rate["gap_change_interval"] = possible(change, GAP_CHANGE)

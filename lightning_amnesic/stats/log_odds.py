@@ -1,18 +1,39 @@
 """The signed change in log-odds: how far an edit pulls the units of one label toward one answer."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
+from lightning_amnesic.stats.measures import Measure
+from lightning_amnesic.stats.scores import Arrays, Scores
 from lightning_amnesic.stored.results import Contrast
-from lightning_amnesic.stored.sums import Arrays
 
-if TYPE_CHECKING:
-    from lightning_amnesic.tasks.task import Answers
-
+MAIN_EDITS = ("swap", "held", "amnesic")
+"""The conditions that edit the property itself. The first that a study has gives the size of its effect."""
 _LEAST_GROUPS = 10
+
+
+class Answers(NamedTuple):
+    """The few answers of a classifier or a choice, on some units.
+
+    Attributes:
+        names: What each column of the log-odds speaks of, once it is multiplied by `signs`.
+        log_odds: How they are computed [n, answers].
+        signs: 1, or one for each unit [units, 1].
+        by_label: If not, a fall means the same whatever a unit's label is.
+        scores: They are a regression head's scores, which have no natural scale.
+        predicted: If the answers are classes, maps log-odds to whether each is predicted [units, answers].
+        gold: Whether each is a unit's gold label [units, answers], if there are gold labels.
+    """
+
+    names: Sequence[str]
+    log_odds: Measure
+    signs: np.ndarray | int = 1
+    by_label: bool = True
+    scores: bool = False
+    predicted: Callable[[np.ndarray], np.ndarray] | None = None
+    gold: np.ndarray | None = None
 
 
 class Shifts:
@@ -25,7 +46,7 @@ class Shifts:
 
     def __init__(
         self,
-        answers: "Answers",
+        answers: Answers,
         before: np.ndarray,
         labels: np.ndarray,
         names: Sequence[str],
@@ -55,8 +76,8 @@ class Shifts:
         """[draws, labels, answers]"""
         return np.stack([falls[:, self.labels == label].mean(1) for label in range(self.centring.shape[1])], 1)
 
-    def _shift(self, draws: Sequence[np.ndarray], sampled: bool, refits: Sequence[np.ndarray]) -> np.ndarray:
-        """The value, and the reach of its interval to either side [2, labels, answers]."""
+    def _shift(self, draws: Sequence[np.ndarray], refits: Sequence[np.ndarray]) -> np.ndarray:
+        """The value, and its interval's half-width [2, labels, answers]."""
         falls = self._falls(draws)
         means, count = self._means(falls), self.groups.max() + 1
         shares = (falls.mean(0) - means.mean(0)[self.labels]) / np.bincount(self.labels)[self.labels, None]
@@ -66,44 +87,42 @@ class Shifts:
         # Each source's variance, and its degrees of freedom.
         variance, few = np.square(self.centring @ sums).sum(0), self.fewest
         sources = [(variance, count - 1) if few >= _LEAST_GROUPS else (variance * few / (few - 1), few - 1)]
-        if sampled and len(draws) > 1:
+        if len(draws) > 1:
             sources.append((values.var(0, ddof=1) / len(draws), len(draws) - 1))
         if len(refits):
             sources.append(((self.centring @ self._means(self._falls(refits))).var(0, ddof=1), len(refits) - 1))
-        return np.array([values.mean(0), _reach(sources)])
+        return np.array([values.mean(0), _half_width(sources)])
 
     def measured(
-        self, draws: Mapping[str, Sequence[np.ndarray]], exhaustive: Collection[str], refits: Mapping[str, str]
+        self, draws: Mapping[str, Sequence[np.ndarray]], refits: Mapping[str, Sequence[np.ndarray]]
     ) -> tuple[Arrays, dict[str, Any]]:
-        """The `shifts` and `contrasts` of `Sums`."""
+        """The `shifts` and `contrasts` of `Scores`, from each condition's log-odds [units, answers] in each draw."""
         if not self.names:
             return {}, {}
-        shifts = {
-            name: self._shift(each, name not in exhaustive, draws[refits[name]] if name in refits else ())
-            for name, each in draws.items()
-            if name != "vanilla"
-        }
+        shifts = {name: self._shift(each, refits.get(name, ())) for name, each in draws.items() if name != "vanilla"}
         spreads = (self.before * self.answers.signs).std(0).clip(1e-12)
         outputs = list(self.answers.names)
         return shifts, {"labels": self.names, "outputs": outputs, "spreads": spreads, "score": self.answers.scores}
 
 
-def _reach(sources: Sequence[tuple[np.ndarray, int]]) -> np.ndarray:
-    """From each source's variance [labels, answers], and its degrees of freedom."""
+def _half_width(sources: Sequence[tuple[np.ndarray, int]]) -> np.ndarray:
+    """An interval's, from each source's variance [labels, answers], and its degrees of freedom."""
+    from scipy.special import stdtrit
+
     level = 1 - 0.025 / sources[0][0].size  # Bonferroni's, since the clearest of them is reported
-    return np.sqrt(sum(each * stats.t.ppf(level, free) ** 2 for each, free in sources))
+    return np.sqrt(sum(each * stdtrit(free, level) ** 2 for each, free in sources))
 
 
 def covering(shifts: Arrays, others: Arrays) -> Arrays:
-    """The shifts, with intervals that reach over those of `others` too."""
+    """The shifts, with intervals that cover those of `others` too."""
     return {
-        name: np.array([value, np.maximum(reach, np.abs(others[name][0] - value) + others[name][1])])
-        for name, (value, reach) in shifts.items()
+        name: np.array([value, np.maximum(half, np.abs(others[name][0] - value) + others[name][1])])
+        for name, (value, half) in shifts.items()
     }
 
 
 def main_edit(names: Collection[str]) -> str | None:
-    return next((name for name in ("swap", "held", "amnesic") if name in names), None)
+    return next((name for name in MAIN_EDITS if name in names), None)
 
 
 def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | None, dict[str, dict[str, Any]]]:
@@ -111,12 +130,12 @@ def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | N
     if (main := main_edit(shifts)) is None:
         return None, {}
     spreads = contrasts["spreads"]
-    size, reach = np.abs(shifts[main]) / spreads
-    label, answer = map(int, np.unravel_index(np.argmax(size - reach), size.shape))
+    size, half = np.abs(shifts[main]) / spreads
+    label, answer = map(int, np.unravel_index(np.argmax(size - half), size.shape))
     contrast = Contrast(
         label=contrasts["labels"][label],
         output=contrasts["outputs"][answer],
-        bound=(size + reach).max() * spreads[answer],
+        bound=(size + half).max() * spreads[answer],
         spread=spreads[answer],
         score=contrasts["score"],
     )
@@ -124,13 +143,16 @@ def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | N
     return contrast, {name: {"log_odds": x, "log_odds_interval": (x - r, x + r)} for name, (x, r) in chosen.items()}
 
 
-def pooled_shifts(runs: Sequence[Arrays], contrasts: Sequence[Mapping[str, Any]]) -> tuple[Arrays, dict[str, Any]]:
+def pooled_shifts(seeds: Sequence[Scores]) -> tuple[Arrays, dict[str, Any]]:
     """The mean over seeds, if they have the same labels. Their scatter is added to a run's own interval."""
+    runs, contrasts = [scores.shifts for scores in seeds], [scores.contrasts for scores in seeds]
+    if len(runs) == 1:
+        return runs[0], contrasts[0]
     if not all(runs) or any(each["labels"] != contrasts[0]["labels"] for each in contrasts):
         return {}, {}
     shifts = {}
     for name in (name for name in runs[0] if all(name in run for run in runs)):
-        values, reaches = np.stack([run[name] for run in runs], 1)
-        between = _reach([(values.var(0, ddof=1) / len(runs), len(runs) - 1)])
-        shifts[name] = np.array([values.mean(0), np.sqrt(np.square(reaches).mean(0) + between**2)])
+        values, halves = np.stack([run[name] for run in runs], 1)
+        between = _half_width([(values.var(0, ddof=1) / len(runs), len(runs) - 1)])
+        shifts[name] = np.array([values.mean(0), np.sqrt(np.square(halves).mean(0) + between**2)])
     return shifts, {**contrasts[0], "spreads": np.mean([each["spreads"] for each in contrasts], 0)}

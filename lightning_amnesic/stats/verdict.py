@@ -1,13 +1,13 @@
 """The rule that turns the evidence into a verdict. docs/results.md gives it in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from lightning_amnesic.edits.audit import LEAST_AUDITED, LEAST_ENCODED, MOST_LEFT
-from lightning_amnesic.edits.regression import LEAST_FREE
-from lightning_amnesic.errors import AmnesicError
-from lightning_amnesic.stats.effects import ACCURACY, Reading, in_role, read
+from lightning_amnesic.models.sites import EMBEDDINGS, HEAD, Site
+from lightning_amnesic.stats.effects import Comparison, compare, in_role
 from lightning_amnesic.stats.explanations import beside_control, effect_of, held, points
+from lightning_amnesic.stats.measures import ACCURACY
+from lightning_amnesic.stats.thresholds import LEAST_AUDITED, LEAST_ENCODED, LEAST_FREE, MOST_LEFT
 from lightning_amnesic.stored.results import Audit, Evidence, Finding, Sizes, Verdict
 
 LEAST_SENTENCES = 30
@@ -15,9 +15,9 @@ LEAST_CARRIED = 0.25
 LEAST_REACHED = 0.5
 """No evidence of use is reported only if the edit can change the score in this share of the sentences."""
 _MAY_MISS = {
-    "head": "",
-    0: " If one label stands for a whole text, this edit can miss a cue in a few of its words: label those, or ask at "
-    "the head.",
+    HEAD: "",
+    EMBEDDINGS: " If one label stands for a whole text, this edit can miss a cue in a few of its words: label those, "
+    "or ask at the head.",
 }
 _MAY_MISS_LATER = (
     " This edit can miss a cue that lies in few of the edited words, or that earlier layers passed to others: "
@@ -29,23 +29,28 @@ def _inconclusive(reason: Any, *sentences: str) -> Verdict:
     return Verdict(outcome="inconclusive", reason=reason, explanation=" ".join(sentences))
 
 
-def _swap(evidence: Evidence) -> list[Reading]:
-    return read(evidence, "swap", "swap control")
+def deciding(conditions: Collection[str]) -> list[str]:
+    """Those of a study's conditions that the verdict reads, each beside its controls. The first counts most."""
+    erasure = "held" if "held" in conditions else "amnesic"  # where anything is held, plain erasure is only reported
+    return [name for name in ("swap", erasure) if name in conditions]
 
 
-def _erasure(evidence: Evidence) -> list[Reading]:
-    """Where anything is held, plain erasure is reported and not read."""
-    return read(evidence, "held", "held control") if evidence.holding else read(evidence, "amnesic", "control")
+def _swap(evidence: Evidence) -> list[Comparison]:
+    return compare(evidence, "swap", "swap control")
+
+
+def _erasure(evidence: Evidence) -> list[Comparison]:
+    edit = deciding(evidence.conditions)[-1]
+    return compare(evidence, edit, "held control" if edit == "held" else "control")
 
 
 def swap_shows_use(evidence: Evidence) -> bool:
-    return any(reading.shows_use for reading in _swap(evidence))
+    return any(comparison.shows_use for comparison in _swap(evidence))
 
 
 def judge(evidence: Evidence) -> Verdict:
     """The verdict, from nothing but what `results.json` holds beside it."""
-    if evidence.sizes is None:
-        raise AmnesicError("This finding is from release 0.1, which did not store its sizes. Run the study again.")
+    assert evidence.sizes is not None, "every study stores its sizes"
     audit = evidence.holding.audit if evidence.holding else evidence.audit
     verdict = next(_unanswerable(evidence, evidence.sizes, audit), None)
     if verdict is None:
@@ -53,13 +58,6 @@ def judge(evidence: Evidence) -> Verdict:
         verdict = _by_effects(evidence, audit)
     verdict = _among_seeds(evidence, verdict) if evidence.verdicts else verdict
     return verdict.model_copy(update={"beyond": evidence.holding.names if evidence.holding else None})
-
-
-def by_vote(evidence: Evidence, verdicts: Sequence[Verdict]) -> Verdict:
-    """For pooled findings of release 0.1, which stored too little to be judged again."""
-    outcomes = [each.outcome for each in verdicts]
-    commonest = verdicts[outcomes.index(max(outcomes, key=outcomes.count))]
-    return _among_seeds(evidence, commonest.model_copy(update={"explanation": "This is the seeds' commonest verdict."}))
 
 
 def _among_seeds(evidence: Evidence, verdict: Verdict) -> Verdict:
@@ -132,7 +130,7 @@ def _unanswerable(evidence: Evidence, sizes: Sizes, audit: Audit | None) -> Iter
     measured = effect_of(evidence, (_swap(evidence) or _erasure(evidence))[0].edit)
     if competence and competence.renamed:
         yield _inconclusive("at chance", f"{scores}, and the gold labels look permuted. Check --data.target.", measured)
-    if vanilla.accuracy < ACCURACY.missed:
+    if vanilla.accuracy < ACCURACY.smallest_effect:
         remedy = "Score words that it can predict, with --data.score_at, or give it a choice, with --data.foil."
         yield _inconclusive("at floor", f"{scores}, so it cannot do this task.", remedy, measured)
     low, high = vanilla.accuracy_interval or (vanilla.accuracy, vanilla.accuracy)
@@ -141,27 +139,31 @@ def _unanswerable(evidence: Evidence, sizes: Sizes, audit: Audit | None) -> Iter
         yield _inconclusive("at chance", scores, guessing, "Check that the model suits the data.", measured)
 
 
-def _used(evidence: Evidence, reading: Reading) -> Verdict:
+def _used(evidence: Evidence, comparison: Comparison) -> Verdict:
     besides = held(evidence, " beyond {}")
     relies = f"The model relies on what linearly encodes {evidence.erased} here{besides}, for that or for something"
-    found = effect_of(evidence, reading.edit), beside_control(evidence, reading), f"{relies} correlated with it."
-    return Verdict(outcome="used", explanation=" ".join(found), measure=reading.measure)
+    sentences = (
+        effect_of(evidence, comparison.edit),
+        beside_control(evidence, comparison),
+        f"{relies} correlated with it.",
+    )
+    return Verdict(outcome="used", explanation=" ".join(sentences), measure=comparison.measure)
 
 
-def _only_injected(evidence: Evidence, swap: Sequence[Reading]) -> Verdict | None:
+def _only_injected(evidence: Evidence, swap: Sequence[Comparison]) -> Verdict | None:
     """A swap moves by the whole of the fitted difference, also at words that hold little or none of it."""
-    moved, name, clear = evidence.movement, evidence.erased, [reading for reading in swap if reading.clear]
+    moved, name, clear = evidence.movement, evidence.erased, [comparison for comparison in swap if comparison.clear]
     if not (moved and clear):
         return None
     if moved.separated == 0:
-        found = f"its direction does not tell the values of {name} apart"
-    elif moved.present is not None and not any(reading.clear_at(moved.present) for reading in clear):
-        found = f"the values of {name} differ by only {max(moved.present, 0):.0%} of its length"
+        cause = f"its direction does not tell the values of {name} apart"
+    elif moved.present is not None and not any(comparison.clear_at(moved.present) for comparison in clear):
+        cause = f"the values of {name} differ by only {max(moved.present, 0):.0%} of its length"
     else:
         return None
     return _inconclusive(
         "only injected",
-        f"A swap changes the answer, but at the edited words {found}, so it may only add what was not there.",
+        f"A swap changes the answer, but at the edited words {cause}, so it may only add what was not there.",
         "Fit on words like the edited ones.",
     )
 
@@ -172,12 +174,12 @@ def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
         return verdict
     # A swap owes nothing to the eraser, so a failed audit spares it, unless the data has other directions altogether.
     foreign = audit.evaluation and not audit.evaluation.passed and audit.evaluation.carried < LEAST_CARRIED
-    if not foreign and (shown := [reading for reading in swap if reading.shows_use]):
+    if not foreign and (shown := [comparison for comparison in swap if comparison.shows_use]):
         return _used(evidence, shown[0])
     main = effect_of(evidence, (swap or erasure)[0].edit)
     # Where a swap gives the signed effect, erasure can add only the harm of what else it removes. Its audit still
     # shows whether the fitted directions are those of the evaluation data.
-    signed = any(reading.measure == "log_odds" for reading in swap)
+    signed = any(comparison.measure == "log_odds" for comparison in swap)
     if not (audit.evaluation if signed and audit.evaluation else audit).passed:
         # Held erasure is the same whichever eraser was chosen, and a closed form leaves nothing on its own sample.
         other = ", or use --eraser.method leace" * (not evidence.holding and evidence.erasure.stopped != "closed form")
@@ -196,7 +198,7 @@ def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
             "Evaluate on those alone, or edit elsewhere.",
         )
     copying = " It sees the words that it predicts, and may be copying them." if evidence.copying else ""
-    missed = _MAY_MISS.get(evidence.layer, _MAY_MISS_LATER) if signed else ""
+    missed = _MAY_MISS.get(Site.parse(evidence.layer), _MAY_MISS_LATER) if signed else ""
     limit = held(evidence, "That is no evidence of use beyond {0}, though the model may use it to work out {0}. ")
     return _left_open(evidence, swap) or Verdict(
         outcome="no evidence of use",
@@ -205,47 +207,52 @@ def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
     )
 
 
-def _by_erasure(evidence: Evidence, erasure: Sequence[Reading]) -> Verdict | None:
+def _by_erasure(evidence: Evidence, erasure: Sequence[Comparison]) -> Verdict | None:
     if not erasure[0].excesses:
         return _inconclusive("not checked", "No random control was run, so a drop could come from any lost direction.")
     # INLP's later rounds drift into whatever varies most, the task's own directions included. No random control does.
-    checks = [] if evidence.holding else [read(evidence, each.first) for each in in_role(evidence, "least change")]
-    for i, reading in enumerate(erasure):
-        spared = [each[i] for each in checks if not each[i].clear or each[i].sign != reading.sign]
-        if reading.clear and not reading.matched and spared and (reading.shows_use or reading.measure == "accuracy"):
+    checks = [] if evidence.holding else [compare(evidence, each.first) for each in in_role(evidence, "least change")]
+    for i, comparison in enumerate(erasure):
+        spared = [each[i] for each in checks if not each[i].clear or each[i].sign != comparison.sign]
+        if (
+            comparison.clear
+            and not comparison.matched
+            and spared
+            and (comparison.shows_use or comparison.measure == "accuracy")
+        ):
             return _inconclusive(
                 "erasers disagree",
-                effect_of(evidence, reading.edit),
+                effect_of(evidence, comparison.edit),
                 f"LEACE, which removes it with the least change, does not: it moves that measure by "
                 f"{points(spared[0].size)}. The effect may come from the further directions that were removed.",
             )
-        if reading.shows_use:
-            return _used(evidence, reading)
+        if comparison.shows_use:
+            return _used(evidence, comparison)
     return _left_open(evidence, erasure)
 
 
-def _left_open(evidence: Evidence, readings: Sequence[Reading]) -> Verdict | None:
-    for reading in readings:
-        found = effect_of(evidence, reading.edit), beside_control(evidence, reading)
+def _left_open(evidence: Evidence, comparisons: Sequence[Comparison]) -> Verdict | None:
+    for comparison in comparisons:
+        sentences = effect_of(evidence, comparison.edit), beside_control(evidence, comparison)
         # Near ties flip under any edit, and a rise in accuracy is no damage.
-        if reading.matched and (reading.measure == "log_odds" or reading.sign < 0):
-            can_spare = reading.edit == "amnesic" and evidence.directions > max(evidence.classes - 1, 1)
+        if comparison.matched and (comparison.measure == "log_odds" or comparison.sign < 0):
+            can_spare = comparison.edit == "amnesic" and evidence.directions > max(evidence.classes - 1, 1)
             remedy = ["An eraser that removes fewer directions may tell them apart."] * can_spare
-            return _inconclusive("control as destructive", *found, "So any such edit may do the harm.", *remedy)
+            return _inconclusive("control as destructive", *sentences, "So any such edit may do the harm.", *remedy)
         # Where changed predictions are read, they stand for accuracy, which moves only through them.
-        if not reading.ruled_out and (reading.measure != "accuracy" or reading is readings[-1]):
-            return _inconclusive("too little data", *found, _too_few(evidence, reading))
+        if not comparison.ruled_out and (comparison.measure != "accuracy" or comparison is comparisons[-1]):
+            return _inconclusive("too little data", *sentences, _too_few(evidence, comparison))
     return None
 
 
-def _too_few(evidence: Evidence, reading: Reading) -> str:
+def _too_few(evidence: Evidence, comparison: Comparison) -> str:
     assert evidence.sizes is not None
-    sizes, draws = evidence.sizes, len(evidence.conditions[reading.closest.control].seed_accuracies or [0])
+    sizes, draws = evidence.sizes, len(evidence.conditions[comparison.closest.control].seed_accuracies or [0])
     counts = f"{sizes.sentences:,} evaluation {'groups' if sizes.grouped else 'sentences'}"
     if evidence.verdicts:
         seeds = sum(evidence.verdicts.values())
         return f"{counts} and {seeds} seeds neither show nor rule out an effect. Give more of either."
-    if reading.measure == "log_odds":
+    if comparison.measure == "log_odds":
         counts += f" and {sizes.fitted:,} labelled words or texts to fit on"
         return f"{counts} neither show nor rule out an effect. Give more of either."
     remedy = "Evaluate on more text, or raise --control_seeds and --max_control_seeds."
@@ -258,8 +265,8 @@ def more_draws_may_decide(finding: Finding) -> bool:
     if finding.sizes is None or any(_shortfalls(finding.sizes)):
         return False
     if reason == "too little data" and finding.contrast and swap:
-        return swap[0].ruled_out or any(reading.clear for reading in swap)
+        return swap[0].ruled_out or any(comparison.clear for comparison in swap)
     if reason == "control as destructive":
-        return any(reading.matched and reading.measure == "log_odds" for reading in swap)
+        return any(comparison.matched and comparison.measure == "log_odds" for comparison in swap)
     open_to_draws = {"too little data": [*swap, *_erasure(finding)], "erasure incomplete": swap}
-    return any(reading.clear for reading in open_to_draws.get(reason or "", ()))
+    return any(comparison.clear for comparison in open_to_draws.get(reason or "", ()))

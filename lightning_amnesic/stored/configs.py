@@ -1,9 +1,10 @@
-"""Finding the configs that ship with the package."""
+"""Config files: the version of their format, and finding those that ship with the package."""
 
 from pathlib import Path
 
 from lightning_amnesic.errors import unknown
 
+FORMAT_VERSION = 1
 _HERE = Path(__file__).parent.parent
 # A wheel has them inside the package, and a checkout beside it.
 FOLDER = _HERE / "configs" if (_HERE / "configs").is_dir() else _HERE.parent / "configs"

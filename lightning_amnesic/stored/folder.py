@@ -22,11 +22,14 @@ from lightning_amnesic.runtime import requeueing, resuming
 from lightning_amnesic.runtime.files import TEMPORARY_SUFFIX, write_atomically
 from lightning_amnesic.runtime.locks import locked
 from lightning_amnesic.runtime.ranks import Ranks
+from lightning_amnesic.stored import migrations
 from lightning_amnesic.stored.settings import by_flag
 
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
 SEED_PREFIX = "seed-"
+METRICS_FORMAT_VERSION = 1
+"""Of the `metrics.json` that `fit`, `validate`, `test` and `predict` write."""
 T = TypeVar("T")
 
 
@@ -73,11 +76,11 @@ def packed(arrays: Mapping[str, np.ndarray]) -> bytes:
     return safetensors.numpy.save({key: np.ascontiguousarray(value) for key, value in arrays.items()})
 
 
-def _check_same(folder: Path, manifest: Path, identity: Mapping[str, Any], before: Mapping[str, Any]) -> None:
+def _check_same(folder: Path, manifest: Path, identity: Mapping[str, Any]) -> None:
     try:
         stored = json.loads(manifest.read_bytes())
         check_version(stored["format_version"], FORMAT_VERSION, manifest)
-        theirs = by_flag({**before, **stored["identity"]})
+        theirs = by_flag(migrations.identity(stored["identity"]))
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise AmnesicError(f"{manifest} is damaged. Give --out a new folder.") from error
     ours = by_flag(json.loads(json.dumps(identity, default=str)))
@@ -95,16 +98,13 @@ class Folder:
         self._lock = ExitStack()
         self.seconds: dict[str, float] = {}
 
-    def claim(self, identity: Mapping[str, Any], before: Mapping[str, Any]) -> None:
-        """Take the folder for the study that `identity` describes, or refuse if it holds anything else.
-
-        `before` stands in for settings that the folder does not record.
-        """
-        self.ranks.from_first(lambda: self._claim(identity, before))
+    def claim(self, identity: Mapping[str, Any]) -> None:
+        """Take the folder for the study that `identity` describes, or refuse if it holds anything else."""
+        self.ranks.from_first(lambda: self._claim(identity))
         with suppress(ValueError):  # a resumed study adds to the time of its finished steps
             self.seconds = json.loads(self.read("steps/seconds.json"))
 
-    def _claim(self, identity: Mapping[str, Any], before: Mapping[str, Any]) -> bytes:
+    def _claim(self, identity: Mapping[str, Any]) -> bytes:
         require(not self.path.is_file(), f"{self.path} is a file. Give --out a folder.")
         manifest = self.path / MANIFEST
         self.path.mkdir(parents=True, exist_ok=True)
@@ -115,7 +115,7 @@ class Folder:
         except Timeout as error:
             raise AmnesicError(f"Another process is writing to {self.path}. Wait for it, or change --out.") from error
         if manifest.exists():
-            _check_same(self.path, manifest, identity, before)
+            _check_same(self.path, manifest, identity)
         else:
             content = {"format_version": FORMAT_VERSION, "identity": identity}
             write_atomically(manifest, json.dumps(content, indent=1, default=str))
@@ -123,12 +123,12 @@ class Folder:
             leftover.unlink()
         return b""
 
-    def check_other_seeds(self, identity: Mapping[str, Any], before: Mapping[str, Any]) -> None:
+    def check_other_seeds(self, identity: Mapping[str, Any]) -> None:
         """Refuse to be one of several seeds, if those beside this folder are of another study than `identity`."""
 
         def check() -> bytes:
             for manifest in sorted(self.path.parent.glob(f"{SEED_PREFIX}*/{MANIFEST}")):
-                _check_same(self.path.parent, manifest, identity, before)
+                _check_same(self.path.parent, manifest, identity)
             return b""
 
         self.ranks.from_first(check)
@@ -142,7 +142,7 @@ class Folder:
         return self.ranks.from_first(lambda: path.read_bytes() if path.exists() else b"")
 
     def has(self, name: str) -> bool:
-        return bool(self.ranks.from_first(lambda: b"1" if (self.path / name).exists() else b""))
+        return self.ranks.first_says((self.path / name).exists)
 
     def write(self, name: str, content: bytes | str) -> None:
         if self.ranks.first:

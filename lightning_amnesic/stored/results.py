@@ -12,11 +12,13 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from lightning_amnesic.errors import AmnesicError, check_version
 from lightning_amnesic.runtime.files import write_atomically
+from lightning_amnesic.stored import migrations
 
 FORMAT_VERSION = 1
 
 Interval = tuple[float, float]
-Site = int | Literal["head"]
+SiteName = int | str
+"""A site as `--model.layer` spells it. `Site.parse` reads it."""
 Role = Literal["control", "least change", "swap", "swap control", "held", "held control"]
 """A condition's part in the verdict: a random control that erasure must beat, a second eraser that must agree,
 or the swap or held erasure, and the random edits that each must beat."""
@@ -263,7 +265,7 @@ class Movement(BaseModel):
 
 
 class Evidence(BaseModel):
-    """All that a verdict rests on. `erased` names the property; it and `sizes` are absent in files from release 0.1.
+    """All that a verdict rests on. `erased` names the property. An older file may lack any field that has a default.
 
     `conditions` may hold vanilla, amnesic, rand, matched, dropout, leace, control_task, selectivity,
     selectivity_withheld, selectivity_unerased, mnestic, mnestic_rand, scrubbed and scrubbed_rand. `effects` is keyed
@@ -278,7 +280,7 @@ class Evidence(BaseModel):
     model predicts everywhere, if it does.
     """
 
-    layer: Site
+    layer: SiteName
     classes: int
     directions: int
     probe: ProbeAccuracy
@@ -370,7 +372,7 @@ class Study(BaseModel):
     A pooled result lists its `seeds`, and its figures are their means.
     """
 
-    as_html: ClassVar[Callable[[Any], str] | None] = None  # set by `notebook.py`
+    as_html: ClassVar[Callable[[Any], str] | None] = None  # set by `reporting/notebook.py`
     as_frame: ClassVar[Callable[[Any], Any]]
 
     format_version: int = FORMAT_VERSION
@@ -383,7 +385,7 @@ class Study(BaseModel):
     spacing: Literal["text", "words"] | None = None
     template_date: str | None = None
     task: str
-    terms: Terms | None = None
+    terms: Terms
     scored_on: str
     corpus: str
     data_digest: str | None = None
@@ -475,7 +477,7 @@ class LabelsResult(Study):
     """`amnesic labels`: each label erased against the rest."""
 
     study: Literal["labels"] = "labels"
-    layer: Site
+    layer: SiteName
     labels: dict[str, Finding]
 
 
@@ -556,7 +558,7 @@ def parse_result(stored: bytes, file: Path) -> Result:
         raise AmnesicError(f"{file} is not JSON ({error}). Give a study's folder or its results.json.") from error
     check_version(content.get("format_version") if isinstance(content, dict) else None, FORMAT_VERSION, file)
     try:
-        return TypeAdapter(Annotated[Result, Field(discriminator="study")]).validate_python(content)
+        return TypeAdapter(Annotated[Result, Field(discriminator="study")]).validate_python(migrations.result(content))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))

@@ -1,4 +1,4 @@
-"""What a question holds fixed, and the property's directions given that."""
+"""Adjusting for covariates: what a question holds fixed, and the property's directions given that."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,12 +13,13 @@ from lightning_amnesic.data.no_label import labelled
 from lightning_amnesic.data.sentence import Sentence, Variable
 from lightning_amnesic.edits.concepts import Classes, Concept, Number
 from lightning_amnesic.edits.eraser import Eraser, orthonormal
-from lightning_amnesic.edits.regression import FOLDS, LEAST_FREE, Covariates, Regression, held_eraser
+from lightning_amnesic.edits.regression import FOLDS, Covariates, Regression, held_eraser
 from lightning_amnesic.edits.rows import Rows
 from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Split, shuffled
-from lightning_amnesic.stored.results import Site
+from lightning_amnesic.stats.thresholds import LEAST_FREE
 from lightning_amnesic.tasks.sampling import Sample
 from lightning_amnesic.tasks.units import sampling_units
 
@@ -36,18 +37,18 @@ def column_values(split: Split, name: str, ahead: bool = False) -> list[str | No
     """Each token's value of a further property: with `ahead`, that of the piece which it predicts."""
 
     def column(sentence: Sentence) -> Sequence[str | None]:
-        found = sentence.others.get(name)
-        return [found] if found is None or isinstance(found, str) else found
+        cells = sentence.others.get(name)
+        return [cells] if cells is None or isinstance(cells, str) else cells
 
     return split.by_word(column, _next_words(split) if ahead else None).tolist()
 
 
 def _next_words(split: Split) -> np.ndarray:
-    found = [
+    by_part = [
         np.concatenate([np.append(each.words[1:], -1)[each.read] for each in part.shard.windows])[part.rows]
         for part in split.parts
     ]
-    words = np.concatenate([split.tokens.words[:0], *found])
+    words = np.concatenate([split.tokens.words[:0], *by_part])
     return np.where(words < 0, split.tokens.words + 1, words)
 
 
@@ -74,7 +75,7 @@ class Adjustment:
 
     def _labels(self, split: Split) -> list[np.ndarray]:
         if split not in self._encoded:
-            ahead = self.data.task.request.label_of == "predicted"
+            ahead = self.data.request.label_of == "predicted"
             pairs = zip(self._concepts, self.names, strict=True)
             self._encoded[split] = [concept.encode(column_values(split, name, ahead)) for concept, name in pairs]
         return self._encoded[split]
@@ -91,10 +92,10 @@ class Adjustment:
         held = Covariates(self._concepts, list(map(torch.from_numpy, self._labels(split))))
         return self.data.rows(split, self.site, self.whole.concept), held
 
-    def told(self, split: Split) -> Rows:
+    def with_covariates(self, split: Split) -> Rows:
         """The vectors of `known` tokens, with their held values as further coordinates."""
         rows, held = self._rows(split)
-        return held.beside(rows)
+        return held.appended_to(rows)
 
     @cached_property
     def train(self) -> Split:
@@ -123,7 +124,6 @@ class Adjustment:
         """None where nothing is held, or the property cannot be told from what is."""
         if not self.names or not self.separable:
             return None
-        material = self.data.material(self.whole, self.site)
-        found = held_eraser(material.train.moments, self.regression.directions)
-        found = replace(found, origin=replace(material.origin, held=self.names))
-        return Eraser.from_bytes(self.data.ranks.from_first(found.to_bytes))
+        fit_data = self.data.fit_data(self.whole, self.site)
+        eraser = held_eraser(fit_data.train.moments, self.regression.directions)
+        return replace(eraser, origin=replace(fit_data.origin, held=self.names)).shared(self.data.ranks)

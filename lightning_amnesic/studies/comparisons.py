@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from lightning_amnesic.errors import require
 from lightning_amnesic.reporting import write_report
 from lightning_amnesic.runtime.files import write_atomically
 from lightning_amnesic.stats.pairing import differences, shared_share
+from lightning_amnesic.stats.pooling import pool
+from lightning_amnesic.stats.scores import Run, Scores
 from lightning_amnesic.stored import sums
 from lightning_amnesic.stored.results import Paired, Result, digests_of, load_result
 from lightning_amnesic.stored.settings import by_flag
@@ -36,62 +39,67 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Collected:
+class FinishedStudy:
     """A result, and the files that hold its seeds' sums beside them."""
 
     result: Result
     files: Sequence[Path]
 
     @classmethod
-    def at(cls, file: Path) -> "Collected":
+    def at(cls, file: Path) -> "FinishedStudy":
         return cls(load_result(file), [file])
 
     @cached_property
-    def runs(self) -> list[sums.Run]:
+    def runs(self) -> list[Run]:
         """Empty unless every seed has them."""
-        found = [sums.load(file) for file in self.files]
-        return [run for each in found for run in each] if all(found) else []
+        by_file = [sums.load(file, Scores.from_stored) for file in self.files]
+        return [run for runs in by_file for run in runs] if all(by_file) else []
 
     def save(self, folder: Path) -> None:
-        write_atomically(folder / sums.FILE, sums.to_bytes(self.runs))
+        write_atomically(
+            folder / sums.FILE, sums.to_bytes([{key: x.to_stored() for key, x in run.items()} for run in self.runs])
+        )
         self.result.save(folder / "results.json")
 
 
-def pooled(members: Sequence[Collected]) -> Collected:
-    from lightning_amnesic.stats.pooling import pool  # imports torch
+def pooled(members: Sequence[FinishedStudy]) -> FinishedStudy:
+    for each in members:
+        remedy = "Delete that file, and repeat the study's command."
+        require(each.runs, f"{each.files[0]} has no {sums.FILE} beside it, so it cannot be pooled. {remedy}")
+    result = pool([each.result for each in members], [run for each in members for run in each.runs])
+    return FinishedStudy(result, [file for each in members for file in each.files])
 
-    found = Collected(members[0].result, [file for each in members for file in each.files])
-    found.result = pool([each.result for each in members], found.runs)
-    return found
 
-
-def pooled_among(studies: Mapping[str, Collected], folder: Path) -> dict[str, tuple[list[str], Collected]]:
+def pooled_among(studies: Mapping[str, FinishedStudy], folder: Path) -> dict[str, tuple[list[str], FinishedStudy]]:
     """Each set of `repeats` and its pooled result, which is also stored under `folder`."""
-    found = {}
+    pools = {}
     sets = repeats(studies)
     for number, names in enumerate(sets, 1):
         whole = pooled([studies[name] for name in names])
         whole.save(own := folder / str(number) if sets[1:] else folder)
         write_report(whole.result, own, [])
         name = f"pooled {number}" if sets[1:] else "pooled"
-        found[name + "+" * (name in studies)] = names, whole
-    return found
+        pools[name + "+" * (name in studies)] = names, whole
+    return pools
 
 
-def repeats(studies: Mapping[str, Collected]) -> list[list[str]]:
+def repeats(studies: Mapping[str, FinishedStudy]) -> list[list[str]]:
     """The sets of runs that differ in nothing but their seeds. Runs under one seed share their controls' draws, and
     so only the first of them counts.
     """
     alike: dict[str, dict[int, str]] = defaultdict(dict)
     for name, stored in studies.items():
         result = stored.result
-        free = (*_FREE, "data.seed", *(_FILES if result.data_digest else ()))
+        free = (*_FREE, "data.seed", *_FILES)
         settings = {key: value for key, value in result.settings.items() if key not in free}
         study = result.model_dump(include={"study", "property", "backbone", "corpus", "precision", "task"})
         key = json.dumps([settings, study, digests_of(result), _release(result)], sort_keys=True, default=str)
         if not result.seeds:
             alike[key].setdefault(result.seed, name)
-    return [list(names.values()) for names in alike.values() if len(names) > 1]
+    sets = [list(names.values()) for names in alike.values() if len(names) > 1]
+    for name in (name for names in sets for name in names if not studies[name].runs):
+        log.info("%s is not pooled with its other seeds, since it lacks its %s.", name, sums.FILE)
+    return [kept for names in sets if len(kept := [name for name in names if studies[name].runs]) > 1]
 
 
 def _question(result: Result) -> dict[str, object]:
@@ -110,7 +118,7 @@ def _release(result: Result) -> list[str]:
     return result.versions.get("lightning-amnesic", "").split(".")[:2]
 
 
-def pairs(studies: Mapping[str, Collected]) -> Iterator[Paired]:
+def pairs(studies: Mapping[str, FinishedStudy]) -> Iterator[Paired]:
     """Each study against the first that asks its question of its data with another model."""
     earlier: dict[object, list[str]] = defaultdict(list)
     for name, study in studies.items():

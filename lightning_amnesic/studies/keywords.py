@@ -10,7 +10,6 @@ from typing import Any
 import yaml
 from pytorch_lightning import Trainer
 
-from lightning_amnesic.cli.flags import CONFIG_VERSION
 from lightning_amnesic.data import Source
 from lightning_amnesic.edits.fitting import Method
 from lightning_amnesic.errors import AmnesicError, check_version, one_line, require, unknown
@@ -18,18 +17,15 @@ from lightning_amnesic.lightning.datamodule import AmnesicDataModule
 from lightning_amnesic.lightning.module import AmnesicModule
 from lightning_amnesic.stored import configs
 
-STUDY = ""
-Grouped = dict[str, dict[str, Any]]
-
 
 def _parameters(*kinds: type) -> list[str]:
     return [name for kind in kinds for name in inspect.signature(kind).parameters if name != "source"]
 
 
-def grouped(keywords: Mapping[str, Any], settings: type) -> Grouped:
-    """The flags by group, with those of any `config` beneath them. A name in two groups belongs to the first."""
+def as_flags(keywords: Mapping[str, Any], settings: type) -> dict[str, Any]:
+    """The flags, nested as in a config, over those of any `config`. A name in two groups belongs to the first."""
     homes = {
-        STUDY: [*(field.name for field in fields(settings)), "seeds", "seed_everything", "out"],
+        "": [*(field.name for field in fields(settings)), "seeds", "seed_everything", "out"],
         "model": _parameters(AmnesicModule),
         "data": _parameters(AmnesicDataModule, Source),
         "eraser": [*(field.name for field in fields(Method)), "path"],
@@ -39,14 +35,14 @@ def grouped(keywords: Mapping[str, Any], settings: type) -> Grouped:
     known = [name for name in places if name not in homes["trainer"]]
     places |= {f"{home}.{name}": (home, name) for home, names in homes.items() for name in names if home}
     keywords = dict(keywords)
-    found: Grouped = {home: {} for home in homes}
+    flags: dict[str, Any] = {home: {} for home in homes if home}
     for name, value in [*_of_config(keywords.pop("config", None), homes).items(), *keywords.items()]:
         require(name not in ("each", "only"), f"`{name}` is for the command line. In Python, call this in a loop.")
         if name not in places:
             raise unknown("setting", name, known)
         home, own = places[name]
-        found[home][own] = os.fspath(value) if isinstance(value, os.PathLike) else value
-    return found
+        (flags[home] if home else flags)[own] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    return flags
 
 
 def _of_config(name: str | Path | None, groups: Mapping[str, object]) -> dict[str, Any]:
@@ -57,7 +53,7 @@ def _of_config(name: str | Path | None, groups: Mapping[str, object]) -> dict[st
         content = dict(yaml.safe_load(Path(path).read_bytes()))
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise AmnesicError(f"{path} is no config ({one_line(error)}). Give a YAML file of flags.") from error
-    check_version(content.pop("format_version", CONFIG_VERSION), CONFIG_VERSION, path)
+    check_version(content.pop("format_version", configs.FORMAT_VERSION), configs.FORMAT_VERSION, path)
     require(
         "class_path" not in str(content.get("trainer")),
         f"{path} names classes for the Trainer. Take them out, and give the objects themselves in `trainer`.",

@@ -1,49 +1,53 @@
-"""How erasure changed the predictions: by gold label, as examples, and as a confusion of tags."""
+"""How erasure changed the predictions: by gold label, as examples and continuations, and as a confusion of tags."""
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
 from lightning_amnesic.data.no_label import labelled
+from lightning_amnesic.data.positions import ALL
+from lightning_amnesic.data.written import REPLY
+from lightning_amnesic.edits.projection import Projection
 from lightning_amnesic.lightning.study_data import StudyData
-from lightning_amnesic.stored.results import UNSEEN, Confusion, Example, LabelAccuracy
-from lightning_amnesic.studies.scoring import ArmScores
+from lightning_amnesic.stored.results import UNSEEN, Confusion, Example, Generation, LabelAccuracy
+from lightning_amnesic.studies.evaluation import Scored
+from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.tasks.sampling import Sample
 from lightning_amnesic.tasks.task import Task
 
-COMPARED = ("vanilla", "amnesic")
-"""The arms whose predictions are needed."""
-
 _CONTEXT_WORDS = 8
 _MOST_WORDS = 40
+_MOST_PROMPTS = 4
+_NEW_TOKENS = 24
 
 
-def _before_and_after(scores: ArmScores) -> np.ndarray:
+def _before_and_after(scored: Mapping[str, Scored]) -> np.ndarray:
     """Predictions [2, n]."""
-    return np.array([scores[name][0].predictions for name in COMPARED])
+    return np.array([scored[name].tallies[0].predictions for name in ("vanilla", "amnesic")])
 
 
-def by_label(data: StudyData, scores: ArmScores) -> dict[str, LabelAccuracy]:
+def by_label(data: StudyData, scored: Mapping[str, Scored]) -> dict[str, LabelAccuracy]:
     concept = data.drawn.concept
     groups = concept.groups(data.units.tokens.labels)
-    hits = {name: np.mean([draw.by_group for draw in draws], 0) for name, draws in scores.items()}
+    correct = {name: np.mean([x.correct for x in each.tallies], 0, float) for name, each in scored.items()}
     return {
         concept.group_names[group]: LabelAccuracy(
-            tokens=count, accuracy={name: float(each[group] / count) for name, each in hits.items()}
+            tokens=count, accuracy={name: float(each[groups == group].mean()) for name, each in correct.items()}
         )
         for group, count in Counter(groups[groups >= 0].tolist()).most_common()
     }
 
 
-def examples(data: StudyData, scores: ArmScores, count: int, seed: int) -> list[Example]:
+def examples(data: StudyData, scored: Mapping[str, Scored], count: int, seed: int) -> list[Example]:
     """A random draw of the changed predictions, so that they are typical and not the most striking."""
-    predictions, split = _before_and_after(scores), data.units
-    tokens, found = split.tokens, []
+    predictions, split = _before_and_after(scored), data.units
+    tokens, drawn = split.tokens, []
     has_label = labelled(tokens.labels)
     for place in np.random.RandomState(seed).permutation(np.flatnonzero(predictions[0] != predictions[1]))[:count]:
         (words, span), (before, after) = split.span(place), predictions[:, place].tolist()
-        name = partial(data.task.answer, split.sentences[tokens.sentences[place]])
+        name = partial(data.task.name_of, sentence=split.sentences[tokens.sentences[place]])
         example = Example(
             left=" ".join(words[max(0, span.start - _CONTEXT_WORDS) : span.start]),
             word=" ".join(words[span][:_MOST_WORDS]),
@@ -53,19 +57,35 @@ def examples(data: StudyData, scores: ArmScores, count: int, seed: int) -> list[
             before=name(before),
             after=name(after),
         )
-        found.append(example)
-    return found
+        drawn.append(example)
+    return drawn
 
 
-def confusion(task: Task, sample: Sample, scores: ArmScores) -> Confusion | None:
-    predictions = _before_and_after(scores)
+def generations(question: Question, count: int, seed: int) -> list[Generation] | None:
+    """Greedy continuations of randomly drawn prompts, before and after erasure. Only the first rank makes them."""
+    data, backbone, drawn = question.data, question.data.backbone, []
+    prompts = [x for x in data.scored_windows if x.is_prompt and len(x.ids) < backbone.limit and x.edit.any()]
+    edits = {question.site: Projection(question.eraser)}
+    for i in np.random.RandomState(seed).permutation(len(prompts))[: min(count, _MOST_PROMPTS) * data.ranks.first]:
+        window, sentence = prompts[i], data.corpus.dev[prompts[i].sentence]
+        prompt = backbone.tokenizer.decode(window.ids[window.words >= 0]).strip()
+        if data.request.chat_template:
+            prompt = "\n".join(f"{each.role}: {each.text}" for each in sentence.written() if each != REPLY)
+        before = backbone.generate(window, {}, _NEW_TOKENS)
+        after = backbone.generate(window, edits, _NEW_TOKENS, edit_new_tokens=data.request.edit_at == ALL)
+        drawn.append(Generation(prompt=prompt, before=before, after=after))
+    return drawn or None
+
+
+def confusion(task: Task, sample: Sample, scored: Mapping[str, Scored]) -> Confusion | None:
+    predictions = _before_and_after(scored)
     changed = predictions[:, predictions[0] != predictions[1]].T.tolist()
     if not changed:
         return None
     train, names = sample.train.tokens, sample.concept.group_names
-    tag_of, how = task.tagging(train, [names[group] for group in sample.concept.groups(train.labels)])
-    if not tag_of:
+    if not (tagging := task.tagging(train, [names[group] for group in sample.concept.groups(train.labels)])):
         return None
+    tag_of, how = tagging
     pairs = Counter((tag_of.get(before, UNSEEN), tag_of.get(after, UNSEEN)) for before, after in changed)
     tags = sorted({tag for pair in pairs for tag in pair}, key=lambda tag: (tag == UNSEEN, tag))
     return Confusion(tags=tags, counts=[[pairs[before, after] for after in tags] for before in tags], tagged_by=how)

@@ -1,41 +1,46 @@
-"""What a study compares: a fitted eraser, and the arms that are set beside it."""
+"""A question: does the model use one property at one site? It holds the fitted eraser that conditions are made from."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from lightning_amnesic.data.positions import LABELLED
 from lightning_amnesic.edits.eraser import Eraser
 from lightning_amnesic.edits.fitting import Fit
 from lightning_amnesic.edits.rows import Rows
-from lightning_amnesic.lightning.comparison import NO_INTERVENTION, Intervention
+from lightning_amnesic.lightning.context import global_seed
+from lightning_amnesic.lightning.interventions import Intervention
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.models.hooks import Edit
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Split
-from lightning_amnesic.stored.results import Movement, Note, Role, Site
+from lightning_amnesic.stored.results import Movement
 from lightning_amnesic.studies.adjustment import Adjustment
+from lightning_amnesic.studies.training import Training
 from lightning_amnesic.tasks.sampling import Sample
+
+MAIN = "main"
+"""The key of a run's only question. Its eraser is the study's own, and its rounds are logged."""
 
 
 @dataclass(frozen=True)
 class Question:
-    """One property erased at one site.
+    """`amnesic run` asks one, `labels` one for each label, and `layers` one for each layer and position.
 
     Attributes:
         key: Names its files and its scores.
-        name: Stands for it in the verdict.
-        site: Where it is erased.
+        name: Stands for the property in the verdict.
+        site: Where the edits are.
         sample: The tokens, with this property's labels.
-        train: Their training vectors.
-        covariance: That of all training vectors [width, width] at the site, on the CPU as erasers are.
-        eraser: What erases it.
+        fitted_on: Those of them that the eraser saw.
+        eraser: What erases the property.
         fit: How that was fitted.
-        fitted_on: The tokens that the eraser saw.
-        hold: What is held fixed.
-        minimal: Whether it removes no more directions than the property has.
+        adjustment: What is held fixed.
+        training: Fits whatever else a condition needs.
+        data: What it is scored on. In a map, that differs by position.
         label: The study's class that it sets against the rest, if it does.
-        edit_at: Where its edits apply, unless that is the default.
-        reached: The share of the evaluation's sentences in which they can change a score.
         movement: How far the eraser moves vectors, if it meets some that are unlike its own.
     """
 
@@ -43,71 +48,59 @@ class Question:
     name: str
     site: Site
     sample: Sample
-    train: Rows
-    covariance: Tensor
+    fitted_on: Split
     eraser: Eraser
     fit: Fit
-    fitted_on: Split
-    hold: Adjustment
-    minimal: bool
+    adjustment: Adjustment
+    training: Training
+    data: StudyData
     label: int | None = None
-    edit_at: str | None = None
-    reached: float = 1.0
     movement: Movement | None = None
 
+    @classmethod
+    def fitted(
+        cls, training: Training, key: str, name: str, site: Site, sample: Sample, part: Sample | None = None
+    ) -> "Question":
+        """With its erasers fitted on the sample or on a `part` of it, or else read from the folder."""
+        data, part, main = training.data, part or sample, key == MAIN
+        file = "eraser" if main else f"erasers/{key}"
+        eraser, fit = training.eraser(file, data.fit_data(part, site), training.callback, logged=main)
+        adjustment = Adjustment(data, site, sample)
+        if adjustment.eraser:
+            held = "held" if main else f"{key}-held"
+            training.folder.write(f"erasers/{held}.safetensors", adjustment.eraser.to_bytes())
+        return cls(key, name, site, sample, part.train, eraser, fit, adjustment, training, data)
+
+    @property
+    def train(self) -> Rows:
+        """The sample's training vectors."""
+        return self.data.rows(self.sample.train, self.site, self.sample.concept)
+
+    @property
+    def covariance(self) -> Tensor:
+        """Of all training vectors at the site [width, width]. Labels have no part in it, so questions share it."""
+        whole = self.training.data.sample(self.site)
+        return self.data.rows(whole.train, self.site, whole.concept).moments.covariance.cpu()
+
+    @property
+    def edit_at(self) -> str | None:
+        """Where its edits apply, unless that is the default."""
+        request = self.data.request
+        return request.edit_at if request.mapped or request.edit_at != LABELLED else None
+
+    def applying(self, *edits: Edit) -> list[Intervention]:
+        """A draw for each edit, at this question's site."""
+        return [Intervention({self.site: edit}) for edit in edits]
+
     def erasing(self, *erasers: Eraser) -> list[Intervention]:
-        """A draw for each eraser, at this question's site."""
-        return [Intervention.erasing({self.site: eraser}) for eraser in erasers]
+        """A draw for each eraser, at this question's site. Every rank must call this."""
+        return [Intervention.erasing({self.site: eraser.shared(self.data.ranks)}) for eraser in erasers]
 
     def variance_removed(self, draws: Sequence[Intervention]) -> float:
         """The mean over draws that each erase at this question's site."""
-        return fmean(draw.erasers[self.site].variance_removed(self.covariance) for draw in draws)
+        covariance = self.covariance
+        return fmean(draw.erasers[self.site].variance_removed(covariance) for draw in draws)
 
 
-class Prefixes(NamedTuple):
-    """The `directions` gone after each of an eraser's rounds, and the accuracy of each round's `probe`."""
-
-    directions: list[int]
-    probe: list[float] | None = None
-
-    @classmethod
-    def of(cls, fit: Fit) -> "Prefixes":
-        return cls([each.directions for each in fit.rounds], [each.accuracy for each in fit.rounds])
-
-
-@dataclass(frozen=True)
-class Arm:
-    """One condition of a study.
-
-    Attributes:
-        name: Its key in the results.
-        draws: What is done to the model, once for each seed. The condition's figures are their mean.
-        against: The arm that its effect is taken from: this one's figures minus that one's.
-        role: Its part in the verdict, if it has one.
-        about: What it does, for a report that does not know its name.
-        curve: Where the first draw's eraser is also scored round by round.
-        details: Further fields of its `Condition`.
-        notes: What a reader should know of it.
-        exhaustive: Whether its draws are all that there are, so that their scatter is no uncertainty.
-        refits: The arm that its draws repeat, as if fitted afresh. It widens that one's intervals, and is not shown.
-    """
-
-    name: str
-    draws: Sequence[Intervention]
-    against: str | None = None
-    role: Role | None = None
-    about: str | None = None
-    curve: Prefixes | None = None
-    details: Mapping[str, Any] = field(default_factory=dict)
-    notes: Sequence[Note] = ()
-    exhaustive: bool = False
-    refits: str | None = None
-
-
-def main_arms(question: Question) -> list[Arm]:
-    if not question.reached:
-        return [Arm("vanilla", [NO_INTERVENTION])]
-    return [
-        Arm("vanilla", [NO_INTERVENTION], against="amnesic"),
-        Arm("amnesic", question.erasing(question.eraser), curve=Prefixes.of(question.fit)),
-    ]
+def control_seeds(count: int) -> list[int]:
+    return [(1000 * global_seed() + i) % 2**32 for i in range(count)]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.runtime.resources import check_disk, check_memory, gigabytes
-from lightning_amnesic.stored.results import Site
 
 log = logging.getLogger(__name__)
 
@@ -18,14 +18,14 @@ _STATES_IN_A_BLOCK = 16
 _WORTH_SAYING = 2e9
 
 
-class Needs(NamedTuple):
+class Resources(NamedTuple):
     """Bytes on one rank: of `memory` beside the weights, and of `disk` for vectors that are not cached yet."""
 
     memory: int
     disk: int
 
 
-def estimate(data: StudyData, sites: Sequence[Site]) -> Needs:
+def estimate(data: StudyData, sites: Sequence[Site]) -> Resources:
     """What any such study needs. Some probes and heads need more."""
     backbone, cache = data.backbone, data.cache
     widths = [backbone.width_at(site) for site in sites]
@@ -33,19 +33,18 @@ def estimate(data: StudyData, sites: Sequence[Site]) -> Needs:
     shards = {part.shard.digest: part for split in data.drawn.splits for part in split.parts}.values()
     positions = min(cache.batch_size, max(backbone.at_once(cache.batch_size), *(part.shard.cost for part in shards)))
     # A causal model also keeps each layer's keys and values.
-    recorded = (backbone.depth + 1) * (3 if backbone.causal else 1) if any(site != "head" for site in sites) else 0
+    recorded = (backbone.depth + 1) * (3 if backbone.causal else 1) if any(not site.is_head for site in sites) else 0
     states = 4 * positions * backbone.width * (_STATES_IN_A_BLOCK + recorded)
     heldout = 4 * max(len(data.sample(site).heldout) * width for site, width in zip(sites, widths, strict=True))
-    stored = backbone.dtype.itemsize if backbone.packed else 4
     disk = sum(
-        stored * backbone.width_at(site) * len(shard.windows if data.sample(site).train.pooled else shard.tokens)
+        4 * backbone.width_at(site) * len(shard.windows if data.sample(site).train.pooled else shard.tokens)
         for shard in (part.shard for part in shards if part.owner == data.ranks.rank)
         for site in cache.lacks(shard, sites)
     )
-    return Needs(matrices + max(states, heldout), disk)
+    return Resources(matrices + max(states, heldout), disk)
 
 
-def check_needs(data: StudyData, sites: Sequence[Site]) -> None:
+def check_resources(data: StudyData, sites: Sequence[Site]) -> None:
     """Refuse on every rank what one of them has no room for."""
     needs, ranks, refusal = estimate(data, sites), data.ranks, b""
     fewer = "Name fewer --layers, or l" if len(sites) > 1 else "L"

@@ -1,12 +1,10 @@
 """What each study can be asked for. These fields are its top-level flags."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 from lightning_amnesic.errors import require, unknown
-from lightning_amnesic.studies.conditions.controls import CONTROLS
-from lightning_amnesic.studies.conditions.refitted import INTERVENTIONS, TRAINED_CONTROLS
-from lightning_amnesic.studies.conditions.swap import SWAP
+from lightning_amnesic.studies.conditions import CONTROLS, INTERVENTIONS
 
 
 @dataclass
@@ -36,19 +34,17 @@ class StudySettings:
     resamples: int = 2000
     figures: list[Literal["svg", "pdf", "png"]] = field(default_factory=lambda: ["svg", "png"])
 
-    def known_controls(self) -> list[str]:
-        return list(CONTROLS)
-
-    def known_interventions(self) -> list[str]:
-        return [SWAP]
+    is_run: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        for name in self.controls:
-            if name not in self.known_controls():
-                raise unknown("control", name, self.known_controls())
-        for name in self.interventions:
-            if name not in self.known_interventions():
-                raise unknown("intervention", name, self.known_interventions())
+        for kind, names, table in (
+            ("control", self.controls, CONTROLS),
+            ("intervention", self.interventions, INTERVENTIONS),
+        ):
+            known = [name for name, conditions in table.items() if self.is_run or not conditions[0].run_only]
+            for name in names:
+                if name not in known:
+                    raise unknown(kind, name, known)
         require(self.control_seeds > 0, "--control_seeds must be 1 or more.")
         require(self.max_control_seeds > 0, "--max_control_seeds must be 1 or more.")
         require(self.resamples >= 100, "--resamples must be 100 or more.")
@@ -72,11 +68,7 @@ class RunSettings(StudySettings):
     curve_tokens: int = 4000
     examples: int = 20
 
-    def known_controls(self) -> list[str]:
-        return [*CONTROLS, *TRAINED_CONTROLS]
-
-    def known_interventions(self) -> list[str]:
-        return [SWAP, *INTERVENTIONS]
+    is_run: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,11 +83,15 @@ class LabelsSettings(StudySettings):
     Args:
         labels: The labels to erase, each against the rest; by default all.
         balance: Fit on as many tokens of the rest as of the label, as the paper's code does. `leace` and
-            `mean` need no balance, and take every token unless this is `always`.
+            `mean` need no balance, and take every token.
     """
 
     labels: list[str] | None = None
-    balance: bool | Literal["always"] = True
+    balance: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(isinstance(self.balance, bool), f"--balance cannot be {self.balance}. Give true or false.")
 
 
 @dataclass
@@ -108,6 +104,11 @@ class LayersSettings(StudySettings):
         positions: Several values of --data.edit_at, for a map of layer by position.
     """
 
-    layers: list[int] | None = None
+    layers: list[int | str] | None = None
     recovery: bool = True
     positions: list[str] | None = None
+
+
+SETTINGS: dict[str, type[StudySettings]] = {"run": RunSettings, "labels": LabelsSettings, "layers": LayersSettings}
+ERASER_DEFAULTS: dict[str, dict[str, Any]] = {"labels": {"rounds": 60}}
+"""Where a command's `--eraser` flags have other defaults than the callback's."""

@@ -9,19 +9,18 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.callbacks.predictions import PredictionWriter
 from lightning_amnesic.lightning.trainers import Trainers
 from lightning_amnesic.lightning.user_callbacks import check_monitors
-from lightning_amnesic.stored.folder import Folder
+from lightning_amnesic.stored.folder import METRICS_FORMAT_VERSION, Folder
 from lightning_amnesic.stored.results import Note
+from lightning_amnesic.studies.movement import movement_notes, movement_of
 from lightning_amnesic.studies.plan import Plan
-from lightning_amnesic.studies.positions import warnings_for
-from lightning_amnesic.studies.preparation import Finished, logged, opened, shown, warn_of_notes
+from lightning_amnesic.studies.record import record_of
+from lightning_amnesic.studies.stages import bound_data, claimed_folder, logged, show, warn_of_notes
 from lightning_amnesic.studies.training import Training
 
 log = logging.getLogger(__name__)
 
-METRICS_FORMAT_VERSION = 1
 
-
-def stock(plan: Plan, checkpoint: str | None) -> Finished[dict[str, float]]:
+def run_trainer_command(plan: Plan) -> dict[str, float]:
     """Run the plan's command once, and return the metrics that it logged."""
     module = plan.module
     source = plan.datamodule.source
@@ -34,42 +33,43 @@ def stock(plan: Plan, checkpoint: str | None) -> Finished[dict[str, float]]:
     plan.datamodule.source = replace(source, hold=[])
     if plan.command == "fit":
         check_monitors(plan.trainers.arguments())
-    with opened(plan, [module.site]) as (data, folder):
+    data = bound_data(plan, [module.site])
+    with claimed_folder(plan, data, [module.site]) as folder:
         if stored := folder.read("metrics.json"):
             if data.ranks.first:
                 log.info("%s is finished with these settings.", folder.path)
-            return shown(plan, json.loads(stored)["metrics"], folder)
+            show(plan, metrics := json.loads(stored)["metrics"], folder)
+            return metrics
         with logged(plan, folder) as trainers:
-            metrics, notes = (_fit if plan.command == "fit" else _evaluate)(plan, checkpoint, folder, trainers)
+            metrics, notes = (_fit if plan.command == "fit" else _evaluate)(plan, folder, trainers)
             if module.eraser is not None:
                 folder.write("eraser.safetensors", module.eraser.to_bytes())
                 metrics["directions"] = module.eraser.rank
-                notes += warnings_for(module.eraser, module.site, data)
+                notes += movement_notes(data, [(module.site, movement_of(module.eraser, module.site, data))])
             if module.fitted is not None and not module.fitted.erasure.complete:
                 message = "INLP stopped with its probe above the constant predictor: erasure is incomplete."
                 notes.append(Note(code="erasure-incomplete", message=message))
-            record = plan.record(data, module.site, folder.seconds, notes)
+            record = record_of(plan, data, module.site, folder.seconds, notes)
             warn_of_notes(record, data)
             content = {**record.model_dump(), "format_version": METRICS_FORMAT_VERSION, "metrics": metrics}
             folder.write("metrics.json", json.dumps(content, indent=1, default=str))
-            return shown(plan, metrics, folder)
+            show(plan, metrics, folder)
+            return metrics
 
 
-def _fit(plan: Plan, checkpoint: str | None, folder: Folder, trainers: Trainers) -> tuple[dict[str, float], list[Note]]:
+def _fit(plan: Plan, folder: Folder, trainers: Trainers) -> tuple[dict[str, float], list[Note]]:
     module, training = plan.module, Training(plan.module, plan.datamodule, plan.callback, folder, trainers)
-    trainer, notes = training.fine_tune(module, "last", "Fine-tuning", [plan.callback], checkpoint)
+    trainer, notes = training.fine_tune(module, "last", "Fine-tuning", [plan.callback], plan.checkpoint)
     trainer.save_checkpoint(folder.path / "checkpoints" / "last.ckpt")
     if module.progress.best:
         return {"heldout/loss": module.progress.loss, "epochs": module.progress.epochs}, notes
     return {name: float(value) for name, value in trainer.callback_metrics.items()}, notes
 
 
-def _evaluate(
-    plan: Plan, checkpoint: str | None, folder: Folder, trainers: Trainers
-) -> tuple[dict[str, float], list[Note]]:
+def _evaluate(plan: Plan, folder: Folder, trainers: Trainers) -> tuple[dict[str, float], list[Note]]:
     predicting = plan.command == "predict"
     writers = [PredictionWriter(folder.path / "predictions.csv")] if predicting else []
     trainer = trainers(plan.command.capitalize(), [plan.callback, *writers], logged=True)
     quiet = {"return_predictions": False} if predicting else {"verbose": False}
-    getattr(trainer, plan.command)(plan.module, datamodule=plan.datamodule, ckpt_path=checkpoint, **quiet)
+    getattr(trainer, plan.command)(plan.module, datamodule=plan.datamodule, ckpt_path=plan.checkpoint, **quiet)
     return {name: float(value) for name, value in trainer.callback_metrics.items()}, []

@@ -14,7 +14,7 @@ from lightning_amnesic.edits.fitting import Fit
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.lightning.callbacks.erasure import ErasureCallback
 from lightning_amnesic.lightning.callbacks.heads import HeadLog, LastEpoch
-from lightning_amnesic.lightning.checkpoints import CheckpointState, read_checkpoint
+from lightning_amnesic.lightning.checkpoints import CheckpointState
 from lightning_amnesic.lightning.context import global_seed
 from lightning_amnesic.lightning.datamodule import AmnesicDataModule, EraserData
 from lightning_amnesic.lightning.heads import ConcatHead
@@ -22,12 +22,9 @@ from lightning_amnesic.lightning.module import AmnesicModule
 from lightning_amnesic.lightning.study_data import FitData, StudyData
 from lightning_amnesic.lightning.trainers import Trainers
 from lightning_amnesic.lightning.user_callbacks import refusals_in_one_line
-from lightning_amnesic.models.splits import Split
+from lightning_amnesic.stored import checkpoints
 from lightning_amnesic.stored.folder import Folder
-from lightning_amnesic.stored.results import Note, Site
-from lightning_amnesic.studies.adjustment import Adjustment
-from lightning_amnesic.studies.questions import Question
-from lightning_amnesic.tasks.sampling import Sample
+from lightning_amnesic.stored.results import Note
 
 
 class TrainedHead(NamedTuple):
@@ -54,49 +51,26 @@ class Training:
         return self.datamodule.bound
 
     def eraser(
-        self, file: str, material: FitData, callback: ErasureCallback, logged: bool = False
+        self, file: str, fit_data: FitData, callback: ErasureCallback, logged: bool = False
     ) -> tuple[Eraser, Fit]:
         """The eraser stored as `file`, after fitting it if it is missing or damaged."""
-        folder, weights, story = self.folder, f"{file}.safetensors", f"steps/{Path(file).name}-fit.json"
+        folder, weights, summary = self.folder, f"{file}.safetensors", f"steps/{Path(file).name}-fit.json"
         try:
-            return Eraser.from_bytes(folder.read(weights)), Fit.model_validate_json(folder.read(story))
+            return Eraser.from_bytes(folder.read(weights)), Fit.model_validate_json(folder.read(summary))
         except ValueError:
-            if folder.has(story):  # it was finished once, and a new fit may differ from what was scored
+            if folder.has(summary):  # it was finished once, and a new fit may differ from what was scored
                 folder.forget_scores()
-        module = self.module.variant(head="none", layer=material.origin.site)
+        module = self.module.variant(head="none", layer=fit_data.origin.site)
         with folder.timed("erasure"), refusals_in_one_line():
             trainer = self.trainers(
                 "Erasing", [callback], logged, max_epochs=0, limit_train_batches=0, limit_val_batches=0
             )
-            trainer.fit(module, datamodule=EraserData(self.data, material))
+            trainer.fit(module, datamodule=EraserData(self.data, fit_data))
         assert module.eraser is not None
         assert module.fitted is not None
         folder.write(weights, module.eraser.to_bytes())
-        folder.write(story, module.fitted.model_dump_json())
+        folder.write(summary, module.fitted.model_dump_json())
         return module.eraser, module.fitted
-
-    def question(self, key: str, name: str, site: Site, sample: Sample, fitted_on: Sample | None = None) -> Question:
-        """One of a study's several questions, with its eraser fitted on the sample or a part of it."""
-        fitted_on = fitted_on or sample
-        fitted = self.eraser(f"erasers/{key}", self.data.material(fitted_on, site), self.callback)
-        return self._asked(key, name, site, sample, *fitted, fitted_on.train)
-
-    def only_question(self, site: Site) -> Question:
-        """The property itself, with the study's own eraser, whose rounds are logged."""
-        sample = self.data.sample(site)
-        fitted = self.eraser("eraser", self.data.material(sample, site), self.callback, logged=True)
-        return self._asked("main", self.data.task.request.property, site, sample, *fitted, sample.train)
-
-    def _asked(
-        self, key: str, name: str, site: Site, sample: Sample, eraser: Eraser, fit: Fit, fitted_on: Split
-    ) -> Question:
-        # Labels have no part in the covariance, so every question at a site shares the whole sample's.
-        covariance = self.data.material(self.data.sample(site), site).train.moments.covariance.cpu()
-        train, minimal = self.data.rows(sample.train, site, sample.concept), self.callback.fitter.minimal
-        hold = Adjustment(self.data, site, sample)
-        if hold.eraser:
-            self.folder.write(f"erasers/{key}-held.safetensors".replace("/main-", "/"), hold.eraser.to_bytes())
-        return Question(key, name, site, sample, train, covariance, eraser, fit, fitted_on, hold, minimal)
 
     def fine_tune(
         self, module: AmnesicModule, name: str, title: str, callbacks: Sequence[pl.Callback], start: str | None = None
@@ -105,7 +79,7 @@ class Training:
         path, notes = self.folder.path / "checkpoints" / f"{name}.ckpt", []
         if self.folder.has(f"checkpoints/{name}.ckpt"):
             try:
-                CheckpointState.unpack(read_checkpoint(path, self.data.ranks))
+                CheckpointState.of(checkpoints.read(path, self.data.ranks))
                 start = str(path)
             except AmnesicError:
                 message = f"{path.name} was damaged, so its fine-tuning began again."

@@ -1,9 +1,8 @@
 """A language model's choice between the text's word and a foil, or between a whole text and its pair."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
-from types import MappingProxyType
 
 import numpy as np
 import torch
@@ -20,10 +19,13 @@ from lightning_amnesic.models.readout import Outputs
 from lightning_amnesic.models.splits import WHOLE_TEXT, Split, Tokens
 from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces
 from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
+from lightning_amnesic.stats.log_odds import Answers
+from lightning_amnesic.stats.measures import ACCURACY, CHANGED, KL, LOG_LIKELIHOOD, LOG_ODDS, MARGIN, PIECES
+from lightning_amnesic.stats.scores import Tally
 from lightning_amnesic.stored.results import Competence, Terms
-from lightning_amnesic.tasks.language import Language, MaskedWord, NextToken, perplexity
+from lightning_amnesic.tasks.language import Language, MaskedWord, NextToken
 from lightning_amnesic.tasks.request import Request
-from lightning_amnesic.tasks.task import Answers, Measure, Tagging, Task
+from lightning_amnesic.tasks.task import PREDICTION, Baseline, Tagging, by_name
 
 
 class _Choice(Language):
@@ -33,9 +35,20 @@ class _Choice(Language):
     margin is the sum of its rows', in whatever batches they come.
     """
 
-    name, scored_on, by_sentence = "choice", "foils", True
+    name, scored_on = "choice", "foils"
     terms = Terms(aim="to choose between two answers", measure="choice accuracy", unit="items")
-    measures = (*Task.measures, Measure("margin"), Measure("pieces", shown=False))
+
+    def __init__(self, backbone: Backbone, request: Request) -> None:
+        super().__init__(backbone, request)
+        self.prediction = PREDICTION.computed(_margin, lambda margins, _: margins <= 0)
+        self.measures |= by_name(
+            ACCURACY.computed(_margin, lambda margins, _: margins > 0),
+            CHANGED.computed(_margin, lambda margins, unedited: (margins > 0) != (unedited > 0)),
+            KL.computed(lambda outputs, unedited, targets: outputs.divergence_from(unedited) * _of_text(targets)),
+            LOG_LIKELIHOOD.computed(lambda outputs, _, targets: _log_probabilities(outputs, targets)[0]),
+            MARGIN.computed(_margin),
+            PIECES.computed(lambda _outputs, _unedited, targets: _of_text(targets)),
+        )
 
     @classmethod
     def suits(cls, backbone: Backbone, request: Request) -> bool:
@@ -55,7 +68,7 @@ class _Choice(Language):
         if cause := self._unscorable(ours.ids[right], theirs.ids[wrong], has_context):
             align.left_out.append((sentence.place, cause))
             return []
-        return self._joined(self.predicting(ours, right), self.predicting(theirs, wrong))
+        return self._joined(self._predicting(ours, right), self._predicting(theirs, wrong))
 
     def _unscorable(self, right: np.ndarray, wrong: np.ndarray, has_context: bool) -> str | None:
         """Why two alternatives' pieces have no margin, if they have none."""
@@ -127,63 +140,40 @@ class _Choice(Language):
 
         return all(np.array_equal(*pair, equal_nan=True) for pair in zip(seen(first), seen(second), strict=True))
 
-    def deciding(self, window: Window) -> np.ndarray:
-        # What two texts share cancels in the margin.
-        return window.score & (window.targets[:, 0] != window.targets[:, 1])
-
-    def edit_labels(self, pieces: Pieces, edit: np.ndarray) -> np.ndarray:
-        # Results are broken down by the item's label, whatever word happens to stand at the scored place.
-        return np.where(edit, super().edit_labels(pieces, edit), self.sole_label(pieces, edit))
-
-    def units(self, split: Split) -> Split:
+    def units(self, scored: Split) -> Split:
         """A row for each item, whose right answer is 0."""
-        parts = []
-        for part in split.parts:
+        parts, score_at = [], self.request.score_at
+        for part in scored.parts:
             first = np.sort(np.unique(part.tokens.sentences, return_index=True)[1])
             tokens, whole = part.tokens[first], np.full(len(first), WHOLE_TEXT)
-            scored = [words_at(split.sentences[number], self.request.score_at) for number in tokens.sentences]
-            words = whole if self.request.score_at == ALL else np.array([each[0] for each in scored])
+            starts = np.array([words_at(scored.sentences[number], score_at)[0] for number in tokens.sentences])
+            words = whole if score_at == ALL else starts
             tokens = replace(tokens, targets=np.zeros_like(whole), words=words, pieces=whole)
             parts.append(replace(part, rows=part.rows[first], tokens=tokens))
-        return replace(split, parts=parts)
-
-    def accuracy(self, outputs: Outputs, targets: Tensor) -> Tensor:
-        right, wrong = _log_probabilities(outputs, targets)
-        return right - wrong
-
-    def hits(self, sums: np.ndarray) -> np.ndarray:
-        return (sums > 0).astype(float)
-
-    def measure(self, outputs: Outputs, unerased: Outputs, targets: Tensor) -> dict[str, Tensor]:
-        of_text = targets[:, 0] != NOT_SCORED
-        right, wrong = _log_probabilities(outputs, targets)
-        margin, kl = right - wrong, outputs.divergence_from(unerased) * of_text
-        return {"accuracy": margin, "kl": kl, "log_likelihood": right, "margin": margin, "pieces": of_text}
+        return replace(scored, parts=parts)
 
     def _pairs(self, units: Split) -> np.ndarray:
         """Each item's right and wrong answer [units, 2]."""
         items = (units.sentences[number] for number in units.tokens.sentences)
-        return np.array([[self.answer(item, index).casefold() for index in (0, 1)] for item in items], dtype=object)
+        return np.array([[self.name_of(index, item).casefold() for index in (0, 1)] for item in items], dtype=object)
 
     def answers(self, units: Split) -> Answers:
-        pairs = self._pairs(units)
+        pairs, log_odds = self._pairs(units), LOG_ODDS.computed(lambda *row: _margin(*row)[:, None])
         if len(both := sorted(set(pairs.ravel()))) != 2 or not labelled(units.tokens.labels).all():
-            return Answers(["the text over its foil"], by_label=False)
+            return Answers(["the text over its foil"], log_odds, by_label=False)
         # With one pair throughout, a pull toward either counts, whichever is right.
-        return Answers([f"{shown(both[0])} over {shown(both[1])}"], np.where(pairs[:, :1] == both[0], 1, -1))
+        return Answers([f"{shown(both[0])} over {shown(both[1])}"], log_odds, np.where(pairs[:, :1] == both[0], 1, -1))
 
-    def right_answers(self, units: Split, predictions: np.ndarray) -> tuple[str, np.ndarray]:
-        return "the right answer", self._pairs(units)[:, 0]
-
-    def competence(self, units: Split, predictions: np.ndarray) -> Competence:
-        return Competence(chance=0.5)
+    def baseline(self, units: Split, vanilla: Tally) -> Baseline:
+        return Baseline("the right answer", self._pairs(units)[:, 0], competence=Competence(chance=0.5))
 
     def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
         return -_log_probabilities(outputs, targets)[0].sum()
 
-    def answer(self, sentence: Sentence, index: int) -> str:
+    def name_of(self, answer: int, sentence: Sentence | None = None) -> str:
+        assert sentence is not None, "each item has its own two answers"
         scored = [sentence.words[i] for i in words_at(sentence, self.request.score_at)]
-        return " ".join((sentence.foil or ()) if index else scored)
+        return " ".join((sentence.foil or ()) if answer else scored)
 
     def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging:
         return Tagging({0: "text", 1: "foil"}, "by which of the two was chosen")
@@ -222,13 +212,18 @@ def _log_probabilities(outputs: Outputs, targets: Tensor) -> tuple[Tensor, ...]:
     return torch.where(targets != NOT_SCORED, outputs.log_probabilities.gather(1, targets.clamp(min=0)), 0).unbind(1)
 
 
+def _margin(outputs: Outputs, _unedited: Outputs, targets: Tensor) -> Tensor:
+    right, wrong = _log_probabilities(outputs, targets)
+    return right - wrong
+
+
+def _of_text(targets: Tensor) -> Tensor:
+    return targets[:, 0] != NOT_SCORED
+
+
 class MaskedChoice(_Choice, MaskedWord):
     """By pseudo-log-likelihood (Salazar et al. 2020): each scored piece is masked in turn, with the others in sight."""
 
 
-def _per_piece(means: Mapping[str, np.ndarray]) -> np.ndarray:
-    return perplexity({"log_likelihood": means["log_likelihood"] / np.maximum(means["pieces"], 1e-9)})
-
-
 class CausalChoice(_Choice, NextToken):
-    derived = MappingProxyType({"perplexity": _per_piece})
+    """By the log-likelihood of the scored pieces."""

@@ -9,7 +9,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from lightning_amnesic.data.no_label import blank, labelled
+from lightning_amnesic.data.no_label import labelled
 from lightning_amnesic.data.numbers import without_point
 from lightning_amnesic.data.positions import ALL, LABELLED, SCORED
 from lightning_amnesic.data.sentence import Labels, Sentence
@@ -17,12 +17,17 @@ from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.models.architectures import TEXT_CLASSIFIER, WORD_CLASSIFIER, padding_id
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.readout import Outputs
-from lightning_amnesic.models.splits import WHOLE_TEXT, Shard, Split, Tokens
+from lightning_amnesic.models.sites import Site
+from lightning_amnesic.models.splits import Split, Tokens
 from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces
 from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
-from lightning_amnesic.stored.results import AGREEMENT_TERMS, Competence, Site, Terms
+from lightning_amnesic.stats.log_odds import Answers
+from lightning_amnesic.stats.measures import LOG_ODDS
+from lightning_amnesic.stats.scores import Tally
+from lightning_amnesic.stored.results import AGREEMENT_TERMS, Competence, Terms
+from lightning_amnesic.tasks.positions import only_label, scored_pieces, windows_scoring
 from lightning_amnesic.tasks.request import Request
-from lightning_amnesic.tasks.task import AGREEMENT, Answers, Tagging, Task
+from lightning_amnesic.tasks.task import AGREEMENT, Baseline, Tagging, Task
 
 # Log-odds are kept for every unit, answer and draw.
 MOST_ANSWERS = 32
@@ -33,11 +38,9 @@ _RENAMING_GAINS = 0.25
 class Classifier(Task):
     def __init__(self, backbone: Backbone, request: Request) -> None:
         super().__init__(backbone, request)
+        self.scored_on = "gold labels" if request.gold else "agreement"
         self.terms = self.terms if request.gold else self.terms.model_copy(update=AGREEMENT_TERMS)
-
-    @property
-    def scored_on(self) -> str:
-        return "gold labels" if self.request.gold else "agreement"
+        self._classes = [str(backbone.config.id2label[index]) for index in range(backbone.config.num_labels)]
 
     def check(self, site: Site) -> None:
         super().check(site)
@@ -70,52 +73,49 @@ class Classifier(Task):
             "Use those names or their numbers in --data.target, or leave it out to score agreement."
         )
 
-    def resolved(self, targets: Tensor, unerased: Callable[[], Outputs]) -> Tensor:
-        return targets if self.request.gold else unerased().predictions
+    def resolve(self, targets: Tensor, unedited: Callable[[], Outputs]) -> Tensor:
+        return targets if self.request.gold else unedited().predictions
 
     def answers(self, units: Split) -> Answers | None:
-        names = [self.output_name(index) for index in range(self.backbone.config.num_labels)]
-        return Answers(names[1:] if len(names) == 2 else names) if len(names) <= MOST_ANSWERS else None
-
-    def log_odds(self, outputs: Outputs) -> Tensor:
-        logits, count = outputs.logits, outputs.logits.shape[1]
-        if count > MOST_ANSWERS:
-            return super().log_odds(outputs)
-        own = torch.eye(count, dtype=torch.bool, device=logits.device)
-        return (logits - logits[:, None].masked_fill(own, -torch.inf).logsumexp(2))[:, int(count == 2) :]
-
-    def given(self, log_odds: np.ndarray) -> np.ndarray | None:
-        if (count := log_odds.shape[1]) < 2:
-            return log_odds > 0 if count else None
-        return log_odds.argmax(1)[:, None] == np.arange(count)
-
-    def deserved(self, targets: np.ndarray) -> np.ndarray | None:
-        count = self.backbone.config.num_labels
-        return targets[:, None] == np.arange(int(count == 2), count) if self.request.gold else None
-
-    def competence(self, units: Split, predictions: np.ndarray) -> Competence | None:
-        gold = units.tokens.targets
-        if not self.request.gold or len(np.unique(gold)) < 2:
+        if (count := len(self._classes)) > MOST_ANSWERS:
             return None
-        shares = np.zeros([self.backbone.config.num_labels] * 2)
+        first = int(count == 2)  # of two classes, one's log-odds only mirror the other's
+
+        def log_odds(outputs: Outputs, *_: object) -> Tensor:
+            itself = torch.eye(count, dtype=torch.bool, device=outputs.logits.device)
+            return (outputs.logits - outputs.logits[:, None].masked_fill(itself, -torch.inf).logsumexp(2))[:, first:]
+
+        def predicted(log_odds: np.ndarray) -> np.ndarray:
+            return log_odds > 0 if first else log_odds.argmax(1)[:, None] == np.arange(count)
+
+        gold = units.tokens.targets[:, None] == np.arange(first, count) if self.request.gold else None
+        return Answers(self._classes[first:], LOG_ODDS.computed(log_odds), predicted=predicted, gold=gold)
+
+    def baseline(self, units: Split, vanilla: Tally) -> Baseline:
+        baseline, gold = super().baseline(units, vanilla), units.tokens.targets
+        if not self.request.gold or len(np.unique(gold)) < 2:
+            return baseline
+        return baseline._replace(competence=self._competence(gold, np.asarray(vanilla.predictions)))
+
+    def _competence(self, gold: np.ndarray, predictions: np.ndarray) -> Competence:
+        shares = np.zeros([len(self._classes)] * 2)
         np.add.at(shares, (gold, predictions), 1 / len(gold))
-        found = Competence(chance=shares.sum(0) @ shares.sum(1))
-        theirs, ours = linear_sum_assignment(shares, maximize=True)
-        best, accuracy = shares[theirs, ours].sum(), shares.trace()
+        competence = Competence(chance=shares.sum(0) @ shares.sum(1))
+        rows, columns = linear_sum_assignment(shares, maximize=True)
+        best, accuracy = shares[rows, columns].sum(), shares.trace()
         # A model that guesses gains from renaming too, but no more than by always giving the commonest label.
         floor = max(accuracy, shares.sum(1).max())
         if best - floor > max(_RENAMING_GAINS * (1 - floor), 2 / len(gold) ** 0.5):
-            moved = [(a, b) for a, b in zip(theirs.tolist(), ours.tolist(), strict=True) if a != b and shares[a, b]]
-            found.renamed = {self.output_name(a): self.output_name(b) for a, b in moved}
-            found.renamed_accuracy = float(best)
-        return found
+            moved = [(a, b) for a, b in zip(rows.tolist(), columns.tolist(), strict=True) if a != b and shares[a, b]]
+            competence.renamed = {self._classes[a]: self._classes[b] for a, b in moved}
+            competence.renamed_accuracy = float(best)
+        return competence
 
-    def output_name(self, index: int) -> str:
-        return str(self.backbone.config.id2label[index])
+    def name_of(self, answer: int, sentence: Sentence | None = None) -> str:
+        return self._classes[answer]
 
-    def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging:
-        tags = {index: self.output_name(index) for index in self.backbone.config.id2label}
-        return Tagging(tags, "they are the classifier's own classes")
+    def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging | None:
+        return Tagging(dict(enumerate(self._classes)), "they are the classifier's own classes")
 
 
 class WordClass(Classifier):
@@ -141,20 +141,17 @@ class TextClass(Classifier):
     name, objective, long_sentences = "sequence-classification", TEXT_CLASSIFIER, "were cut to it"
     terms = Terms(aim="for its task", measure="task accuracy", unit="texts")
 
-    @property
-    def _averages(self) -> bool:
-        return getattr(self.backbone.config, "classifier_pooling", None) == "mean"
-
-    @property
-    def layers(self) -> range:
-        """After the last layer, most classifiers read only a special token."""
-        return range(self.backbone.depth + (self.backbone.causal or self._averages))
+    def __init__(self, backbone: Backbone, request: Request) -> None:
+        super().__init__(backbone, request)
+        self._averages = getattr(backbone.config, "classifier_pooling", None) == "mean"
+        if not (backbone.causal or self._averages):  # after the last layer, it reads only a special token
+            self.sites = self.sites[:-1]
 
     def check(self, site: Site) -> None:
         super().check(site)
         name, inner = self.backbone.name, f"Give --model.layer a number from 0 to {self.backbone.depth - 1}"
         require(
-            site != "head" or self.request.labels_texts,
+            not site.is_head or self.request.labels_texts,
             f"At the head, {name} has one vector for a text, but {self.request.property} labels words. {inner}.",
         )
         require(
@@ -162,11 +159,11 @@ class TextClass(Classifier):
             f"{name} gives one answer for a whole text. Leave out --data.score_at, or give all.",
         )
         require(
-            site != "head" or self.request.edit_at in (LABELLED, ALL, SCORED),
+            not site.is_head or self.request.edit_at in (LABELLED, ALL, SCORED),
             f"At the head, {name} has one vector for a text, but --data.edit_at names words. {inner}.",
         )
         require(
-            site == "head" or site in self.layers,
+            site.is_head or site.residual in self.sites,
             f"After layer {site}, {name} reads only its special token, so erasing words there does nothing. "
             f"{inner}, or head.",
         )
@@ -182,58 +179,18 @@ class TextClass(Classifier):
     def windows(self, pieces: Pieces) -> list[Window]:
         return list(map(self._pooled, super().windows(pieces.cut_to(self.backbone.limit))))
 
-    def _pooled(self, window: Window) -> Window:
-        """A causal classifier reads its last token that is not the padding token, which may also end a message."""
-        if not self.backbone.causal:
-            return replace(window, pooled_at=0)
-        return replace(
-            window, pooled_at=int(np.flatnonzero(window.ids != padding_id(self.backbone.config)).max(initial=0))
-        )
-
-    def _read_out(self, window: Window) -> np.ndarray:
-        """The positions [n] that the text's one vector is made of."""
-        return (np.arange(len(window.ids)) == window.pooled_at) | self._averages
-
     def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
-        pieces = align(number, sentence).cut_to(self.backbone.limit)
-        windows = list(map(self._pooled, self.framed(pieces, self.targets(pieces), self.chosen(pieces))))
-        return (
-            [replace(each, edit=self._read_out(each)) for each in windows]
-            if self.request.edit_at == SCORED
-            else windows
-        )
+        pieces, request = align(number, sentence).cut_to(self.backbone.limit), self.request
+        windows = windows_scoring(self.backbone, request, pieces, self.targets(pieces), scored_pieces(request, pieces))
+        return [self._pooled(window, edits_output=request.edit_at == SCORED) for window in windows]
 
-    def reaching(self, window: Window, site: Site) -> np.ndarray:
-        last = site == self.backbone.depth
-        return (self._read_out(window) if last else np.ones_like(window.score)) & window.score.any()
-
-    def at_head(self, split: Split) -> Split:
-        """One row for each text that has a token in the split."""
-        parts = []
-        for part in split.parts:
-            texts = self._texts(part.shard)
-            rows = np.flatnonzero(np.isin(texts.sentences, part.tokens.sentences))
-            parts.append(replace(part, rows=rows, tokens=texts[rows]))
-        return replace(split, parts=parts, pooled=True)
-
-    def scored(self, split: Split) -> Split:
-        texts = self.at_head(split)
-        return texts.where(texts.tokens.score)
-
-    def _texts(self, shard: Shard) -> Tokens:
-        first = Tokens.join([_first_labelled(Tokens.of(window)) for window in shard.windows])
-        whole, scored = np.full(len(first), WHOLE_TEXT), np.array([window.score.any() for window in shard.windows])
-        edited = np.array([window.edit.any() for window in shard.windows])
-        labels = first.labels if self.request.labels_texts else np.concatenate(list(map(_edited_label, shard.windows)))
-        return replace(first, labels=labels, words=whole, pieces=whole, edit=edited, score=scored)
-
-
-def _first_labelled(tokens: Tokens) -> Tokens:
-    at = int(labelled(tokens.labels).argmax())
-    return tokens[at : at + 1]
-
-
-def _edited_label(window: Window) -> np.ndarray:
-    """The one label [1] of a text's edited words. Blank if they have several."""
-    found = np.unique(window.labels[window.edit & labelled(window.labels)])
-    return found if len(found) == 1 else blank(1, window.labels)
+    def _pooled(self, window: Window, edits_output: bool = False) -> Window:
+        # A causal classifier reads its last token that is not the padding token, which may also end a message.
+        last = int(np.flatnonzero(window.ids != padding_id(self.backbone.config)).max(initial=0))
+        window = replace(window, pooled_at=last if self.backbone.causal else 0, averaged=self._averages)
+        if edits_output:
+            window = replace(window, edit=window.pooled_from)
+        if self.request.labels_texts:
+            labels = window.labels[window.read]
+            return replace(window, text_label=labels[labelled(labels).argmax(keepdims=True)])
+        return replace(window, text_label=only_label(window.labels[window.edit]))

@@ -2,10 +2,8 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from types import MappingProxyType
-from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -18,23 +16,26 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.models.architectures import CAUSAL_LM, MASKED_LM
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.readout import Outputs
-from lightning_amnesic.models.splits import Tokens
-from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces, Positions
+from lightning_amnesic.models.sites import Site
+from lightning_amnesic.models.splits import Split, Tokens
+from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces, in_windows
 from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
-from lightning_amnesic.stored.results import AGREEMENT_TERMS, UNSEEN, Site, Terms
+from lightning_amnesic.stats.measures import PERPLEXITY
+from lightning_amnesic.stats.scores import Tally
+from lightning_amnesic.stored.results import AGREEMENT_TERMS, UNSEEN, Terms
+from lightning_amnesic.tasks.positions import fitted_positions, scored_pieces, windows_scoring
 from lightning_amnesic.tasks.request import Request
-from lightning_amnesic.tasks.task import AGREEMENT, Derived, Tagging, Task
+from lightning_amnesic.tasks.task import AGREEMENT, Baseline, Tagging, Task, by_name
 
-
-def perplexity(means: Mapping[str, np.ndarray]) -> np.ndarray:
-    return np.exp(np.minimum(-means["log_likelihood"], 700))  # JSON has no infinity
+# An unmasked model that is right this often is mostly copying its input.
+_COPYING = 0.7
 
 
 class Language(Task):
     scored_on = "words"
 
     @abstractmethod
-    def predicting(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
+    def _predicting(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
         """Windows in which the model predicts the `chosen` pieces [n] themselves."""
 
     def check(self, site: Site) -> None:
@@ -44,11 +45,11 @@ class Language(Task):
             f"Gold labels are for classifiers, and {self.backbone.name} predicts words. Leave out --data.target.",
         )
 
-    def output_name(self, index: int) -> str:
+    def name_of(self, answer: int, sentence: Sentence | None = None) -> str:
         tokenizer = self.backbone.tokenizer
-        return tokenizer.decode([index]).strip() or str(tokenizer.convert_ids_to_tokens(index))
+        return tokenizer.decode([answer]).strip() or str(tokenizer.convert_ids_to_tokens(answer))
 
-    def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging:
+    def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging | None:
         """A predicted piece has no context to be tagged in, so it gets the label it most often has in training."""
         pieces = train.targets if self.request.label_of == "predicted" else train.pieces
         rarest_first = Counter(zip(pieces.tolist(), labels, strict=True)).most_common()[::-1]
@@ -57,31 +58,21 @@ class Language(Task):
 
 
 class MaskedWord(Language):
-    name, objective, masks = "masked-lm", MASKED_LM, True
+    name, objective = "masked-lm", MASKED_LM
     terms = Terms(aim="to predict words", measure="word-prediction accuracy", unmasked="non-masked")
 
     def __init__(self, backbone: Backbone, request: Request) -> None:
+        # Words that are picked out for scoring are always hidden, or the model would copy them.
+        hides = (request.masked or request.scores_elsewhere()) and backbone.mask_id is not None
+        by_kind = hides and request.edit_at == LABELLED
+        if by_kind and request.at_head:  # only the mask's own vector reaches the score, so that is the kind to fit on
+            request = replace(request, masked=True)
         super().__init__(backbone, request)
-        self.terms = self.terms.model_copy(update={"unmasked": ""}) if request.scores_elsewhere() else self.terms
-
-    def targets(self, pieces: Pieces) -> np.ndarray:
-        return pieces.ids
-
-    @property
-    def scoring_mask(self) -> int | None:
-        """Words that are picked out for scoring are always hidden, or the model would copy them."""
-        return self.backbone.mask_id if self.request.masked or self.request.scores_elsewhere() else None
-
-    @property
-    def edits_masks(self) -> bool | None:
-        if self.scoring_mask is None or self.request.edit_at != LABELLED:
-            return None
-        return self.request.masked
-
-    def at(self, site: Site) -> Task:
-        # At the head only the mask's own vector reaches the score, so that is the kind to fit on.
-        needs_masks = site == "head" and self.edits_masks is False
-        return type(self)(self.backbone, replace(self.request, masked=True)) if needs_masks else self
+        self.scoring_mask = backbone.mask_id if hides else None
+        # Unless `edit_at` names the places, an eraser meets only the kind of vector that it was fitted on.
+        self._edits_masks = request.masked if by_kind else None
+        if request.scores_elsewhere():
+            self.terms = self.terms.model_copy(update={"unmasked": ""})
 
     def check(self, site: Site) -> None:
         super().check(site)
@@ -90,80 +81,81 @@ class MaskedWord(Language):
             f"{self.backbone.name} has no mask token to hide a scored word. Drop --data.score_at and --data.foil.",
         )
 
+    def targets(self, pieces: Pieces) -> np.ndarray:
+        return pieces.ids
+
     def windows(self, pieces: Pieces) -> list[Window]:
-        return [replace(each, edits_masks=self.edits_masks) for each in super().windows(pieces)]
+        return [replace(window, edits_masks=self._edits_masks) for window in super().windows(pieces)]
 
     def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
         pieces = align(number, sentence)
-        return self.predicting(pieces, self.chosen(pieces))
+        return self._predicting(pieces, scored_pieces(self.request, pieces))
 
-    def predicting(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
-        windows = [replace(each, edits_masks=self.edits_masks) for each in self.framed(pieces, pieces.ids, chosen)]
+    def _predicting(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
+        windows = windows_scoring(self.backbone, self.request, pieces, pieces.ids, chosen)
+        windows = [replace(window, edits_masks=self._edits_masks) for window in windows]
         if self.request.edit_at != SCORED or self.scoring_mask is None:
             return windows
         # Each pass reads one mask, and only that is its scored place.
-        alone = [(each, np.arange(len(each.ids)) == place) for each in windows for place in each.read]
-        return [replace(each, edit=mask, score=mask, read=np.flatnonzero(mask)) for each, mask in alone]
+        alone = [(window, np.arange(len(window.ids)) == place) for window in windows for place in window.read]
+        return [replace(window, edit=mask, score=mask, read=np.flatnonzero(mask)) for window, mask in alone]
 
-    def reaching(self, window: Window, site: Site) -> np.ndarray:
-        reaching, masks = super().reaching(window, site), self.deciding(window)
-        if self.edits_masks is None:
-            return reaching
-        if self.edits_masks:
-            return reaching & masks
-        # A scored piece is in sight while another is masked, and can reach that one through a later block.
-        return reaching & (masks.sum() - masks > 0) & (site != self.backbone.depth)
-
-    @property
-    def sees_its_targets(self) -> bool:
-        return self.scoring_mask is None
+    def baseline(self, units: Split, vanilla: Tally) -> Baseline:
+        copying = self.scoring_mask is None and vanilla.correct.mean(dtype=float) >= _COPYING
+        return super().baseline(units, vanilla)._replace(copying=bool(copying))
 
 
 class NextToken(Language):
-    name, objective, looks_ahead = "causal-lm", CAUSAL_LM, True
+    name, objective = "causal-lm", CAUSAL_LM
     terms = Terms(aim="to predict the next token", measure="next-token accuracy")
-    derived: ClassVar[Derived] = MappingProxyType({"perplexity": perplexity})
+
+    def __init__(self, backbone: Backbone, request: Request) -> None:
+        super().__init__(backbone, request)
+        self.measures |= by_name(PERPLEXITY)
 
     def targets(self, pieces: Pieces) -> np.ndarray:
         return np.append(pieces.ids, NOT_SCORED)[1:]
 
-    def positions(self, pieces: Pieces, targets: np.ndarray) -> Positions:
-        usual = super().positions(pieces, targets)
-        # The last piece predicts nothing in this sentence, but its vector can be fitted on for use elsewhere.
-        return usual if self.request.scores_elsewhere() else usual._replace(read=targets != NOT_SCORED)
-
-    def _relabelled(self, pieces: Pieces) -> Pieces:
-        if self.request.label_of == "current":
-            return pieces
-        labels, word_labels = (np.append(x, blank(1, x))[1:] for x in (pieces.labels, pieces.word_labels))
-        return replace(
-            pieces, labels=labels, word_labels=word_labels, in_labelled=np.append(pieces.in_labelled, False)[1:]
-        )
-
     def windows(self, pieces: Pieces) -> list[Window]:
-        return super().windows(self._relabelled(pieces))
+        pieces = self._relabelled(pieces)
+        positions = fitted_positions(self.request, pieces, targets := self.targets(pieces))
+        # The last piece predicts nothing in this sentence, but its vector can be fitted on for use elsewhere.
+        if not self.request.scores_elsewhere():
+            positions = positions._replace(read=targets != NOT_SCORED)
+        return in_windows(self.backbone, pieces, targets, positions)
 
     def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
         pieces = align(number, sentence)
         if self.request.score_at != LABELLED:
-            return self.predicting(pieces, self.chosen(pieces))
+            return self._predicting(pieces, scored_pieces(self.request, pieces))
         pieces = self._relabelled(pieces)
-        return list(map(_ended, self.framed(pieces, self.targets(pieces), self.chosen(pieces))))
+        return self._scoring(pieces, scored_pieces(self.request, pieces))
 
-    def predicting(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
+    def _scoring(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
+        return list(map(_ended, windows_scoring(self.backbone, self.request, pieces, self.targets(pieces), chosen)))
+
+    def _relabelled(self, pieces: Pieces) -> Pieces:
+        """With `label_of predicted`, each piece takes the label of the next."""
+        if self.request.label_of == "current":
+            return pieces
+        labels, word_labels = (np.append(x, blank(1, x))[1:] for x in (pieces.labels, pieces.word_labels))
+        in_labelled = np.append(pieces.in_labelled, False)[1:]
+        return replace(pieces, labels=labels, word_labels=word_labels, in_labelled=in_labelled)
+
+    def _predicting(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
         if not chosen.any():
             return []
         end, windows = np.flatnonzero(chosen)[-1] + 1, []
-        for window in self.framed(self._relabelled(pieces).first(end), pieces.ids[:end], chosen[:end]):
+        pieces = self._relabelled(pieces).first(end)
+        for window in windows_scoring(self.backbone, self.request, pieces, pieces.ids, chosen[:end]):
             # Each piece is predicted from the place before it, which for the first is the begin token.
             score, targets = np.append(window.score[1:], False), np.append(window.targets[1:], NOT_SCORED)
             edit = window.edit
             if self.request.edit_at == SCORED:
                 edit = np.where(window.words < 0, score, np.append(edit[1:], False))
             if score.any():
-                windows.append(
-                    _ended(replace(window, targets=targets, edit=edit, score=score, read=np.flatnonzero(score)))
-                )
+                shifted = replace(window, targets=targets, edit=edit, score=score, read=np.flatnonzero(score))
+                windows.append(_ended(shifted))
         return windows
 
 
@@ -175,33 +167,33 @@ def _ended(window: Window) -> Window:
 class Continuation(NextToken):
     """Labels sit on the last words of prompts, or anywhere in a chat that awaits a reply.
 
-    No text follows, so the unerased model's next token is the target.
+    No text follows, so the unedited model's next token is the target.
     """
 
-    name, scored_on, derived = "continuation", "agreement", Task.derived
-    continues_prompts = True
+    name, scored_on = "continuation", "agreement"
     terms = Terms(aim="to continue a prompt", **AGREEMENT_TERMS)
 
     def __init__(self, backbone: Backbone, request: Request) -> None:
         super().__init__(backbone, replace(request, continues=True))
+        del self.measures[PERPLEXITY.name]
 
     @classmethod
     def suits(cls, backbone: Backbone, request: Request) -> bool:
-        unsaid = request.label_of == "current" and not request.scores_elsewhere()
-        return (request.labels_ends or request.awaits_reply) and unsaid and super().suits(backbone, request)
+        names_no_target = request.label_of == "current" and not request.scores_elsewhere()
+        return (request.labels_ends or request.awaits_reply) and names_no_target and super().suits(backbone, request)
 
     def targets(self, pieces: Pieces) -> np.ndarray:
         return np.where(pieces.ends_word, AGREEMENT, NOT_SCORED)
 
-    def chosen(self, pieces: Pieces) -> np.ndarray:
+    def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
+        pieces = align(number, sentence)
+        chosen = pieces.in_labelled
         if self.request.awaits_reply:
-            return (
-                (np.arange(len(pieces)) == len(pieces) - 1) & awaits_reply(pieces.sentence) & pieces.in_labelled.any()
-            )
-        return pieces.in_labelled
+            chosen = (np.arange(len(pieces)) == len(pieces) - 1) & awaits_reply(sentence) & chosen.any()
+        return [replace(window, is_prompt=True) for window in self._scoring(pieces, chosen)]
 
-    def resolved(self, targets: Tensor, unerased: Callable[[], Outputs]) -> Tensor:
-        return unerased().predictions
+    def resolve(self, targets: Tensor, unedited: Callable[[], Outputs]) -> Tensor:
+        return unedited().predictions
 
-    def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging:
-        return Tagging({}, "the training prompts have no continuation to take a tag from")
+    def tagging(self, train: Tokens, labels: Sequence[str]) -> None:
+        """The training prompts have no continuation to take a tag from."""

@@ -3,30 +3,34 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
 from torch import Tensor
 
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.readout import Outputs
 from lightning_amnesic.models.splits import Split
+from lightning_amnesic.stats.log_odds import Answers
+from lightning_amnesic.stats.measures import ACCURACY, CHANGED, LOG_ODDS
+from lightning_amnesic.stats.scores import Tally
 from lightning_amnesic.stored.results import Terms
-from lightning_amnesic.tasks.classifiers import TextClass, WordClass
+from lightning_amnesic.tasks.classifiers import Classifier, TextClass, WordClass
 from lightning_amnesic.tasks.request import Request
-from lightning_amnesic.tasks.task import Answers, Measure, Task
+from lightning_amnesic.tasks.task import Baseline, by_name
 
 _NEAR = 0.1
 
 
-class _Score(Task):
-    """The target is the unerased model's score. Gold scores are only held."""
-
-    measures = (Measure("accuracy", 0, 1), Measure("changed", 0, 1))
-    lists_predictions = False
+class _Score(Classifier):
+    """The target is the unedited model's score. Gold scores are only held."""
 
     def __init__(self, backbone: Backbone, request: Request) -> None:
         super().__init__(backbone, replace(request, gold=False))
         measure = f"share of scores within {_NEAR} of the unerased model's"
         self.terms = Terms(aim="for its score", measure=measure, heading="Agreement", unit=self.terms.unit)
+        self.prediction = None
+        self.measures = by_name(
+            ACCURACY.computed(lambda outputs, _, targets: _is_near(outputs, targets)),
+            CHANGED.computed(lambda outputs, unedited, _: ~_is_near(outputs, unedited.logits)),
+        )
 
     @classmethod
     def suits(cls, backbone: Backbone, request: Request) -> bool:
@@ -35,37 +39,22 @@ class _Score(Task):
             config.num_labels == 1 or getattr(config, "problem_type", None) == "regression"
         )
 
-    def resolved(self, targets: Tensor, unerased: Callable[[], Outputs]) -> Tensor:
-        return unerased().logits
-
-    def predictions(self, outputs: Outputs) -> Tensor:
-        """A score has no name, so none is ever listed as changed."""
-        return outputs.predictions * 0
-
-    def accuracy(self, outputs: Outputs, targets: Tensor) -> Tensor:
-        return ((outputs.logits - targets).abs() <= _NEAR).all(1).float()
-
-    def measure(self, outputs: Outputs, unerased: Outputs, targets: Tensor) -> dict[str, Tensor]:
-        return {"accuracy": self.accuracy(outputs, targets)}
-
-    def changed(self, outputs: Outputs, unerased: Outputs) -> Tensor:
-        return 1 - self.accuracy(outputs, unerased.logits)
-
-    def answers(self, units: Split) -> Answers:
-        count = self.backbone.config.num_labels
-        return Answers([self.output_name(index) if count > 1 else "" for index in range(count)], scores=True)
-
-    def log_odds(self, outputs: Outputs) -> Tensor:
-        return outputs.logits
-
-    def given(self, log_odds: np.ndarray) -> None:
-        """A score is no class."""
-
-    def right_answers(self, units: Split, predictions: np.ndarray) -> tuple[str, np.ndarray]:
-        return "the model's score", predictions
+    def resolve(self, targets: Tensor, unedited: Callable[[], Outputs]) -> Tensor:
+        return unedited().logits
 
     def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
         return (outputs.logits - targets).square().sum()
+
+    def answers(self, units: Split) -> Answers:
+        names = self._classes if len(self._classes) > 1 else [""]
+        return Answers(names, LOG_ODDS.computed(lambda outputs, *_: outputs.logits), scores=True)
+
+    def baseline(self, units: Split, vanilla: Tally) -> Baseline:
+        return Baseline("the model's score", vanilla.log_odds[:, 0])
+
+
+def _is_near(outputs: Outputs, scores: Tensor) -> Tensor:
+    return ((outputs.logits - scores).abs() <= _NEAR).all(1)
 
 
 class TextScore(_Score, TextClass):

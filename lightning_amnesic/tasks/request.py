@@ -20,6 +20,7 @@ class Request:
         labels_items: Each evaluation item has one label, which was put on its edited words.
         mapped: The study has several values of `edit_at`.
         continues: What is scored lies past the end of the text.
+        at_head: The edits are at the output head.
         awaits_reply: The texts are chats that end where the model's reply begins.
     """
 
@@ -35,6 +36,7 @@ class Request:
     labels_items: bool = False
     mapped: bool = False
     continues: bool = False
+    at_head: bool = False
     spacing: Spacing = "auto"
     chat_template: bool = False
     awaits_reply: bool = False

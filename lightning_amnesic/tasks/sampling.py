@@ -12,12 +12,12 @@ import numpy as np
 from lightning_amnesic.data import Corpus, Sentence
 from lightning_amnesic.data.checks import is_whole_text
 from lightning_amnesic.data.positions import KEYWORDS
-from lightning_amnesic.edits.audit import LEAST_AUDITED
 from lightning_amnesic.edits.concepts import Classes, Concept, Number
 from lightning_amnesic.errors import require
 from lightning_amnesic.models.splits import Split, draw, of_sentences, shuffled
 from lightning_amnesic.models.tokenising.alignment import Aligner, LabelledPieces
 from lightning_amnesic.models.tokenising.windows import Window
+from lightning_amnesic.stats.thresholds import LEAST_AUDITED
 from lightning_amnesic.stored.results import Note
 from lightning_amnesic.tasks.task import Task
 from lightning_amnesic.tasks.units import group_numbers, outside_commonest
@@ -206,7 +206,7 @@ def scored_apart(
                 if units >= budget:
                     return
                 windows = task.scoring_windows(number, sentences[number], aligner)
-                units += bool(windows) if task.by_sentence else sum(len(window.read) for window in windows)
+                units += bool(windows) if task.request.foil else sum(len(window.read) for window in windows)
                 yield windows
 
         return of_sentences(groups(), sentences, task.scoring_mask).dealt_to(ranks)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lightning_amnesic.cli.lightning_cli import STUDIES
 from lightning_amnesic.errors import unknown
+from lightning_amnesic.studies.runner import STUDIES
 
 CHECKPOINT = Path("fit.ckpt")
 # The numbers of rounds, epochs and draws are fixed, since rounding could tip a rule that stops them.

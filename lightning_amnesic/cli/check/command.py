@@ -16,8 +16,9 @@ from jsonargparse import Namespace
 from lightning_amnesic.cli.check import cases, speed
 from lightning_amnesic.cli.check.differences import Difference, largest
 from lightning_amnesic.cli.check.models import write_inputs
-from lightning_amnesic.cli.check.sides import Sides, alone
+from lightning_amnesic.cli.check.sides import Sides
 from lightning_amnesic.cli.flags import BriefErrors
+from lightning_amnesic.cli.help import shorten_help
 from lightning_amnesic.errors import one_line, require
 from lightning_amnesic.lightning.datamodule import AmnesicDataModule
 from lightning_amnesic.lightning.trainers import DEFAULTS, Trainers, quiet_lightning
@@ -25,7 +26,7 @@ from lightning_amnesic.models.engines.kernels import has_native_bfloat16
 from lightning_amnesic.runtime import provenance
 from lightning_amnesic.runtime.files import write_atomically
 from lightning_amnesic.runtime.importing import current_folder_importable
-from lightning_amnesic.runtime.ranks import Ranks
+from lightning_amnesic.runtime.ranks import Ranks, alone
 from lightning_amnesic.stored.folder import new_folder
 
 _PACKAGE = Path(__file__).parents[2]
@@ -118,10 +119,10 @@ def _time(device: torch.device, batch_size: int, lines: _Lines) -> None:
         lines.raised("speed", f"on {device}", error)
 
 
-def _conduct(config: Namespace, given: dict[str, Any], chosen: dict[str, cases.Case], trainers: Trainers) -> int:
+def _compare_all(config: Namespace, given: dict[str, Any], chosen: dict[str, cases.Case], trainers: Trainers) -> int:
     """Returns the exit code."""
     with quiet_lightning():
-        ranks, local_rank = trainers.start(), trainers("Checking").local_rank
+        ranks, local_rank = trainers.ranks, trainers.launcher.local_rank
     with TemporaryDirectory(prefix="amnesic-check-") as scratch:
 
         def made() -> bytes:
@@ -149,6 +150,7 @@ def _conduct(config: Namespace, given: dict[str, Any], chosen: dict[str, cases.C
 
 def check(arguments: Sequence[str], description: str) -> int:
     parser = check_parser(description)
+    shorten_help(parser, arguments)
     with current_folder_importable():  # for the user's callbacks
         config = parser.parse(arguments)
         dumped = yaml.safe_load(parser.dump(config, skip_unset=False))
@@ -156,4 +158,4 @@ def check(arguments: Sequence[str], description: str) -> int:
     require(chosen or config.speed, "--only is empty. Name a comparison, or add --speed.")
     require(config.data.batch_size > 0, f"--data.batch_size is {config.data.batch_size}. Give 1 or more.")
     trainers = Trainers(lambda: dict(vars(parser.instantiate(config.clone()).trainer)))
-    return _conduct(config, {group: dumped[group] for group in ("trainer", "data")}, chosen, trainers)
+    return _compare_all(config, {group: dumped[group] for group in ("trainer", "data")}, chosen, trainers)

@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torch import distributed
-
 from lightning_amnesic.cli.check.cases import CHECKPOINT, Case
 from lightning_amnesic.cli.lightning_cli import AmnesicCLI
-from lightning_amnesic.runtime.ranks import Ranks
+from lightning_amnesic.runtime.ranks import Ranks, alone
 
 _ONE_CPU = {"accelerator": "cpu", "devices": 1, "num_nodes": 1, "strategy": "auto", "plugins": None, "precision": 32}
 
@@ -28,19 +26,6 @@ def quiet() -> Iterator[None]:
             yield
     finally:
         log.setLevel(level)
-
-
-@contextmanager
-def alone() -> Iterator[None]:
-    """Hide the process group, in which metrics add up over ranks and transformers saves only on the first."""
-    if not distributed.is_available() or not distributed.is_initialized():
-        yield
-        return
-    world, distributed.group.WORLD = distributed.group.WORLD, None
-    try:
-        yield
-    finally:
-        distributed.group.WORLD = world
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from lightning_amnesic.lightning.datamodule import AmnesicDataModule
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.engines.kernels import has_native_bfloat16
 from lightning_amnesic.models.loading.pretrained import ModelSpec
+from lightning_amnesic.models.sites import HEAD
 from lightning_amnesic.models.splits import Shard
 from lightning_amnesic.runtime.ranks import Ranks
 
@@ -75,11 +76,11 @@ def _encoded(backbone: Backbone, corpus: Corpus, ranks: Ranks, size: int) -> tup
     """Some of the shards with their vectors, and the rate over all of them, from an empty cache."""
     with TemporaryDirectory() as cache, quiet():
         module = AmnesicDataModule.from_corpus(corpus, max_train_tokens=None, batch_size=size, cache_dir=cache)
-        data = module.bind(backbone, "head", ranks)
-        _, seconds = _timed(partial(data.encode, ["head"]), ranks.device)
+        data = module.bind(backbone, HEAD, ranks)
+        _, seconds = _timed(partial(data.encode, [HEAD]), ranks.device)
         shards = list({part.shard.digest: part.shard for split in data.drawn.splits for part in split.parts}.values())
         some = shards[:: math.ceil(len(shards) / _BASELINE_SHARDS)]
-        vectors = torch.cat([data.cache.get(shard, "head").cpu().float() for shard in some])
+        vectors = torch.cat([data.cache.get(shard, HEAD).cpu().float() for shard in some])
     return some, vectors, sum(len(shard.tokens) for shard in shards) / seconds
 
 

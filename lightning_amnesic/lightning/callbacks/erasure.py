@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 import pytorch_lightning as pl
 import torch
+from xxhash import xxh3_64_hexdigest
 
 from lightning_amnesic.edits.eraser import Eraser
 from lightning_amnesic.edits.fitters import Loaded, fitter_of
@@ -15,8 +16,9 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.context import global_seed
 from lightning_amnesic.lightning.module import AmnesicModule, check_eraser
 from lightning_amnesic.lightning.study_data import FitData, StudyData
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.runtime.progress import Step
-from lightning_amnesic.stored.results import Site
+from lightning_amnesic.stored import erasers
 
 
 class ErasureCallback(pl.Callback):
@@ -28,7 +30,11 @@ class ErasureCallback(pl.Callback):
 
     def __init__(self, path: str | None = None, **method: Any) -> None:
         self.path, self.method = path, Method(**method)
-        self.saved = None if path is None else Eraser.load(path)
+        self.saved: Eraser | None = None
+        self.saved_digest: str | None = None
+        if path is not None:
+            content, file = erasers.read(path)
+            self.saved, self.saved_digest = Eraser.from_bytes(content, file), xxh3_64_hexdigest(content)
         self._named = fitter_of(self.method)
         self.fitter = self._named if self.saved is None else Loaded(self.saved)
 
@@ -59,31 +65,29 @@ class ErasureCallback(pl.Callback):
                 pl_module.eraser_settings in ({}, self.settings),
                 "The module already has an eraser that was fitted with other settings. Use those, or a new module.",
             )
-            if site == "head":
+            if site.is_head:
                 needed = data.sample(site).splits
                 data.encode([site], needed[:2] if trainer.state.fn in ("fit", "validate") else needed[2:])
             return
         # Tensors made during `test` would be inference tensors, and break a later `fit`.
         with torch.inference_mode(False), torch.no_grad(), pl_module.full_precision():
             self.check(data, site)
-            material = trainer.datamodule.material(site)  # type: ignore[attr-defined]
-            eraser, fitted = self._fit(material, trainer, data.progress)
+            fit_data = trainer.datamodule.fit_data(site)  # type: ignore[attr-defined]
+            eraser, fitted = self._fit(fit_data, trainer, data.progress)
             pl_module.set_eraser(eraser)
         pl_module.fitted, pl_module.eraser_settings = fitted, self.settings
 
     on_validation_start = on_test_start = on_predict_start = on_fit_start
 
-    def _fit(self, material: FitData, trainer: pl.Trainer, shown: bool) -> tuple[Eraser, Fit]:
+    def _fit(self, fit_data: FitData, trainer: pl.Trainer, shown: bool) -> tuple[Eraser, Fit]:
         watcher = _RoundWatcher(self.method, trainer, shown)
         try:
-            eraser, fitted = fit_with(self.fitter.watched_by(watcher), material.train, material.dev, global_seed())
+            eraser, fitted = fit_with(self.fitter.watched_by(watcher), fit_data.train, fit_data.dev, global_seed())
         finally:
             watcher.close()
         if eraser is self.saved:
             return eraser, fitted
-        # Ranks may round differently; from here on they all use the first one's numbers.
-        content = material.train.ranks.from_first(replace(eraser, origin=material.origin).to_bytes)
-        return Eraser.from_bytes(content), fitted
+        return replace(eraser, origin=fit_data.origin).shared(fit_data.train.ranks), fitted
 
 
 class INLPCallback(ErasureCallback):

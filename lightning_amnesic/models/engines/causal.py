@@ -1,4 +1,4 @@
-"""The fast path for GPT-like models: their own code on passes laid end to end, with attention that keeps them apart.
+"""The fast engine for GPT-like models: their own code on passes laid end to end, with attention that keeps them apart.
 
 An edit changes nothing before its position or below its layer, so only the rest is computed again.
 """
@@ -15,10 +15,11 @@ from torch import Tensor
 
 from lightning_amnesic.models.engines.attention import Attend, attention
 from lightning_amnesic.models.engines.hooked import HookedEngine, Layout
-from lightning_amnesic.models.engines.passes import Edit, Edits, Passes, States
+from lightning_amnesic.models.engines.passes import Passes, States, Vectors
+from lightning_amnesic.models.hooks import Context, Edit, Edits
+from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.runtime.devices import sent
 from lightning_amnesic.runtime.private.transformers import attending_with
-from lightning_amnesic.stored.results import Site
 
 # In these, positions meet only in plain causal attention. A short input could not show that of another model.
 _KINDS = ("gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3")
@@ -48,56 +49,68 @@ def _handed_on(module: Any, *given: Any, attending: _Attending, scaling: float |
 
 @dataclass(frozen=True)
 class CausalEngine:
-    plain: HookedEngine
+    """It serves the residual stream and the output head, without gradients."""
+
+    hooked: HookedEngine
 
     def __post_init__(self) -> None:
         from transformers import AttentionInterface
 
         AttentionInterface.register(_NAME, _handed_on)
 
-    def __call__(
-        self, passes: Passes, sites: Collection[Site], edits: Edits, record: States | None, resume: States | None
-    ) -> dict[Site, Tensor]:
+    def run(self, passes: Passes, sites: Collection[Site], edits: Edits) -> Vectors:
         attend = attention(passes.lengths, True, passes.ids.device)
-        return self._run(passes, lambda _, *given: attend(*given), sites, edits, record, resume)
+        return self._forward(passes, lambda _, *given: attend(*given), sites, edits)
 
-    def _run(self, passes: Passes, attending: _Attending, *how: Any) -> dict[Site, Tensor]:
+    def _forward(
+        self, passes: Passes, attending: _Attending, sites: Collection[Site], edits: Edits, **states: States | None
+    ) -> Vectors:
         inputs = {"input_ids": passes.ids, "position_ids": passes.positions, "token_type_ids": passes.types}
-        laid = Layout({**{name: x[None] for name, x in inputs.items() if x is not None}, "attending": attending}, None)
-        with attending_with(self.plain.model.config, _NAME):
-            return self.plain.run(laid, passes, *how)
+        in_one_row = {name: values[None] for name, values in inputs.items() if values is not None}
+        layout = Layout({**in_one_row, "attending": attending}, passes.context)
+        with attending_with(self.hooked.model.config, _NAME):
+            return self.hooked.forward(layout, passes, sites, edits, **states)
 
-    def heads(self, passes: Passes, conditions: Sequence[Edits], batch_size: int) -> Iterator[Tensor]:
-        """The `head` vectors, unedited and then under each condition. Those that edit the same layers share a batch."""
+    def compare(
+        self, passes: Passes, sites: Collection[Site], conditions: Sequence[Edits], batch_size: int
+    ) -> Iterator[Vectors]:
+        """See `Backbone.compare`. Neighbouring conditions that edit the same sites share a batch."""
         device, size, changed = passes.ids.device, len(passes.ids), passes.after_edits()
         states, attend = States(), attention(passes.lengths, True, device)
         kept: dict[int, tuple[Tensor, Tensor]] = {}
+        lowest = min(map(min, conditions), default=HEAD)
 
         def keeping(block: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-            if block >= lowest:
+            if Site(block) >= lowest:
                 kept[block] = key.contiguous(), value.contiguous()
             return attend(query, key, value, scale)
 
-        lowest = min(map(min, conditions), default=np.inf)
-        whole = replace(passes, outputs=torch.arange(size, device=device))
-        unedited = self._run(whole, keeping, ["head"], {}, states if conditions else None, None)["head"]
-        yield unedited[passes.outputs]
+        def picked(vectors: Vectors) -> Vectors:
+            return {site: rows[passes.outputs if site.is_head else passes.read] for site, rows in vectors.items()}
+
+        every = torch.arange(size, device=device)
+        whole = replace(passes, read=every, outputs=every)
+        unedited = self._forward(whole, keeping, sites, {}, record=states if conditions else None)
+        yield picked(unedited)
         if not len(changed):
-            yield from [unedited[passes.outputs]] * len(conditions)
+            yield from [picked(unedited)] * len(conditions)
             return
         most = max(1, min(batch_size // len(changed), _KEYS_FOR_A_POSITION * batch_size // size))
         again = sent(changed, device)
-        for layers, same in groupby(conditions, sorted):
-            alike = list(same)
+        for edited, group in groupby(conditions, sorted):
+            alike, first = list(group), edited[0]
+            later = [site for site in sites if site >= first]
             for batch in np.array_split(np.arange(len(alike)), -(-len(alike) // most)):
                 count, asking = len(batch), (changed + size * np.arange(len(batch))[:, None]).ravel()
                 among = attention(passes.lengths * count, True, device, asking)
                 attending = partial(_among_kept, kept, count, sent(asking, device), among)
-                edits = {layer: partial(_each_its_own, [alike[i][layer] for i in batch]) for layer in layers}
-                resume = {layers[0]: states[layers[0]][:, again.repeat(count)]}
-                found = self._run(passes.only(again.repeat(count)), attending, ["head"], edits, None, resume)["head"]
-                for own in found.chunk(count):
-                    yield unedited.index_copy(0, again, own)[passes.outputs]
+                edits = {site: partial(_each_on_its_copy, [alike[i][site] for i in batch]) for site in edited}
+                resume = {first: states[first][:, again.repeat(count)]}
+                new = self._forward(passes.only(again.repeat(count)), attending, later, edits, resume=resume)
+                for i in range(count):
+                    yield picked(
+                        {site: unedited[site].index_copy(0, again, new[site].chunk(count)[i]) for site in later}
+                    )
 
 
 def _among_kept(
@@ -109,6 +122,7 @@ def _among_kept(
     return attend(query, key, value, scale)
 
 
-def _each_its_own(edits: Sequence[Edit], states: Tensor, labels: Tensor) -> Tensor:
-    parts = zip(edits, states.chunk(len(edits)), labels.chunk(len(edits)), strict=True)
-    return torch.cat([edit(*own) for edit, *own in parts])
+def _each_on_its_copy(edits: Sequence[Edit], states: Tensor, context: Context) -> Tensor:
+    """The states are copies of the same positions, one after another, and each edit gets one copy."""
+    copies = states.chunk(len(edits))
+    return torch.cat([edit(copy, context[: len(copy)]) for edit, copy in zip(edits, copies, strict=True)])

@@ -1,8 +1,8 @@
-"""Running any model through its own `forward`, with hooks at the sites."""
+"""The engine that serves any model and any site: the model's own `forward` on padded batches, with hooks."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,61 +11,56 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from lightning_amnesic.models.anatomy import Anatomy, intercept
+from lightning_amnesic.models.anatomy import STATES_KEYWORD, Anatomy
 from lightning_amnesic.models.architectures import padding_id
-from lightning_amnesic.models.engines.passes import Edits, Passes, States, apply_edit
+from lightning_amnesic.models.engines.passes import Passes, States, Vectors
+from lightning_amnesic.models.hooks import Context, Edits, editing, intercept
 from lightning_amnesic.models.loading.weights import computing_in, is_large
+from lightning_amnesic.models.sites import EMBEDDINGS, Site, residual_sites
 from lightning_amnesic.runtime.devices import sent
-from lightning_amnesic.stored.results import Site
 
 
-class _Reached(Exception):
-    """Ends a forward pass at the last site that is needed, so no vocabulary logits are made."""
-
-
-@contextmanager
-def _computing(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
-    """Within the block, the module keeps its hooks and computes `forward`."""
-    own = vars(module).get("forward")
-    module.forward = forward
-    try:
-        yield
-    finally:
-        del module.forward
-        if own:
-            module.forward = own
+class _Finished(Exception):
+    """Ends a forward pass once every site has been read, so that no logits are made."""
 
 
 class Layout(NamedTuple):
-    """A batch as the model's `inputs`. `real` [positions] is each position's place among padding, if there is any."""
+    """A batch in the shape that the model takes.
+
+    Attributes:
+        inputs: The arguments of `forward`.
+        context: For every position, padding included.
+        real: Where each of the passes' positions lies among the padding. None if there is no padding.
+    """
 
     inputs: dict[str, Any]
-    real: Tensor | None
+    context: Context
+    real: Tensor | None = None
 
     @classmethod
     def padded(cls, passes: Passes, padding: int) -> "Layout":
         present = np.arange(max(passes.lengths)) < np.array(passes.lengths)[:, None]
-        real, mask = (sent(each, passes.ids.device) for each in (np.flatnonzero(present), present.astype(np.int64)))
-        laid = cls({"attention_mask": mask}, real)
-        laid.inputs["input_ids"] = laid.put(torch.full_like(mask, padding), passes.ids)
+        # Padding repeats the position before it, and is then masked.
+        arrays = present, np.flatnonzero(present), present.cumsum() - 1
+        mask, real, source = (sent(array, passes.ids.device) for array in arrays)
+        inputs = {"input_ids": passes.ids[source].view(mask.shape).where(mask, padding), "attention_mask": mask.long()}
         if passes.types is not None:
-            laid.inputs["token_type_ids"] = laid.put(torch.zeros_like(mask), passes.types)
-        return laid
+            inputs["token_type_ids"] = passes.types[source].view(mask.shape) * mask
+        context = passes.context[source]
+        return cls(inputs, replace(context, edited=context.edited & mask.flatten()), real)
 
-    def taken(self, states: Tensor, chosen: Tensor | slice = slice(None)) -> Tensor:
-        """From [rows, length, ...], the `chosen` of the real positions."""
-        return states.flatten(0, 1)[chosen if self.real is None else self.real[chosen]]
-
-    def put(self, states: Tensor, new: Tensor) -> Tensor:
-        return (new if self.real is None else states.flatten(0, 1).index_copy(0, self.real, new)).view(states.shape)
+    def pick(self, states: Tensor, positions: Tensor) -> Tensor:
+        """From states [rows, length, width], those at some of the passes' positions."""
+        return states.flatten(0, 1)[positions if self.real is None else self.real[positions]]
 
 
 @dataclass(frozen=True)
 class HookedEngine:
-    """The plain path: padded batches, and gradients where an edit has parameters.
+    """It keeps gradients where an edit has parameters.
 
-    Unless it `skips`, a pass that could resume from recorded states starts from the beginning. Without gradients,
-    `kernels` stand in for their layers.
+    Attributes:
+        skips: Whether a pass may resume from recorded states. If not, it starts from the embeddings.
+        kernels: Layers, each with a faster function that stands in for it while no gradient is needed.
     """
 
     model: Any
@@ -74,65 +69,69 @@ class HookedEngine:
     skips: bool = True
     kernels: Sequence[tuple[nn.Module, Callable[..., Tensor]]] = ()
 
-    def __call__(
+    def run(self, passes: Passes, sites: Collection[Site], edits: Edits) -> Vectors:
+        return self.forward(self._layout(passes), passes, sites, edits)
+
+    def compare(
+        self, passes: Passes, sites: Collection[Site], conditions: Sequence[Edits], batch_size: int
+    ) -> Iterator[Vectors]:
+        """See `Backbone.compare`."""
+        layout, states = self._layout(passes), States()
+        yield self.forward(layout, passes, sites, {}, record=states if conditions else None)
+        for edits in conditions:
+            later = [site for site in sites if site >= min(edits)]
+            yield self.forward(layout, passes, later, edits, resume=states)
+
+    def _layout(self, passes: Passes) -> Layout:
+        return Layout.padded(passes, padding_id(self.model.config) or 0)
+
+    def forward(
         self,
+        layout: Layout,
         passes: Passes,
         sites: Collection[Site],
-        edits: Edits | None = None,
+        edits: Edits,
         record: States | None = None,
         resume: States | None = None,
-    ) -> dict[Site, Tensor]:
-        return self.run(Layout.padded(passes, padding_id(self.model.config) or 0), passes, sites, edits, record, resume)
+    ) -> Vectors:
+        """One call of the model. `record` is filled with its states, and as `resume` they spare the unedited blocks."""
+        first = min(edits).residual if resume and self.skips else EMBEDDINGS
+        model, anatomy, vectors = self.model, self.anatomy, Vectors()
 
-    def run(
-        self,
-        laid: Layout,
-        passes: Passes,
-        sites: Collection[Site],
-        edits: Edits | None,
-        record: States | None,
-        resume: States | None,
-    ) -> dict[Site, Tensor]:
-        changes = edits or {}
-        first = min(changes) if resume and self.skips else 0
-        last: Site = "head" if "head" in sites else max(map(int, sites))
-        vectors: dict[Site, Tensor] = {}
-
-        def at_layer(layer: int, states: Tensor) -> Tensor:
-            if resume and layer == first:
-                states = resume[layer]
-            if record is not None:
-                record[layer] = states
-            if layer in changes:
-                states = laid.put(states, apply_edit(changes[layer], laid.taken(states), passes.edited, passes.labels))
-            if layer in sites:
-                vectors[layer] = laid.taken(states, passes.read).float()
-            if layer == last:
-                raise _Reached
+        def read(site: Site, states: Tensor) -> Tensor:
+            # A model that pools before its decoder has one vector for each pass already.
+            rows = passes.outputs if site.is_head else passes.read
+            vectors[site] = (states if states.ndim == 2 else layout.pick(states, rows)).float()
+            if len(vectors) == len(set(sites)):
+                raise _Finished
             return states
 
-        def at_head(states: Tensor) -> Tensor:
-            # A model that pools before its decoder has one vector for each pass already.
-            vectors["head"] = (states if states.ndim == 2 else laid.taken(states, passes.outputs)).float()
-            raise _Reached
-
         with ExitStack() as stack:
-            for module, forward in self._stand_ins(first):
+            for module, forward in self._stand_ins(first, hooked_inside=any(site.part for site in edits)):
                 stack.enter_context(_computing(module, forward))
-            for layer in range(first, len(self.anatomy.blocks) + 1):
-                stack.enter_context(intercept(self.model, self.anatomy, layer, partial(at_layer, layer)))
-            stack.enter_context(intercept(self.model, self.anatomy, "head", at_head))
-            with computing_in(self.model, self.dtype), suppress(_Reached):
-                self.model(**laid.inputs)
+            # The last hook to be added runs first, so a site's states are resumed or recorded, edited, and then read.
+            for site in sites:
+                stack.enter_context(intercept(model, anatomy, site, partial(read, site)))
+            for site, edit in edits.items():
+                stack.enter_context(editing(model, anatomy, site, edit, lambda _: layout.context))
+            if resume:
+                stack.enter_context(intercept(model, anatomy, first, lambda _: resume[first]))
+            if record is not None:
+                for site in residual_sites(len(anatomy.blocks)):
+                    stack.enter_context(intercept(model, anatomy, site, partial(record.setdefault, site)))
+            with computing_in(model, self.dtype), suppress(_Finished):
+                model(**layout.inputs)
         return vectors
 
-    def _stand_ins(self, first: int) -> Iterator[tuple[nn.Module, Callable[..., Any]]]:
-        """What blocks and their layers compute in a pass that begins at the layer `first`."""
-        recomputes = torch.is_grad_enabled() and is_large(self.model)
+    def _stand_ins(self, first: Site, hooked_inside: bool) -> Iterator[tuple[nn.Module, Callable[..., Any]]]:
+        """What blocks and their layers compute in a pass that begins at `first`."""
+        # The backward pass would recompute a block after the hooks inside it had come off.
+        recomputes = torch.is_grad_enabled() and is_large(self.model) and not hooked_inside
+        before = list(zip(self.anatomy.blocks, self.anatomy.returns, strict=True))[: first.layer]
         for path in dict.fromkeys(self.anatomy.blocks):
             block = self.model.get_submodule(path)
             forward = partial(self._recomputed, block.forward) if recomputes else block.forward
-            skipped = [self.anatomy.returns[i] for i in range(first) if self.anatomy.blocks[i] == path]
+            skipped = [returns for earlier, returns in before if earlier == path]
             if skipped or recomputes:
                 yield block, partial(_unless_skipped, skipped, forward)
         yield from () if torch.is_grad_enabled() else self.kernels
@@ -147,9 +146,22 @@ class HookedEngine:
         return checkpoint(run, *args, use_reentrant=False)
 
 
+@contextmanager
+def _computing(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
+    """Within the block, the module keeps its hooks and computes `forward`."""
+    original = vars(module).get("forward")
+    module.forward = forward
+    try:
+        yield
+    finally:
+        del module.forward
+        if original:
+            module.forward = original
+
+
 def _unless_skipped(skipped: list[int | None], forward: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     """A skipped block hands its input on; the model's own code still makes masks and rotary angles."""
     if not skipped:
         return forward(*args, **keywords)
-    states, more = args[0] if args else keywords["hidden_states"], skipped.pop(0)
+    states, more = args[0] if args else keywords[STATES_KEYWORD], skipped.pop(0)
     return states if more is None else (states, *[None] * more)

@@ -17,8 +17,12 @@ from lightning_amnesic.runtime.private import torch as onednn
 # Numbers made at once: on a CPU few enough to stay in its cache, on a GPU enough to keep it busy.
 _NUMBERS_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
 HALF_TYPES = (torch.bfloat16, torch.float16)
-# Modules that only run a linear layer, `act` and another linear layer, with those layers' names.
-_FEED_FORWARDS = {"GPT2MLP": ("c_fc", "c_proj"), "GPTNeoXMLP": ("dense_h_to_4h", "dense_4h_to_h")}
+# Modules that only run a linear layer, an activation and perhaps another linear layer, with the names of those parts.
+_FEED_FORWARDS = {
+    "GPT2MLP": ("c_fc", "act", "c_proj"),
+    "GPTNeoXMLP": ("dense_h_to_4h", "act", "dense_4h_to_h"),
+    **{f"{name}Intermediate": ("dense", "intermediate_act_fn") for name in ("Bert", "Roberta", "XLMRoberta")},
+}
 _GELUS = {"NewGELUActivation": "tanh", "GELUActivation": "none"}
 
 
@@ -90,13 +94,14 @@ class FrozenLinear:
     than `dtype`."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None, dtype: torch.dtype = torch.float32) -> None:
-        self.widens = dtype == torch.float32 and weight.dtype in HALF_TYPES
+        self.dtype, self.widens = dtype, dtype == torch.float32 and weight.dtype in HALF_TYPES
         weight = weight.detach() if self.widens else weight.detach().to(dtype).contiguous()
         self.weight = onednn.laid_out(weight) if _onednn_takes(weight) and not self.widens else weight
         self.bias = None if bias is None else bias.detach().to(dtype).contiguous()
 
     def __call__(self, x: Tensor, *, gelu: str = "") -> Tensor:
         """`gelu` adds that activation in the same pass, with the approximation that it names: "none" or "tanh"."""
+        x = x.to(self.dtype)
         if self.weight.is_mkldnn and len(x) and not _needs_gradient(x):
             return onednn.linear(x, self.weight, self.bias, gelu)
         out = (widened_product if self.widens else functional.linear)(x, self.weight.to_dense(), self.bias)
@@ -117,12 +122,11 @@ class FrozenCrossEntropy:
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
-        self.dtype = dtype
         self.forward, self.backward = FrozenLinear(weight, bias, dtype), FrozenLinear(weight.T, None, dtype)
 
     def __call__(self, x: Tensor, targets: Tensor) -> Tensor:
         with torch.no_grad():
-            probabilities = self.forward(x.to(self.dtype)).softmax(1)
+            probabilities = self.forward(x).softmax(1)
             gold = probabilities.gather(1, targets[:, None])
             loss = -gold.float().clamp(min=1e-30).log().sum()
             gradient = self.backward(probabilities.scatter_(1, targets[:, None], gold - 1)).float()
@@ -132,12 +136,6 @@ class FrozenCrossEntropy:
 def argmax(scores: Tensor) -> Tensor:
     """The greatest column of each row. On a CPU numpy's is vectorised, and several times quicker than torch's."""
     return torch.from_numpy(scores.detach().numpy().argmax(1)) if scores.is_cpu else scores.argmax(1)
-
-
-def layer_norm(norm: nn.LayerNorm, x: Tensor) -> Tensor:
-    """A float32 norm on states of any type. CPUs take its parameters as they are; CUDA wants one type."""
-    kind = torch.float32 if x.is_cpu else x.dtype
-    return functional.layer_norm(x, x.shape[-1:], norm.weight.to(kind), norm.bias.to(kind), norm.eps)
 
 
 def row_chunks(rows: int, columns: int, device: torch.device) -> Iterator[slice]:
@@ -154,25 +152,29 @@ def lay_out_by_rows(model: nn.Module) -> None:
             layer.weight.data = layer.weight.data.T.contiguous().T
 
 
-def quicker_layers(model: nn.Module, dtype: torch.dtype, copies: bool) -> list[tuple[nn.Module, Callable[..., Tensor]]]:
-    """The layers that have a quicker kernel in `dtype`, each with it. One that `copies` its weight is quicker still."""
-    found: dict[nn.Module, Callable[..., Tensor]] = {}
+def faster_layers(model: nn.Module, dtype: torch.dtype, copies: bool) -> list[tuple[nn.Module, Callable[..., Tensor]]]:
+    """A float32 model's layers that have a faster kernel in `dtype`, each with that kernel.
+
+    If it `copies`, a linear layer's weight is laid out and rounded to `dtype` once, and not in every pass.
+    """
+    kernels: dict[nn.Module, Callable[..., Tensor]] = {}
     layer: Any
     for layer in reversed(list(model.modules())):  # a module's parts come before it
         kind = type(layer).__name__
         if kind == "NewGELUActivation":  # written out there as eight operations
-            found[layer] = partial(functional.gelu, approximate="tanh")
-        elif (type(layer) is nn.Linear or kind == "Conv1D") and dtype == torch.float32 and _onednn_takes(layer.weight):
+            kernels[layer] = partial(functional.gelu, approximate="tanh")
+        elif type(layer) is nn.Linear or kind == "Conv1D":
             weight = layer.weight if type(layer) is nn.Linear else layer.weight.T
-            found[layer] = (
-                FrozenLinear(weight, layer.bias) if copies else partial(product, weight=weight, bias=layer.bias)
-            )
-        elif kind in _FEED_FORWARDS and (gelu := _GELUS.get(type(layer.act).__name__)):
-            up, down = (getattr(layer, name) for name in _FEED_FORWARDS[kind])
-            if isinstance(kernel := found.get(up), FrozenLinear):
-                found[layer] = partial(_feed_forward, kernel, gelu, down)
-    return list(found.items())
+            if copies and (dtype in HALF_TYPES or _onednn_takes(weight)):
+                kernels[layer] = FrozenLinear(weight, layer.bias, dtype)
+            elif dtype == torch.float32 and _onednn_takes(weight):
+                kernels[layer] = partial(product, weight=weight, bias=layer.bias)
+        elif kind in _FEED_FORWARDS:
+            up, activation, *rest = (getattr(layer, name) for name in _FEED_FORWARDS[kind])
+            if isinstance(kernel := kernels.get(up), FrozenLinear) and (gelu := _GELUS.get(type(activation).__name__)):
+                kernels[layer] = partial(_feed_forward, kernel, gelu, nn.Sequential(*rest))
+    return list(kernels.items())
 
 
-def _feed_forward(up: FrozenLinear, gelu: str, down: nn.Module, x: Tensor) -> Tensor:
-    return down(up(x, gelu=gelu))
+def _feed_forward(up: FrozenLinear, gelu: str, rest: nn.Module, x: Tensor) -> Tensor:
+    return rest(up(x, gelu=gelu))

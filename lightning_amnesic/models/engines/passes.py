@@ -1,6 +1,6 @@
-"""Batches of model inputs, laid end to end with no padding."""
+"""Forward passes, and batches of them that lie end to end with no padding."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -9,23 +9,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_amnesic.models.hooks import Context
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.tokenising.windows import Window
 from lightning_amnesic.runtime.devices import sent
-from lightning_amnesic.stored.results import Site
 
 # Padded positions that cost about as much as one more trip through the model's weights, or as launching its kernels.
 _PADDING_WORTH_A_BATCH = {"cpu": 96, "cuda": 4096}
 
-Edit = Callable[[Tensor, Tensor], Tensor]
-"""Maps the float32 states [n, width] at edited positions, and their labels [n], to new states."""
-Edits = Mapping[int, Edit]
-States = dict[int, Tensor]
-"""Whole hidden states by layer, kept from one pass so that another can resume from them."""
+Vectors = dict[Site, Tensor]
+"""A batch's float32 vectors [rows, width] at each site that was asked for."""
+States = dict[Site, Tensor]
+"""Whole hidden states of the residual stream, kept from one pass so that another can resume from them."""
 
 
 @dataclass(frozen=True)
 class Pass:
-    """One trip through the model: a whole window, or the window with its one read position masked."""
+    """One trip through the model: a whole window, or the window with its one `read` position masked."""
 
     window: Window
     read: np.ndarray
@@ -39,87 +39,79 @@ class Pass:
 
     @property
     def edit(self) -> np.ndarray:
-        """True where an intervention applies in this pass."""
+        """True where an edit applies in this pass."""
         if self.mask_id is None or self.window.edits_masks is None:
             return self.window.edit
         return self.window.edit & ((np.arange(len(self.window.ids)) == self.read[0]) == self.window.edits_masks)
 
     @property
     def outputs(self) -> np.ndarray:
-        """The positions that give a vector at the site `head`."""
+        """The positions that give a vector at the output head."""
         return self.read if self.window.pooled_at is None else np.array([self.window.pooled_at])
 
     def rows_at(self, site: Site) -> int:
-        return len(self.outputs if site == "head" else self.read)
+        return len(self.outputs if site.is_head else self.read)
 
 
 @dataclass(frozen=True)
 class Passes:
-    """Several passes end to end. `read` and `outputs` index into the other tensors, which are [positions].
+    """Several passes end to end. `ids`, `positions`, `types` and `context` have a row for each position.
 
-    `first_edits` says for each pass how many positions come before any edit. `one_read_each` repeats `read`
-    where every pass has just one. Like `lengths`, those two stay off the device.
+    Attributes:
+        read: The positions whose vectors are wanted at an inner site.
+        outputs: The positions whose vectors are wanted at the output head.
+        lengths: Each pass's length. Like `first_edits`, it stays off the device.
+        first_edits: For each pass, how many positions come before any edit.
     """
 
     ids: Tensor
     positions: Tensor
-    edited: Tensor
-    labels: Tensor
+    context: Context
     read: Tensor
     outputs: Tensor
     lengths: tuple[int, ...]
     first_edits: np.ndarray
-    one_read_each: np.ndarray | None
     types: Tensor | None = None
 
     @classmethod
     def of(cls, passes: Sequence[Pass]) -> "Passes":
-        lengths = [len(one.window.ids) for one in passes]
+        windows = [one.window for one in passes]
+        lengths = [len(window.ids) for window in windows]
         starts = np.cumsum([0, *lengths[:-1]])
-        ids = np.concatenate([one.window.ids for one in passes])
+        ids = np.concatenate([window.ids for window in windows])
         read = np.concatenate([start + one.read for start, one in zip(starts, passes, strict=True)])
         outputs = np.concatenate([start + one.outputs for start, one in zip(starts, passes, strict=True)])
         if passes[0].mask_id is not None:
             ids[read] = passes[0].mask_id
         edited, types = [one.edit for one in passes], None
-        if any(one.window.types is not None for one in passes):
-            each = (one.window.ids * 0 if one.window.types is None else one.window.types for one in passes)
-            types = torch.from_numpy(np.concatenate(list(each)))
+        if any(window.types is not None for window in windows):
+            types = torch.from_numpy(np.concatenate([w.ids * 0 if w.types is None else w.types for w in windows]))
         return cls(
             ids=torch.from_numpy(ids),
             positions=torch.from_numpy(np.arange(len(ids)) - np.repeat(starts, lengths)),
-            edited=torch.from_numpy(np.concatenate(edited)),
-            labels=torch.from_numpy(np.concatenate([one.window.labels for one in passes])),
+            context=Context.of(np.concatenate(edited), np.concatenate([window.labels for window in windows])),
             read=torch.from_numpy(read),
             outputs=torch.from_numpy(outputs),
             lengths=tuple(lengths),
-            first_edits=np.array([np.append(each, True).argmax() for each in edited]),
-            one_read_each=read if all(len(one.read) == 1 for one in passes) else None,
+            first_edits=np.array([np.append(flags, True).argmax() for flags in edited]),
             types=types,
         )
 
     def to(self, device: torch.device) -> "Passes":
         moved: dict[str, Any] = {name: sent(x, device) for name, x in vars(self).items() if isinstance(x, Tensor)}
-        return replace(self, **moved)
+        return replace(self, **moved, context=self.context.to(device))
 
     def after_edits(self) -> np.ndarray:
         """The positions that are edited, or follow one that is."""
-        return np.flatnonzero(
-            np.arange(len(self.ids)) >= np.repeat(np.cumsum([0, *self.lengths[:-1]]) + self.first_edits, self.lengths)
-        )
+        firsts = np.cumsum([0, *self.lengths[:-1]]) + self.first_edits
+        return np.flatnonzero(np.arange(len(self.ids)) >= np.repeat(firsts, self.lengths))
 
     def only(self, chosen: Tensor) -> "Passes":
         """The `chosen` positions, all of them read, for an engine that knows what else they attend to."""
         every = torch.arange(len(chosen), device=chosen.device)
-        names = ("ids", "positions", "edited", "labels", "types")
+        names = ("ids", "positions", "context", "types")
         parts: dict[str, Any] = {name: x[chosen] for name in names if (x := getattr(self, name)) is not None}
         return replace(self, **parts, read=every, outputs=every)
-
-
-def apply_edit(edit: Edit, states: Tensor, edited: Tensor, labels: Tensor) -> Tensor:
-    """Edit states [n, width] in float32 where `edited` [n] is true."""
-    with torch.autocast(states.device.type, enabled=False):
-        return torch.where(edited[:, None], edit(states.float(), labels).to(states.dtype), states)
 
 
 def passes_of(windows: Sequence[Window], mask_id: int | None) -> list[Pass]:

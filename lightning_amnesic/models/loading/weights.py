@@ -12,7 +12,6 @@ from torch import nn
 from lightning_amnesic.models.engines.kernels import HALF_TYPES, Widening
 from lightning_amnesic.models.loading.adapted_layers import adapted_layers, base_of, is_active, merged
 from lightning_amnesic.runtime.private.torch import strip_compilation
-from lightning_amnesic.stored.results import Site
 
 # From this many parameters, a float32 copy of weights that are stored in 16 bits costs a gigabyte more.
 _LARGE = 500_000_000
@@ -47,14 +46,14 @@ def _weights_in(module: nn.Module, prefix: str, seen: set[int]) -> Iterator[tupl
         yield from [(path, child)] if is_active(child) else _weights_in(base_of(child), path, seen)
 
 
-def weights_digest(model: Any, site: Site) -> str:
-    """A digest of the weights that can decide the vectors at `site`; an inner site ignores the task's head.
+def weights_digest(model: Any, with_head: bool) -> str:
+    """A digest of the weights. The vectors at an inner site do not depend on those of the task's head.
 
     It is the same whether an adapter has been merged or not.
     """
     digest = xxhash.xxh3_128()
-    for name, entry in sorted(_weights_in(model if site == "head" else model.base_model, "", set())):
-        if site == "head" or not name.startswith("pooler."):
+    for name, entry in sorted(_weights_in(model if with_head else model.base_model, "", set())):
+        if with_head or not name.startswith("pooler."):
             own = sorted(merged(entry).named_parameters()) if isinstance(entry, nn.Module) else [(name, entry)]
             for part in (part for _, weight in own for part in weight.detach().flatten().split(_DIGESTED_AT_ONCE)):
                 digest.update(part.to("cpu", torch.float32).contiguous().numpy())

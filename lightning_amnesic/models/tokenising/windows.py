@@ -20,7 +20,7 @@ class Window:
         labels: The property's value.
         targets: The output that is right. A task may have several columns of them.
         fit: True where a vector is fitted on and audited.
-        edit: True where an intervention applies.
+        edit: True where an edit applies.
         score: True where an output is measured.
         read: The positions whose vectors are cached. They hold `fit` and `score`, and unless labels are sparse, the
             rest of the text too.
@@ -29,6 +29,9 @@ class Window:
         types: In a pair of texts, the token type ids, if the model takes any.
         edits_masks: In a pass with a piece masked, whether `edit` holds at the mask alone, or at the other pieces
             alone. None for both.
+        averaged: Whether the one output of a pooled window is made of every position.
+        text_label: The label [1] of that one output.
+        is_prompt: Whether no text follows, so that the model may be asked to go on from it.
     """
 
     sentence: int
@@ -44,6 +47,19 @@ class Window:
     own_label: np.ndarray | None = None
     types: np.ndarray | None = None
     edits_masks: bool | None = None
+    averaged: bool = False
+    text_label: np.ndarray | None = None
+    is_prompt: bool = False
+
+    @property
+    def deciding(self) -> np.ndarray:
+        """The scored positions that bear on accuracy. One with two targets does so only where they differ."""
+        return self.score if self.targets.ndim == 1 else self.score & (self.targets[:, 0] != self.targets[:, 1])
+
+    @property
+    def pooled_from(self) -> np.ndarray:
+        """True at the positions that a pooled window's one output is made of."""
+        return (np.arange(len(self.ids)) == self.pooled_at) | self.averaged
 
     def first(self, count: int) -> "Window":
         arrays: dict[str, Any] = {name: x[:count] for name, x in vars(self).items() if isinstance(x, np.ndarray)}

@@ -1,86 +1,74 @@
-"""The controls that any study can have. Each makes its arms from a question and some seeds."""
+"""The conditions that erasure is set against: random erasers, a second method, and an eraser of random labels."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import xxhash
 
 from lightning_amnesic.edits import controls
 from lightning_amnesic.edits.closed_form import leace
 from lightning_amnesic.edits.eraser import Eraser
 from lightning_amnesic.lightning.context import global_seed
+from lightning_amnesic.models.splits import Split
 from lightning_amnesic.stored.results import Note
-from lightning_amnesic.studies.questions import Arm, Prefixes, Question
-
-Control = Callable[[Question, Sequence[int]], list[Arm]]
+from lightning_amnesic.studies.conditions.condition import Condition, Draws, Rounds
+from lightning_amnesic.studies.questions import Question
 
 _MATCHED_WITHIN = 0.02
 
 
-def control_seeds(count: int) -> list[int]:
-    return [(1000 * global_seed() + i) % 2**32 for i in range(count)]
+def random_control(name: str, eraser_for: Callable[[Question, int], Eraser], about: str | None = None) -> Condition:
+    """A control that erasure must beat for the verdict "used". `eraser_for` draws an eraser for a seed."""
+
+    def draw(question: Question, seeds: Sequence[int]) -> Draws:
+        return Draws(question.erasing(*(eraser_for(question, seed) for seed in seeds)))
+
+    return Condition(name, draw, against="amnesic", role="control", about=about)
 
 
-def _first_ranks(question: Question, eraser: Eraser) -> Eraser:
-    """An eigenvector's sign is arbitrary, so ranks that each kept their own could disagree."""
-    return Eraser.from_bytes(question.train.ranks.from_first(eraser.to_bytes))
+def _rand(question: Question, seeds: Sequence[int]) -> Draws:
+    erasers = (controls.rand(question.eraser, seed) for seed in seeds)
+    return Draws(question.erasing(*erasers), curve=Rounds(Rounds.of(question.fit).directions))
 
 
-def random_control(name: str, make: Callable[[Question, int], Eraser], about: str | None = None) -> Control:
-    """A control that erasure must beat for the verdict "used". `make` draws an eraser for a seed."""
-
-    def arms(question: Question, seeds: Sequence[int]) -> list[Arm]:
-        erasers = [_first_ranks(question, make(question, seed)) for seed in seeds]
-        return [Arm(name, question.erasing(*erasers), against="amnesic", role="control", about=about)]
-
-    return arms
-
-
-def _rand(question: Question, seeds: Sequence[int]) -> list[Arm]:
-    (arm,) = random_control("rand", lambda _, seed: controls.rand(question.eraser, seed))(question, seeds)
-    return [replace(arm, curve=Prefixes(Prefixes.of(question.fit).directions))]
-
-
-def _matched(question: Question, seeds: Sequence[int]) -> list[Arm]:
+def _matched(question: Question, seeds: Sequence[int]) -> Draws:
     eraser, covariance = question.eraser, question.covariance
-    (arm,) = random_control("matched", lambda _, seed: controls.matched(eraser, covariance, seed))(question, seeds)
-    wanted, got = eraser.variance_removed(covariance), question.variance_removed(arm.draws)
-    if abs(got - wanted) <= _MATCHED_WITHIN * wanted:
-        return [arm]
+    draws = Draws(question.erasing(*(controls.matched(eraser, covariance, seed) for seed in seeds)))
+    wanted, removed = eraser.variance_removed(covariance), question.variance_removed(draws.interventions)
+    if abs(removed - wanted) <= _MATCHED_WITHIN * wanted:
+        return draws
     message = (
-        f"The matched control removes {got:.1%} of the variance, and the eraser {wanted:.1%}. "
+        f"The matched control removes {removed:.1%} of the variance, and the eraser {wanted:.1%}. "
         "No random subspace of that rank comes closer."
     )
-    return [replace(arm, notes=[Note(code="control-unmatched", message=message)])]
+    return replace(draws, notes=[Note(code="control-unmatched", message=message)])
 
 
-def _leace(question: Question, seeds: Sequence[int]) -> list[Arm]:
-    if question.minimal:
-        return []
-    eraser = _first_ranks(question, leace(question.train.moments))
-    return [Arm("leace", question.erasing(eraser), against="vanilla", role="least change")]
+def _leace(question: Question, _seeds: Sequence[int]) -> Draws:
+    return Draws(question.erasing(leace(question.train.moments)))
 
 
-MATCHED_MOVE = "matched_move"
-CONTROLS: dict[str, Control] = {
-    "rand": _rand,
-    "matched": _matched,
-    MATCHED_MOVE: random_control(MATCHED_MOVE, lambda question, seed: controls.matched_move(question.eraser, seed)),
-    "dropout": random_control("dropout", lambda question, seed: controls.dropout(question.eraser, seed)),
-    "leace": _leace,
-}
+def random_labels(split: Split, pool: np.ndarray, seed: int) -> np.ndarray:
+    """A fixed label for each word type (or each whole text), drawn from `pool`."""
+    types = (" ".join(words[span]) for words, span in map(split.span, range(len(split))))
+    return pool[[xxhash.xxh3_64_intdigest(each.casefold().encode(), seed) * len(pool) >> 64 for each in types]]
 
 
-def control_arms(question: Question, names: Collection[str], draws: int) -> list[Arm]:
-    return [arm for name, arms in CONTROLS.items() if name in names for arm in arms(question, control_seeds(draws))]
+def _control_task(question: Question, _seeds: Sequence[int]) -> Draws:
+    """Hewitt and Liang's: random labels at the property's rates, erased for as many rounds as the property took."""
+    sample, training = question.sample, question.training
+    labels = partial(random_labels, pool=np.sort(sample.train.tokens.labels), seed=global_seed())
+    fit_data = question.data.fit_data(sample.relabelled(labels, sample.concept), question.site)
+    callback = training.callback.afresh(rounds=len(question.fit.rounds) or None)
+    eraser, fit = training.eraser("erasers/control-task", fit_data, callback)
+    return Draws(question.erasing(eraser), curve=Rounds.of(fit))
 
 
-def held_arms(question: Question, names: Collection[str], draws: int) -> list[Arm]:
-    """Held erasure, and each random control made for it and kept off the held directions."""
-    eraser, spared = question.hold.eraser, question.hold.spared
-    if eraser is None or spared is None:
-        return []
-    arms = [Arm("held", question.erasing(eraser), against="vanilla", role="held")]
-    for arm in control_arms(replace(question, eraser=eraser, minimal=True), names, draws):
-        if arm.role == "control":
-            drawn = question.erasing(*(controls.sparing(draw.erasers[question.site], spared) for draw in arm.draws))
-            arms.append(Arm(f"held_{arm.name}", drawn, against="held", role="held control", about=arm.about))
-    return arms
+RAND = Condition("rand", _rand, against="amnesic", role="control")
+MATCHED = Condition("matched", _matched, against="amnesic", role="control")
+MATCHED_MOVE = random_control("matched_move", lambda question, seed: controls.matched_move(question.eraser, seed))
+DROPOUT = random_control("dropout", lambda question, seed: controls.dropout(question.eraser, seed))
+LEACE = Condition("leace", _leace, against="vanilla", role="least change")
+CONTROL_TASK = Condition("control_task", _control_task, against="amnesic", run_only=True)

@@ -5,32 +5,25 @@ from collections.abc import Sequence
 import torch
 
 from lightning_amnesic.edits.eraser import Eraser
-from lightning_amnesic.lightning.comparison import Intervention
-from lightning_amnesic.lightning.heads import FrozenProjection
-from lightning_amnesic.stored.results import Site
-from lightning_amnesic.studies.questions import Arm, Question
-from lightning_amnesic.studies.training import TrainedHead, Training
-
-HEADS = {"selectivity": ("selectivity", "selectivity_withheld"), "selectivity_unerased": ("selectivity_unerased",)}
-"""The heads that each of these controls fine-tunes."""
+from lightning_amnesic.edits.projection import Projection
+from lightning_amnesic.lightning.interventions import Intervention
+from lightning_amnesic.studies.conditions.condition import Condition, Draws
+from lightning_amnesic.studies.questions import Question
 
 
-def _arm(name: str, site: Site, eraser: Eraser, trained: TrainedHead, against: str | None = None) -> Arm:
-    draw = Intervention.restoring(site, FrozenProjection(eraser), trained.head)
-    details = {"epochs": trained.epochs, "heldout_loss": trained.loss}
-    return Arm(name, [draw], against, details=details, notes=trained.notes)
+def _fine_tuned(
+    name: str, title: str, against: str | None = None, withheld: bool = False, erases: bool = True
+) -> Condition:
+    def draw(question: Question, _seeds: Sequence[int]) -> Draws:
+        eraser = question.eraser if erases else Eraser.orthogonal(torch.zeros(question.eraser.width, 0))
+        trained = question.training.head(name, title, eraser, question.fit if erases else None, withheld)
+        restoring = Intervention.restoring(question.site, Projection(eraser), trained.head)
+        return Draws([restoring], details={"epochs": trained.epochs, "heldout_loss": trained.loss}, notes=trained.notes)
+
+    return Condition(name, draw, against, run_only=True)
 
 
-def selectivity(question: Question, seeds: Sequence[int], training: Training) -> list[Arm]:
-    (given, withheld), site, eraser, fit = HEADS["selectivity"], question.site, question.eraser, question.fit
-    return [
-        _arm(given, site, eraser, training.head(given, "Selectivity", eraser, fit), against=withheld),
-        _arm(
-            withheld, site, eraser, training.head(withheld, "Selectivity, label withheld", eraser, fit, withheld=True)
-        ),
-    ]
-
-
-def selectivity_unerased(question: Question, seeds: Sequence[int], training: Training) -> list[Arm]:
-    (name,), nothing = HEADS["selectivity_unerased"], Eraser.orthogonal(torch.zeros(question.eraser.width, 0))
-    return [_arm(name, question.site, nothing, training.head(name, "Selectivity, unerased", nothing, None))]
+WITHOUT_LABEL = _fine_tuned("selectivity_withheld", "Selectivity, label withheld", withheld=True)
+WITH_LABEL = _fine_tuned("selectivity", "Selectivity", against=WITHOUT_LABEL.name)
+UNERASED = _fine_tuned("selectivity_unerased", "Selectivity, unerased", erases=False)
+FINE_TUNED = (WITH_LABEL, WITHOUT_LABEL, UNERASED)

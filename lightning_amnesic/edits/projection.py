@@ -1,0 +1,50 @@
+"""The two edits that a study fits: the frozen projection, which erases, and the shift, which swaps."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lightning_amnesic.edits.concepts import Concept
+from lightning_amnesic.edits.eraser import Eraser
+from lightning_amnesic.models.engines.kernels import product
+from lightning_amnesic.models.hooks import Context
+
+
+class Projection(nn.Module):
+    """An eraser as a frozen layer. It has no parameters or buffers, so a Trainer has nothing to move or broadcast."""
+
+    def __init__(self, eraser: Eraser) -> None:
+        super().__init__()
+        self.eraser = eraser
+        self._copies: dict[tuple[torch.device, torch.dtype], list[Tensor]] = {}
+
+    def _parts(self, device: torch.device, dtype: torch.dtype = torch.float32) -> list[Tensor]:
+        if (device, dtype) not in self._copies:
+            with torch.inference_mode(False):  # a later `fit` may need them
+                parts = self.eraser.read.T, self.eraser.write.T, self.eraser.centre
+                self._copies[device, dtype] = [part.to(device, dtype).contiguous().clone() for part in parts]
+        return self._copies[device, dtype]
+
+    def directions(self, device: torch.device) -> Tensor:
+        """The directions [width, rank] along which vectors are moved."""
+        return self._parts(device)[1]
+
+    def coordinates(self, vectors: Tensor) -> Tensor:
+        """How much [n, rank] of each removed direction the vectors [n, width] hold."""
+        read, _, centre = self._parts(vectors.device, vectors.dtype)
+        return product(vectors - centre, read)
+
+    def forward(self, vectors: Tensor, _context: Context | None = None) -> Tensor:
+        return vectors - product(self.coordinates(vectors), self._parts(vectors.device, vectors.dtype)[1])
+
+
+class Shift:
+    """Adds to each vector its label's row of `moves` [columns, width]. One with no label stays where it is."""
+
+    def __init__(self, moves: Tensor, concept: Concept) -> None:
+        self.moves, self.concept = functional.pad(moves.float(), (0, 0, 0, 1)), concept
+
+    def __call__(self, vectors: Tensor, context: Context) -> Tensor:
+        self.moves = self.moves.to(vectors.device)
+        rows, values = self.concept.slots(context.labels)
+        return vectors + values[:, None] * self.moves[rows]

@@ -1,0 +1,147 @@
+"""Interventions, and scoring a batch under several of them that share one unedited pass."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lightning_amnesic.edits.eraser import Eraser
+from lightning_amnesic.edits.projection import Projection
+from lightning_amnesic.lightning.batches import Batch
+from lightning_amnesic.lightning.heads import ConcatHead
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.engines.kernels import FrozenLinear, row_chunks
+from lightning_amnesic.models.hooks import Context, Edit, Edits, apply_edit
+from lightning_amnesic.models.readout import Outputs, Readout
+from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.models.splits import in_groups
+from lightning_amnesic.stats.log_odds import Answers
+from lightning_amnesic.tasks.task import Task
+
+# The most numbers spent on one eraser's effect on the logits.
+_LARGEST_SHORTCUT = 2**25
+# About the most numbers in the conditions' vectors that are kept in memory at once.
+_MOST_KEPT = {"cpu": 2**25, "cuda": 2**28}
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """What is done to the model in one draw of a condition.
+
+    Attributes:
+        edits: An edit for each site.
+        decoder: Turns the output head's vectors into scores, in place of the model's own last layer.
+    """
+
+    edits: Edits = field(default_factory=dict)
+    decoder: Edit | None = None
+
+    @classmethod
+    def erasing(cls, erasers: Mapping[Site, Eraser]) -> "Intervention":
+        return cls({site: Projection(eraser) for site, eraser in erasers.items()})
+
+    @classmethod
+    def restoring(cls, site: Site, projection: Projection, head: ConcatHead) -> "Intervention":
+        """Erasure, and then the head that gives the label back."""
+        if head.kind == "wide":
+            return cls({site: projection}, head)
+        return cls({site: lambda vectors, context: head(projection(vectors), context)})
+
+    @property
+    def inner(self) -> dict[Site, Edit]:
+        """The edits that need a pass through the model. One at the head can work on cached vectors."""
+        return {site: edit for site, edit in self.edits.items() if not site.is_head}
+
+    @property
+    def erasers(self) -> dict[Site, Eraser]:
+        """Its erasers by site, if it does nothing but erase."""
+        erasers = {site: edit.eraser for site, edit in self.edits.items() if isinstance(edit, Projection)}
+        return erasers if len(erasers) == len(self.edits) and self.decoder is None else {}
+
+    def at_head(self, vectors: Tensor, context: Context) -> Tensor:
+        return apply_edit(self.edits[HEAD], vectors, context) if HEAD in self.edits else vectors
+
+    def outputs(self, readout: Readout, vectors: Tensor, context: Context) -> Outputs:
+        decoder = self.decoder
+        return readout(vectors) if decoder is None else readout.of_scores(lambda: decoder(vectors, context))
+
+
+NO_INTERVENTION = Intervention()
+
+
+def head_vectors(backbone: Backbone, batch: Batch, interventions: Sequence[Intervention]) -> Iterator[Tensor]:
+    """Float32 vectors [n, width] that enter the decoder: unedited first, then under each intervention."""
+    conditions = [each.inner for each in interventions if each.inner]
+    if batch.passes is None:
+        assert batch.vectors is not None
+        assert not conditions, "cached head vectors cannot be edited at an inner site"
+        vectors = iter([batch.vectors.float()])
+    else:
+        vectors = (each[HEAD][batch.rows] for each in backbone.compare(batch.passes, [HEAD], conditions, batch.size))
+    yield (unedited := next(vectors))
+    for intervention in interventions:
+        yield intervention.at_head(next(vectors) if intervention.inner else unedited, batch.context)
+
+
+class RowValues(NamedTuple):
+    """A batch's `measures` [conditions, n, m], `log_odds` [conditions, n, answers] and `predictions` [conditions, n]."""
+
+    measures: Tensor
+    log_odds: Tensor
+    predictions: Tensor
+
+
+class BatchScorer:
+    """Measures a batch under the unedited model, which is condition 0, and then under each intervention."""
+
+    def __init__(self, task: Task, answers: Answers | None, interventions: Sequence[Intervention]) -> None:
+        self.task, self.answers, self.interventions = task, answers, interventions
+        self.measures = [measure for measure in task.measures.values() if measure.of_means is None]
+        backbone, readout = task.backbone, task.backbone.readout
+        # Erasing at the head changes the linear scores by a low-rank term, which is cheaper than decoding again.
+        self.shortcuts: dict[int, tuple[Projection, FrozenLinear]] = {}
+        for i, intervention in enumerate(interventions):
+            edit = intervention.edits.get(HEAD)
+            if isinstance(edit, Projection) and not intervention.inner and intervention.decoder is None:
+                rank = edit.eraser.rank
+                if 0 < rank < 0.75 * backbone.width_at(HEAD) and rank * readout.size <= _LARGEST_SHORTCUT:
+                    self.shortcuts[i] = edit, readout.shift(edit.directions(backbone.device))
+
+    def __call__(self, batch: Batch) -> RowValues:
+        task, readout, device = self.task, self.task.backbone.readout, batch.places.device
+        shape = len(self.interventions) + 1, len(batch.places)
+        values = RowValues(
+            torch.zeros(*shape, len(self.measures), device=device),
+            torch.zeros(*shape, len(self.answers.names) if self.answers else 0, device=device),
+            torch.zeros(shape, dtype=torch.float64, device=device),
+        )
+        if batch.empty:
+            return values
+        without_shortcuts = [NO_INTERVENTION if i in self.shortcuts else x for i, x in enumerate(self.interventions)]
+        edited = head_vectors(task.backbone, batch, without_shortcuts)
+        first = next(edited)
+        # Each group decodes the unedited vectors again, which is cheaper than keeping every condition's.
+        for group in in_groups(enumerate(chain([first], edited)), lambda x: x[1].numel(), _MOST_KEPT[device.type]):
+            for rows in row_chunks(len(batch.places), readout.size, device):
+                unedited, context = readout(first[rows]), batch.context[rows]
+                targets = task.resolve(batch.targets[rows], lambda: unedited)  # noqa: B023 - called at once
+                for i, vectors in group:
+                    outputs = self._outputs(i - 1, vectors[rows], context, unedited) if i else unedited
+                    scored = outputs, unedited, targets
+                    values.measures[i, rows] = torch.stack([x.at_rows(*scored).float() for x in self.measures], 1)
+                    if self.answers:
+                        values.log_odds[i, rows] = self.answers.log_odds.at_rows(*scored)
+                    if task.prediction:
+                        values.predictions[i, rows] = task.prediction.at_rows(*scored)
+        return values
+
+    def _outputs(self, i: int, vectors: Tensor, context: Context, unedited: Outputs) -> Outputs:
+        readout = self.task.backbone.readout
+        if i not in self.shortcuts:
+            return self.interventions[i].outputs(readout, vectors, context)
+        projection, shift = self.shortcuts[i]
+        coordinates = projection.coordinates(vectors) * context.edited[:, None]
+        return readout.of_scores(lambda: shift.plus(coordinates, unedited.linear))

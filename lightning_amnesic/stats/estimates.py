@@ -1,0 +1,72 @@
+"""From scores, under one seed or several, to a finding's conditions, effects and subgroups with their intervals."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lightning_amnesic.stats.bootstrap import bootstrap, interval
+from lightning_amnesic.stats.intervals import cover, possible, widen_shares
+from lightning_amnesic.stats.log_odds import clearest, pooled_shifts
+from lightning_amnesic.stats.measures import ACCURACY, CHANGED
+from lightning_amnesic.stats.rates import LEAST_UNITS, add_rates
+from lightning_amnesic.stats.scores import Scores
+
+
+def estimate(
+    runs: Sequence[Scores], effects: Mapping[str, str], resamples: int, seed: int, agreement: bool
+) -> dict[str, Any]:
+    """The fields `conditions`, `effects`, `contrast` and `by` of a finding, as dictionaries.
+
+    `effects` names the second condition of each first one. Under `agreement`, the unedited model is right by definition.
+    Copies of a row may be meant or be an accident, so each interval also covers the one without them.
+    """
+    fields = _with_subgroups(runs, effects, resamples, seed, agreement)
+    if any(run.repeats is not None for run in runs):
+        cover(fields, _with_subgroups([run.without_copies() for run in runs], effects, resamples, seed, agreement))
+    fields["contrast"], shifts = clearest(*pooled_shifts(runs))
+    for name, condition in fields["conditions"].items():
+        condition |= shifts.get(name, {}) | (_scatter(runs[0], name) if len(runs) == 1 else {})
+    return fields
+
+
+def _with_subgroups(
+    runs: Sequence[Scores], effects: Mapping[str, str], resamples: int, seed: int, agreement: bool
+) -> dict[str, Any]:
+    fields, by, comparable = _fields(runs, effects, resamples, seed), {}, []
+    for value in (value for value in runs[0].values if all(value in run.values for run in runs)):
+        members = [run.subgroup(value) for run in runs]
+        enough = all(len(np.unique(member.units)) >= LEAST_UNITS for member in members)
+        by[value] = _fields(members, effects if enough else {}, resamples, seed, intervals=enough) | {
+            "sentences": round(np.mean([len(member.sizes) for member in members])),
+            "tokens": round(np.mean([member.sizes.sum() for member in members])),
+        }
+        comparable += [value] * enough
+    add_rates(by, runs, next(iter(comparable), None), resamples, seed)
+    fields["by"] = by or None
+    widen_shares(fields, runs, agreement)
+    return fields
+
+
+def _fields(
+    runs: Sequence[Scores], effects: Mapping[str, str], resamples: int, seed: int, intervals: bool = True
+) -> dict[str, Any]:
+    measures = {measure.name: measure for measure in runs[0].measures}
+    fields: dict[str, Any] = {"conditions": {}, "effects": {}}
+    for (kind, name, key), figure in bootstrap([runs], [effects], resamples, seed)[0].items():
+        measure, is_effect = measures[key], kind == "effects"
+        entry = fields[kind].setdefault(name, {"first": name, "second": effects[name]} if is_effect else {})
+        if measure.shown and not (measure.relative and (is_effect or name == "vanilla")):
+            entry[key] = possible((figure[0], figure[0]), measure, is_effect)[0]
+            if intervals:
+                entry[f"{key}_interval"] = possible(interval(figure), measure, is_effect)
+    return fields
+
+
+def _scatter(scores: Scores, name: str) -> dict[str, Any]:
+    """For a random control, how its draws differ in the measures that the verdict reads."""
+    if len(scores.sums[name]) == 1:
+        return {}
+    means = dict(zip(scores.columns, scores.means(scores.sums[name]).T, strict=True))
+    scatter = {each.name: float(means[each.name].std(ddof=1)) for each in (ACCURACY, CHANGED) if each.name in means}
+    return {"seed_accuracies": means[ACCURACY.name].tolist(), "scatter": scatter}

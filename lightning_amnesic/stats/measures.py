@@ -1,0 +1,71 @@
+"""What is measured of a model's outputs. A task says how it computes each of these, and may add measures of its own."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
+
+import numpy as np
+
+OfRows = Callable[[Any, Any, Any], Any]
+"""Maps the `Outputs` at n scored positions, the unedited model's, and the targets, to a tensor [n]."""
+OfSums = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Maps each unit's sum of `of_rows`, and the unedited model's sum, to the unit's value."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A value for each unit, which is a token, a text or a choice's item. Results hold its mean.
+
+    Attributes:
+        name: Its key in results.
+        words: What the verdict's explanation calls a change in it.
+        low: The least value that it can have.
+        high: The greatest.
+        smallest_effect: "No evidence of use" must rule out an effect of this size, if the verdict reads the measure.
+        relative: It is a distance from the unedited model, so that model has none, and effects leave it out.
+        shown: If not, it only serves another measure's `of_means`.
+        of_rows: Its value at each scored position.
+        of_sums: Needed where a unit is a whole sentence, and its value is not simply the sum over its positions.
+        of_means: In place of those two, a function of the other measures' means, by name.
+    """
+
+    name: str
+    words: str = ""
+    low: float = -inf
+    high: float = inf
+    smallest_effect: float = inf
+    relative: bool = False
+    shown: bool = True
+    of_rows: OfRows | None = None
+    of_sums: OfSums | None = None
+    of_means: Callable[[Mapping[str, np.ndarray]], np.ndarray] | None = None
+
+    def computed(self, of_rows: OfRows, of_sums: OfSums | None = None) -> "Measure":
+        return replace(self, of_rows=of_rows, of_sums=of_sums)
+
+    def at_rows(self, outputs: Any, unedited: Any, targets: Any) -> Any:
+        assert self.of_rows is not None, f"{self.name} has no value at a position"
+        return self.of_rows(outputs, unedited, targets)
+
+    def at_units(self, sums: np.ndarray) -> np.ndarray:
+        """The values, from sums [conditions, units, ...] of `at_rows`. The first condition is the unedited model."""
+        return sums if self.of_sums is None else self.of_sums(sums, sums[0]).astype(sums.dtype)
+
+
+def _perplexity(means: Mapping[str, np.ndarray]) -> np.ndarray:
+    pieces = np.maximum(means.get("pieces", 1), 1e-9)  # a choice's item may have several
+    return np.exp(np.minimum(-means["log_likelihood"] / pieces, 700))  # JSON has no infinity
+
+
+ACCURACY = Measure("accuracy", "change in accuracy", 0, 1, smallest_effect=0.02)
+CHANGED = Measure("changed", "share of predictions changed", 0, 1, smallest_effect=0.02)
+LOG_ODDS = Measure("log_odds", "shift in the log-odds", smallest_effect=1.0)
+KL = Measure("kl", low=0, relative=True)
+LOG_LIKELIHOOD = Measure("log_likelihood", high=0)
+MARGIN = Measure("margin")
+PIECES = Measure("pieces", shown=False)
+PERPLEXITY = Measure("perplexity", low=1, of_means=_perplexity)
+
+MEASURES = {each.name: each for each in (ACCURACY, CHANGED, LOG_ODDS, KL, LOG_LIKELIHOOD, MARGIN, PIECES, PERPLEXITY)}
+"""The package's own, by name."""

@@ -1,0 +1,63 @@
+"""A condition, as a protocol lists it before anything runs, and its draws, once there is an eraser to make them from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lightning_amnesic.edits.fitting import Fit
+from lightning_amnesic.lightning.interventions import Intervention
+from lightning_amnesic.stored.results import Note, Role
+from lightning_amnesic.studies.questions import Question
+
+
+class Rounds(NamedTuple):
+    """How many `directions` were gone after each of INLP's rounds, and the accuracy of each round's `probe`."""
+
+    directions: list[int]
+    probe: list[float] | None = None
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Rounds":
+        return cls([each.directions for each in fit.rounds], [each.accuracy for each in fit.rounds])
+
+
+@dataclass(frozen=True)
+class Draws:
+    """What a condition does to the model for one question.
+
+    Attributes:
+        interventions: One for each draw. The condition's figures are their mean.
+        exhaustive: These are all the draws that there are, so their scatter is no uncertainty.
+        refits: The same edit, as if fitted on fresh samples. Their scatter widens the condition's intervals.
+        curve: The rounds after which the first draw's eraser is also scored.
+        details: Further fields of the condition's result.
+        notes: What a reader should know of it.
+    """
+
+    interventions: Sequence[Intervention]
+    exhaustive: bool = False
+    refits: Sequence[Intervention] = ()
+    curve: Rounds | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    notes: Sequence[Note] = ()
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One row of a study's table.
+
+    Attributes:
+        name: Its key in the results.
+        draw: Makes its draws for a question, given a seed for each. None if that question turns out to have none.
+        against: Its effect is its own figures less this condition's.
+        role: Its part in the verdict, if it has one.
+        about: What it does, for a report that does not know its name.
+        run_only: Only `amnesic run` offers it.
+    """
+
+    name: str
+    draw: Callable[[Question, Sequence[int]], Draws | None]
+    against: str | None = None
+    role: Role | None = None
+    about: str | None = None
+    run_only: bool = False

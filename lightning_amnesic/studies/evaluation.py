@@ -1,0 +1,130 @@
+"""A study's `test` runs. Every draw's tally is kept in the folder by name, and none is scored twice."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from lightning_amnesic.lightning.curves import CurvesModule
+from lightning_amnesic.lightning.evaluation import ConditionsModule
+from lightning_amnesic.lightning.interventions import NO_INTERVENTION, Intervention
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.lightning.trainers import Trainers
+from lightning_amnesic.models.sites import Site
+from lightning_amnesic.stats.scores import Tally
+from lightning_amnesic.stored.folder import Folder, packed
+from lightning_amnesic.stored.results import Curve
+from lightning_amnesic.studies.conditions.condition import Condition, Draws
+
+_FILE = "steps/tallies.safetensors"
+_INNER_CURVE_SHARE = 10
+
+
+class Scored(NamedTuple):
+    """A condition with its draws, and a tally for each of their interventions and refits."""
+
+    condition: Condition
+    draws: Draws
+    tallies: list[Tally]
+    refits: list[Tally]
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Scores conditions on the data of one position.
+
+    Attributes:
+        cached: The head's vectors are in the cache, so that an edit there needs no pass through the model.
+        predicted: The conditions that keep each unit's prediction, as vanilla always does.
+    """
+
+    data: StudyData
+    folder: Folder
+    trainers: Trainers
+    cached: bool
+    predicted: Collection[str] = ()
+
+    def __call__(self, drawn: Mapping[str, Mapping[Condition, Draws]]) -> dict[str, dict[str, Scored]]:
+        """For each question's key, its conditions by name. Draws that are not yet scored share one unedited pass."""
+        wanted: dict[str, Intervention] = {}
+
+        def named(key: str, name: str, interventions: Sequence[Intervention]) -> list[str]:
+            """Every question shares the unedited model's tally."""
+            prefix = f"{self.data.request.edit_at}/" * self.data.request.mapped + f"{key}/{name}"
+            names = ["vanilla" if x == NO_INTERVENTION else f"{prefix}/{i}" for i, x in enumerate(interventions)]
+            wanted.update(zip(names, interventions, strict=True))
+            return names
+
+        names = {
+            (key, each): (named(key, each.name, draws.interventions), named(key, f"{each.name}_refits", draws.refits))
+            for key in drawn
+            for each, draws in drawn[key].items()
+        }
+        tallies = self._tallies(
+            wanted, {own[0] for (_, each), (own, _) in names.items() if each.name in self.predicted}
+        )
+        scored: dict[str, dict[str, Scored]] = {key: {} for key in drawn}
+        for (key, each), (own, refits) in names.items():
+            scored[key][each.name] = Scored(
+                each, drawn[key][each], [tallies[x] for x in own], [tallies[x] for x in refits]
+            )
+        return scored
+
+    def _tallies(self, wanted: Mapping[str, Intervention], predicted: Collection[str]) -> dict[str, Tally]:
+        data, tallies = self.data, self._stored()
+        missing = {name: draw for name, draw in wanted.items() if name != "vanilla" and name not in tallies}
+        for live in (False, True):
+            todo = {name: draw for name, draw in missing.items() if live == (bool(draw.inner) or not self.cached)}
+            if todo or (live and "vanilla" not in tallies):
+                module = ConditionsModule(data.task, todo, predicted)
+                with self.folder.timed("evaluation"):
+                    self.trainers.test("Evaluating", module, data.batches(data.scored.dev, live))
+                tallies = module.tallies | tallies
+                self._store(tallies)
+        return tallies
+
+    def _store(self, tallies: Mapping[str, Tally]) -> None:
+        arrays: dict[str, np.ndarray] = {}
+        for name, tally in tallies.items():
+            arrays |= {f"{name} by_sentence/{measure}": sums for measure, sums in tally.by_sentence.items()}
+            arrays |= {f"{name} {field}": x for field, x in tally._asdict().items() if isinstance(x, np.ndarray)}
+        self.folder.write(_FILE, packed(arrays))
+
+    def _stored(self) -> dict[str, Tally]:
+        """A draw that lacks one of the task's measures is as good as missing."""
+        try:
+            arrays = safetensors.numpy.load(self.folder.read(_FILE))
+        except safetensors.SafetensorError:
+            return {}
+        measures, tallies = [name for name, x in self.data.task.measures.items() if x.of_means is None], {}
+        for name in (key.removesuffix(" correct") for key in arrays if key.endswith(" correct")):
+            if all(f"{name} by_sentence/{measure}" in arrays for measure in measures):
+                by_sentence = {measure: arrays[f"{name} by_sentence/{measure}"] for measure in measures}
+                correct, log_odds = arrays[f"{name} correct"], arrays[f"{name} log_odds"]
+                tallies[name] = Tally(by_sentence, correct, log_odds, arrays.get(f"{name} predictions"))
+        return tallies
+
+
+def curves(
+    data: StudyData, folder: Folder, trainers: Trainers, site: Site, scored: Mapping[str, Scored], tokens: int
+) -> dict[str, Curve]:
+    """Accuracy after each round, on about `tokens` tokens, for the conditions that have rounds."""
+    rounds = {name: x.draws.curve for name, x in scored.items() if x.draws.curve and x.draws.curve.directions}
+    split = data.scored.dev.first(tokens if site.is_head else max(1, tokens // _INNER_CURVE_SHARE))
+
+    def work() -> dict[str, np.ndarray]:
+        erasers = [(scored[name].draws.interventions[0].erasers[site], x.directions) for name, x in rounds.items()]
+        module = CurvesModule(data.task, site, erasers)
+        with folder.timed("curves"):
+            trainers.test("Curves", module, data.batches(split, live=not site.is_head))
+        vanilla, *rest = module.accuracies
+        points = iter(rest)
+        return {name: np.array([vanilla, *(next(points) for _ in x.directions)]) for name, x in rounds.items()}
+
+    accuracies, units = folder.arrays("curves-by-name", work), len(data.task.units(split))
+    return {
+        name: Curve(directions=[0, *x.directions], accuracy=accuracies[name].tolist(), probe=x.probe, tokens=units)
+        for name, x in rounds.items()
+    }

@@ -1,0 +1,113 @@
+"""Which conditions a study runs and why, and which of them decide. It is settled before anything is encoded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from lightning_amnesic.data.no_label import labelled
+from lightning_amnesic.errors import require
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.models.sites import Site
+from lightning_amnesic.stats.verdict import deciding
+from lightning_amnesic.stored.results import Note
+from lightning_amnesic.studies.conditions import CONTROLS, INTERVENTIONS
+from lightning_amnesic.studies.conditions.condition import Condition, Draws
+from lightning_amnesic.studies.conditions.controls import LEACE, MATCHED_MOVE
+from lightning_amnesic.studies.conditions.erasure import AMNESIC, HELD, VANILLA, held_control
+from lightning_amnesic.studies.conditions.selectivity import FINE_TUNED
+from lightning_amnesic.studies.conditions.swap import SWAP, unlabelled_pieces
+from lightning_amnesic.studies.movement import unfitted_positions
+from lightning_amnesic.studies.questions import Question, control_seeds
+from lightning_amnesic.studies.settings import StudySettings
+
+_RANDOM_ROLES = ("control", "held control", "swap control")
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The conditions at one site and position, each with the reason that it runs. `notes` say what was left out."""
+
+    reasons: dict[Condition, str]
+    notes: Sequence[Note] = ()
+
+    @property
+    def deciding(self) -> list[str]:
+        """The conditions that the verdict reads."""
+        return deciding([condition.name for condition in self.reasons])
+
+    def draw(self, question: Question, count: int, controls_only: bool = False) -> dict[Condition, Draws]:
+        """Each condition's edits, with `count` draws of the random ones. Fine-tuned conditions are trained here."""
+        conditions = (each for each in self.reasons if not controls_only or each.role in _RANDOM_ROLES)
+        return {each: draws for each in conditions if (draws := each.draw(question, control_seeds(count)))}
+
+    def __str__(self) -> str:
+        lines = (
+            f"{each.name}: {why}" + " It decides." * (each.name in self.deciding) for each, why in self.reasons.items()
+        )
+        return "\n".join(lines)
+
+
+def protocols(data: StudyData, sites: Sequence[Site], settings: StudySettings, minimal: bool) -> dict[Site, Protocol]:
+    """A site matters only by whether attention follows it. `minimal` is that of the study's `Fitter`."""
+    depth = data.backbone.depth
+    kinds = {site.is_final(depth): site for site in sites}
+    by_kind = {final: _protocol(data, site, settings, minimal) for final, site in kinds.items()}
+    return {site: by_kind[site.is_final(depth)] for site in sites}
+
+
+def _protocol(data: StudyData, site: Site, settings: StudySettings, minimal: bool) -> Protocol:
+    interventions = _interventions(data, settings)
+    if not data.reached(site):
+        return Protocol({replace(VANILLA, against=None): "No edit here can reach the scored place."})
+    controls, notes = _controls(data, site, settings, minimal)
+    reasons = {VANILLA: "Every study scores the unedited model.", AMNESIC: "Every study erases the property."}
+    reasons |= {each: why for each, why in controls.items() if not each.run_only}
+    if held := " and ".join(variable.name for variable in data.corpus.held):
+        reasons[HELD] = f"--data.hold holds {held}. By default it holds a classifier's gold label."
+        reasons |= {
+            held_control(each): f"It is {each.name}, for held erasure." for each in controls if each.role == "control"
+        }
+    return Protocol(reasons | interventions | controls, notes)
+
+
+def _controls(
+    data: StudyData, site: Site, settings: StudySettings, minimal: bool
+) -> tuple[dict[Condition, str], list[Note]]:
+    named, notes = [name for name in CONTROLS if name in settings.controls], []
+    # Items to evaluate on may have columns that the corpus to fit on lacks.
+    if (
+        data.apart
+        and not len(data.scored.heldout)
+        and (untrained := [x for x in named if CONTROLS[x][0] in FINE_TUNED])
+    ):
+        named = [name for name in named if name not in untrained]
+        message = (
+            f"The training data has no positions or foils to fine-tune on, so {' and '.join(untrained)} was left out."
+        )
+        notes.append(Note(code="no-selectivity", message=message))
+    controls = {each: f"--controls has {name}." for name in named for each in CONTROLS[name]}
+    if minimal:  # LEACE is there to check an eraser that may remove more than the property
+        controls.pop(LEACE, None)
+    # Off its own vectors an eraser may move them far more than a random subspace can.
+    as_in_paper = data.all_labelled and not data.request.is_narrow()
+    if not as_in_paper and any(each.role == "control" for each in controls) and unfitted_positions(data, site).passes:
+        controls.setdefault(MATCHED_MOVE, "The eraser meets vectors unlike those that it was fitted on.")
+    return controls, notes
+
+
+def _interventions(data: StudyData, settings: StudySettings) -> dict[Condition, str]:
+    reasons = {name: f"--interventions has {name}." for name in settings.interventions}
+    unlabelled, edited = unlabelled_pieces(data)
+    if SWAP.name in reasons:
+        require(
+            unlabelled < edited or not edited,
+            f"A swap needs to know each vector's class, and no word at {data.request.edit_at} has, or stands in "
+            "a sentence with, one of the training data's. Give it one, or leave swap out of --interventions.",
+        )
+    elif swaps_by_default(data) and unlabelled < edited:
+        reasons[SWAP.name] = "The task has few answers, so a swap gives the size and the sign of the effect."
+    return {each: reasons[name] for name in INTERVENTIONS if name in reasons for each in INTERVENTIONS[name]}
+
+
+def swaps_by_default(data: StudyData) -> bool:
+    """For a classifier or a choice, where most units have a label to swap."""
+    return data.answers is not None and labelled(data.units.tokens.labels).mean() > 0.5

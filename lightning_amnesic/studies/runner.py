@@ -1,0 +1,139 @@
+"""The one runner. The command line and the Python API both make a `Plan`, and hand it to `execute`."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pytorch_lightning import seed_everything
+
+from lightning_amnesic.errors import AmnesicError
+from lightning_amnesic.lightning.trainers import quiet_lightning
+from lightning_amnesic.models.sites import Site
+from lightning_amnesic.reporting import write_report
+from lightning_amnesic.runtime.progress import Step
+from lightning_amnesic.stats.verdict import more_draws_may_decide
+from lightning_amnesic.stored import sums
+from lightning_amnesic.stored.folder import Folder
+from lightning_amnesic.stored.results import Note, Result, findings_of, parse_result
+from lightning_amnesic.studies.associations import associations
+from lightning_amnesic.studies.auditing import audited
+from lightning_amnesic.studies.evaluation import Evaluator
+from lightning_amnesic.studies.findings import Answer, answer
+from lightning_amnesic.studies.kind import StudyKind
+from lightning_amnesic.studies.labels import LabelsStudy
+from lightning_amnesic.studies.layers import LayersStudy
+from lightning_amnesic.studies.movement import at_position
+from lightning_amnesic.studies.notes import notes_on
+from lightning_amnesic.studies.plan import Plan
+from lightning_amnesic.studies.protocol import Protocol, protocols
+from lightning_amnesic.studies.questions import Question
+from lightning_amnesic.studies.record import record_of
+from lightning_amnesic.studies.run import RunStudy
+from lightning_amnesic.studies.seeds import run_seeds
+from lightning_amnesic.studies.stages import bound_data, claimed_folder, logged, publish, show, warn_of_notes
+from lightning_amnesic.studies.trainer_commands import run_trainer_command
+from lightning_amnesic.studies.training import Training
+
+log = logging.getLogger(__name__)
+
+STUDIES: dict[str, type[StudyKind]] = {"run": RunStudy, "labels": LabelsStudy, "layers": LayersStudy}
+
+
+def execute(plan: Plan) -> Any:
+    """Carry out a plan. It gives a study's result, or the metrics of `fit`, `validate`, `test` or `predict`."""
+    with quiet_lightning():
+        if plan.seeds:
+            return run_seeds(plan, execute)
+        seed_everything(plan.seed, verbose=False)
+        return run_study(plan) if plan.command in STUDIES else run_trainer_command(plan)
+
+
+def run_study(plan: Plan) -> Result:
+    """Each step keeps its outcome in the folder, so a repeated command starts at the first that is missing."""
+    study, settings = STUDIES[plan.command](plan), plan.settings
+    sites = study.sites()
+    data = bound_data(plan, sites)
+    positions = plan.datamodule.by_position(sites[0])
+    protocol_at = {each: protocols(each, sites, settings, plan.callback.fitter.minimal) for each in positions}
+
+    with claimed_folder(plan, data, sites) as folder:
+        result = _stored_result(folder)
+        if result is not None and folder.has("steps/done"):
+            if data.ranks.first:
+                log.info("%s is finished with these settings.", folder.path)
+                if not all(any(folder.path.glob(f"figures/*.{kind}")) for kind in settings.figures):
+                    write_report(result, folder.path, settings.figures)
+            show(plan, result, folder)
+            return result
+
+        with logged(plan, folder) as trainers:
+            if result is None:
+                folder.write("protocol.txt", _described({x.request.edit_at: each for x, each in protocol_at.items()}))
+                with folder.timed("encoding"):
+                    data.encode(sites)
+                training = Training(plan.module, plan.datamodule, plan.callback, folder, trainers)
+                questions, answers = study.questions(training, sites), list[Answer]()
+                for position, protocol in protocol_at.items():
+                    evaluator = Evaluator(position, folder, trainers, sites[0].is_head, study.predicted)
+                    answers += _answers(study, at_position(questions, position), protocol, evaluator)
+                left_out = [note for each in protocol_at.values() for note in each[sites[0]].notes]
+                result = _result(study, answers, training, left_out)
+            warn_of_notes(result, data)
+            if data.ranks.first:
+                result.save(folder.path / "results.json")
+            publish(plan, result, folder, trainers)
+            folder.write("steps/done", "")
+        return result
+
+
+def _answers(
+    study: StudyKind, questions: Sequence[Question], protocol: Mapping[Site, Protocol], evaluator: Evaluator
+) -> list[Answer]:
+    """Score all the questions' conditions in one pass, and then audit and judge each question."""
+    settings, data, answers = study.plan.settings, evaluator.data, []
+    few, many = settings.control_seeds, settings.max_control_seeds
+    scored = evaluator({question.key: protocol[question.site].draw(question, few) for question in questions})
+    with Step("Auditing", len(questions), data.progress) as progress:
+        for question in questions:
+            audits = audited(question, evaluator.folder, settings, study.other_properties(question))
+            answers.append(answer(question, scored[question.key], audits, settings.resamples))
+            # Where only the controls' scatter leaves the verdict open, more of them are drawn.
+            if data.ranks.first_says(lambda: 1 < few < many and more_draws_may_decide(answers[-1].finding)):
+                more = evaluator({question.key: protocol[question.site].draw(question, many, controls_only=True)})
+                message = (
+                    f"{few} draws of each random control could not decide on {question.name}, so {many} were made."
+                )
+                again = answer(question, scored[question.key] | more[question.key], audits, settings.resamples)
+                answers[-1] = again._replace(notes=[Note(code="more-draws", message=message)])
+            progress.update()
+    return answers
+
+
+def _result(study: StudyKind, answers: Sequence[Answer], training: Training, left_out: Sequence[Note]) -> Result:
+    """It also stores the scores, for pooling and pairing."""
+    data, first = training.data, answers[0]
+    fields, measured = study.fields(answers, training), associations(data, first.baseline)
+    notes = [*left_out, *study.notes, *notes_on(answers, measured)]
+    record = record_of(study.plan, data, first.question.site, training.folder.seconds, notes)
+    result = study.result_type(**dict(record) | fields | {"associations": measured})
+    by_finding = zip(findings_of(result), answers, strict=True)
+    training.folder.write(sums.FILE, sums.to_bytes([{key: each.scores.to_stored() for key, each in by_finding}]))
+    return result
+
+
+def _described(protocols: Mapping[str, Mapping[Site, Protocol]]) -> str:
+    """Each protocol once, under its position and the sites that share it."""
+    sections = []
+    for edit_at, by_site in protocols.items():
+        for text in dict.fromkeys(map(str, by_site.values())):
+            sites = ", ".join(site.in_words for site, protocol in by_site.items() if str(protocol) == text)
+            sections.append(f"With --data.edit_at {edit_at}, at {sites}:\n{text}\n")
+    return "\n".join(sections)
+
+
+def _stored_result(folder: Folder) -> Result | None:
+    stored = folder.read("results.json")
+    try:
+        return parse_result(stored, folder.path / "results.json") if stored else None
+    except AmnesicError as error:
+        raise AmnesicError(f"{error} To rebuild it from the finished steps, delete that file.") from error

@@ -1,0 +1,105 @@
+"""From a question's tallies to its `Scores`: what is resampled together, the log-odds shifts, and the subgroups."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from lightning_amnesic.data import Sentence
+from lightning_amnesic.data.breakdown import NO_VALUE
+from lightning_amnesic.data.copies import clusters
+from lightning_amnesic.data.numbers import is_number
+from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.stats.log_odds import Shifts, covering, main_edit
+from lightning_amnesic.stats.scores import Arrays, Scores, Tally
+from lightning_amnesic.studies.evaluation import Scored
+from lightning_amnesic.studies.questions import Question
+from lightning_amnesic.tasks.units import group_numbers, repeated_rows
+
+_WITH_RATES = ("vanilla", "amnesic", "leace", "held", "swap")
+
+
+def scores_of(question: Question, scored: Mapping[str, Scored]) -> Scores:
+    data, measures = question.data, list(question.data.task.measures.values())
+    sentences, first_units, sizes = np.unique(data.units.tokens.sentences, return_index=True, return_counts=True)
+    columns, repeats = [x.name for x in measures if x.of_means is None], repeated_rows(data.units, data.corpus.by)
+
+    def sums(tallies: Sequence[Tally]) -> np.ndarray:
+        return np.array([np.column_stack([tally.by_sentence[name] for name in columns]) for tally in tallies])
+
+    shifts, contrasts = _shifts(question, scored, slice(None))
+    if repeats.any():
+        shifts = covering(shifts, _shifts(question, scored, ~repeats)[0])
+    scores = Scores(
+        units=_unit_hashes(data.corpus.dev)[sentences],
+        sizes=sizes,
+        measures=measures,
+        sums={name: _as_sample(sums(each.tallies), each) for name, each in scored.items()},
+        refits={name: sums(each.refits) for name, each in scored.items() if each.refits},
+        repeats=repeats[first_units] if repeats.any() else None,
+        shifts=shifts,
+        contrasts=contrasts,
+    )
+    return _with_subgroups(scores, data, scored) if data.corpus.by else scores
+
+
+def _as_sample(draws: np.ndarray, scored: Scored) -> np.ndarray:
+    """Draws that are all there are have no scatter to add to an interval, so they count as one."""
+    return draws.mean(0, keepdims=True) if scored.draws.exhaustive else draws
+
+
+def _unit_hashes(sentences: Sequence[Sentence]) -> np.ndarray:
+    """[sentences], from the words alone. A group, or a text with its copies, has its first sentence's."""
+    seen: Counter[str] = Counter()
+    hashes: dict[int, int] = {}
+    firsts = clusters([each.words for each in sentences], [each.group for each in sentences])
+    for first in dict.fromkeys(firsts):
+        seen[text := "\n".join(sentences[first].words)] += 1
+        hashes[first] = xxh3_64_intdigest(text.encode(), seen[text])
+    return np.array([hashes[first] for first in firsts], np.uint64)
+
+
+def _shifts(
+    question: Question, scored: Mapping[str, Scored], units: np.ndarray | slice
+) -> tuple[Arrays, dict[str, Any]]:
+    """The shifts in log-odds on some of the units."""
+    data, label = question.data, question.label
+    if data.answers is None or main_edit(scored) is None:
+        return {}, {}
+    labels = data.drawn.concept.groups(data.units.tokens.labels)[units]
+    if label is not None:
+        labels = np.where(labels < 0, labels, labels == label)
+    signs = data.answers.signs
+    answers = data.answers._replace(signs=signs if isinstance(signs, int) else signs[units])
+
+    def log_odds(tallies: Sequence[Tally]) -> np.ndarray:
+        return np.array([tally.log_odds[units] for tally in tallies], float)
+
+    draws = {name: _as_sample(log_odds(each.tallies), each) for name, each in scored.items()}
+    names, groups = question.sample.concept.group_names, group_numbers(data.units)[units]
+    shifts = Shifts(answers, draws["vanilla"][0], labels, names, groups, against_rest=label is not None)
+    return shifts.measured(draws, {name: log_odds(each.refits) for name, each in scored.items()})
+
+
+def _with_subgroups(scores: Scores, data: StudyData, scored: Mapping[str, Scored]) -> Scores:
+    """The scores with each sentence's value of `--data.by` and, for a classifier, its counts of each class."""
+    numbers, sentence_of = np.unique(data.units.tokens.sentences, return_inverse=True)
+    cells = [data.corpus.by[number] for number in numbers]
+    numeric = all(is_number(cell) or cell == NO_VALUE for cell in cells)
+    values = sorted(set(cells), key=lambda x: (x == NO_VALUE, float(x) if numeric and x != NO_VALUE else 0, x))
+    scores = replace(scores, values=values, codes=np.array(list(map(values.index, cells))))
+    if (answers := data.answers) is None or answers.predicted is None:
+        return scores
+
+    def by_sentence(flags: np.ndarray) -> np.ndarray:
+        return np.stack([np.bincount(sentence_of, column) for column in flags.T], 1).astype(np.int32)
+
+    single = [name for name in _WITH_RATES if name in scored and len(scored[name].tallies) == 1]
+    predicted = {name: answers.predicted(scored[name].tallies[0].log_odds) for name in single}
+    scores = replace(scores, classes=answers.names, positives={name: by_sentence(x) for name, x in predicted.items()})
+    if (gold := answers.gold) is None:
+        return scores
+    return replace(scores, gold=by_sentence(gold), hits={name: by_sentence(x & gold) for name, x in predicted.items()})
