@@ -1,6 +1,7 @@
-"""Did the erasure work? Probes that owe nothing to the eraser's own, scored on held-out tokens."""
+"""Checks that an erasure worked, by training new probes and scoring them on held-out tokens."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -8,133 +9,137 @@ from torch import Tensor
 from torch.nn import functional
 
 from lightning_amnesic.edits.eraser import Eraser
-from lightning_amnesic.edits.probes.problems import Guess, ProbeProblem, problem_of
+from lightning_amnesic.edits.probes.problems import Prediction, ProbeProblem, problem_of
 from lightning_amnesic.edits.rows import Chunk, Rows
+from lightning_amnesic.stats.thresholds import LEAST_ENCODED, MOST_LEFT
 from lightning_amnesic.stored.results import Audit, EvaluationAudit, Interval, ProbeCheck
-
-MOST_LEFT = 0.05
-"""Erasure passes if no more than this share of a linear probe's advantage survives it."""
-LEAST_ENCODED = 0.02
-"""A property counts as encoded if a linear probe saves this share of the constant predictor's loss."""
-LEAST_AUDITED = 50
-"""An audit needs this many labelled units: in a study, outside the commonest class."""
 
 _FOLDS = 3
 _STANDARD_ERRORS = 1.96
 
 
 class AuditRows(NamedTuple):
-    """Rows to score probes on, and the `groups` [n] that no fold may cut."""
+    """Rows to score probes on, and each one's group [n]. Cross-validation keeps a group within one fold."""
 
     rows: Chunk
     groups: Tensor
 
 
-class _Reader:
-    """A converged linear probe. If the last `held` coordinates are held variables, it must beat one that sees those."""
+class _AuditProbe:
+    """A linear probe, trained to convergence.
 
-    def __init__(self, train: Rows, held: int) -> None:
-        self.probing, self.moments, self.held = problem_of(train.concept), train.moments, held
-        self.probe = self.probing.fit(train)
-        self.told = _Reader(train.last(held).in_memory(), 0) if held else None
+    If the last `covariate_width` coordinates are covariates, its baseline is a probe that sees only those, in place of
+    the constant predictor.
+    """
 
-    def __call__(self, vectors: Tensor) -> Guess:
-        own = self.probing.guess(self.probe, self.moments, vectors)
-        if self.told is None:
-            return own
-        known = torch.add(*self.told(vectors[:, -self.held :].contiguous()))
-        return Guess(known, own.constant + own.added - known)
+    def __init__(self, train: Rows, covariate_width: int) -> None:
+        self.problem, self.moments, self.covariate_width = problem_of(train.concept), train.moments, covariate_width
+        self.probe = self.problem.fit(train)
+        self.covariates_only = _AuditProbe(train.last(covariate_width).in_memory(), 0) if covariate_width else None
+
+    def __call__(self, vectors: Tensor) -> Prediction:
+        prediction = self.problem.predict(self.probe, self.moments, vectors)
+        if self.covariates_only is None:
+            return prediction
+        baseline = torch.add(*self.covariates_only(vectors[:, -self.covariate_width :].contiguous()))
+        return Prediction(baseline, prediction.constant + prediction.added - baseline)
 
 
 class LinearProbes:
-    """Linear probes on `train`, before and after erasure. Coordinates past the eraser's width are held variables."""
+    """Linear probes trained on `train` before and after erasure. Coordinates past the eraser's width are covariates."""
 
     def __init__(self, eraser: Eraser, train: Rows) -> None:
-        self.probing, self.held = problem_of(train.concept), train.width - eraser.width
-        read, write, centre = (functional.pad(x, (0, self.held)) for x in (eraser.read.T, eraser.write, eraser.centre))
-        self.eraser = Eraser(read.T, write, centre)
-        self.before, self.after = _Reader(train, self.held), _Reader(train.map(self.eraser).in_memory(), self.held)
+        self.problem, self.covariate_width = problem_of(train.concept), train.width - eraser.width
+        # Padded with zeros, the eraser passes the covariates through unchanged.
+        pad = partial(functional.pad, pad=(0, self.covariate_width))
+        self.eraser = Eraser(pad(eraser.read.T).T, pad(eraser.write), pad(eraser.centre))
+        self.before = _AuditProbe(train, self.covariate_width)
+        self.after = _AuditProbe(train.map(self.eraser).in_memory(), self.covariate_width)
 
-    def guesses(self, vectors: Tensor) -> list[Guess]:
+    def predictions(self, vectors: Tensor) -> list[Prediction]:
         return [self.before(vectors), self.after(self.eraser(vectors))]
 
     def check(self, heldout: Chunk) -> ProbeCheck:
-        return _check(self.probing, self.guesses(heldout.vectors), heldout.labels)
+        return _probe_check(self.problem, self.predictions(heldout.vectors), heldout.labels)
 
-    def fresh_guesses(self, tested: AuditRows) -> list[Guess]:
-        """Those of new probes, cross-validated by group within the tested rows.
+    def cross_validated(self, audited: AuditRows) -> list[Prediction]:
+        """Predictions before and after erasure by new probes, cross-validated by group within the audited rows.
 
-        LEACE and mean projection leave nothing to learn from their own tokens, by construction. These can still find
-        what they missed.
+        LEACE and mean projection leave nothing to learn from their own training tokens, by construction. Only a probe
+        trained on other tokens can find what they missed.
         """
-        folds, concept = tested.groups.unique(return_inverse=True)[1] % _FOLDS, self.probing.concept
+        folds, concept = audited.groups.unique(return_inverse=True)[1] % _FOLDS, self.problem.concept
 
-        def guess(vectors: Tensor) -> Guess:
-            found = torch.zeros(2, len(vectors), concept.columns, dtype=torch.float64)
+        def predict(vectors: Tensor) -> Prediction:
+            outputs = torch.zeros(2, len(vectors), concept.columns, dtype=torch.float64)
             for fold in range(_FOLDS):
-                if (aside := folds == fold).any() and not aside.all():
-                    reader = _Reader(Rows.of(vectors[~aside], tested.rows.labels[~aside], concept), self.held)
-                    found[:, aside] = torch.stack(reader(vectors[aside]))
-            return Guess(*found)
+                if (in_fold := folds == fold).any() and not in_fold.all():
+                    train = Rows.of(vectors[~in_fold], audited.rows.labels[~in_fold], concept)
+                    outputs[:, in_fold] = torch.stack(_AuditProbe(train, self.covariate_width)(vectors[in_fold]))
+            return Prediction(*outputs)
 
-        return [guess(tested.rows.vectors), guess(self.eraser(tested.rows.vectors))]
+        return [predict(audited.rows.vectors), predict(self.eraser(audited.rows.vectors))]
 
 
-def _check(probing: ProbeProblem, guesses: Sequence[Guess], labels: Tensor) -> ProbeCheck:
-    before, after = guesses
-    nothing = Guess(before.constant, torch.zeros_like(before.added))
+def _probe_check(problem: ProbeProblem, predictions: Sequence[Prediction], labels: Tensor) -> ProbeCheck:
+    before, after = predictions
+    constant = Prediction(before.constant, torch.zeros_like(before.added))
     return ProbeCheck(
-        constant=probing.score(nothing, labels),
-        before=probing.score(before, labels),
-        after=probing.score(after, labels),
+        constant=problem.score(constant, labels),
+        before=problem.score(before, labels),
+        after=problem.score(after, labels),
     )
 
 
-def mlp_check(probing: ProbeProblem, eraser: Eraser, train: Chunk, heldout: Chunk, seed: int) -> ProbeCheck:
-    """A probe with one hidden layer. Linear erasure promises nothing about it."""
+def mlp_check(problem: ProbeProblem, eraser: Eraser, train: Chunk, heldout: Chunk, seed: int) -> ProbeCheck:
+    """Scores a probe with one hidden layer before and after erasure. Linear erasure promises nothing about it."""
 
-    def guess(change: Callable[[Tensor], Tensor]) -> Guess:
-        return probing.mlp_guess(train._replace(vectors=change(train.vectors)), change(heldout.vectors), seed)
+    def predict(transform: Callable[[Tensor], Tensor]) -> Prediction:
+        transformed = train._replace(vectors=transform(train.vectors))
+        return problem.predict_with_mlp(transformed, transform(heldout.vectors), seed)
 
-    return _check(probing, [guess(lambda vectors: vectors), guess(eraser)], heldout.labels)
+    return _probe_check(problem, [predict(lambda vectors: vectors), predict(eraser)], heldout.labels)
 
 
-class _Saved(NamedTuple):
+class _Advantage(NamedTuple):
     """The `share` of the constant predictor's loss that a probe saves, and its standard `error` over groups."""
 
     share: float
     error: float
 
     @classmethod
-    def of(cls, probing: ProbeProblem, guess: Guess, tested: AuditRows) -> "_Saved":
-        labels, groups = tested.rows.labels, tested.groups.unique(return_inverse=True)[1]
-        constant, added = probing.tempered(guess, labels)
-        whole, rest = (torch.bincount(groups, probing.losses(each, labels)) for each in (constant, constant + added))
-        total = whole.sum().clamp(min=1e-12)
-        share = (whole - rest).sum() / total
-        return cls(max(0.0, float(share)), float((whole - rest - share * whole).norm() / total))
+    def of(cls, problem: ProbeProblem, prediction: Prediction, audited: AuditRows) -> "_Advantage":
+        labels, groups = audited.rows.labels, audited.groups.unique(return_inverse=True)[1]
+        constant, added = problem.calibrated(prediction, labels)
+        constant_loss = torch.bincount(groups, problem.losses(constant, labels))
+        saved = constant_loss - torch.bincount(groups, problem.losses(constant + added, labels))
+        total = constant_loss.sum().clamp(min=1e-12)
+        share = saved.sum() / total
+        return cls(max(0.0, float(share)), float((saved - share * constant_loss).norm() / total))
 
-    def interval(self, of: float = 1.0) -> Interval:
-        reach = _STANDARD_ERRORS * self.error
-        return min(1.0, max(0.0, (self.share - reach) / of)), min(1.0, (self.share + reach) / of)
+    def interval(self, relative_to: float = 1.0) -> Interval:
+        margin = _STANDARD_ERRORS * self.error
+        return min(1.0, max(0.0, (self.share - margin) / relative_to)), min(1.0, (self.share + margin) / relative_to)
 
 
 def audit_with(probes: LinearProbes, heldout: AuditRows, evaluation: AuditRows | None = None) -> Audit:
-    """Judge the erasure by the stronger of two linear probes, and by a third within the `evaluation` data."""
-    probing, labels = probes.probing, heldout.rows.labels
-    linear, fresh = probes.guesses(heldout.rows.vectors), probes.fresh_guesses(heldout)
-    before, after = (
-        max(_Saved.of(probing, each, heldout) for each in pair) for pair in zip(linear, fresh, strict=True)
-    )
+    """Judge an erasure by the stronger of the trained and the cross-validated probes on `heldout`.
+
+    With `evaluation`, a probe cross-validated within that data can fail the erasure too.
+    """
+    problem, labels = probes.problem, heldout.rows.labels
+    linear, fresh = probes.predictions(heldout.rows.vectors), probes.cross_validated(heldout)
+    before = max(_Advantage.of(problem, prediction, heldout) for prediction in (linear[0], fresh[0]))
+    after = max(_Advantage.of(problem, prediction, heldout) for prediction in (linear[1], fresh[1]))
     left = min(1.0, after.share / max(before.share, LEAST_ENCODED))
-    there = None if evaluation is None else _in_evaluation(probes, evaluation)
-    if there and not there.passed and left <= MOST_LEFT:
-        left = there.left
+    evaluation_audit = None if evaluation is None else _in_evaluation(probes, evaluation)
+    if evaluation_audit and not evaluation_audit.passed and left <= MOST_LEFT:
+        left = evaluation_audit.left
     return Audit(
         tokens=len(labels),
-        linear=_check(probing, linear, labels),
-        fresh=_check(probing, fresh, labels),
-        evaluation=there,
+        linear=_probe_check(problem, linear, labels),
+        fresh=_probe_check(problem, fresh, labels),
+        evaluation=evaluation_audit,
         encoded=before.share,
         encoded_interval=before.interval(),
         left=left,
@@ -142,18 +147,19 @@ def audit_with(probes: LinearProbes, heldout: AuditRows, evaluation: AuditRows |
     )
 
 
-def _in_evaluation(probes: LinearProbes, tested: AuditRows) -> EvaluationAudit:
-    guesses = probes.fresh_guesses(tested)
-    before, after = (_Saved.of(probes.probing, each, tested) for each in guesses)
+def _in_evaluation(probes: LinearProbes, audited: AuditRows) -> EvaluationAudit:
+    predictions = probes.cross_validated(audited)
+    before, after = (_Advantage.of(probes.problem, prediction, audited) for prediction in predictions)
     advantage = max(before.share, LEAST_ENCODED)
     # The evaluation data can be of any size, so only what is beyond chance counts against the eraser.
     interval = after.interval(advantage)
+    carried = _Advantage.of(probes.problem, probes.before(audited.rows.vectors), audited)
     return EvaluationAudit(
-        tokens=len(tested.groups),
-        fresh=_check(probes.probing, guesses, tested.rows.labels),
+        tokens=len(audited.groups),
+        fresh=_probe_check(probes.problem, predictions, audited.rows.labels),
         encoded=before.share,
         left=min(1.0, after.share / advantage),
         left_interval=interval,
-        carried=min(1.0, _Saved.of(probes.probing, probes.before(tested.rows.vectors), tested).share / advantage),
+        carried=min(1.0, carried.share / advantage),
         passed=interval[0] <= MOST_LEFT,
     )

@@ -17,15 +17,15 @@ def mean_projection(moments: Moments, keep_mean: bool = False) -> Eraser:
 
 
 def whitening(moments: Moments) -> tuple[Tensor, Tensor]:
-    """Columns [width, k] that read whitened coordinates, and columns that write them back."""
+    """Two matrices [width, k]: `x @ first` whitens a vector, and `z @ second.T` undoes that."""
     variances, axes = torch.linalg.eigh(moments.covariance)
-    real = variances > _ROUNDING * (moments.covariance.diagonal() + moments.mean.square()).mean()
-    scales, axes = variances[real].sqrt(), axes[:, real]
+    above_rounding = variances > _ROUNDING * (moments.covariance.diagonal() + moments.mean.square()).mean()
+    scales, axes = variances[above_rounding].sqrt(), axes[:, above_rounding]
     return axes / scales, axes * scales
 
 
 def leace(moments: Moments) -> Eraser:
-    """The same projection in whitened space, which moves vectors least (Belrose et al. 2023)."""
+    """Mean projection in whitened space: the linear erasure that moves vectors least (Belrose et al. 2023)."""
     whiten, unwhiten = whitening(moments)
     basis = orthonormal(whiten.T @ moments.encoding)
     return Eraser((whiten @ basis).cpu(), (unwhiten @ basis).T.cpu(), moments.mean.cpu())

@@ -1,4 +1,4 @@
-"""A property as the mathematics sees it: labels [n] that give a design matrix [n, columns]."""
+"""A concept is a property in numeric form: it turns labels [n] into a design matrix [n, columns]."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from lightning_amnesic.data.no_label import NO_LABEL, labelled
 class Concept(Protocol):
     @property
     def names(self) -> Sequence[str]:
-        """The classes, if it has any."""
+        """The class names. A numeric concept has none."""
 
     @property
     def columns(self) -> int:
@@ -25,7 +25,7 @@ class Concept(Protocol):
 
     @property
     def group_names(self) -> Sequence[str]:
-        """What results are broken down by."""
+        """The groups by which results are broken down: the classes, or a number's quartiles."""
 
     def encode(self, labels: Sequence[str | None]) -> np.ndarray:
         """A corpus's labels as an array [n]."""
@@ -34,21 +34,24 @@ class Concept(Protocol):
         """One encoded label, as a user would write it."""
 
     def groups(self, labels: np.ndarray) -> np.ndarray:
-        """Each label's place [n] in `group_names`, or -1 where there is no label."""
+        """Each label's index [n] in `group_names`, or -1 where there is no label."""
 
     def design(self, labels: Tensor) -> Tensor:
         """The float64 matrix [n, columns] whose covariance with the vectors an eraser removes."""
 
     def spanning(self, sums: Tensor) -> Tensor:
-        """Which columns [columns] are enough to span the centred design matrix, given its column `sums`."""
+        """A mask [columns] of enough columns to span the centred design matrix, given its column `sums`."""
 
     def slots(self, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """For each row, the one column that it fills [n] and its value there [n]. No label fills column `columns`."""
+        """The design in sparse form: each row's one column [n] and its value [n].
+
+        A row with no label gets the extra column `columns`.
+        """
 
 
 @dataclass(frozen=True)
 class Classes:
-    """Labels are int64 places in `names`, and the design is one-hot."""
+    """Labels are int64 indices into `names`, and the design is one-hot."""
 
     names: tuple[str, ...]
 
@@ -65,11 +68,11 @@ class Classes:
         return self.names
 
     @cached_property
-    def _places(self) -> dict[str | None, int]:
+    def _indices(self) -> dict[str | None, int]:
         return {name: i for i, name in enumerate(self.names)}
 
     def encode(self, labels: Sequence[str | None]) -> np.ndarray:
-        return np.array([self._places.get(label, NO_LABEL) for label in labels], np.int64)
+        return np.array([self._indices.get(label, NO_LABEL) for label in labels], np.int64)
 
     def name(self, label: float) -> str:
         return self.names[int(label)]
@@ -81,7 +84,7 @@ class Classes:
         return (labels[:, None] == torch.arange(self.columns, device=labels.device)).double()
 
     def spanning(self, sums: Tensor) -> Tensor:
-        # Centred one-hot columns sum to zero, so the commonest class's is spared.
+        # Centred one-hot columns sum to zero, so the commonest class's column is redundant.
         needed = sums > 0
         needed[sums.argmax()] = False
         return needed
@@ -93,9 +96,9 @@ class Classes:
 
 @dataclass(frozen=True)
 class Number:
-    """Labels are float64 values, and the design is one column: the value less `mean`, over `scale`.
+    """Labels are float64 values, and the design is one column: `(value - mean) / scale`.
 
-    `cuts` are the quartiles, which part the values into groups.
+    `cuts` are the quartiles, which divide the values into groups.
     """
 
     mean: float

@@ -1,6 +1,6 @@
-"""Random erasers that cost the model as much as a real one, by some measure, and remove nothing in particular.
+"""Random controls: erasers that match a real one in size, by some measure, but remove no particular property.
 
-Each has the eraser's rank and treats the mean as the eraser does.
+Each has the real eraser's rank and centre.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lightning_amnesic.edits.eraser import Eraser
 
-_STEEPEST_TILT = 16.0
+_MAX_POWER = 16.0
 
 
 def _uniform(eraser: Eraser, seed: int) -> Tensor:
@@ -24,15 +24,15 @@ def rand(eraser: Eraser, seed: int) -> Eraser:
 
 
 def dropout(eraser: Eraser, seed: int) -> Eraser:
-    """Random coordinates."""
+    """Removes random coordinates."""
     chosen = np.random.RandomState(seed).permutation(eraser.width)[: eraser.rank]
     return Eraser.orthogonal(torch.eye(eraser.width, dtype=torch.float64)[:, chosen], eraser.centre)
 
 
 def turned(moves: Tensor, seed: int, spared: Tensor | None = None) -> Tensor:
-    """Rows [k, width] with the same lengths and the same angles between them, in a random orientation.
+    """The rows of `moves` [k, width] after a random rotation, which keeps their lengths and the angles between them.
 
-    If there is room, they have no part along the orthonormal columns `spared`.
+    If the width leaves room, they are made orthogonal to the orthonormal columns `spared` [width, m].
     """
     coordinates = torch.linalg.qr(moves.T).R.T
     noise = torch.from_numpy(np.random.RandomState(seed).standard_normal((moves.shape[1], coordinates.shape[1])))
@@ -43,23 +43,29 @@ def turned(moves: Tensor, seed: int, spared: Tensor | None = None) -> Tensor:
 
 
 def sparing(eraser: Eraser, spared: Tensor) -> Eraser:
-    """The same control, blind to the orthonormal columns `spared`, so that it leaves them as they are."""
+    """The same control, changed to ignore a vector's part along the orthonormal columns `spared` [width, m]."""
     return Eraser(eraser.read - spared @ (spared.T @ eraser.read), eraser.write, eraser.centre)
 
 
 def matched_move(eraser: Eraser, seed: int) -> Eraser:
-    """Moves any vector exactly as far as the eraser does, in a random direction. No subspace could, off its data."""
+    """Moves every vector exactly as far as the eraser does, in a random direction.
+
+    Removing a random subspace could match that only on average, and only on vectors like the training ones.
+    """
     return Eraser(eraser.read, turned(eraser.write, seed), eraser.centre)
 
 
 def matched(eraser: Eraser, covariance: Tensor, seed: int) -> Eraser:
-    """Random directions that remove the same variance, by tilting them with a power of the covariance."""
+    """Removes random directions that hold as much variance as the eraser's.
+
+    Gaussian directions are multiplied by a power of the covariance, and a root search finds the power.
+    """
     if not covariance.any():
         return rand(eraser, seed)
     variances, axes = torch.linalg.eigh(covariance.cpu())
     variances = variances.clamp(min=variances[-1] * 1e-9)
     noise = torch.from_numpy(np.random.RandomState(seed).standard_normal((eraser.width, eraser.rank)))
-    wanted = eraser.variance_removed(covariance)
+    target_variance = eraser.variance_removed(covariance)
 
     def basis(power: float) -> Tensor:
         scales = torch.softmax(power * variances.log(), 0)
@@ -68,8 +74,8 @@ def matched(eraser: Eraser, covariance: Tensor, seed: int) -> Eraser:
         return torch.linalg.qr((scales[:, None] * noise)[order]).Q[order.argsort()]
 
     def excess(power: float) -> float:
-        return float(variances @ basis(power).square().sum(1) / variances.sum()) - wanted
+        return float(variances @ basis(power).square().sum(1) / variances.sum()) - target_variance
 
-    limit = _STEEPEST_TILT if excess(0) < 0 else -_STEEPEST_TILT
+    limit = _MAX_POWER if excess(0) < 0 else -_MAX_POWER
     power = limit if excess(0) * excess(limit) >= 0 else brentq(excess, 0, limit, xtol=1e-5)
     return Eraser.orthogonal(axes @ basis(power), eraser.centre)

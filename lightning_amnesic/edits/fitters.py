@@ -7,8 +7,8 @@ from functools import partial
 from lightning_amnesic.edits.closed_form import leace, mean_projection
 from lightning_amnesic.edits.custom import CustomFitter
 from lightning_amnesic.edits.eraser import Eraser
-from lightning_amnesic.edits.fitting import Fit, Fitter, Method, Watcher, story
-from lightning_amnesic.edits.inlp import ProbeTrainer, goal, has_met, inlp
+from lightning_amnesic.edits.fitting import Fit, Fitter, Method, Watcher, describe_fit
+from lightning_amnesic.edits.inlp import ProbeTrainer, goal, has_reached_goal, inlp
 from lightning_amnesic.edits.probes.linear import RidgeTrainer, SvmTrainer
 from lightning_amnesic.edits.probes.problems import problem_of
 from lightning_amnesic.edits.probes.sklearn import SklearnTrainer, classifier
@@ -26,7 +26,7 @@ class Inlp(Fitter):
 
     @property
     def stop(self) -> str:  # type: ignore[override]
-        """With fixed rounds, the rule only says whether erasure was complete."""
+        """The stopping rule. With a fixed number of rounds, it only decides whether erasure counts as complete."""
         method = self.method
         return method.stop or ("loss" if method.probe in _TORCH_PROBES and method.rounds is None else "majority")
 
@@ -35,24 +35,24 @@ class Inlp(Fitter):
 
     def fit(self, train: Rows, dev: Rows, seed: int) -> tuple[Eraser, Fit]:
         method, majority = self.method, problem_of(dev.concept).baseline(dev)
-        probes: ProbeTrainer
+        trainer: ProbeTrainer
         if method.probe in _TORCH_PROBES:
-            probes = _TORCH_PROBES[method.probe](train)
+            trainer = _TORCH_PROBES[method.probe](train)
         else:
-            probes = SklearnTrainer(train, method.probe, method.probe_options, seed)
-        is_done = partial(has_met, majority=majority, tolerance=method.tolerance)
+            trainer = SklearnTrainer(train, method.probe, method.probe_options, seed)
+        is_done = partial(has_reached_goal, majority=majority, tolerance=method.tolerance)
         basis, rounds, stopped = inlp(
-            probes,
+            trainer,
             dev,
             is_done,
             method.rounds or method.max_rounds,
-            by_loss=train.moments if self.stop == "loss" else None,
+            train_moments=train.moments if self.stop == "loss" else None,
             fixed=method.rounds is not None,
             progress=lambda so_far: self.watcher(so_far, goal(so_far, majority, method.tolerance)),
         )
         eraser = Eraser.orthogonal(basis, train.moments.mean if method.keep_mean else None)
-        ending = {"rounds": len(rounds), "stopped": stopped, "complete": is_done(rounds)}
-        fit = story(self.name, eraser, train, majority, probe=method.probe, **ending)
+        outcome = {"rounds": len(rounds), "stopped": stopped, "complete": is_done(rounds)}
+        fit = describe_fit(self.name, eraser, train, majority, probe=method.probe, **outcome)
         return eraser, fit.model_copy(update={"rounds": rounds})
 
 
@@ -78,7 +78,7 @@ class MeanProjection(_ClosedForm):
 
 @dataclass
 class Loaded(Fitter):
-    """Stands in for fitting where the user has an eraser already."""
+    """Returns an eraser that the user already has, and fits nothing."""
 
     eraser: Eraser
     name = stops_by = "loaded"
@@ -87,7 +87,9 @@ class Loaded(Fitter):
         return self.eraser
 
 
-FITTERS: dict[str, Callable[[Method], Fitter]] = {kind.name: kind for kind in (Inlp, Leace, MeanProjection)}
+FITTERS: dict[str, Callable[[Method], Fitter]] = {
+    fitter_class.name: fitter_class for fitter_class in (Inlp, Leace, MeanProjection)
+}
 
 
 def default_method(numeric: bool) -> str:
@@ -99,7 +101,7 @@ def fitter_of(method: Method) -> Fitter:
     if method.probe in _TORCH_PROBES:
         require(not method.probe_options, f"The {method.probe} probe takes no --eraser.probe_options. Leave them out.")
     else:
-        classifier(method.probe, method.probe_options)
+        classifier(method.probe, method.probe_options)  # only to refuse a bad name or option early
     if not isinstance(method.method, str) or "." in method.method or ":" in method.method:
         return CustomFitter(method)
     if method.method not in FITTERS:

@@ -1,4 +1,4 @@
-"""What every way of erasing shares: its settings, the `Fitter` that it is, and the story of a fit."""
+"""What all erasure methods share: their settings, the `Fitter` base class, and the record of a fit."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.stored.results import Erasure
 
 Watcher = Callable[[list[Round], float], None]
-"""Is told the rounds so far, and the figure at which they will end."""
+"""A progress callback, called with INLP's rounds so far and the value of `Round.watched` at which it will stop."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class Method:
 
 
 class Fit(BaseModel):
-    """The story of one fit. `majority` is the best constant's figure on dev; `rounds` is empty but for INLP."""
+    """What one fit did: its rounds (INLP only), and why it stopped.
+
+    `majority` is the best constant predictor's score on dev.
+    """
 
     erasure: Erasure
     majority: float
@@ -72,11 +75,11 @@ class Fitter:
     takes_numbers = True
     # The rest is for the package's own fitters.
     name = ""
-    stops_by = "own rule"
-    stop = "majority"
+    stops_by = "own rule"  # recorded as `Erasure.stopped`
+    stop = "majority"  # the stopping rule, as in `Method.stop`
     reads_dev = True
-    needs_balance = True
-    holds = False
+    needs_balance = True  # whether a dominant class can make it stop too early
+    holds = False  # whether it can hold covariates fixed
     source_digest: str | None = None
 
     def fit(self, train: Rows, dev: Rows, seed: int) -> Eraser | tuple[Eraser, Fit]:
@@ -84,7 +87,7 @@ class Fitter:
         raise NotImplementedError("a Fitter must define fit(self, train, dev, seed)")
 
     def watched_by(self, watcher: Watcher) -> "Fitter":
-        """The same fitter, reporting its rounds if it has any."""
+        """The same fitter, which calls `watcher` after each round if it has rounds."""
         return self
 
     def check(self, numeric: bool) -> None:
@@ -94,19 +97,21 @@ class Fitter:
         )
 
 
-def story(name: str, eraser: Eraser, train: Rows, majority: float, **erasure: Any) -> Fit:
+def describe_fit(name: str, eraser: Eraser, train: Rows, majority: float, **details: Any) -> Fit:
     removed = eraser.variance_removed(train.moments.covariance)
-    about = Erasure(method=name, keep_mean=bool(eraser.centre.any()), variance_removed=removed, **erasure)
-    return Fit(erasure=about, majority=majority)
+    erasure = Erasure(method=name, keep_mean=bool(eraser.centre.any()), variance_removed=removed, **details)
+    return Fit(erasure=erasure, majority=majority)
 
 
 def fit_with(fitter: Fitter, train: Rows, dev: Rows, seed: int) -> tuple[Eraser, Fit]:
-    """Fit an eraser, and tell its story where the fitter does not."""
+    """Fit an eraser, and return it with the record of its fit."""
     require(
         train.moments.design_variance.max() > 1e-12,
         "The training sample holds one label only. Raise --data.max_train_tokens, or choose another property or group.",
     )
-    found = fitter.fit(train, dev, seed)
-    if not isinstance(found, Eraser):
-        return found
-    return found, story(fitter.name, found, train, problem_of(dev.concept).baseline(dev), stopped=fitter.stops_by)
+    fitted = fitter.fit(train, dev, seed)
+    if not isinstance(fitted, Eraser):
+        return fitted
+    return fitted, describe_fit(
+        fitter.name, fitted, train, problem_of(dev.concept).baseline(dev), stopped=fitter.stops_by
+    )

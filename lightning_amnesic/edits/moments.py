@@ -24,8 +24,9 @@ _ROUNDING = 1e-11
 class Moments:
     """Float64 moments of `total` vectors and of their concept's design matrix.
 
-    `mean` [width] and `covariance` [width, width] are the vectors'. `counts` [columns] sums the design, and so counts
-    each class; `design_variance` [columns] is its variance, and `cross` [width, columns] its covariance with them.
+    `mean` [width] and `covariance` [width, width] describe the vectors. `counts` [columns] is the design's column sums,
+    which for classes are their sizes, and `design_variance` [columns] its variance. `cross` [width, columns] is the
+    covariance of the vectors with the design.
     """
 
     concept: Concept
@@ -58,39 +59,44 @@ class Moments:
 
 
 class MomentSums:
-    """Float64 running sums. With `rough`, each chunk's own scatter is taken in float32, which is enough for a probe."""
+    """Float64 running sums. With `rough`, a chunk's scatter matrix is computed in float32, which suits a probe."""
 
     def __init__(self, width: int, concept: Concept, device: torch.device, rough: bool = False) -> None:
         self.concept, self.rough = concept, rough
         # The design gets a last column of ones, which counts the rows and sums the vectors.
-        self.powers = torch.zeros(2, concept.columns + 1, dtype=torch.float64, device=device)
-        self.sums = self.powers.new_zeros(concept.columns + 1, width)
-        self.upper = self.powers.new_zeros(width, width)
+        self.design_sums = torch.zeros(2, concept.columns + 1, dtype=torch.float64, device=device)  # of z and z²
+        self.cross_sums = self.design_sums.new_zeros(concept.columns + 1, width)
+        self.scatter = self.design_sums.new_zeros(width, width)
 
     def add(self, vectors: Tensor, labels: Tensor) -> None:
         if not len(labels):
             return
-        x, z = vectors.double(), functional.pad(self.concept.design(labels), (0, 1), value=1)
-        self.powers += torch.stack([z.sum(0), z.square().sum(0)])
-        self.sums.addmm_(z.T, x)
+        x, design = vectors.double(), functional.pad(self.concept.design(labels), (0, 1), value=1)
+        self.design_sums += torch.stack([design.sum(0), design.square().sum(0)])
+        self.cross_sums.addmm_(design.T, x)
         if self.rough:
             mean = x.mean(0)
             centred = (vectors.float() - mean.float()).T.contiguous()
-            self.upper.add_(product(centred, centred)).addr_(mean, mean, alpha=len(x))
+            self.scatter.add_(product(centred, centred)).addr_(mean, mean, alpha=len(x))
             return
         # The scatter is symmetric, so only the panels on and above the diagonal are computed.
         for start, stop in pairwise([*range(0, x.shape[1], _PANEL), x.shape[1]]):
-            self.upper[start:stop, start:].addmm_(x[:, start:stop].T, x[:, start:])
+            self.scatter[start:stop, start:].addmm_(x[:, start:stop].T, x[:, start:])
 
     def over(self, ranks: Ranks) -> Moments:
-        powers, sums, upper = ranks.total(self.powers), ranks.total(self.sums), ranks.total(self.upper)
-        require(
-            upper.isfinite().all(), "The model gave vectors that are not finite. Run with --model.precision float32."
+        """The moments of everything that was added, on all ranks."""
+        design_sums, cross_sums, scatter = (
+            ranks.total(self.design_sums),
+            ranks.total(self.cross_sums),
+            ranks.total(self.scatter),
         )
-        total, (counts, squares) = int(powers[0, -1]), powers[:, :-1]
-        mean, variance = sums[-1] / total, squares / total - (counts / total).square()
-        covariance = (upper.triu() + upper.triu(1).T) / total - mean.outer(mean)
-        cross = (sums[:-1] - counts.outer(mean)).T / total
+        require(
+            scatter.isfinite().all(), "The model gave vectors that are not finite. Run with --model.precision float32."
+        )
+        total, (counts, squares) = int(design_sums[0, -1]), design_sums[:, :-1]
+        mean, variance = cross_sums[-1] / total, squares / total - (counts / total).square()
+        covariance = (scatter.triu() + scatter.triu(1).T) / total - mean.outer(mean)
+        cross = (cross_sums[:-1] - counts.outer(mean)).T / total
         # Where every vector is the same, as at a causal model's first word, what is left is rounding.
         varies = covariance.trace() > _ROUNDING * mean.square().sum()
         return Moments(self.concept, total, counts, variance, mean, covariance * varies, cross * varies)

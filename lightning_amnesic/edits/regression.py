@@ -1,4 +1,4 @@
-"""A property's directions while other variables stay fixed, from one regression of the vectors on all of them."""
+"""Finds a property's directions with covariates held fixed, by one regression of the vectors on both."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,19 +14,18 @@ from lightning_amnesic.edits.concepts import Concept
 from lightning_amnesic.edits.eraser import Eraser, orthonormal
 from lightning_amnesic.edits.moments import Moments
 from lightning_amnesic.edits.rows import Chunk, Rows
+from lightning_amnesic.stats.thresholds import LEAST_FREE
 
-LEAST_FREE = 0.02
-"""A contrast between the property's values is separable if the held variables leave this share of its variance."""
 FOLDS = 8
 
 _ROUNDING = 1e-10
-# Whitened, the sine of the least angle between a property's direction and the held ones that a reader can tell.
+# In whitened space, a property's direction cannot be told from the covariates' if the sine of their angle is smaller.
 _LEAST_SINE = 1e-4
 
 
 @dataclass(frozen=True)
 class Covariates:
-    """Each held variable's concept, and its `labels` [n] by the rows' places."""
+    """The variables to hold fixed: each one's concept, and its `labels` [n], indexed by `Chunk.places`."""
 
     concepts: Sequence[Concept] = ()
     labels: Sequence[Tensor] = ()
@@ -36,12 +35,14 @@ class Covariates:
         return sum(concept.columns for concept in self.concepts)
 
     def design(self, places: Tensor) -> Tensor:
-        """The float64 matrix [n, columns]. A missing number stands at its mean."""
-        parts = [concept.design(each[places.cpu()]) for concept, each in zip(self.concepts, self.labels, strict=True)]
+        """The float64 design matrix [n, columns] of the rows at `places`. A missing number is replaced by the mean."""
+        parts = [
+            concept.design(labels[places.cpu()]) for concept, labels in zip(self.concepts, self.labels, strict=True)
+        ]
         return torch.cat([torch.zeros(len(places), 0).double(), *parts], 1).nan_to_num().to(places.device)
 
-    def beside(self, rows: Rows) -> Rows:
-        """The rows with their design as further coordinates, for a probe that is told the held values."""
+    def appended_to(self, rows: Rows) -> Rows:
+        """The rows with the covariates' design as extra coordinates, so that a probe can use their values."""
 
         def chunks() -> Iterator[Chunk]:
             for chunk in rows:
@@ -51,9 +52,10 @@ class Covariates:
 
 
 class Directions(NamedTuple):
-    """What a unit of each design column adds to a vector: `own` [columns, width] and `held` [held columns, width].
+    """Regression coefficients: `own` [columns, width] for the property and `held` [m, width] for the covariates.
 
-    `separable` [k, width] spans `own`. `free` is the largest share of a contrast's variance that holding leaves.
+    `separable` [k, width] spans `own`, with a row for each contrast between the property's values that can be told
+    apart from the covariates. `free` is the largest share of a contrast's variance that they leave unexplained.
     """
 
     own: Tensor
@@ -64,61 +66,69 @@ class Directions(NamedTuple):
 
 @dataclass(frozen=True)
 class Regression:
-    """`sums` [folds, p, p + width]: the design (property, held, ones) times itself and the vectors, in each fold."""
+    """The sufficient statistics of the regression, for each fold.
+
+    With Z [n, p] the property's `columns`, the covariates' and a column of ones, and X the vectors, `sums` [folds, p, p
+    + width] holds ZᵀZ beside ZᵀX.
+    """
 
     sums: Tensor
     columns: int
 
     @classmethod
-    def of(cls, rows: Rows, held: Covariates, folds: Tensor) -> "Regression":
-        """One pass, on any number of ranks. `folds` [n] gives each place's fold."""
-        size = rows.concept.columns + held.columns + 1
+    def of(cls, rows: Rows, covariates: Covariates, folds: Tensor) -> "Regression":
+        """Takes one pass over the rows, on any number of ranks. `folds` [n] is indexed by `Chunk.places`."""
+        size = rows.concept.columns + covariates.columns + 1
         sums = torch.zeros(FOLDS, size, size + rows.width, dtype=torch.float64, device=rows.ranks.device)
         for vectors, labels, places in rows:
             order = folds[places.cpu()].sort()
             counts = torch.bincount(order.values, minlength=FOLDS).tolist()
-            design = functional.pad(torch.cat([rows.concept.design(labels), held.design(places)], 1), (0, 1), value=1)
-            for fold, chosen in enumerate(order.indices.to(places.device).split(counts)):
-                own = design.index_select(0, chosen)
-                sums[fold, :, :size] += own.T @ own
-                sums[fold, :, size:] += own.T @ vectors.index_select(0, chosen).double()
+            design = functional.pad(
+                torch.cat([rows.concept.design(labels), covariates.design(places)], 1), (0, 1), value=1
+            )
+            for fold, in_fold in enumerate(order.indices.to(places.device).split(counts)):
+                fold_design = design.index_select(0, in_fold)
+                sums[fold, :, :size] += fold_design.T @ fold_design
+                sums[fold, :, size:] += fold_design.T @ vectors.index_select(0, in_fold).double()
         return cls(rows.ranks.total(sums).cpu(), rows.concept.columns)
 
     @cached_property
     def directions(self) -> Directions:
-        return _solved(self.sums.sum(0), self.columns)
+        return _solve(self.sums.sum(0), self.columns)
 
     def refits(self) -> list[Tensor]:
-        """A jackknife of `directions.own`, stretched to scatter about it as fits on fresh samples would."""
-        whole = self.sums.sum(0)
-        without = torch.stack([_solved(whole - fold, self.columns).own for fold in self.sums])
-        return list(self.directions.own + (without - without.mean(0)) * (FOLDS - 1) / FOLDS**0.5)
+        """Jackknife estimates of `directions.own`, rescaled to vary about it as fits on new samples would."""
+        total = self.sums.sum(0)
+        leave_one_out = torch.stack([_solve(total - fold, self.columns).own for fold in self.sums])
+        return list(self.directions.own + (leave_one_out - leave_one_out.mean(0)) * (FOLDS - 1) / FOLDS**0.5)
 
 
-def _solved(sums: Tensor, columns: int) -> Directions:
+def _solve(sums: Tensor, columns: int) -> Directions:
     size = len(sums) - 1
     products = sums / sums[-1, size].clamp(min=1)
     covariance = (products - products[:, size].outer(products[-1]))[:-1]
     own, held, vectors = slice(columns), slice(columns, size), slice(size + 1, None)
-    # By Frisch and Waugh, take out what the held design explains, and regress on the rest.
+    # Frisch–Waugh theorem: take out what the covariates explain, and regress on the residual.
     explained = torch.linalg.pinv(covariance[held, held], atol=_ROUNDING, hermitian=True) @ covariance[held]
-    rest = covariance[own] - covariance[own, held] @ explained
+    residual = covariance[own] - covariance[own, held] @ explained
     variances, axes = torch.linalg.eigh(covariance[own, own])
-    unit = axes[:, variances > _ROUNDING] / variances[variances > _ROUNDING].sqrt()
-    free, turns = torch.linalg.eigh(unit.T @ rest[:, own] @ unit)
-    contrasts = unit @ turns[:, free >= LEAST_FREE]
-    separable = contrasts.T @ rest[:, vectors] / free[free >= LEAST_FREE, None]
-    found = contrasts @ separable
-    return Directions(found, separable, explained[:, vectors] - explained[:, own] @ found, max([0.0, *free.tolist()]))
+    whiten = axes[:, variances > _ROUNDING] / variances[variances > _ROUNDING].sqrt()
+    free, rotation = torch.linalg.eigh(whiten.T @ residual[:, own] @ whiten)
+    contrasts = whiten @ rotation[:, free >= LEAST_FREE]
+    separable = contrasts.T @ residual[:, vectors] / free[free >= LEAST_FREE, None]
+    coefficients = contrasts @ separable
+    held_coefficients = explained[:, vectors] - explained[:, own] @ coefficients
+    return Directions(coefficients, separable, held_coefficients, max([0.0, *free.tolist()]))
 
 
 def held_eraser(moments: Moments, directions: Directions) -> Eraser:
-    """Reads the property's coefficients by generalised least squares, and removes that much of its directions.
+    """An eraser that removes the property's directions and leaves the covariates' alone.
 
-    It needs no label when applied, leaves the held directions alone, and is LEACE where nothing is held.
+    It estimates a vector's coefficients by generalised least squares, so it needs no label when it is applied. With no
+    covariates it is LEACE.
     """
-    whiten, unwhiten = (each.cpu() for each in whitening(moments))
-    own, held = (orthonormal((each @ whiten).T) for each in (directions.separable, directions.held))
+    whiten, unwhiten = (matrix.cpu() for matrix in whitening(moments))
+    own, held = (orthonormal((rows @ whiten).T) for rows in (directions.separable, directions.held))
     left, sines, right = torch.linalg.svd(own - held @ (held.T @ own), full_matrices=False)
     kept = sines > _LEAST_SINE
     return Eraser(whiten @ (left[:, kept] / sines[kept]), (unwhiten @ own @ right[kept].T).T, moments.mean.cpu())

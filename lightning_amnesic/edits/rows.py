@@ -14,7 +14,7 @@ from lightning_amnesic.runtime.ranks import Ranks
 
 
 class Chunk(NamedTuple):
-    """Float32 `vectors` [n, width], their `labels` [n], and their `places` [n] in the order that one rank would see."""
+    """Float32 `vectors` [n, width], their `labels` [n], and their indices `places` [n] in the whole data set."""
 
     vectors: Tensor
     labels: Tensor
@@ -41,11 +41,11 @@ class Rows:
     def __iter__(self) -> Iterator[Chunk]:
         return iter(self.chunks())
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Rows":
-        return replace(self, chunks=lambda: (chunk._replace(vectors=change(chunk.vectors)) for chunk in self))
+    def map(self, transform: Callable[[Tensor], Tensor]) -> "Rows":
+        return replace(self, chunks=lambda: (chunk._replace(vectors=transform(chunk.vectors)) for chunk in self))
 
     def last(self, count: int) -> "Rows":
-        """The last `count` coordinates alone."""
+        """The same rows, with only their last `count` coordinates."""
         return replace(self.map(lambda vectors: vectors[:, -count:].contiguous()), width=count)
 
     def in_memory(self) -> "Rows":
@@ -60,7 +60,7 @@ class Rows:
         return vars(self)["moments"]
 
     def measuring(self) -> "Rows":
-        """The same rows, for one whole pass that also finds `moments` if they are still unknown."""
+        """The same rows. A full pass over them also computes and caches `moments`, which saves a second pass."""
 
         def chunks() -> Iterator[Chunk]:
             sums = MomentSums(self.width, self.concept, self.ranks.device)
@@ -80,16 +80,18 @@ class Rows:
         return self.gathered().labels
 
     def gathered(self, *, first_only: bool = False) -> Chunk:
-        """Every rank's rows in place order, on the CPU. With `first_only`, other ranks get none."""
-        nothing = Chunk(torch.empty(0, self.width), torch.from_numpy(self.concept.encode([])), torch.arange(0))
-        own, arrived = iter([Chunk(*(part.cpu() for part in chunk)) for chunk in self]), [nothing]
+        """All ranks' rows in the data set's order, on the CPU. With `first_only`, only the first rank gets them."""
+        empty = Chunk(torch.empty(0, self.width), torch.from_numpy(self.concept.encode([])), torch.arange(0))
+        local_chunks = iter([Chunk(*(part.cpu() for part in chunk)) for chunk in self])
+        received = [empty]
+        # Each rank in turn broadcasts its chunks, and then an empty one to say that it has no more.
         for source in range(self.ranks.size):
             while True:
-                chunk = next(own, nothing) if source == self.ranks.rank else nothing
+                chunk = next(local_chunks, empty) if source == self.ranks.rank else empty
                 chunk = Chunk(*(self.ranks.share(part, source) for part in chunk))
                 if not len(chunk.labels):
                     break
                 if self.ranks.first or not first_only:
-                    arrived.append(chunk)
-        whole = Chunk(*map(torch.cat, zip(*arrived, strict=True)))
-        return whole if self.ranks.size == 1 else Chunk(*(part[whole.places.argsort()] for part in whole))
+                    received.append(chunk)
+        joined = Chunk(*map(torch.cat, zip(*received, strict=True)))
+        return joined if self.ranks.size == 1 else Chunk(*(part[joined.places.argsort()] for part in joined))

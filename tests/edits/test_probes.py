@@ -17,6 +17,7 @@ from lightning_amnesic.edits.probes.linear import RidgeTrainer, SvmTrainer, disc
 from lightning_amnesic.edits.probes.problems import problem_of
 from lightning_amnesic.edits.rows import Rows
 from lightning_amnesic.runtime.ranks import CPU, Ranks
+from lightning_amnesic.stats.thresholds import LEAST_ENCODED
 from tests.support import blobs
 
 
@@ -82,7 +83,7 @@ def test_the_fresh_probe_catches_a_closed_form_eraser_that_does_not_generalise()
 
 
 def test_random_labels_are_not_encoded():
-    assert audited(blobs(7, rows=8000)[0], blobs(8, rows=8000)[1]).encoded < audit.LEAST_ENCODED
+    assert audited(blobs(7, rows=8000)[0], blobs(8, rows=8000)[1]).encoded < LEAST_ENCODED
 
 
 def test_the_mlp_reads_what_no_linear_eraser_removes():

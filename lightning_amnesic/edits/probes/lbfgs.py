@@ -11,8 +11,8 @@ from torch import Tensor
 
 _HISTORY = 12
 _NEGLIGIBLE = 1e-9
-# Asking a GPU whether it is done makes it run dry. Steps after the last leave the solution where it is.
-_STEPS_UNSEEN = 8
+# Reading `done` synchronises with the GPU, so it is read seldom. Steps after convergence change nothing.
+_STEPS_PER_GPU_CHECK = 8
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
@@ -33,35 +33,39 @@ def minimise(
     """
     point = start
     loss, gradient = objective(point)
-    bent = precondition(gradient)
+    conditioned = precondition(gradient)
     history: deque[tuple[Tensor, Tensor, Tensor, Tensor]] = deque(maxlen=_HISTORY)
-    scale, length = torch.ones_like(loss), torch.ones_like(loss)
-    done, stride = torch.zeros((), dtype=torch.bool, device=start.device), 1 if start.is_cpu else _STEPS_UNSEEN
+    scale, step_size = torch.ones_like(loss), torch.ones_like(loss)
+    done = torch.zeros((), dtype=torch.bool, device=start.device)
+    check_every = 1 if start.is_cpu else _STEPS_PER_GPU_CHECK
     for step in range(1, max_steps + 1):
-        # The two-loop recursion. The preconditioner is linear, so stored products stand in for a new one.
-        rest, direction, weights = gradient, bent, []
-        for move, change, bent_change, inverse in reversed(history):
-            weights.append(inverse * _dot(move, rest))
-            rest, direction = rest - weights[-1] * change, direction - weights[-1] * bent_change
+        # The two-loop recursion. The preconditioner is linear, so its stored outputs can be combined and reused.
+        residual, direction, weights = gradient, conditioned, []
+        for move, change, conditioned_change, inverse_curvature in reversed(history):
+            weights.append(inverse_curvature * _dot(move, residual))
+            residual, direction = residual - weights[-1] * change, direction - weights[-1] * conditioned_change
         direction = scale * direction
-        for (move, change, _, inverse), weight in zip(history, reversed(weights), strict=True):
-            direction = direction + (weight - inverse * _dot(change, direction)) * move
+        for (move, change, _, inverse_curvature), weight in zip(history, reversed(weights), strict=True):
+            direction = direction + (weight - inverse_curvature * _dot(change, direction)) * move
         gain = _dot(gradient, direction)
         done |= (gain / 2 <= tolerance * loss + _NEGLIGIBLE).all()
-        if step % stride == 0 and done:
+        if step % check_every == 0 and done:
             return point, True
 
-        move = -length * direction
+        move = -step_size * direction
         new_loss, new_gradient = objective(point + move)
-        new_bent = precondition(new_gradient)
-        change, bent_change = new_gradient - gradient, new_bent - bent
+        new_conditioned = precondition(new_gradient)
+        change, conditioned_change = new_gradient - gradient, new_conditioned - conditioned
         curvature = _dot(move, change)
-        better = (new_loss <= loss - 1e-4 * length * gain) & ~done
-        informative = better & (curvature > 1e-14)
-        history.append((move, change, bent_change, torch.where(informative, 1 / curvature, 0)))
-        scale = torch.where(informative, curvature / _dot(change, bent_change), scale)
+        accepted = (new_loss <= loss - 1e-4 * step_size * gain) & ~done
+        informative = accepted & (curvature > 1e-14)
+        history.append((move, change, conditioned_change, torch.where(informative, 1 / curvature, 0)))
+        scale = torch.where(informative, curvature / _dot(change, conditioned_change), scale)
         # A problem whose step failed stays where it is and tries a shorter one in the next shared pass.
-        length = torch.where(better, 1.0, length * 0.3)
-        point, loss = torch.where(better, point + move, point), torch.where(better, new_loss, loss)
-        gradient, bent = torch.where(better, new_gradient, gradient), torch.where(better, new_bent, bent)
+        step_size = torch.where(accepted, 1.0, step_size * 0.3)
+        point, loss = torch.where(accepted, point + move, point), torch.where(accepted, new_loss, loss)
+        gradient, conditioned = (
+            torch.where(accepted, new_gradient, gradient),
+            torch.where(accepted, new_conditioned, conditioned),
+        )
     return point, bool(done)

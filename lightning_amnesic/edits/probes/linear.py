@@ -15,7 +15,7 @@ from lightning_amnesic.models.engines.kernels import product
 _TOLERANCE = 1e-4
 _MAX_STEPS = 500
 # The logistic probe's prior: scores with this standard deviation. It keeps separable classes' weights finite.
-_SCORE_SPREAD = 5.0
+_PRIOR_SCORE_STD = 5.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Probe:
         return cls(all_weights, all_bias, converged)
 
 
-def _summed(
+def _loss_and_gradient(
     rows: Rows, parameters: Tensor, mean: Tensor, loss: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 ) -> tuple[Tensor, Tensor]:
     """One pass over the data: the summed loss [k, 1] and its gradient for `parameters` [k, width + 1].
@@ -74,8 +74,8 @@ class RidgeTrainer:
 
     def remove(self, directions: Tensor) -> None:
         """Confine later probes to the nullspace of `directions` [width, k], without touching the data."""
-        reach = self.inverse @ directions
-        inverse = self.inverse - reach @ torch.linalg.solve(directions.T @ reach, reach.T)
+        solved = self.inverse @ directions
+        inverse = self.inverse - solved @ torch.linalg.solve(directions.T @ solved, solved.T)
         self.inverse = (inverse + inverse.T) / 2
 
     def fit(self) -> Probe:
@@ -109,7 +109,7 @@ class SvmTrainer(RidgeTrainer):
             return shortfall.square().sum(0), sign.mul_(shortfall)
 
         def objective(parameters: Tensor) -> tuple[Tensor, Tensor]:
-            loss, gradient = _summed(self.rows, parameters, moments.mean, hinge)
+            loss, gradient = _loss_and_gradient(self.rows, parameters, moments.mean, hinge)
             weights = torch.nn.functional.pad(parameters[:, :-1], (0, 1))
             penalty = self.ridge * weights.square().sum(1, keepdim=True)
             return loss / moments.total + penalty, 2 * (gradient / moments.total + self.ridge * weights)
@@ -122,26 +122,29 @@ class SvmTrainer(RidgeTrainer):
 
 
 def logistic(rows: Rows) -> Probe:
-    """A converged multinomial logistic probe. It is penalised in whitened space, so no quiet direction hides."""
+    """A converged multinomial logistic probe.
+
+    Its penalty is in whitened space, so that it can also read a direction of low variance.
+    """
     moments, rows = rows.moments, rows.in_memory()
     classes = moments.counts.nonzero()[:, 0]
     priors = moments.priors[classes, None]
     index = torch.zeros_like(moments.counts, dtype=torch.long).index_copy(0, classes, classes.argsort())
     metric, inverse = moments.regularised(), moments.inverse()
-    strength = rows.width / (_SCORE_SPREAD**2 * moments.total)
+    strength = rows.width / (_PRIOR_SCORE_STD**2 * moments.total)
 
     def cross_entropy(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         gold = index[labels, None]
-        logs = scores.log_softmax(1)
-        loss = -logs.gather(1, gold).sum() / len(classes)
-        return loss, logs.exp_().scatter_add_(1, gold, logs.new_full(gold.shape, -1.0))
+        log_probabilities = scores.log_softmax(1)
+        loss = -log_probabilities.gather(1, gold).sum() / len(classes)
+        return loss, log_probabilities.exp_().scatter_add_(1, gold, log_probabilities.new_full(gold.shape, -1.0))
 
     def objective(flat: Tensor) -> tuple[Tensor, Tensor]:
         parameters = flat.view(len(classes), -1)
-        loss, gradient = _summed(rows, parameters, moments.mean, cross_entropy)
-        pull = torch.nn.functional.pad(strength * parameters[:, :-1] @ metric, (0, 1))
-        total = loss.sum() / moments.total + (pull * parameters).sum() / 2
-        return total.view(1, 1), (gradient / moments.total + pull).view(1, -1)
+        loss, gradient = _loss_and_gradient(rows, parameters, moments.mean, cross_entropy)
+        penalty_gradient = torch.nn.functional.pad(strength * parameters[:, :-1] @ metric, (0, 1))
+        total = loss.sum() / moments.total + (penalty_gradient * parameters).sum() / 2
+        return total.view(1, 1), (gradient / moments.total + penalty_gradient).view(1, -1)
 
     def precondition(flat: Tensor) -> Tensor:
         gradient = flat.view(len(classes), -1)
@@ -165,15 +168,15 @@ def discriminant(moments: Moments) -> Probe:
 
 
 def regression(moments: Moments) -> Probe:
-    """Ridge regression on a number, with the penalty that generalised cross-validation prefers.
+    """Ridge regression on a number, with the penalty chosen by generalised cross-validation.
 
-    No fixed penalty would do: a strong one lets a quiet direction hide, and a weak one fits a small sample's noise.
+    No fixed penalty would do: a strong one misses directions of low variance, and a weak one overfits a small sample.
     """
     variances, axes = torch.linalg.eigh(moments.covariance)
     variances, cross = variances.clamp(min=0), axes.T @ moments.cross[:, 0]
     penalties = moments.ridge * torch.logspace(0, 8, 17).to(cross)[:, None]
     weights = cross / (variances + penalties)
     errors = moments.design_variance - 2 * weights @ cross + weights.square() @ variances
-    spare_rows = moments.total - 1 - (variances / (variances + penalties)).sum(1)
-    chosen = axes @ weights[torch.where(spare_rows > 1, errors / spare_rows.square(), torch.inf).argmin()]
-    return Probe(chosen[None], moments.priors - chosen @ moments.mean)
+    degrees_of_freedom = moments.total - 1 - (variances / (variances + penalties)).sum(1)
+    best = axes @ weights[torch.where(degrees_of_freedom > 1, errors / degrees_of_freedom.square(), torch.inf).argmin()]
+    return Probe(best[None], moments.priors - best @ moments.mean)

@@ -16,19 +16,23 @@ from lightning_amnesic.stored.results import ProbeMeasure, ProbeScore
 
 TALLY_SIZE = 4
 
-CONFIDENCES = (0.0, 0.03, 0.06, 0.12, 0.25, 0.35, 0.5, 0.7, 0.85, 1.0, 1.2, 1.5, 2.0)
-_MLP: dict[str, Any] = {"hidden_layer_sizes": (256,), "alpha": 0.01, "max_iter": 20}
+CALIBRATION_FACTORS = (0.0, 0.03, 0.06, 0.12, 0.25, 0.35, 0.5, 0.7, 0.85, 1.0, 1.2, 1.5, 2.0)
+_MLP_OPTIONS: dict[str, Any] = {"hidden_layer_sizes": (256,), "alpha": 0.01, "max_iter": 20}
 
 
-class Guess(NamedTuple):
-    """The `constant` predictor's output, and what a probe has `added` to it; both [n, columns]."""
+class Prediction(NamedTuple):
+    """A probe's output as the sum of the `constant` predictor's and what the probe `added`; both [n, columns]."""
 
     constant: Tensor
     added: Tensor
 
 
 class ProbeProblem(ABC):
-    """`measure` names `figure` where that is not accuracy, and `quick_probe` names what `from_moments` gives."""
+    """How to train and score probes for one kind of concept.
+
+    For reports, `measure` names what `figure` returns (None for accuracy), and `quick_probe` names the kind of probe
+    that `from_moments` fits.
+    """
 
     measure: ClassVar[ProbeMeasure]
     quick_probe: ClassVar[str]
@@ -50,24 +54,24 @@ class ProbeProblem(ABC):
 
     @abstractmethod
     def figure(self, tally: Tensor) -> float:
-        """How well a probe did, where 1 is perfect."""
+        """A probe's accuracy or explained variance, from its summed `tally`."""
 
     @abstractmethod
     def baseline(self, rows: Rows) -> float:
-        """The best constant's figure."""
+        """The `figure` of the best constant predictor."""
 
     @abstractmethod
-    def guess(self, probe: Probe, trained_on: Moments, vectors: Tensor) -> Guess: ...
+    def predict(self, probe: Probe, trained_on: Moments, vectors: Tensor) -> Prediction: ...
 
     @abstractmethod
-    def mlp_guess(self, train: Chunk, vectors: Tensor, seed: int) -> Guess: ...
+    def predict_with_mlp(self, train: Chunk, vectors: Tensor, seed: int) -> Prediction: ...
 
     @abstractmethod
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
         """Each row's loss [n]."""
 
     @abstractmethod
-    def _score(self, guess: Guess, labels: Tensor, loss: float) -> ProbeScore: ...
+    def _score(self, prediction: Prediction, labels: Tensor, loss: float) -> ProbeScore: ...
 
     def figure_on(self, probe: Probe, rows: Rows) -> float:
         tally = torch.zeros(TALLY_SIZE, dtype=torch.float64, device=rows.ranks.device)
@@ -75,23 +79,24 @@ class ProbeProblem(ABC):
             tally += self.tally(probe.scores(vectors), labels)
         return self.figure(rows.ranks.total(tally))
 
-    def score(self, guess: Guess, labels: Tensor) -> ProbeScore:
-        guess = self.tempered(guess, labels)
-        return self._score(guess, labels, self._loss(guess.constant + guess.added, labels))
+    def score(self, prediction: Prediction, labels: Tensor) -> ProbeScore:
+        prediction = self.calibrated(prediction, labels)
+        return self._score(prediction, labels, self._loss(prediction.constant + prediction.added, labels))
 
     def _loss(self, output: Tensor, labels: Tensor) -> float:
         return float(self.losses(output, labels).mean())
 
-    def tempered(self, guess: Guess, labels: Tensor) -> Guess:
-        """The guess with what the probe added scaled by the one factor that suits it best.
+    def calibrated(self, prediction: Prediction, labels: Tensor) -> Prediction:
+        """The prediction with the probe's part scaled by the factor that gives the lowest loss.
 
-        An overconfident probe can lose to a constant and still read the property. The factor lets it show that.
+        An overconfident probe can have a higher loss than a constant although it reads the property. Scaling shows that
+        it does.
         """
-        losses = [self._loss(guess.constant + factor * guess.added, labels) for factor in CONFIDENCES]
-        return Guess(guess.constant, CONFIDENCES[int(np.argmin(losses))] * guess.added)
+        losses = [self._loss(prediction.constant + factor * prediction.added, labels) for factor in CALIBRATION_FACTORS]
+        return Prediction(prediction.constant, CALIBRATION_FACTORS[int(np.argmin(losses))] * prediction.added)
 
 
-def _trained(mlp: Any, vectors: Tensor, targets: Tensor) -> Any:
+def _fit_mlp(mlp: Any, vectors: Tensor, targets: Tensor) -> Any:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
@@ -129,31 +134,31 @@ class Classification(ProbeProblem):
         counts = rows.ranks.total(counts)
         return int(counts.max()) / int(counts.sum())
 
-    def guess(self, probe: Probe, trained_on: Moments, vectors: Tensor) -> Guess:
-        counts, logs = trained_on.counts.cpu(), probe.scores(vectors).log_softmax(1)
-        added = torch.where(counts > 0, logs - (counts / counts.sum()).log(), 0)
-        return Guess(log_priors(counts).expand(len(vectors), -1), added)
+    def predict(self, probe: Probe, trained_on: Moments, vectors: Tensor) -> Prediction:
+        counts, log_probabilities = trained_on.counts.cpu(), probe.scores(vectors).log_softmax(1)
+        added = torch.where(counts > 0, log_probabilities - (counts / counts.sum()).log(), 0)
+        return Prediction(log_priors(counts).expand(len(vectors), -1), added)
 
-    def mlp_guess(self, train: Chunk, vectors: Tensor, seed: int) -> Guess:
+    def predict_with_mlp(self, train: Chunk, vectors: Tensor, seed: int) -> Prediction:
         from sklearn.neural_network import MLPClassifier
 
         counts = torch.bincount(train.labels, minlength=self.concept.columns).double()
         priors = log_priors(counts).expand(len(vectors), -1)
-        mlp = _trained(MLPClassifier(**_MLP, random_state=seed), train.vectors, train.labels)
-        logs = torch.from_numpy(mlp.predict_proba(vectors.numpy())).double().clamp(min=1e-12).log()
+        mlp = _fit_mlp(MLPClassifier(**_MLP_OPTIONS, random_state=seed), train.vectors, train.labels)
+        log_probabilities = torch.from_numpy(mlp.predict_proba(vectors.numpy())).double().clamp(min=1e-12).log()
         added = torch.zeros_like(priors)
-        added[:, counts > 0] = logs - priors[:, counts > 0]
-        return Guess(priors, added)
+        added[:, counts > 0] = log_probabilities - priors[:, counts > 0]
+        return Prediction(priors, added)
 
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
         return torch.nn.functional.cross_entropy(output, labels, reduction="none")
 
-    def _score(self, guess: Guess, labels: Tensor, loss: float) -> ProbeScore:
+    def _score(self, prediction: Prediction, labels: Tensor, loss: float) -> ProbeScore:
         # Balanced accuracy weighs classes alike, so its predictions leave the priors out.
         counts = torch.bincount(labels)
-        hits = torch.bincount(labels, (guess.added + 1e-6 * guess.constant).argmax(1).eq(labels).double())
+        hits = torch.bincount(labels, (prediction.added + 1e-6 * prediction.constant).argmax(1).eq(labels).double())
         return ProbeScore(
-            accuracy=float((guess.constant + guess.added).argmax(1).eq(labels).double().mean()),
+            accuracy=float((prediction.constant + prediction.added).argmax(1).eq(labels).double().mean()),
             balanced_accuracy=float((hits / counts)[counts > 0].mean()),
             loss=loss,
         )
@@ -169,41 +174,43 @@ class LeastSquares(ProbeProblem):
         return regression(moments)
 
     def tally(self, scores: Tensor, labels: Tensor) -> Tensor:
-        z = self.concept.design(labels)
-        return torch.cat([torch.ones_like(z), z, z.square(), (scores - z).square()], 1).sum(0)
+        design = self.concept.design(labels)
+        return torch.cat([torch.ones_like(design), design, design.square(), (scores - design).square()], 1).sum(0)
 
     def figure(self, tally: Tensor) -> float:
         _, mean, square, error = (tally / tally[0]).tolist()
-        return _explained(error, square - mean**2)
+        return _explained_variance(error, square - mean**2)
 
     def baseline(self, rows: Rows) -> float:
         return 0.0
 
-    def guess(self, probe: Probe, trained_on: Moments, vectors: Tensor) -> Guess:
+    def predict(self, probe: Probe, trained_on: Moments, vectors: Tensor) -> Prediction:
         mean = trained_on.priors.cpu().expand(len(vectors), -1)
-        return Guess(mean, probe.scores(vectors) - mean)
+        return Prediction(mean, probe.scores(vectors) - mean)
 
-    def mlp_guess(self, train: Chunk, vectors: Tensor, seed: int) -> Guess:
+    def predict_with_mlp(self, train: Chunk, vectors: Tensor, seed: int) -> Prediction:
         from sklearn.neural_network import MLPRegressor
 
-        z = self.concept.design(train.labels)
-        mean = z.mean(0).expand(len(vectors), -1)
-        mlp = _trained(MLPRegressor(**_MLP, random_state=seed), train.vectors, z[:, 0].float())
-        return Guess(mean, torch.from_numpy(mlp.predict(vectors.numpy()))[:, None] - mean)
+        design = self.concept.design(train.labels)
+        mean = design.mean(0).expand(len(vectors), -1)
+        mlp = _fit_mlp(MLPRegressor(**_MLP_OPTIONS, random_state=seed), train.vectors, design[:, 0].float())
+        return Prediction(mean, torch.from_numpy(mlp.predict(vectors.numpy()))[:, None] - mean)
 
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
         return (output - self.concept.design(labels))[:, 0].square()
 
-    def _score(self, guess: Guess, labels: Tensor, loss: float) -> ProbeScore:
-        return ProbeScore(explained_variance=_explained(loss, self._loss(guess.constant, labels)), loss=loss)
+    def _score(self, prediction: Prediction, labels: Tensor, loss: float) -> ProbeScore:
+        return ProbeScore(
+            explained_variance=_explained_variance(loss, self._loss(prediction.constant, labels)), loss=loss
+        )
 
 
-def _explained(error: float, variance: float) -> float:
+def _explained_variance(error: float, variance: float) -> float:
     return 1 - error / variance if variance > 1e-12 else 0.0
 
 
-_PROBINGS: dict[type, type[ProbeProblem]] = {Classes: Classification, Number: LeastSquares}
+_PROBLEMS: dict[type, type[ProbeProblem]] = {Classes: Classification, Number: LeastSquares}
 
 
 def problem_of(concept: Concept) -> ProbeProblem:
-    return _PROBINGS[type(concept)](concept)
+    return _PROBLEMS[type(concept)](concept)

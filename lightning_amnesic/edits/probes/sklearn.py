@@ -22,12 +22,12 @@ def classifier(name: str, options: Mapping[str, Any], seed: int = 0) -> Any:
     from sklearn.base import BaseEstimator, is_classifier
     from sklearn.linear_model import SGDClassifier
 
-    kind: Any = SGDClassifier if name == "sgd" else locate(name) if "." in name else None
-    if not (isinstance(kind, type) and issubclass(kind, BaseEstimator)):
+    estimator_class: Any = SGDClassifier if name == "sgd" else locate(name) if "." in name else None
+    if not (isinstance(estimator_class, type) and issubclass(estimator_class, BaseEstimator)):
         raise unknown("probe", name, ["svm", "sgd", "ridge", "sklearn.svm.LinearSVC"])
     preset = {**_RELEASED_SGD, "n_jobs": torch.get_num_threads()} if name == "sgd" else {}
     try:
-        estimator: Any = kind(**{**preset, **options})
+        estimator: Any = estimator_class(**{**preset, **options})
         check_arguments(estimator)  # scikit-learn would wait for `fit`, which comes after the encoding
     except (TypeError, ValueError) as error:
         raise AmnesicError(f"{name} does not take these --eraser.probe_options: {error}.") from error
@@ -44,14 +44,14 @@ class SklearnTrainer:
     """Fits on one float32 copy of the vectors, which is projected in place after each round."""
 
     def __init__(self, rows: Rows, name: str, options: Mapping[str, Any], seed: int) -> None:
-        self.ranks, self.count, self.name = rows.ranks, rows.concept.columns, name
-        self.new = lambda: classifier(name, options, seed)
+        self.ranks, self.class_count, self.name = rows.ranks, rows.concept.columns, name
+        self.new_classifier = lambda: classifier(name, options, seed)
         self.vectors, self.labels, _ = rows.gathered(first_only=True)
         # Early stopping holds out a share of every class, which a class of one cannot give.
-        if getattr(self.new(), "early_stopping", False):
-            enough = torch.bincount(self.labels, minlength=self.count)[self.labels] > 1
-            if not enough.all():
-                self.vectors, self.labels = self.vectors[enough], self.labels[enough]
+        if getattr(self.new_classifier(), "early_stopping", False):
+            has_classmate = torch.bincount(self.labels, minlength=self.class_count)[self.labels] > 1
+            if not has_classmate.all():
+                self.vectors, self.labels = self.vectors[has_classmate], self.labels[has_classmate]
 
     def remove(self, directions: Tensor) -> None:
         basis = directions.to("cpu", torch.float32)
@@ -61,11 +61,11 @@ class SklearnTrainer:
     def fit(self) -> Probe:
         fitted = safetensors.torch.load(self.ranks.from_first(self._fit))
         weights, bias, classes = (fitted[name].to(self.ranks.device) for name in ("weights", "bias", "classes"))
-        return Probe.of(weights, bias, classes, self.count)
+        return Probe.of(weights, bias, classes, self.class_count)
 
     def _fit(self) -> bytes:
         try:
-            estimator = self.new().fit(self.vectors.numpy(), self.labels.numpy())
+            estimator = self.new_classifier().fit(self.vectors.numpy(), self.labels.numpy())
         except ValueError as error:
             cause = " ".join(str(error).split())
             raise AmnesicError(
