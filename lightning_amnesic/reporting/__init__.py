@@ -1,4 +1,4 @@
-"""Results as terminal tables, figures, HTML, Markdown, CSV and LaTeX. It knows the result types and nothing else."""
+"""Results as terminal tables, figures, HTML, Markdown, CSV and LaTeX. Nothing here imports torch."""
 
 from lightning_amnesic.reporting.comparison import format_comparison
 from lightning_amnesic.reporting.frame import to_frame

@@ -8,58 +8,65 @@ from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import capitalised, interval, number, percent, percent_interval, sentences
 from lightning_amnesic.stored.results import Paired, PairedRow, Result, RunResult
 
-_MEASURES = {"accuracy": "", "changed": "Changed, ", "log_odds": "Shift, "}
+_MEASURE_PREFIXES = {"accuracy": "", "changed": "Changed, ", "log_odds": "Shift, "}
 
 
 def seeds_table(result: Result) -> Table:
     records = [
-        ({} if isinstance(result, RunResult) else {capitalised(wording.unit(result)): name})
+        ({} if isinstance(result, RunResult) else {capitalised(wording.finding_kind(result)): name})
         | {"Seed": str(repeat.seed)}
         | {
             wording.condition_name(key): percent(repeat.accuracy.get(key))
             for key in ("vanilla", "amnesic", "rand", "held", "swap")
         }
         | {"Verdict": wording.verdict(repeat.verdict)}
-        for name, finding in wording.findings(result).items()
+        for name, finding in wording.findings_by_name(result).items()
         for repeat in finding.repeats or ()
     ]
     return Table.of("Each seed", records, f"{capitalised(wording.measure(result))} in percent.")
 
 
 def _cells(row: PairedRow) -> dict[str, str]:
-    figure, bounds = (number, interval) if row.measure == "log_odds" else (percent, percent_interval)
+    format_value, format_interval = (number, interval) if row.measure == "log_odds" else (percent, percent_interval)
     conditions = " minus ".join(map(wording.condition_name, filter(None, (row.condition, row.against))))
     return {
-        "Quantity": _MEASURES[row.measure] + conditions,
-        "Difference": figure(row.difference),
-        "Difference CI": bounds(row.difference_interval),
-        "First": figure(row.first),
-        "Second": figure(row.second),
+        "Quantity": _MEASURE_PREFIXES[row.measure] + conditions,
+        "Difference": format_value(row.difference),
+        "Difference CI": format_interval(row.difference_interval),
+        "First": format_value(row.first),
+        "Second": format_value(row.second),
     }
 
 
 def paired_table(paired: Paired, results: Mapping[str, Result]) -> Table:
     both = {name: results[name] for name in (paired.first, paired.second)}
-    found, (first, second) = headings(both), both.values()
-    unit = "" if isinstance(first, RunResult) else capitalised(wording.unit(first))
-    order = wording.in_order(row.condition for row in paired.differences)
-    places = list(dict.fromkeys(row.finding for row in paired.differences))
-    measures = list(_MEASURES)
+    run_headings = headings(both)
+    first, second = both.values()
+    unit = "" if isinstance(first, RunResult) else capitalised(wording.finding_kind(first))
+    condition_order = wording.in_order(row.condition for row in paired.differences)
+    finding_order = list(dict.fromkeys(row.finding for row in paired.differences))
+    measure_order = list(_MEASURE_PREFIXES)
     rows = sorted(
         paired.differences,
-        key=lambda x: (places.index(x.finding), measures.index(x.measure), bool(x.against), order.index(x.condition)),
+        key=lambda row: (
+            finding_order.index(row.finding),
+            measure_order.index(row.measure),
+            bool(row.against),
+            condition_order.index(row.condition),
+        ),
     )
     records = [{unit: row.finding} | _cells(row) for row in rows]
-    shifts = any(row.measure == "log_odds" for row in rows)
+    has_shifts = any(row.measure == "log_odds" for row in rows)
     caption = sentences(
-        f"First: {found.names[0]}. Second: {found.names[1]}. {capitalised(wording.measure(first))} in percent, and",
+        f"First: {run_headings.names[0]}. Second: {run_headings.names[1]}.",
+        f"{capitalised(wording.measure(first))} in percent, and",
         "differences in points. CI: 95% bootstrap interval, with the same sentences or groups drawn for both models.",
         "It also covers the seeds."
         if first.seeds and second.seeds
         else "A run of one seed adds nothing for its training sample: use --seeds to cover that.",
         f"Only {paired.shared:.0%} of the sentences were evaluated with both." if paired.shared < 0.995 else "",
-        "A shift's interval takes the two models as independent, and so is wider." if shifts else "",
+        "A shift's interval takes the two models as independent, and so is wider." if has_shifts else "",
         "Each model is scored on its own tokens." if first.tokens.eval != second.tokens.eval else "",
-        found.caption(),
+        run_headings.caption(),
     )
-    return Table.of(f"{first.property}: {found.names[0]} minus {found.names[1]}", records, caption)
+    return Table.of(f"{first.property}: {run_headings.names[0]} minus {run_headings.names[1]}", records, caption)

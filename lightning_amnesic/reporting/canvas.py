@@ -1,4 +1,4 @@
-"""The look that all figures share, and their export. Matplotlib's global state is left as it was found."""
+"""The style that all figures share, and their export. Matplotlib's global state is restored afterwards."""
 
 import io
 import textwrap
@@ -30,10 +30,10 @@ GREY = "#6b6b6b"
 AUDIT_FAILED = "Audit failed"
 NO_FONT = "No installed font has the characters shown as \\u codes. The SVG has them as text."
 _FOOTNOTE: dict[str, Any] = {"color": GREY, "size": 7, "style": "italic"}
-_SPELT_OUT = ContextVar("spelt_out", default=False)
+_USE_CODE_POINTS = ContextVar("spelt_out", default=False)
 
 # Okabe and Ito's colours. The markers differ too, for print in grey.
-_LOOKS = {
+_COLOURS_AND_MARKERS = {
     "vanilla": ("#222222", "o"),
     "amnesic": ("#D55E00", "D"),
     "rand": ("#0072B2", "s"),
@@ -66,7 +66,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    # A fixed place spares a search among the tick labels at each draw.
+    # With no fixed title position, matplotlib measures every tick label at each draw.
     "axes.titley": 1.0,
     "grid.color": "#e6e6e6",
     "grid.linewidth": 0.6,
@@ -86,14 +86,15 @@ _METADATA: dict[str, dict[str, Any]] = {"svg": {"Date": None, "Creator": None}, 
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure that is yet to be drawn."""
+    """A caption, and a function that draws the figure when it is needed."""
 
     caption: str
     draw: Callable[[], Figure]
 
 
-def look(condition: str) -> dict[str, Any]:
-    colour, marker = _LOOKS.get(condition, (GREY, "o"))
+def style_of(condition: str) -> dict[str, Any]:
+    """A condition's colour, marker and legend label, as keywords for `Axes.plot`."""
+    colour, marker = _COLOURS_AND_MARKERS.get(condition, (GREY, "o"))
     return {"color": colour, "marker": marker, "label": label(condition_name(condition))}
 
 
@@ -108,7 +109,7 @@ def _glyphs(file: str) -> frozenset[int]:
 
 @cache
 def _find_new_fonts() -> None:
-    """Matplotlib lists the fonts once, and so misses one that was installed for a figure's sake."""
+    """Add the fonts that were installed after matplotlib cached its list."""
     known = {font.fname for font in font_manager.fontManager.ttflist}
     for file in sorted(set(font_manager.findSystemFonts()) - known):
         with suppress(OSError, RuntimeError, NotImplementedError):
@@ -134,13 +135,16 @@ def _font_for(character: str) -> str | None:
     return next((font.name for font in fonts if ord(character) in _glyphs(font.fname)), None)
 
 
-def label(text: str, most: int = 40) -> str:
-    """`text`, shortened. For a PNG or a PDF, a character in no font is its code point: empty boxes all look alike."""
+def label(text: str, max_length: int = 40) -> str:
+    """`text` for a figure, shortened if need be.
+
+    In a PNG or a PDF, a character that no font has is written as its code point, since empty boxes all look alike.
+    """
     shown = visible(text)
-    if _SPELT_OUT.get():
+    if _USE_CODE_POINTS.get():
         shown = "".join(character if _font_for(character) else code_point(character) for character in shown)
     # Both ends are kept, since long names often differ only at one.
-    return shown if len(shown) <= most else f"{shown[: most // 2]}…{shown[-(most // 2 - 1) :]}"
+    return shown if len(shown) <= max_length else f"{shown[: max_length // 2]}…{shown[-(max_length // 2 - 1) :]}"
 
 
 def panels(
@@ -162,15 +166,15 @@ def panels(
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    """Put a name at each whole height, the first at the top."""
+    """Label the rows y = 0, 1, 2, ... with `names`, from the top down."""
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
 
 
-def finish(figure: Figure, grid: Sequence[Axes], x: str, y: str = "", legend_columns: int = 4) -> Figure:
-    """Label the axes once, and put one legend above all the panels."""
+def label_figure(figure: Figure, grid: Sequence[Axes], x: str, y: str = "", legend_columns: int = 4) -> Figure:
+    """Label the axes once for all panels, and put one legend above them, unless `legend_columns` is 0."""
     if len(grid) == 1:
         grid[0].set(xlabel=x, ylabel=y)
     else:
@@ -194,38 +198,40 @@ def render(chart: Chart, formats: Iterable[str], demonstration: bool = False) ->
         figure, fonts = _laid_out(chart, demonstration)
         # An SVG's viewer has fonts of its own, and shapes any script.
         matplotlib.rcParams["svg.fonttype"] = "path" if fonts <= {FONT} else "none"
-        spelt, files = None, {}
+        with_code_points, files = None, {}
         for format in formats:
-            if format != "svg" and None in fonts and spelt is None:
-                previous = _SPELT_OUT.set(True)
+            if format != "svg" and None in fonts and with_code_points is None:
+                previous = _USE_CODE_POINTS.set(True)
                 try:
-                    spelt, _ = _laid_out(chart, demonstration)
-                    spelt.text(0.006, 0, NO_FONT, va="top", **_FOOTNOTE)
+                    with_code_points, _ = _laid_out(chart, demonstration)
+                    with_code_points.text(0.006, 0, NO_FONT, va="top", **_FOOTNOTE)
                 finally:
-                    _SPELT_OUT.reset(previous)
+                    _USE_CODE_POINTS.reset(previous)
             content = io.BytesIO()
-            drawn = spelt if spelt and format != "svg" else figure
+            drawn = with_code_points if with_code_points and format != "svg" else figure
             drawn.savefig(
                 content,
                 format=format,
                 dpi=200,
                 metadata=_METADATA.get(format),
-                bbox_inches="tight" if drawn is spelt else None,
+                bbox_inches="tight" if drawn is with_code_points else None,
             )
             files[format] = content.getvalue()
         return files
 
 
 def _laid_out(chart: Chart, demonstration: bool) -> tuple[Figure, set[str | None]]:
-    """The figure, laid out once for all formats, and the fonts that it needs. None stands for one that is missing."""
+    """The figure, laid out once for all formats, and the fonts that it needs, with None for a missing one."""
     figure, fonts = chart.draw(), set[str | None]()
     if demonstration:
         figure.text(0.006, 0.06 / figure.get_figheight(), "Demonstration", **_FOOTNOTE)
     for text in figure.findobj(Text):
-        fonts |= (own := set(map(_font_for, text.get_text())))
-        text.set_fontfamily([FONT, *sorted(font for font in own if font and font != FONT)])
-    for text in figure.findobj(Text) if fonts - {FONT} else ():
-        text.set_fontfamily([*text.get_fontfamily(), "sans-serif"])
+        text_fonts = set(map(_font_for, text.get_text()))
+        fonts |= text_fonts
+        text.set_fontfamily([FONT, *sorted(font for font in text_fonts if font and font != FONT)])
+    if fonts - {FONT}:
+        for text in figure.findobj(Text):
+            text.set_fontfamily([*text.get_fontfamily(), "sans-serif"])
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     figure.set_layout_engine(None)

@@ -8,10 +8,10 @@ from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.across import paired_table
 from lightning_amnesic.reporting.correlation import correlation_table
-from lightning_amnesic.reporting.headings import Headings, headings, listed
+from lightning_amnesic.reporting.headings import Headings, as_phrase, headings
 from lightning_amnesic.reporting.position_map import position_table
 from lightning_amnesic.reporting.study_tables import audit_cells, findings_table, split_findings
-from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES, column, subgroup_tables
+from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES, subgroup_column, subgroup_tables
 from lightning_amnesic.reporting.table import Table, to_csv, to_latex, to_markdown
 from lightning_amnesic.reporting.text import capitalised, count, interval, number, percent, percent_interval, sentences
 from lightning_amnesic.stored.results import LabelsResult, LayersResult, Paired, Result, RunResult
@@ -26,23 +26,24 @@ class Group(Generic[R]):
     results: Mapping[str, R]
     headings: Headings
 
-    def described(self) -> list[dict[str, str]]:
-        """For each study, what sets it apart that its heading does not show."""
+    def unshown_differences(self) -> list[dict[str, str]]:
+        """For each study, the settings in which it differs from the others and which its heading leaves out."""
         hidden = self.headings.hidden
         return [{name: values[i] for name, values in hidden.items()} for i in range(len(self.results))]
 
 
 def group(results: Mapping[str, Result], kind: type[R]) -> Group[R] | None:
+    """The results of type `kind`, or None if there are none."""
     require(results, "There are no results to compare. Give the folder of at least one finished study.")
-    chosen = {key: result for key, result in results.items() if isinstance(result, kind)}
-    if not chosen:
+    of_kind = {key: result for key, result in results.items() if isinstance(result, kind)}
+    if not of_kind:
         return None
-    found = headings(chosen)
-    return Group(dict(zip(found.names, chosen.values(), strict=True)), found)
+    run_headings = headings(of_kind)
+    return Group(dict(zip(run_headings.names, of_kind.values(), strict=True)), run_headings)
 
 
 def finding_groups(results: Mapping[str, Result]) -> list[Group[LabelsResult | LayersResult]]:
-    return [found for found in (group(results, LabelsResult), group(results, LayersResult)) if found]
+    return [studies for studies in (group(results, LabelsResult), group(results, LayersResult)) if studies]
 
 
 def runs_table(runs: Group[RunResult]) -> Table:
@@ -67,34 +68,31 @@ def runs_table(runs: Group[RunResult]) -> Table:
     keys.sort(key=lambda key: key == "amnesic")  # Last, as in the paper.
     conditions = {wording.condition_name(key): [run.conditions.get(key) for run in results] for key in keys}
     for name, row in conditions.items():
-        intervals = [percent_interval(c.accuracy_interval) if c else "" for c in row]
-        add(name, [percent(c.accuracy) if c else "" for c in row], intervals)
+        intervals = [percent_interval(condition.accuracy_interval) if condition else "" for condition in row]
+        add(name, [percent(condition.accuracy) if condition else "" for condition in row], intervals)
     breaks.add(len(rows))
     for name, row in conditions.items():
-        add(f"KL, {name}", [number(c.kl) if c and name != "Vanilla" else "" for c in row])
-    for figure in dict.fromkeys(figure for run in results for c in run.conditions.values() for figure in c.further()):
+        add(f"KL, {name}", [number(condition.kl) if condition and name != "Vanilla" else "" for condition in row])
+    all_conditions = [condition for run in results for condition in run.conditions.values()]
+    for measure in dict.fromkeys(measure for condition in all_conditions for measure in condition.further()):
         for name, row in conditions.items():
-            means = [c.further().get(figure, [None])[0] if c else None for c in row]
-            add(f"{capitalised(figure)}, {name}", list(map(number, means)))
+            means = [condition.further().get(measure, [None])[0] if condition else None for condition in row]
+            add(f"{capitalised(measure)}, {name}", list(map(number, means)))
     breaks.add(len(rows))
-    # What a verdict reads where there are few answers.
+    # For a task with few possible answers, the verdict rests on these rows.
     for key in (key for key in keys if key in ("swap", "swap_rand", "held", "amnesic")):
-        name, read = (
-            wording.condition_name(key),
-            [run.conditions.get(key) if run.few_answers else None for run in results],
-        )
-        shifts = (
-            [number(c.log_odds) if c else "" for c in read],
-            [interval(c.log_odds_interval) if c else "" for c in read],
-        )
-        add(f"Shift, {name}", *shifts)
-        changed = [percent(c.changed) if c else "" for c in read]
-        add(f"Changed, {name}", changed, [percent_interval(c.changed_interval) if c else "" for c in read])
-    for key in wording.comparisons(results):
+        name = wording.condition_name(key)
+        row = [run.conditions.get(key) if run.few_answers else None for run in results]
+        shifts = [number(condition.log_odds) if condition else "" for condition in row]
+        add(f"Shift, {name}", shifts, [interval(condition.log_odds_interval) if condition else "" for condition in row])
+        changed = [percent(condition.changed) if condition else "" for condition in row]
+        intervals = [percent_interval(condition.changed_interval) if condition else "" for condition in row]
+        add(f"Changed, {name}", changed, intervals)
+    for key in wording.deciding_effects(results):
         effects = [run.effects.get(key) for run in results]
         name = wording.effect_name(next(filter(None, effects)))
-        intervals = [percent_interval(e.accuracy_interval) if e else "" for e in effects]
-        add(name, [percent(e.accuracy) if e else "" for e in effects], intervals)
+        intervals = [percent_interval(effect.accuracy_interval) if effect else "" for effect in effects]
+        add(name, [percent(effect.accuracy) if effect else "" for effect in effects], intervals)
     breaks.add(len(rows))
     add("Variance removed", [percent(run.erasure.variance_removed, 1) for run in results])
     for name in ("Left", "Audit"):
@@ -102,7 +100,7 @@ def runs_table(runs: Group[RunResult]) -> Table:
     add("Verdict", [run.verdict.outcome for run in results])
     add("Reason", [run.verdict.reason or "" for run in results])
     for outcome in dict.fromkeys(outcome for run in results for outcome in run.verdicts or ()):
-        cells = [f"{x.verdicts.get(outcome, 0)} of {len(x.seeds or ())}" if x.verdicts else "" for x in results]
+        cells = [f"{run.verdicts.get(outcome, 0)} of {len(run.seeds or ())}" if run.verdicts else "" for run in results]
         add(f"Seeds: {outcome}", cells)
     breaks.add(len(rows))
     for name, values in runs.headings.hidden.items():
@@ -113,8 +111,8 @@ def runs_table(runs: Group[RunResult]) -> Table:
     caption = sentences(
         "Accuracy and variance in percent, differences in points, KL in nats.",
         "For a number, Probe is explained variance." if any(run.probe.measure for run in results) else "",
-        f"Brackets: {wording.intervals(*results).removeprefix('CI: ')}" if minor else "",
-        *dict.fromkeys(map(wording.contrast, results)),
+        f"Brackets: {wording.intervals_caption(*results).removeprefix('CI: ')}" if minor else "",
+        *dict.fromkeys(map(wording.contrast_caption, results)),
         "Changed: the percentage of predictions." if any(run.few_answers for run in results) else "",
         wording.LEFT if any(run.audit for run in results) else "",
         runs.headings.caption(),
@@ -146,53 +144,53 @@ def erasers_table(runs: Group[RunResult]) -> Table:
 
 
 def summary_tables(runs: Group[RunResult]) -> dict[str, Table]:
-    """What can be drawn from the runs together."""
-    found = {"correlation": correlation_table(runs.results.values())}
+    """The tables that sum up several runs: the rank correlation, and the erasers compared."""
+    tables = {"correlation": correlation_table(runs.results.values())}
     if compares_erasers(runs):
-        found["erasers"] = erasers_table(runs)
-    return {key: table for key, table in found.items() if table.rows}
+        tables["erasers"] = erasers_table(runs)
+    return {key: table for key, table in tables.items() if table.rows}
 
 
 def finding_tables(studies: Group[LabelsResult | LayersResult]) -> list[Table]:
     """The tables of each labels or layers study."""
-    found = []
-    for (name, result), described in zip(studies.results.items(), studies.described(), strict=True):
+    tables = []
+    for (name, result), unshown in zip(studies.results.items(), studies.unshown_differences(), strict=True):
         table = findings_table(result)
-        own = listed(described)
-        caption = sentences(table.caption or "", studies.headings.caption(), f"This run: {own}." if own else "")
+        this_run = f"This run: {differences}." if (differences := as_phrase(unshown)) else ""
+        caption = sentences(table.caption or "", studies.headings.caption(), this_run)
         if isinstance(result, LayersResult) and (grid := position_table(result)):
-            found.append(
-                replace(
-                    grid,
-                    title=f"{grid.title}: {name}",
-                    caption=sentences(grid.caption or "", studies.headings.caption()),
-                )
-            )
-        found += split_findings(replace(table, title=f"{table.title}: {name}", caption=caption))
-    return found
+            grid_caption = sentences(grid.caption or "", studies.headings.caption())
+            tables.append(replace(grid, title=f"{grid.title}: {name}", caption=grid_caption))
+        tables += split_findings(replace(table, title=f"{table.title}: {name}", caption=caption))
+    return tables
 
 
-def further_tables(results: Mapping[str, Result], paired: Sequence[Paired] = ()) -> list[Table]:
-    """Each study's subgroups, but for those of a seed that is also pooled, and the differences between models."""
+def subgroup_and_paired_tables(results: Mapping[str, Result], paired: Sequence[Paired] = ()) -> list[Table]:
+    """Each study's subgroup tables, then the differences between models.
 
-    def study(result: Result) -> tuple[str | None, ...]:
-        return result.data_digest, result.model_digest, result.property, wording.erasers(result), column(result)
+    A single seed's tables are left out if a pooled result already covers that seed.
+    """
 
-    pooled = {(study(result), seed) for result in results.values() for seed in result.seeds or ()}
-    found = [
+    def identity(result: Result) -> tuple[str | None, ...]:
+        digests = result.data_digest, result.model_digest
+        return *digests, result.property, wording.erasers(result), subgroup_column(result)
+
+    pooled = {(identity(result), seed) for result in results.values() for seed in result.seeds or ()}
+    tables = [
         replace(table, title=f"{table.title} ({name})" if len(results) > 1 else table.title)
         for name, result in zip(headings(results).names, results.values(), strict=True)
-        if result.seeds or (study(result), result.seed) not in pooled
+        if result.seeds or (identity(result), result.seed) not in pooled
         for key, table in subgroup_tables(result).items()
         if key in MAIN_TABLES and table.rows
     ]
-    return found + [paired_table(each, results) for each in paired]
+    return tables + [paired_table(pair, results) for pair in paired]
 
 
 def _stacked(studies: Group[LabelsResult | LayersResult]) -> Table:
+    """One table of all the studies' findings, with a column that names the run."""
     records = [
-        {"Run": name} | record | described | {"Demonstration": "yes" if result.demonstration else ""}
-        for (name, result), described in zip(studies.results.items(), studies.described(), strict=True)
+        {"Run": name} | record | unshown | {"Demonstration": "yes" if result.demonstration else ""}
+        for (name, result), unshown in zip(studies.results.items(), studies.unshown_differences(), strict=True)
         for record in findings_table(result).records()
     ]
     return Table.of(capitalised(next(iter(studies.results.values())).study), records)
@@ -206,10 +204,10 @@ def format_comparison(results: Mapping[str, Result], format: str, paired: Sequen
     writers = {"markdown": to_markdown, "csv": to_csv, "latex": to_latex}
     if format not in writers:
         raise unknown("format", format, writers)
-    found = []
+    tables = []
     if runs := group(results, RunResult):
-        found += [runs_table(runs), *([] if format == "csv" else summary_tables(runs).values())]
+        tables += [runs_table(runs), *([] if format == "csv" else summary_tables(runs).values())]
     for studies in finding_groups(results):
-        found += [_stacked(studies)] if format == "csv" else finding_tables(studies)
-    found += [] if format == "csv" else further_tables(results, paired)
-    return "\n".join(map(writers[format], found))
+        tables += [_stacked(studies)] if format == "csv" else finding_tables(studies)
+    tables += [] if format == "csv" else subgroup_and_paired_tables(results, paired)
+    return "\n".join(map(writers[format], tables))

@@ -10,7 +10,7 @@ from lightning_amnesic.reporting.text import count, number
 from lightning_amnesic.stored.results import RunResult
 
 MOST_EXACT = 8
-_ALIKE = ("Model", "Masking", "Eraser", "Site", "Measure")
+_GROUPING_FACETS = ("Model", "Masking", "Eraser", "Site", "Measure")
 
 
 def spearman(first: Sequence[float], second: Sequence[float]) -> tuple[float, float] | None:
@@ -29,28 +29,33 @@ def spearman(first: Sequence[float], second: Sequence[float]) -> tuple[float, fl
 
 
 def correlation_table(runs: Iterable[RunResult]) -> Table:
-    """A row for each group of like runs that covers three properties or more."""
+    """A row for each group of runs that agree in `_GROUPING_FACETS` and cover three properties or more."""
     groups: dict[tuple[str, ...], dict[str, list[RunResult]]] = {}
     for run in runs:
         # Explained variance cannot be ranked among accuracies.
         if {"vanilla", "amnesic"} <= set(run.conditions) and not run.probe.measure:
-            described = facets(run)
-            groups.setdefault(tuple(described[name] for name in _ALIKE), {}).setdefault(run.property, []).append(run)
-    differing = [i for i in range(len(_ALIKE)) if len({group[i] for group in groups}) > 1]
+            run_facets = facets(run)
+            groups.setdefault(tuple(run_facets[name] for name in _GROUPING_FACETS), {}).setdefault(
+                run.property, []
+            ).append(run)
+    differing = [i for i in range(len(_GROUPING_FACETS)) if len({group[i] for group in groups}) > 1]
     records = []
     for group, properties in groups.items():
         if len(properties) < 3:
             continue
-        found = spearman(
+        correlation = spearman(
             [fmean(run.probe.before for run in repeats) for repeats in properties.values()],
             [round(fmean(map(_drop, repeats)), 12) for repeats in properties.values()],  # Rounding keeps ties tied.
         )
+        rho, p_value = "undefined", ""
+        if correlation:
+            rho, p_value = number(correlation[0]), "<0.001" if correlation[1] < 0.001 else number(correlation[1])
         records.append(
             {
                 "Runs": ", ".join(group[i] for i in differing if group[i]) or "all",
                 "Properties": count(len(properties)),
-                "Spearman's rho": number(found[0]) if found else "undefined",
-                "p": "" if not found else "<0.001" if found[1] < 0.001 else number(found[1]),
+                "Spearman's rho": rho,
+                "p": p_value,
             }
         )
     caption = (

@@ -11,9 +11,9 @@ from lightning_amnesic.stored.results import LabelsResult, LayersResult, Result,
 
 def study_charts(result: Result) -> dict[str, Chart]:
     if not isinstance(result, RunResult):
-        return _panels({"": result})
+        return _panel_charts({"": result})
     charts = {"conditions": plots.conditions(result)} if result.conditions else {}
-    charts |= _panels({"": result}) | subgroup_charts(result)
+    charts |= _panel_charts({"": result}) | subgroup_charts(result)
     if result.by_label:
         charts["by_label"] = plots.by_label(result)
     if result.confusion and any(map(any, result.confusion.counts)):
@@ -26,22 +26,36 @@ def comparison_charts(results: Mapping[str, Result]) -> dict[str, Chart]:
     if runs := group(results, RunResult):
         charts["erasers" if compares_erasers(runs) else "runs"] = plots.runs(runs.results)
     for studies in (runs, group(results, LabelsResult), group(results, LayersResult)):
-        charts |= _panels(studies.results if studies else {})
+        charts |= _panel_charts(studies.results if studies else {})
     return charts
 
 
-def _panels(results: Mapping[str, Result]) -> dict[str, Chart]:
+def _panel_charts(results: Mapping[str, Result]) -> dict[str, Chart]:
     """The figures that have a panel for each study."""
     charts = {}
-    effects = {name: r for name, r in results.items() if wording.controls_of(wording.findings(r).values())}
-    if curves := {name: r for name, r in results.items() if isinstance(r, RunResult) and r.curves}:
+    with_effects = {
+        name: result
+        for name, result in results.items()
+        if wording.controls_of(wording.findings_by_name(result).values())
+    }
+    if curves := {name: result for name, result in results.items() if isinstance(result, RunResult) and result.curves}:
         charts["curves"] = plots.curves(curves)
-    if labels := {name: r for name, r in effects.items() if isinstance(r, LabelsResult)}:
+    if labels := {name: result for name, result in with_effects.items() if isinstance(result, LabelsResult)}:
         charts["labels"] = plots.labels(labels)
-    if layers := {name: r for name, r in effects.items() if isinstance(r, LayersResult) and not wording.positions(r)}:
+    if layers := {
+        name: result
+        for name, result in with_effects.items()
+        if isinstance(result, LayersResult) and not wording.positions(result)
+    }:
         charts["layers"] = plots.layers(layers)
-    if maps := {name: r for name, r in results.items() if isinstance(r, LayersResult) and wording.positions(r)}:
+    if maps := {
+        name: result
+        for name, result in results.items()
+        if isinstance(result, LayersResult) and wording.positions(result)
+    }:
         charts["positions"] = map_figure.positions(maps)
-    if recovery := {name: r for name, r in results.items() if isinstance(r, LayersResult) and r.recovery}:
+    if recovery := {
+        name: result for name, result in results.items() if isinstance(result, LayersResult) and result.recovery
+    }:
         charts["recovery"] = heatmaps.recovery(recovery)
     return charts

@@ -1,18 +1,20 @@
-"""What sets runs apart: their headings, and the differences that the headings do not show."""
+"""Column headings for runs that are compared, made from the settings in which they differ."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.text import sentences
 from lightning_amnesic.stored.results import LayersResult, Result
 
-# These head a column whenever they differ. The next do only if they tell apart runs that those leave alike.
+# A facet in _DESIGN enters the headings whenever it differs. One in _CIRCUMSTANCES enters only if it distinguishes runs
+# that would otherwise have the same heading.
 _DESIGN = ("Property", "Masking", "Eraser", "Site", "Edited", "Scored", "Held")
 _CIRCUMSTANCES = ("Model", "Corpus", "Training tokens", "Precision", "Seed")
 DATA = "Data"
-_DIGITS = 6
+_DIGEST_DIGITS = 6
 _POOLED = "mean of "
 _PHRASES = {
     "Site": "at {}",
@@ -27,14 +29,15 @@ _PHRASES = {
 
 
 def facets(result: Result) -> dict[str, str]:
+    """The settings in which two runs may differ, as text."""
     return {
         "Property": result.property,
         "Masking": wording.masking(result),
         "Eraser": wording.erasers(result),
-        "Site": "" if isinstance(result, LayersResult) else wording.site(result.layer),
-        "Edited": wording.where(result, "edit_at"),
-        "Scored": wording.where(result, "score_at"),
-        "Held": " and ".join(each.name for each in result.associations or () if each.held),
+        "Site": "" if isinstance(result, LayersResult) else Site.parse(result.layer).in_words,
+        "Edited": wording.position_setting(result, "edit_at"),
+        "Scored": wording.position_setting(result, "score_at"),
+        "Held": " and ".join(variable.name for variable in result.associations or () if variable.held),
         "Model": result.backbone,
         "Measure": wording.measure(result),
         "Corpus": result.corpus,
@@ -45,101 +48,114 @@ def facets(result: Result) -> dict[str, str]:
     }
 
 
-def _told_apart(results: Sequence[Result]) -> list[dict[str, str]]:
-    """Their facets, with digests where one name stands for different weights or data."""
+def _facets_with_digests(results: Sequence[Result]) -> list[dict[str, str]]:
+    """Each result's facets, with digests added where one name stands for different weights or data."""
     runs = list(map(facets, results))
+    data_is_ambiguous = bool(_ambiguous_corpora(results))
     for run, result in zip(runs, results, strict=True):
-        if len({each.model_digest for each in results if each.backbone == result.backbone} - {None}) > 1:
-            which = result.adapter or result.settings.get("model.revision") or (result.model_digest or "")[:_DIGITS]
-            run["Model"] += f" ({wording.short_name(which)})"
-    if _changed(results):
-        runs = [
-            run | {DATA: (each.data_digest or "unknown")[:_DIGITS]} for run, each in zip(runs, results, strict=True)
-        ]
+        if len({other.model_digest for other in results if other.backbone == result.backbone} - {None}) > 1:
+            digest = (result.model_digest or "")[:_DIGEST_DIGITS]
+            version = result.adapter or result.settings.get("model.revision") or digest
+            run["Model"] += f" ({wording.short_name(version)})"
+        if data_is_ambiguous:
+            run[DATA] = (result.data_digest or "unknown")[:_DIGEST_DIGITS]
     return runs
 
 
-def _changed(results: Sequence[Result]) -> list[str]:
-    """The names that stand for more than one set of data."""
-    versions = {(each.corpus, each.data_digest) for each in results if each.data_digest}
-    return sorted(name for name, times in Counter(name for name, _ in versions).items() if times > 1)
+def _ambiguous_corpora(results: Sequence[Result]) -> list[str]:
+    """The corpus names that stand for more than one set of data."""
+    versions = {(result.corpus, result.data_digest) for result in results if result.data_digest}
+    return sorted(name for name, count in Counter(name for name, _ in versions).items() if count > 1)
 
 
 def mixed_data(results: Mapping[str, Result]) -> str:
     """A warning, if runs name the same data and read different data."""
     warnings = []
-    for corpus in _changed(list(results.values())):
-        alike = defaultdict(list)
+    for corpus in _ambiguous_corpora(list(results.values())):
+        runs_by_digest = defaultdict(list)
         for name, result in results.items():
             if result.corpus == corpus and result.data_digest:
-                alike[result.data_digest].append(name)
-        which = "; ".join(f"{' and '.join(names)} on data {digest[:_DIGITS]}" for digest, names in alike.items())
+                runs_by_digest[result.data_digest].append(name)
+        which = "; ".join(
+            f"{' and '.join(names)} on data {digest[:_DIGEST_DIGITS]}" for digest, names in runs_by_digest.items()
+        )
         warnings.append(
             f"These runs are on different data, all named {corpus}: {which}. A file was changed or read another way, "
             "or the evaluation data differs. If that is not meant, repeat them in a new folder."
         )
     # A labelling function may change while its data does not.
-    made = {
-        (x.property, x.data_digest, x.labels_digest) for x in results.values() if "." in x.property and x.labels_digest
+    labellings = {
+        (result.property, result.data_digest, result.labels_digest)
+        for result in results.values()
+        if "." in result.property and result.labels_digest
     }
-    relabelled = [name for (name, _), times in Counter(each[:2] for each in made).items() if times > 1]
+    counts = Counter((name, data_digest) for name, data_digest, _ in labellings)
+    relabelled = [name for (name, _), count in counts.items() if count > 1]
     return sentences(*warnings, *(f"{name} gave these runs different labels for the same data." for name in relabelled))
 
 
-def listed(values: Mapping[str, str]) -> str:
-    phrases = (x if x.startswith(_POOLED) else _PHRASES.get(name, "{}").format(x) for name, x in values.items() if x)
-    return ", ".join(phrases)
+def as_phrase(values: Mapping[str, str]) -> str:
+    """Facets as running text, such as "masked, at layer 3, seed 1"."""
+    return ", ".join(
+        value if value.startswith(_POOLED) else _PHRASES.get(name, "{}").format(value)
+        for name, value in values.items()
+        if value
+    )
 
 
 @dataclass(frozen=True)
 class Headings:
-    """`names` follows the order of the runs. `hidden` holds each run's value of what differs but is in no heading."""
+    """`names` has a heading for each run, in order.
+
+    `shared` holds the facets that are the same in all runs, and `hidden` each run's value of those that differ but are
+    in no heading.
+    """
 
     names: list[str]
     shared: dict[str, str]
     hidden: dict[str, list[str]]
     demonstrations: list[str]
-    mixed: str
+    data_warning: str
     units: dict[str, str]
 
     def caption(self) -> str:
-        shared = listed(self.shared)
+        shared = as_phrase(self.shared)
         for part, unit in self.units.items():
             shared = shared.replace(f" {part} tokens", f" {part} {unit}")
         differing = ", ".join(name.lower() for name in self.hidden if name not in ("Seed", DATA))
-        some = len(self.demonstrations) < len(self.names)
+        only_some = len(self.demonstrations) < len(self.names)
         return sentences(
             f"{'All runs' if self.names[1:] else 'Run'}: {shared}." if shared else "",
             f"Compare with care: the runs also differ in {differing}." if differing else "",
-            self.mixed,
+            self.data_warning,
             wording.DEMONSTRATION if self.demonstrations else "",
-            f"That applies to: {'; '.join(self.demonstrations)}." if self.demonstrations and some else "",
+            f"That applies to: {'; '.join(self.demonstrations)}." if self.demonstrations and only_some else "",
         )
 
 
 def headings(results: Mapping[str, Result]) -> Headings:
     """A distinct heading for each run, from what differs between them, or else from its key."""
-    runs = _told_apart(list(results.values()))
+    runs = _facets_with_digests(list(results.values()))
     differing = [name for name in runs[0] if len({run[name] for run in runs}) > 1]
 
-    def distinct(names: list[str]) -> int:
+    def count_distinct(names: list[str]) -> int:
         return len({tuple(run[name] for name in names) for run in runs})
 
     shown = [name for name in _DESIGN if name in differing]
-    # Sizes that vary with the seed are no reason for a heading.
+    # The number of training tokens varies with the seed, so it enters only if the seed does not explain it.
     seeds = [name for name in ("Seed",) if name in differing]
     for name in _CIRCUMSTANCES:
         others = [*shown, *seeds] if name == "Training tokens" else shown
-        if distinct([*others, name]) > distinct(others):
+        if count_distinct([*others, name]) > count_distinct(others):
             shown.append(name)
 
-    def short(name: str, value: str) -> str:
+    def shortened(name: str, value: str) -> str:
         values = {run[name] for run in runs}
         if name in ("Model", "Corpus") and len(set(map(wording.short_name, values))) == len(values):
             return wording.short_name(value)
         return value
 
-    names = [listed({name: short(name, run[name]) for name in shown}) for run in runs]
+    names = [as_phrase({name: shortened(name, run[name]) for name in shown}) for run in runs]
     if len(runs) == 1:
         names = [runs[0]["Property"]]
     names = [
@@ -151,6 +167,6 @@ def headings(results: Mapping[str, Result]) -> Headings:
         shared={name: value for name, value in runs[0].items() if name not in differing},
         hidden={name: [run[name] for run in runs] for name in differing if name not in shown},
         demonstrations=[name for name, result in zip(names, results.values(), strict=True) if result.demonstration],
-        mixed=mixed_data(results),
-        units=wording.units(next(iter(results.values()))),
+        data_warning=mixed_data(results),
+        units=wording.counted_units(next(iter(results.values()))),
     )

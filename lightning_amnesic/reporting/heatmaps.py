@@ -8,15 +8,15 @@ from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
 from lightning_amnesic.reporting import wording
-from lightning_amnesic.reporting.canvas import Chart, finish, label, panels
-from lightning_amnesic.reporting.study_tables import tagging
+from lightning_amnesic.reporting.canvas import Chart, label, label_figure, panels
+from lightning_amnesic.reporting.study_tables import tagging_note
 from lightning_amnesic.reporting.text import capitalised, sentences
 from lightning_amnesic.stored.results import Confusion, LayersResult
 
 MOST_TAGS = 17
 
 
-def _heat(
+def _draw_heatmap(
     axes: Axes,
     values: np.ndarray,
     rows: Sequence[str],
@@ -52,40 +52,43 @@ def confusion(changes: Confusion) -> Chart:
         rows = [i for i in kept if before[i]]
         shares = 100 * counts[np.ix_(rows, kept)] / before[rows, None]
         names = [f"{label(changes.tags[i], 18)}  ({before[i]:,})" for i in rows]
-        mesh = _heat(axes, shares, names, tags, (0, shares.max(initial=1)), 7)
+        mesh = _draw_heatmap(axes, shares, names, tags, (0, shares.max(initial=1)), 7)
         for text in axes.get_xticklabels():
             text.set(rotation=45, ha="right", rotation_mode="anchor")
         figure.colorbar(mesh, ax=axes, label="Share of row (%)", aspect=28, pad=0.03).ax.spines[:].set_visible(False)
-        return finish(figure, [axes], "Tag after erasure", "Tag before erasure (changes)")
+        return label_figure(figure, [axes], "Tag after erasure", "Tag before erasure (changes)")
 
-    used = np.count_nonzero(involved)
-    cut = f"Only the {MOST_TAGS} commonest of {used} tags are drawn." if used > MOST_TAGS else ""
+    tags_involved = np.count_nonzero(involved)
+    cut_note = f"Only the {MOST_TAGS} commonest of {tags_involved} tags are drawn." if tags_involved > MOST_TAGS else ""
     caption = f"The {counts.sum():,} predictions that erasure changed, by their tag before and after."
-    return Chart(sentences(caption, tagging(changes), cut), draw)
+    return Chart(sentences(caption, tagging_note(changes), cut_note), draw)
 
 
 def recovery(results: Mapping[str, LayersResult]) -> Chart:
     """A panel for each of `results` that measured recovery."""
     measured = {name: (wording.layers(result), result.recovery) for name, result in results.items() if result.recovery}
-    alone = len(measured) == 1
-    measure = " or ".join(dict.fromkeys(found.measure or "accuracy" for _, found in measured.values()))
+    single_panel = len(measured) == 1
+    measure = " or ".join(dict.fromkeys(matrix.measure or "accuracy" for _, matrix in measured.values()))
 
     def draw() -> Figure:
-        figure, grid = panels(list(measured), 3.3 if alone else 2.7, most_columns=2)
-        for axes, (layers, found) in zip(grid, measured.values(), strict=True):
-            values = 100 * np.array([found.unerased, *found.erased], dtype=float)
+        figure, grid = panels(list(measured), 3.3 if single_panel else 2.7, most_columns=2)
+        for axes, (layers, matrix) in zip(grid, measured.values(), strict=True):
+            values = 100 * np.array([matrix.unerased, *matrix.erased], dtype=float)
             step = 1 + (len(layers) - 1) // 16
             names = [str(layer) if i % step == 0 else "" for i, layer in enumerate(layers)]
-            limits = min(100 * found.majority, np.nanmin(values)), np.nanmax(values)
-            mesh = _heat(axes, values, ["none", *names], names, limits, 0 if step > 1 else 7 if alone else 5.5)
-            bar = figure.colorbar(mesh, ax=axes, label=f"Probe {measure} (%)" if alone else "", aspect=28, pad=0.03).ax
+            limits = min(100 * matrix.majority, np.nanmin(values)), np.nanmax(values)
+            font_size = 7 if single_panel else 5.5
+            mesh = _draw_heatmap(axes, values, ["none", *names], names, limits, font_size if step == 1 else 0)
+            bar = figure.colorbar(
+                mesh, ax=axes, label=f"Probe {measure} (%)" if single_panel else "", aspect=28, pad=0.03
+            ).ax
             bar.spines[:].set_visible(False)
-            if not alone:
+            if not single_panel:
                 axes.tick_params(labelsize=7)
                 bar.tick_params(labelsize=7)
-        return finish(figure, grid, "Layer probed", "Layer erased")
+        return label_figure(figure, grid, "Layer probed", "Layer erased")
 
-    probes = " or ".join(dict.fromkeys(found.probe for _, found in measured.values()))
+    probes = " or ".join(dict.fromkeys(matrix.probe for _, matrix in measured.values()))
     caption = (
         f"{capitalised(measure)} (%) of a fresh {probes} probe at each later layer, after erasure at one. The top row "
         "has no erasure. Each colour scale starts at the best constant's figure, or at the lowest if that is lower."

@@ -1,6 +1,6 @@
-"""Results as Python users get them: able to show themselves in a notebook, and to become a DataFrame.
+"""Makes results display themselves in a notebook and convert to a DataFrame, once this module is imported.
 
-`reporting` reads results, so results cannot import it. This module knows both, and joins them.
+`stored.results` cannot import `reporting`, which imports it, so the two methods are attached here.
 """
 
 from lightning_amnesic.reporting import notebook_html, to_frame

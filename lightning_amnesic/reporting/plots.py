@@ -10,7 +10,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lightning_amnesic.reporting import wording
-from lightning_amnesic.reporting.canvas import AUDIT_FAILED, GREY, Chart, finish, label, look, name_rows, panels
+from lightning_amnesic.reporting.canvas import (
+    AUDIT_FAILED,
+    GREY,
+    Chart,
+    label,
+    label_figure,
+    name_rows,
+    panels,
+    style_of,
+)
 from lightning_amnesic.reporting.study_tables import label_drops
 from lightning_amnesic.reporting.text import capitalised, percent, sentences
 from lightning_amnesic.stored.results import Finding, Interval, LabelsResult, LayersResult, Result, RunResult
@@ -19,7 +28,7 @@ MOST_LABELS = 60
 BARS = "Bars are 95% intervals."
 
 Point = tuple[float, float, Interval | None]
-"""A row's height, a fraction, and its interval."""
+"""A y position, a value as a fraction, and its interval."""
 
 
 def _measure(results: Iterable[Result]) -> str:
@@ -27,34 +36,30 @@ def _measure(results: Iterable[Result]) -> str:
     return names.pop() if len(names) == 1 else "accuracy"
 
 
-def dots(axes: Axes, points: Sequence[Point], **style: Any) -> None:
+def draw_dots(axes: Axes, points: Sequence[Point], **style: Any) -> None:
     # Not `errorbar`, which refuses a bootstrap interval that lies to one side of its estimate.
     if bars := [(y, 100 * bounds[0], 100 * bounds[1]) for y, _, bounds in points if bounds]:
         axes.hlines(*zip(*bars, strict=True), color=style["color"], linewidth=1.2)
     axes.plot([100 * x for _, x, _ in points], [y for y, _, _ in points], linestyle="none", clip_on=False, **style)
 
 
-def _failed(finding: Finding) -> bool:
+def _failed_audit(finding: Finding) -> bool:
     return finding.audit is not None and not finding.audit.passed
 
 
-def _hollow(axes: Axes, key: str, points: Sequence[tuple[float, float]]) -> None:
-    """Mark the points whose erasure failed its audit, since a figure travels without its table."""
+def _mark_failed_audits(axes: Axes, key: str, points: Sequence[tuple[float, float]]) -> None:
+    """Draw hollow markers where erasure failed its audit, since a figure is often shown without its table."""
     if points:
-        style: dict[str, Any] = look(key) | {
-            "label": None,
-            "markerfacecolor": "white",
-            "markersize": 5,
-            "linestyle": "none",
-        }
+        style = style_of(key)
+        style.update(label=None, markerfacecolor="white", markersize=5, linestyle="none")
         axes.plot(*zip(*points, strict=True), **style)
         style.update(color=GREY, marker="s", label=AUDIT_FAILED)
         axes.plot([], [], **style)
 
 
-def offset(index: int, among: int) -> float:
-    """A shift within a row, so that intervals do not cover each other."""
-    return (index - (among - 1) / 2) * min(0.24, 0.7 / among)
+def row_offset(index: int, count: int) -> float:
+    """A vertical shift for one of `count` points in a row, so that their intervals do not cover each other."""
+    return (index - (count - 1) / 2) * min(0.24, 0.7 / count)
 
 
 def conditions(result: RunResult) -> Chart:
@@ -65,17 +70,18 @@ def conditions(result: RunResult) -> Chart:
             axes.axvline(100 * vanilla.accuracy, color=GREY, linewidth=0.8, linestyle="--")
         for row, key in enumerate(keys):
             condition = result.conditions[key]
-            dots(axes, [(row, condition.accuracy, condition.accuracy_interval)], **look(key))
+            draw_dots(axes, [(row, condition.accuracy, condition.accuracy_interval)], **style_of(key))
             seeds = [100 * repeat.accuracy[key] for repeat in result.repeats or ()]
             axes.plot(seeds, [row] * len(seeds), linestyle="none", marker="|", markersize=8, color=GREY, zorder=1)
             axes.text(
                 1.11, row, percent(condition.accuracy), ha="right", va="center", transform=axes.get_yaxis_transform()
             )
-        name_rows(axes, [look(key)["label"] for key in keys])
+        name_rows(axes, [style_of(key)["label"] for key in keys])
         axes.grid(axis="y")
-        return finish(figure, [axes], f"{capitalised(wording.measure(result))} (%)", legend_columns=0)
+        return label_figure(figure, [axes], f"{capitalised(wording.measure(result))} (%)", legend_columns=0)
 
-    lines = f"The dashed line is Vanilla{', and the grey ticks are the seeds' * bool(result.repeats)}."
+    seed_note = ", and the grey ticks are the seeds" if result.repeats else ""
+    lines = f"The dashed line is Vanilla{seed_note}."
     return Chart(f"{capitalised(wording.measure(result))} in each condition. {BARS} {lines}", draw)
 
 
@@ -84,24 +90,25 @@ def runs(results: Mapping[str, RunResult]) -> Chart:
         present = {key for run in results.values() for key in run.conditions}
         keys = [key for key in ("vanilla", "rand", "matched", "amnesic", "swap") if key in present]
         names = [
-            textwrap.wrap(label(name, 84), 30) + ["(audit failed)"] * _failed(run) for name, run in results.items()
+            textwrap.wrap(label(name, 84), 30) + ["(audit failed)"] * _failed_audit(run)
+            for name, run in results.items()
         ]
         figure, (axes,) = panels([""], max(0.4, 0.16 * max(map(len, names))) * len(results) + 0.3)
         for index, key in enumerate(keys):
             points = [
-                (row + offset(index, len(keys)), condition.accuracy, condition.accuracy_interval)
+                (row + row_offset(index, len(keys)), condition.accuracy, condition.accuracy_interval)
                 for row, run in enumerate(results.values())
                 if (condition := run.conditions.get(key))
             ]
-            dots(axes, points, **look(key))
+            draw_dots(axes, points, **style_of(key))
         name_rows(axes, ["\n".join(lines) for lines in names])
-        stripes(axes, len(results))
-        return finish(figure, [axes], f"{capitalised(_measure(results.values()))} (%)")
+        shade_rows(axes, len(results))
+        return label_figure(figure, [axes], f"{capitalised(_measure(results.values()))} (%)")
 
     return Chart(f"Each run's {_measure(results.values())} after erasure, beside its controls. {BARS}", draw)
 
 
-def stripes(axes: Axes, rows: int) -> None:
+def shade_rows(axes: Axes, rows: int) -> None:
     for row in range(0, rows, 2):
         axes.axhspan(row - 0.5, row + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
     axes.grid(axis="x")
@@ -114,15 +121,15 @@ def curves(results: Mapping[str, RunResult]) -> Chart:
             keys = wording.in_order(run.curves)
             # The curves may be on fewer tokens than the table, so Vanilla is taken from them.
             for vanilla in run.curves[keys[0]].accuracy[:1]:
-                axes.axhline(100 * vanilla, linewidth=0.8, color=look("vanilla")["color"], label="Vanilla")
+                axes.axhline(100 * vanilla, linewidth=0.8, color=style_of("vanilla")["color"], label="Vanilla")
             for key in keys:
-                curve, style = run.curves[key], look(key)
+                curve, style = run.curves[key], style_of(key)
                 every = max(1, len(curve.directions) // 12)
                 axes.plot(curve.directions, [100 * y for y in curve.accuracy], markersize=3, markevery=every, **style)
             for key in keys:
                 if probe := run.curves[key].probe:
                     name = "Probe" if key == "amnesic" else f"Probe, {wording.condition_name(key).lower()}"
-                    style = look(key) | {"label": label(name), "marker": "" if probe[1:] else "_"}
+                    style = style_of(key) | {"label": label(name), "marker": "" if probe[1:] else "_"}
                     axes.plot(
                         run.curves[key].directions[: len(probe)], [100 * y for y in probe], ls="--", lw=1.1, **style
                     )
@@ -130,7 +137,7 @@ def curves(results: Mapping[str, RunResult]) -> Chart:
             axes.set(xlim=(0, None), ylim=(0, 101))
             axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
             axes.grid(axis="y")
-        return finish(figure, grid, "Directions removed", "Accuracy (%)")
+        return label_figure(figure, grid, "Directions removed", "Accuracy (%)")
 
     sizes = sorted({curve.tokens for run in results.values() for curve in run.curves.values()})
     tokens = " to ".join(f"{size:,}" for size in dict.fromkeys(sizes[:1] + sizes[-1:]))
@@ -151,19 +158,20 @@ def by_label(result: RunResult) -> Chart:
         for key in ("vanilla", "rand", "amnesic"):
             if points := [(y, row[key], None) for y, row in enumerate(scores) if key in row]:
                 hollow = {"markerfacecolor": "none", "markersize": 5.5} if key == "rand" else {}
-                dots(axes, points, **look(key), **hollow)
+                draw_dots(axes, points, **style_of(key), **hollow)
         name_rows(axes, [f"{label(name, 24)}  ({rows[name].tokens:,})" for name in names])
         axes.set_xlim(-2, 102)
         axes.grid(axis="x")
-        return finish(figure, [axes], f"{capitalised(wording.measure(result))} (%)", "Gold label (tokens)")
+        return label_figure(figure, [axes], f"{capitalised(wording.measure(result))} (%)", "Gold label (tokens)")
 
     caption = f"{capitalised(wording.measure(result))} on the tokens of each gold label, the largest drop first."
-    cut = f"Only the {MOST_LABELS} commonest of {len(rows)} labels are drawn." if len(rows) > MOST_LABELS else ""
-    return Chart(sentences(caption, "Figures for rare labels are noisy.", cut), draw)
+    cut_note = f"Only the {MOST_LABELS} commonest of {len(rows)} labels are drawn." if len(rows) > MOST_LABELS else ""
+    return Chart(sentences(caption, "Figures for rare labels are noisy.", cut_note), draw)
 
 
-def _effect_look(key: str) -> dict[str, Any]:
-    return look(key) | {"label": f"{wording.condition_name(key)} minus {'Swap' if key == 'swap_rand' else 'Amnesic'}"}
+def _effect_style(key: str) -> dict[str, Any]:
+    edit = "Swap" if key == "swap_rand" else "Amnesic"
+    return style_of(key) | {"label": f"{wording.condition_name(key)} minus {edit}"}
 
 
 def labels(results: Mapping[str, LabelsResult]) -> Chart:
@@ -172,26 +180,29 @@ def labels(results: Mapping[str, LabelsResult]) -> Chart:
     def draw() -> Figure:
         figure, grid = panels(list(results), 0.24 * min(rows, MOST_LABELS) + 0.4, most_columns=2)
         for axes, result in zip(grid, results.values(), strict=True):
-            keys = wording.comparisons(result.labels.values())
+            keys = wording.deciding_effects(result.labels.values())
             sizes = {
-                name: part.effects[keys[0]].accuracy for name, part in result.labels.items() if keys[0] in part.effects
+                name: finding.effects[keys[0]].accuracy
+                for name, finding in result.labels.items()
+                if keys[0] in finding.effects
             }
             names = sorted(sizes, key=lambda name: -sizes[name])[:MOST_LABELS]
             axes.axvline(0, color=GREY, linewidth=0.8)
             for index, key in enumerate(keys):
                 points: list[Point] = [
-                    (row + offset(index, len(keys)), effect.accuracy, effect.accuracy_interval)
+                    (row + row_offset(index, len(keys)), effect.accuracy, effect.accuracy_interval)
                     for row, name in enumerate(names)
                     if (effect := result.labels[name].effects.get(key))
                 ]
-                dots(axes, points, **_effect_look(key))
-                _hollow(axes, key, [(100 * x, y) for y, x, _ in points if _failed(result.labels[names[round(y)]])])
+                draw_dots(axes, points, **_effect_style(key))
+                failed = [(100 * x, y) for y, x, _ in points if _failed_audit(result.labels[names[round(y)]])]
+                _mark_failed_audits(axes, key, failed)
             name_rows(axes, [label(name, 24) for name in names])
-            stripes(axes, len(names))
-        return finish(figure, grid, f"Difference in {_measure(results.values())} (points)", legend_columns=3)
+            shade_rows(axes, len(names))
+        return label_figure(figure, grid, f"Difference in {_measure(results.values())} (points)", legend_columns=3)
 
-    cut = f"Only the {MOST_LABELS} largest are drawn." if rows > MOST_LABELS else ""
-    return Chart(sentences("The effect of erasing each label against the rest.", BARS, cut), draw)
+    cut_note = f"Only the {MOST_LABELS} largest are drawn." if rows > MOST_LABELS else ""
+    return Chart(sentences("The effect of erasing each label against the rest.", BARS, cut_note), draw)
 
 
 def layers(results: Mapping[str, LayersResult]) -> Chart:
@@ -200,20 +211,21 @@ def layers(results: Mapping[str, LayersResult]) -> Chart:
         figure, grid = panels(list(results), 2.5 if len(results) == 1 else 1.9, columns, sharey=True)
         for axes, result in zip(grid, results.values(), strict=True):
             axes.axhline(0, color=GREY, linewidth=0.8)
-            for key in wording.comparisons(result.layers):
-                effects = {x: part.effects[key] for x, part in enumerate(result.layers) if key in part.effects}
-                style = _effect_look(key)
+            for key in wording.deciding_effects(result.layers):
+                effects = {x: finding.effects[key] for x, finding in enumerate(result.layers) if key in finding.effects}
+                style = _effect_style(key)
                 low, high = ([100 * effect.accuracy_interval[end] for effect in effects.values()] for end in (0, 1))
                 axes.vlines(list(effects), low, high, color=style["color"], linewidth=1)
                 axes.plot(
                     list(effects), [100 * effect.accuracy for effect in effects.values()], ms=3.5, lw=1.1, **style
                 )
-                _hollow(axes, key, [(x, 100 * e.accuracy) for x, e in effects.items() if _failed(result.layers[x])])
-            names = [str(part.layer) for part in result.layers]
+                failed = [(x, 100 * effects[x].accuracy) for x in effects if _failed_audit(result.layers[x])]
+                _mark_failed_audits(axes, key, failed)
+            names = [str(finding.layer) for finding in result.layers]
             step = 1 + (len(names) - 1) * min(len(results), columns) // 27
             axes.set_xticks(range(0, len(names), step), names[::step])
             axes.grid(axis="y")
-        return finish(figure, grid, "Layer erased", "Difference (points)", legend_columns=3)
+        return label_figure(figure, grid, "Layer erased", "Difference (points)", legend_columns=3)
 
     caption = f"The effect on {_measure(results.values())} of erasing at one layer; 0 is the embeddings."
     return Chart(f"{caption} Above zero, erasing the property does the greater harm. {BARS}", draw)

@@ -16,9 +16,9 @@ from lightning_amnesic.reporting.comparison import (
     finding_groups,
     finding_tables,
     format_comparison,
-    further_tables,
     group,
     runs_table,
+    subgroup_and_paired_tables,
     summary_tables,
 )
 from lightning_amnesic.reporting.headings import mixed_data
@@ -43,7 +43,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Folded:
-    """A table that the reader opens when it is wanted."""
+    """A table that is collapsed until the reader opens it."""
 
     table: Table
 
@@ -63,41 +63,48 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
     if formats:
         from lightning_amnesic.reporting.figures import study_charts
 
-        pictures = _draw(study_charts(result), folder, formats, result.demonstration)
-    found = tables(result)
+        pictures = _write_figures(study_charts(result), folder, formats, result.demonstration)
+    study_tables = tables(result)
 
     def illustrated(key: str) -> list[Block]:
-        return [pictures[key], Folded(found[key])] if key in pictures and key in found else [found.get(key)]
+        table = study_tables.get(key)
+        return [pictures[key], Folded(table)] if key in pictures and table else [table]
 
     def folded(key: str) -> list[Block]:
-        return [Folded(found[key])] if key in found else []
+        return [Folded(study_tables[key])] if key in study_tables else []
 
     sections: dict[str, list[Block]]
     if isinstance(result, RunResult):
         sections = {
-            "Results": [found.get("conditions"), pictures.get("conditions"), found.get("effects")],
-            "Audit": [wording.erasure_summary(result), wording.audit_summary(result), found.get("audit")],
+            "Results": [study_tables.get("conditions"), pictures.get("conditions"), study_tables.get("effects")],
+            "Audit": [wording.erasure_summary(result), wording.audit_summary(result), study_tables.get("audit")],
             "Round by round": illustrated("curves"),
             "By label": illustrated("by_label"),
-            "Changed predictions": [*illustrated("confusion"), found.get("examples")],
-            "Generations": [found.get("generations")],
+            "Changed predictions": [*illustrated("confusion"), study_tables.get("examples")],
+            "Generations": [study_tables.get("generations")],
         }
     else:
         main, rest = split_findings(findings_table(result))
         sections = {
-            "Map": [pictures.get("positions"), found.get("positions")],
+            "Map": [pictures.get("positions"), study_tables.get("positions")],
             "Results": [main, pictures.get(result.study), rest, Folded(_explanations(result))],
             "Recovery": illustrated("recovery"),
         }
-    main_by, *gaps = map(found.get, MAIN_TABLES)
-    by = [main_by, pictures.get("by"), *folded("by_conditions"), *gaps, pictures.get("gaps")]
-    # These belong beside the main results.
-    first: dict[str, list[Block]] = {key: sections.pop(key) for key in ("Map", "Results") if key in sections}
-    sections = {**first, "Seeds": [found.get("seeds")], "Subgroups": [*by, *folded("rates")], **sections}
-    sections["Associations"] = [found.get("associations")]
-    sections |= {"Notes": [found.get("notes")], "Settings": [Folded(replace(found["settings"], title="All settings"))]}
+    subgroup_table, *gap_tables = map(study_tables.get, MAIN_TABLES)
+    subgroup_blocks = [subgroup_table, pictures.get("by"), *folded("by_conditions"), *gap_tables, pictures.get("gaps")]
+    # Seeds and subgroups go directly after the main results.
+    leading: dict[str, list[Block]] = {key: sections.pop(key) for key in ("Map", "Results") if key in sections}
+    sections = {
+        **leading,
+        "Seeds": [study_tables.get("seeds")],
+        "Subgroups": [*subgroup_blocks, *folded("rates")],
+        **sections,
+        "Associations": [study_tables.get("associations")],
+        "Notes": [study_tables.get("notes")],
+        "Settings": [Folded(replace(study_tables["settings"], title="All settings"))],
+    }
     write_tables({result.property: result}, folder)
-    write_atomically(folder / "report.html", _render("report.html", sections, **_summary(result)))
+    write_atomically(folder / "report.html", _render("report.html", sections, **_page_header(result)))
     return {name: folder / "figures" / f"{name}.png" for name in pictures if "png" in formats}
 
 
@@ -116,14 +123,16 @@ def write_comparison(results: Mapping[str, Result], folder: Path, paired: Sequen
     from lightning_amnesic.reporting.figures import comparison_charts
 
     write_tables(results, folder, paired)
-    for name in ("erasers", "correlation", "paired"):  # of an earlier comparison in this folder
+    for name in ("erasers", "correlation", "paired"):  # an earlier comparison may have left these
         (folder / f"{name}.csv").unlink(missing_ok=True)
     if paired:
-        named = [({"First run": x.first, "Second run": x.second}, paired_table(x, results)) for x in paired]
-        rows = (runs | row for runs, table in named for row in table.records())
+        paired_tables = [
+            ({"First run": pair.first, "Second run": pair.second}, paired_table(pair, results)) for pair in paired
+        ]
+        rows = (runs | row for runs, table in paired_tables for row in table.records())
         write_atomically(folder / "paired.csv", to_csv(Table.of("", rows)))
     demonstration = any(result.demonstration for result in results.values())
-    pictures = _draw(comparison_charts(results), folder, FORMATS, demonstration)
+    pictures = _write_figures(comparison_charts(results), folder, FORMATS, demonstration)
     sections: dict[str, list[Block]] = {}
     if runs := group(results, RunResult):
         summaries = summary_tables(runs)
@@ -139,26 +148,29 @@ def write_comparison(results: Mapping[str, Result], folder: Path, paired: Sequen
         }
     for studies in finding_groups(results):
         kind = next(iter(studies.results.values())).study
-        further = [pictures.get(name) for name in ("positions", "recovery") if kind == "layers"]
-        sections[kind.capitalize()] = [pictures.get(kind), *further, *finding_tables(studies)]
-    sections["Subgroups"] = [*further_tables(results)]
-    sections["Two models"] = [paired_table(each, results) for each in paired]
+        layer_pictures = [pictures.get(name) for name in ("positions", "recovery") if kind == "layers"]
+        sections[kind.capitalize()] = [pictures.get(kind), *layer_pictures, *finding_tables(studies)]
+    sections["Subgroups"] = [*subgroup_and_paired_tables(results)]
+    sections["Two models"] = [paired_table(pair, results) for pair in paired]
     records = [
         {"Run": key, "Question": wording.question(result), "Finding": ". ".join(wording.headline(result))}
         for key, result in results.items()
     ]
     notes = [
-        {"Run": key, "Note": note.message, "Count": str(note.count)} for key, r in results.items() for note in r.notes
+        {"Run": key, "Note": note.message, "Count": str(note.count)}
+        for key, result in results.items()
+        for note in result.notes
     ]
     sections["Verdicts"] = [Table.of("Each study's finding", records), wording.LIMIT]
     sections["Notes"] = [Folded(Table.of("All notes", notes)) if notes else None]
-    sections["Settings"] = [Folded(replace(tables(r)["settings"], title=key)) for key, r in results.items()]
+    sections["Settings"] = [Folded(replace(tables(result)["settings"], title=key)) for key, result in results.items()]
     properties = ", ".join(dict.fromkeys(result.property for result in results.values()))
+    backbones = ", ".join(dict.fromkeys(result.backbone for result in results.values()))
     page = _render(
         "report.html",
         sections,
         title=f"Amnesic probing: {properties}",
-        setup=f"{plural(len(results), 'run')} of {', '.join(dict.fromkeys(r.backbone for r in results.values()))}.",
+        setup=f"{plural(len(results), 'run')} of {backbones}.",
         demonstration=sentences(mixed_data(results), wording.DEMONSTRATION if demonstration else ""),
         headline="",
     )
@@ -166,29 +178,29 @@ def write_comparison(results: Mapping[str, Result], folder: Path, paired: Sequen
 
 
 def notebook_html(result: Result) -> str:
-    """The verdict and the main table, as a fragment whose styles reach nothing outside it."""
-    found = tables(result)
+    """The verdict and the main table, as an HTML fragment whose styles affect nothing outside it."""
+    study_tables = tables(result)
     blocks: list[Block]
     if isinstance(result, RunResult):
-        main = [replace(found[key], caption=None) for key in ("conditions", "effects") if key in found]
+        main = [replace(study_tables[key], caption=None) for key in ("conditions", "effects") if key in study_tables]
         blocks = [*main, wording.erasure_summary(result), wording.audit_summary(result)]
     else:
         main_table, rest = split_findings(findings_table(result))
-        blocks = [found.get("positions"), main_table, Folded(rest)]
-    blocks += [found.get(key) for key in MAIN_TABLES]
-    notes = Folded(found["notes"]) if "notes" in found else None
-    return _render("notebook.html", {"": [*blocks, notes]}, **_summary(result))
+        blocks = [study_tables.get("positions"), main_table, Folded(rest)]
+    blocks += [study_tables.get(key) for key in MAIN_TABLES]
+    notes = Folded(study_tables["notes"]) if "notes" in study_tables else None
+    return _render("notebook.html", {"": [*blocks, notes]}, **_page_header(result))
 
 
 def _explanations(result: Result) -> Table:
     rows = [
-        [name, f"{part.verdict.explanation} {wording.erasure_summary(part)} {wording.audit_summary(part)}"]
-        for name, part in wording.findings(result).items()
+        [name, f"{finding.verdict.explanation} {wording.erasure_summary(finding)} {wording.audit_summary(finding)}"]
+        for name, finding in wording.findings_by_name(result).items()
     ]
     return Table("Each verdict, erasure and audit in full", ["Erased", "Finding"], rows)
 
 
-def _summary(result: Result) -> dict[str, str]:
+def _page_header(result: Result) -> dict[str, str]:
     headline, explanation = wording.headline(result)
     return {
         "title": wording.question(result),
@@ -201,7 +213,7 @@ def _summary(result: Result) -> dict[str, str]:
     }
 
 
-def _draw(
+def _write_figures(
     charts: Mapping[str, "Chart"], folder: Path, formats: Sequence[str], demonstration: bool
 ) -> dict[str, Picture]:
     from lightning_amnesic.reporting.canvas import render

@@ -40,9 +40,9 @@ def tables(result: Result) -> dict[str, Table]:
     labels; a layers study, layers, positions and recovery; and any study, by, by_conditions, rates, each rate's gaps,
     seeds, associations, notes and settings.
     """
-    found: dict[str, Table | None]
+    candidates: dict[str, Table | None]
     if isinstance(result, RunResult):
-        found = {
+        candidates = {
             "conditions": _conditions(result),
             "effects": _effects(result),
             "audit": _audit(result.audit, result.holding) if result.audit else None,
@@ -53,29 +53,30 @@ def tables(result: Result) -> dict[str, Table]:
             "generations": _generations(result),
         }
     else:
-        found = {result.study: findings_table(result)}
+        candidates = {result.study: findings_table(result)}
         if isinstance(result, LayersResult):
-            found |= {"positions": position_table(result), "recovery": _recovery(result)}
-    found |= subgroup_tables(result) | {"seeds": seeds_table(result), "associations": _associations(result)}
-    found["notes"] = Table.of("Notes", ({"Note": note.message, "Count": count(note.count)} for note in result.notes))
-    found["settings"] = _settings(result)
-    return {key: table for key, table in found.items() if table and table.rows}
+            candidates |= {"positions": position_table(result), "recovery": _recovery(result)}
+    candidates |= subgroup_tables(result) | {"seeds": seeds_table(result), "associations": _associations(result)}
+    notes = [{"Note": note.message, "Count": count(note.count)} for note in result.notes]
+    candidates["notes"] = Table.of("Notes", notes)
+    candidates["settings"] = _settings(result)
+    return {key: table for key, table in candidates.items() if table and table.rows}
 
 
 def _associations(result: Result) -> Table:
     records = [
         {
-            "Variable": each.name,
-            "Strength": number(each.strength, 2),
-            "Part": ", ".join(["task"] * each.is_task + ["held"] * each.held),
+            "Variable": variable.name,
+            "Strength": number(variable.strength, 2),
+            "Part": ", ".join(["task"] * variable.is_task + ["held"] * variable.held),
         }
-        for each in result.associations or ()
+        for variable in result.associations or ()
     ]
     caption = "The root of the share of the property's variance that each explains: 0 is none, and 1 is all."
     return Table.of("What the property goes with", records, caption)
 
 
-def _further(measured: Measured, result: RunResult) -> dict[str, str]:
+def _task_measure_cells(measured: Measured, result: RunResult) -> dict[str, str]:
     """Cells for the measures that only this result's task has."""
     cells: dict[str, str] = {}
     for name in dict.fromkeys(name for condition in result.conditions.values() for name in condition.further()):
@@ -86,7 +87,8 @@ def _further(measured: Measured, result: RunResult) -> dict[str, str]:
 
 
 def _conditions(result: RunResult) -> Table:
-    score, keys = wording.score(result), wording.in_order(result.conditions)
+    score = wording.score_heading(result)
+    conditions = {key: result.conditions[key] for key in wording.in_order(result.conditions)}
     records = [
         {
             "Condition": wording.condition_name(key),
@@ -98,26 +100,27 @@ def _conditions(result: RunResult) -> Table:
             "Log-likelihood CI": interval(condition.log_likelihood_interval),
             "Changed": percent(condition.changed),
             "Changed CI": percent_interval(condition.changed_interval),
-            wording.log_odds(result): number(condition.log_odds),
-            f"{wording.log_odds(result)} CI": interval(condition.log_odds_interval),
-            **_further(condition, result),
+            wording.log_odds_heading(result): number(condition.log_odds),
+            f"{wording.log_odds_heading(result)} CI": interval(condition.log_odds_interval),
+            **_task_measure_cells(condition, result),
             "Directions": count(condition.directions),
             "Variance removed": percent(condition.variance_removed, 1),
         }
-        for key in keys
-        for condition in [result.conditions[key]]
+        for key, condition in conditions.items()
     ]
     seeds = [
         f"{wording.condition_name(key)} is the mean of {len(accuracies)} {'draws' if result.seeds else 'seeds'}."
-        for key in keys
-        if len(accuracies := result.conditions[key].seed_accuracies or []) > 1
+        for key, condition in conditions.items()
+        if len(accuracies := condition.seed_accuracies or []) > 1
     ]
     units = f"{score} and variance in percent; KL from the unerased model and log-likelihood in nats."
     if "margin" in result.conditions.get("vanilla", Measured()).further():
         units += " Margin: the mean log-odds of the text over its foil."
     if any(condition.changed is not None for condition in result.conditions.values()):
         units += " Changed: the percentage of predictions that differ from Vanilla's."
-    caption = sentences(units, wording.contrast(result), wording.intervals(result), wording.glossary([result]), *seeds)
+    caption = sentences(
+        units, wording.contrast_caption(result), wording.intervals_caption(result), wording.glossary([result]), *seeds
+    )
     return Table.of(capitalised(wording.measure(result)), records, caption)
 
 
@@ -131,7 +134,7 @@ def _effects(result: RunResult) -> Table:
             "Nats CI": interval(effect.log_likelihood_interval),
             "Changed": percent(effect.changed),
             "Changed CI": percent_interval(effect.changed_interval),
-            **_further(effect, result),
+            **_task_measure_cells(effect, result),
         }
         for effect in (result.effects[key] for key in wording.in_order(result.effects))
     ]
@@ -178,16 +181,16 @@ def _audit(audit: Audit, holding: Holding | None) -> Table:
 
 
 def _curves(result: RunResult) -> Table:
+    curves = {key: result.curves[key] for key in wording.in_order(result.curves)}
     records = [
         {
             "Condition": wording.condition_name(key),
             "Round": count(index),
             "Directions": count(directions),
-            wording.score(result): percent(accuracy),
+            wording.score_heading(result): percent(accuracy),
             "Probe accuracy": percent(curve.probe[index]) if curve.probe and index < len(curve.probe) else "",
         }
-        for key in wording.in_order(result.curves)
-        for curve in [result.curves[key]]
+        for key, curve in curves.items()
         for index, (directions, accuracy) in enumerate(zip(curve.directions, curve.accuracy, strict=True))
     ]
     return Table.of("After each INLP round", records, "In percent. Round 0 is before any erasure.")
@@ -213,10 +216,10 @@ def _by_label(result: RunResult) -> Table:
         for label, drop in label_drops(result).items()
     ]
     caption = f"{capitalised(wording.measure(result))} in percent. Drop: Vanilla minus Amnesic, in points."
-    return Table.of(f"{wording.score(result)} by gold label", records, caption)
+    return Table.of(f"{wording.score_heading(result)} by gold label", records, caption)
 
 
-def tagging(confusion: Confusion) -> str:
+def tagging_note(confusion: Confusion) -> str:
     return f"How predictions were tagged: {confusion.tagged_by.removesuffix('.')}."
 
 
@@ -228,9 +231,11 @@ def _confusion(confusion: Confusion) -> Table:
         if amount
     ]
     changes.sort(key=lambda change: -change[0])
-    records = [{"Before": before, "After": after, "Count": count(n)} for n, before, after in changes[:MOST_CHANGES]]
-    cut = f"The {MOST_CHANGES} commonest of {len(changes)} pairs." if changes[MOST_CHANGES:] else ""
-    return Table.of("Tags of changed predictions", records, sentences(tagging(confusion), cut))
+    records = [
+        {"Before": before, "After": after, "Count": count(amount)} for amount, before, after in changes[:MOST_CHANGES]
+    ]
+    cut_note = f"The {MOST_CHANGES} commonest of {len(changes)} pairs." if changes[MOST_CHANGES:] else ""
+    return Table.of("Tags of changed predictions", records, sentences(tagging_note(confusion), cut_note))
 
 
 def _examples(result: RunResult) -> Table:
@@ -248,7 +253,10 @@ def _examples(result: RunResult) -> Table:
 
 
 def _generations(result: RunResult) -> Table:
-    records = [{"Prompt": each.prompt, "Before": each.before, "After": each.after} for each in result.generations or ()]
+    records = [
+        {"Prompt": generation.prompt, "Before": generation.before, "After": generation.after}
+        for generation in result.generations or ()
+    ]
     edited = "The eraser acts at the study's positions in the prompt, and on new tokens only if those are all."
     return Table.of("Continuations", records, f"Greedy continuations of randomly drawn prompts. {edited}")
 
@@ -263,45 +271,45 @@ def audit_cells(finding: Finding) -> dict[str, str]:
 
 def findings_table(result: LabelsResult | LayersResult) -> Table:
     """A row for each label or layer."""
-    parts, unit = wording.findings(result), wording.unit(result)
-    keys = wording.in_order(key for finding in parts.values() for key in finding.conditions)
-    effects = wording.in_order(key for finding in parts.values() for key in finding.effects)
-    names = {key: wording.effect_name(effect) for part in parts.values() for key, effect in part.effects.items()}
+    findings, unit = wording.findings_by_name(result), wording.finding_kind(result)
+    keys = wording.in_order(key for finding in findings.values() for key in finding.conditions)
+    effects = wording.in_order(key for finding in findings.values() for key in finding.effects)
+    effect_names = {
+        key: wording.effect_name(effect) for finding in findings.values() for key, effect in finding.effects.items()
+    }
     records = []
-    for name, finding in parts.items():
-        record = {
-            **(
-                {"Layer": str(finding.layer), "Edit at": finding.edit_at or ""}
-                if unit == "place"
-                else {capitalised(unit): name}
-            ),
-            "Directions": count(finding.directions),
-            "Probe": percent(finding.probe.before),
-        }
+    for name, finding in findings.items():
+        if unit == "place":
+            record = {"Layer": str(finding.layer), "Edit at": finding.edit_at or ""}
+        else:
+            record = {capitalised(unit): name}
+        record |= {"Directions": count(finding.directions), "Probe": percent(finding.probe.before)}
         for key in keys:
             condition = finding.conditions.get(key)
             record[wording.condition_name(key)] = percent(condition.accuracy) if condition else ""
         for key in keys:
             further = finding.conditions[key].further() if key in finding.conditions else {}
-            record |= {f"{wording.condition_name(key)} {figure}": number(x) for figure, (x, _) in further.items()}
+            record |= {
+                f"{wording.condition_name(key)} {measure}": number(value) for measure, (value, _) in further.items()
+            }
         if finding.contrast and (swap := finding.conditions.get("swap")):
-            shift = f"Swap {wording.log_odds(finding).lower()}"
+            shift = f"Swap {wording.log_odds_heading(finding).lower()}"
             record |= {"Swap changed": percent(swap.changed), shift: number(swap.log_odds)}
             record[f"{shift} CI"] = interval(swap.log_odds_interval)
         for key in effects:
             effect = finding.effects.get(key)
-            record[names[key]] = percent(effect.accuracy) if effect else ""
-            record[f"{names[key]} CI"] = percent_interval(effect.accuracy_interval) if effect else ""
+            record[effect_names[key]] = percent(effect.accuracy) if effect else ""
+            record[f"{effect_names[key]} CI"] = percent_interval(effect.accuracy_interval) if effect else ""
         verdicts = {"Verdict": wording.verdict(finding.verdict), "Seeds": wording.counted_verdicts(finding)}
         records.append(record | audit_cells(finding) | verdicts)
     caption = sentences(
         f"{capitalised(wording.measure(result))} in percent, and differences in points.",
-        f"Probe: its {wording.probe_measure(parts.values())} before erasure.",
-        *dict.fromkeys(wording.contrast(finding) for finding in parts.values()),
-        wording.glossary(parts.values()),
-        wording.intervals(result),
+        f"Probe: its {wording.probe_measure(findings.values())} before erasure.",
+        *dict.fromkeys(wording.contrast_caption(finding) for finding in findings.values()),
+        wording.glossary(findings.values()),
+        wording.intervals_caption(result),
         f"Intervals are not corrected for the number of {unit}s.",
-        wording.LEFT if any(finding.audit for finding in parts.values()) else "",
+        wording.LEFT if any(finding.audit for finding in findings.values()) else "",
     )
     title = "Erasing each label against the rest" if unit == "label" else "Erasing at each layer"
     return Table.of(title, records, caption)
@@ -329,7 +337,7 @@ def _recovery(result: LayersResult) -> Table | None:
         f"{capitalised(recovery.measure or 'accuracy')} in percent of a fresh {recovery.probe} probe at each column's "
         "layer.",
         "Erasure here is at the labelled words."
-        if result.layers[0].edit_at and wording.where(result, "edit_at") != "all"
+        if result.layers[0].edit_at and wording.position_setting(result, "edit_at") != "all"
         else "",
         "" if recovery.measure else f"The majority is {percent(recovery.majority)}.",
     )
@@ -337,10 +345,10 @@ def _recovery(result: LayersResult) -> Table | None:
     return Table("Recovery after erasure", ["Erased at", *layers], [unerased, *rows], caption)
 
 
-def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from _flattened(value, f"{prefix}{key}.")
         elif value is not None:
             yield [f"{prefix}{key}", str(value)]
 
@@ -350,5 +358,5 @@ def _settings(result: Result) -> Table:
     fields |= {"commit", "adapter", "adapter_commit", "spacing", "data_digest", "model_digest"}
     values = result.settings | result.model_dump(include=fields, exclude_none=True)
     seconds = {step: number(taken, 1) for step, taken in result.seconds.items()}
-    record = {"versions": result.versions, "hardware": result.hardware, "seconds": seconds}
-    return Table("Settings", ["Setting", "Value"], [*_flat(values), *_flat(record)])
+    provenance = {"versions": result.versions, "hardware": result.hardware, "seconds": seconds}
+    return Table("Settings", ["Setting", "Value"], [*_flattened(values), *_flattened(provenance)])

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 
 from lightning_amnesic.reporting import wording
-from lightning_amnesic.reporting.canvas import GREY, Chart, finish, label, look, name_rows, panels
-from lightning_amnesic.reporting.plots import BARS, dots, offset, stripes
-from lightning_amnesic.reporting.subgroup_tables import Gap, column, gaps
+from lightning_amnesic.reporting.canvas import GREY, Chart, label, label_figure, name_rows, panels, style_of
+from lightning_amnesic.reporting.plots import BARS, draw_dots, row_offset, shade_rows
+from lightning_amnesic.reporting.subgroup_tables import Gap, gaps, subgroup_column
 from lightning_amnesic.reporting.text import capitalised
 from lightning_amnesic.stored.results import RunResult
 
@@ -15,57 +15,68 @@ MOST_ROWS = 30
 
 
 def subgroup_charts(result: RunResult) -> dict[str, Chart]:
-    found = [gap for gap in gaps(result) if gap.rates["vanilla"].gap is not None]
-    return ({"by": _conditions(result)} if result.by else {}) | ({"gaps": _gaps(result, found)} if found else {})
+    charts = {"by": _conditions_chart(result)} if result.by else {}
+    if measured_gaps := [gap for gap in gaps(result) if gap.rates["vanilla"].gap is not None]:
+        charts["gaps"] = _gaps_chart(result, measured_gaps)
+    return charts
 
 
-def _cut(rows: int, which: str) -> str:
+def _cut_note(rows: int, which: str) -> str:
     return f" These are the {MOST_ROWS} {which} of {rows}." if rows > MOST_ROWS else ""
 
 
-def _conditions(result: RunResult) -> Chart:
-    every = result.by or {}
-    largest = sorted(every, key=lambda value: -every[value].sentences)[:MOST_ROWS]
-    shown = {value: subgroup for value, subgroup in every.items() if value in largest}
+def _conditions_chart(result: RunResult) -> Chart:
+    subgroups = result.by or {}
+    largest = sorted(subgroups, key=lambda value: -subgroups[value].sentences)[:MOST_ROWS]
+    shown = {value: subgroup for value, subgroup in subgroups.items() if value in largest}
     keys = [key for key in ("vanilla", "rand", "amnesic", "held", "swap") if key in result.conditions]
+
+    measure, column = capitalised(wording.measure(result)), subgroup_column(result)
 
     def draw() -> Figure:
         figure, (axes,) = panels([""], (0.1 + 0.09 * len(keys)) * len(shown) + 0.4)
         for index, key in enumerate(keys):
             conditions = enumerate(subgroup.conditions[key] for subgroup in shown.values())
-            points = [(row + offset(index, len(keys)), x.accuracy, x.accuracy_interval) for row, x in conditions]
-            dots(axes, points, **look(key))
+            points = [
+                (row + row_offset(index, len(keys)), condition.accuracy, condition.accuracy_interval)
+                for row, condition in conditions
+            ]
+            draw_dots(axes, points, **style_of(key))
         name_rows(axes, [f"{label(value, 24)} ({subgroup.sentences:,})" for value, subgroup in shown.items()])
-        stripes(axes, len(shown))
-        return finish(figure, [axes], f"{capitalised(wording.measure(result))} (%)", label(column(result), 16), 5)
+        shade_rows(axes, len(shown))
+        return label_figure(figure, [axes], f"{measure} (%)", label(column, 16), legend_columns=5)
 
-    caption = f"{capitalised(wording.measure(result))} by {column(result)}, with each subgroup's number of sentences."
-    return Chart(f"{caption} {BARS}{_cut(len(every), 'largest')}", draw)
+    caption = f"{measure} by {column}, with each subgroup's number of sentences."
+    return Chart(f"{caption} {BARS}{_cut_note(len(subgroups), 'largest')}", draw)
 
 
-def _gaps(result: RunResult, found: Sequence[Gap]) -> Chart:
+def _gaps_chart(result: RunResult, measured_gaps: Sequence[Gap]) -> Chart:
     widest: dict[tuple[str, str], float] = {}
-    for gap in found:
+    for gap in measured_gaps:
         widest[gap.value, gap.label] = max(widest.get((gap.value, gap.label), 0), abs(gap.rates["vanilla"].gap or 0))
     kept = sorted(widest, key=lambda row: -widest[row])[:MOST_ROWS]
-    rows, measures = [row for row in widest if row in kept], list(dict.fromkeys(gap.measure for gap in found))
-    keys = wording.in_order(found[0].rates)
+    rows, measures = [row for row in widest if row in kept], list(dict.fromkeys(gap.measure for gap in measured_gaps))
+    keys = wording.in_order(measured_gaps[0].rates)
 
     def draw() -> Figure:
         figure, grid = panels(measures, (0.1 + 0.1 * len(keys)) * len(rows) + 0.5, 1, sharex=True)
         for axes, measure in zip(grid, measures, strict=True):
-            own = {
-                rows.index(at): x.rates for x in found if x.measure == measure and (at := (x.value, x.label)) in rows
+            rates_by_row = {
+                rows.index((gap.value, gap.label)): gap.rates
+                for gap in measured_gaps
+                if gap.measure == measure and (gap.value, gap.label) in rows
             }
             axes.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
             for index, key in enumerate(keys):
-                points = [(y + offset(index, len(keys)), x[key].gap or 0, x[key].gap_interval) for y, x in own.items()]
-                dots(axes, points, **look(key))
+                points = [
+                    (y + row_offset(index, len(keys)), rates[key].gap or 0, rates[key].gap_interval)
+                    for y, rates in rates_by_row.items()
+                ]
+                draw_dots(axes, points, **style_of(key))
             name_rows(axes, [f"{label(value, 20)}: {label(name, 20)}" for value, name in rows])
-            stripes(axes, len(rows))
-        return finish(figure, grid, f"Gap to {label(found[0].against or '', 20)} (points)")
+            shade_rows(axes, len(rows))
+        return label_figure(figure, grid, f"Gap to {label(measured_gaps[0].against or '', 20)} (points)")
 
-    caption = (
-        f"For each {column(result)} and class, its rate less that of {found[0].against}, before and after erasure."
-    )
-    return Chart(f"{caption} {BARS}{_cut(len(widest), 'widest')}", draw)
+    other = measured_gaps[0].against
+    caption = f"For each {subgroup_column(result)} and class, its rate less that of {other}, before and after erasure."
+    return Chart(f"{caption} {BARS}{_cut_note(len(widest), 'widest')}", draw)

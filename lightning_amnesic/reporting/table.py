@@ -41,12 +41,14 @@ class Table:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
     def select(self, columns: Iterable[str]) -> "Table":
-        """Those of `columns` that this table has."""
+        """The table with only these columns, in this order. Names that it lacks are skipped."""
         kept = [self.columns.index(name) for name in columns if name in self.columns]
-        return replace(self, columns=[self.columns[i] for i in kept], rows=[[r[i] for i in kept] for r in self.rows])
+        return replace(
+            self, columns=[self.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows]
+        )
 
     def display_columns(self) -> list[str]:
-        """The columns' names for a reader, who sees what an interval stands beside. Data files need distinct ones."""
+        """The column names to display: an interval beside its value is just "95% CI". CSV keeps the distinct names."""
         return ["95% CI" if name.endswith(" CI") and name[:-3] in self.columns else name for name in self.columns]
 
     def right_aligned(self) -> list[bool]:
@@ -69,13 +71,13 @@ def to_markdown(table: Table) -> str:
 
 
 def to_csv(table: Table) -> str:
-    def guard(cell: str) -> str:
+    def escape_formula(cell: str) -> str:
         # A spreadsheet runs such a cell as a formula unless an apostrophe comes first.
         formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"-\d+(\.\d+)?", cell)
         return f"'{cell}" if formula else cell
 
     out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows(map(guard, row) for row in [table.columns, *table.rows])
+    csv.writer(out, lineterminator="\n").writerows(map(escape_formula, row) for row in [table.columns, *table.rows])
     return out.getvalue()
 
 

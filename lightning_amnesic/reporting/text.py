@@ -15,7 +15,7 @@ def code_point(character: str) -> str:
 
 
 def visible(text: str) -> str:
-    """`text` with its control characters spelt out."""
+    """`text` with its control characters written as escape sequences."""
     return _CONTROL.sub(lambda match: code_point(match[0]), text)
 
 
@@ -54,4 +54,5 @@ def capitalised(text: str) -> str:
 
 
 def sentences(*parts: str) -> str:
+    """The non-empty parts, joined by spaces."""
     return " ".join(filter(None, parts))

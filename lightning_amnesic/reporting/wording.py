@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import PureWindowsPath
 
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, plural, sentences
 from lightning_amnesic.stored.results import (
-    AGREEMENT_TERMS,
     Condition,
     Effect,
     Erasure,
@@ -14,9 +14,8 @@ from lightning_amnesic.stored.results import (
     LayersResult,
     Result,
     RunResult,
-    Site,
+    SiteName,
     Study,
-    Terms,
     Verdict,
 )
 
@@ -54,15 +53,9 @@ LIMIT = (
 INTERVALS = "CI: 95% interval, no narrower than a paired bootstrap's over sentences, or over groups if there are any."
 LEFT = "Left: the share of a linear probe's advantage in loss over the constant predictor that survives erasure."
 
-# Each method's name, and its words for keeping the mean. LEACE has no other way to treat it.
+# Each method's name, and what to add to it if it kept the mean. LEACE always does, so it needs nothing.
 _METHODS = {"inlp": ("INLP", ["mean kept"]), "leace": ("LEACE", []), "mean": ("mean projection", ["mean kept"])}
-# Results of release 0.1 do not hold their task's terms.
-_TERMS_OF_OLD_RESULTS = {
-    "masked-lm": Terms(aim="to predict words", measure="word-prediction accuracy", unmasked="non-masked"),
-    "causal-lm": Terms(aim="to predict the next token", measure="next-token accuracy"),
-    "sequence-classification": Terms(aim="for its task", measure="task accuracy", unit="texts"),
-}
-_PLAIN_TERMS = Terms(aim="for its task", measure="task accuracy")
+_MOST_NAMES_LISTED = 15
 _STOPS = {
     "majority": "its probe fell to the majority",
     "loss": "its probe's loss met the constant predictor's",
@@ -73,15 +66,15 @@ _STOPS = {
 }
 
 
-def intervals(*studies: Study) -> str:
+def intervals_caption(*studies: Study) -> str:
     pooled = [bool(study.seeds) for study in studies]
     covers = "It also covers the seeds." if all(pooled) else "For a pooled result it also covers the seeds."
     return sentences(INTERVALS, covers if any(pooled) else "")
 
 
 def counted_verdicts(finding: Finding) -> str:
-    """How often each verdict came out, for a pooled finding."""
-    return ", ".join(f"{times} {outcome}" for outcome, times in (finding.verdicts or {}).items())
+    """How many seeds gave each verdict, for a finding that is pooled over seeds."""
+    return ", ".join(f"{count} {outcome}" for outcome, count in (finding.verdicts or {}).items())
 
 
 def condition_name(key: str) -> str:
@@ -89,13 +82,15 @@ def condition_name(key: str) -> str:
 
 
 def in_order(keys: Iterable[str]) -> list[str]:
-    """The distinct conditions in the order shown, any that this release does not know last."""
+    """The distinct conditions in the order of `CONDITIONS`, followed by any others."""
     present = dict.fromkeys(keys)
     return [key for key in CONDITIONS if key in present] + [key for key in present if key not in CONDITIONS]
 
 
-def glossary(parts: Iterable[Finding]) -> str:
-    conditions: dict[str, Condition] = {key: each for finding in parts for key, each in finding.conditions.items()}
+def glossary(findings: Iterable[Finding]) -> str:
+    conditions: dict[str, Condition] = {
+        key: condition for finding in findings for key, condition in finding.conditions.items()
+    }
     about = {key: CONDITIONS[key][1] if key in CONDITIONS else conditions[key].about for key in in_order(conditions)}
     return sentences(*(f"{condition_name(key)}: {text}." for key, text in about.items() if text))
 
@@ -104,83 +99,80 @@ def effect_name(effect: Effect) -> str:
     return f"{condition_name(effect.first)} minus {condition_name(effect.second)}"
 
 
-def controls_of(parts: Iterable[Finding]) -> list[str]:
-    """The conditions that amnesic is set against: the controls that were run, or else vanilla."""
-    keys = in_order(key for finding in parts for key, effect in finding.effects.items() if effect.second == "amnesic")
+def controls_of(findings: Iterable[Finding]) -> list[str]:
+    """The conditions that amnesic is compared with: the controls that were run, or else vanilla."""
+    keys = in_order(
+        key for finding in findings for key, effect in finding.effects.items() if effect.second == "amnesic"
+    )
     return [key for key in keys if key != "vanilla"] or keys
 
 
-def comparisons(parts: Collection[Finding]) -> list[str]:
-    """The effects that a verdict reads, the swap's first."""
-    held = in_order(key for finding in parts for key, effect in finding.effects.items() if effect.second == "held")
-    return [*{"swap_rand" for finding in parts if "swap_rand" in finding.effects}, *(held or controls_of(parts))]
+def deciding_effects(findings: Collection[Finding]) -> list[str]:
+    """The keys of the effects on which a verdict rests, the swap's first."""
+    effects = [(key, effect) for finding in findings for key, effect in finding.effects.items()]
+    swap = ["swap_rand"] if any(key == "swap_rand" for key, _ in effects) else []
+    held_controls = in_order(key for key, effect in effects if effect.second == "held")
+    return swap + (held_controls or controls_of(findings))
 
 
-def findings(result: Result) -> dict[str, Finding]:
+def findings_by_name(result: Result) -> dict[str, Finding]:
     """A study's findings, by property, label or layer."""
     if isinstance(result, LabelsResult):
         return result.labels
     if isinstance(result, LayersResult):
-        several = len(positions(result)) > 1
-        return {f"{each.layer}{f' at {each.edit_at}' * several}": each for each in result.layers}
+        if len(positions(result)) > 1:
+            return {f"{finding.layer} at {finding.edit_at}": finding for finding in result.layers}
+        return {str(finding.layer): finding for finding in result.layers}
     return {result.property: result}
 
 
 def positions(result: Result) -> list[str]:
-    """The rows of a map; none for any other study."""
+    """The positions that a layer-by-position map edits. Empty for any other study."""
     if not isinstance(result, LayersResult) or not result.settings.get("positions"):
         return []
     return list(dict.fromkeys(str(finding.edit_at) for finding in result.layers))
 
 
-def layers(result: LayersResult) -> list[Site]:
+def layers(result: LayersResult) -> list[SiteName]:
     return list(dict.fromkeys(finding.layer for finding in result.layers))
 
 
-def unit(result: LabelsResult | LayersResult) -> str:
+def finding_kind(result: LabelsResult | LayersResult) -> str:
+    """What each of the study's findings is about. A "place" is a layer and a position."""
     return "label" if isinstance(result, LabelsResult) else "place" if len(positions(result)) > 1 else "layer"
 
 
-def where(result: Result, flag: str) -> str:
-    """A setting of positions, if it is not the default."""
+def position_setting(result: Result, flag: str) -> str:
+    """The value of `--data.edit_at` or `--data.score_at`, or "" if it is the default."""
     position = result.settings.get(f"data.{flag}", "labelled")
     return "" if position == "labelled" else position
 
 
-def terms(study: Study) -> Terms:
-    old = _TERMS_OF_OLD_RESULTS.get(study.task, _PLAIN_TERMS)
-    return study.terms or old.model_copy(update={"agreement": AGREEMENT_TERMS}.get(study.scored_on))
+def probe_measure(findings: Iterable[Finding]) -> str:
+    return " or ".join(dict.fromkeys(finding.probe.measure or "accuracy" for finding in findings))
 
 
-def probe_measure(parts: Iterable[Finding]) -> str:
-    return " or ".join(dict.fromkeys(finding.probe.measure or "accuracy" for finding in parts))
-
-
-def score(study: Study) -> str:
-    return terms(study).heading
+def score_heading(study: Study) -> str:
+    return study.terms.heading
 
 
 def measure(study: Study) -> str:
-    return terms(study).measure
+    return study.terms.measure
 
 
 def masking(study: Study) -> str:
-    return "masked" if study.masked else terms(study).unmasked
-
-
-def site(layer: Site) -> str:
-    return "the head" if layer == "head" else f"layer {layer}"
+    return "masked" if study.masked else study.terms.unmasked
 
 
 def eraser(erasure: Erasure) -> str:
-    name, kept = _METHODS.get(erasure.method, (erasure.method, ["mean kept"]))
+    name, mean_note = _METHODS.get(erasure.method, (erasure.method, ["mean kept"]))
     details = [erasure.probe.rpartition(".")[2]] if erasure.probe else []
-    details += kept if erasure.keep_mean else []
+    details += mean_note if erasure.keep_mean else []
     return f"{name} ({', '.join(details)})" if details else name
 
 
 def erasers(result: Result) -> str:
-    return ", ".join(dict.fromkeys(eraser(finding.erasure) for finding in findings(result).values()))
+    return ", ".join(dict.fromkeys(eraser(finding.erasure) for finding in findings_by_name(result).values()))
 
 
 def short_name(path: str) -> str:
@@ -189,58 +181,60 @@ def short_name(path: str) -> str:
 
 
 def question(result: Result) -> str:
-    aim = terms(result).aim
-    model = short_name(result.backbone)
+    model, aim = short_name(result.backbone), result.terms.aim
     if isinstance(result, LabelsResult):
         return f"Which {result.property} labels does {model} use {aim}?"
-    asking = (
-        "Where does" if positions(result) else "At which layers does" if isinstance(result, LayersResult) else "Does"
-    )
-    return f"{asking} {model} use {result.property} {aim}?"
+    opening = "Does"
+    if isinstance(result, LayersResult):
+        opening = "Where does" if positions(result) else "At which layers does"
+    return f"{opening} {model} use {result.property} {aim}?"
 
 
-def units(result: Result) -> dict[str, str]:
-    """What a result's counts of tokens count."""
-    scored = terms(result).unit
-    pooled = getattr(result, "layer", None) == "head" and scored == "texts"
-    return {"training": scored if pooled else "tokens", "evaluation": scored}
+def counted_units(result: Result) -> dict[str, str]:
+    """What the training and evaluation sizes in `result.tokens` count, such as tokens or texts."""
+    unit = result.terms.unit
+    at_head = not isinstance(result, LayersResult) and Site.parse(result.layer).is_head
+    # At a text classifier's head, there is one vector for each text.
+    return {"training": unit if at_head and unit == "texts" else "tokens", "evaluation": unit}
 
 
 def setup(result: Result) -> str:
-    erased_at = "" if isinstance(result, LayersResult) else f" at {site(result.layer)}"
-    fitted, scored = units(result).values()
-    first = "training" if fitted == scored == "tokens" else f"training {fitted}"
-    sizes = f"{result.tokens.train:,} {first} and {result.tokens.eval:,} evaluation {scored}"
+    erased_at = "" if isinstance(result, LayersResult) else f" at {Site.parse(result.layer).in_words}"
+    training_unit, evaluation_unit = counted_units(result).values()
+    training = "training" if training_unit == evaluation_unit == "tokens" else f"training {training_unit}"
+    sizes = f"{result.tokens.train:,} {training} and {result.tokens.eval:,} evaluation {evaluation_unit}"
     places = [
-        f"{verb} at {at}"
+        f"{verb} at {position}"
         for verb, flag in (("edited", "edit_at"), ("scored", "score_at"))
-        if (at := where(result, flag))
+        if (position := position_setting(result, flag))
     ]
-    parts = ", ".join(filter(None, [result.corpus, masking(result), sizes, erasers(result) + erased_at, *places]))
-    return f"{parts}. Figures are means over {len(result.seeds)} seeds." if result.seeds else f"{parts}."
+    description = ", ".join(filter(None, [result.corpus, masking(result), sizes, erasers(result) + erased_at, *places]))
+    return f"{description}. Figures are means over {len(result.seeds)} seeds." if result.seeds else f"{description}."
 
 
-def verdict(judged: Verdict) -> str:
-    if judged.reason:
-        return f"{judged.outcome} ({judged.reason})"
-    return f"{judged.outcome} beyond {' and '.join(judged.beyond)}" if judged.beyond else judged.outcome
+def verdict(decision: Verdict) -> str:
+    if decision.reason:
+        return f"{decision.outcome} ({decision.reason})"
+    return f"{decision.outcome} beyond {' and '.join(decision.beyond)}" if decision.beyond else decision.outcome
 
 
-def log_odds(finding: Finding) -> str:
-    """The heading for a finding's `log_odds`."""
+def log_odds_heading(finding: Finding) -> str:
     return "Score shift" if finding.contrast and finding.contrast.score else "Log-odds shift"
 
 
-def contrast(finding: Finding) -> str:
-    if (found := finding.contrast) is None:
+def contrast_caption(finding: Finding) -> str:
+    if (contrast := finding.contrast) is None:
         return ""
-    what = f"the score {found.output}".strip() if found.score else f"the log-odds of {found.output}"
-    where = f" where the label is {found.label}, less the mean over labels" if found.label else ""
-    return f"{log_odds(finding)}: the fall in {what}{where}."
+    what = f"the score {contrast.output}".strip() if contrast.score else f"the log-odds of {contrast.output}"
+    position_setting = f" where the label is {contrast.label}, less the mean over labels" if contrast.label else ""
+    return f"{log_odds_heading(finding)}: the fall in {what}{position_setting}."
 
 
 def associations(study: Study) -> str:
-    shown = [f"{each.name} {each.strength:.2f}{' (held)' * each.held}" for each in (study.associations or ())[:4]]
+    shown = [
+        f"{variable.name} {variable.strength:.2f}{' (held)' * variable.held}"
+        for variable in (study.associations or ())[:4]
+    ]
     return f"Association of {study.property}, from 0 to 1, with: {', '.join(shown)}." if shown else ""
 
 
@@ -265,7 +259,7 @@ def erasure_summary(finding: Finding) -> str:
 def audit_summary(finding: Finding) -> str:
     if finding.audit is None:
         return "No audit was run, so the erasure is unchecked."
-    there, held = finding.audit.evaluation, finding.holding and finding.holding.audit
+    evaluation, held = finding.audit.evaluation, finding.holding and finding.holding.audit
     audit, linear = finding.audit, finding.audit.linear
     if linear.before.explained_variance is None:
         scores = (
@@ -280,8 +274,8 @@ def audit_summary(finding: Finding) -> str:
     return sentences(
         f"Audit {'passed' if audit.passed else 'failed'}: on {audit.tokens:,} held-out tokens, a converged linear "
         f"probe {scores}. Of the linear advantage in loss, {percent(audit.left, 1)}% is left.",
-        f"Within the evaluation data, {percent(there.left, 1)}% is {percent_interval(there.left_interval)}."
-        if there
+        f"Within the evaluation data, {percent(evaluation.left, 1)}% is {percent_interval(evaluation.left_interval)}."
+        if evaluation
         else "",
         f"Held erasure {'passed' if held.passed else 'failed'} its own, with {percent(held.left, 1)}% left."
         if held
@@ -289,36 +283,44 @@ def audit_summary(finding: Finding) -> str:
     )
 
 
-def _by_position(outcome: str, parts: Sequence[Finding]) -> str:
-    found = {each.edit_at: [str(other.layer) for other in parts if other.edit_at == each.edit_at] for each in parts}
-    places = (f"{at} at layer{'s' * (len(at_layers) > 1)} {', '.join(at_layers)}" for at, at_layers in found.items())
+def _outcome_by_position(outcome: str, findings: Sequence[Finding]) -> str:
+    layers_at: dict[str | None, list[str]] = {}
+    for finding in findings:
+        layers_at.setdefault(finding.edit_at, []).append(str(finding.layer))
+    places = (
+        f"{at} at {'layers' if len(names) > 1 else 'layer'} {', '.join(names)}" for at, names in layers_at.items()
+    )
     return f"{capitalised(outcome)}: {'; '.join(places)}."
 
 
+def _outcome_by_name(outcome: str, names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES_LISTED} more" if len(names) > _MOST_NAMES_LISTED else ""
+    return f"{capitalised(outcome)}: {', '.join(names[:_MOST_NAMES_LISTED])}{more}."
+
+
 def headline(result: Result) -> tuple[str, str]:
-    """The finding in a few words, and in full sentences."""
+    """The verdict in a few words, and its explanation in full sentences."""
     if isinstance(result, RunResult):
         counts = f"Of {len(result.seeds)} seeds: {counted_verdicts(result)}." if result.seeds else ""
         return f"Verdict: {verdict(result.verdict)}", sentences(result.verdict.explanation, counts)
-    parts = findings(result)
-    groups: dict[str, list[str]] = {}
-    for name, finding in parts.items():
-        groups.setdefault(verdict(finding.verdict), []).append(name)
-    order = sorted(groups, key=lambda outcome: not outcome.startswith("used"))
-    listed = [
-        f"{capitalised(outcome)}: {', '.join(names[:15])}{f' and {len(names) - 15} more' if names[15:] else ''}."
-        for outcome in order
-        for names in [groups[outcome]]
-    ]
+    findings = findings_by_name(result)
+    names_by_outcome: dict[str, list[str]] = {}
+    for name, finding in findings.items():
+        names_by_outcome.setdefault(verdict(finding.verdict), []).append(name)
+    order = sorted(names_by_outcome, key=lambda outcome: not outcome.startswith("used"))
     if len(positions(result)) > 1:
-        listed = [_by_position(outcome, [parts[name] for name in groups[outcome]]) for outcome in order]
-    for key in comparisons(parts.values())[:1]:
-        effects = {name: finding.effects[key] for name, finding in parts.items() if key in finding.effects}
+        summary = [
+            _outcome_by_position(outcome, [findings[name] for name in names_by_outcome[outcome]]) for outcome in order
+        ]
+    else:
+        summary = [_outcome_by_name(outcome, names_by_outcome[outcome]) for outcome in order]
+    for key in deciding_effects(findings.values())[:1]:
+        effects = {name: finding.effects[key] for name, finding in findings.items() if key in finding.effects}
         name, effect = max(effects.items(), key=lambda item: item[1].accuracy)
-        listed.append(
-            f"{effect_name(effect)} is largest for {unit(result).replace('place', 'layer')} {name}: "
+        summary.append(
+            f"{effect_name(effect)} is largest for {finding_kind(result).replace('place', 'layer')} {name}: "
             f"{percent(effect.accuracy)} points {percent_interval(effect.accuracy_interval)}."
         )
-    used = sum(finding.verdict.outcome == "used" for finding in parts.values())
-    share = f"{used} of {plural(len(parts), unit(result))}"
-    return f"Verdict: used {'at' if isinstance(result, LayersResult) else 'for'} {share}", sentences(*listed)
+    used = sum(finding.verdict.outcome == "used" for finding in findings.values())
+    share = f"{used} of {plural(len(findings), finding_kind(result))}"
+    return f"Verdict: used {'at' if isinstance(result, LayersResult) else 'for'} {share}", sentences(*summary)

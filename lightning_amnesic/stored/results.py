@@ -17,6 +17,7 @@ FORMAT_VERSION = 1
 
 Interval = tuple[float, float]
 Site = int | Literal["head"]
+SiteName = int | str
 Role = Literal["control", "least change", "swap", "swap control", "held", "held control"]
 """A condition's part in the verdict: a random control that erasure must beat, a second eraser that must agree,
 or the swap or held erasure, and the random edits that each must beat."""

@@ -22,6 +22,7 @@ from lightning_amnesic.stored.results import (
     ProbeScore,
     Recovery,
     RunResult,
+    Terms,
     TokenCounts,
     Verdict,
 )
@@ -50,6 +51,7 @@ def study(**changes: Any) -> dict[str, Any]:
         "masked": False,
         "backbone": "made-up/bert",
         "task": "masked-lm",
+        "terms": Terms(aim="to predict words", measure="word-prediction accuracy", unmasked="non-masked"),
         "scored_on": "words",
         "corpus": "made-up-treebank",
         "tokens": TokenCounts(train=100_000, heldout=10_000, eval=30_000, eval_sentences=2_000),
@@ -145,8 +147,8 @@ def finding(
 def run(tags: list[str] = TAGS, seed: int = 0, **changes: Any) -> RunResult:
     """A run with every optional part. `changes` may set any field, or any argument of `finding`."""
     draw = random.Random(seed)
-    found = finding(**{key: changes.pop(key) for key in ("amnesic", "probe", "eraser", "passed") if key in changes})
-    found["conditions"] |= {"selectivity": condition(0.978, 0.6), "selectivity_withheld": condition(0.945, 0.5)}
+    fields = finding(**{key: changes.pop(key) for key in ("amnesic", "probe", "eraser", "passed") if key in changes})
+    fields["conditions"] |= {"selectivity": condition(0.978, 0.6), "selectivity_withheld": condition(0.945, 0.5)}
 
     def curve(end: float, start: float | None = None) -> Curve:
         return Curve(
@@ -156,7 +158,7 @@ def run(tags: list[str] = TAGS, seed: int = 0, **changes: Any) -> RunResult:
             tokens=5_000,
         )
 
-    amnesic = curve(found["conditions"]["amnesic"].accuracy, found["probe"].before)
+    amnesic = curve(fields["conditions"]["amnesic"].accuracy, fields["probe"].before)
     parts = {
         "curves": {"amnesic": amnesic, "rand": curve(0.905), "control_task": curve(0.86, 0.6)},
         "by_label": {
@@ -182,7 +184,7 @@ def run(tags: list[str] = TAGS, seed: int = 0, **changes: Any) -> RunResult:
             for tag in tags[:13]
         ],
     }
-    return RunResult(**study(seed=seed) | found | parts | changes)
+    return RunResult(**study(seed=seed) | fields | parts | changes)
 
 
 def bare(**changes: Any) -> RunResult:
