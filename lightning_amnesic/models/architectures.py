@@ -15,10 +15,10 @@ _NO_REAL_LIMIT = 10**7
 
 @dataclass(frozen=True)
 class Architecture:
-    """Overrides what would be found by watching the model run.
+    """Known facts about a model type. Any that is None is worked out from the model itself.
 
-    `blocks` is the path to their list, under `base_model`. `after(config, scores)` is what the model does to its last
-    linear layer's scores, if that is more than a scale, a soft cap and a bias.
+    `blocks` is the path to the list of transformer blocks, under `base_model`. `after(config, scores)` is what the
+    model does to its last linear layer's scores, if that is more than a scale, a soft cap and a bias.
     """
 
     blocks: str | None = None
@@ -28,7 +28,7 @@ class Architecture:
 
 
 class Objective(NamedTuple):
-    """What a checkpoint was saved to do. `suffix` ends its transformers class's name."""
+    """What a checkpoint was trained to do. `suffix` is the end of its transformers class name."""
 
     name: str
     suffix: str
@@ -77,9 +77,9 @@ def _language_models(config: Any) -> tuple[bool, bool]:
     """Whether transformers has a masked and a causal language model for the config."""
     import transformers
 
-    return type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING, (
-        type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-    )
+    masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    return masked, causal
 
 
 def is_causal(config: Any) -> bool:
@@ -90,10 +90,14 @@ def is_causal(config: Any) -> bool:
 
 
 def objective_of(config: Any, name: str) -> Objective:
-    """By the class that it was saved from. A language model's says little, since pre-training has many."""
+    """A classifier is known by the class that it was saved from.
+
+    A language model is known by whether it is causal, since pre-training classes have many names.
+    """
     saved_as = " ".join(config.architectures or ())
-    if found := next((each for each in (TEXT_CLASSIFIER, WORD_CLASSIFIER) if each.suffix in saved_as), None):
-        return found
+    for classifier in (TEXT_CLASSIFIER, WORD_CLASSIFIER):
+        if classifier.suffix in saved_as:
+            return classifier
     require(
         any(_language_models(config)),
         f"{name} ({config.model_type}) is no language model or classifier of text. Give --model.backbone one.",
@@ -102,9 +106,8 @@ def objective_of(config: Any, name: str) -> Objective:
 
 
 def size_of(config: Any, name: str, what: str) -> int:
-    """`what` is transformers' usual name for it."""
-    text = config.get_text_config(decoder=True)
-    size = getattr(text, what, None)
+    """The config's integer attribute `what`, such as "vocab_size". `name` is the model's, for the error."""
+    size = getattr(config.get_text_config(decoder=True), what, None)
     if not isinstance(size, int):
         raise AmnesicError(f"{name} fails the check 'blocks': its config has no one {what}. Use another model.")
     return size
@@ -119,15 +122,15 @@ def counts_from_padding(config: Any, skeleton: Callable[[], nn.Module]) -> bool:
 
 
 def position_limit(config: Any, tokenizer: Any, skeleton: Callable[[], nn.Module]) -> int:
-    """The longest input."""
-    text = config.get_text_config(decoder=True)
-    stated = [getattr(text, key, None) for key in ("max_position_embeddings", "max_seq_len")]
-    limits = (each for each in (*stated, tokenizer.model_max_length) if each and 0 < each < _NO_REAL_LIMIT)
+    """The most tokens that the model can take in one input."""
+    text_config = config.get_text_config(decoder=True)
+    stated = [getattr(text_config, key, None) for key in ("max_position_embeddings", "max_seq_len")]
+    limits = (limit for limit in (*stated, tokenizer.model_max_length) if limit and 0 < limit < _NO_REAL_LIMIT)
     unused = (padding_id(config) or 1) + 1 if counts_from_padding(config, skeleton) else 0
     return int(next(limits, _UNSTATED_LIMIT)) - unused
 
 
 def padding_id(config: Any) -> int | None:
-    text = config.get_text_config(decoder=True)
-    found = getattr(text, "pad_token_id", None)
-    return found if isinstance(found, int) and 0 <= found < text.vocab_size else None
+    text_config = config.get_text_config(decoder=True)
+    token = getattr(text_config, "pad_token_id", None)
+    return token if isinstance(token, int) and 0 <= token < text_config.vocab_size else None

@@ -1,4 +1,4 @@
-"""Listing and clearing the cache, and marking what a live run needs of it, without importing torch."""
+"""Lists and clears the cache, and marks the entries that a running study needs. It does not import torch."""
 
 import shutil
 from collections.abc import Iterator
@@ -34,18 +34,18 @@ def _describe(entry: Path) -> str:
     return f"vectors {entry.name}"
 
 
-def _gate(folder: Path) -> AbstractContextManager[None]:
-    """Held to mark and to clear, so that a run which starts during a clearing waits for it."""
+def _marking_lock(folder: Path) -> AbstractContextManager[None]:
+    """Held while marking and while clearing, so that a run which starts during a clearing waits for it."""
     (folder / _MARKS).mkdir(parents=True, exist_ok=True)
     return taking_turns(folder / _MARKS / "gate.lock")
 
 
 @contextmanager
 def in_use(folder: Path, entry: Path) -> Iterator[None]:
-    """Have `clear` spare an entry of the cache. The mark is a lock, so it ends with its process."""
+    """Protect a cache entry from `clear` within the block. The mark is a lock, so it ends with its process."""
     mark = folder / _MARKS / f"{uuid4().hex}@{entry.name}"
     with ExitStack() as stack:
-        with suppress(OSError), _gate(folder):  # a cache that cannot be written may still be read
+        with suppress(OSError), _marking_lock(folder):  # a cache that cannot be written may still be read
             mark.touch()
             stack.callback(mark.unlink, missing_ok=True)  # after the lock is closed, as Windows requires
             stack.enter_context(locked(mark, 0))
@@ -54,7 +54,7 @@ def in_use(folder: Path, entry: Path) -> Iterator[None]:
 
 @contextmanager
 def scratch_folder(folder: Path) -> Iterator[Path]:
-    """Room in the cache for vectors that no other study can use."""
+    """A temporary folder in the cache, for vectors that no other study can use."""
     scratch = folder / f"scrubbing-{uuid4().hex}"
     with in_use(folder, scratch):
         scratch.mkdir(parents=True)
@@ -64,8 +64,8 @@ def scratch_folder(folder: Path) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _use_of(mark: Path) -> str | None:
-    """Why a marked entry must be spared. The mark of a run that has ended is removed."""
+def _reason_to_keep(mark: Path) -> str | None:
+    """Why a marked entry must be kept, or None if its run has ended, in which case the mark is removed."""
     try:
         with locked(mark, 0) as has_locks:
             if not has_locks:
@@ -77,13 +77,15 @@ def _use_of(mark: Path) -> str | None:
 
 
 def clear(folder: Path) -> dict[str, str]:
-    """Delete the cached vectors and killed runs' scratch folders. Describe those that are spared, with the reason."""
+    """Delete the cached vectors and killed runs' scratch folders. Returns what was kept, each with the reason."""
     vectors = [entry for entry in folder.glob("vectors/v*-*") if entry.name.endswith(("float32", "float16"))]
     if not (entries := sorted([*vectors, *folder.glob("scrubbing-*")])):
         return {}
-    with _gate(folder):
-        used = {mark.name.partition("@")[2]: use for mark in folder.glob(f"{_MARKS}/*@*") if (use := _use_of(mark))}
+    with _marking_lock(folder):
+        marks = folder.glob(f"{_MARKS}/*@*")
+        reasons = {mark.name.partition("@")[2]: reason for mark in marks if (reason := _reason_to_keep(mark))}
         for entry in entries:
-            if entry.name not in used and entry.exists():
+            if entry.name not in reasons and entry.exists():
                 shutil.rmtree(entry)
-    return {_describe(each) if each in vectors else each.name: used[each.name] for each in entries if each.name in used}
+    kept = [entry for entry in entries if entry.name in reasons]
+    return {_describe(entry) if entry in vectors else entry.name: reasons[entry.name] for entry in kept}

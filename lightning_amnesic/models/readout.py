@@ -1,4 +1,4 @@
-"""Everything between a `head` vector and the model's logits."""
+"""The last step of a model: from the input of its last linear layer (the site `head`) to its logits."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Finish:
 
 
 class Outputs:
-    """What the model says at n positions. Each view of it is made once, and only if it is asked for."""
+    """The model's outputs at n positions. Each property is computed when it is first used."""
 
     def __init__(self, linear: Callable[[], Tensor], after: After | None) -> None:
         self._linear, self._after = linear, after
@@ -76,15 +76,15 @@ class Readout:
         return self.of_scores(lambda: self._linear(vectors.float()))
 
     def of_scores(self, linear: Callable[[], Tensor]) -> Outputs:
-        """The outputs where something else has stood in for the linear layer."""
+        """The outputs for scores [n, outputs] that were computed in place of the linear layer's."""
         return Outputs(linear, self.after)
 
     def shift(self, write: Tensor) -> FrozenLinear:
-        """Maps coordinates [n, rank] along the columns of `write` [width, rank] to their removal's effect."""
+        """A map from coordinates [n, rank] along `write` [width, rank] to the change in scores if they are removed."""
         return FrozenLinear(self.removal(write).T)
 
     def removal(self, write: Tensor) -> Tensor:
-        """That map as a matrix [rank, outputs]."""
+        """The matrix [rank, outputs] of `shift`."""
         return -self._times(write.T.contiguous()).T
 
     def _times(self, directions: Tensor) -> Tensor:
@@ -94,14 +94,14 @@ class Readout:
 
     def for_training(self, vectors: Tensor) -> Outputs:
         """The same outputs, with a quicker cross-entropy where the logits are linear in the vectors."""
-        return self(vectors) if self.after else _Trained(self._linear, self._cross_entropy, vectors)
+        return self(vectors) if self.after else _TrainingOutputs(self._linear, self._cross_entropy, vectors)
 
     @cached_property
     def _cross_entropy(self) -> FrozenCrossEntropy:
         return FrozenCrossEntropy(self.decoder.weight, self.decoder.bias, self._dtype)
 
 
-class _Trained(Outputs):
+class _TrainingOutputs(Outputs):
     def __init__(self, linear: FrozenLinear, loss: FrozenCrossEntropy, vectors: Tensor) -> None:
         super().__init__(lambda: linear(vectors), None)
         self._loss, self._vectors = loss, vectors

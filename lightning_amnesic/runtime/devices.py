@@ -1,4 +1,4 @@
-"""What a GPU needs and a CPU does not: copies that do not make it wait, and float32 that is float32."""
+"""Helpers for GPUs: copies that do not synchronise, and float32 arithmetic at full precision."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,13 +14,13 @@ _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION
 
 
 def sent(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """Values on `device`. A plain copy to a GPU would first wait for all of its work."""
+    """`values` as a tensor on `device`. The copy is non-blocking, since a plain one would wait for the GPU's queue."""
     return torch.as_tensor(values).to(device, non_blocking=device.type != "cpu")
 
 
 @contextmanager
 def exactly(device: torch.device) -> Iterator[None]:
-    """Within the block, neither a Trainer's autocast nor the process's setting for TF32 rounds a float32 product."""
+    """Within the block, neither autocast nor TF32 lowers the precision of a float32 matrix product."""
     with ExitStack() as stack:
         stack.enter_context(torch.autocast(device.type, enabled=False))
         if device.type == "cuda":
@@ -31,28 +31,29 @@ def exactly(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def whole_products() -> Iterator[None]:
-    """Within the block, float32 products and convolutions keep all their bits. cuDNN's default is TF32.
+    """Turns TF32 off for float32 matrix products and convolutions within the block. cuDNN has it on by default.
 
-    Torch has old settings and new ones. Setting an old one sets the new, and it cannot be read where they differ.
+    Torch has an old and a new interface for this. Setting the old one also sets the new, and reading the old one raises
+    an error if the two disagree.
     """
     backends: Any = torch.backends
     cudnn, mkldnn = backends.cudnn, backends.mkldnn
     kernels = backends.cuda.matmul, mkldnn.matmul, mkldnn.conv, cudnn.conv, cudnn.rnn
-    new = [each.fp32_precision for each in kernels]
-    if set(new) <= {"none", "ieee"}:
+    precisions = [kernel.fp32_precision for kernel in kernels]
+    if set(precisions) <= {"none", "ieee"}:
         yield
         return
-    products, convolutions = "highest", "tf32" in new[-2:]
+    matmul_precision, cudnn_tf32 = "highest", "tf32" in precisions[-2:]
     with suppress(RuntimeError):
-        products = torch.get_float32_matmul_precision()
+        matmul_precision = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("highest")
     cudnn.allow_tf32 = False
-    for each in kernels:
-        each.fp32_precision = "ieee"
+    for kernel in kernels:
+        kernel.fp32_precision = "ieee"
     try:
         yield
     finally:
-        torch.set_float32_matmul_precision(products)
-        cudnn.allow_tf32 = convolutions
-        for each, precision in zip(kernels, new, strict=True):
-            each.fp32_precision = precision
+        torch.set_float32_matmul_precision(matmul_precision)
+        cudnn.allow_tf32 = cudnn_tf32
+        for kernel, precision in zip(kernels, precisions, strict=True):
+            kernel.fp32_precision = precision

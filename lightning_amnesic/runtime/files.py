@@ -1,4 +1,4 @@
-"""Writing files so that a reader sees the old content or the new, never a part."""
+"""Atomic writes, after which a reader sees the old content or all of the new; and where the cache is."""
 
 import os
 import uuid
@@ -30,7 +30,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 @contextmanager
 def new_folder_atomically(path: Path) -> Iterator[Path]:
-    """Gives a folder to fill, which becomes `path` if the block ends well."""
+    """Yields a temporary folder to fill, which is renamed to `path` unless the block raises."""
     path.absolute().parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.absolute().parent, prefix=".", suffix=TEMPORARY_SUFFIX) as temporary:
         (folder := Path(temporary, "new")).mkdir()

@@ -17,19 +17,20 @@ def is_import_path(name: str) -> bool:
 
 @contextmanager
 def current_folder_importable() -> Iterator[None]:
-    """An installed command, unlike `python script.py`, does not have the user's folder on its path."""
-    added = [folder for folder in [str(Path.cwd())] if folder not in sys.path]
-    sys.path.extend(added)
+    """Puts the current folder on `sys.path` within the block. An installed command does not have it there."""
+    folder = str(Path.cwd())
+    if is_missing := folder not in sys.path:
+        sys.path.append(folder)
     importlib.invalidate_caches()
     try:
         yield
     finally:
-        for folder in added:
+        if is_missing:
             sys.path.remove(folder)
 
 
 def imported(path: str) -> Any:
-    """What `module.name` names; of a class, an instance."""
+    """The object that `module.name` names. A class is instantiated with no arguments."""
     with current_folder_importable():
-        found = pkgutil.resolve_name(path)
-        return found() if isinstance(found, type) else found
+        target = pkgutil.resolve_name(path)
+        return target() if isinstance(target, type) else target

@@ -1,4 +1,4 @@
-"""Ctrl-C: unwind if that is quick, and say how to go on."""
+"""Handles Ctrl-C: the command gets a few seconds to clean up, and the user is told how to resume."""
 
 import signal
 import sys
@@ -10,7 +10,7 @@ from types import FrameType
 from typing import NoReturn
 
 from lightning_amnesic.runtime import resuming, signals
-from lightning_amnesic.runtime.peers import PEERS, started_first
+from lightning_amnesic.runtime.peers import PEERS, is_first_process
 
 CODE = 130
 _SECONDS_TO_UNWIND = 5
@@ -22,52 +22,54 @@ class Interrupted(BaseException):
 
 class _Interrupt:
     def __init__(self) -> None:
-        self.came = self.raised = False
-        self.over, self._unsaid = Event(), Lock()
+        self.received = self.raised = False
+        self.finished = Event()
+        self._message_lock = Lock()  # never released, so that only one thread prints
 
-    def unwind(self, _number: int, frame: FrameType | None) -> None:
+    def raise_in_main_thread(self, _number: int, frame: FrameType | None) -> None:
         if self.raised:
             return
-        self.came = self.raised = True
-        # An import swallows an exception or aborts on it, and a library that is half imported is no use to a caller.
-        if any(each.f_code.co_filename.startswith("<frozen importlib") for each, _ in traceback.walk_stack(frame)):
-            self._leave()
-        sys.unraisablehook = lambda _: None  # it may land in a __del__
+        self.received = self.raised = True
+        # An exception during an import may be swallowed, or leave a library half imported, so exit without one.
+        if any(caller.f_code.co_filename.startswith("<frozen importlib") for caller, _ in traceback.walk_stack(frame)):
+            self._exit_now()
+        sys.unraisablehook = lambda _: None  # the exception may be raised inside a __del__
         raise Interrupted
 
-    def insist(self) -> None:
-        self.came = True
+    def exit_if_stuck(self) -> None:
+        """Runs in its own thread, since the main one may be blocked in a collective and never see the signal."""
+        self.received = True
         PEERS.stop_watching()
-        if not self.over.wait(_SECONDS_TO_UNWIND):
-            self._leave()
+        if not self.finished.wait(_SECONDS_TO_UNWIND):
+            self._exit_now()
 
-    def end(self) -> int:
+    def finish(self) -> int:
         self.raised = True
-        if PEERS.exist:
-            self._leave()
-        self._say()
+        if PEERS.active:
+            self._exit_now()
+        self._print_advice()
         return CODE
 
-    def _say(self) -> None:
-        if started_first() and self._unsaid.acquire(blocking=False):
-            below_the_bar = "\n" * sys.stderr.isatty()
-            print(f"{below_the_bar}Interrupted. {resuming.advice()}", file=sys.stderr)
+    def _print_advice(self) -> None:
+        if is_first_process() and self._message_lock.acquire(blocking=False):
+            newline = "\n" if sys.stderr.isatty() else ""  # to get below the progress bar
+            print(f"{newline}Interrupted. {resuming.advice()}", file=sys.stderr)
 
-    def _leave(self) -> NoReturn:
+    def _exit_now(self) -> NoReturn:
         try:
-            self._say()
+            self._print_advice()
         finally:
-            PEERS.leave(CODE)
+            PEERS.exit_now(CODE)
 
 
 @contextmanager
 def handled() -> Iterator[_Interrupt]:
-    """A process that ignores SIGINT, or has a handler of its own, stays as it is."""
+    """Handles SIGINT within the block, unless the process ignores it or has a handler of its own."""
     interrupt, hook = _Interrupt(), sys.unraisablehook
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signals.on(signal.SIGINT, interrupt.insist, interrupt.unwind)
+        signals.on(signal.SIGINT, interrupt.exit_if_stuck, interrupt.raise_in_main_thread)
     try:
         yield interrupt
     finally:
-        interrupt.over.set()
+        interrupt.finished.set()
         sys.unraisablehook = hook

@@ -1,4 +1,4 @@
-"""File locks that end with their process, on file systems that have them."""
+"""File locks that are released when their process ends, on file systems that support them."""
 
 import errno
 from collections.abc import Iterator
@@ -7,14 +7,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-# What some Lustre and NFS mounts answer.
+# The errors with which some Lustre and NFS mounts refuse a lock.
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _LONGEST_WAIT_SECONDS = 600
 
 
 @contextmanager
 def locked(path: Path, seconds: float) -> Iterator[bool]:
-    """Hold a lock, or raise `Timeout`. Where the file system has no locks, go on without one, and give False.
+    """Hold a lock, or raise `Timeout` after `seconds`. Yields False if the file system has no locks.
 
     A marker file is no substitute: one that a killed job left on another node would block its restart for ever.
     """

@@ -1,4 +1,4 @@
-"""Ending every rank when one fails. NCCL's ranks would wait for it, and it would wait for them as it exits."""
+"""Ends every rank when one fails. Otherwise the others would wait for it in NCCL, and it for them as it exits."""
 
 import atexit
 import os
@@ -12,38 +12,42 @@ from typing import Any, NoReturn
 
 from lightning_amnesic.runtime import resuming
 
-DIED = "Another rank has died or cannot be reached."
+RANK_DIED = "Another rank has died or cannot be reached."
 _POLL_SECONDS = 0.25
 _SECONDS_TO_FINISH = 20
-_FAILURES, _CODE = "amnesic/failures", "amnesic/code"
+_FAILURES_KEY, _CODE_KEY = "amnesic/failures", "amnesic/code"
 
 
-def started_first() -> bool:
-    """Whether this process is the first rank or alone, by its launcher's word, which is there before any import."""
+def is_first_process() -> bool:
+    """Whether this is rank 0 or the only process. It reads the launcher's variables, so it needs no torch."""
     return all(os.environ.get(name, "0") == "0" for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
 
 
 class _Peers:
-    """The ranks pass word through their process group's store, which answers while collectives are stuck."""
+    """The ranks report failures through the process group's key-value store, which works while collectives hang."""
 
     def __init__(self) -> None:
-        self.exist, self.rank = False, 0
+        self.active, self.rank = False, 0
         self._children: Sequence[Popen] = ()
         self._store: Any = None
         self._stopped, self._failing = Event(), Lock()
 
     def expect(self, rank: int, children: Sequence[Popen], parent: int | None) -> None:
-        """Begin to watch, before the ranks join. `children` and `parent` are the ranks that Lightning relates."""
-        if not self.exist:
-            self.exist, self.rank, self._children = True, rank, children
+        """Start watching, before the process group exists.
+
+        `children` are the ranks that this process started, and `parent` is the process id of the rank that started it.
+        """
+        if not self.active:
+            self.active, self.rank, self._children = True, rank, children
             watcher = Thread(target=self._watch, args=[parent], daemon=True)
             watcher.start()
-            atexit.register(self._part, watcher)  # runs after Lightning's wait for the others
+            atexit.register(self._at_exit, watcher)  # runs after Lightning's wait for the others
 
     def join(self, store: Any) -> None:
+        """Start using the process group's store."""
         if self._store is None:
-            self._store = store.clone()  # a connection of its own, which no collective holds
-            atexit.register(self._fail_if_raised)  # runs before that wait
+            self._store = store.clone()  # a separate connection, which a collective cannot block
+            atexit.register(self._fail_if_raised)  # runs before Lightning's wait for the other ranks
 
     def stop_watching(self) -> None:
         self._stopped.set()
@@ -52,59 +56,59 @@ class _Peers:
         """End the job. Only the first rank to fail gives its message: the others' are the same, or follow from it."""
         self._failing.acquire()
         try:
-            earliest = True
-            with suppress(RuntimeError):  # the store goes with the first rank
-                earliest = self._store is None or self._store.add(_FAILURES, 1) == 1
-            if earliest and message:
+            failed_first = True
+            with suppress(RuntimeError):  # the store is gone if rank 0 has died
+                failed_first = self._store is None or self._store.add(_FAILURES_KEY, 1) == 1
+            if failed_first and message:
                 print(message, file=sys.stderr, flush=True)
             if self._store is not None:
-                if earliest:
-                    self._store.set(_CODE, str(code))
-                code = int(self._store.get(_CODE))
+                if failed_first:
+                    self._store.set(_CODE_KEY, str(code))
+                code = int(self._store.get(_CODE_KEY))
         finally:
-            self.leave(code)
+            self.exit_now(code)
 
-    def leave(self, code: int) -> NoReturn:
-        """End this process and the ranks that it started, past every exit hook."""
+    def exit_now(self, code: int) -> NoReturn:
+        """End this process and the ranks that it started, without running exit hooks."""
         self.stop_watching()
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError, ValueError, RuntimeError):
                 stream.flush()
-        self._linger()
+        self._keep_store_up()
         for child in self._children:
             child.kill()
         os._exit(code)
 
-    def _linger(self) -> None:
-        """Keep the store up until the others have read it."""
+    def _keep_store_up(self) -> None:
+        """Rank 0 hosts the store, so it waits until the others have had time to read the exit code."""
         if self._store is not None and self.rank == 0:
             time.sleep(3 * _POLL_SECONDS)
 
     def _watch(self, parent: int | None) -> None:
         with suppress(RuntimeError):
             while parent in (None, os.getppid()) and not self._stopped.wait(_POLL_SECONDS):
-                if self._store is not None and self._store.check([_CODE]):
-                    if code := int(self._store.get(_CODE)):
+                if self._store is not None and self._store.check([_CODE_KEY]):
+                    if code := int(self._store.get(_CODE_KEY)):
                         self.fail(code, "")
                     return
                 if any(child.poll() for child in self._children):
-                    self.fail(1, f"error: {DIED} {resuming.advice()}")
-        # The first rank has gone without a word. This one may be about to finish too.
+                    self.fail(1, f"error: {RANK_DIED} {resuming.advice()}")
+        # Unless watching was stopped, rank 0 is gone and left no exit code. Give this rank time to finish too.
         if not self._stopped.wait(_SECONDS_TO_FINISH):
-            self.fail(1, f"error: {DIED} {resuming.advice()}")
+            self.fail(1, f"error: {RANK_DIED} {resuming.advice()}")
 
     def _fail_if_raised(self) -> None:
-        """For a script that calls `run`, whose traceback Python has just printed."""
+        """Ends the other ranks if a user's script ended with an uncaught exception, which Python has printed."""
         if hasattr(sys, "last_value"):
             self.fail(1, "")
 
-    def _part(self, watcher: Thread) -> None:
+    def _at_exit(self, watcher: Thread) -> None:
         self.stop_watching()
         watcher.join()
         if self._store is not None and self.rank == 0:
             with suppress(RuntimeError):
-                self._store.compare_set(_CODE, "", "0")
-            self._linger()
+                self._store.compare_set(_CODE_KEY, "", "0")
+            self._keep_store_up()
 
 
 PEERS = _Peers()

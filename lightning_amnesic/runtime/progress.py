@@ -21,33 +21,33 @@ class _Display:
     def __init__(self) -> None:
         self.headings: list[str] = []
         self.steps: list[Step] = []
-        self.line: Any = None
-        self.last_line: float | None = None
+        self.bar: Any = None
+        self.last_printed: float | None = None
 
     def title(self) -> str:
         return ": ".join([*self.headings, self.steps[-1].title])
 
-    def renew(self) -> None:
-        if self.line is not None:
-            self.line.close()
-            self.line = None
+    def redraw(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+            self.bar = None
         if self.steps and (sys.stderr.isatty() or "ipykernel" in sys.modules):
             from tqdm.auto import tqdm
 
             step = self.steps[-1]
             layout = _LAYOUT if step.total else None
-            shown = {"desc": self.title(), "total": step.total, "initial": step.done, "bar_format": layout}
-            self.line = tqdm(**shown, leave=False, mininterval=0.2, dynamic_ncols=True, smoothing=0.1)
-        self.last_line = self.last_line or time.monotonic()
+            options = {"desc": self.title(), "total": step.total, "initial": step.done, "bar_format": layout}
+            self.bar = tqdm(**options, leave=False, mininterval=0.2, dynamic_ncols=True, smoothing=0.1)
+        self.last_printed = self.last_printed or time.monotonic()
 
     def advance(self) -> None:
         step = self.steps[-1]
-        if self.line is not None:
-            self.line.total = step.total
-            self.line.set_postfix_str(step.detail, refresh=False)
-            self.line.update(step.done - self.line.n)
-        elif time.monotonic() - (self.last_line or 0) > _SECONDS_BETWEEN_LINES:
-            self.last_line = time.monotonic()
+        if self.bar is not None:
+            self.bar.total = step.total
+            self.bar.set_postfix_str(step.detail, refresh=False)
+            self.bar.update(step.done - self.bar.n)
+        elif time.monotonic() - (self.last_printed or 0) > _SECONDS_BETWEEN_LINES:
+            self.last_printed = time.monotonic()
             print(f"{self.title()}: {step.done:,} of {step.total or 0:,}", file=sys.stderr, flush=True)
 
 
@@ -56,7 +56,7 @@ _DISPLAY = _Display()
 
 @dataclass(eq=False)
 class Step:
-    """It is on display from when it is made, if it is `shown`, until it is closed."""
+    """A stage of work with a counter. If `shown`, it is displayed from its creation until it is closed."""
 
     title: str
     total: float | None
@@ -67,7 +67,7 @@ class Step:
     def __post_init__(self) -> None:
         if self.shown:
             _DISPLAY.steps.append(self)
-            _DISPLAY.renew()
+            _DISPLAY.redraw()
 
     def update(self, more: int = 1) -> None:
         self.done += more
@@ -77,7 +77,7 @@ class Step:
     def close(self) -> None:
         if self in _DISPLAY.steps:
             _DISPLAY.steps.remove(self)
-            _DISPLAY.renew()
+            _DISPLAY.redraw()
 
     def __enter__(self) -> "Step":
         return self
@@ -88,7 +88,7 @@ class Step:
 
 @contextmanager
 def heading(text: str) -> Iterator[None]:
-    """Say which of several studies the steps in this block belong to."""
+    """Prefix `text` to the title of every step in the block, to say which of several studies it belongs to."""
     _DISPLAY.headings.append("".join(filter(str.isprintable, text)))
     try:
         yield
@@ -98,14 +98,14 @@ def heading(text: str) -> Iterator[None]:
 
 @contextmanager
 def said_once(said: set[str]) -> Iterator[None]:
-    """Hold back messages that differ only in their numbers from those `said` in earlier blocks."""
+    """Drop log messages that differ only in their numbers from those of earlier blocks, which `said` collects."""
     earlier = set(said)
 
     def is_new(record: logging.LogRecord) -> bool:
-        said.add(kind := re.sub(r"\d[\d,.]*", "", record.getMessage()))
-        return kind not in earlier
+        said.add(pattern := re.sub(r"\d[\d,.]*", "", record.getMessage()))
+        return pattern not in earlier
 
-    handlers = [each for each in logging.getLogger("lightning_amnesic").handlers if isinstance(each, Messages)]
+    handlers = [handler for handler in logging.getLogger("lightning_amnesic").handlers if isinstance(handler, Messages)]
     for handler in handlers:
         handler.addFilter(is_new)
     try:
@@ -116,16 +116,16 @@ def said_once(said: set[str]) -> Iterator[None]:
 
 
 class Messages(logging.Handler):
-    """Says each thing once, though several studies may notice it, and above the display."""
+    """Prints each distinct log message once, above the progress bar."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.said: set[str] = set()
+        self.printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := self.format(record)) not in self.said:
-            self.said.add(message)
-            if _DISPLAY.line is None:
+        if (message := self.format(record)) not in self.printed:
+            self.printed.add(message)
+            if _DISPLAY.bar is None:
                 print(message, file=sys.stderr, flush=True)
             else:
-                _DISPLAY.line.write(message, file=sys.stderr)
+                _DISPLAY.bar.write(message, file=sys.stderr)

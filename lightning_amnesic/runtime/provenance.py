@@ -12,13 +12,13 @@ _PACKAGES = ("lightning-amnesic", "pytorch-lightning", "torch", "transformers", 
 
 
 def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
+    installed = {"python": platform.python_version()}
     for package in _PACKAGES:
         try:
-            found[package] = version(package)
+            installed[package] = version(package)
         except PackageNotFoundError:
-            found[package] = "not installed"
-    return found
+            installed[package] = "not installed"
+    return installed
 
 
 def _processor() -> str:
@@ -34,15 +34,15 @@ def hardware(ranks: Ranks) -> dict[str, str | int]:
 
 
 def gpu_versions() -> dict[str, str]:
-    """Those that this build of torch has."""
-    found = {"CUDA": torch.version.cuda, "ROCm": torch.version.hip}
-    if any(found.values()) and torch.distributed.is_available() and torch.distributed.is_nccl_available():
-        found["NCCL"] = ".".join(map(str, torch.cuda.nccl.version()))
-    return {name: each for name, each in found.items() if each}
+    """The versions of the GPU libraries that this build of torch has."""
+    libraries = {"CUDA": torch.version.cuda, "ROCm": torch.version.hip}
+    if any(libraries.values()) and torch.distributed.is_available() and torch.distributed.is_nccl_available():
+        libraries["NCCL"] = ".".join(map(str, torch.cuda.nccl.version()))
+    return {name: number for name, number in libraries.items() if number}
 
 
 def whereabouts(ranks: Ranks) -> str:
-    """It names the host, and so is not for results, which get published."""
-    found = hardware(ranks)
+    """This rank's device and host, for a log. Results get published, so they must not hold the host's name."""
+    machine = hardware(ranks)
     backend = f", {torch.distributed.get_backend()}" if ranks.size > 1 else ""
-    return f"{ranks.device} on {platform.node()} ({found['device']}, threads: {found['threads']}{backend})"
+    return f"{ranks.device} on {platform.node()} ({machine['device']}, threads: {machine['threads']}{backend})"

@@ -7,7 +7,7 @@ import subprocess
 
 from lightning_amnesic.errors import one_line
 from lightning_amnesic.runtime import resuming, signals
-from lightning_amnesic.runtime.peers import started_first
+from lightning_amnesic.runtime.peers import is_first_process
 
 log = logging.getLogger(__name__)
 
@@ -19,19 +19,19 @@ def job_id() -> str | None:
 
 
 def listen(number: int | None = None, wanted: bool = True) -> None:
-    """Every rank survives the signal, by default SIGUSR1, and the first answers it."""
+    """Requeue the job on the signal `number`, by default SIGUSR1. Rank 0 does so if `wanted`; the rest ignore it."""
     if job := job_id():
-        answers = wanted and started_first()
-        signals.on(number or signal.SIGUSR1, lambda: _requeue(job) if answers else None)
+        requeues = wanted and is_first_process()
+        signals.on(number or signal.SIGUSR1, lambda: _requeue(job) if requeues else None)
 
 
 def _requeue(job: str) -> None:
-    """The work goes on meanwhile, until SLURM ends it."""
+    """The study keeps running until SLURM ends the job."""
     log.warning("Time is nearly up, so SLURM job %s is being requeued.", job)
     try:
-        done = subprocess.run(["scontrol", "requeue", job], capture_output=True, text=True)
-        if done.returncode > 0:
-            raise OSError(done.stderr or f"exit code {done.returncode}")
+        process = subprocess.run(["scontrol", "requeue", job], capture_output=True, text=True)
+        if process.returncode > 0:
+            raise OSError(process.stderr or f"exit code {process.returncode}")
     except OSError as error:
         log.warning(
             "scontrol requeue failed (%s), so the job runs to its limit. %s", one_line(error), resuming.advice()

@@ -1,4 +1,4 @@
-"""How much memory and disk there is, and refusing what needs more."""
+"""Measures free memory and disk space, and refuses work that needs more."""
 
 import os
 import shutil
@@ -24,24 +24,25 @@ def gigabytes(size: float) -> str:
 
 def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
-        kept = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + kept
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
     return max(0, min([psutil.virtual_memory().available, *_left_in_cgroups(), *_left_under_slurm()]))
 
 
 def _left_in_cgroups() -> Iterator[int]:
     """What a container or a scheduler still allows, for this process's control group and each one above it."""
-    for line in _text(_OWN_CGROUPS).splitlines():
+    for line in _read_or_empty(_OWN_CGROUPS).splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers not in _CGROUP_FILES:
             continue
         limit, usage, cached = _CGROUP_FILES[controllers]
-        for group in (own := Path(path.lstrip("/")), *own.parents):
+        for group in (own_group := Path(path.lstrip("/")), *own_group.parents):
             folder = _CGROUPS / controllers / group
-            if (most := _text(folder / limit)).isdecimal():
-                counts = dict(each.split() for each in _text(folder / "memory.stat").splitlines())
-                # Cached files count as used, but give way.
-                yield int(most) - int(_text(folder / usage) or 0) + sum(int(counts.get(name, 0)) for name in cached)
+            if (limit_bytes := _read_or_empty(folder / limit)).isdecimal():
+                counts = dict(entry.split() for entry in _read_or_empty(folder / "memory.stat").splitlines())
+                # The page cache counts as used, but the kernel frees it on demand.
+                reclaimable = sum(int(counts.get(name, 0)) for name in cached)
+                yield int(limit_bytes) - int(_read_or_empty(folder / usage) or 0) + reclaimable
 
 
 def _left_under_slurm() -> Iterator[int]:
@@ -54,7 +55,7 @@ def _left_under_slurm() -> Iterator[int]:
         yield mebibytes * 2**20 - psutil.Process().memory_info().rss
 
 
-def _text(path: Path) -> str:
+def _read_or_empty(path: Path) -> str:
     return path.read_text().strip() if os.access(path, os.R_OK) else ""
 
 
@@ -64,5 +65,5 @@ def check_memory(size: int, device: torch.device, what: str, remedy: str) -> Non
 
 
 def check_disk(size: int, folder: Path, what: str, remedy: str) -> None:
-    free = shutil.disk_usage(next(each for each in (folder, *folder.absolute().parents) if each.exists())).free
+    free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
     require(size <= free, f"{what} need {gigabytes(size)}, and {folder} has {gigabytes(free)} free. {remedy}")

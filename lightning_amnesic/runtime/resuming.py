@@ -1,4 +1,4 @@
-"""Which folder a stopped command goes on in."""
+"""Remembers a command's output folder, so that an error can say how to resume it."""
 
 import sys
 from itertools import pairwise
@@ -13,14 +13,14 @@ def forget() -> None:
 
 
 def writes_to(folder: Path) -> None:
-    """The first that a command names is its `--out`. Later ones are the studies of `--each`."""
+    """Record an output folder. Only the first counts: it is `--out`, and later ones are the studies of `--each`."""
     if not _folders:
         _folders.append(folder)
 
 
 def advice() -> str:
-    """The flags are not parsed until the imports are done, so before that this reads the command line itself."""
+    """A sentence that says how to resume. Until the flags are parsed, it looks for `--out` in `sys.argv`."""
     words = [word for argument in sys.argv for word in argument.split("=", 1)]
-    if known := _folders or [Path(value) for flag, value in pairwise(words) if flag == "--out"]:
-        return f"What was finished is kept. To go on, run the same command with --out {quote(str(known[-1]))}"
+    if folders := _folders or [Path(value) for flag, value in pairwise(words) if flag == "--out"]:
+        return f"What was finished is kept. To go on, run the same command with --out {quote(str(folders[-1]))}"
     return "Run the same command to start again."

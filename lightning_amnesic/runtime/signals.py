@@ -1,4 +1,4 @@
-"""Acting on a signal at once. Python's handlers wait for the main thread, which may sit in a collective for ever."""
+"""Acts on a signal at once, in a thread. Python's handlers run in the main thread, which may hang in a collective."""
 
 import signal
 import socket
@@ -22,21 +22,21 @@ def _listen(numbers: socket.socket) -> None:
 
 
 @contextmanager
-def heard() -> Iterator[None]:
-    """Let `on` take signals, and give them back afterwards."""
+def listening() -> Iterator[None]:
+    """Enables `on` within the block, and restores the previous signal handlers afterwards."""
     if _listeners or current_thread() is not main_thread():
         yield
         return
     reader, writer = socket.socketpair()
     with reader, writer:
         writer.setblocking(False)
-        before = signal.set_wakeup_fd(writer.fileno())
+        previous_fd = signal.set_wakeup_fd(writer.fileno())
         _listeners.append(Thread(target=_listen, args=[reader], daemon=True))
         _listeners[0].start()
         try:
             yield
         finally:
-            signal.set_wakeup_fd(before)
+            signal.set_wakeup_fd(previous_fd)
             writer.shutdown(socket.SHUT_WR)
             _listeners.pop().join()
             _actions.clear()
@@ -45,7 +45,7 @@ def heard() -> Iterator[None]:
 
 
 def on(number: int, action: Callable[[], None], handler: Handler = lambda *_: None) -> None:
-    """Answer a signal with `action` in a thread, and `handler` in the main one. Outside `heard`, leave it alone."""
+    """On a signal, run `action` in a new thread and `handler` in the main one. Does nothing outside `listening`."""
     if _listeners and current_thread() is main_thread():
         _actions[number] = action
         _handlers_before.setdefault(number, signal.signal(number, handler) or signal.SIG_DFL)

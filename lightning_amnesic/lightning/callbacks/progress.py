@@ -9,7 +9,7 @@ from lightning_amnesic.runtime.progress import Step
 
 
 class TitledProgressBar(ProgressBar):
-    """Says which step of a study is running, which Lightning's own bars cannot."""
+    """Shows which step of a study is running, which Lightning's own bars cannot."""
 
     def __init__(self, title: str) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class TitledProgressBar(ProgressBar):
         self._close()
         self._bar = Step(title, total, self.shown)
 
-    def _step(self, *_args: Any, **_kwargs: Any) -> None:
+    def _advance(self, *_args: Any, **_kwargs: Any) -> None:
         if self._bar is not None:
             self._bar.update()
 
@@ -49,5 +49,5 @@ class TitledProgressBar(ProgressBar):
     def on_predict_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._open(self.title, sum(trainer.num_predict_batches))
 
-    on_train_batch_end = on_validation_batch_end = on_test_batch_end = on_predict_batch_end = _step
+    on_train_batch_end = on_validation_batch_end = on_test_batch_end = on_predict_batch_end = _advance
     on_train_epoch_end = on_validation_end = on_test_end = on_predict_end = on_exception = _close

@@ -16,7 +16,7 @@ from pytorch_lightning.loggers import Logger, WandbLogger
 from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_amnesic.errors import one_line
-from lightning_amnesic.lightning.callbacks.waiting import SERVER, muted, within
+from lightning_amnesic.lightning.callbacks.waiting import SERVER, finishes_within, muted
 from lightning_amnesic.reporting import tables
 from lightning_amnesic.runtime.private.lightning import IDLE_RUN, OpenWandbLogger
 from lightning_amnesic.stored.results import Finding, LabelsResult, LayersResult, Result
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 PROJECT = "lightning-amnesic"
 _SECONDS = {"start": 30.0, "upload": 15.0, "finish": 25.0, "stop": 3.0}
-"""The longest waits. After a study's result come one `upload` and one `finish`, and after a failure one `stop`."""
+"""Time limits. A finished study waits for at most one `upload` and one `finish`, and a failed one for one `stop`."""
 
 
 def _logged_in(settings: Any) -> bool:
@@ -44,10 +44,13 @@ def _logged_in(settings: Any) -> bool:
 class SafeWandbLogger(OpenWandbLogger):
     """Logs offline where there is no login or no server, and turns any W&B failure into one warning."""
 
-    failed = stalled = cut_off = False
+    failed = False  # W&B raised an error, and nothing more is logged
+    stalled = False  # an upload timed out
+    fell_back_offline = False  # the run is offline because the server was unreachable
 
     @classmethod
     def like(cls, logger: WandbLogger) -> "SafeWandbLogger":
+        """A safe logger with the same settings and state as the user's own."""
         safe = cls.__new__(cls)
         safe.__dict__.update(logger.__dict__)
         return safe
@@ -82,13 +85,17 @@ class SafeWandbLogger(OpenWandbLogger):
             options["mode"] = "offline"
         # This reads the environment and the settings files. W&B's info lines are every retry, with the whole answer.
         settings = wandb.setup(wandb.Settings(show_info=False)).settings
-        own = options.get("settings") or {}
-        own = own if isinstance(own, dict) else own.model_dump(include=own.model_fields_set)
-        finish = settings.finish_timeout or _SECONDS["finish"]
-        limits = {"init_timeout": _SECONDS["start"], "finish_timeout": finish, "finish_timeout_raises": True}
-        options["settings"] = {"silent": True, "console": "off", **limits, **own}
-        if (options.get("mode") or own.get("mode") or settings.mode) in ("online", "run", "shared"):
-            if not SERVER.down and (own.get("api_key") or _logged_in(settings)):
+        user_settings = options.get("settings") or {}
+        user_settings = (
+            user_settings
+            if isinstance(user_settings, dict)
+            else user_settings.model_dump(include=user_settings.model_fields_set)
+        )
+        finish_timeout = settings.finish_timeout or _SECONDS["finish"]
+        limits = {"init_timeout": _SECONDS["start"], "finish_timeout": finish_timeout, "finish_timeout_raises": True}
+        options["settings"] = {"silent": True, "console": "off", **limits, **user_settings}
+        if (options.get("mode") or user_settings.get("mode") or settings.mode) in ("online", "run", "shared"):
+            if not SERVER.down and (user_settings.get("api_key") or _logged_in(settings)):
                 SERVER.opened(self)
                 try:
                     super().experiment  # noqa: B018
@@ -96,16 +103,16 @@ class SafeWandbLogger(OpenWandbLogger):
                 except (wandb.Error, TimeoutError) as error:
                     SERVER.give_up()
                     log.warning("W&B cannot be reached (%s), so this run is logged offline.", one_line(error, 100))
-            options["mode"], self.cut_off = "offline", SERVER.down
+            options["mode"], self.fell_back_offline = "offline", SERVER.down
         super().experiment  # noqa: B018
 
     def upload(self, work: Callable[[], object]) -> None:
-        """Do what may ask the server. After it has once not answered, nothing more is waited for."""
+        """Run `work`, which may contact the server, with a time limit. After one timeout, nothing is waited for."""
         if self.started_run is not None and not self.failed:
             with self.guarded():
                 if self.started_run.offline:
                     work()
-                elif not within(0 if self.stalled else _SECONDS["upload"], work):
+                elif not finishes_within(0 if self.stalled else _SECONDS["upload"], work):
                     self.stalled = True
 
     def after_save_checkpoint(self, checkpoint_callback: Any) -> None:
@@ -139,11 +146,11 @@ class SafeWandbLogger(OpenWandbLogger):
             offline, folder = run.offline, quote(str(Path(run.dir).parent))
             seconds = _SECONDS["stop"] + (0 if code else run.settings.finish_timeout or _SECONDS["finish"])
             try:
-                ended = within(None if offline and not code else seconds, lambda: run.finish(exit_code=code))
+                ended = finishes_within(None if offline and not code else seconds, lambda: run.finish(exit_code=code))
             except TimeoutError:
                 ended = False
             if offline:
-                advice = self.cut_off and f"W&B logged offline. To upload: wandb sync {folder}"
+                advice = self.fell_back_offline and f"W&B logged offline. To upload: wandb sync {folder}"
             elif ended and not self.stalled:
                 return SERVER.closed(self)
             else:
@@ -163,50 +170,53 @@ def resolve_loggers(chosen: Any, folder: Path) -> list[Logger]:
         # W&B's service may have been started in another working folder.
         save_dir = os.environ.get("WANDB_DIR", folder.resolve())
         return [SafeWandbLogger(name=name, project=project, save_dir=save_dir)]
-    given = [] if chosen is False else [chosen] if isinstance(chosen, Logger) else list(chosen)
-    return [SafeWandbLogger.like(logger) if type(logger) is WandbLogger else logger for logger in given]
+    loggers = [] if chosen is False else [chosen] if isinstance(chosen, Logger) else list(chosen)
+    return [SafeWandbLogger.like(logger) if type(logger) is WandbLogger else logger for logger in loggers]
 
 
-def _figures(finding: Finding) -> dict[str, float]:
-    figures = {f"probe/{name}": value for name, value in finding.probe if isinstance(value, float)}
-    figures |= {"directions": finding.directions, "variance_removed": finding.erasure.variance_removed}
+def _metrics(finding: Finding) -> dict[str, float]:
+    metrics = {f"probe/{name}": value for name, value in finding.probe if isinstance(value, float)}
+    metrics |= {"directions": finding.directions, "variance_removed": finding.erasure.variance_removed}
     for name, condition in finding.conditions.items():
         for measure in ("accuracy", "kl", "log_likelihood", "changed", "log_odds", "heldout_loss"):
             if (value := getattr(condition, measure)) is not None:
-                figures[f"{name}/{measure}"] = value
-        figures |= {f"{name}/{measure}": value for measure, (value, _) in condition.further().items()}
+                metrics[f"{name}/{measure}"] = value
+        metrics |= {f"{name}/{measure}": value for measure, (value, _) in condition.further().items()}
     for name, effect in finding.effects.items():
         low, high = effect.accuracy_interval
-        figures |= {f"effect/{name}": effect.accuracy, f"effect/{name}_low": low, f"effect/{name}_high": high}
+        metrics |= {f"effect/{name}": effect.accuracy, f"effect/{name}_low": low, f"effect/{name}_high": high}
     if audit := finding.audit:
-        figures |= {"audit/encoded": audit.encoded, "audit/left": audit.left, "audit/passed": float(audit.passed)}
+        metrics |= {"audit/encoded": audit.encoded, "audit/left": audit.left, "audit/passed": float(audit.passed)}
     if finding.holding and (held := finding.holding.audit):
-        figures |= {"audit/held_left": held.left, "audit/held_passed": float(held.passed)}
+        metrics |= {"audit/held_left": held.left, "audit/held_passed": float(held.passed)}
     for value, subgroup in (finding.by or {}).items():
-        figures |= {f"by/{value}/{name}/accuracy": each.accuracy for name, each in subgroup.conditions.items()}
+        metrics |= {
+            f"by/{value}/{name}/accuracy": condition.accuracy for name, condition in subgroup.conditions.items()
+        }
     seeds = sum((finding.verdicts or {}).values())
-    return figures | {f"verdicts/{outcome}": times / seeds for outcome, times in (finding.verdicts or {}).items()}
+    return metrics | {f"verdicts/{outcome}": count / seeds for outcome, count in (finding.verdicts or {}).items()}
 
 
-def _findings(result: Result) -> dict[str, Finding]:
+def _findings_by_prefix(result: Result) -> dict[str, Finding]:
     if isinstance(result, LabelsResult):
         return {f"label/{label}/": finding for label, finding in result.labels.items()}
     if isinstance(result, LayersResult):
-        mapped = bool(result.settings.get("positions"))
-        return {f"layer/{each.layer}/{f'{each.edit_at}/' * mapped}": each for each in result.layers}
+        if result.settings.get("positions"):
+            return {f"layer/{finding.layer}/{finding.edit_at}/": finding for finding in result.layers}
+        return {f"layer/{finding.layer}/": finding for finding in result.layers}
     return {"": result}
 
 
 def summary(result: Result) -> dict[str, float]:
-    """A study's figures under flat keys that sweeps can rely on."""
-    figures: dict[str, float] = {"tokens/train": result.tokens.train, "tokens/eval": result.tokens.eval}
-    for prefix, finding in _findings(result).items():
-        figures |= {prefix + key: value for key, value in _figures(finding).items()}
-    return figures
+    """A study's metrics under flat keys that sweeps can rely on."""
+    metrics: dict[str, float] = {"tokens/train": result.tokens.train, "tokens/eval": result.tokens.eval}
+    for prefix, finding in _findings_by_prefix(result).items():
+        metrics |= {prefix + key: value for key, value in _metrics(finding).items()}
+    return metrics
 
 
 def log_result(loggers: Sequence[Logger], result: Result, images: Mapping[str, Path], folder: Path) -> None:
-    """Send the figures to every logger, and the tables, images and files to W&B as well."""
+    """Send the metrics to every logger, and the tables, images and files to W&B as well."""
     for logger in loggers:
         logger.log_metrics(summary(result))
         logger.save()
@@ -230,11 +240,15 @@ def _log_media(logger: WandbLogger, result: Result, images: Mapping[str, Path], 
     import wandb
 
     run = logger.experiment
-    run.summary.update({f"{prefix}verdict": finding.verdict.outcome for prefix, finding in _findings(result).items()})
+    run.summary.update(
+        {f"{prefix}verdict": finding.verdict.outcome for prefix, finding in _findings_by_prefix(result).items()}
+    )
     run.log({f"figures/{name}": wandb.Image(str(path)) for name, path in images.items()})
     # Tables are artifacts, so from here on each step asks the server.
-    found = tables(result).items()
-    run.log({f"tables/{name}": wandb.Table(columns=list(table.columns), data=table.rows) for name, table in found})
+    study_tables = tables(result).items()
+    run.log(
+        {f"tables/{name}": wandb.Table(columns=list(table.columns), data=table.rows) for name, table in study_tables}
+    )
     for kind, paths in _files(folder).items():
         artifact = wandb.Artifact(f"{kind}-{run.id}", type=kind)
         for path in paths:

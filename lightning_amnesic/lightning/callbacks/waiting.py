@@ -1,4 +1,4 @@
-"""Limits on waiting for W&B, whose own calls and exit hook retry for as long as the server is away."""
+"""Time limits for W&B, whose own calls and exit hook keep retrying for as long as the server is unreachable."""
 
 import atexit
 import math
@@ -14,8 +14,8 @@ _SECONDS_TO_RETRY = 600
 _SECONDS_TO_EXIT = 2
 
 
-def within(seconds: float | None, work: Callable[[], object]) -> bool:
-    """Whether `work` ended in time. If not, it goes on in a thread that nothing waits for."""
+def finishes_within(seconds: float | None, work: Callable[[], object]) -> bool:
+    """Run `work` in a thread, and return whether it ended in time. If not, it is left running."""
     outcome: Future[object] = Future()
 
     def attempt() -> None:
@@ -38,7 +38,7 @@ def _mute() -> None:
 
 @contextmanager
 def muted(wanted: bool = True) -> Iterator[None]:
-    """Hide W&B's warnings of a stall, whose `wandb sync` would skip the run, in favour of one line of ours."""
+    """Silences W&B within the block. On a stall it advises a `wandb sync` command that would skip the run."""
     import wandb
 
     if wanted:
@@ -50,14 +50,14 @@ def muted(wanted: bool = True) -> Iterator[None]:
             wandb.termsetup(wandb.setup().settings, None)
 
 
-class _Server:
-    """What this process has learnt of the server, which its later studies need not wait to learn again."""
+class _ServerState:
+    """Remembers that the server was unreachable, so that later studies in this process do not wait for it again."""
 
     def __init__(self) -> None:
         self._retry_at = -math.inf
         self._unfinished: set[object] = set()
         self._exiting = Event()
-        self._ender = Thread(target=self._end_service, daemon=True)
+        self._service_killer = Thread(target=self._kill_service_at_exit, daemon=True)
 
     @property
     def down(self) -> bool:
@@ -67,11 +67,11 @@ class _Server:
         self._retry_at = time.monotonic() + _SECONDS_TO_RETRY
 
     def opened(self, run: object) -> None:
-        """Call this once W&B's service is up, since the exit hook that is registered last runs first."""
+        """Record an online run. Call this after W&B's service has started, so that our exit hook runs before W&B's."""
         self._unfinished.add(run)
         atexit.register(self._at_exit)
-        if not self._ender.is_alive():
-            self._ender.start()  # now, as Python may refuse a new thread at exit
+        if not self._service_killer.is_alive():
+            self._service_killer.start()  # now, as Python may refuse a new thread at exit
 
     def closed(self, run: object) -> None:
         self._unfinished.discard(run)
@@ -81,8 +81,8 @@ class _Server:
             _mute()
             self._exiting.set()
 
-    def _end_service(self) -> None:
-        """W&B's exit hook waits for its service, which waits for the server. What it was given is on disk by now."""
+    def _kill_service_at_exit(self) -> None:
+        """W&B's exit hook waits for its service, which waits for the server. The run's data is on disk by now."""
         self._exiting.wait()
         time.sleep(_SECONDS_TO_EXIT)
         for child in psutil.Process().children():
@@ -91,4 +91,4 @@ class _Server:
                     child.kill()
 
 
-SERVER = _Server()
+SERVER = _ServerState()

@@ -14,13 +14,13 @@ from torch import nn
 from lightning_amnesic.errors import AmnesicError
 
 
-def _is_tuned(layer: nn.Module) -> bool:
-    """Whether it adds to a layer, as LoRA does. The other kind holds a retrained copy, as of a classifier's head."""
+def _is_additive(layer: nn.Module) -> bool:
+    """Whether the adapter adds to a layer, as LoRA does. The other kind holds a retrained copy of the layer."""
     return hasattr(type(layer), "get_base_layer")
 
 
 def is_adapted(layer: nn.Module) -> bool:
-    return _is_tuned(layer) or hasattr(type(layer), "unload_and_optionally_merge_module")
+    return _is_additive(layer) or hasattr(type(layer), "unload_and_optionally_merge_module")
 
 
 def is_active(layer: Any) -> bool:
@@ -31,13 +31,16 @@ def base_of(layer: Any) -> Any:
     """The layer without any adapter."""
     if not is_adapted(layer):
         return layer
-    return layer.get_base_layer() if _is_tuned(layer) else layer.original_module
+    return layer.get_base_layer() if _is_additive(layer) else layer.original_module
 
 
 def adapted_layers(model: nn.Module, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The outermost ones, with their paths."""
+    """The outermost layers that have an adapter, with their paths."""
     for name, child in model.named_children():
-        yield from [(prefix + name, child)] if is_adapted(child) else adapted_layers(child, f"{prefix}{name}.")
+        if is_adapted(child):
+            yield prefix + name, child
+        else:
+            yield from adapted_layers(child, f"{prefix}{name}.")
 
 
 def merged(layer: Any) -> Any:
@@ -49,7 +52,7 @@ def merged(layer: Any) -> Any:
         weight.data = weight.data.contiguous()  # or a sum's last bits, and so the digest, would depend on the layout
     try:
         with warnings.catch_warnings(action="ignore"):
-            if not _is_tuned(copy):
+            if not _is_additive(copy):
                 return copy.unload_and_optionally_merge_module(merge=True, safe_merge=False, adapter_names=None)
             copy.merge()
     except (AttributeError, RuntimeError, ValueError) as error:

@@ -46,8 +46,8 @@ class Adapter:
         import peft
 
         with reading(self.name, "adapter"):
-            found = peft.load_peft_weights(self.name, "cpu", revision=self.commit)
-        return {key.removeprefix(_SAVED_UNDER): weight for key, weight in found.items()}
+            saved = peft.load_peft_weights(self.name, "cpu", revision=self.commit)
+        return {key.removeprefix(_SAVED_UNDER): weight for key, weight in saved.items()}
 
     def configured(self, config: Any) -> Any:
         """The base model's config, with the head that the adapter brings."""
@@ -66,7 +66,7 @@ class Adapter:
         return weight in self._weights
 
     def vocabulary(self, model: Any) -> int | None:
-        """How many embeddings it was saved with, if it has its own, as it does when it adds tokens."""
+        """The size of the adapter's own embedding table, which it has if it adds tokens; else None."""
         path = next(path for path, module in model.named_modules() if module is model.get_input_embeddings())
         saved = (self._weights.get(f"{path}.{key}") for key in _EMBEDDINGS)
         return next((len(weight) for weight in saved if weight is not None), None)
@@ -80,14 +80,14 @@ class Adapter:
                 model.resize_token_embeddings(size, mean_resizing=False)
             wrapped = peft.PeftModel.from_pretrained(model, self.name, revision=self.commit, torch_device="cpu")
             needed, allowed = (
-                {key.removeprefix(_SAVED_UNDER) for key in peft.get_peft_model_state_dict(wrapped, **how)}
-                for how in ({"save_embedding_layers": False}, {"save_embedding_layers": True})
+                {key.removeprefix(_SAVED_UNDER) for key in peft.get_peft_model_state_dict(wrapped, **options)}
+                for options in ({"save_embedding_layers": False}, {"save_embedding_layers": True})
             )
         # peft only warns of these, and goes on with the base model's behaviour.
-        strays = sorted((needed - self._weights.keys()) | (self._weights.keys() - allowed))
+        mismatched = sorted((needed - self._weights.keys()) | (self._weights.keys() - allowed))
         require(
-            not strays,
-            f"The adapter {self.name!r} and its model differ in {', '.join(strays[:2])}. Give --model.backbone the "
+            not mismatched,
+            f"The adapter {self.name!r} and its model differ in {', '.join(mismatched[:2])}. Give --model.backbone the "
             "model that it was trained on, with the same head.",
         )
         return wrapped

@@ -27,7 +27,10 @@ _REMEDIES = {
 
 @contextmanager
 def reading(name: str, part: str) -> Iterator[Any]:
-    """Gives transformers, quiet and without its services, and turns its errors into ours."""
+    """Yields the transformers module, with its logging and its hosted services off, and rewords its errors.
+
+    `part` is what is being read, as a key of `_REMEDIES`.
+    """
     # Imported here because it takes seconds, which `--help` should not wait for.
     import transformers
 
@@ -59,16 +62,16 @@ def file_of(name: str, file: str, revision: str | None = None) -> Path | None:
     from transformers.utils import cached_file
 
     try:
-        found = cached_file(name, file, revision=revision)
+        path = cached_file(name, file, revision=revision)
     except OSError:
         return None
-    return Path(found) if found else None
+    return Path(path) if path else None
 
 
 def commit_of(name: str, file: str, revision: str | None = None) -> str | None:
-    """The hub's cache names a file's folder after its commit. A local folder has none."""
-    found = None if Path(name).is_dir() else file_of(name, file, revision)
-    return found.parent.name if found else None
+    """The hub commit that `file` comes from, after which the hub's cache names its folder. None for a local folder."""
+    path = None if Path(name).is_dir() else file_of(name, file, revision)
+    return path.parent.name if path else None
 
 
 def load_config(name: str, revision: str | None) -> Any:
@@ -91,8 +94,11 @@ def load_weights(
     name: str, revision: str | None, config: Any, objective: Objective, allow_pickle: bool, **placement: Any
 ) -> tuple[Any, list[str]]:
     """The model, and the names of the weights that its files lack."""
-    named = str(getattr(config, "transformers_weights", ""))
-    require(allow_pickle or not named.endswith(".bin"), f"The model {name!r} names {named}. {_REMEDIES['weights']}")
+    weights_file = str(getattr(config, "transformers_weights", ""))
+    require(
+        allow_pickle or not weights_file.endswith(".bin"),
+        f"The model {name!r} names {weights_file}. {_REMEDIES['weights']}",
+    )
     with reading(name, "weights") as transformers:
         model, report = getattr(transformers, f"AutoModel{objective.suffix}").from_pretrained(
             name,

@@ -18,6 +18,6 @@ _WELL_KNOWN = (
 
 
 def suggestion(name: str) -> str:
-    """A sentence with a space before it, or nothing."""
+    """A sentence that suggests a well-known model, with a space before it; or "" if no name is close."""
     nearest = [known for known in get_close_matches(name, _WELL_KNOWN, n=1, cutoff=0.6) if known != name]
     return f" Did you mean {nearest[0]!r}?" if nearest and not Path(name).exists() else ""

@@ -23,11 +23,11 @@ _IN_MEMORY = " (in memory)"
 _LEAST_VOCABULARY_SHARE = 0.9
 
 
-def name_of(given: Any) -> str:
-    """An object's name is marked, so that a config which holds it cannot quietly load something else."""
-    if isinstance(given, str | PathLike):
-        return str(given)
-    return f"{getattr(given, 'name_or_path', '') or type(given).__name__}{_IN_MEMORY}"
+def name_of(source: Any) -> str:
+    """The name of a model or tokenizer. An object's name is marked, so that a saved config cannot load another."""
+    if isinstance(source, str | PathLike):
+        return str(source)
+    return f"{getattr(source, 'name_or_path', '') or type(source).__name__}{_IN_MEMORY}"
 
 
 def is_loadable(name: str) -> bool:
@@ -54,126 +54,134 @@ class ModelSpec:
 
 
 class Pretrained:
-    """Reads the config and the tokenizer at once, and the weights in `load`.
+    """Reads the config and the tokenizer when it is made, and the weights only in `load`.
 
-    `commit` is the hub's commit that they all come from.
+    `commit` is the hub commit that all three come from.
     """
 
-    def __init__(self, given: ModelSpec) -> None:
-        self.given, self.name = given, name_of(given.model)
+    def __init__(self, spec: ModelSpec) -> None:
+        self.given, self.name = spec, name_of(spec.model)
         self.adapter: Adapter | None = None
         self.commit: str | None = None
-        self._object: Any = None
-        self._base = self.name
+        self._model_object: Any = None
+        self._base_name = self.name
         self._base_vocabulary: int | None = None
-        self.config = self._in_files() if isinstance(given.model, str | PathLike) else self._in_memory()
+        in_files = isinstance(spec.model, str | PathLike)
+        self.config = self._config_from_files() if in_files else self._config_from_object()
         architectures.check_kind(self.config, self.name)
         self.objective = architectures.objective_of(self.config, self.name)
         if self.adapter and (size := self.adapter.vocabulary(self.skeleton)):
             self.config.get_text_config(decoder=True).vocab_size = size
-        self.tokenizer = self._tokenizer()
-        if given.tokenizer is not None:
+        self.tokenizer = self._load_tokenizer()
+        if spec.tokenizer is not None:
             self._check_tokenizer()
 
-    def _in_files(self) -> Any:
-        given, revision = self.given, self.given.revision
+    def _config_from_files(self) -> Any:
+        spec, revision = self.given, self.given.revision
         require(is_loadable(self.name), f"The model was {self.name}. Save it, and give --model.backbone its folder.")
-        if given.adapter:
-            self.adapter = Adapter(str(given.adapter), None, given.allow_pickle)
+        if spec.adapter:
+            self.adapter = Adapter(str(spec.adapter), None, spec.allow_pickle)
         if files.file_of(self.name, adapters.CONFIG_FILE, revision):
-            require(not given.adapter, f"{self.name} is an adapter itself. Give --model.backbone the base model.")
-            self.adapter = Adapter(self.name, revision, given.allow_pickle)
+            require(not spec.adapter, f"{self.name} is an adapter itself. Give --model.backbone the base model.")
+            self.adapter = Adapter(self.name, revision, spec.allow_pickle)
             require(self.adapter.base, f"{self.name} names no base model. Give that, with this as --model.adapter.")
-            self._base, revision = str(self.adapter.base), self.adapter.base_revision
-        config = files.load_config(self._base, revision)
-        self.commit = files.commit_of(self._base, "config.json", revision)
+            self._base_name, revision = str(self.adapter.base), self.adapter.base_revision
+        config = files.load_config(self._base_name, revision)
+        self.commit = files.commit_of(self._base_name, "config.json", revision)
         require(
             self.commit or not revision,
-            f"{self._base} is a folder, which has no revision {revision}. Leave out --model.revision.",
+            f"{self._base_name} is a folder, which has no revision {revision}. Leave out --model.revision.",
         )
         self._base_vocabulary = getattr(config.get_text_config(decoder=True), "vocab_size", None)
         return self.adapter.configured(config) if self.adapter else config
 
-    def _in_memory(self) -> Any:
-        given = self.given
+    def _config_from_object(self) -> Any:
+        spec = self.given
         require(
-            isinstance(given.model, nn.Module) and hasattr(given.model, "save_pretrained"),
-            f"The backbone is a {type(given.model).__name__}. Give a transformers model, or its hub name or folder.",
+            isinstance(spec.model, nn.Module) and hasattr(spec.model, "save_pretrained"),
+            f"The backbone is a {type(spec.model).__name__}. Give a transformers model, or its hub name or folder.",
         )
         require(
-            not (given.revision or given.adapter),
+            not (spec.revision or spec.adapter),
             "A model in memory takes no revision or adapter. Load it with them, as a PeftModel for an adapter.",
         )
         require(
-            not any(weight.is_meta for weight in given.model.parameters()),
+            not any(weight.is_meta for weight in spec.model.parameters()),
             f"Some weights of {self.name} are offloaded. Load it whole, on one device.",
         )
-        self._object = without_prompts(weights.borrowed(given.model))
-        inner = weights.without_wrapper(self._object)
+        self._model_object = without_prompts(weights.borrowed(spec.model))
+        inner = weights.without_wrapper(self._model_object)
         config = deepcopy(inner.config)
-        config.architectures = [kind.__name__ for kind in type(inner).__mro__ if kind.__name__ != "object"][:2]
+        config.architectures = [
+            base_class.__name__ for base_class in type(inner).__mro__ if base_class.__name__ != "object"
+        ][:2]
         config.dtype = inner.dtype
         return config
 
-    def _tokenizer(self) -> Any:
-        given = self.given.tokenizer
-        if isinstance(given, str | PathLike):
-            return files.load_tokenizer(str(given), None)
-        if given is not None:
-            require(hasattr(given, "all_special_ids"), f"The tokenizer is a {type(given).__name__}, not transformers'.")
-            return deepcopy(given)  # each call sets a tokenizer's padding, truncation and special tokens
-        if self._object is not None:
-            require(self._object.name_or_path, f"{self.name} has no tokenizer. Pass it as tokenizer=.")
-            return files.load_tokenizer(self._object.name_or_path, None)
+    def _load_tokenizer(self) -> Any:
+        requested = self.given.tokenizer
+        if isinstance(requested, str | PathLike):
+            return files.load_tokenizer(str(requested), None)
+        if requested is not None:
+            require(
+                hasattr(requested, "all_special_ids"),
+                f"The tokenizer is a {type(requested).__name__}, not transformers'.",
+            )
+            return deepcopy(requested)  # each call sets a tokenizer's padding, truncation and special tokens
+        if self._model_object is not None:
+            require(self._model_object.name_or_path, f"{self.name} has no tokenizer. Pass it as tokenizer=.")
+            return files.load_tokenizer(self._model_object.name_or_path, None)
         if self.adapter and self.adapter.has("tokenizer_config.json"):
             return files.load_tokenizer(self.adapter.name, self.adapter.commit)
-        return files.load_tokenizer(self._base, self.commit)
+        return files.load_tokenizer(self._base_name, self.commit)
 
     def _check_tokenizer(self) -> None:
-        """A smaller vocabulary is another model's, unless the tokenizer was saved with this one."""
-        known, size = len(self.tokenizer), architectures.size_of(self.config, self.name, "vocab_size")
-        origin = self._base if self._object is None else self._object.name_or_path
+        """Refuse a tokenizer that is much smaller than the model's vocabulary, unless it was saved with the model."""
+        tokenizer_size, model_size = len(self.tokenizer), architectures.size_of(self.config, self.name, "vocab_size")
+        origin = self._base_name if self._model_object is None else self._model_object.name_or_path
         require(
-            known >= _LEAST_VOCABULARY_SHARE * size or (origin and self.tokenizer.name_or_path == origin),
-            f"The tokenizer has {known:,} pieces, and {self.name} has {size:,}, so it is probably another model's. "
-            "Give --model.tokenizer the one that it was trained with. If this is that one, save both in one folder, "
-            "and give only that.",
+            tokenizer_size >= _LEAST_VOCABULARY_SHARE * model_size
+            or (origin and self.tokenizer.name_or_path == origin),
+            f"The tokenizer has {tokenizer_size:,} pieces, and {self.name} has {model_size:,}, so it is probably "
+            "another model's. Give --model.tokenizer the one that it was trained with. If this is that one, save both "
+            "in one folder, and give only that.",
         )
 
     @property
     def revision(self) -> str | None:
         """The commit of what `--model.backbone` names, which may be an adapter."""
-        return self.commit if self._base == self.name or self.adapter is None else self.adapter.commit
+        return self.commit if self._base_name == self.name or self.adapter is None else self.adapter.commit
 
     @cached_property
     def skeleton(self) -> nn.Module:
         """The model's modules and shapes, with no weights read."""
-        if self._object is not None:
-            return weights.without_wrapper(self._object)
+        if self._model_object is not None:
+            return weights.without_wrapper(self._model_object)
         with (
             checking(self.name, "runs"),
             files.reading(self.name, "config") as transformers,
             warnings.catch_warnings(action="ignore"),
             torch.device("meta"),
         ):
-            kind = getattr(transformers, f"AutoModel{self.objective.suffix}")
-            return kind.from_config(deepcopy(self.config), trust_remote_code=False)
+            auto_class = getattr(transformers, f"AutoModel{self.objective.suffix}")
+            return auto_class.from_config(deepcopy(self.config), trust_remote_code=False)
 
     def load(self, precision: str, device: torch.device) -> Any:
         """The frozen model on `device`, as its user would call it: inside its PEFT wrapper, if it has one."""
         dtype = weights.held_type(self.config.dtype, precision, self.skeleton)
-        if self._object is None or (self._object.dtype, self._object.device) != (dtype, device):
+        if self._model_object is None or (self._model_object.dtype, self._model_object.device) != (dtype, device):
             size = dtype.itemsize * sum(weight.numel() for weight in self.skeleton.parameters())
-            halved = "save it in bfloat16, " * (dtype == torch.float32)
+            halved = "save it in bfloat16, " if dtype == torch.float32 else ""
             remedy = f"Use a device with more memory, {halved}or use a smaller model."
             check_memory(size, device, f"The weights of {self.name}", remedy)
-        if self._object is not None:
-            return (self._object if self._object.dtype == dtype else self._object.to(dtype)).to(device)
+        if self._model_object is not None:
+            model = self._model_object if self._model_object.dtype == dtype else self._model_object.to(dtype)
+            return model.to(device)
         config = deepcopy(self.config)
-        if self.adapter:  # which may add tokens
+        if self.adapter:  # it may add tokens, which the base model's weights do not have
             config.get_text_config(decoder=True).vocab_size = self._base_vocabulary
         model, missing = files.load_weights(
-            self._base,
+            self._base_name,
             self.commit,
             config,
             self.objective,
@@ -188,4 +196,6 @@ class Pretrained:
             f"({', '.join(missing[:3])}), so its predictions would be random. Use a checkpoint saved with its "
             "language-model or classification head.",
         )
-        return (without_prompts(self.adapter.put_on(model)) if self.adapter else model).eval().requires_grad_(False)
+        if self.adapter:
+            model = without_prompts(self.adapter.put_on(model))
+        return model.eval().requires_grad_(False)

@@ -1,4 +1,4 @@
-"""A chat through its model's template, with the place of each message in the result."""
+"""Renders a chat with its model's template, and finds where each message lies in the result."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,11 +10,11 @@ from jinja2 import TemplateError
 from lightning_amnesic.data.written import Passage, Span
 from lightning_amnesic.errors import AmnesicError, one_line, require
 
-# Stands in for a message while the template's own text is found. No template holds a private-use character.
-_STAND_IN = "\ue000{}\ue001"
+# Replaces a message, to find the text that the template puts around it. No template has a private-use character.
+_PLACEHOLDER = "\ue000{}\ue001"
 _DATE_CODE = re.compile("%-?[aAbBcdDeFHIjmMpSTwxXyYzZ]")
 DATE = date(2025, 1, 1)
-"""What a template takes for today, so that a study gives the same figures tomorrow."""
+"""The date that a template gets as today's, so that a study gives the same figures tomorrow."""
 
 
 def prints_date(tokenizer: Any) -> bool:
@@ -22,16 +22,21 @@ def prints_date(tokenizer: Any) -> bool:
 
 
 def _with_fixed_date(tokenizer: Any) -> str:
-    """The template, after a macro that hides transformers' clock. Its arguments can hold no function."""
+    """The template, preceded by a macro that replaces transformers' `strftime_now` with one that gives `DATE`.
+
+    It has to be a macro, because a template's arguments cannot hold a function.
+    """
     template = tokenizer.get_chat_template()
     if not prints_date(tokenizer):
         return template
-    filled = "".join(f" | replace('{code}', '{DATE.strftime(code)}')" for code in set(_DATE_CODE.findall(template)))
-    return "{% macro strftime_now(format) %}{{ format" + filled + " }}{% endmacro %}\n" + template
+    replacements = "".join(
+        f" | replace('{code}', '{DATE.strftime(code)}')" for code in set(_DATE_CODE.findall(template))
+    )
+    return "{% macro strftime_now(format) %}{{ format" + replacements + " }}{% endmacro %}\n" + template
 
 
 def check_arguments(tokenizer: Any, arguments: Mapping[str, Any]) -> None:
-    """A template passes over an argument that it does not read."""
+    """Refuse an argument that the template does not read, since it would be ignored silently."""
     for name in arguments:
         require(
             re.search(rf"\b{re.escape(name)}\b", str(tokenizer.chat_template)),
@@ -43,21 +48,28 @@ def check_arguments(tokenizer: Any, arguments: Mapping[str, Any]) -> None:
 def tokenised(
     tokenizer: Any, messages: Sequence[Passage], replies: bool, arguments: Mapping[str, Any], place: str
 ) -> tuple[list[int], list[Span], list[int]]:
-    """The pieces, each one's characters in the rendered text, and the character at which each message starts."""
+    """The token ids, each token's span in the rendered text, and the offset at which each message starts.
+
+    With `replies`, the text ends with the template's prompt for a reply. `place` locates the chat in errors.
+    """
 
     def rendered(contents: Sequence[str]) -> str:
-        chat = [{"role": each.role, "content": content} for each, content in zip(messages, contents, strict=True)]
+        chat = [{"role": message.role, "content": content} for message, content in zip(messages, contents, strict=True)]
         try:
-            how = {"chat_template": _with_fixed_date(tokenizer), "tokenize": False, "add_generation_prompt": replies}
-            return tokenizer.apply_chat_template(chat, **how, **arguments)
+            options = {
+                "chat_template": _with_fixed_date(tokenizer),
+                "tokenize": False,
+                "add_generation_prompt": replies,
+            }
+            return tokenizer.apply_chat_template(chat, **options, **arguments)
         except (TemplateError, ValueError, TypeError) as error:
             raise AmnesicError(
                 f"{place}: the chat template refuses these messages ({one_line(error)}). Mend them."
             ) from error
 
-    contents = [each.text for each in messages]
-    text, outline = rendered(contents), rendered([_STAND_IN.format(i) for i in range(len(messages))])
-    around = re.split(_STAND_IN.format(r"\d+"), outline)
+    contents = [message.text for message in messages]
+    text, outline = rendered(contents), rendered([_PLACEHOLDER.format(i) for i in range(len(messages))])
+    around = re.split(_PLACEHOLDER.format(r"\d+"), outline)
     starts, rebuilt = [], around[0]
     for content, after in zip(contents, around[1:], strict=False):
         starts.append(len(rebuilt))
@@ -67,17 +79,18 @@ def tokenised(
         f"{place}: the chat template rewrites or drops a message, so its words cannot be found. Give the messages as "
         "the template would leave them.",
     )
-    found = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    encoded = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
     special = {piece for piece, token in tokenizer.added_tokens_decoder.items() if token.special}
+    message_spans = [(start, start + len(content)) for start, content in zip(starts, contents, strict=True)]
     ids, offsets = [], []
-    for piece, (low, high) in zip(found["input_ids"], found["offset_mapping"], strict=True):
-        own = [piece], [(0, high - low)]
-        # A marker that a message quotes is ordinary text.
-        if piece in special and any(0 <= low - at < len(each) for at, each in zip(starts, contents, strict=True)):
+    for piece, (low, high) in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True):
+        piece_ids, piece_offsets = [piece], [(0, high - low)]
+        # A special token inside a message is only quoted there, so it is split like ordinary text.
+        if piece in special and any(start <= low < end for start, end in message_spans):
             quoted = tokenizer(
                 text[low:high], add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True
             )
-            own = quoted["input_ids"], quoted["offset_mapping"]
-        ids += own[0]
-        offsets += [(low + a, low + b) for a, b in own[1]]
+            piece_ids, piece_offsets = quoted["input_ids"], quoted["offset_mapping"]
+        ids += piece_ids
+        offsets += [(low + start, low + end) for start, end in piece_offsets]
     return ids, offsets, starts

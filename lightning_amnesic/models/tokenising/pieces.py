@@ -1,4 +1,4 @@
-"""Sentences to word pieces, each piece knowing its word."""
+"""Splits sentences into word pieces (tokens), and records which words each piece belongs to."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,13 +16,13 @@ NO_WORD = -1
 
 
 class Cut(NamedTuple):
-    """A text's pieces. Arrays are [n].
+    """A tokenised text. Each array has an entry for each of its n pieces.
 
     Attributes:
-        ids: The pieces.
-        words: The first word that each holds a part of, or `NO_WORD` at a separator or a template's own piece.
-        until: The last such word.
-        bare: True at a piece that is only space. It holds no word, and goes with the next.
+        ids: The token ids.
+        words: The index of the first word that the piece overlaps; `NO_WORD` for a separator or a template's own text.
+        until: The index of the last word that it overlaps.
+        bare: Whether the piece is only whitespace. Such a piece is assigned to the next word.
     """
 
     ids: np.ndarray
@@ -38,9 +38,10 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True)
 class Frame:
-    """The special tokens before a text, between a pair, and after.
+    """The special tokens that go before a text, between the two texts of a pair, and after.
 
-    `types` has the token type id of each of those and of the pair's two texts, in their order, if the model takes any.
+    If the model takes token type ids, `types` has five: for the prefix, the first text, the middle, the second text and
+    the suffix.
     """
 
     prefix: Sequence[int] = ()
@@ -50,12 +51,15 @@ class Frame:
 
     @property
     def size(self) -> int:
-        """The positions that each window spends on it."""
+        """The number of special tokens around each window of text."""
         return len(self.prefix) + len(self.suffix)
 
 
 def spacing_for(tokenizer: Any, asked: Spacing, chat_template: bool) -> Literal["text", "words"]:
-    """WordPiece splits at spaces and marks by itself, so its words alone give what it would make of the text."""
+    """Whether to tokenise the running text or word by word.
+
+    WordPiece splits at spaces and punctuation anyway, so for it the two give the same pieces.
+    """
     has_offsets, name = tokenizer.is_fast, tokenizer.name_or_path or "The tokenizer"
     if chat_template:
         require(asked != "words", "A chat template is running text. Leave out --data.spacing words.")
@@ -68,11 +72,16 @@ def spacing_for(tokenizer: Any, asked: Spacing, chat_template: bool) -> Literal[
 
 
 def is_bare(tokenizer: Any, piece: int) -> bool:
+    """Whether a piece is only whitespace."""
     return not tokenizer.decode([piece]).strip()
 
 
 class Splitter:
-    """Tokenises the running `text` and finds each piece's words by its offsets, or else the `words` one by one."""
+    """Tokenises sentences.
+
+    With the spacing "text", it tokenises the running text and finds each piece's words by character offsets. With
+    "words", it tokenises each word alone.
+    """
 
     def __init__(
         self,
@@ -84,9 +93,9 @@ class Splitter:
     ) -> None:
         self.tokenizer, self.chat_template, self.template_args = tokenizer, chat_template, template_args or {}
         self.spacing = spacing_for(tokenizer, spacing, chat_template)
-        self._words: dict[str, list[int]] = {}
-        self._texts: dict[str, tuple[list[int], list[Span]]] = {}
-        self._bare: dict[int, bool] = {}
+        self._word_cache: dict[str, list[int]] = {}
+        self._text_cache: dict[str, tuple[list[int], list[Span]]] = {}
+        self._bare_cache: dict[int, bool] = {}
         # Byte-level tokenizers mark a word's start only if they are shown the space before it.
         the, cat, both = self._encode(["the", "cat", "the cat"])["input_ids"]
         self._space = "" if the + cat == both else " "
@@ -98,21 +107,25 @@ class Splitter:
         return self.tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False, **more)
 
     def _frame(self, pieces: Sequence[list[int]], *texts: str) -> Frame | None:
-        """What the tokenizer puts around some texts, if it leaves their own pieces as they are."""
+        """The special tokens that the tokenizer puts around `texts`; None if it then changes their own `pieces`."""
         framed = self.tokenizer(*texts)
-        ids, types, cuts = framed["input_ids"], framed.get("token_type_ids"), [0]
-        for own in pieces:
-            if (start := next((i for i in range(cuts[-1], len(ids)) if ids[i : i + len(own)] == own), None)) is None:
+        ids, types, edges = framed["input_ids"], framed.get("token_type_ids"), [0]
+        for text_ids in pieces:
+            if (
+                start := next((i for i in range(edges[-1], len(ids)) if ids[i : i + len(text_ids)] == text_ids), None)
+            ) is None:
                 return None
-            cuts += [start, start + len(own)]
-        prefix, suffix = ids[: cuts[1]] or self._begin, ids[cuts[-1] :]
+            edges += [start, start + len(text_ids)]
+        prefix, suffix = ids[: edges[1]] or self._begin, ids[edges[-1] :]
         if len(texts) == 1:
             return Frame(prefix, (), suffix)
-        kinds = [types[min(cut, len(ids) - 1)] for cut in cuts] if types and any(types) else None
-        return Frame(prefix, ids[cuts[2] : cuts[3]], suffix, kinds)
+        part_types = [types[min(edge, len(ids) - 1)] for edge in edges] if types and any(types) else None
+        return Frame(prefix, ids[edges[2] : edges[3]], suffix, part_types)
 
     def frame_of(self, sentence: Sentence) -> Frame:
-        frame = Frame() if self.chat_template else self.pair if len(sentence.passages or ()) > 1 else self.single
+        if self.chat_template:
+            return Frame()
+        frame = self.pair if len(sentence.passages or ()) > 1 else self.single
         if frame is None:
             raise AmnesicError(
                 f"{sentence.place}: the tokenizer changes a text's pieces when it adds special tokens, so they cannot "
@@ -121,22 +134,26 @@ class Splitter:
         return frame
 
     def learn(self, sentences: Sequence[Sentence]) -> None:
-        """Tokenise for many sentences in one call, which is far quicker than meeting them one by one."""
+        """Tokenise many sentences in one call and cache the result, which is far quicker than one at a time."""
         if self.spacing == "words":
-            self._learn_words(word for sentence in sentences for word in sentence.words)
+            self._cache_words(word for sentence in sentences for word in sentence.words)
         elif not self.chat_template:
-            self._learn_texts(passage.text for each in sentences for passage in each.written())
+            self._cache_texts(passage.text for sentence in sentences for passage in sentence.written())
 
-    def _learn_words(self, words: Iterable[str]) -> None:
-        if new := list({word for word in words if word not in self._words}):
-            self._words.update(zip(new, self._encode([self._space + word for word in new])["input_ids"], strict=True))
+    def _cache_words(self, words: Iterable[str]) -> None:
+        if new := list({word for word in words if word not in self._word_cache}):
+            self._word_cache.update(
+                zip(new, self._encode([self._space + word for word in new])["input_ids"], strict=True)
+            )
 
-    def _learn_texts(self, texts: Iterable[str]) -> None:
-        found = self._encode(new := list(set(texts)), return_offsets_mapping=True)
-        self._texts = dict(zip(new, zip(found["input_ids"], found["offset_mapping"], strict=True), strict=True))
+    def _cache_texts(self, texts: Iterable[str]) -> None:
+        encoded = self._encode(new := list(set(texts)), return_offsets_mapping=True)
+        self._text_cache = dict(
+            zip(new, zip(encoded["input_ids"], encoded["offset_mapping"], strict=True), strict=True)
+        )
 
     def __call__(self, sentence: Sentence, as_written: bool = False) -> Cut:
-        """Word by word, each has a space before it, but the first has none if it is `as_written`."""
+        """When tokenising word by word, `as_written` leaves out the space that is put before the first word."""
         passages = sentence.written()
         if self.chat_template:
             return self._chat(sentence, passages)
@@ -154,47 +171,57 @@ class Splitter:
         return Cut(*map(np.concatenate, zip(parts[0], between, parts[1], strict=True)))
 
     def _by_word(self, words: Sequence[str], passages: Sequence[Passage], as_written: bool) -> list[Cut]:
-        self._learn_words(words)
-        pieces = [self._words[word] for word in words]
+        self._cache_words(words)
+        pieces = [self._word_cache[word] for word in words]
         if as_written and self._space:
             pieces[:1] = self._encode(list(words[:1]))["input_ids"]
         parts, first = [], 0
         for passage in passages:
-            own = pieces[first : first + passage.words]
-            owners = np.repeat(np.arange(first, first := first + passage.words), list(map(len, own)))
-            parts.append(Cut.of([piece for word in own for piece in word], owners))
+            end = first + passage.words
+            owners = np.repeat(np.arange(first, end), list(map(len, pieces[first:end])))
+            parts.append(Cut.of([piece for word in pieces[first:end] for piece in word], owners))
+            first = end
         return parts
 
     def _by_offsets(self, sentence: Sentence, passages: Sequence[Passage]) -> list[Cut]:
-        if any(each.text not in self._texts for each in passages):
-            self._learn_texts(each.text for each in passages)
+        if any(passage.text not in self._text_cache for passage in passages):
+            self._cache_texts(passage.text for passage in passages)
         parts, first = [], 0
         for passage, spans in with_spans(sentence.words, passages):
-            parts.append(self._placed(*self._texts[passage.text], spans, first))
+            parts.append(self._assign_to_words(*self._text_cache[passage.text], spans, first))
             first += passage.words
         return parts
 
-    def _placed(self, ids: Sequence[int], offsets: Sequence[Span], spans: Sequence[Span], first: int) -> Cut:
-        """Pieces and words lie at `offsets` and `spans` in one text, whose first word has the number `first`."""
-        self._bare.update({piece: is_bare(self.tokenizer, piece) for piece in set(ids) - self._bare.keys()})
-        (starts, ends), (lows, highs) = (np.array(each, np.int64).reshape(-1, 2).T for each in (offsets, spans))
-        words, until = np.searchsorted(highs, starts, "right"), np.searchsorted(lows, ends, "left") - 1
-        # By its id too, since a marker that the tokenizer added itself is said to lie on the next letter.
-        bare = (until < words) | np.array([self._bare[piece] for piece in ids], bool)
+    def _assign_to_words(
+        self, ids: Sequence[int], offsets: Sequence[Span], spans: Sequence[Span], first_word: int
+    ) -> Cut:
+        """Match pieces at `offsets` with words at `spans`, in a text whose words are numbered from `first_word`."""
+        self._bare_cache.update({piece: is_bare(self.tokenizer, piece) for piece in set(ids) - self._bare_cache.keys()})
+        (starts, ends), (word_starts, word_ends) = (
+            np.array(ranges, np.int64).reshape(-1, 2).T for ranges in (offsets, spans)
+        )
+        words, until = np.searchsorted(word_ends, starts, "right"), np.searchsorted(word_starts, ends, "left") - 1
+        # The id is checked too, since a space marker that the tokenizer added has the offset of the next letter.
+        bare = (until < words) | np.array([self._bare_cache[piece] for piece in ids], bool)
         words = np.minimum(words, len(spans) - 1)
-        return Cut(np.array(ids, np.int64), words + first, np.where(bare, words, until) + first, bare)
+        return Cut(np.array(ids, np.int64), words + first_word, np.where(bare, words, until) + first_word, bare)
 
     def _chat(self, sentence: Sentence, passages: Sequence[Passage]) -> Cut:
-        found = [each for each in with_spans(sentence.words, passages) if each[0] != REPLY]
+        located = [(passage, spans) for passage, spans in with_spans(sentence.words, passages) if passage != REPLY]
+        messages = [passage for passage, _ in located]
         replies = passages[-1] == REPLY
-        messages = [each for each, _ in found]
         ids, offsets, starts = chat.tokenised(self.tokenizer, messages, replies, self.template_args, sentence.place)
-        spans = [(start + a, start + b) for start, (_, own) in zip(starts, found, strict=True) for a, b in own]
-        cut, (lows, highs) = self._placed(ids, offsets, spans, 0), np.array(offsets).T
+        spans = [
+            (start + low, start + high)
+            for start, (_, word_spans) in zip(starts, located, strict=True)
+            for low, high in word_spans
+        ]
+        cut = self._assign_to_words(ids, offsets, spans, 0)
+        lows, highs = np.array(offsets).T
         inside = np.zeros(len(ids), bool)
-        for start, (passage, _) in zip(starts, found, strict=True):
-            inside |= (highs > start) & (lows < start + len(passage.text)) & bool(passage.text)
-        words, until = (np.where(inside, each, NO_WORD) for each in (cut.words, cut.until))
+        for start, message in zip(starts, messages, strict=True):
+            inside |= (highs > start) & (lows < start + len(message.text)) & bool(message.text)
+        words, until = (np.where(inside, indices, NO_WORD) for indices in (cut.words, cut.until))
         if replies:
             require(
                 not inside[-1],

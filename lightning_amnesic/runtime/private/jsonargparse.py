@@ -1,4 +1,4 @@
-"""A parser's flags, which argparse keeps to itself."""
+"""Lists a parser's flags, for which argparse has no public API."""
 
 from argparse import ArgumentParser
 

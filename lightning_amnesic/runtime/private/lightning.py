@@ -10,7 +10,7 @@ from pytorch_lightning.loggers import WandbLogger
 from pytorch_lightning.strategies.launchers import _SubprocessScriptLauncher
 
 IDLE_RUN: Any = _DummyExperiment()
-"""Takes any call that a W&B run does, and does nothing."""
+"""A stand-in for a W&B run, which accepts any call and does nothing."""
 
 
 def leave_signals_alone(trainer: pl.Trainer) -> None:
@@ -25,21 +25,24 @@ def outlives_a_run(launcher: object) -> bool:
 
 
 def take_children(launcher: Any) -> list[Popen]:
-    """The ranks that it started. Lightning stops watching them, since it answers one's exit by killing this process."""
+    """The processes that the launcher started, which Lightning then stops watching.
+
+    Left to itself, it would kill this process as soon as one of them failed.
+    """
     children = list(launcher.procs)
     launcher.procs.clear()
     return children
 
 
 class UnseededCLI(LightningCLI):
-    """Leaves `seed_everything` to its subclass."""
+    """Does not call `seed_everything`, so that a subclass can choose when to."""
 
     def _set_seed(self) -> None:
         pass
 
 
 class OpenWandbLogger(WandbLogger):
-    """Shows its run without starting one, and what it will start one with."""
+    """Exposes the logger's run without starting one, and the arguments for `wandb.init`."""
 
     @property
     def started_run(self) -> Any:

@@ -1,4 +1,4 @@
-"""What torch ships without a public name: oneDNN's products, which record no gradient, and compiled modules' parts."""
+"""Torch's private API: oneDNN's matrix products, which record no gradient, and undoing `torch.compile`."""
 
 import platform
 
@@ -19,6 +19,7 @@ def cpu_has_bfloat16() -> bool:
 
 
 def laid_out(weight: Tensor) -> Tensor:
+    """`weight` in the memory layout that oneDNN multiplies fastest."""
     return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
 
 

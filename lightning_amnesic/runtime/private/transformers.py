@@ -1,4 +1,4 @@
-"""Choosing a model's attention for one pass. The public setter reads the model's source file each time."""
+"""Switches a model's attention implementation for one pass. The public setter reads a source file at each call."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,8 +7,8 @@ from typing import Any
 
 @contextmanager
 def attending_with(config: Any, name: str) -> Iterator[None]:
-    own, config._attn_implementation = config._attn_implementation, name
+    previous, config._attn_implementation = config._attn_implementation, name
     try:
         yield
     finally:
-        config._attn_implementation = own
+        config._attn_implementation = previous

@@ -39,7 +39,7 @@ def serve(monkeypatch, tmp_path):
         return servers[0]
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tracking, "SERVER", waiting._Server())
+    monkeypatch.setattr(tracking, "SERVER", waiting._ServerState())
     wandb.teardown()  # it reads its settings once
     yield make
     servers[0].state = "answers"
@@ -96,7 +96,7 @@ def test_a_server_that_is_down_is_waited_for_once(serve, amnesic, monkeypatch):
 
 
 def test_the_result_comes_before_the_wait_and_sync_uploads_the_rest(serve, amnesic, monkeypatch, capsys):
-    server, printed, within = serve("stalls", after_start=True), [], waiting.within
+    server, printed, within = serve("stalls", after_start=True), [], waiting.finishes_within
     monkeypatch.setattr(tracking, "_SECONDS", {**tracking._SECONDS, "upload": 1, "finish": 0.5})
 
     def watched(seconds, work):
@@ -104,7 +104,7 @@ def test_the_result_comes_before_the_wait_and_sync_uploads_the_rest(serve, amnes
         printed.extend([] if ended else [sys.stdout.getvalue()])
         return ended
 
-    monkeypatch.setattr(tracking, "within", watched)
+    monkeypatch.setattr(tracking, "finishes_within", watched)
     done = amnesic("run", SHORT)
     assert "Report:" in printed[0]
     assert not server.history
