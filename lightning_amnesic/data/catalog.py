@@ -25,22 +25,23 @@ class Files:
 
 
 @dataclass
-class _Copy:
+class _Folder:
     """A corpus's folder: the user's own if `local`, else one in the cache that is filled on demand."""
 
     repository: Repository
-    folder: Path
+    path: Path
     local: bool
     differing: list[str] = field(default_factory=list)
 
     def files(self, names: Sequence[str], checksum: Checksum) -> list[Path]:
-        paths = [self.folder / name for name in names]
+        """The paths of these files. Local ones with another checksum are added to `differing`."""
+        paths = [self.path / name for name in names]
         if not self.local:
-            self.repository.fetch(names, checksum, self.folder)
+            self.repository.fetch(names, checksum, self.path)
             return paths
         # A file that was saved by itself has none of the repository's folders above it.
-        if len(paths) == 1 and not paths[0].is_file() and (self.folder / paths[0].name).is_file():
-            paths = [self.folder / paths[0].name]
+        if len(paths) == 1 and not paths[0].is_file() and (self.path / paths[0].name).is_file():
+            paths = [self.path / paths[0].name]
         for path in paths:
             require(
                 path.is_file(),
@@ -53,27 +54,29 @@ class _Copy:
 
 
 @dataclass(frozen=True)
-class Entry:
+class _Entry:
+    """A corpus in the catalog. `choose` picks its train and dev files from a folder."""
+
     repository: Repository
     checksums: dict[str, Checksum]
-    choose: Callable[[_Copy, dict[str, Checksum]], Files]
+    choose: Callable[[_Folder, dict[str, Checksum]], Files]
 
 
-def _ewt(copy: _Copy, checksums: dict[str, Checksum]) -> Files:
-    train, dev = (copy.files([f"en_ewt-ud-{split}.conllu"], checksums[split]) for split in ("train", "dev"))
+def _ewt(folder: _Folder, checksums: dict[str, Checksum]) -> Files:
+    train, dev = (folder.files([f"en_ewt-ud-{split}.conllu"], checksums[split]) for split in ("train", "dev"))
     return Files(train, dev)
 
 
-def _uner(copy: _Copy, checksums: dict[str, Checksum]) -> Files:
-    present = {split for split in checksums if (copy.folder / f"en_ewt-ud-{split}.iob2").is_file()}
-    fit_on = "test" if copy.local and "train" not in present and "test" in present else "train"
-    train, dev = (copy.files([f"en_ewt-ud-{split}.iob2"], checksums[split]) for split in (fit_on, "dev"))
+def _uner(folder: _Folder, checksums: dict[str, Checksum]) -> Files:
+    present = {split for split in checksums if (folder.path / f"en_ewt-ud-{split}.iob2").is_file()}
+    fit_on = "test" if folder.local and "train" not in present and "test" in present else "train"
+    train, dev = (folder.files([f"en_ewt-ud-{split}.iob2"], checksums[split]) for split in (fit_on, "dev"))
     message = "This copy has no en_ewt-ud-train.iob2, so the test file is fitted on, and the dev file evaluated."
     return Files(train, dev, [Note(code="fitted-on-test", message=message)] if fit_on == "test" else [])
 
 
-def _gum(copy: _Copy, checksums: dict[str, Checksum]) -> Files:
-    (listing,) = copy.files(["splits.md"], checksums["splits"])
+def _gum(folder: _Folder, checksums: dict[str, Checksum]) -> Files:
+    (listing,) = folder.files(["splits.md"], checksums["splits"])
     documents: dict[str, list[str]] = {"train": [], "dev": []}
     section = ""
     for _, line in TextFile(listing).lines():
@@ -82,14 +85,14 @@ def _gum(copy: _Copy, checksums: dict[str, Checksum]) -> Files:
         elif section in documents and (match := re.fullmatch(r"\s*[*-] (\w+)\s*", line)):
             documents[section].append(f"const/{match[1]}.ptb")
     require(all(documents.values()), f"{listing} lists no train or no dev documents. Restore it from GUM's repository.")
-    train, dev = (copy.files(sorted(documents[split]), checksums[split]) for split in ("train", "dev"))
+    train, dev = (folder.files(sorted(documents[split]), checksums[split]) for split in ("train", "dev"))
     return Files(train, dev)
 
 
-def _items(copy: _Copy, checksums: dict[str, Checksum]) -> Files:
+def _items(folder: _Folder, checksums: dict[str, Checksum]) -> Files:
     """One file, with no split."""
     ((name, checksum),) = checksums.items()
-    return Files(copy.files([name], checksum), [])
+    return Files(folder.files([name], checksum), [])
 
 
 _BLIMP = Repository("alexwarstadt/blimp", "3e56b06fcabca9b30822fc66435fca6b1aa40bb1")
@@ -98,7 +101,7 @@ _BLIMP_CHECKSUMS = {
     "distractor_agreement_relational_noun": "37c1553f4c6594b162256edce0f6b40bad1898b311c8aaa69605b526b6494a34",
 }
 CATALOG = {
-    "ud-english-ewt": Entry(
+    "ud-english-ewt": _Entry(
         Repository("UniversalDependencies/UD_English-EWT", "2fcdab1f0ec02d68d57b483c7ff3783e277e2297"),
         {
             "train": Checksum("634bc12d80b09eb636945607b049bc27ae2e75255ae549adc53892c4739a3a64"),
@@ -106,7 +109,7 @@ CATALOG = {
         },
         _ewt,
     ),
-    "uner-english-ewt": Entry(
+    "uner-english-ewt": _Entry(
         Repository("UniversalNER/UNER_English-EWT", "8ed072de2fd24022cc62458997fe96a8fe191ea4"),
         {
             "train": Checksum("b2423d72f37f2226e56cbe750da76f820e6c36a9", git_blob=True),
@@ -115,7 +118,7 @@ CATALOG = {
         },
         _uner,
     ),
-    "gum": Entry(
+    "gum": _Entry(
         Repository("amir-zeldes/gum", "72ce5ac14978a324c2fd18d49484e65292cbe316"),
         {
             "splits": Checksum("957bad1a952eefbccd5b4807e1fc90a82ceadbbbe3a8f7de371d68883a1b40a6"),
@@ -124,7 +127,7 @@ CATALOG = {
         },
         _gum,
     ),
-    AGREEMENT: Entry(
+    AGREEMENT: _Entry(
         Repository("facebookresearch/colorlessgreenRNNs", "dbffbf0f2ef86c50bac204d7a2292862e1c6036f"),
         {
             "data/agreement/English/generated.tab": Checksum(
@@ -141,9 +144,9 @@ def is_named(name: str) -> bool:
     return name in (*BUILT_IN, *CATALOG) or re.fullmatch(rf"{BLIMP}\w+", name, re.ASCII) is not None
 
 
-def _entry(name: str) -> Entry:
+def _entry(name: str) -> _Entry:
     paradigm = name.removeprefix(BLIMP)
-    return CATALOG.get(name) or Entry(
+    return CATALOG.get(name) or _Entry(
         _BLIMP, {f"data/{paradigm}.jsonl": Checksum(_BLIMP_CHECKSUMS.get(paradigm))}, _items
     )
 
@@ -151,19 +154,19 @@ def _entry(name: str) -> Entry:
 def corpus_files(name: str, root: str | None, cache_dir: Path) -> Files:
     """The named corpus's files, under `root` if there is one, else downloaded into `cache_dir`."""
     if name == SAMPLE:
-        folder = Path(corpora.__file__).parent / SAMPLE
-        return Files([folder / "train.conllu"], [folder / "dev.conllu"])
+        path = Path(corpora.__file__).parent / SAMPLE
+        return Files([path / "train.conllu"], [path / "dev.conllu"])
     entry, name = _entry(name), name.partition("/")[0]
     if root is None:
-        folder = cache_dir / "corpora" / f"{name}-{entry.repository.commit[:12]}"
+        path = cache_dir / "corpora" / f"{name}-{entry.repository.commit[:12]}"
     else:
-        folder = _local_folder(Path(root).expanduser(), name, entry.repository)
-    copy = _Copy(entry.repository, folder, local=root is not None)
-    files = entry.choose(copy, entry.checksums)
-    if not copy.differing:
+        path = _local_folder(Path(root).expanduser(), name, entry.repository)
+    folder = _Folder(entry.repository, path, local=root is not None)
+    files = entry.choose(folder, entry.checksums)
+    if not folder.differing:
         return files
     message = (
-        f"This copy of {name} differs from commit {entry.repository.commit[:7]} ({', '.join(copy.differing)}), "
+        f"This copy of {name} differs from commit {entry.repository.commit[:7]} ({', '.join(folder.differing)}), "
         "so figures may differ from published ones."
     )
     return Files(files.train, files.dev, [*files.notes, Note(code="other-version", message=message)])

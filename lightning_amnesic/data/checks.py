@@ -1,4 +1,4 @@
-"""What is wrong with labelled sentences, or worth a warning, whatever they were read from."""
+"""Errors and warnings about labelled sentences, whatever they were read from."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,13 @@ from unicodedata import east_asian_width
 
 from lightning_amnesic.data.limits import MAX_CLASSES
 from lightning_amnesic.data.numbers import is_number
-from lightning_amnesic.data.record import listed, value_counts
+from lightning_amnesic.data.record import listed, shown, value_counts
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
 
-# In running text, far more words than this end a sentence. In a list of words, hardly any do.
-_SENTENCE_ENDS = 0.02
+# In running text, a far larger share of the words end in . ? or ! than this. In a list of words, hardly any do.
+_MAX_SHARE_OF_SENTENCE_ENDS = 0.02
 
 
 def count_labels(sentences: Sequence[Sentence]) -> Counter[str]:
@@ -31,9 +31,10 @@ def labels_last_words(sentences: Sequence[Sentence]) -> bool:
 
 
 def check_labels(
-    train: Sequence[Sentence], dev: Sequence[Sentence], what: str, train_place: str, dev_place: str, numeric: bool
+    train: Sequence[Sentence], dev: Sequence[Sentence], name: str, train_place: str, dev_place: str, numeric: bool
 ) -> list[Note]:
-    """Refuse labels that no probe can learn, and note the rest. `what` names the property."""
+    """Refuse a property that no probe can learn, and warn of rare labels and of dev sentences that are in train."""
+    what = f"the property {shown(name)}"
     in_train, in_dev = count_labels(train), count_labels(dev)
     labels = in_train + in_dev
     remedy = "If they are numbers, add --data.numeric true." if all(map(is_number, labels)) else "Merge some of them."
@@ -42,9 +43,10 @@ def check_labels(
         f"{train_place}: {what} has {len(labels):,} classes, past the limit of {MAX_CLASSES:,}. {remedy}",
     )
     if len(in_train) < 2:
-        found = f"only one {'value' if numeric else 'class'}, {listed(list(in_train))}," if in_train else "no labels"
+        too_few = f"only one {'value' if numeric else 'class'}, {listed(list(in_train))}," if in_train else "no labels"
         raise AmnesicError(
-            f"{train_place}: {what} has {found} to fit on, and erasure needs two. Add data, or choose another property."
+            f"{train_place}: {what} has {too_few} to fit on, and erasure needs two. Add data, or choose another "
+            "property."
         )
     require(not dev or in_dev, f"{dev_place}: {what} has no labels to evaluate on. Add labelled sentences.")
     require(
@@ -52,10 +54,10 @@ def check_labels(
         f"{dev_place}: {what} has the classes {listed(sorted(in_dev))} here, and {listed(sorted(in_train))} in the "
         "training data. Spell them the same way in both.",
     )
-    return [*([] if numeric else _rare(in_train, in_dev)), *_overlap(train, dev)]
+    return [*([] if numeric else _rare_label_notes(in_train, in_dev)), *_overlap_note(train, dev)]
 
 
-def unlabelled(sentences: Sequence[Sentence], missing: Counter[str]) -> Iterator[Note]:
+def unlabelled_note(sentences: Sequence[Sentence], missing: Counter[str]) -> Iterator[Note]:
     """`missing` counts the cells that were read as no label."""
     if is_whole_text(sentences):
         unit, total = "texts", len(sentences)
@@ -68,8 +70,8 @@ def unlabelled(sentences: Sequence[Sentence], missing: Counter[str]) -> Iterator
         yield Note(code="unlabelled", message=message, count=count)
 
 
-def one_word_sentences(sentences: Sequence[Sentence], level: str | None, where: str) -> Iterator[Note]:
-    """A list of words is a fair thing to study. Running text whose rows were never joined is not."""
+def check_one_word_sentences(sentences: Sequence[Sentence], level: str | None, where: str) -> Iterator[Note]:
+    """Warn if most sentences are one word, and refuse them if they look like running text that was never joined."""
     alone = [sentence.words[0] for sentence in sentences if len(sentence.words) == 1]
     if 2 * len(alone) <= len(sentences) or level:
         return
@@ -77,7 +79,7 @@ def one_word_sentences(sentences: Sequence[Sentence], level: str | None, where: 
     # In Chinese or Japanese, what stands between spaces is a whole text.
     ends = sum(word.endswith((".", "?", "!")) and "W" not in map(east_asian_width, word) for word in alone)
     require(
-        ends <= max(1, _SENTENCE_ENDS * len(alone)),
+        ends <= max(1, _MAX_SHARE_OF_SENTENCE_ENDS * len(alone)),
         f"{where}: {what}. If they are the words of longer sentences, name the sentence's column in "
         "--data.sentence_column, or check the blank lines. If each is meant to stand alone, add --data.level "
         f"{'text' if is_whole_text(sentences) else 'word'}.",
@@ -86,7 +88,7 @@ def one_word_sentences(sentences: Sequence[Sentence], level: str | None, where: 
     yield Note(code="one-word-sentences", message=message, count=len(alone))
 
 
-def _rare(train: Counter[str], dev: Counter[str]) -> Iterator[Note]:
+def _rare_label_notes(train: Counter[str], dev: Counter[str]) -> Iterator[Note]:
     if names := sorted(dev.keys() - train.keys()):
         message = f"Labels seen only in the evaluation data are scored, but no probe can learn them: {listed(names)}."
         yield Note(code="labels-only-in-dev", message=message, count=len(names))
@@ -98,7 +100,7 @@ def _rare(train: Counter[str], dev: Counter[str]) -> Iterator[Note]:
         yield Note(code="one-class-in-dev", message=message)
 
 
-def _overlap(train: Sequence[Sentence], dev: Sequence[Sentence]) -> Iterator[Note]:
+def _overlap_note(train: Sequence[Sentence], dev: Sequence[Sentence]) -> Iterator[Note]:
     seen = {tuple(sentence.words) for sentence in train}
     if count := sum(tuple(sentence.words) in seen for sentence in dev):
         message = f"{count:,} of {len(dev):,} dev sentences ({count / len(dev):.1%}) are also in the training data."

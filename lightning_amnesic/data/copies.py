@@ -1,11 +1,11 @@
-"""Which sentences are no evidence about each other: a group's, and copies of one text."""
+"""Sentences that are not independent samples: those of one group, and copies of one text."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 
 def text_of(words: Sequence[str]) -> str:
-    """Equal for copies."""
+    """A key that is equal for copies of one text."""
     return " ".join(words).casefold()
 
 
@@ -23,7 +23,7 @@ def share_across_groups(texts: Sequence[Sequence[str]], groups: Sequence[str | N
 
 
 def clusters(texts: Sequence[Sequence[str]], groups: Sequence[str | None]) -> list[int]:
-    """For each sentence, the index of the first that no split, fold or resample may part it from.
+    """For each sentence, the index of its cluster's first sentence. No split, fold or resample cuts a cluster.
 
     A sentence with no group is a group of its own, and groups with the same texts are one. Sharing a single text does
     not join two documents, or a common "Thanks" would join them all.

@@ -1,28 +1,24 @@
-"""Fetching a corpus's files from one commit of a GitHub repository."""
+"""Downloading a corpus's files from one commit of a GitHub repository."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
 
-from lightning_amnesic.errors import AmnesicError, one_line
+from lightning_amnesic.errors import AmnesicError, one_line, require
 from lightning_amnesic.runtime.files import write_atomically
 from lightning_amnesic.runtime.locks import taking_turns
 
 HOST = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 30
-_MAX_BYTES = 64 * 2**20
 _CONNECTIONS = 4
 
 
 @dataclass(frozen=True)
 class Checksum:
-    """The SHA-256 of some files' contents in order, or the id that git gives to one file.
+    """The SHA-256 of some files' contents in order or, with `git_blob`, the id that git gives to one file.
 
-    With no value, any content will do.
+    If `value` is None, any content matches.
     """
 
     value: str | None
@@ -49,7 +45,7 @@ class Repository:
     commit: str
 
     def fetch(self, names: Sequence[str], checksum: Checksum, folder: Path) -> None:
-        """Make sure that `folder` holds these files. Missing or damaged ones are downloaded, and checked first."""
+        """Download these files into `folder`, unless it holds them already. Nothing is stored before it is checked."""
         paths = [folder / name for name in names]
         if checksum.matches(paths):
             return
@@ -66,22 +62,24 @@ class Repository:
             ) from error
 
     def _download(self, names: Sequence[str], checksum: Checksum) -> list[bytes]:
-        with ThreadPoolExecutor(_CONNECTIONS) as pool:
-            contents = list(pool.map(self._get, names))
-        if not checksum.matches_contents(contents):
-            what = self._url(names[0]) + (f" and {len(names) - 1} more files" if len(names) > 1 else "")
-            raise AmnesicError(f"The download of {what} has the wrong checksum, and was not kept. {self._remedy()}")
-        return contents
+        # Most runs download nothing, and these are slow to import.
+        import aiohttp
+        import fsspec
 
-    def _get(self, name: str) -> bytes:
+        urls = [f"{HOST}/{self.name}/{self.commit}/{name}" for name in names]
+        files = urls[0] + (f" and {len(urls) - 1} more files" if len(urls) > 1 else "")
+        remedy = f"Try again, or clone github.com/{self.name} and point --data.root at the clone."
+        timeout = aiohttp.ClientTimeout(connect=_TIMEOUT_SECONDS, sock_read=_TIMEOUT_SECONDS)
+        # `trust_env` honours https_proxy, which many clusters need.
+        web = fsspec.filesystem("http", client_kwargs={"timeout": timeout, "trust_env": True})
         try:
-            with urlopen(self._url(name), timeout=_TIMEOUT_SECONDS) as response:
-                return response.read(_MAX_BYTES)
-        except (OSError, HTTPException) as error:
-            raise AmnesicError(f"Cannot download {self._url(name)} ({one_line(error)}). {self._remedy()}") from error
-
-    def _url(self, name: str) -> str:
-        return f"{HOST}/{self.name}/{self.commit}/{name}"
-
-    def _remedy(self) -> str:
-        return f"Try again, or clone github.com/{self.name} and point --data.root at the clone."
+            by_url = web.cat(urls, batch_size=_CONNECTIONS)
+        except (OSError, aiohttp.ClientError) as error:
+            cause = "404, no such file" if isinstance(error, FileNotFoundError) else one_line(error.__cause__ or error)
+            raise AmnesicError(f"Cannot download {files} ({cause}). {remedy}") from error
+        contents = [by_url[url] for url in urls]
+        require(
+            checksum.matches_contents(contents),
+            f"The download of {files} has the wrong checksum, and was not kept. {remedy}",
+        )
+        return contents

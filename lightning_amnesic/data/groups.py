@@ -1,55 +1,51 @@
-"""Sentences that belong together, such as a document's, and so are no evidence about each other."""
+"""Reading `--data.group`: sentences that belong together, such as a document's, and so are not independent."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from lightning_amnesic.data.ambiguity import Named, check_spellings
+from lightning_amnesic.data.ambiguity import ColumnFlag, check_spellings
 from lightning_amnesic.data.copies import share_across_groups
-from lightning_amnesic.data.reading import Section
-from lightning_amnesic.data.record import RAW, Record, column_key, listed, shown, values_in
+from lightning_amnesic.data.raw_corpus import RawSplit
+from lightning_amnesic.data.record import Record, column_key, listed, plain_name, shown, values_in
 from lightning_amnesic.data.sentence import Corpus
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
 
 DOCUMENT = "document"
-# Fewer values than this are more likely a category than an identity.
-_LEAST_GROUPS = 10
+# Fewer values than this are more likely to be categories than the ids of documents.
+_MIN_GROUPS = 10
 # Documents share a few short sentences, such as "Thanks". Participants who read the same items share far more.
-_MOST_ACROSS_GROUPS = 0.1
+_MAX_SHARE_ACROSS_GROUPS = 0.1
 
 
-def groups_of(parts: Sequence[Section], name: str | None) -> list[list[str | None]]:
-    """Each record's group. Of two parts, one may lack the column."""
-    column = name and name.removeprefix(RAW)
-    has = [column is not None and _has(part.records, column) for part in parts]
+def groups_of(splits: Sequence[RawSplit], name: str | None) -> list[list[str | None]]:
+    """For each split, each record's value in the column `name`. One of two splits may lack the column."""
+    column = name and plain_name(name)
+    has_column = [column is not None and column_key(column) in _column_names(split.records) for split in splits]
     require(
-        name is None or any(has),
-        f"{parts[0].where} has no column {shown(name)}. Set --data.group to one that it has: "
-        f"{listed(_candidates(parts[0].records), 30) or 'none'}.",
+        name is None or any(has_column),
+        f"{splits[0].where} has no column {shown(name)}. Set --data.group to one that it has: "
+        f"{listed(_column_names(splits[0].records), 30) or 'none'}.",
     )
     groups = [
-        [_group(record, column) if column and present else None for record in part.records]
-        for part, present in zip(parts, has, strict=True)
+        [_group(record, column) if column and present else None for record in split.records]
+        for split, present in zip(splits, has_column, strict=True)
     ]
     if name and column_key(name) != DOCUMENT:
-        check_spellings(groups, Named(name, "group", parts[0].where))
-    for part, own in zip(parts, groups, strict=True) if column else ():
-        share = share_across_groups([record.words for record in part.records], own)
+        check_spellings(groups, ColumnFlag(name, "group", splits[0].where))
+    for split, own in zip(splits, groups, strict=True) if column else ():
+        share = share_across_groups([record.words for record in split.records], own)
         require(
-            share <= _MOST_ACROSS_GROUPS,
-            f"{part.where}: {share:.0%} of the text repeats sentences of another {shown(column)}, so those groups are "
+            share <= _MAX_SHARE_ACROSS_GROUPS,
+            f"{split.where}: {share:.0%} of the text repeats sentences of another {shown(column)}, so those groups are "
             "not independent. Leave out --data.group, which keeps copies together, or name a column such as the item.",
         )
     return groups
 
 
-def _candidates(records: Sequence[Record]) -> list[str]:
+def _column_names(records: Sequence[Record]) -> list[str]:
     names = dict.fromkeys(name for record in records for name in record.columns)
     return list(names | ({DOCUMENT: None} if len({record.document for record in records}) > 1 else {}))
-
-
-def _has(records: Sequence[Record], name: str) -> bool:
-    return column_key(name) in _candidates(records)
 
 
 def _group(record: Record, name: str) -> str:
@@ -64,10 +60,10 @@ def _group(record: Record, name: str) -> str:
 
 
 def group_advice(corpus: Corpus, name: str | None, records: Sequence[Record]) -> Iterator[Note]:
-    """`records` are those of the training sentences."""
+    """Advice on the column `name` or, without one, a column that looks like a group. `records` are of `train`."""
     if name is not None:
-        name = name.removeprefix(RAW)
-        train, dev = ({each.group for each in part} for part in (corpus.train, corpus.dev))
+        name = plain_name(name)
+        train, dev = ({each.group for each in split} for split in (corpus.train, corpus.dev))
         if None in train | dev:
             message = f"The {'training' if None in train else 'evaluation'} data has no {shown(name)}"
             yield Note(code="ungrouped", message=f"{message}, so each of its sentences is a group of its own.")
@@ -78,7 +74,7 @@ def group_advice(corpus: Corpus, name: str | None, records: Sequence[Record]) ->
     labels = [values_in([sentence.labels]) for sentence in corpus.train]
     if any(len(each) > 1 for each in labels):
         return
-    for candidate in _candidates(records):
+    for candidate in _column_names(records):
         if count := _constant_within(records, candidate, labels):
             message = (
                 f"The label is constant within each of {count:,} values of {shown(candidate)}, so a probe can learn "
@@ -97,7 +93,7 @@ def _constant_within(records: Sequence[Record], name: str, labels: Sequence[set[
     except AmnesicError:
         return 0
     shared = [each for each in members.values() if len(each) > 1]
-    telling = len(shared) >= _LEAST_GROUPS and 2 * sum(map(len, shared)) > sum(map(len, labels))
+    are_groups = len(shared) >= _MIN_GROUPS and 2 * sum(map(len, shared)) > sum(map(len, labels))
     # The property's own column has as many groups as labels.
-    finer = len(members) > len(set().union(*labels))
-    return len(members) if telling and finer and all(len(set(each)) == 1 for each in shared) else 0
+    more_than_labels = len(members) > len(set().union(*labels))
+    return len(members) if are_groups and more_than_labels and all(len(set(each)) == 1 for each in shared) else 0

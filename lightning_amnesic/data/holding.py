@@ -1,109 +1,114 @@
-"""The variables that stay fixed while a property is erased: from their names to their columns."""
+"""Reading `--data.hold`: the variables that are controlled for while the property is erased."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
-from lightning_amnesic.data.ambiguity import MOST_NUMBERED_CLASSES, Named, check_quantity
+from lightning_amnesic.data.ambiguity import MAX_NUMBERED_CLASSES, ColumnFlag, check_quantity
+from lightning_amnesic.data.limits import MAX_HELD_CLASSES
 from lightning_amnesic.data.missing import AUTO, without_missing
-from lightning_amnesic.data.numbers import OF_ANY_TEXT, as_numbers, in_one_spelling, is_missing, is_number
-from lightning_amnesic.data.positions import Asked
-from lightning_amnesic.data.properties import Property, find_property
-from lightning_amnesic.data.reading import Section
-from lightning_amnesic.data.record import RAW, Column, bare_key, column_key, shown, values_in
+from lightning_amnesic.data.numbers import as_numbers, in_one_spelling, is_missing, is_number
+from lightning_amnesic.data.properties import COMPUTED, Property, find_property
+from lightning_amnesic.data.raw_corpus import RawSplit
+from lightning_amnesic.data.record import Column, column_key, plain_key, plain_name, shown, values_in
 from lightning_amnesic.data.sentence import Variable
+from lightning_amnesic.data.source import LabelOptions
 from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.stored.results import Note
 
-MOST_CLASSES = 200
-_UNHELD = "To hold nothing, though erasure may then remove the task's own signal, give --data.hold []."
-
-
-class ToHold(NamedTuple):
-    """The `variables`, each with its column for every record."""
-
-    variables: list[Variable]
-    columns: dict[str, Sequence[Column]]
-    notes: list[Note]
+_HOLD_NOTHING = "To hold nothing, though erasure may then remove the task's own signal, give --data.hold []."
 
 
 def is_quantity(values: set[str]) -> bool:
+    """Whether a column is controlled for by linear regression, and not as classes.
+
+    It must have at least three different numbers. Integers count only if over 20 of them differ.
+    """
     numbers = [value for value in values if not is_missing(value)]
     if len(numbers) <= 2 or not all(map(is_number, numbers)):
         return False
-    return len(numbers) > MOST_NUMBERED_CLASSES or not all(float(value).is_integer() for value in numbers)
+    return len(numbers) > MAX_NUMBERED_CLASSES or not all(float(value).is_integer() for value in numbers)
 
 
-def to_hold(
-    asked: Asked,
-    property: str,
+def held_variables(
+    options: LabelOptions,
     labels: Sequence[Column],
-    target: str | None,
     targets: Sequence[Column],
-    parts: Sequence[Section],
-    named: Mapping[str, Property] | None,
-) -> ToHold:
-    """`labels` and `targets` run over the records of all `parts`, of which the first is fitted on."""
-    train, found = parts[0], ToHold([], {}, [])
-    records, fitted = [record for part in parts for record in part.records], slice(len(train.records))
-    gold = {AUTO, column_key(target or AUTO)}
-    for given in asked.hold:
-        is_gold = column_key(given) in gold
-        if (name := target if is_gold else given) is None or name in found.columns:
+    splits: Sequence[RawSplit],
+    in_memory: Mapping[str, Property] | None,
+) -> tuple[list[Variable], dict[str, Sequence[Column]], list[Note]]:
+    """The variables to hold, their columns by name, and advice on them.
+
+    `labels`, `targets` and the columns have an entry for each record of all `splits`, with the training split first.
+    """
+    train, train_size = splits[0], len(splits[0].records)
+    records = [record for split in splits for record in split.records]
+    variables, advice = [], []
+    columns_by_name: dict[str, Sequence[Column]] = {}
+    for entry in options.hold:
+        is_gold = column_key(entry) in (AUTO, column_key(options.target or AUTO))
+        if (name := options.target if is_gold else entry) is None or name in columns_by_name:
             continue
-        if given == AUTO and _is_the_property(name, property, labels[fitted], targets[fitted]):
+        is_property = plain_key(name) == plain_key(options.property)
+        if entry == AUTO and (is_property or _have_same_values(labels[:train_size], targets[:train_size])):
             message = f"The property is the gold label {shown(name)} itself, so erasing it removes the task's signal."
-            found.notes.append(Note(code="gold-not-held", message=message))
+            advice.append(Note(code="gold-not-held", message=message))
             continue
         require(
-            bare_key(name) != bare_key(property),
+            not is_property,
             f"{shown(name)} is the property itself, and cannot be erased and held. Take it out of --data.hold.",
         )
-        if is_gold:
-            columns = targets
-        elif named is None:
-            columns = list(map(find_property(name, train.records, train.where, "hold"), records))
-        elif name.removeprefix(RAW) in named:
-            columns = list(map(named[name.removeprefix(RAW)], records))
-        else:
-            raise unknown("variable to hold", name, [AUTO, *named])
+        columns = targets
         if not is_gold:
-            columns = in_one_spelling(without_missing(columns, name, train.where, asked.missing)[0])
-        values = values_in(columns[fitted])
-        numbers, of_texts = set(filter(is_number, values)), any(isinstance(column, str) for column in columns)
-        # A few dirty cells among numbers are an error, and do not make classes of them.
-        numeric = 2 * len(numbers) > len(values) and is_quantity(numbers)
-        # A classifier's classes are often numbered.
-        numeric = numeric and not (is_gold and all(float(each).is_integer() for each in numbers))
-        require(values, f"{train.where} has no values of {shown(name)} to hold. Add them. {_UNHELD}")
-        if len(parts) > 1 and not values_in(columns[fitted.stop :]):
+            columns = list(map(_reader(name, train, in_memory), records))
+            columns = in_one_spelling(without_missing(columns, name, train.where, options.missing)[0])
+        variable = _variable(name, columns, is_gold, train)
+        if len(splits) > 1 and not values_in(columns[train_size:]):
             message = f"The evaluation data has no {shown(name)}, so held erasure cannot be audited there."
-            found.notes.append(Note(code="held-not-in-dev", message=message))
-        require(
-            numeric or len(values) <= MOST_CLASSES,
-            f"{train.where}: {shown(name)} has {len(values):,} classes, and at most {MOST_CLASSES} can be held. Merge "
-            f"some. {_UNHELD if is_gold else 'To keep documents apart, use --data.group in place of --data.hold.'}",
-        )
-        require(
-            numeric or is_gold or not of_texts or len(values) <= max(MOST_NUMBERED_CLASSES, len(train.records) / 2),
-            f"{train.where}: most values of {shown(name)} occur once, such as {shown(min(values))}, and so are no "
-            "classes to hold. If they are numbers, write them as 1234.5.",
-        )
-        if numeric and not is_gold and column_key(name) not in OF_ANY_TEXT:
-            check_quantity(columns, Named(name, "hold", train.where))
-        if numeric:
+            advice.append(Note(code="held-not-in-dev", message=message))
+        if variable.numeric:
+            if not is_gold and column_key(name) not in COMPUTED:
+                check_quantity(columns, ColumnFlag(name, "hold", train.where))
             columns = [as_numbers(column, record, name) for column, record in zip(columns, records, strict=True)]
-        found.variables.append(Variable(name, numeric, needed=is_gold or numeric or of_texts))
-        found.columns[name] = columns
-    return found
+        variables.append(variable)
+        columns_by_name[name] = columns
+    return variables, columns_by_name, advice
 
 
-def _is_the_property(name: str, property: str, labels: Sequence[Column], targets: Sequence[Column]) -> bool:
-    same_values = bool(values_in(targets)) and all(map(_same, labels, targets))
-    return bare_key(name) == bare_key(property) or same_values
+def _reader(name: str, train: RawSplit, in_memory: Mapping[str, Property] | None) -> Property:
+    if in_memory is None:
+        return find_property(name, train.records, train.where, "hold")
+    if plain_name(name) not in in_memory:
+        raise unknown("variable to hold", name, [AUTO, *in_memory])
+    return in_memory[plain_name(name)]
 
 
-def _same(labels: Column, gold: Column) -> bool:
-    """Whether they agree wherever both are given."""
-    if isinstance(labels, list) and isinstance(gold, list):
-        return all(None in pair or pair[0] == pair[1] for pair in zip(labels, gold, strict=True))
-    return len(values_in([labels, gold])) < 2
+def _variable(name: str, columns: Sequence[Column], is_gold: bool, train: RawSplit) -> Variable:
+    """Decide whether a column holds a number or classes, and refuse classes that are too many to hold."""
+    values = values_in(columns[: len(train.records)])
+    require(values, f"{train.where} has no values of {shown(name)} to hold. Add them. {_HOLD_NOTHING}")
+    numbers, labels_texts = set(filter(is_number, values)), any(isinstance(column, str) for column in columns)
+    # A few dirty cells among numbers are an error, and do not make classes of them.
+    numeric = 2 * len(numbers) > len(values) and is_quantity(numbers)
+    # A classifier's classes are often numbered.
+    numeric = numeric and not (is_gold and all(float(number).is_integer() for number in numbers))
+    require(
+        numeric or len(values) <= MAX_HELD_CLASSES,
+        f"{train.where}: {shown(name)} has {len(values):,} classes, and at most {MAX_HELD_CLASSES} can be held. Merge "
+        f"some. {_HOLD_NOTHING if is_gold else 'To keep documents apart, use --data.group in place of --data.hold.'}",
+    )
+    require(
+        numeric or is_gold or not labels_texts or len(values) <= max(MAX_NUMBERED_CLASSES, len(train.records) / 2),
+        f"{train.where}: most values of {shown(name)} occur once, such as {shown(min(values))}, and so are no "
+        "classes to hold. If they are numbers, write them as 1234.5.",
+    )
+    return Variable(name, numeric, needed=is_gold or numeric or labels_texts)
+
+
+def _have_same_values(labels: Sequence[Column], targets: Sequence[Column]) -> bool:
+    """Whether there are gold labels, and they equal the property's wherever both are given."""
+
+    def agree(label: Column, gold: Column) -> bool:
+        if isinstance(label, list) and isinstance(gold, list):
+            return all(None in pair or pair[0] == pair[1] for pair in zip(label, gold, strict=True))
+        return len(values_in([label, gold])) < 2
+
+    return bool(values_in(targets)) and all(map(agree, labels, targets))

@@ -1,4 +1,4 @@
-"""What was read, to look at before any model is loaded."""
+"""`amnesic inspect`: a summary of the data, to look at before any model is loaded."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 
 from lightning_amnesic.data.checks import count_labels, is_whole_text
 from lightning_amnesic.data.labelling import label
-from lightning_amnesic.data.properties import available
+from lightning_amnesic.data.properties import property_names
 from lightning_amnesic.data.reading import read_source
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.data.source import Source
@@ -24,19 +24,19 @@ def inspect_source(source: Source, *, cache_dir: Path) -> dict[str, Any]:
 
     `labels` counts words, or texts where `level` is "text". `dev` is there only if the source has dev data.
     """
-    data = read_source(source, cache_dir)
-    corpus = label(data, source.property, source.target, None, source.numeric, source.asked())
+    raw = read_source(source, cache_dir)
+    corpus = label(raw, source.label_options())
     first = corpus.train[:_FIRST_SENTENCES]
     return {
         **_counts(corpus.train, source),
         **({"dev": _counts(corpus.dev, source)} if corpus.dev else {}),
         "corpus": corpus.name,
         "demonstration": corpus.demonstration,
-        "format": data.train.format,
+        "format": raw.train.format,
         "property": source.property,
         "level": "text" if is_whole_text(corpus.train) else "word",
         "numeric": source.numeric,
-        "properties": available(data.train.records),
+        "properties": property_names(raw.train.records),
         "notes": [note.model_dump() for note in corpus.notes],
         "first": [[list(pair) for pair in zip(s.words, s.word_labels(), strict=True)] for s in first],
     }
@@ -55,21 +55,21 @@ def _counts(sentences: Sequence[Sentence], source: Source) -> dict[str, Any]:
 
 def format_inspection(summary: Mapping[str, Any]) -> str:
     """`inspect_source`'s summary as plain text. Print it with no markup: tags can look like some."""
-    parts = {"train": summary} | ({"dev": summary["dev"]} if "dev" in summary else {})
+    splits = {"train": summary} | ({"dev": summary["dev"]} if "dev" in summary else {})
     kind = ", model-labelled, for demonstration" if summary["demonstration"] else ""
     lines = [f"{summary['corpus']} ({summary['format']}{kind})"]
-    lines += [f"  {name:<5}  {p['sentences']:,} sentences, {p['words']:,} words" for name, p in parts.items()]
+    lines += [f"  {name:<5}  {p['sentences']:,} sentences, {p['words']:,} words" for name, p in splits.items()]
     if "dev" not in summary:
         lines.append("  dev    none given, so a study sets a share of these sentences aside")
-    labelled = {name: part["labels"] for name, part in parts.items() if part["labels"]}
+    labelled = {name: split["labels"] for name, split in splits.items() if split["labels"]}
     if summary["numeric"]:
         lines += ["", f"{summary['property']}: a number for each {summary['level']}"]
-        lines += [f"  {name:<5}  {_spread(labels)}" for name, labels in labelled.items()]
+        lines += [f"  {name:<5}  {_range_and_mean(labels)}" for name, labels in labelled.items()]
     else:
         lines += ["", f"{summary['property']}: {len(summary['labels']):,} classes, a label for each {summary['level']}"]
         lines += _table(labelled)
     if "targets" in summary:
-        lines += ["", "The task's gold labels", *_table({name: part["targets"] for name, part in parts.items()})]
+        lines += ["", "The task's gold labels", *_table({name: split["targets"] for name, split in splits.items()})]
     lines += ["", "First sentences"]
     for pairs in summary["first"]:
         lines += _wrapped(_example(pairs, summary["level"]))
@@ -79,20 +79,22 @@ def format_inspection(summary: Mapping[str, Any]) -> str:
     return "\n".join(map(_printable, lines))
 
 
-def _spread(counts: Mapping[str, int]) -> str:
+def _range_and_mean(counts: Mapping[str, int]) -> str:
     values = [float(value) for value in counts]
     mean = fmean(values, list(counts.values()))
     return f"{sum(counts.values()):,} values from {min(values):.6g} to {max(values):.6g}, mean {mean:.6g}"
 
 
 def _table(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
-    labels = list(dict.fromkeys(label for part in counts.values() for label in part))
+    labels = list(dict.fromkeys(label for split in counts.values() for label in split))
     names = {label: _printable(label)[:40] for label in labels[:_SHOWN_LABELS]}
     width = max(map(len, names.values()))
-    totals = {name: sum(part.values()) for name, part in counts.items()}
+    totals = {name: sum(split.values()) for name, split in counts.items()}
     lines = ["  " + " " * width + "".join(f"{name:>11}{'':8}" for name in counts).rstrip()]
     for key, name in names.items():
-        cells = (f"{part.get(key, 0):>11,}{part.get(key, 0) / totals[which]:>8.1%}" for which, part in counts.items())
+        cells = (
+            f"{split.get(key, 0):>11,}{split.get(key, 0) / totals[which]:>8.1%}" for which, split in counts.items()
+        )
         lines.append(f"  {name:<{width}}{''.join(cells)}")
     return lines + ([f"  and {len(labels) - len(names):,} more"] if len(labels) > len(names) else [])
 

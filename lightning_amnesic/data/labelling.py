@@ -1,273 +1,250 @@
-"""From records to a corpus: splitting it, and attaching the property's labels."""
+"""From records to labelled sentences: the property's labels, the gold labels, held variables and positions."""
 
-import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from lightning_amnesic.data.ambiguity import Named, check_classes, check_quantity
-from lightning_amnesic.data.association import associations, companions_of, text_columns
+from lightning_amnesic.data.ambiguity import ColumnFlag, check_classes, check_quantity
+from lightning_amnesic.data.association import associated_text_columns, associations, other_columns
 from lightning_amnesic.data.breakdown import breakdown
-from lightning_amnesic.data.checks import check_labels, count_labels, one_word_sentences, unlabelled
-from lightning_amnesic.data.copies import clusters, text_of
+from lightning_amnesic.data.checks import check_labels, check_one_word_sentences, count_labels, unlabelled_note
 from lightning_amnesic.data.groups import group_advice, groups_of
-from lightning_amnesic.data.holding import to_hold
-from lightning_amnesic.data.missing import of_columns, without_missing
-from lightning_amnesic.data.numbers import OF_ANY_TEXT, as_numbers, in_one_spelling, is_number
-from lightning_amnesic.data.positions import Asked, check_foils, marked, on_edited_words, scored_position
+from lightning_amnesic.data.holding import held_variables
+from lightning_amnesic.data.missing import with_column_names, without_missing
+from lightning_amnesic.data.numbers import as_numbers, in_one_spelling, is_number
+from lightning_amnesic.data.positions import check_foils, labels_on_edited_words, scored_position, with_positions
 from lightning_amnesic.data.properties import (
+    COMPUTED,
     NEED_A_PARSE,
     FromColumn,
     NoLabels,
     Property,
-    built_in,
     find_property,
     find_target,
     is_tag_set,
 )
-from lightning_amnesic.data.reading import Data, Section
+from lightning_amnesic.data.raw_corpus import RawCorpus, RawSplit
 from lightning_amnesic.data.record import Column, Record, column_key, listed, shown, value_counts, values_in
 from lightning_amnesic.data.sentence import Corpus, Sentence
-from lightning_amnesic.data.source import TEXT, WORD
+from lightning_amnesic.data.source import TEXT, WORD, LabelOptions
 from lightning_amnesic.data.tags import kind_of
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
 
 
-def with_dev(data: Data, seed: int, fraction: float, group: str | None = None) -> Data:
-    """Where there is no evaluation data, set a random share of the texts or groups aside. Labels play no part."""
-    if data.dev is not None:
-        return data
-    records = data.train.records
-    require(
-        len({text_of(record.words) for record in records}) > 1,
-        f"{data.train.where} has one sentence, not counting copies: too few to split. Add more, or give dev data.",
-    )
-    keys = clusters([record.words for record in records], groups_of([data.train], group)[0])
-    groups = list(dict.fromkeys(keys))
-    require(len(groups) > 1, f"{data.train.where} has one group, too few to split. Leave out --data.group.")
-    # Only `random()` is promised to give the same numbers in every version of Python.
-    generator = random.Random(seed)
-    aside = set(
-        sorted(groups, key=lambda _: generator.random())[: min(max(1, round(fraction * len(groups))), len(groups) - 1)]
-    )
-    chosen = {index for index, key in enumerate(keys) if key in aside}
-    count = len(chosen)
-    train = replace(data.train, records=[record for index, record in enumerate(records) if index not in chosen])
-    dev = Section(train.where, train.format, [records[index] for index in sorted(chosen)])
-    message = f"With no dev data, {count:,} of {len(records):,} sentences were set aside at random (seed {seed})."
-    return replace(
-        data, train=train, dev=dev, notes=[*data.notes, Note(code="dev-split", message=message, count=count)]
-    )
-
-
 def label(
-    data: Data,
-    name: str,
-    target: str | None,
-    others: Mapping[str, Property] | None,
-    numeric: bool,
-    asked: Asked,
-    named: Mapping[str, Property] | None = None,
+    raw: RawCorpus,
+    options: LabelOptions,
+    others: Mapping[str, Property] | None = None,
+    in_memory: Mapping[str, Property] | None = None,
 ) -> Corpus:
-    """The corpus for the property `name`. `others` that the data cannot give throughout are left out.
+    """The corpus for `options.property`.
 
-    `named` holds the further properties of data that has no columns to find them in.
+    Args:
+        raw: The records.
+        options: What to take from them.
+        others: Properties to put in `Sentence.others`. Those that do not label words throughout are left out.
+        in_memory: For sentences that came from no file, their other properties. `hold` and `by` name these in place
+            of columns.
     """
-    parts = [data.train] if data.dev is None else [data.train, data.dev]
-    asked = replace(asked, missing=of_columns(asked.missing, name))
-    functions = [find_property(name, data.train.records, data.train.where)]
-    notes = [*data.notes, *_left_out(parts)]
-    if data.dev:
-        functions.append(_in_dev(name, functions[0], data.dev, asked))
-        if column_key(name) == "c-pos" and not asked.dev_property:
-            _check_one_tag_set(functions, parts)
+    name, target, where = options.property, options.target, raw.train.where
+    options = replace(options, missing=with_column_names(options.missing, name))
+    readers = _label_readers(raw, options)
+    splits, no_parse = _with_a_parse(raw.splits) if column_key(name) in NEED_A_PARSE else (raw.splits, [])
+    notes = [*raw.notes, *_reading_notes(splits), *no_parse]
+    # From here on, a list has an entry for each training record, and then one for each evaluation record.
+    records = [record for split in splits for record in split.records]
+    train_size = len(splits[0].records)
 
-    needs_parse = column_key(name) in NEED_A_PARSE
-    kept = [[record for record in part.records if not (needs_parse and record.unparsed)] for part in parts]
-    records = [record for part in kept for record in part]
-    if count := sum(len(part.records) for part in parts) - len(records):
-        notes.append(Note(code="no-parse", message=f"Sentences with no parse were left out: {count:,}.", count=count))
-    require(kept[-1], f"{parts[-1].where} has no parsed sentence to evaluate on. Give dev data with trees.")
+    columns = [list(map(reader, split.records)) for reader, split in zip(readers, splits, strict=True)]
+    item_labels = None
+    if raw.dev and not any(isinstance(column, str) for column in columns[0]):
+        item_labels = labels_on_edited_words(columns[1], splits[1].records, options.edit_at)
+        columns[1] = item_labels or columns[1]
+    labels = _at_one_level([column for split in columns for column in split], records, name)
+    _check_level(labels[:train_size], options.level, name, where)
+    labels, missing = without_missing(labels, name, where, options.missing)
+    labels = _checked_values(labels, records, readers[0], ColumnFlag(name, "property", where), options.numeric)
 
-    columns = [list(map(function, part)) for function, part in zip(functions, kept, strict=True)]
-    by_word = data.dev and not any(isinstance(column, str) for column in columns[0])
-    if placed := by_word and on_edited_words(columns[1], kept[1], asked):
-        columns[1] = placed
-    labels = _of_one_kind([column for part in columns for column in part], records, name)
-    _check_level(labels[: len(kept[0])], asked.level, name, data.train.where)
-    labels, missing = without_missing(labels, name, data.train.where, asked.missing)
-    labels = _as_values(labels, records, functions[0], Named(name, "property", data.train.where), numeric)
     targets: Sequence[Column] = [None] * len(records)
     if target is not None:
-        read_target = find_target(target, parts[-1].records, parts[-1].where)
-        targets = _of_one_kind([read_target(record) for record in records], records, target)
-        targets, _ = without_missing(targets, target, parts[-1].where, asked.missing, asked.model_classes)
-        targets = in_one_spelling(targets)
-        notes += _missing_targets(targets, target)
-    sections = [replace(part, records=own) for part, own in zip(parts, kept, strict=True)]
-    holding = to_hold(asked, name, labels, target, targets, sections, named)
-    extra = _word_level(others or {}, records) | holding.columns
-    groups = [key for part in groups_of(sections, asked.group) for key in part]
+        targets = _gold_labels(target, records, splits[-1], options)
+        notes += _missing_targets_note(targets, target)
+    held, held_columns, hold_advice = held_variables(options, labels, targets, splits, in_memory)
+    extra_columns = _word_columns(others or {}, records) | held_columns
+    groups = [group for split in groups_of(splits, options.group) for group in split]
     sentences = [
         Sentence(
-            r.words,
+            record.words,
             labels[i],
             targets[i],
-            {k: x[i] for k, x in extra.items()},
-            place=r.place,
+            {key: column[i] for key, column in extra_columns.items()},
+            place=record.place,
             group=groups[i],
-            passages=r.passages,
+            passages=record.passages,
         )
-        for i, r in enumerate(records)
+        for i, record in enumerate(records)
     ]
-    train = marked(sentences[: len(kept[0])], kept[0], asked, data.train.where, required=data.dev is None)
-    dev = marked(sentences[len(kept[0]) :], kept[1], asked, data.dev.where, required=True) if data.dev else []
-    score_at = scored_position(dev or train, asked)
+
+    wanted = options.position_columns, options.foil
+    train = with_positions(sentences[:train_size], splits[0], *wanted, required=raw.dev is None)
+    dev = with_positions(sentences[train_size:], splits[1], *wanted, required=True) if raw.dev else []
+    score_at = scored_position(dev or train, options.score_at, options.foil)
     check_foils([*train, *dev], score_at)
-    what, checked = f"the property {shown(name)}", dev if asked.needs_labels or count_labels(dev) else []
-    if asked.dev_property and checked and not numeric:
-        _check_same_classes(train, dev, name, asked.dev_property)
+
+    labelled_dev = dev if options.needs_dev_labels or count_labels(dev) else []
+    if options.dev_property and labelled_dev and not options.numeric:
+        _check_same_classes(train, dev, name, options.dev_property)
     notes += [
-        *unlabelled([*train, *checked], missing),
-        *check_labels(train, checked, what, data.train.where, parts[-1].where, numeric),
-        *one_word_sentences([*train, *checked], asked.level, data.train.where),
+        *unlabelled_note([*train, *labelled_dev], missing),
+        *check_labels(train, labelled_dev, name, where, splits[-1].where, options.numeric),
+        *check_one_word_sentences([*train, *labelled_dev], options.level, where),
     ]
-    corpus = Corpus(data.name, train, dev, notes, data.demonstration, numeric, score_at != asked.score_at, bool(placed))
-    companions = companions_of(kept[0], name, target, named)
-    found = associations(corpus, target, holding.variables, companions)
+    corpus = Corpus(
+        raw.name,
+        train,
+        dev,
+        notes,
+        raw.demonstration,
+        options.numeric,
+        foils_whole=score_at != options.score_at,
+        labels_items=bool(item_labels),
+        held=held,
+    )
+    associated = associations(corpus, target, other_columns(splits[0].records, name, target, in_memory))
     return replace(
         corpus,
-        held=holding.variables,
-        associations=found,
-        advice=[*holding.notes, *group_advice(corpus, asked.group, kept[0])],
-        by=breakdown(sections[-1], asked, named),
-        text_columns=text_columns(found, kept[0], kept[-1], named),
+        associations=associated,
+        advice=[*hold_advice, *group_advice(corpus, options.group, splits[0].records)],
+        by=breakdown(splits[-1], options, in_memory),
+        text_columns=associated_text_columns(associated, splits[0].records, splits[-1].records, in_memory),
     )
 
 
-def _as_values(
-    labels: list[Column], records: Sequence[Record], function: Property, named: Named, numeric: bool
-) -> list[Column]:
-    """Numbers or classes, each in one spelling. What a function computes, or a treebank defines, has no slips."""
-    key, typed = column_key(named.name), isinstance(function, FromColumn)
-    if numeric:
-        if typed:
-            check_quantity(labels, named)
-        return [as_numbers(column, record, named.name) for column, record in zip(labels, records, strict=True)]
-    labels = in_one_spelling(labels)
-    fractions = any(is_number(value) and not float(value).is_integer() for value in values_in(labels))
-    if not is_tag_set(key) and (typed or fractions or key in OF_ANY_TEXT):
-        check_classes(labels, named)
-    return labels
+def _label_readers(raw: RawCorpus, options: LabelOptions) -> list[Property]:
+    """The property for each split, since the evaluation data may keep it in another column."""
+    readers = [find_property(options.property, raw.train.records, raw.train.where)]
+    if raw.dev:
+        readers.append(_dev_reader(readers[0], raw.dev, options))
+        if column_key(options.property) == "c-pos" and not options.dev_property:
+            _check_one_tag_set(readers, raw.splits)
+    return readers
 
 
-def _check_one_tag_set(functions: Sequence[Property], parts: Sequence[Section]) -> None:
+def _dev_reader(train_reader: Property, dev: RawSplit, options: LabelOptions) -> Property:
+    if options.dev_property:
+        return find_property(options.dev_property, dev.records, dev.where, "dev_property")
+    if not isinstance(train_reader, FromColumn) or any(train_reader.name in record.columns for record in dev.records):
+        return train_reader
+    try:
+        return find_property(options.property, dev.records, dev.where, "dev_property")
+    except NoLabels as error:
+        if options.needs_dev_labels:
+            raise NoLabels(f"{error} Data with no labels needs --data.edit_at and --data.score_at.") from error
+        return lambda _record: None
+
+
+def _check_one_tag_set(readers: Sequence[Property], splits: Sequence[RawSplit]) -> None:
     """Penn and universal tags give some words another c-pos, such as `to`."""
     kinds = [
-        kind_of(list(value_counts(record.column(function.name) for record in part.records).elements()))
-        for function, part in zip(functions, parts, strict=True)
-        if isinstance(function, FromColumn)
+        kind_of(list(value_counts(record.column(reader.name) for record in split.records).elements()))
+        for reader, split in zip(readers, splits, strict=True)
+        if isinstance(reader, FromColumn)
     ]
     require(
         set(kinds) != {"upos", "xpos"},
-        f"{parts[1].where}: c-pos comes from universal tags in one part of the data and from Penn tags in the other, "
+        f"{splits[1].where}: c-pos comes from universal tags in one part of the data and from Penn tags in the other, "
         "which class some words differently. Give both the same kind or, to go on, add --data.dev_property c-pos.",
     )
 
 
-def _check_level(labels: Sequence[Column], level: str | None, name: str, where: str) -> None:
-    found = TEXT if any(isinstance(column, str) for column in labels) else WORD
-    require(level in (None, found), f"{where}: {shown(name)} has a label for each {found}. Leave out --data.level.")
+def _with_a_parse(splits: Sequence[RawSplit]) -> tuple[list[RawSplit], list[Note]]:
+    parsed = [replace(split, records=[record for record in split.records if not record.unparsed]) for split in splits]
+    require(parsed[-1].records, f"{splits[-1].where} has no parsed sentence to evaluate on. Give dev data with trees.")
+    count = sum(record.unparsed for split in splits for record in split.records)
+    note = Note(code="no-parse", message=f"Sentences with no parse were left out: {count:,}.", count=count)
+    return parsed, [note] if count else []
 
 
-def _no_labels(_record: Record) -> Column:
-    return None
-
-
-def _in_dev(name: str, in_train: Property, dev: Section, asked: Asked) -> Property:
-    if asked.dev_property:
-        return find_property(asked.dev_property, dev.records, dev.where, "dev_property")
-    if not isinstance(in_train, FromColumn) or any(in_train.name in record.columns for record in dev.records):
-        return in_train
-    try:
-        return find_property(name, dev.records, dev.where, "dev_property")
-    except NoLabels as error:
-        if asked.needs_labels:
-            raise NoLabels(f"{error} Data with no labels needs --data.edit_at and --data.score_at.") from error
-        return _no_labels
-
-
-def _check_same_classes(train: Sequence[Sentence], dev: Sequence[Sentence], name: str, dev_name: str) -> None:
-    known, found = count_labels(train), count_labels(dev)
-    require(
-        known.keys() & found.keys(),
-        f"--data.dev_property {dev_name} has the classes {listed(sorted(found))}, and {name} has "
-        f"{listed(sorted(known))} in the training data. Spell them the same way in both.",
-    )
-
-
-def other_properties(data: Data, name: str) -> dict[str, Property]:
-    """The built-in properties besides `name` that both parts have, with more than one class."""
-    found: dict[str, Property] = {}
-    for other, function in built_in(data.train.records).items():
-        try:
-            in_dev = data.dev is None or function.applies_to(data.dev.records)
-            if other != column_key(name) and in_dev and _has_two_classes(function, data.train.records):
-                found[other] = function
-        except AmnesicError:
-            continue
-    return found
-
-
-def _has_two_classes(function: Property, records: Sequence[Record]) -> bool:
-    seen: set[str | None] = {None}
-    for record in records:
-        seen.update(function(record) or ())
-        if len(seen) > 2:
-            return True
-    return False
-
-
-def _word_level(properties: Mapping[str, Property], records: Sequence[Record]) -> dict[str, Sequence[Column]]:
-    found: dict[str, Sequence[Column]] = {}
-    for name, function in properties.items():
-        try:
-            columns = [function(record) for record in records]
-        # A fault in a column that nobody asked for must not stop the study.
-        except AmnesicError:
-            continue
-        if not any(isinstance(column, str) for column in columns):
-            found[name] = [column or [None] * len(r.words) for column, r in zip(columns, records, strict=True)]
-    return found
-
-
-def _of_one_kind(columns: list[Column], records: Sequence[Record], name: str) -> list[Column]:
+def _at_one_level(columns: list[Column], records: Sequence[Record], name: str) -> list[Column]:
     """Check that labels are all for texts or all for words. In the second case every word gets one, or None."""
     pairs = list(zip(columns, records, strict=True))
-    for_text = next((record for column, record in pairs if isinstance(column, str)), None)
-    if for_text is None:
+    labelled_text = next((record for column, record in pairs if isinstance(column, str)), None)
+    if labelled_text is None:
         return [column or [None] * len(record.words) for column, record in pairs]
     for column, record in pairs:
         if column is not None and not isinstance(column, str):
             raise AmnesicError(
-                f"{for_text.place}: {shown(name)} is one label for the text here, but one for each word at "
+                f"{labelled_text.place}: {shown(name)} is one label for the text here, but one for each word at "
                 f"{record.place}. Use one kind throughout, or name the labelled word's column in --data.edit_at."
             )
     return columns
 
 
-def _missing_targets(targets: Sequence[Column], name: str) -> Iterator[Note]:
+def _check_level(labels: Sequence[Column], level: str | None, name: str, where: str) -> None:
+    actual = TEXT if any(isinstance(column, str) for column in labels) else WORD
+    require(level in (None, actual), f"{where}: {shown(name)} has a label for each {actual}. Leave out --data.level.")
+
+
+def _checked_values(
+    labels: list[Column], records: Sequence[Record], reader: Property, flag: ColumnFlag, numeric: bool
+) -> list[Column]:
+    """The labels as numbers or as classes, each in one spelling.
+
+    Only a column that someone may have typed is checked for typing errors, and not a function's output or a tag set.
+    """
+    key, is_column = column_key(flag.name), isinstance(reader, FromColumn)
+    if numeric:
+        if is_column:
+            check_quantity(labels, flag)
+        return [as_numbers(column, record, flag.name) for column, record in zip(labels, records, strict=True)]
+    labels = in_one_spelling(labels)
+    has_fractions = any(is_number(value) and not float(value).is_integer() for value in values_in(labels))
+    if not is_tag_set(key) and (is_column or has_fractions or key in COMPUTED):
+        check_classes(labels, flag)
+    return labels
+
+
+def _gold_labels(target: str, records: Sequence[Record], dev: RawSplit, options: LabelOptions) -> list[Column]:
+    """For each of `records`. The evaluation data `dev` must have some."""
+    columns = _at_one_level(list(map(find_target(target, dev.records, dev.where), records)), records, target)
+    return in_one_spelling(without_missing(columns, target, dev.where, options.missing, options.model_classes)[0])
+
+
+def _check_same_classes(train: Sequence[Sentence], dev: Sequence[Sentence], name: str, dev_name: str) -> None:
+    in_train, in_dev = count_labels(train), count_labels(dev)
+    require(
+        in_train.keys() & in_dev.keys(),
+        f"--data.dev_property {dev_name} has the classes {listed(sorted(in_dev))}, and {name} has "
+        f"{listed(sorted(in_train))} in the training data. Spell them the same way in both.",
+    )
+
+
+def _word_columns(properties: Mapping[str, Property], records: Sequence[Record]) -> dict[str, Sequence[Column]]:
+    """The labels of those `properties` that label words."""
+    by_name: dict[str, Sequence[Column]] = {}
+    for name, reader in properties.items():
+        try:
+            columns = list(map(reader, records))
+        # A fault in a column that nobody asked for must not stop the study.
+        except AmnesicError:
+            continue
+        if not any(isinstance(column, str) for column in columns):
+            by_name[name] = _at_one_level(columns, records, name)
+    return by_name
+
+
+def _missing_targets_note(targets: Sequence[Column], name: str) -> Iterator[Note]:
     values = [value for column in targets for value in (column if isinstance(column, list) else [column])]
     if count := values.count(None):
         message = f"{count:,} of {len(values):,} gold labels in {shown(name)} are missing."
         yield Note(code="missing-targets", message=message, count=count)
 
 
-def _left_out(parts: Sequence[Section]) -> Iterator[Note]:
-    """Say each thing once for train and dev together."""
-    yield from {note.message: note for part in parts for note in part.notes}.values()
-    if count := sum(part.empty for part in parts):
+def _reading_notes(splits: Sequence[RawSplit]) -> Iterator[Note]:
+    """What the readers left out, said once for both splits together."""
+    yield from {note.message: note for split in splits for note in split.notes}.values()
+    if count := sum(split.empty for split in splits):
         yield Note(code="empty-texts", message=f"Texts with no words were left out: {count:,}.", count=count)
-    if count := sum(part.hidden for part in parts):
+    if count := sum(split.hidden for split in splits):
         message = f"Sentences of documents whose words are hidden were left out: {count:,}."
         yield Note(code="hidden-words", message=message, count=count)

@@ -6,7 +6,8 @@ MAX_SENTENCE_WORDS = 100_000
 MAX_COLUMNS = 1_000
 MAX_TREE_DEPTH = 500
 MAX_CLASSES = 1_000
+MAX_HELD_CLASSES = 200
 MAX_BREAKDOWN_VALUES = 100
 
 LONG_SENTENCE_WORDS = 200
-"""No limit. More rows than this with no break between them are as likely to be a list of words as a sentence."""
+"""Not a limit: more rows than this with no blank line are as likely to be a list of words as one sentence."""

@@ -1,26 +1,31 @@
 """The ways to get a `Corpus`: from a `Source`, or from sentences in memory."""
 
+import random
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lightning_amnesic.data.copies import clusters, text_of
+from lightning_amnesic.data.groups import groups_of
 from lightning_amnesic.data.label_sets import with_label_sets
-from lightning_amnesic.data.labelling import label, other_properties, with_dev
-from lightning_amnesic.data.levels import at_their_level
-from lightning_amnesic.data.positions import LABELLED, Asked
-from lightning_amnesic.data.properties import FromColumn, Property
-from lightning_amnesic.data.reading import Data, Section, read_source, usable_part
-from lightning_amnesic.data.record import RAW, Record, column_key, shown
+from lightning_amnesic.data.labelling import label
+from lightning_amnesic.data.positions import LABELLED
+from lightning_amnesic.data.properties import FromColumn, Property, other_properties
+from lightning_amnesic.data.raw_corpus import RawCorpus, RawSplit, make_split
+from lightning_amnesic.data.readers.list_cells import split_word_labels
+from lightning_amnesic.data.reading import read_source
+from lightning_amnesic.data.record import RAW, Record, column_key, is_raw, shown
 from lightning_amnesic.data.sentence import Corpus, Sentence
-from lightning_amnesic.data.source import AUTO, Source, as_cells, check_dev_fraction, held_names
-from lightning_amnesic.data.texts import as_text
-from lightning_amnesic.data.values import as_column
-from lightning_amnesic.data.written import located
+from lightning_amnesic.data.source import AUTO, LabelOptions, Source, check_dev_fraction, held_names, missing_cells
+from lightning_amnesic.data.values import as_column, as_text
+from lightning_amnesic.data.written import word_spans
 from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.stored.results import Note
 
 Example = Sentence | tuple[object, object]
 
-_OTHER = "others:"
+# Keeps a key of `Sentence.others` from clashing with the columns `labels`, `targets`, `foil` and `group`.
+_OTHERS_PREFIX = "others:"
 
 
 def load_corpus(
@@ -41,19 +46,18 @@ def load_corpus(
         seed: Chooses the evaluation sentences where `source` has none.
         cache_dir: Downloads are kept below it.
         others: Whether to fill `Sentence.others` with the files' other built-in properties of words.
-        positions: What to read in place of the source's one `edit_at`.
+        positions: Several places to edit at, in place of the source's one `edit_at`.
         label_sets: Whether a list of gold labels is a text's classes, and not a label for each word.
         tables: A DataFrame or a Dataset to read in place of the source's `train` or `dev`, under that key.
         model_classes: A classifier's names for its classes.
     """
-    whole = read_source(source, cache_dir, tables)
-    data = with_dev(whole, seed, source.dev_fraction, source.group)
+    as_read = read_source(source, cache_dir, tables)
+    raw = _with_dev(as_read, seed, source.dev_fraction, source.group)
     if label_sets and source.target:
-        data = with_label_sets(data, source.target)
-    further = other_properties(data, source.property) if others else None
-    asked = replace(source.asked(positions), model_classes=model_classes)
-    corpus = label(data, source.property, source.target, further, source.numeric, asked)
-    return replace(corpus, digest=whole.digest())
+        raw = with_label_sets(raw, source.target)
+    options = replace(source.label_options(), edit_at=positions or [source.edit_at], model_classes=model_classes)
+    corpus = label(raw, options, other_properties(raw, source.property) if others else None)
+    return replace(corpus, digest=as_read.digest())
 
 
 def corpus_from_sentences(
@@ -77,55 +81,78 @@ def corpus_from_sentences(
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
-    `words` is a list, a string to split at whitespace, a pair or a chat; see `as_text`.
-    `labels` has a label or None for each word, or is one label
-    for the whole text. With no `dev`, `dev_fraction` of the sentences are set aside, chosen by `seed`.
-    `hold` and `by` name keys of `Sentence.others`, and `auto` the targets. A `property` that begins with `column:`
-    takes the labels as they are.
+    `words` is a list, a string to split at whitespace, a pair or a chat; see `as_text`. `labels` has a label or None
+    for each word, or is one label for the whole text. With no `dev`, `dev_fraction` of the sentences are set aside,
+    chosen by `seed`. `hold` and `by` name keys of `Sentence.others`, and `auto` the targets. A `property` that begins
+    with `column:` takes the labels as they are. The other arguments are those of `Source` and `load_corpus`.
     """
     check_dev_fraction(dev_fraction)
     others: dict[str, Property] = {}
-    parts = [_part(name, given, others, level) for name, given in (("train", train), ("dev", dev)) if given is not None]
-    has_targets = any(record.columns["targets"] is not None for part in parts for record in part.records)
-    data = Data("sentences in memory", parts[0], parts[1] if dev is not None else None)
-    has_foils = any("foil" in record.columns for part in parts for record in part.records)
-    group = RAW + "group" if any("group" in record.columns for part in parts for record in part.records) else None
-    asked = Asked(
-        positions or [edit_at],
-        score_at,
-        "foil" if has_foils else None,
-        None,
-        held_names(hold),
-        group,
-        label_at,
-        by,
-        level,
-        as_cells(missing),
-        model_classes,
+    train_split = _split("train", train, others, level)
+    as_read = RawCorpus("sentences in memory", train_split, None if dev is None else _split("dev", dev, others, level))
+    columns = [record.columns for split in as_read.splits for record in split.records]
+    options = LabelOptions(
+        property=RAW + "labels" if is_raw(property) else "labels",
+        target="targets" if any(each["targets"] is not None for each in columns) else None,
+        numeric=numeric,
+        edit_at=positions or [edit_at],
+        score_at=score_at,
+        foil="foil" if any("foil" in each for each in columns) else None,
+        hold=held_names(hold),
+        group=RAW + "group" if any("group" in each for each in columns) else None,
+        label_at=label_at,
+        by=by,
+        level=level,
+        missing=missing_cells(missing),
+        model_classes=model_classes,
     )
-    target = "targets" if has_targets else None
-    digest = data.digest()
-    data = with_label_sets(data, "targets") if label_sets else data
-    name = RAW * property.startswith(RAW) + "labels"
-    corpus = label(with_dev(data, seed, dev_fraction, group), name, target, others, numeric, asked, others)
-    return replace(corpus, digest=digest)
+    raw = with_label_sets(as_read, "targets") if label_sets else as_read
+    corpus = label(_with_dev(raw, seed, dev_fraction, options.group), options, others, in_memory=others)
+    return replace(corpus, digest=as_read.digest())
 
 
-def _part(name: str, examples: Iterable[Example], others: dict[str, Property], level: str | None) -> Section:
-    """The examples as records. Their further properties are added to `others`."""
+def _with_dev(raw: RawCorpus, seed: int, fraction: float, group: str | None) -> RawCorpus:
+    """Where there is no evaluation data, set a random share of the texts or groups aside. Labels play no part."""
+    if raw.dev is not None:
+        return raw
+    records, where = raw.train.records, raw.train.where
+    require(
+        len({text_of(record.words) for record in records}) > 1,
+        f"{where} has one sentence, not counting copies: too few to split. Add more, or give dev data.",
+    )
+    cluster_of = clusters([record.words for record in records], groups_of([raw.train], group)[0])
+    distinct = list(dict.fromkeys(cluster_of))
+    require(len(distinct) > 1, f"{where} has one group, too few to split. Leave out --data.group.")
+    # Only `random()` is promised to give the same numbers in every version of Python.
+    generator = random.Random(seed)
+    shuffled = sorted(distinct, key=lambda _: generator.random())
+    in_dev = set(shuffled[: min(max(1, round(fraction * len(distinct))), len(distinct) - 1)])
+    train = [record for record, cluster in zip(records, cluster_of, strict=True) if cluster not in in_dev]
+    dev = [record for record, cluster in zip(records, cluster_of, strict=True) if cluster in in_dev]
+    message = f"With no dev data, {len(dev):,} of {len(records):,} sentences were set aside at random (seed {seed})."
+    return replace(
+        raw,
+        train=replace(raw.train, records=train),
+        dev=RawSplit(where, raw.train.format, dev),
+        notes=[*raw.notes, Note(code="dev-split", message=message, count=len(dev))],
+    )
+
+
+def _split(name: str, examples: Iterable[Example], others: dict[str, Property], level: str | None) -> RawSplit:
+    """The examples as records. Their other properties are added to `others`."""
     require(
         isinstance(examples, Iterable) and not isinstance(examples, str | bytes | Mapping),
         f"{name} is a {type(examples).__name__}. Give a list of Sentence objects or of (words, labels) pairs.",
     )
-    given = list(examples)
-    sentences = [_sentence(example, f"{name}[{index}]") for index, example in enumerate(given)]
+    examples = list(examples)
+    sentences = [_sentence(example, f"{name}[{index}]") for index, example in enumerate(examples)]
     labels = [as_column(sentence.labels) for sentence in sentences]
     # In a `Sentence`, a string is by definition the whole text's label.
-    if not any(isinstance(example, Sentence) for example in given):
-        labels = at_their_level(labels, [sentence.words for sentence in sentences], level, asked=True)
+    if not any(isinstance(example, Sentence) for example in examples):
+        labels = split_word_labels(labels, [sentence.words for sentence in sentences], level, is_property=True)
     records = []
     for index, sentence in enumerate(sentences):
-        keys = {other: column_key(_OTHER + other) for other in sentence.others}
+        keys = {other: column_key(_OTHERS_PREFIX + other) for other in sentence.others}
         columns = {key: as_column(sentence.others[other]) for other, key in keys.items()}
         columns |= {column_key(key): as_column(value) for key, value in sentence.positions.items()}
         columns |= {} if sentence.foil is None else {"foil": as_column(sentence.foil)}
@@ -136,7 +163,7 @@ def _part(name: str, examples: Iterable[Example], others: dict[str, Property], l
             record.column(key)  # refuses a list of another length
             others[other] = FromColumn(key)
         records.append(record)
-    return usable_part(name, "memory", records)
+    return make_split(name, "memory", records)
 
 
 def _sentence(example: Example, place: str) -> Sentence:
@@ -146,7 +173,7 @@ def _sentence(example: Example, place: str) -> Sentence:
         example = Sentence(*example)  # type: ignore[arg-type]
     words, passages = as_text(example.words, place, example.text)
     require(
-        example.text is None or (isinstance(example.text, str) and located(words, example.text) is not None),
+        example.text is None or (isinstance(example.text, str) and word_spans(words, example.text) is not None),
         f"{place}: the text {shown(example.text)} is not its words in their order. Only the spacing may differ.",
     )
     return replace(example, words=words, passages=passages or example.passages)

@@ -4,44 +4,48 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from lightning_amnesic.data.numbers import is_missing, is_number
-from lightning_amnesic.data.record import Column, bare_key, mapped, shown, value_counts
+from lightning_amnesic.data.record import Column, plain_key, replace_values, shown, value_counts
 from lightning_amnesic.errors import require
 
 AUTO = "auto"
 # As R, pandas, Excel and SQL spell it. Among classes, other spellings such as `none` or `Na` are likelier to be meant.
-_USUAL = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
+_USUAL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 
 
-def _plain(cell: str) -> str | float:
+def _comparable(cell: str) -> str | float:
+    """So that 999 matches 999.0."""
     return float(cell) if is_number(cell) else cell
 
 
-def of_columns(given: Sequence[str] | None, property: str) -> list[str] | None:
-    """`--data.missing`, with each cell as `COLUMN=CELL`. One that names no column is the property's alone, since a 0
-    for no height would otherwise take the gold label 0 with it.
+def with_column_names(missing: Sequence[str] | None, property: str) -> list[str] | None:
+    """`--data.missing`, with each entry as `COLUMN=CELL`.
+
+    An entry that names no column is for the property alone. Otherwise 0 for an unknown height would also remove the
+    gold label 0.
     """
-    if given is None:
+    if missing is None:
         return None
-    return [each if each == AUTO or each.find("=") > 0 else f"{property}={each}" for each in given]
+    return [each if each == AUTO or each.find("=") > 0 else f"{property}={each}" for each in missing]
 
 
 def without_missing(
-    columns: Sequence[Column], name: str, where: str, given: Sequence[str] | None, classes: Collection[str] = ()
+    columns: Sequence[Column], name: str, where: str, missing: Sequence[str] | None, classes: Collection[str] = ()
 ) -> tuple[list[Column], Counter[str]]:
-    """The columns with None for those cells, and how often each stood there.
+    """The columns with None for each cell that means no value, and a count of those cells.
 
-    `given` comes from `of_columns`. Unless that names them, the model's own `classes` are values, as NA can be.
+    `missing` comes from `with_column_names`. A model's own `classes`, such as NA, are kept unless it lists them.
     """
-    counts, pairs = value_counts(columns), (each.partition("=") for each in given or () if each != AUTO)
-    named = {_plain(cell.strip()) for column, _, cell in pairs if bare_key(column) == bare_key(name)}
-    gone = {value for value in counts if _plain(value) in named}
-    if given is None or AUTO in given:
+    counts, pairs = value_counts(columns), (each.partition("=") for each in missing or () if each != AUTO)
+    listed_cells = {_comparable(cell.strip()) for column, _, cell in pairs if plain_key(column) == plain_key(name)}
+    no_value = {value for value in counts if _comparable(value) in listed_cells}
+    if missing is None or AUTO in missing:
         others = [value for value in counts if value.casefold() not in map(str.casefold, classes)]
         among_numbers = any(map(is_number, counts)) and all(is_number(x) or is_missing(x) for x in counts)
-        gone |= {value for value in others if value in _USUAL or (among_numbers and is_missing(value))}
+        no_value |= {value for value in others if value in _USUAL_MARKERS or (among_numbers and is_missing(value))}
         require(
-            given is not None or "None" in gone or "None" not in others,
+            missing is not None or "None" in no_value or "None" not in others,
             f"{where}: {shown(name)} holds 'None', which could be a class or no value. If it is a class, add "
             f'--data.missing auto. If it is no value, add --data.missing "[auto, {name}=None]".',
         )
-    return mapped(columns, dict.fromkeys(gone)), Counter({value: counts[value] for value in sorted(gone)})
+    removed = Counter({value: counts[value] for value in sorted(no_value)})
+    return replace_values(columns, dict.fromkeys(no_value)), removed

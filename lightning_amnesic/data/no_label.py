@@ -1,4 +1,4 @@
-"""What stands where there is no label: -1 among int64 classes, and NaN among float64 numbers."""
+"""How an array of labels marks a missing one: with -1 among int64 classes, and with NaN among float64 numbers."""
 
 import numpy as np
 
@@ -6,9 +6,10 @@ NO_LABEL = -1
 
 
 def labelled(labels: np.ndarray) -> np.ndarray:
+    """A boolean mask of the entries that have a label."""
     return ~np.isnan(labels) if labels.dtype.kind == "f" else labels != NO_LABEL
 
 
 def blank(count: int, like: np.ndarray) -> np.ndarray:
-    """`count` places with no label, of the kind that `like` holds."""
+    """An array of `count` missing labels, with the dtype of `like`."""
     return np.full(count, np.nan if like.dtype.kind == "f" else NO_LABEL, like.dtype)

@@ -1,12 +1,12 @@
-"""Properties that are numbers: reading them, and the ones that any text has."""
+"""Labels that are numbers: recognising them, and giving each one spelling."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from unicodedata import normalize
 
-from lightning_amnesic.data.record import Column, Record, mapped, shown, values_in
+from lightning_amnesic.data.record import Column, Record, replace_values, shown, values_in
 from lightning_amnesic.errors import AmnesicError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -15,12 +15,6 @@ _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 _MISSING = ("na", "nan", "n/a", "#n/a", "<na>", "null", "none")
 # Past this, a square would overflow.
 _LARGEST = 1e150
-
-OF_ANY_TEXT: dict[str, Callable[[Record], Column]] = {
-    "position": lambda record: [str(i) for i in range(len(record.words))],
-    "word-length": lambda record: [str(len(normalize("NFC", word))) for word in record.words],
-    "sentence-length": lambda record: str(len(record.words)),
-}
 
 
 def is_number(label: str) -> bool:
@@ -32,16 +26,16 @@ def is_missing(label: str) -> bool:
 
 
 def without_point(label: str) -> str:
-    """`1.0` as `1`, which a data frame turns it into once its column has a gap."""
+    """Turn `1.0` back into `1`. pandas writes integers that way once their column has a missing value."""
     return whole[1] if (whole := _WHOLE.fullmatch(label)) else label
 
 
 def in_one_spelling(columns: Sequence[Column]) -> list[Column]:
-    """Two Unicode forms of a label are one value, and so are `1` and `1.0` among numbers. `007` may be a code."""
+    """Merge two Unicode forms of a label, and `1` with `1.0` among numbers. `007` may be a code, and stays."""
     values = values_in(columns)
     plain = without_point if all(is_number(x) or is_missing(x) for x in values) else partial(normalize, "NFC")
     spellings = Counter(map(plain, values))
-    return mapped(columns, {value: plain(value) for value in values if spellings[plain(value)] > 1})
+    return replace_values(columns, {value: plain(value) for value in values if spellings[plain(value)] > 1})
 
 
 def as_numbers(column: Column, record: Record, name: str) -> Column:

@@ -1,49 +1,23 @@
-"""Which words are edited and scored, and the foil that stands against them: from a record's columns to a sentence."""
+"""Which words are edited and scored, and the foil: the wrong alternative to the scored words."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from lightning_amnesic.data.record import Column, Record, Unusable, bare_key, clean_label, listed, shown
+from lightning_amnesic.data.raw_corpus import RawSplit
+from lightning_amnesic.data.record import Column, Record, Unusable, clean_label, listed, plain_key, shown
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.errors import AmnesicError, require
 
 LABELLED, ALL, LAST, SCORED = KEYWORDS = ("labelled", "all", "last", "scored")
 
-_TRUTHS = {"true": True, "false": False, None: False}
+_BOOLEANS = {"true": True, "false": False, None: False}
 _BITS = {"1": True, "0": False, None: False}
-_HOW = "Give a word's index from 0, a list of indices, a boolean for each word, or [] for none."
-
-
-@dataclass(frozen=True)
-class Asked:
-    """What a study needs of the data besides its labels. `edit_at` has a position for each row of a map."""
-
-    edit_at: Sequence[str] = (LABELLED,)
-    score_at: str = LABELLED
-    foil: str | None = None
-    dev_property: str | None = None
-    hold: Sequence[str] = ()
-    group: str | None = None
-    label_at: str | None = None
-    by: str | None = None
-    level: str | None = None
-    missing: Sequence[str] | None = None
-    model_classes: Collection[str] = ()
-
-    @property
-    def columns(self) -> dict[str, str]:
-        """Each column that holds positions, with the flag that names it."""
-        flags = {**dict.fromkeys(self.edit_at, "edit_at"), self.score_at: "score_at", self.label_at or ALL: "label_at"}
-        return {name: flag for name, flag in flags.items() if name not in KEYWORDS}
-
-    @property
-    def needs_labels(self) -> bool:
-        return LABELLED in self.edit_at or (self.score_at == LABELLED and self.foil is None)
+_HOW_TO_WRITE = "Give a word's index from 0, a list of indices, a boolean for each word, or [] for none."
 
 
 def words_at(sentence: Sentence, position: str) -> list[int]:
-    """The indices of the words at a position. `scored` is the task's to resolve."""
+    """The indices of the words at a keyword or a column's positions. Only a task knows where `scored` is."""
     count = len(sentence.words)
     if position == LABELLED:
         return [i for i, label in enumerate(sentence.word_labels()) if label is not None]
@@ -52,35 +26,41 @@ def words_at(sentence: Sentence, position: str) -> list[int]:
     return list(sentence.positions.get(position, ()))
 
 
-def marked(
-    sentences: Sequence[Sentence], records: Sequence[Record], asked: Asked, where: str, required: bool
+def with_positions(
+    sentences: Sequence[Sentence], split: RawSplit, columns: Mapping[str, str], foil: str | None, required: bool
 ) -> list[Sentence]:
-    """The sentences with their positions and foils. Unless `required`, data that lacks a column gets none of them."""
-    wanted = asked.columns | ({asked.foil: "foil"} if asked.foil else {})
+    """The sentences of `split`, with their positions and foils filled in.
+
+    `columns` maps each column of positions to the flag that named it. A split that lacks a column is an error if
+    `required`, and is otherwise left as it is.
+    """
+    records, wanted = split.records, {**columns, **({foil: "foil"} if foil else {})}
     present = dict.fromkeys(name for record in records for name in record.columns)
-    if missing := [name for name in wanted if bare_key(name) not in present]:
+    if missing := [name for name in wanted if plain_key(name) not in present]:
         flag = wanted[missing[0]]
         keywords = {"edit_at": f", or to {listed(KEYWORDS)}", "score_at": f", or to {listed(KEYWORDS[:3])}"}
         require(
             not required,
-            f"{records[0].place}: there is no column {shown(missing[0])} here or elsewhere in {where}. Set "
+            f"{records[0].place}: there is no column {shown(missing[0])} here or elsewhere in {split.where}. Set "
             f"--data.{flag} to one that it has ({listed(list(present), 30) or 'none'}){keywords.get(flag, '')}.",
         )
         return list(sentences)
-    positions = {name: _indices(records, name) for name in asked.columns}
+    positions = {name: _indices(records, name) for name in columns}
     return [
         replace(
             sentence,
             positions={name: column[i] for name, column in positions.items()},
-            foil=asked.foil and _foil(record, asked.foil),
+            foil=foil and _foil(record, foil),
         )
         for i, (sentence, record) in enumerate(zip(sentences, records, strict=True))
     ]
 
 
-def on_edited_words(labels: Sequence[Column], records: Sequence[Record], asked: Asked) -> list[Column] | None:
-    """Items' labels, one for each row, as labels of the words in the column that is edited at, if one is."""
-    names = [name for name in asked.edit_at if name not in KEYWORDS]
+def labels_on_edited_words(
+    labels: Sequence[Column], records: Sequence[Record], edit_at: Sequence[str]
+) -> list[Column] | None:
+    """Move each text's one label onto the words that are edited. None unless a column says which those are."""
+    names = [name for name in edit_at if name not in KEYWORDS]
     if not names or not any(isinstance(label, str) for label in labels):
         return None
     require(
@@ -95,7 +75,7 @@ def on_edited_words(labels: Sequence[Column], records: Sequence[Record], asked: 
 
 
 def _cell(record: Record, name: str) -> str | list[str | None] | None:
-    cell = record.columns.get(bare_key(name))
+    cell = record.columns.get(plain_key(name))
     if isinstance(cell, Unusable):
         raise AmnesicError(f"{record.place}: the column {shown(name)} {cell.reason}")
     return clean_label(cell) if cell is None or isinstance(cell, str) else [clean_label(item) for item in cell]
@@ -104,43 +84,46 @@ def _cell(record: Record, name: str) -> str | list[str | None] | None:
 def _items(record: Record, name: str) -> list[str | None]:
     cell = _cell(record, name)
     if cell is None:
-        raise AmnesicError(f"{record.place}: the column {shown(name)} is missing or empty. {_HOW}")
+        raise AmnesicError(f"{record.place}: the column {shown(name)} is missing or empty. {_HOW_TO_WRITE}")
     items = re.findall(r"[^\s,\[\]]+", cell) if isinstance(cell, str) else cell
     # A data frame writes an integer as 2.0 once its column has a gap.
     return [item and item.lower().removesuffix(".0") for item in items]
 
 
 def _indices(records: Sequence[Record], name: str) -> list[list[int]]:
+    """Each record's positions in a column that holds indices, or a boolean for each word."""
     cells = [_items(record, name) for record in records]
-    # Three or more 0s and 1s repeat themselves, which indices do not.
+    # A list of three or more 0s and 1s has a repeat, so it cannot be indices.
     bits = max(map(len, cells)) > 2 and all(item in _BITS for items in cells for item in items)
     if not bits and ["1", "0"] in cells and all(len(record.words) == 2 for record in records):
         raise AmnesicError(
             f"{records[0].place}: {shown(name)} could hold two indices or a boolean for each of two words. Write true "
             "and false for booleans, or put indices in rising order."
         )
-    found = []
+    positions = []
     for record, items in zip(records, cells, strict=True):
-        count, spelling = len(record.words), _BITS if bits else _TRUTHS
+        count, spelling = len(record.words), _BITS if bits else _BOOLEANS
         if items and all(item in spelling for item in items):
             require(
                 len(items) == count,
                 f"{record.place}: {count} words but {len(items)} booleans in {shown(name)}. Give one for each word.",
             )
-            found.append([i for i, item in enumerate(items) if spelling[item]])
+            positions.append([i for i, item in enumerate(items) if spelling[item]])
             continue
         for item in items:
             if not re.fullmatch(r"[0-9]{1,9}", item or ""):
-                raise AmnesicError(f"{record.place}: {shown(item or '')} in {shown(name)} is no position. {_HOW}")
+                raise AmnesicError(
+                    f"{record.place}: {shown(item or '')} in {shown(name)} is no position. {_HOW_TO_WRITE}"
+                )
         indices = sorted(int(item or "") for item in items)
-        require(len(set(indices)) == len(indices), f"{record.place}: {shown(name)} repeats an index. {_HOW}")
+        require(len(set(indices)) == len(indices), f"{record.place}: {shown(name)} repeats an index. {_HOW_TO_WRITE}")
         require(
             not indices or indices[-1] < count,
             f"{record.place}: {shown(name)} is {max(indices, default=0)}, past the last of {count} words. Count from "
             f"0 to {count - 1}; text is split at whitespace only.",
         )
-        found.append(indices)
-    return found
+        positions.append(indices)
+    return positions
 
 
 def _foil(record: Record, name: str) -> list[str]:
@@ -150,37 +133,38 @@ def _foil(record: Record, name: str) -> list[str]:
     return words
 
 
-def scored_position(sentences: Sequence[Sentence], asked: Asked) -> str:
-    """`asked.score_at`, or `all` where it was left alone and the foils are whole texts."""
-    if asked.foil is None:
-        return asked.score_at
-    spans = [(each, len(words_at(each, asked.score_at)), len(each.foil or ())) for each in sentences]
-    # Data with no labels leaves the default no word to score.
-    whole = [
-        each
-        for each, scored, foil in spans
-        if scored in (0, len(each.words)) or abs(foil - len(each.words)) < abs(foil - scored)
-    ]
+def scored_position(sentences: Sequence[Sentence], score_at: str, foil: str | None) -> str:
+    """`score_at`, or `all` if it has its default and the foils in the column `foil` are whole texts."""
+    if foil is None:
+        return score_at
+
+    def has_whole_foil(sentence: Sentence) -> bool:
+        scored, words, foil_words = len(words_at(sentence, score_at)), len(sentence.words), len(sentence.foil or ())
+        # In data with no labels, the default scores no word.
+        return scored in (0, words) or abs(foil_words - words) < abs(foil_words - scored)
+
+    whole = list(filter(has_whole_foil, sentences))
     if 2 * len(whole) <= len(sentences):
-        return asked.score_at
+        return score_at
     short = [each for each in whole if 2 * len(each.foil or ()) < len(each.words)]
     if 2 * len(short) > len(whole):
         raise AmnesicError(
             f"{short[0].place}: the foil {shown(' '.join(short[0].foil or ()))} would stand against the whole text. "
             "Name the column with its word's index in --data.score_at, or give the whole wrong text."
         )
-    if asked.score_at in (LABELLED, ALL):
+    if score_at in (LABELLED, ALL):
         return ALL
-    partly = [each for each in whole if len(words_at(each, asked.score_at)) < len(each.words)]
+    partly = [each for each in whole if len(words_at(each, score_at)) < len(each.words)]
     if 2 * len(partly) > len(sentences):
         raise AmnesicError(
-            f"{partly[0].place}: the foil in {shown(asked.foil)} is like a whole text, but --data.score_at "
-            f"{asked.score_at} scores a part of it. Use --data.score_at all, or give the wrong word alone."
+            f"{partly[0].place}: the foil in {shown(foil)} is like a whole text, but --data.score_at "
+            f"{score_at} scores a part of it. Use --data.score_at all, or give the wrong word alone."
         )
-    return asked.score_at
+    return score_at
 
 
 def check_foils(sentences: Sequence[Sentence], score_at: str) -> None:
+    """Refuse a foil unless it clearly replaces one run of words."""
     for sentence in sentences:
         if sentence.foil is None:
             continue

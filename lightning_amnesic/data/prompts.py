@@ -1,12 +1,11 @@
-"""Texts as prompts: a chat that awaits its reply, and a whole text's label put on one position."""
+"""Texts as prompts: joining a prompt to its answer, making chats, and putting a text's label on one position."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from lightning_amnesic.data.checks import is_whole_text
 from lightning_amnesic.data.positions import ALL, KEYWORDS, LAST, words_at
 from lightning_amnesic.data.sentence import Corpus, Labels, Sentence
-from lightning_amnesic.data.written import ASSISTANT, REPLY, plain
+from lightning_amnesic.data.written import ASSISTANT, REPLY, as_passages
 from lightning_amnesic.errors import require
 
 _REPLY_WORD = "(reply)"
@@ -17,9 +16,9 @@ def awaits_reply(sentence: Sentence) -> bool:
 
 
 def with_answers_joined(corpus: Corpus, continues: bool, score_at: str) -> Corpus:
-    """Pairs as running text, where they are a prompt and its answer.
+    """Join each pair of texts into one, where they are a prompt and its answer.
 
-    That is all a pair can be to a model that `continues` a text. To a masked one it is so if a foil stands against the
+    They always are for a causal model, which `continues` a text. For a masked model they are if the foil replaces the
     whole of the second text.
     """
 
@@ -31,7 +30,7 @@ def with_answers_joined(corpus: Corpus, continues: bool, score_at: str) -> Corpu
         if len(passages := sentence.written()) == 1 or passages[0].role:
             return sentence
         prompt, answer = passages
-        return replace(sentence, passages=plain(sentence.words, prompt.text + (answer.gap or " ") + answer.text))
+        return replace(sentence, passages=as_passages(sentence.words, prompt.text + (answer.gap or " ") + answer.text))
 
     if not (continues or all(map(is_answer, corpus.dev))):
         return corpus
@@ -39,7 +38,10 @@ def with_answers_joined(corpus: Corpus, continues: bool, score_at: str) -> Corpu
 
 
 def as_prompts(corpus: Corpus, chat: bool, replies: bool, label_at: str | None) -> Corpus:
-    """With `chat`, a plain text is the user's message. If the model `replies`, labels go by default where it begins."""
+    """Make each text a user's message if `chat`, and move a whole text's label to `label_at`.
+
+    If the model `replies`, a chat gains a last word that stands for where the reply begins. Labels go there by default.
+    """
     if not chat and label_at is None:
         return corpus
     require(
@@ -71,12 +73,12 @@ def _as_chat(sentence: Sentence, replies: bool) -> Sentence:
     if not replies or passages[-1].role == ASSISTANT or sentence.foil is not None:
         return replace(sentence, passages=passages)
 
-    def longer(column: Labels | str | None) -> Labels | str | None:
+    def with_reply_word(column: Labels | str | None) -> Labels | str | None:
         return column if column is None or isinstance(column, str) else [*column, None]
 
-    others: Mapping[str, Labels | str | None] = {name: longer(column) for name, column in sentence.others.items()}
-    words = [*sentence.words, _REPLY_WORD]
-    return replace(sentence, words=words, labels=longer(sentence.labels), others=others, passages=[*passages, REPLY])
+    words, labels = [*sentence.words, _REPLY_WORD], with_reply_word(sentence.labels)
+    others = {name: with_reply_word(column) for name, column in sentence.others.items()}
+    return replace(sentence, words=words, labels=labels, others=others, passages=[*passages, REPLY])
 
 
 def _labelled_at(sentence: Sentence, position: str) -> Sentence:

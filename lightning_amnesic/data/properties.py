@@ -1,12 +1,13 @@
-"""Properties: each is a function from a record to its labels."""
+"""Properties. Each is a function from a record to its labels: built in, a column, or the user's own."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import lru_cache, partial
+from unicodedata import normalize
 
-from lightning_amnesic.data.labellers import import_labeller
-from lightning_amnesic.data.numbers import OF_ANY_TEXT
+from lightning_amnesic.data.raw_corpus import RawCorpus
 from lightning_amnesic.data.readers.conllu import attributes
 from lightning_amnesic.data.record import (
     RAW,
@@ -17,6 +18,8 @@ from lightning_amnesic.data.record import (
     clean_label,
     column_key,
     listed,
+    plain_key,
+    plain_name,
     shown,
     values_in,
 )
@@ -29,13 +32,14 @@ from lightning_amnesic.data.tags import (
     is_entity_tag,
     several_in,
 )
-from lightning_amnesic.errors import AmnesicError
-from lightning_amnesic.runtime.importing import is_import_path
+from lightning_amnesic.data.values import as_column
+from lightning_amnesic.errors import AmnesicError, one_line, require
+from lightning_amnesic.runtime.importing import imported, is_import_path
 
 Property = Callable[[Record], Column]
 
 _FEATURE = "feats:"
-ENTITIES_IN = "ner:"
+_ENTITIES = "ner:"
 
 
 class NoLabels(AmnesicError):
@@ -46,8 +50,8 @@ class NoLabels(AmnesicError):
 class FromColumn:
     """A property that converts the labels of one column.
 
-    `fits` is for a column whose name does not say what it holds: its labels must pass it. With `only`, words of
-    other universal parts of speech have no label.
+    If the column's name does not say what it holds, as `tag` does not, `fits` tests whether its labels are of the
+    right kind. With `only`, words of other universal parts of speech have no label.
     """
 
     name: str
@@ -127,26 +131,61 @@ BUILT_IN: dict[str, list[FromColumn]] = {
     "phrase-start": [FromColumn("phrase-start")],
     "phrase-end": [FromColumn("phrase-end")],
 }
+COMPUTED: dict[str, Property] = {
+    "position": lambda record: [str(i) for i in range(len(record.words))],
+    "word-length": lambda record: [str(len(normalize("NFC", word))) for word in record.words],
+    "sentence-length": lambda record: str(len(record.words)),
+}
+"""The properties that need only the words."""
+
 NEED_A_PARSE = ("phrase-start", "phrase-end")
 
 
 def find_property(name: str, records: Sequence[Record], where: str, flag: str = "property") -> Property:
-    """The property of that name, which must label something in `records`."""
+    """The property of that name, which must label something in `records`. `where` and `flag` are for the error."""
     key = column_key(name)
-    candidates = BUILT_IN.get(key) or [FromColumn(key.removeprefix(RAW))]
+    candidates = BUILT_IN.get(key) or [FromColumn(plain_key(name))]
     if key.startswith(_FEATURE):
         feature, _, tags = key.removeprefix(_FEATURE).partition("@")
         candidates = [FromColumn("feats", partial(_feature, name=feature), only=tags.replace(",", " ").split())]
-    if key.startswith(ENTITIES_IN) and not any(key in record.columns for record in records):
-        candidates = [FromColumn(key.removeprefix(ENTITIES_IN), _entity)]
-    if found := _first_that_applies(candidates, records):
-        return found
+    if key.startswith(_ENTITIES) and not any(key in record.columns for record in records):
+        candidates = [FromColumn(key.removeprefix(_ENTITIES), _entity)]
+    if reader := _first_that_applies(candidates, records):
+        return reader
     is_column = any(key in record.columns for record in records)
-    if key.removeprefix(RAW) in OF_ANY_TEXT and not is_column:
-        return OF_ANY_TEXT[key.removeprefix(RAW)]
-    if is_import_path(path := name.removeprefix(RAW)) and not is_column and not key.startswith(_FEATURE):
-        return import_labeller(path)
-    raise _lacking(where, flag, name, available(records))
+    if plain_key(name) in COMPUTED and not is_column:
+        return COMPUTED[plain_key(name)]
+    if is_import_path(path := plain_name(name)) and not is_column and not key.startswith(_FEATURE):
+        return _labelling_function(path)
+    raise _no_labels(where, flag, name, property_names(records))
+
+
+def _labelling_function(path: str) -> Property:
+    """The user's function at an import path, wrapped so that its labels are checked and errors name the sentence."""
+    try:
+        function = imported(path)
+    except Exception as error:
+        raise AmnesicError(
+            f"The property {path!r} is not a column, and importing it failed ({one_line(error)}). "
+            "Name a labelling function as module.function, with the module installed or in the current folder."
+        ) from error
+    require(callable(function), f"The property {path!r} is not a function. Name one as module.function.")
+
+    def label(record: Record) -> Column:
+        try:
+            # A copy, so that the function cannot change the words that are encoded.
+            labels = function(replace(record, words=list(record.words)))
+            column = as_column(list(labels) if isinstance(labels, Iterator) else labels)
+        except AmnesicError:
+            raise
+        except Exception as error:
+            raise AmnesicError(
+                f"{record.place}: {path} raised {type(error).__name__} ({one_line(error)}). "
+                "It must take one Record and return a label for each of its words, or one for the text."
+            ) from error
+        return replace(record, columns={path.lower(): column}).column(path)
+
+    return label
 
 
 def is_tag_set(key: str) -> bool:
@@ -156,45 +195,66 @@ def is_tag_set(key: str) -> bool:
 
 def find_target(name: str, records: Sequence[Record], where: str) -> Property:
     """The column with a classifier's gold labels, which stay as the file has them."""
-    if found := _first_that_applies([FromColumn(column_key(name))], records):
-        return found
-    raise _lacking(where, "target", name, _labelled_columns(records))
+    if reader := _first_that_applies([FromColumn(column_key(name))], records):
+        return reader
+    raise _no_labels(where, "target", name, _labelled_columns(records))
 
 
-def built_in(records: Sequence[Record]) -> dict[str, FromColumn]:
+def _built_in(records: Sequence[Record]) -> dict[str, FromColumn]:
     """The built-in properties that these records have."""
-    return {name: found for name, candidates in BUILT_IN.items() if (found := _usable(candidates, records))}
+    return {name: reader for name, candidates in BUILT_IN.items() if (reader := _first_usable(candidates, records))}
 
 
-def available(records: Sequence[Record]) -> list[str]:
+def other_properties(raw: RawCorpus, name: str) -> dict[str, Property]:
+    """The built-in properties besides `name` that both splits have, with more than one class."""
+    readers: dict[str, Property] = {}
+    for other, reader in _built_in(raw.train.records).items():
+        # A fault in a column that nobody asked for must not stop the study.
+        with suppress(AmnesicError):
+            in_dev = raw.dev is None or reader.applies_to(raw.dev.records)
+            if other != column_key(name) and in_dev and _has_two_classes(reader, raw.train.records):
+                readers[other] = reader
+    return readers
+
+
+def _has_two_classes(reader: Property, records: Sequence[Record]) -> bool:
+    seen: set[str | None] = {None}
+    for record in records:
+        seen.update(reader(record) or ())
+        if len(seen) > 2:
+            return True
+    return False
+
+
+def property_names(records: Sequence[Record]) -> list[str]:
     """The names that `find_property` accepts for these records."""
     cells = {cell for r in records if isinstance(feats := r.columns.get("feats"), list | tuple) for cell in feats}
     pairs = (pair.partition("=") for cell in cells if cell for pair in cell.split("|"))
     features = sorted({_FEATURE + name.strip() for name, _, value in pairs if clean_label(value)})
-    return [*built_in(records), *(name for name in _labelled_columns(records) if name not in BUILT_IN), *features]
+    return [*_built_in(records), *(name for name in _labelled_columns(records) if name not in BUILT_IN), *features]
 
 
 def _labelled_columns(records: Sequence[Record]) -> list[str]:
     names = {name: None for r in records for name, values in r.columns.items() if not isinstance(values, Unusable)}
-    return [name for name in names if _usable([FromColumn(name)], records)]
+    return [name for name in names if _first_usable([FromColumn(name)], records)]
 
 
 def _first_that_applies(candidates: Sequence[FromColumn], records: Sequence[Record]) -> FromColumn | None:
     return next((candidate for candidate in candidates if candidate.applies_to(records)), None)
 
 
-def _usable(candidates: Sequence[FromColumn], records: Sequence[Record]) -> FromColumn | None:
+def _first_usable(candidates: Sequence[FromColumn], records: Sequence[Record]) -> FromColumn | None:
     try:
         return _first_that_applies(candidates, records)
     except AmnesicError:
         return None
 
 
-def _lacking(where: str, flag: str, name: str, names: list[str]) -> AmnesicError:
+def _no_labels(where: str, flag: str, name: str, names: list[str]) -> AmnesicError:
     # A built-in name is no typo, and its nearest neighbour would be another property altogether.
     nearest = [] if flag != "target" and name in BUILT_IN else get_close_matches(name, names, n=1, cutoff=0.6)
     hint = f" Did you mean {shown(nearest[0])}?" if nearest else ""
     remedy = f"Set --data.{flag} to one it has: {listed(names, 60)}." if names else "Add a column of labels."
-    hint += f" To read a column as entity tags, write {ENTITIES_IN}NAME." * (name == "ner")
+    hint += f" To read a column as entity tags, write {_ENTITIES}NAME." * (name == "ner")
     what = {"by": "breakdown by", "dev_property": "property"}.get(flag, flag)
     return NoLabels(f"{where} has no labels for the {what} {shown(name)}.{hint} {remedy}")

@@ -1,5 +1,6 @@
-"""What every reader gives: a sentence's words and all its columns, before a property is chosen."""
+"""What every reader gives: a sentence's words and all its columns. Also the helpers that work on columns."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,27 +11,37 @@ from lightning_amnesic.data.written import Passage
 from lightning_amnesic.errors import AmnesicError
 
 Column = Labels | str | None
+"""One sentence's values in a column: one for each word, one for the whole text, or none."""
+
+Row = tuple[str, Mapping[str, object]]
+"""A table's row: its file and line, for messages, and its cells by column name."""
+
 RAW = "column:"
 """Before a name, this asks for the column of that name, with its values as they are."""
+
+_RAW_PREFIX = re.compile(rf"^\s*{RAW}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Unusable:
-    """A column that cannot give labels. That is an error only if someone asks for it."""
+    """A cell that cannot give labels. That is an error only if someone asks for its column.
+
+    Its repr goes into the corpus's digest, so a new class name or reason stops stored studies from resuming.
+    """
 
     reason: str
 
 
-class Doubtful(str):
-    """A cell that serves as text or as positions, but could be read as labels in two ways, for a `reason`."""
+class AmbiguousCell(str):
+    """A cell that can serve as text or as positions, but not as labels, since they could be read in two ways."""
 
     reason: str
 
     @classmethod
-    def of(cls, cell: str, reason: str) -> "Doubtful":
-        made = cls(cell)
-        made.reason = reason
-        return made
+    def of(cls, text: str, reason: str) -> "AmbiguousCell":
+        cell = cls(text)
+        cell.reason = reason
+        return cell
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,7 @@ def cells_of(record: Record, name: str) -> Column:
     values = record.columns.get(column_key(name))
     if isinstance(values, Unusable):
         raise AmnesicError(f"{record.place}: the column {shown(name)} {values.reason}")
-    if isinstance(values, Doubtful):
+    if isinstance(values, AmbiguousCell):
         raise AmnesicError(f"{record.place}: the column {shown(name)} holds {shown(values)}, {values.reason}")
     if not (values is None or isinstance(values, str) or len(values) == len(record.words)):
         raise AmnesicError(
@@ -77,6 +88,7 @@ def cells_of(record: Record, name: str) -> Column:
 
 @lru_cache(4096)
 def clean_label(label: str | None) -> str | None:
+    """The label without spaces around it, or None for `_` and for an empty cell."""
     stripped = label.strip() if label else ""
     return None if stripped in ("", "_") else stripped
 
@@ -89,7 +101,7 @@ def value_counts(columns: Iterable[Column]) -> Counter[str]:
     return Counter(x for column in columns for x in ([column] if isinstance(column, str) else column or ()) if x)
 
 
-def mapped(columns: Iterable[Column], changes: Mapping[str, str | None]) -> list[Column]:
+def replace_values(columns: Iterable[Column], changes: Mapping[str, str | None]) -> list[Column]:
     """The columns with some values replaced."""
 
     def changed(value: str | None) -> str | None:
@@ -100,13 +112,30 @@ def mapped(columns: Iterable[Column], changes: Mapping[str, str | None]) -> list
     return [changed(x) if x is None or isinstance(x, str) else list(map(changed, x)) for x in columns]
 
 
-def bare_key(name: str) -> str:
-    """The same with `column:` before the name and without."""
-    return column_key(name).removeprefix(RAW)
+def most(tests: Iterable[object]) -> bool:
+    """Whether more than half are true. Readers decide by majority, so that a few faulty rows get an error."""
+    results = list(map(bool, tests))
+    return 2 * sum(results) > len(results)
+
+
+def plain_name(name: str) -> str:
+    """A property's name without `column:` before it."""
+    return _RAW_PREFIX.sub("", name)
+
+
+def is_raw(name: str) -> bool:
+    """Whether the name begins with `column:`."""
+    return plain_name(name) != name
 
 
 def column_key(name: str) -> str:
+    """The name as `Record.columns` spells it."""
     return name.strip().lower()
+
+
+def plain_key(name: str) -> str:
+    """The key of the column that a flag names, with or without `column:`."""
+    return column_key(plain_name(name))
 
 
 def shown(text: object, limit: int = 40) -> str:
@@ -116,5 +145,6 @@ def shown(text: object, limit: int = 40) -> str:
 
 
 def listed(names: Sequence[str], limit: int = 8) -> str:
+    """The first few names, quoted, for a one-line message."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(map(shown, names[:limit])) + more

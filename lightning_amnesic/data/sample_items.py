@@ -1,4 +1,4 @@
-"""Behavioural items that ship with the package. A language model wrote the word lists and frames, under MIT."""
+"""Test items for number agreement and gender. A language model wrote the word lists and frames, under MIT."""
 
 from collections.abc import Iterator
 from itertools import cycle, product

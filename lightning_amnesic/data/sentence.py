@@ -39,6 +39,7 @@ class Sentence:
     passages: Sequence[Passage] | None = field(default=None, compare=False, repr=False)
 
     def written(self) -> Sequence[Passage]:
+        """The text as it was written: one passage, two for a pair, or one for each message of a chat."""
         return self.passages or [Passage(" ".join(self.words).strip(), len(self.words))]
 
     def word_labels(self) -> Labels:
@@ -49,7 +50,10 @@ class Sentence:
 
 
 class Variable(NamedTuple):
-    """A key of `Sentence.others` to hold fixed. If it is `needed`, a row without it is unknown, and no class itself."""
+    """A key of `Sentence.others` to hold fixed.
+
+    If it is `needed`, a missing value is unknown. Otherwise having no value is a class, as for a feature such as Tense.
+    """
 
     name: str
     numeric: bool
@@ -60,11 +64,17 @@ class Variable(NamedTuple):
 class Corpus:
     """Training and evaluation sentences, and what was noticed while reading them.
 
-    If `numeric`, each label spells a number. With `foils_whole`, each foil stands against its whole text.
-    With `labels_items`, each evaluation sentence had one label, which was put on its edited words.
-    `advice` is for a study that gives a verdict. `by` has each evaluation sentence's value of `--data.by`, and
-    `text_columns` its value of each column that describes whole texts and goes with the property.
-    `digest` stands for all the data's words and columns, whatever is asked of them.
+    Attributes:
+        demonstration: Whether a language model wrote some of the data, as it did the built-in sample.
+        numeric: Whether each label spells a number.
+        foils_whole: Whether each foil replaces its whole text.
+        labels_items: Whether each evaluation sentence had one label, which was put on its edited words.
+        held: The variables that are controlled for.
+        associations: How strongly the property is associated with the gold label and with other columns.
+        advice: Notes that matter only in a study that gives a verdict.
+        by: Each evaluation sentence's value of `--data.by`.
+        text_columns: Each evaluation sentence's value in each column that labels whole texts and is worth holding.
+        digest: A hash of all the data's words and columns, whichever property was chosen.
     """
 
     name: str

@@ -2,18 +2,52 @@
 
 import builtins
 import io
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from lightning_amnesic.data.catalog import BUILT_IN, NAMES, SAMPLE, is_named
 from lightning_amnesic.data.missing import AUTO
-from lightning_amnesic.data.positions import LABELLED, SCORED, Asked
+from lightning_amnesic.data.positions import ALL, KEYWORDS, LABELLED, SCORED
 from lightning_amnesic.errors import AmnesicError, require, unknown
 
 FORMATS = ("conllu", "ontonotes", "trees", "columns", "jsonl", "csv", "excel", "text", "tagged", "parquet")
 TEXT, WORD = "text", "word"
-DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    """The fields of `Source` that say what to take from the records. They also apply to sentences in memory.
+
+    `edit_at` is a list, since one study can edit at several places. `model_classes` are a classifier's class names.
+    """
+
+    property: str
+    target: str | None
+    numeric: bool
+    edit_at: Sequence[str]
+    score_at: str
+    foil: str | None
+    hold: Sequence[str]
+    group: str | None
+    label_at: str | None
+    by: str | None
+    level: str | None
+    missing: Sequence[str] | None
+    dev_property: str | None = None
+    model_classes: Collection[str] = ()
+
+    @builtins.property
+    def position_columns(self) -> dict[str, str]:
+        """Each column that holds positions, with the flag that names it."""
+        flags = {**dict.fromkeys(self.edit_at, "edit_at"), self.score_at: "score_at", self.label_at or ALL: "label_at"}
+        return {name: flag for name, flag in flags.items() if name not in KEYWORDS}
+
+    @builtins.property
+    def needs_dev_labels(self) -> bool:
+        """Whether the labels decide which words are edited or scored."""
+        return LABELLED in self.edit_at or (self.score_at == LABELLED and self.foil is None)
 
 
 @dataclass(frozen=True)
@@ -133,11 +167,11 @@ class Source:
         require(self.score_at != SCORED, "--data.score_at scored names no word. Give labelled, all, last or a column.")
         require(self.label_at not in (LABELLED, SCORED), "Give --data.label_at all, last or a column.")
         require(
-            self.text_column is None or len(set(self.named_texts)) == len(self.named_texts) in (1, 2),
+            self.text_column is None or len(set(self.text_columns)) == len(self.text_columns) in (1, 2),
             f"--data.text_column is {self.text_column}. Name one column, or two for a pair of texts.",
         )
         require(
-            not (self.named_texts[1:] and self.sentence_column),
+            not (self.text_columns[1:] and self.sentence_column),
             "A pair of texts needs a row for each pair. Leave out --data.sentence_column.",
         )
         require(
@@ -145,8 +179,9 @@ class Source:
             "--data.template_args goes to the chat template. Add --data.chat_template true, or leave it out.",
         )
         require(self.level in (None, TEXT, WORD), f"--data.level is {self.level!r}. Give text or word.")
+        delimiter = self.delimiter_character
         require(
-            not self.mark or (len(self.mark) == 1 and self.mark not in '"\r\n'),
+            not delimiter or (len(delimiter) == 1 and delimiter not in '"\r\n'),
             f"--data.delimiter is {self.delimiter!r}. Give one character, tab or space.",
         )
         require(self.train or not self.labels, "--data.labels goes with --data.train. Give that, or --data.dev_labels.")
@@ -163,20 +198,19 @@ class Source:
                 ) from error
 
     @builtins.property
-    def named_texts(self) -> list[str]:
+    def text_columns(self) -> list[str]:
         return [self.text_column] if isinstance(self.text_column, str) else list(self.text_column or ())
 
     @builtins.property
-    def sentence_keys(self) -> list[str]:
+    def sentence_columns(self) -> list[str]:
         return [self.sentence_column] if isinstance(self.sentence_column, str) else list(self.sentence_column or ())
 
     @builtins.property
-    def mark(self) -> str | None:
-        """The `delimiter` as a character."""
-        return self.delimiter and DELIMITERS.get(self.delimiter, self.delimiter)
+    def delimiter_character(self) -> str | None:
+        return self.delimiter and _DELIMITER_NAMES.get(self.delimiter, self.delimiter)
 
-    def of_dev(self) -> "Source":
-        """As the reader of the evaluation file is to see it."""
+    def for_dev_file(self) -> "Source":
+        """A source with the evaluation file, its labels and its sheet in place of the training file's."""
         return replace(
             self,
             train=self.dev,
@@ -187,21 +221,33 @@ class Source:
             sheet=self.dev_sheet or self.sheet,
         )
 
-    def asked(self, positions: Sequence[str] | None = None) -> Asked:
-        """`positions` stand in for `edit_at` in a map."""
-        places, hold = positions or [self.edit_at], held_names(self.hold)
-        of_items = self.score_at, self.foil, self.dev_property
-        return Asked(places, *of_items, hold, self.group, self.label_at, self.by, self.level, as_cells(self.missing))
+    def label_options(self) -> LabelOptions:
+        return LabelOptions(
+            property=self.property,
+            target=self.target,
+            numeric=self.numeric,
+            edit_at=[self.edit_at],
+            score_at=self.score_at,
+            foil=self.foil,
+            hold=held_names(self.hold),
+            group=self.group,
+            label_at=self.label_at,
+            by=self.by,
+            level=self.level,
+            missing=missing_cells(self.missing),
+            dev_property=self.dev_property,
+        )
 
 
-def as_cells(missing: object) -> list[str] | None:
-    """`--data.missing`, where YAML or Python may have given numbers."""
+def missing_cells(missing: object) -> list[str] | None:
+    """`--data.missing` as a list of strings. YAML or Python may have given one value, or numbers."""
     if missing is None:
         return None
     return [str(each).strip() for each in (missing if isinstance(missing, list | tuple) else [missing])]
 
 
 def held_names(hold: Sequence[str] | str) -> list[str]:
+    """`--data.hold` as a list with no repeats."""
     names = [hold] if isinstance(hold, str) else hold
     require(
         isinstance(names, list | tuple) and all(isinstance(name, str) and name.strip() for name in names),

@@ -25,8 +25,8 @@ _PENN = {
 }
 COARSE_OF_PENN = {tag: coarse for coarse, tags in _PENN.items() for tag in tags.split()}
 
-_POSITIONED = re.compile(r"[BIESLUM]-(.+)")
-_BARE = ("B", "I", "E", "S")
+_PREFIXED = re.compile(r"[BIESLUM]-(.+)")
+_BARE_PREFIXES = ("B", "I", "E", "S")
 _ENTITY_TYPES = {"PER", "PERS", "PERSON", "LOC", "LOCATION", "GPE", "ORG", "ORGANIZATION", "ORGANISATION", "MISC"}
 _PHRASE_TYPES = {"NP", "VP"}
 _ROLE_TYPES = {"V", "ARG0", "ARG1", "A0", "A1"}
@@ -39,7 +39,7 @@ def coarse_tag(tag: str) -> str | None:
 
 
 def is_entity_tag(tag: str) -> bool:
-    return tag == "O" or _POSITIONED.fullmatch(tag) is not None
+    return tag == "O" or _PREFIXED.fullmatch(tag) is not None
 
 
 def is_tag(text: str) -> bool:
@@ -48,10 +48,10 @@ def is_tag(text: str) -> bool:
 
 
 def entity_type(tag: str) -> str:
-    """An IOB1, IOB2, BIOES or BILOU tag less its position."""
-    if tag in _BARE:
+    """An IOB1, IOB2, BIOES or BILOU tag without its prefix, such as B-."""
+    if tag in _BARE_PREFIXES:
         return "ENTITY"
-    match = _POSITIONED.fullmatch(tag)
+    match = _PREFIXED.fullmatch(tag)
     return match[1] if match else tag
 
 
@@ -62,13 +62,13 @@ def several_in(cell: str) -> list[str]:
 
 
 def are_entity_tags(tags: Collection[str]) -> bool:
-    """For the tags of a column that nothing names. Chunks, roles and words such as `U-turn` have the same form."""
+    """Whether a column holds entity tags. Chunks, semantic roles and words such as `U-turn` have the same form."""
     types = {entity_type(tag).upper() for tag in tags if tag != "O"}
     if types & (_PHRASE_TYPES | _ROLE_TYPES):
         return False
     if types & _ENTITY_TYPES:
         return "O" in tags or all(map(is_entity_tag, tags))
-    marked = [tag for tag in tags if tag != "O" and (is_entity_tag(tag) or tag in _BARE)]
+    marked = [tag for tag in tags if tag != "O" and (is_entity_tag(tag) or tag in _BARE_PREFIXES)]
     if not any(tag[0] in "BI" for tag in marked):
         return False
     return 2 * len(marked) >= len(tags) - 1 if "O" in tags else all(map(is_entity_tag, tags))

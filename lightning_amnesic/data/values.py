@@ -1,19 +1,67 @@
-"""Python values, from JSON, a data set or a user's code, as words and labels."""
+"""Python values, from JSON, a data set or a user's code, as texts, words and labels."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 
 from lightning_amnesic.data.limits import MAX_SENTENCE_WORDS
 from lightning_amnesic.data.record import Column, Unusable, shown
-from lightning_amnesic.errors import AmnesicError
+from lightning_amnesic.data.written import ASSISTANT, Passage, as_passages, word_spans
+from lightning_amnesic.errors import AmnesicError, require
+
+Text = tuple[list[str], Sequence[Passage] | None]
+
+PAIR = ("text", "text_pair")
+
+
+def as_text(value: object, place: str, written: object = None) -> Text:
+    """The words and passages of a string, a list of words, a chat's messages, or a mapping with the keys `PAIR`.
+
+    For a list of words, `written` may be their running text.
+    """
+    if isinstance(value, Mapping) and value.keys() == set(PAIR):
+        return _joined([(None, value[key]) for key in PAIR], place)
+    if isinstance(value, list | tuple) and value and all(isinstance(each, Mapping) for each in value):
+        return _joined([_message(each, place) for each in value], place)
+    words = as_words(value, place)
+    if isinstance(value, str):
+        return words, as_passages(words, value)
+    return words, as_passages(words, written) if isinstance(written, str) and word_spans(words, written) else None
+
+
+def _message(message: Mapping[str, object], place: str) -> tuple[str, str]:
+    role, content = message.get("role"), message.get("content")
+    others = [key for key, value in message.items() if key not in ("role", "content") and value is not None]
+    require(
+        isinstance(role, str) and isinstance(content, str) and not others,
+        f"{place}: the message {shown(dict(message), 60)} is not just a role and a content. Give both as strings.",
+    )
+    # Templates know the usual roles in lower case only.
+    usual = str(role).strip().lower()
+    return usual if usual in ("system", "user", ASSISTANT) else str(role), str(content)
+
+
+def _joined(parts: Sequence[tuple[str | None, object]], place: str) -> Text:
+    words: list[str] = []
+    passages, before = [], ""
+    for role, part in parts:
+        own = as_words("" if part is None else part, place)
+        text = part if isinstance(part, str) else " ".join(own)
+        gap = before[len(before.rstrip()) :] + text.removesuffix(text.lstrip())
+        passages.append(Passage(text.strip(), len(own), role, gap=gap))
+        words, before = words + own, text
+    require(
+        not words or all(each.words or each.role for each in passages),
+        f"{place}: one text of the pair is empty. Fill it in, or leave out the row.",
+    )
+    return as_words(words, place), passages
 
 
 def as_words(value: object, place: str) -> list[str]:
     """A text split at whitespace, or a list of words as it is."""
     if isinstance(value, Unusable):
         raise AmnesicError(f"{place}: the text column {value.reason}")
-    value = plain(value)
+    value = to_python(value)
     words = value.split() if isinstance(value, str) else value
     if not isinstance(words, list | tuple):
         by_column = ' From pandas, write JSON with orient="records".' * isinstance(value, Mapping)
@@ -32,16 +80,16 @@ def as_column(value: object) -> Column | Unusable:
     """One label for a single value, and a label each for a list of them."""
     if isinstance(value, Unusable):
         return value
-    value = plain(value)
+    value = to_python(value)
     try:
         if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | set | frozenset):
-            return [_label(plain(item)) for item in value]
+            return [_label(to_python(item)) for item in value]
         return _label(value)
     except AmnesicError as error:
         return Unusable(str(error))
 
 
-def plain(value: object) -> object:
+def to_python(value: object) -> object:
     """Arrays, tensors and their scalars as Python's own types."""
     return value.tolist() if hasattr(value, "tolist") else value
 

@@ -10,10 +10,10 @@ ASSISTANT = "assistant"
 
 @dataclass(frozen=True)
 class Passage:
-    """A whole text, one of a pair, or one message of a chat, holding the sentence's next `words` words.
+    """A whole text, one of a pair, or one message of a chat. `words` counts the sentence's words that lie in it.
 
-    `spans` gives each word's characters where `located` cannot. The words of a contraction such as Spanish *del* all
-    have the whole of it. `gap` is the spacing that stood between the passage before and this one.
+    `spans` gives each word's characters where the text does not spell the words: Spanish *del* is the span of both
+    *de* and *el*. `gap` is the spacing that stood between the passage before and this one.
     """
 
     text: str
@@ -27,7 +27,7 @@ REPLY = Passage("", 1, "reply", [(0, 0)])
 """Ends a chat that awaits an answer. Its one word stands for the template's last token, where the answer begins."""
 
 
-def located(words: Sequence[str], text: str) -> list[Span] | None:
+def word_spans(words: Sequence[str], text: str) -> list[Span] | None:
     """Each word's characters, if the text is just these words in order, with any spacing."""
     spans, at = [], 0
     for word in map(str.strip, words):
@@ -38,15 +38,16 @@ def located(words: Sequence[str], text: str) -> list[Span] | None:
     return None if text[at:].strip() else spans
 
 
-def plain(words: Sequence[str], text: str) -> list[Passage] | None:
-    """The text that holds `words`, or None if single spaces between them give it."""
+def as_passages(words: Sequence[str], text: str) -> list[Passage] | None:
+    """The text as one passage, or None if it is just the words with a space between each two."""
     return None if (text := text.strip()) == " ".join(words) else [Passage(text, len(words))]
 
 
 def with_spans(words: Sequence[str], passages: Sequence[Passage]) -> Iterator[tuple[Passage, Sequence[Span]]]:
+    """Each passage, with the characters that each of its words covers."""
     first = 0
     for passage in passages:
-        spans = passage.spans or located(words[first : first + passage.words], passage.text)
+        spans = passage.spans or word_spans(words[first : first + passage.words], passage.text)
         assert spans is not None, "a passage is checked against its words when it is made"
         yield passage, spans
         first += passage.words
@@ -59,11 +60,15 @@ def rewritten(
 
     None if that would cut a contraction, or join two passages.
     """
-    found = list(with_spans(words, passages))
+    with_their_spans = list(with_spans(words, passages))
     index = 0
-    while start >= found[index][0].words and index + 1 < len(found):
-        start, stop, index = start - found[index][0].words, stop - found[index][0].words, index + 1
-    passage, spans = found[index]
+    while start >= with_their_spans[index][0].words and index + 1 < len(with_their_spans):
+        start, stop, index = (
+            start - with_their_spans[index][0].words,
+            stop - with_their_spans[index][0].words,
+            index + 1,
+        )
+    passage, spans = with_their_spans[index]
     if stop > len(spans) or any(0 < at < len(spans) and spans[at - 1][1] > spans[at][0] for at in (start, stop)):
         return None
     text, before, after = " ".join(new), "", ""
@@ -72,10 +77,10 @@ def rewritten(
         before, after = (" ", "") if start else ("", " ")
     else:
         low, high = spans[start][0], spans[stop - 1][1]
-        if not new:  # a gap goes with the words
+        if not new:  # deleted words take one of their spaces with them
             low, high = (spans[start - 1][1], high) if start else (low, spans[stop][0] if spans[stop:] else high)
     offset, shift = low + len(before), len(before + text + after) - (high - low)
-    moved = [(a + offset, b + offset) for a, b in located(new, text) or ()]
+    moved = [(a + offset, b + offset) for a, b in word_spans(new, text) or ()]
     moved = [*spans[:start], *moved, *((a + shift, b + shift) for a, b in spans[stop:])]
     text = passage.text[:low] + before + text + after + passage.text[high:]
     return [*passages[:index], replace(passage, text=text, words=len(moved), spans=moved), *passages[index + 1 :]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from lightning_amnesic.data.limits import MAX_SENTENCE_WORDS
 from lightning_amnesic.data.record import shown
-from lightning_amnesic.data.textfile import TextFile
+from lightning_amnesic.data.textfile import END_OF_FILE, TextFile
 from lightning_amnesic.errors import AmnesicError
 
 Block = list[tuple[int, str]]
@@ -18,7 +18,7 @@ def blocks(file: TextFile) -> Iterator[Block]:
     """The runs of numbered lines between blank ones."""
     block: Block = []
     for number, line in file.lines():
-        if line.strip(" \t\x1a"):
+        if line.strip(" \t" + END_OF_FILE):
             block.append((number, line))
             if len(block) > MAX_SENTENCE_WORDS:
                 raise file.error(
@@ -57,10 +57,10 @@ def full_row(file: TextFile, number: int, line: str, width: int) -> list[str]:
     return row
 
 
-def misnumbered(file: TextFile, number: int, found: str, expected: int, first: int = 1) -> AmnesicError:
+def misnumbered(file: TextFile, number: int, word_id: str, expected: int, first: int = 1) -> AmnesicError:
     return file.error(
         number,
-        f"expected word {expected}, found the id {shown(found)}. "
+        f"expected word {expected}, found the id {shown(word_id)}. "
         f"Number each sentence's words from {first}, and end it with a blank line.",
     )
 

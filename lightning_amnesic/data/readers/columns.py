@@ -12,7 +12,7 @@ from itertools import dropwhile, groupby
 from lightning_amnesic.data.limits import MAX_COLUMNS
 from lightning_amnesic.data.readers.blocks import blocks, cells, check_word, full_row, misnumbered
 from lightning_amnesic.data.readers.conllu import is_range_or_empty_node
-from lightning_amnesic.data.record import Record, Unusable, clean_label
+from lightning_amnesic.data.record import Record, Unusable, clean_label, most
 from lightning_amnesic.data.source import Source
 from lightning_amnesic.data.tags import is_entity_tag, is_tag, kind_of
 from lightning_amnesic.data.textfile import TextFile
@@ -31,11 +31,9 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
         return
     first_id = _first_id([rows for _, rows in sentences])
     word = 0 if first_id is None else 1
-    every = [row for _, rows in sentences for _, row in rows]
-    names = _column_names(every, numbered=first_id is not None)
-    if not source.format and 2 * sum(is_tag(x := row[word]) and x[0].isalpha() for row in every[:1000]) > len(
-        every[:1000]
-    ):
+    all_rows = [row for _, rows in sentences for _, row in rows]
+    names = _column_names(all_rows, numbered=first_id is not None)
+    if not source.format and most(is_tag(row[word]) and row[word][0].isalpha() for row in all_rows[:1000]):
         raise file.error(
             sentences[0][1][0][0],
             f"column {word + 1} holds tags where the words belong. Name the words' column with --data.header false "
@@ -64,7 +62,7 @@ class _Layout:
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> "_Layout":
-        tabs = 2 * sum("\t" in line for line in lines) > len(lines)
+        tabs = most("\t" in line for line in lines)
         rows = [cells(line) for line in lines if ("\t" in line) == tabs]
         counts = Counter(line.count("\t") + 1 for line in lines if "\t" in line) if tabs else Counter(map(len, rows))
         # A column that is empty throughout is only a trailing tab.
@@ -96,10 +94,10 @@ def _sentences(file: TextFile) -> Iterator[tuple[str, _Rows]]:
     content = list(blocks(file))
     if content and _HEADER.fullmatch(content[0][0][1]):
         del content[0][0]
-    plain = [line for block in content for _, line in block if not line.startswith(("#", DOCUMENT_START))]
-    if not plain:
+    word_lines = [line for block in content for _, line in block if not line.startswith(("#", DOCUMENT_START))]
+    if not word_lines:
         return
-    layout = _Layout.of(plain)
+    layout = _Layout.of(word_lines)
     if layout.width > MAX_COLUMNS:
         raise file.error(1, f"past the limit of {MAX_COLUMNS:,} columns. Check --data.format.")
     document = file.place(1)
@@ -115,12 +113,13 @@ def _first_id(sentences: Sequence[_Rows]) -> int | None:
     """0 or 1 if the first column numbers the words, else None."""
     first_row = sentences[0][0][1]
     ids = [row[0] for rows in sentences for _, row in rows]
-    if len(first_row) < 3 or 2 * sum(text.isdecimal() or is_range_or_empty_node(text) for text in ids) <= len(ids):
+    if len(first_row) < 3 or not most(text.isdecimal() or is_range_or_empty_node(text) for text in ids):
         return None
     return 0 if first_row[0] == "0" else 1
 
 
 def _column_names(rows: Sequence[list[str]], numbered: bool) -> dict[str, int | Unusable]:
+    """The index of each label column, by its number and by the kind of tags that it holds."""
     indices = range(1 + numbered, len(rows[0]))
     names: dict[str, int | Unusable] = {}
     for index in indices:

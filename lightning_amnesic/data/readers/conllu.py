@@ -16,13 +16,16 @@ from conllu.parser import DEFAULT_FIELDS, parse_dict_value, parse_id_value, pars
 
 from lightning_amnesic.data.limits import MAX_COLUMNS
 from lightning_amnesic.data.readers.blocks import Block, blocks, cells, check_word, full_row, misnumbered
-from lightning_amnesic.data.readers.spacing import Contractions, as_written
-from lightning_amnesic.data.record import Record
+from lightning_amnesic.data.record import Record, most
 from lightning_amnesic.data.source import Source
 from lightning_amnesic.data.tags import is_tag
 from lightning_amnesic.data.textfile import TextFile
+from lightning_amnesic.data.written import Passage, Span, as_passages, word_spans
 
 _HEAD_LINES = 200
+
+_Contractions = Mapping[int, tuple[int, str, str | None]]
+"""By the index of a multiword token's first word: how many words it has, its form and its MISC."""
 
 
 def read(file: TextFile, source: Source) -> Iterator[Record]:
@@ -45,17 +48,22 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
                 fields, is_named = (value or "").lower().split(), True
                 if "form" not in fields or len(set(fields)) < len(fields):
                     raise file.error(number, "global.columns must name FORM, and each column only once. Mend it.")
-        own = fields
+        sentence_fields = fields
         if lines and not is_named and len(fields) > len(DEFAULT_FIELDS):
             # Each of a sentence's predicates may have a column.
-            own = _fields(max(len(DEFAULT_FIELDS), median_high(len(cells(line)) for _, line in lines)))
-        rows, contractions = _word_rows(file, lines, own)
+            sentence_fields = _fields(max(len(DEFAULT_FIELDS), median_high(len(cells(line)) for _, line in lines)))
+        rows, contractions = _word_rows(file, lines, sentence_fields)
         if rows:
-            columns = dict(zip(own, zip(*rows, strict=True), strict=True))
+            columns = dict(zip(sentence_fields, zip(*rows, strict=True), strict=True))
             columns.pop("id", None)
             words = list(columns.pop("form"))
-            passages = as_written(words, columns.get("misc"), text, contractions)
+            passages = running_text(words, columns.get("misc"), text, contractions)
             yield Record(words, columns, file.place(lines[0][0]), document, passages=passages)
+
+
+def is_row(row: Sequence[str]) -> bool:
+    """Whether these cells have an id and a head where CoNLL-U has them."""
+    return len(row) >= 8 and row[0][:1].isdecimal() and (row[6] == "_" or row[6].isdecimal())
 
 
 def _fields(width: int) -> list[str]:
@@ -63,7 +71,7 @@ def _fields(width: int) -> list[str]:
 
 
 def _standard_fields(file: TextFile) -> list[str]:
-    """As many of the ten as the first rows have, and then numbered ones. Other layouts are refused."""
+    """The names of the file's columns, if they are in the standard order. There may be fewer than ten, or more."""
     head = [(number, line) for number, line in islice(file.lines(), _HEAD_LINES) if line.strip()]
     rows = [(number, cells(line, len(DEFAULT_FIELDS))) for number, line in head if line[0] != "#"]
     width = median_high([len(row) for _, row in rows] or [0])
@@ -72,7 +80,7 @@ def _standard_fields(file: TextFile) -> list[str]:
 
     def mostly(test: Callable[[str], bool], name: str) -> bool:
         at = DEFAULT_FIELDS.index(name)
-        return 2 * sum(test(row[at]) for _, row in rows if at < len(row)) > len(rows)
+        return most(at < len(row) and test(row[at]) for _, row in rows)
 
     # CoNLL-2008 and CoNLL-2009 have the head where CoNLL-U has DEPS.
     moved = mostly(str.isdecimal, "deps") and not mostly(str.isdecimal, "head")
@@ -85,7 +93,7 @@ def _standard_fields(file: TextFile) -> list[str]:
     return _fields(width)
 
 
-def _word_rows(file: TextFile, lines: Block, fields: Sequence[str]) -> tuple[list[list[str]], Contractions]:
+def _word_rows(file: TextFile, lines: Block, fields: Sequence[str]) -> tuple[list[list[str]], _Contractions]:
     form = fields.index("form")
     index = fields.index("id") if "id" in fields else None
     rows: list[list[str]] = []
@@ -103,6 +111,30 @@ def _word_rows(file: TextFile, lines: Block, fields: Sequence[str]) -> tuple[lis
         check_word(file, number, row[form])
         rows.append(row)
     return rows, contractions
+
+
+def running_text(
+    words: Sequence[str], misc: object, text: str | None = None, contractions: _Contractions | None = None
+) -> list[Passage] | None:
+    """The sentence as it was written: its `# text` line if that spells its tokens, or else by `SpaceAfter=No`."""
+    if text and "".join(words) == "".join(text.split()):
+        return as_passages(words, text)
+    miscs = misc if isinstance(misc, list | tuple) and len(misc) == len(words) else [None] * len(words)
+    tokens, at = [], 0
+    while at < len(words):
+        count, form, cell = (contractions or {}).get(at, (1, words[at], miscs[at]))
+        tokens.append((form, words[at : at + count], "spaceafter=no" in (cell or "").lower()))
+        at += count
+    forms = [form for form, _, _ in tokens]
+    if not text or not word_spans(forms, text):
+        text = "".join(form + " " * (not joined) for form, _, joined in tokens)
+    text = text.strip()
+    if word_spans(words, text):
+        return as_passages(words, text)
+    spans: list[Span] = []
+    for (start, end), (_, own, _) in zip(word_spans(forms, text) or (), tokens, strict=True):
+        spans += [(start + a, start + b) for a, b in word_spans(own, text[start:end]) or [(0, end - start)] * len(own)]
+    return [Passage(text, len(words), spans=spans)]
 
 
 def is_range_or_empty_node(text: str) -> bool:
@@ -124,8 +156,10 @@ def with_entities(records: list[Record]) -> list[Record]:
     Some corpora tag only the words of entities. So an untagged word is O, unless the corpus writes O out elsewhere.
     """
     miscs = [misc if isinstance(misc := record.columns.get("misc"), list | tuple) else () for record in records]
-    found = {cell for misc in miscs for cell in misc if cell and ("ner=" in cell.lower() or "ne=" in cell.lower())}
-    tags = {cell: tag for cell in found if (tag := attributes(cell).get("ner") or attributes(cell).get("ne"))}
+    tagged_cells = {
+        cell for misc in miscs for cell in misc if cell and ("ner=" in cell.lower() or "ne=" in cell.lower())
+    }
+    tags = {cell: tag for cell in tagged_cells if (tag := attributes(cell).get("ner") or attributes(cell).get("ne"))}
     if not tags:
         return records
     untagged = None if "O" in tags.values() else "O"

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from lightning_amnesic.data.readers.detect import detect, extension, format_by_extension
+from lightning_amnesic.data.readers.formats import extension, format_by_extension, format_of
 from lightning_amnesic.data.record import listed
 from lightning_amnesic.data.source import Source
 from lightning_amnesic.data.textfile import TextFile
@@ -17,11 +17,11 @@ _DOCUMENTATION = re.compile(r"(readme|licen[cs]e|copying|changelog|citation|cont
 def data_files(folder: Path, source: Source) -> tuple[list[Path], list[Note]]:
     """The corpus files in and below `folder`, and a note on any others."""
     paths = _walk(folder)
-    formats = {path: found for path in paths if (found := _format(path, source))}
+    formats = {path: format for path in paths if (format := _format(path, source))}
     if any(extension(path).endswith("gold_conll") for path in formats):
         # OntoNotes ships the same text with a parser's labels, and with its words hidden.
-        formats = {path: found for path, found in formats.items() if extension(path).endswith("gold_conll")}
-    chosen = [path for path, found in formats.items() if source.format in (None, found)]
+        formats = {path: format for path, format in formats.items() if extension(path).endswith("gold_conll")}
+    chosen = [path for path, format in formats.items() if source.format in (None, format)]
     require(chosen, f"{folder} holds no readable corpus file. Give one file, to see what is wrong with it.")
     kinds = sorted({formats[path] for path in chosen})
     require(len(kinds) == 1, f"{folder} mixes formats ({', '.join(kinds)}). Choose one with --data.format.")
@@ -47,27 +47,28 @@ def _walk(folder: Path) -> list[Path]:
                 Path(parent, n) for n in names if not n.startswith((".", "~$")) and not _DOCUMENTATION.fullmatch(n)
             ]
         visited.add(real)
-    return sorted(paths, key=lambda path: (_natural(path.relative_to(folder).as_posix()), path))
+    return sorted(paths, key=lambda path: (_natural_order(path.relative_to(folder).as_posix()), path))
 
 
-def _natural(name: str) -> list[str]:
+def _natural_order(name: str) -> list[str]:
     """So that part2 comes before part10."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def _format(path: Path, source: Source) -> str | None:
+    """None for a file that is no part of the corpus."""
     if path.is_file() and not path.stat().st_size:
         return None
-    if found := format_by_extension(path):
-        return found
+    if format := format_by_extension(path):
+        return format
     if not path.is_file():
         return None
     if source.format and extension(path) in ("", "txt", "tsv", "conll", "json", "pos"):
         return source.format
     try:
-        found = detect(TextFile(path, source.encoding), source)
-        return None if found == "excel" else found  # any archive begins as a workbook does
+        return format_of(TextFile(path, source.encoding), source)
     except AmnesicError:
+        # Such a file is surely data, so it must not be skipped.
         if extension(path) in ("tsv", "conll"):
             raise
         return None

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from lightning_amnesic.data.readers import rows
-from lightning_amnesic.data.readers.keys import Row
-from lightning_amnesic.data.readers.listcells import with_lists
-from lightning_amnesic.data.record import Record
+from lightning_amnesic.data.readers import table
+from lightning_amnesic.data.readers.list_cells import parse_lists
+from lightning_amnesic.data.record import Record, Row
 from lightning_amnesic.data.source import Source
-from lightning_amnesic.data.values import plain
+from lightning_amnesic.data.textfile import TextFile
+from lightning_amnesic.data.values import to_python
 from lightning_amnesic.errors import AmnesicError, one_line, require
 
 _BATCH_ROWS = 1000
@@ -62,10 +62,10 @@ def open_dataset(name: str, source: Source, cache_dir: Path) -> Any:
 def read_split(dataset: Any, source: Source, where: str) -> Iterator[Record]:
     """`dataset` may also be a DataFrame."""
     if hasattr(type(dataset), "itertuples"):  # of the type, since a DataFrame's columns are attributes too
-        return rows.records(with_lists(list(_frame_rows(dataset, where))), source, where)
+        return table.records(parse_lists(list(_frame_rows(dataset, where))), source, where)
     # As Arrow batches, so that no image or audio column is decoded.
     batches = dataset.with_format("arrow").iter(_BATCH_ROWS)
-    return rows.records(with_lists(list(_rows(batches, dataset.features, where))), source, where)
+    return table.records(parse_lists(list(_arrow_rows(batches, dataset.features, where))), source, where)
 
 
 def _frame_rows(frame: Any, where: str) -> Iterator[Row]:
@@ -73,20 +73,21 @@ def _frame_rows(frame: Any, where: str) -> Iterator[Row]:
         frame = frame.reset_index(allow_duplicates=True)
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
     for index, values in zip(frame.index, cells, strict=True):
-        yield f"{where}, row {index}", rows.keyed(zip(map(str, frame.columns), map(plain, values), strict=True))
+        yield f"{where}, row {index}", table.by_name(zip(map(str, frame.columns), map(to_python, values), strict=True))
 
 
-def read_parquet(path: Path, source: Source) -> Iterator[Record]:
+def read_parquet(file: TextFile, source: Source) -> Iterator[Record]:
     import pyarrow
     import pyarrow.parquet
 
+    path = file.path
     try:
         with path.open("rb") as stream:
-            file = pyarrow.parquet.ParquetFile(stream)
-            table = list(_rows(file.iter_batches(_BATCH_ROWS), _features(file.schema_arrow), str(path)))
+            parquet = pyarrow.parquet.ParquetFile(stream)
+            rows = list(_arrow_rows(parquet.iter_batches(_BATCH_ROWS), _features(parquet.schema_arrow), str(path)))
     except (OSError, ValueError, TypeError, KeyError, OverflowError, pyarrow.ArrowException) as error:
         raise AmnesicError(f"{path} is not a readable Parquet file ({one_line(error)}). Write it again.") from error
-    return rows.records(with_lists(table), source, str(path))
+    return table.records(parse_lists(rows), source, str(path))
 
 
 def _features(schema: Any) -> Mapping[str, Any]:
@@ -98,18 +99,18 @@ def _features(schema: Any) -> Mapping[str, Any]:
     return datasets.Features.from_arrow_schema(schema)
 
 
-def _rows(batches: Iterable[Any], features: Mapping[str, Any], where: str) -> Iterator[Row]:
+def _arrow_rows(batches: Iterable[Any], features: Mapping[str, Any], where: str) -> Iterator[Row]:
     for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-        yield f"{where}, row {number}", _named(row, features)
+        yield f"{where}, row {number}", _with_class_names(row, features)
 
 
-def _named(value: Any, feature: Any) -> Any:
+def _with_class_names(value: Any, feature: Any) -> Any:
     """The value with each ClassLabel number in it replaced by its name. -1 means no label."""
     if value is None or feature is None:
         return value
     if isinstance(feature, Mapping):
-        return {name: _named(item, feature.get(name)) for name, item in value.items()}
+        return {name: _with_class_names(item, feature.get(name)) for name, item in value.items()}
     if hasattr(feature, "names"):
         return None if value < 0 else feature.names[value] if value < len(feature.names) else value
     inner = feature[0] if isinstance(feature, list) else getattr(feature, "feature", None)
-    return [_named(item, inner) for item in value] if inner is not None else value
+    return [_with_class_names(item, inner) for item in value] if inner is not None else value

@@ -1,21 +1,26 @@
 """JSON Lines, or one JSON array of the same objects."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import chain
 
-from lightning_amnesic.data.readers import rows
-from lightning_amnesic.data.readers.keys import Row
-from lightning_amnesic.data.record import Record
+from lightning_amnesic.data.readers import table
+from lightning_amnesic.data.record import Record, Row
 from lightning_amnesic.data.source import Source
 from lightning_amnesic.data.textfile import TextFile
 from lightning_amnesic.errors import AmnesicError
 
+_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*\{|[\[{]\s*$)')
 _REMEDY = 'Write one object on each line, such as {"text": "...", "label": "..."}.'
 
 
 def read(file: TextFile, source: Source) -> Iterator[Record]:
-    return rows.records(_objects(file), source, str(file.path))
+    return table.records(_objects(file), source, str(file.path))
+
+
+def begins_json(line: str) -> bool:
+    return _JSON_START.match(line) is not None
 
 
 def _objects(file: TextFile) -> Iterator[Row]:
@@ -43,7 +48,7 @@ def _values(file: TextFile) -> Iterator[tuple[str, object]]:
 
 def _parse(file: TextFile, number: int, text: str) -> object:
     try:
-        return json.loads(text, object_pairs_hook=rows.keyed)
+        return json.loads(text, object_pairs_hook=table.by_name)
     except json.JSONDecodeError as error:
         problem = f"not JSON ({error.msg.removesuffix(' at')} at character {error.colno})"
         raise file.error(number + error.lineno - 1, f"{problem}. {_REMEDY}") from error

@@ -1,7 +1,7 @@
 """OntoNotes in the form of the CoNLL-2012 shared task."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from lightning_amnesic.data.readers.blocks import blocks, cells, check_word, full_row, misnumbered
 from lightning_amnesic.data.readers.trees import is_unparsed, phrase_columns, plain_word
@@ -9,9 +9,9 @@ from lightning_amnesic.data.record import Record, shown
 from lightning_amnesic.data.source import Source
 from lightning_amnesic.data.textfile import TextFile
 
-_DOCUMENT, _NUMBER, _WORD, _TAG, _PARSE, _SPEAKER, _ENTITY = 0, 2, 3, 4, 5, 9, 10
+_DOCUMENT, _PART, _NUMBER, _WORD, _TAG, _PARSE, _SPEAKER, _ENTITY = 0, 1, 2, 3, 4, 5, 9, 10
 # A column for each predicate follows the entities, so sentences differ in width. The last is coreference.
-MIN_COLUMNS = 12
+_MIN_COLUMNS = 12
 
 _PARSE_BIT = re.compile(r"(?:\([^()*]++)*+\*\)*|-")
 _ENTITY_BIT = re.compile(r"(?:\(([^()*]+)\*?|\*)(\))?|-")
@@ -24,8 +24,14 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
         lines = [(number, line) for number, line in block if not line.startswith("#")]
         if lines:
             widths = sorted(len(cells(line)) for _, line in lines)
-            width = max(MIN_COLUMNS, widths[len(widths) // 2])
+            width = max(_MIN_COLUMNS, widths[len(widths) // 2])
             yield _record(file, [(number, full_row(file, number, line, width)) for number, line in lines])
+
+
+def is_row(row: Sequence[str]) -> bool:
+    """Whether these cells have the part's number, the word's number and a piece of a parse where OntoNotes does."""
+    is_wide = len(row) >= _MIN_COLUMNS - 1
+    return is_wide and (row[_PART] + row[_NUMBER]).isdecimal() and ("*" in row[_PARSE] or row[_PARSE] == "-")
 
 
 def _record(file: TextFile, rows: _Rows) -> Record:

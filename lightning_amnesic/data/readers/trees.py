@@ -11,6 +11,8 @@ from lightning_amnesic.data.textfile import TextFile
 from lightning_amnesic.errors import AmnesicError
 
 _TOKEN = re.compile(r"[()]|[^() \t\x1a]+")
+_TREE_START = re.compile(r"\s*\((\(|\s*$|[A-Z]+\s*(\(|$))")
+_LEAF = re.compile(r"\( *+[^\s()]++ ++[^\s()]++ *+\)")
 _ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}", r"\/": "/", r"\*": "*"}
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
 _ONTONOTES_MARKS = {"/.": ".", "/?": "?", "/-": "-"}
@@ -50,6 +52,11 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
         yield Record(tree.words, columns, file.place(tree.line), str(file.path), is_unparsed(tree.tags))
 
 
+def begins_tree(lines: Sequence[str]) -> bool:
+    """A first `(` is not enough, since it can be a word."""
+    return lines[0].lstrip().startswith("(") and bool(_TREE_START.match(lines[0]) or any(map(_LEAF.search, lines)))
+
+
 def parse_columns(text: str, tags: object, place: str) -> tuple[dict[str, Column | Unusable], bool]:
     """The columns that a tree in a table's cell gives, and whether the sentence has no parse."""
     if isinstance(tags, list) and is_unparsed(tags):
@@ -67,7 +74,7 @@ def parse_columns(text: str, tags: object, place: str) -> tuple[dict[str, Column
 
 
 def _trees(lines: Iterable[tuple[int, str]], error: _Error) -> Iterator[_Tree]:
-    """A stack, not recursion, so that depth is ours to limit."""
+    """Parsed with a stack, since recursion would overflow on a deep tree before our own limit refused it."""
     stack: list[_Bracket] = []
     tree = _Tree(1)
     for number, line in lines:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from lightning_amnesic.data.readers import grid, rows
+from lightning_amnesic.data.readers import header, table
 from lightning_amnesic.data.record import Record, shown
 from lightning_amnesic.data.source import Source
 from lightning_amnesic.data.textfile import TextFile
@@ -13,24 +13,24 @@ from lightning_amnesic.errors import AmnesicError, one_line, require, unknown
 
 
 def read(file: TextFile, source: Source) -> Iterator[Record]:
-    sheet, others = _sheet(file, source.sheet)
+    sheet, has_others = _sheet(file, source.sheet)
     where = f"{file.path}, sheet {shown(sheet.name)}"
-    elsewhere = " To read another sheet, name it in --data.sheet." if others and not source.sheet else ""
+    elsewhere = " To read another sheet, name it in --data.sheet." if has_others and not source.sheet else ""
     body = list(enumerate(_cells(sheet), 1))
-    head = [(number, cells) for number, cells in body if any(cells)][: grid.SEARCHED_ROWS]
+    head = [(number, cells) for number, cells in body if any(cells)][: header.SEARCHED_ROWS]
     require(head, f"{where} is empty. Give it the sentences.{elsewhere}")
 
     def place(number: int) -> str:
         return f"{where}, row {number}"
 
     if source.header is False:
-        names = grid.numbered_names(len(head[0][1]))
-    elif found := max(grid.headers([cells for _, cells in head], source), default=None):
-        start, names = head[found[1]]
+        names = header.numbered_names(len(head[0][1]))
+    elif best := max(header.candidates([cells for _, cells in head], source), default=None):
+        start, names = head[best[1]]
         body = body[start:]
     else:
-        raise grid.no_header(place(head[0][0]), grid.trimmed(head[0][1]), source, elsewhere)
-    return rows.records(grid.named_rows(names, body, source, where, place, ""), source, where)
+        raise header.no_header(place(head[0][0]), header.trimmed(head[0][1]), source, elsewhere)
+    return table.records(header.named_rows(names, body, source, where, place, ""), source, where)
 
 
 def _sheet(file: TextFile, name: str | None) -> tuple[CalamineSheet, bool]:
@@ -47,17 +47,17 @@ def _sheet(file: TextFile, name: str | None) -> tuple[CalamineSheet, bool]:
     except (CalamineError, OSError) as error:
         raise AmnesicError(
             f"{file.path} is no readable workbook ({one_line(error)}). If it is an archive, unpack it; if it has a "
-            "password, save it without one."
+            "password, save it without one; if it is text that was only named .xls, add --data.format csv."
         ) from error
 
 
 def _cells(sheet: CalamineSheet) -> list[list[str]]:
-    table = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+    rows = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)]
     # Cells that are merged down a column show one value for all their rows.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in table[top + 1 : bottom + 1]:
-            row[left : left + 1] = table[top][left : left + 1]
-    return table
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _text(value: object) -> str:
