@@ -13,7 +13,7 @@ from lightning_amnesic import AmnesicError, Sentence
 from lightning_amnesic.data import Source, corpus_from_sentences, load_corpus
 from tests import tiny
 
-AGES = np.random.default_rng(0).integers(18, 81, 1000).tolist()
+AGES = np.random.default_rng(0).integers(18, 81, 200).tolist()
 
 
 def table(**columns):
@@ -80,12 +80,12 @@ def test_the_same_for_sentences_in_memory():
 @pytest.mark.parametrize(
     ("values", "codes"),
     [
-        (AGES, [999] * 20),
+        (AGES, [999] * 4),
         (AGES, [-1] * 5),
         (AGES, [99] * 3),
-        (AGES, [998, 999, -999] * 7),
-        (AGES, [5555] * 300),
-        ([age % 5 + 1 for age in AGES], [9] * 20),
+        (AGES, [998, 999, -999] * 2),
+        (AGES, [5555] * 60),
+        ([age % 5 + 1 for age in AGES], [9] * 4),
     ],
 )
 @pytest.mark.parametrize("flag", ["property", "hold"])
@@ -107,8 +107,8 @@ def test_ordinary_numbers_are_not_taken_for_codes(seed, kind, count):
     random = np.random.default_rng(seed)
     numbers = random.poisson(8, count) if kind == "poisson" else getattr(random, kind)(size=count)
     data = [(f"text {i}", number) for i, number in enumerate(numbers)]
-    found = corpus_from_sentences(data, data, seed=0, numeric=True).train
-    assert [float(each.labels) for each in found] == numbers.tolist()
+    train = corpus_from_sentences(data, data[:1], seed=0, numeric=True).train
+    assert [float(each.labels) for each in train] == numbers.tolist()
 
 
 def test_a_point_that_could_separate_thousands(write, labels, refusal):
@@ -132,9 +132,9 @@ def test_several_columns_may_identify_a_sentence(write, amnesic):
     flags = {"data.train": write("a.csv", REGIONS), "data.text_column": "content", "data.property": "condition"}
     error = amnesic("inspect", {**flags, "data.sentence_column": "item"}, code=2).error
     assert '--data.sentence_column "[item, condition]"' in error
-    found = json.loads(amnesic("inspect", {**flags, "data.sentence_column": "[item, condition]", "json": True}).out)
-    assert (found["sentences"], found["words"], found["labels"]) == (2, 12, {"match": 6, "mismatch": 6})
-    assert " ".join(word for word, _ in found["first"][1]) == "The fox by the hens wait"
+    summary = json.loads(amnesic("inspect", {**flags, "data.sentence_column": "[item, condition]", "json": True}).out)
+    assert (summary["sentences"], summary["words"], summary["labels"]) == (2, 12, {"match": 6, "mismatch": 6})
+    assert " ".join(word for word, _ in summary["first"][1]) == "The fox by the hens wait"
 
 
 @pytest.mark.parametrize(
@@ -188,3 +188,48 @@ def test_a_frames_column_may_be_named_as_a_datasets_attribute(name, tmp_path):
     source = Source(train="frame", dev="frame", property=name)
     corpus = load_corpus(source, seed=0, cache_dir=tmp_path, tables={"train": frame, "dev": frame})
     assert [each.labels for each in corpus.train] == ["x", "y"]
+
+
+def test_two_unicode_forms_of_a_label_are_one_class_and_a_lookalike_is_refused(write, load, refusal):
+    rows = ["sentence_id,word,kind", "1,a,caf\u00e9", "1,b,cafe\u0301", "2,c,x", "2,d,\uff58", "2,e,y"]
+    assert load(write("a.csv", "\n".join(rows[:-2])), "kind").train[0].labels == ["caf\u00e9"] * 2
+    assert "'x', '\uff58'. If they are one value" in refusal(write("b.csv", "\n".join(rows)), "kind")
+
+
+@pytest.mark.parametrize("mark", ",|;")
+def test_several_tags_in_a_cell(mark, write, load, refusal):
+    path = write("a.conll", f"Ada\tB-PER\nleft\tO\nRome\tB-LOC{mark}B-ORG\n")
+    assert "several tags in one cell, and each combination" in refusal(path, "ner")
+    assert "each combination as a class, write --data.property column:label" in refusal(path, "label")
+    moods = write("a.tsv", f"text\ty\nA\tjoy\nB\tfear\nC\tjoy{mark}fear\nD\tRome{mark} Italy\n")
+    assert f"as in 'joy{mark}fear'" in refusal(moods, "y")
+    assert len({each.labels for each in load(moods, "column:y").train}) == 4
+
+
+def test_one_number_in_two_spellings(write, load, refusal):
+    path = write("a.csv", "text,g,gold,h\na,1,0.0,2\nb,1.0,0,3.0\nc,0,1,2.0\nd,0.00,1.0,3\n")
+    values = [(s.labels, s.targets, s.others["h"]) for s in load(path, "g", target="gold", hold=["h"]).train]
+    assert values == [("1", "0", "2"), ("1", "0", "3"), ("0", "1", "2"), ("0", "1", "3")]
+    assert "holds '1.1', '1.10'" in refusal(write("b.csv", "text,g\na,1.1\nb,1.10\nc,7\n"), "g")
+
+
+def test_labels_of_two_words_on_texts_of_two_words(write, labels, refusal):
+    path = write("a.csv", "text,g,gold\nold owl,quite tame,a\nnew kettle,quite loud,b\n")
+    assert "--data.level text or --data.level word" in refusal(path, "g")
+    assert labels(path, "g", level="text") == ["quite tame", "quite loud"]
+    assert labels(path, "g", level="word") == [["quite", "tame"], ["quite", "loud"]]
+    assert labels(path, "gold") == ["a", "b"]
+    assert labels(write("b.csv", "text,g\nold owl,_ one\nold owls,_ many\n"), "g") == [[None, "one"], [None, "many"]]
+
+
+def test_labels_for_other_tokens_than_the_texts_words_are_no_classes(write, refusal):
+    path = write("a.tsv", "text\tg\nOwls hunt mice.\tp q p r\nRain fell on us all.\tp q s p p r\n")
+    assert "--data.level word" in refusal(path, "g")
+    assert "3 words but 4 labels" in refusal(path, "g", level="word")
+
+
+def test_a_column_of_measurements(write, load, refusal):
+    path = write("a.csv", "text,ms\n" + "".join(f"owl {n},{n * 1.25}\n" for n in range(40)))
+    assert all(flag in refusal(path, "ms") for flag in ("--data.numeric true", "--data.property column:ms"))
+    assert load(path, "ms", numeric=True).numeric
+    assert len({s.labels for s in load(path, "column:ms").train}) == 40

@@ -1,12 +1,13 @@
 """Seeded property-based tests: any bytes give sentences or a clear error, and no label ever shifts."""
 
+import csv
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from lightning_amnesic.data import Source, format_inspection, inspect_source
+from lightning_amnesic.data import Source, format_inspection, inspect_source, load_corpus
 from lightning_amnesic.errors import AmnesicError
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=25)
@@ -72,3 +73,17 @@ def test_any_words_keep_their_labels(form, tagged, folder, drawn):
     summary = inspect(folder, f"a.{form.extension}", form.render(written).encode())
     assert summary["first"] == [[list(pair) for pair in sentence] for sentence in written[:3]]
     assert (summary["sentences"], summary["words"]) == (len(written), sum(map(len, written)))
+
+
+CSV_WORDS = st.sampled_from([",", ";", '"', '""', "14,500", "a;b", '"so"', "owl", "'"])
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+@given(rows=st.lists(st.tuples(CSV_WORDS, st.sampled_from(["x", "y", ""])), max_size=6))
+@example(rows=[(",", ""), ("14,500", ""), ('"', "")])
+def test_whatever_the_csv_module_writes_is_read_back(folder, delimiter, rows):
+    rows, path = [("owl", "x"), ("ran", "y"), *rows], folder / "words.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows([("sentence_id", "word", "kind"), *((1, *row) for row in rows)])
+    (sentence,) = load_corpus(Source(train=str(path), dev=str(path), property="kind"), seed=0, cache_dir=folder).train
+    assert list(zip(sentence.words, sentence.labels, strict=True)) == [(word, kind or None) for word, kind in rows]

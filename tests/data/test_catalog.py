@@ -16,13 +16,14 @@ from lightning_amnesic.errors import AmnesicError
 @pytest.fixture
 def server(monkeypatch):
     """A stand-in for GitHub on the loopback address."""
-    state = SimpleNamespace(files={}, requests=[])
+    state = SimpleNamespace(files={}, requests=[], bytes_lost=0)
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             state.requests.append(self.path)
             content = state.files.get(self.path)
             self.send_response(404 if content is None else 200)
+            self.send_header("Content-Length", str(len(content or b"") + state.bytes_lost))
             self.end_headers()
             self.wfile.write(content or b"")
 
@@ -82,12 +83,23 @@ def test_a_damaged_copy_in_the_cache_is_replaced(ewt, named, tmp_path):
     assert named() == whole
 
 
-@pytest.mark.parametrize(("content", "cause"), [(b"other", "wrong checksum"), (None, "404")])
-def test_a_failed_download_keeps_nothing(content, cause, ewt, server, named, tmp_path):
-    server.files = dict.fromkeys(server.files, content)
+@pytest.mark.parametrize(
+    ("content", "bytes_lost", "cause"),
+    [(b"other", 0, "wrong checksum"), (None, 0, "404"), (b"cut", 9, "Cannot download")],
+)
+def test_a_failed_download_keeps_nothing(content, bytes_lost, cause, ewt, server, named, tmp_path):
+    server.files, server.bytes_lost = dict.fromkeys(server.files, content), bytes_lost
     with pytest.raises(AmnesicError, match=f"{cause}.*point --data.root at the clone"):
         named()
     assert not list(tmp_path.rglob("*.conllu"))
+
+
+def test_downloads_go_through_the_proxy_of_the_environment(ewt, server, named, monkeypatch):
+    # The server is its own proxy here. A proxy is asked for the whole URL, and not only for its path.
+    server.files = {download.HOST + path: content for path, content in server.files.items()}
+    monkeypatch.setenv("http_proxy", download.HOST)
+    monkeypatch.setenv("no_proxy", "")
+    assert len(named().train) == 3
 
 
 def test_gum_downloads_the_documents_of_its_splits(publish, server, forms, tagged, named):
@@ -140,7 +152,7 @@ def test_the_sample_is_a_demonstration(tmp_path):
 def test_any_of_blimps_files_is_fetched_from_the_pinned_commit(server, named):
     pair = '{"sentence_good": "Dogs bark.", "sentence_bad": "Dogs barks."}\n'
     server.files["/alexwarstadt/blimp/3e56b06fcabca9b30822fc66435fca6b1aa40bb1/data/passive_1.jsonl"] = pair.encode()
-    flags = {"corpus": "sample", "foil": "sentence_bad", "edit_at": "all"}
+    flags = {"corpus": "sample-agreement", "property": "number", "foil": "sentence_bad", "edit_at": "all"}
     for _ in range(2):
         (sentence,) = named(dev="blimp/passive_1", **flags).dev
     assert (sentence.words, sentence.foil, len(server.requests)) == (["Dogs", "bark."], ["Dogs", "barks."], 1)

@@ -60,3 +60,14 @@ def test_own_labels_and_empty_cells(write, labels):
 )
 def test_faults_name_their_line(text, message, write, refusal):
     assert message in refusal(write("a.txt", text), "ner")
+
+
+def test_labels_with_a_space_beside_a_word_on_each_line(write, labels):
+    path = write("a.txt", "Owls\tNOUN\tnom pl\nhunt\tVERB\tpres pl\n\nGo\tVERB\timp sg\n")
+    assert labels(path, "column3") == [["nom pl", "pres pl"], ["imp sg"]]
+
+
+def test_two_columns_of_entity_tags_are_not_chosen_between(write, labels, refusal):
+    path = write("a.txt", "Ada B-PER B-LOC\nleft O O\n")
+    assert "--data.property ner:column2 or --data.property ner:column3" in refusal(path, "ner")
+    assert labels(path, "ner:column2") == [["PER", "O"]]

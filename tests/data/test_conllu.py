@@ -86,3 +86,33 @@ def test_faults_name_their_line(old, new, message, write, refusal):
 
 def test_a_lacking_feature_lists_those_there_are(write, refusal):
     assert "Did you mean 'feats:Number'?" in refusal(write("a.conllu", TREEBANK), "feats:Numbr")
+
+
+@pytest.mark.parametrize(
+    ("width", "name"), [(4, "a.conllu"), (7, "a.conllx"), (8, "a.conll"), (9, "a"), (12, "a.conll")]
+)
+def test_conll_with_fewer_or_more_than_ten_columns(width, name, write, labels, refusal):
+    rows = ["1 Owls owl NOUN NNS _ 2 nsubj _ _ _ ARG0", "2 hunt hunt VERB VBP _ 0 root _ _ hunt.01 V"]
+    text = "".join("\t".join(row.split()[:width]) + "\n" for row in rows)
+    # Another sentence may have a column for each of more predicates.
+    path = write(name, text + "\n" + text.replace("\n", "\t_\n" if width > 10 else "\n"))
+    assert labels(path, "c-pos") == [["NOUN", "VERB"]] * 2
+    if width < 8:
+        assert "no labels for the property 'dep'" in refusal(path, "dep")
+    else:
+        assert labels(path, "dep")[1] == ["nsubj", "root"]
+    assert width < 12 or labels(path, "column12")[1] == ["ARG0", "V"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["1 Owls owl owl NNS NNS _ _ 2 2 SBJ SBJ _ _", "2 hunt hunt hunt VBP VBP _ _ 0 0 ROOT ROOT Y hunt.01"],
+        ["1 Owls NOUN NNS 2", "2 hunt VERB VBP 0"],
+    ],
+    ids=["conll-2009", "no-lemma"],
+)
+def test_columns_in_another_order_are_not_given_the_standard_names(rows, write, refusal):
+    message = refusal(write("a.conllx", "".join("\t".join(row.split()) + "\n" for row in rows)), "upos")
+    assert "# global.columns" in message
+    assert "--data.format columns" in message

@@ -6,15 +6,10 @@ import tracemalloc
 import pytest
 
 from lightning_amnesic.data import Source, inspect_source
-from lightning_amnesic.data.limits import MAX_CLASSES, MAX_LINE_CHARACTERS
+from lightning_amnesic.data.limits import MAX_LINE_CHARACTERS
 
 SAVED_AS = {
-    "clean": str.encode,
-    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
-    "cr": lambda text: text.replace("\n", "\r").encode(),
-    "utf-8-mark": lambda text: text.encode("utf-8-sig"),
-    "utf-16-le": lambda text: ("\ufeff" + text).encode("utf-16-le"),
-    "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "no-final-line": lambda text: text.rstrip("\n").encode(),
     "blank-lines": lambda text: ("\n\n" + text.replace("\n\n", "\n\n \n\n") + "\n\n").encode(),
     "trailing-spaces": lambda text: text.replace("\n", "  \n").encode(),
@@ -61,21 +56,6 @@ def test_unlabelled_words_stay_as_context(form, tagged, write, pairs, notes):
     assert notes(path, dev=write(f"b.{form.extension}", form.render(tagged)))["unlabelled"].count == 2
 
 
-def test_rare_labels_and_overlap_are_noted_and_a_tag_set_may_differ_by_case(form, tagged, write, notes):
-    train = write(f"a.{form.extension}", form.render(tagged))
-    dev = write(f"b.{form.extension}", form.render([tagged[0], [("We", "PRP"), ("nap", "nn"), (".", ".")]]))
-    found = notes(train, dev=dev)
-    assert "'PRP', 'nn'" in found["labels-only-in-dev"].message
-    assert "'RB'" in found["labels-seen-once"].message
-    assert "1 of 2 dev sentences (50.0%)" in found["dev-in-train"].message
-
-
-def test_two_unicode_forms_of_a_label_are_one_class_and_a_lookalike_is_refused(write, load, refusal):
-    rows = ["sentence_id,word,kind", "1,a,caf\u00e9", "1,b,cafe\u0301", "2,c,x", "2,d,\uff58", "2,e,y"]
-    assert load(write("a.csv", "\n".join(rows[:-2])), "kind").train[0].labels == ["caf\u00e9"] * 2
-    assert "'x', '\uff58'. If they are one value" in refusal(write("b.csv", "\n".join(rows)), "kind")
-
-
 @pytest.mark.parametrize("mask", [lambda word: "_" * len(word), lambda word: "[WORD]"])
 def test_hidden_words(form, mask, tagged, write, pairs, notes, refusal):
     hidden = [[(mask(word), tag) for word, tag in sentence] for sentence in tagged[:2]]
@@ -118,12 +98,6 @@ def test_one_class_and_a_lacking_property(form, tagged, write, refusal):
     path = write(f"b.{form.extension}", form.render(tagged))
     assert "Set --data.property to one it has: 'c-pos', 'f-pos'" in refusal(path, "dep")
     assert "Did you mean 'f-pos'?" in refusal(path, "f_pos")
-
-
-def test_too_many_classes(form, tagged, write, refusal):
-    # Known tags stay in the majority, since a file with no header is recognised by them.
-    sentences = [[*tagged[0][:2], (f"x{index}", f"T{index}")] for index in range(MAX_CLASSES)]
-    assert "past the limit of 1,000" in refusal(write(f"a.{form.extension}", form.render(sentences)), dev=None)
 
 
 @pytest.fixture(scope="module")

@@ -57,16 +57,12 @@ def test_spaces_between_cells_where_the_text_is_quoted_or_not_last(write, load, 
     assert "line 2: expected 2 columns" in refusal(write("c.csv", "text y\na fine film pos\n"), "y", delimiter="space")
 
 
-def test_labels_with_a_space_beside_a_word_on_each_line(write, labels):
-    path = write("a.txt", "Owls\tNOUN\tnom pl\nhunt\tVERB\tpres pl\n\nGo\tVERB\timp sg\n")
-    assert labels(path, "column3") == [["nom pl", "pres pl"], ["imp sg"]]
-
-
 def test_a_delimiter_that_cannot_be_told_is_asked_for(write, load, refusal):
     flags = {"header": False, "text_column": "column2"}
     path = write("a.txt", "a;red, dry wine\nb;old, stale bread\n")
     assert "',', ';' could each separate" in refusal(path, "column1", **flags)
     assert load(path, "column1", delimiter=";", **flags).train[0].words == ["red,", "dry", "wine"]
+    assert "could each separate" in refusal(write("c.txt", "a;red, dry\nb;old, stale, hard\n"), "column1", **flags)
     assert "--data.delimiter" in refusal(write("b.txt", "a red wine\nb old bread\n"), "column1", **flags)
 
 
@@ -140,46 +136,6 @@ def test_words_with_tags_after_a_slash(write, pairs, refusal):
 
 
 @pytest.mark.parametrize(
-    ("width", "name"), [(4, "a.conllu"), (7, "a.conllx"), (8, "a.conll"), (9, "a"), (12, "a.conll")]
-)
-def test_conll_with_fewer_or_more_than_ten_columns(width, name, write, labels, refusal):
-    rows = ["1 Owls owl NOUN NNS _ 2 nsubj _ _ _ ARG0", "2 hunt hunt VERB VBP _ 0 root _ _ hunt.01 V"]
-    text = "".join("\t".join(row.split()[:width]) + "\n" for row in rows)
-    # Another sentence may have a column for each of more predicates.
-    path = write(name, text + "\n" + text.replace("\n", "\t_\n" if width > 10 else "\n"))
-    assert labels(path, "c-pos") == [["NOUN", "VERB"]] * 2
-    if width < 8:
-        assert "no labels for the property 'dep'" in refusal(path, "dep")
-    else:
-        assert labels(path, "dep")[1] == ["nsubj", "root"]
-    assert width < 12 or labels(path, "column12")[1] == ["ARG0", "V"]
-
-
-@pytest.mark.parametrize(
-    "rows",
-    [
-        ["1 Owls owl owl NNS NNS _ _ 2 2 SBJ SBJ _ _", "2 hunt hunt hunt VBP VBP _ _ 0 0 ROOT ROOT Y hunt.01"],
-        ["1 Owls NOUN NNS 2", "2 hunt VERB VBP 0"],
-    ],
-    ids=["conll-2009", "no-lemma"],
-)
-def test_columns_in_another_order_are_not_given_the_standard_names(rows, write, refusal):
-    message = refusal(write("a.conllx", "".join("\t".join(row.split()) + "\n" for row in rows)), "upos")
-    assert "# global.columns" in message
-    assert "--data.format columns" in message
-
-
-@pytest.mark.parametrize("mark", ",|;")
-def test_several_tags_in_a_cell(mark, write, load, refusal):
-    path = write("a.conll", f"Ada\tB-PER\nleft\tO\nRome\tB-LOC{mark}B-ORG\n")
-    assert "several tags in one cell, and each combination" in refusal(path, "ner")
-    assert "each combination as a class, write --data.property column:label" in refusal(path, "label")
-    moods = write("a.tsv", f"text\ty\nA\tjoy\nB\tfear\nC\tjoy{mark}fear\nD\tRome{mark} Italy\n")
-    assert f"as in 'joy{mark}fear'" in refusal(moods, "y")
-    assert len({each.labels for each in load(moods, "column:y").train}) == 4
-
-
-@pytest.mark.parametrize(
     ("tags", "offered"),
     [
         ("O O O c i", False),
@@ -200,19 +156,6 @@ def test_a_column_that_only_resembles_entity_tags(tags, offered, header, write, 
     assert ("ner" in summary["properties"]) == offered
 
 
-def test_two_columns_of_entity_tags_are_not_chosen_between(write, labels, refusal):
-    path = write("a.txt", "Ada B-PER B-LOC\nleft O O\n")
-    assert "--data.property ner:column2 or --data.property ner:column3" in refusal(path, "ner")
-    assert labels(path, "ner:column2") == [["PER", "O"]]
-
-
-def test_a_pair_of_texts(write, load, refusal):
-    path = write("a.tsv", "first\tsecond\ty\nOwls hunt.\tBirds eat.\tyes\nRain fell.\tIt was dry.\tno\n")
-    found = load(path, "y", text_column=["first", "second"]).train[1]
-    assert [each.text for each in found.passages] == ["Rain fell.", "It was dry."]
-    assert "--data.text_column" in refusal(path, "y")
-
-
 @pytest.mark.parametrize(
     "kind", [list, np.array, lambda x: list(np.array(x)), lambda x: [pd.NA if np.isnan(y) else y for y in x]]
 )
@@ -227,35 +170,6 @@ def test_a_list_as_pandas_writes_it(kind, tmp_path, labels):
 @pytest.mark.parametrize("cell", ["[x, y, x]", "[1 2 ... 3]"])
 def test_a_list_that_cannot_be_read_gives_no_classes(cell, write, refusal):
     assert "looks like a list" in refusal(write("a.tsv", f"text\tg\na b c\t{cell}\nd e f g\t{cell}\n"), "g")
-
-
-def test_one_number_in_two_spellings(write, load, refusal):
-    path = write("a.csv", "text,g,gold,h\na,1,0.0,2\nb,1.0,0,3.0\nc,0,1,2.0\nd,0.00,1.0,3\n")
-    found = [(s.labels, s.targets, s.others["h"]) for s in load(path, "g", target="gold", hold=["h"]).train]
-    assert found == [("1", "0", "2"), ("1", "0", "3"), ("0", "1", "2"), ("0", "1", "3")]
-    assert "holds '1.1', '1.10'" in refusal(write("b.csv", "text,g\na,1.1\nb,1.10\nc,7\n"), "g")
-
-
-def test_labels_of_two_words_on_texts_of_two_words(write, labels, refusal):
-    path = write("a.csv", "text,g,gold\nold owl,quite tame,a\nnew kettle,quite loud,b\n")
-    assert "--data.level text or --data.level word" in refusal(path, "g")
-    assert labels(path, "g", level="text") == ["quite tame", "quite loud"]
-    assert labels(path, "g", level="word") == [["quite", "tame"], ["quite", "loud"]]
-    assert labels(path, "gold") == ["a", "b"]
-    assert labels(write("b.csv", "text,g\nold owl,_ one\nold owls,_ many\n"), "g") == [[None, "one"], [None, "many"]]
-
-
-def test_labels_for_other_tokens_than_the_texts_words_are_no_classes(write, refusal):
-    path = write("a.tsv", "text\tg\nOwls hunt mice.\tp q p r\nRain fell on us all.\tp q s p p r\n")
-    assert "--data.level word" in refusal(path, "g")
-    assert "3 words but 4 labels" in refusal(path, "g", level="word")
-
-
-def test_a_column_of_measurements(write, load, refusal):
-    path = write("a.csv", "text,ms\n" + "".join(f"owl {n},{n * 1.25}\n" for n in range(40)))
-    assert all(flag in refusal(path, "ms") for flag in ("--data.numeric true", "--data.property column:ms"))
-    assert load(path, "ms", numeric=True).numeric
-    assert len({s.labels for s in load(path, "column:ms").train}) == 40
 
 
 def test_a_json_array_on_one_long_line(write, load):
@@ -307,7 +221,7 @@ def test_a_flag_that_cannot_be_honoured_is_refused(flag, forms, tagged, write, r
     name = f"--data.{next(iter(flag))}"
     assert f"has no use for {name}" in refusal(write("a.conllu", forms["conllu"].render(tagged)), **flag)
     with pytest.raises(AmnesicError, match=f"{name} describes your own data"):
-        inspect_source(Source(**flag), cache_dir=tmp_path)
+        inspect_source(Source(corpus="sample-agreement", **flag), cache_dir=tmp_path)
 
 
 def test_a_flag_may_describe_only_one_of_two_files(forms, tagged, write, load, refusal):
@@ -317,3 +231,9 @@ def test_a_flag_may_describe_only_one_of_two_files(forms, tagged, write, load, r
     )
     assert load(treebank, dev=table, text_column="item").dev[0].labels == ["NNS", "VBP"]
     assert "Leave out --data.level" in refusal(treebank, level="text")
+
+
+def test_text_that_is_named_as_a_workbook(write, labels, refusal):
+    path = write("a.xls", "text\ty\nOwls hunt\ta\nRain fell\tb\n")
+    assert "add --data.format csv" in refusal(path, "y")
+    assert labels(path, "y", format="csv") == ["a", "b"]

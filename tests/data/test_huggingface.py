@@ -43,11 +43,11 @@ def load_named(tmp_path):
     return lambda name, **flags: load_corpus(Source(dataset=str(name), **flags), seed=0, cache_dir=tmp_path / "cache")
 
 
-@pytest.mark.parametrize("save", [Dataset.save_to_disk, Dataset.to_parquet])
-def test_string_integer_and_class_label_columns(save, dataset, load, labels, tmp_path):
-    path = tmp_path / "data"
+@pytest.mark.parametrize(("save", "name"), [(Dataset.save_to_disk, "data"), (Dataset.to_parquet, "a.parquet")])
+def test_string_integer_and_class_label_columns(save, name, dataset, load, labels, tmp_path):
+    path = tmp_path / name
     save(dataset, str(path))
-    assert {name: labels(path, name) for name in LABELS} == LABELS
+    assert {column: labels(path, column) for column in LABELS} == LABELS
     first = load(path, "mood", target="ner_tags").train[0]
     assert (first.words, first.targets) == (["Ada", "Byron", "007"], ["B-PER", "I-PER", "O"])
 
@@ -111,3 +111,9 @@ def test_faults(dataset, write, refusal, tmp_path):
     assert "damaged data set" in refusal(write("saved/dataset_dict.json", "{").parent)
     Dataset.from_dict({"tokens": [["a"], ["b", "c"]], "y": [[0], [1]]}).to_parquet(tmp_path / "a.parquet")
     assert "a.parquet, row 2: 2 words but 1 labels" in refusal(tmp_path / "a.parquet", "y")
+
+
+def test_parquet_under_another_name_needs_the_flag(dataset, labels, refusal, tmp_path):
+    dataset.to_parquet(path := tmp_path / "data")
+    assert "Parquet, set --data.format" in refusal(path, "mood")
+    assert labels(path, "mood", format="parquet") == LABELS["mood"]

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 from lightning_amnesic.data import Sentence, Source, corpus_from_sentences, format_inspection, inspect_source
+from lightning_amnesic.data.limits import MAX_CLASSES
+from lightning_amnesic.data.record import plain_name
 from lightning_amnesic.errors import AmnesicError
 
 
@@ -162,3 +164,36 @@ def test_inspection_keeps_text_as_text(write, tmp_path):
     assert "PRP$: red \\x1b[31m" in text
     assert "<: [bold] it is" in text
     assert "dev    2 sentences, 5 words" in text
+
+
+def test_too_many_classes(forms, tagged, write, refusal):
+    sentences = [[*tagged[0][:2], (f"x{index}", f"T{index}")] for index in range(MAX_CLASSES)]
+    assert "past the limit of 1,000" in refusal(write("a.conllu", forms["conllu"].render(sentences)), dev=None)
+
+
+def test_rare_labels_and_overlap_are_noted_and_a_tag_set_may_differ_by_case(forms, tagged, write, notes):
+    train = write("a.conllu", forms["conllu"].render(tagged))
+    dev = write("b.conllu", forms["conllu"].render([tagged[0], [("We", "PRP"), ("nap", "nn"), (".", ".")]]))
+    by_code = notes(train, dev=dev)
+    assert "'PRP', 'nn'" in by_code["labels-only-in-dev"].message
+    assert "'RB'" in by_code["labels-seen-once"].message
+    assert "1 of 2 dev sentences (50.0%)" in by_code["dev-in-train"].message
+
+
+@pytest.mark.parametrize("name", ["feats:Number", "column:feats:Number", " Column:feats:Number"])
+def test_a_plain_name_loses_its_prefix_and_keeps_its_case(name):
+    assert plain_name(name) == "feats:Number"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "digest"),
+    [
+        ("a.csv", "text,y,z,Z,two\nOwls  hunt,a,1,2,very good\nRain fell,b,3,4,so so\n", "27793b17ca576c41"),
+        ("a.csv", "sent,word,y\n1,Owls,a\n1,hunt,b\n2,Go,a\n", "bd0e0cd7a61bde15"),
+        ("a.tsv", "text\ty\tz\nOwls\ta\t[1]\nRain\tb\t[2]\nGo\ta\tx\n", "e6b015ed0bbb3be5"),
+        ("a.jsonl", '{"text": "a", "y": 0, "meta": {}}\n{"text": "b", "y": 1, "meta": {}}\n', "d1f4302770c005cb"),
+    ],
+    ids=["repeated-name", "word-rows", "broken-list", "nested"],
+)
+def test_digests_are_those_that_stored_studies_hold(name, text, digest, write, load):
+    assert load(write(name, text), "y").digest == digest

@@ -56,8 +56,8 @@ def test_flags_name_the_columns(name, write, pairs, notes, refusal):
     path = write(name, text.replace(",", "\t") if name == "a.tsv" else text)
     assert "--data.text_column; there are: 'utt', 'item', 'role'" in refusal(path, "role")
     assert "one-word-sentences" in notes(path, "role", text_column="item")
-    found = pairs(path, "role", text_column="Item", sentence_column="UTT")
-    assert found == [[("Ada", "agent"), ("left", "act")], [("Go", "act")]]
+    sentences = pairs(path, "role", text_column="Item", sentence_column="UTT")
+    assert sentences == [[("Ada", "agent"), ("left", "act")], [("Go", "act")]]
     assert "--data.sentence_column" in refusal(path, "role", text_column="item", sentence_column="nope")
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from lightning_amnesic import AmnesicError, Sentence
 from lightning_amnesic.data import Source, corpus_from_sentences, load_corpus
-from lightning_amnesic.data.texts import as_text
+from lightning_amnesic.data.values import as_text
 from lightning_amnesic.data.written import Passage, rewritten, with_spans
 
 JOINED = "SpaceAfter=No"
@@ -33,8 +33,8 @@ def first(tmp_path):
 
 def shown(sentence):
     """Each passage's text, and what each of its words covers there."""
-    found = with_spans(sentence.words, sentence.written())
-    return [(passage.text, [passage.text[a:b] for a, b in spans]) for passage, spans in found]
+    passages = with_spans(sentence.words, sentence.written())
+    return [(passage.text, [passage.text[a:b] for a, b in spans]) for passage, spans in passages]
 
 
 WORDS = [(1, "Oh", JOINED), (2, ",", "_"), ("3-4", "don't", JOINED), (3, "do", "_"), (4, "n't", "_"), (5, "!", "_")]
@@ -61,8 +61,8 @@ def test_the_words_of_a_contraction_share_it(first, text):
     ],
 )
 def test_a_list_of_words_takes_its_spacing_from_the_row(first, row):
-    found = first("a.jsonl", json.dumps(row | {"upos": list("XYX")}))
-    assert shown(found) == [("Go! Now", ["Go", "!", "Now"])]
+    sentence = first("a.jsonl", json.dumps(row | {"upos": list("XYX")}))
+    assert shown(sentence) == [("Go! Now", ["Go", "!", "Now"])]
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
@@ -73,8 +73,10 @@ def test_a_string_keeps_its_inner_spacing(first, ending):
 
 def test_two_columns_are_a_pair(first):
     content = "Premise\tHypothesis\tneg\nIt  rains.\tIt is dry.\t1\nA\tB\t0\n"
-    found = first("a.tsv", content, "neg", text_column=["premise", "hypothesis"])
-    assert shown(found) == [("It  rains.", ["It", "rains."]), ("It is dry.", ["It", "is", "dry."])]
+    sentence = first("a.tsv", content, "neg", text_column=["premise", "hypothesis"])
+    assert shown(sentence) == [("It  rains.", ["It", "rains."]), ("It is dry.", ["It", "is", "dry."])]
+    with pytest.raises(AmnesicError, match=r"--data\.text_column"):
+        first("a.tsv", content, "neg")
     with pytest.raises(AmnesicError, match="no column named 'claim'"):
         first("a.tsv", content, "neg", text_column=["premise", "claim"])
     with pytest.raises(AmnesicError, match=r"a.tsv.*3: one text of the pair is empty"):
@@ -86,8 +88,8 @@ def test_two_columns_are_a_pair(first):
 def test_a_messages_column_is_a_chat(first):
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
     content = "\n".join(json.dumps({"messages": messages, "kind": kind}) for kind in "xy")
-    found = first("a.jsonl", content, "kind", chat_template=True)
-    assert [(each.role, each.text) for each in found.written()] == [("system", "Be brief."), ("user", "Why?")]
+    sentence = first("a.jsonl", content, "kind", chat_template=True)
+    assert [(each.role, each.text) for each in sentence.written()] == [("system", "Be brief."), ("user", "Why?")]
     with pytest.raises(AmnesicError, match="not just a role and a content"):
         first("a.jsonl", content.replace('"Why?"', '[{"type": "image"}]'), "kind", chat_template=True)
 
