@@ -6,12 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from lightning_amnesic.stats.bootstrap import Bootstrap
+from lightning_amnesic.stats import measures
+from lightning_amnesic.stats.estimates import estimate
 from lightning_amnesic.stats.pairing import differences
 from lightning_amnesic.stats.pooling import pool
-from lightning_amnesic.stored.results import Erasure, ProbeAccuracy, RunResult, TokenCounts, Verdict
-from lightning_amnesic.stored.sums import Run
-from lightning_amnesic.tasks.task import Measure
+from lightning_amnesic.stats.scores import Run, Scores
+from lightning_amnesic.stored.results import Erasure, ProbeAccuracy, RunResult, Sizes, Terms, TokenCounts, Verdict
 
 SENTENCES, RESAMPLES, ACCURACY, HARM = 200, 500, 0.7, 0.2
 SPREADS = {"none": 0.0, "like the sentences'": 0.1, "far more": 0.3}
@@ -34,14 +34,14 @@ def study(
         for seed, rows in enumerate(splits):
             share = harm * (1 + spread * random.standard_normal()) * frailty[rows]
             hits = {"vanilla": right[rows], "amnesic": right[rows] - random.binomial(right[rows], share.clip(0, 1))}
-            scores = {name: [{"accuracy": each.astype(float)}] for name, each in hits.items()}
-            bootstrap = Bootstrap(scores, [Measure("accuracy", 0, 1)], sizes[rows], 100 if seed else RESAMPLES, seed)
-            results.append(_result(bootstrap, seed))
-            runs.append({"": bootstrap.sums(rows.astype(np.uint64))})
+            sums = {name: each[None, :, None].astype(float) for name, each in hits.items()}
+            scores = Scores(rows, sizes[rows], [measures.ACCURACY], sums)
+            results.append(_result(scores, seed))
+            runs.append({"": scores})
         yield results, runs
 
 
-def _result(bootstrap: Bootstrap, seed: int) -> RunResult:
+def _result(scores: Scores, seed: int) -> RunResult:
     words = dict.fromkeys(("property", "backbone", "task", "scored_on", "corpus", "precision"), "simulated")
     return RunResult.model_validate(
         words
@@ -51,8 +51,9 @@ def _result(bootstrap: Bootstrap, seed: int) -> RunResult:
             "tokens": TokenCounts(train=0, heldout=0, eval=0, eval_sentences=SENTENCES),
             "probe": ProbeAccuracy(majority=0.5, before=1, after=0.5),
             "erasure": Erasure(method="leace", stopped="closed form", variance_removed=0),
-            "conditions": {name: bootstrap.condition(name) for name in ("vanilla", "amnesic")},
-            "effects": {"vanilla": bootstrap.effect("vanilla", "amnesic")},
+            "terms": Terms(aim="", measure="accuracy"),
+            "sizes": Sizes(sentences=SENTENCES, audited=1, fitted=0, width=0),
+            **estimate([scores], {"vanilla": "amnesic"}, 100 if seed else RESAMPLES, seed, agreement=False),
             "verdict": Verdict(outcome="used", explanation=""),
         }
     )
@@ -69,7 +70,6 @@ def coverage(studies: int, seeds: int, spread: float, resplit: bool, first_seed:
         intervals = {
             "one seed": (results[0].effects["vanilla"].accuracy_interval, 1.0),
             "pooled": (pooled.effects["vanilla"].accuracy_interval, 1.0),
-            "pooled without sums": (pool(results, []).effects["vanilla"].accuracy_interval, 1.0),
             "paired": (paired.difference_interval, 0.5),
         }
         held.append([low <= share * ACCURACY * HARM <= high for (low, high), share in intervals.values()])

@@ -12,6 +12,7 @@ from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.cache import encode
 from lightning_amnesic.models.engines.kernels import FrozenLinear
+from lightning_amnesic.models.sites import HEAD
 from lightning_amnesic.models.splits import Shard
 
 # The feed-forward's product, repeated for long enough to be timed as encoding is.
@@ -59,7 +60,7 @@ def compare(name: str, data: StudyData, repeats: int) -> None:
     """Print the rows for as many of the data's shards as are encoded together."""
     shards = data.loads([data.drawn.train])[0]
     windows = sorted((window for each in shards for window in each.windows), key=lambda window: len(window.ids))
-    shard = replace(shards[0], windows=windows[1::3] if data.task.request.masked else windows)
+    shard = replace(shards[0], windows=windows[1::3] if data.request.masked else windows)
     tokens, device = len(shard.tokens), data.ranks.device
     backbones = [Backbone(data.backbone.name, precision="float32").place(device)]
     if data.backbone.precision == "bfloat16":
@@ -67,14 +68,14 @@ def compare(name: str, data: StudyData, repeats: int) -> None:
 
     works: list[Callable[[], object]] = [partial(baseline.encode, data.backbone.model, shard)]
     for backbone in backbones:
-        works.append(partial(encode, backbone, [shard], ["head"], data.cache.batch_size))
+        works.append(partial(encode, backbone, [shard], [HEAD], data.cache.batch_size))
         works += [products(backbone.dtype, onednn, device) for onednn in (True, False)]
     works = [awaited(work, device) for work in works]
     plain, *measures = in_turns(works, repeats)
 
     for i, backbone in enumerate(backbones):
         ours, *kernels = measures[3 * i : 3 * i + 3]
-        error = (ours.value["head"] - plain.value).norm() / plain.value.norm()
+        error = (ours.value[HEAD] - plain.value).norm() / plain.value.norm()
         assert error < (1e-4 if backbone.dtype == torch.float32 else 0.05), f"the vectors differ by {error}"
         ours_rate, plain_rate = (f"{tokens / each.seconds:,.0f} tokens/s" for each in (ours, plain))
         ratio = f"{plain.seconds / ours.seconds:.1f}x"

@@ -15,6 +15,7 @@ import yaml
 from benchmarks import hook_loops
 from benchmarks.measuring import amnesic, measure, python, row
 from lightning_amnesic import AmnesicDataModule, AmnesicModule
+from lightning_amnesic.models.sites import EMBEDDINGS
 from lightning_amnesic.runtime.ranks import Ranks
 from lightning_amnesic.stored import configs
 
@@ -33,17 +34,17 @@ def _job(out: Path) -> dict[str, Any]:
     config = yaml.safe_load(Path(configs.resolve(CONFIG)).read_text())
     backbone, data = AmnesicModule(**config["model"]).backbone, AmnesicDataModule(**config["data"])
     data.read(positions=config["positions"])
-    data.bind(backbone, 0, Ranks())
-    windows = data.rows()[0].scored_windows
+    data.bind(backbone, EMBEDDINGS, Ranks())
+    windows = data.by_position(EMBEDDINGS)[0].scored_windows
     cells = [
         {
             "layer": layer,
-            "position": position.task.request.edit_at,
+            "position": position.request.edit_at,
             "eraser": str(out / "erasers" / f"layer-{layer}.safetensors"),
             "edited": _padded([each.edit for each in position.scored_windows]),
         }
         for layer in LAYERS
-        for position in data.rows()
+        for position in data.by_position(EMBEDDINGS)
     ]
     return {
         "model": backbone.name,

@@ -9,11 +9,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.measuring import row, scores
 from lightning_amnesic.edits.closed_form import leace
-from lightning_amnesic.lightning.comparison import Intervention
 from lightning_amnesic.lightning.evaluation import ConditionsModule
-from lightning_amnesic.lightning.metrics import Scores
+from lightning_amnesic.lightning.interventions import Intervention
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.engines.kernels import has_native_bfloat16
+from lightning_amnesic.models.sites import HEAD
+from lightning_amnesic.stats.scores import Tally
 
 SIZES = {"max_train_tokens": 6000, "max_eval_tokens": 4000}
 
@@ -29,17 +30,17 @@ class SummedInFloat32(TorchDispatchMode):
 
 def compare(name: str, data_in: Callable[..., StudyData]) -> None:
     exact = data_in("float32", **SIZES)
-    found: list[dict[str, Scores]] = []
-    erasing = Intervention.erasing({"head": leace(exact.material(exact.drawn, "head").train.moments)})
+    found: list[dict[str, Tally]] = []
+    erasing = Intervention.erasing({HEAD: leace(exact.fit_data(exact.drawn, HEAD).train.moments)})
     for precision in ("bfloat16", "float32"):
         with nullcontext() if has_native_bfloat16(exact.ranks.device) else SummedInFloat32():
             data = data_in(precision, **SIZES)
-            data.encode(["head"], [data.drawn.dev])
+            data.encode([HEAD], [data.drawn.dev])
             trial = f"{data.backbone.rounding():.1g} nats in the trial" if data.backbone.causal and found else ""
-        module = ConditionsModule(data.task, data.drawn.concept, {"amnesic": erasing})
+        module = ConditionsModule(data.task, {"amnesic": erasing})
         scores(module, data.batches(data.scored.dev, live=False))
-        found.append(module.scores)
+        found.append(module.tallies)
     row(f"{name}: bfloat16 beside float32", trial, "", "")
-    for arm, kind, scale in (("vanilla", "accuracy", 100), ("amnesic", "accuracy", 100), ("amnesic", "kl", 1)):
-        half, full = (scale * each[arm].by_sentence[kind].sum() / len(data.scored.dev) for each in found)
-        row(f"... {arm}/{kind}", f"{half:.3f}", f"{full:.3f}", f"{half - full:+.3f}")
+    for condition, kind, scale in (("vanilla", "accuracy", 100), ("amnesic", "accuracy", 100), ("amnesic", "kl", 1)):
+        half, full = (scale * each[condition].by_sentence[kind].sum() / len(data.scored.dev) for each in found)
+        row(f"... {condition}/{kind}", f"{half:.3f}", f"{full:.3f}", f"{half - full:+.3f}")

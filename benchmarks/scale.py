@@ -15,8 +15,9 @@ from lightning_amnesic.edits.concepts import Classes
 from lightning_amnesic.edits.fitters import fitter_of
 from lightning_amnesic.edits.fitting import Method, fit_with
 from lightning_amnesic.edits.rows import Chunk, Rows
-from lightning_amnesic.lightning.comparison import Intervention
 from lightning_amnesic.lightning.evaluation import ConditionsModule
+from lightning_amnesic.lightning.interventions import Intervention
+from lightning_amnesic.models.sites import HEAD
 from lightning_amnesic.runtime.ranks import Ranks
 
 WIDTH, CLASSES, CHUNK, ROUNDS = 768, 12, 2000, 3
@@ -45,13 +46,11 @@ def evaluation(tokens: int, cache: str) -> Callable[[], object]:
     """Vanilla and one eraser with the two-layer BERT, on the sample corpus repeated."""
     sample, backbone = AmnesicDataModule().read(), AmnesicModule("google/bert_uncased_L-2_H-128_A-2").backbone
     corpus = Corpus("repeated", sample.dev, list(sample.train) * (1 + tokens // 10_000))
-    data = AmnesicDataModule.from_corpus(corpus, max_eval_tokens=tokens, cache_dir=cache).bind(
-        backbone, "head", Ranks()
-    )
-    data.encode(["head"])
+    data = AmnesicDataModule.from_corpus(corpus, max_eval_tokens=tokens, cache_dir=cache).bind(backbone, HEAD, Ranks())
+    data.encode([HEAD])
     eraser = Eraser.orthogonal(torch.linalg.qr(torch.randn(backbone.width, CLASSES)).Q)
     trainer = pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
-    module = ConditionsModule(data.task, data.drawn.concept, {"amnesic": Intervention.erasing({"head": eraser})})
+    module = ConditionsModule(data.task, {"amnesic": Intervention.erasing({HEAD: eraser})})
     return lambda: trainer.test(module, data.batches(data.scored.dev, live=False), verbose=False)
 
 

@@ -24,9 +24,10 @@ from lightning_amnesic.edits.closed_form import leace
 from lightning_amnesic.edits.fitters import fitter_of
 from lightning_amnesic.edits.fitting import Method, fit_with
 from lightning_amnesic.edits.rows import Rows
-from lightning_amnesic.lightning.evaluation import CurvesModule
+from lightning_amnesic.lightning.curves import CurvesModule
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.lightning.trainers import quiet_lightning
+from lightning_amnesic.models.sites import HEAD
 from lightning_amnesic.runtime.provenance import hardware
 from lightning_amnesic.runtime.ranks import Ranks
 from lightning_amnesic.studies.adjustment import Adjustment
@@ -62,7 +63,7 @@ class Bench:
         settings |= {} if self.device.type == "cpu" else {"batch_size": 16384}
         data = AmnesicDataModule(corpus="ud-english-ewt", root=self.root, **settings)
         return data.bind(
-            AmnesicModule(model or self.model, precision=precision).backbone, "head", Ranks(device=self.device)
+            AmnesicModule(model or self.model, precision=precision).backbone, HEAD, Ranks(device=self.device)
         )
 
     def command(self, out: Path, *flags: object, **how: Any) -> Any:
@@ -98,15 +99,13 @@ class Bench:
 
     def held(self) -> None:
         data = self.data(hold=["dep"])
-        data.encode(["head"], data.drawn.splits[:1])
+        data.encode([HEAD], data.drawn.splits[:1])
 
         def fit(holding: bool) -> object:
             fresh = replace(data, _rows={})
-            sample = fresh.sample("head")
+            sample = fresh.sample(HEAD)
             return (
-                Adjustment(fresh, "head", sample).eraser
-                if holding
-                else leace(fresh.material(sample, "head").train.moments)
+                Adjustment(fresh, HEAD, sample).eraser if holding else leace(fresh.fit_data(sample, HEAD).train.moments)
             )
 
         ours, plain = in_turns([partial(fit, True), partial(fit, False)], self.repeats)
@@ -121,9 +120,9 @@ class Bench:
     def erasers(self) -> None:
         # 10,000 of these are held out, which leaves 100,000 to fit on.
         data = self.data(max_train_tokens=110_000)
-        sample = data.sample("head")
+        sample = data.sample(HEAD)
         (x, y, _), heldout, (dev_x, dev_y, _) = (
-            data.rows(split, "head", data.drawn.concept).gathered() for split in sample.splits
+            data.rows(split, HEAD, data.drawn.concept).gathered() for split in sample.splits
         )
         plain = measure(partial(baseline.inlp, x.numpy(), y.numpy(), dev_x.numpy(), dev_y.numpy()), self.long_repeats)
         for probe in ("svm", "ridge"):
@@ -153,15 +152,15 @@ class Bench:
         )
 
     def _eraser(self, data: StudyData) -> tuple[Eraser, list[int]]:
-        train, _, dev = (data.rows(split, "head", data.drawn.concept) for split in data.sample("head").splits)
+        train, _, dev = (data.rows(split, HEAD, data.drawn.concept) for split in data.sample(HEAD).splits)
         eraser, fit = fit_with(fitter_of(Method(probe="ridge")), train, dev, 0)
         return eraser, [each.directions for each in fit.rounds]
 
     def curves(self) -> None:
         data = self.data()
-        (eraser, ranks), split = self._eraser(data), data.sample("head").dev.first(1)
+        (eraser, ranks), split = self._eraser(data), data.sample(HEAD).dev.first(1)
         vectors, targets = (
-            data.rows(split, "head", data.drawn.concept).gathered().vectors,
+            data.rows(split, HEAD, data.drawn.concept).gathered().vectors,
             torch.from_numpy(split.tokens.targets),
         )
 
@@ -171,7 +170,7 @@ class Bench:
             predicted = ([data.backbone.readout(x).logits.numpy().argmax(1) for x in each] for each in chunks)
             return [float((torch.cat(list(map(torch.from_numpy, p))) == targets).double().mean()) for p in predicted]
 
-        module = CurvesModule(data.task, "head", [(eraser, ranks)])
+        module = CurvesModule(data.task, HEAD, [(eraser, ranks)])
         ours, plain = (
             measure(partial(scores, module, data.batches(split, False)), self.repeats),
             measure(afresh, self.repeats),
@@ -209,7 +208,7 @@ class Bench:
             rest = [f"{1 - each.value.seconds['encoding'] / each.seconds:.0%}" for each in (ours, old)]
             row("... all but encoding", rest[0], rest[1], "")
             second = self.data(property="dep", cache_dir=str(Path(scratch, "0", "cache")))
-            second.encode(["head"])
+            second.encode([HEAD])
             row("A second property on the same corpus", f"{second.cache.encoded} shards encoded", "", "")
 
     def scale(self) -> None:

@@ -2,16 +2,13 @@
 
 import argparse
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from lightning_amnesic.stats.bootstrap import Bootstrap
-from lightning_amnesic.stats.intervals import widen_shares
+from lightning_amnesic.stats.estimates import estimate
+from lightning_amnesic.stats.measures import ACCURACY
+from lightning_amnesic.stats.scores import Scores
 from lightning_amnesic.stored.results import Interval
-from lightning_amnesic.stored.sums import Sums
-from lightning_amnesic.studies.subgroups import subgroups
-from lightning_amnesic.tasks.task import Measure
 
 COUNTS, RATES, RESAMPLES = (10, 30, 100), (0.5, 0.7, 0.8, 0.9, 0.95, 0.98), 400
 OTHER_RATE, HARM, OTHER_HARM = 0.9, 0.1, 0.03
@@ -22,18 +19,11 @@ CONDITIONS = ("vanilla", "amnesic")
 def intervals_of(right: np.ndarray, resamples: int) -> dict[str, Interval]:
     """The second subgroup's, given which answers [conditions, subgroups, texts, words] are right."""
     hits, codes = dict(zip(CONDITIONS, right.sum(3).reshape(2, -1), strict=True)), np.repeat([0, 1], right.shape[2])
-    sizes = np.full(len(codes), right.shape[3])
-
-    def bootstrap_of(rows: np.ndarray) -> Bootstrap:
-        scores = {name: [{"accuracy": each[rows].astype(float)}] for name, each in hits.items()}
-        return Bootstrap(scores, [Measure("accuracy", 0, 1)], sizes[rows], resamples, 0)
-
-    counts = {name: each[:, None] for name, each in hits.items()}
-    units = np.arange(len(codes), dtype=np.uint64)
-    sums = Sums(units, sizes, ["accuracy"], counts, values="ab", codes=codes, classes=["yes"], positives=counts)
-    by = subgroups(sums, bootstrap_of, {"vanilla": "amnesic"}, resamples, 0)
-    figures: dict[str, Any] = {"conditions": {}, "effects": {}, "by": by}
-    widen_shares(figures, [sums], agreement=False)
+    sizes, counts = np.full(len(codes), right.shape[3]), {name: each[:, None] for name, each in hits.items()}
+    sums = {name: each[None].astype(float) for name, each in counts.items()}
+    units = np.arange(len(codes))
+    scores = Scores(units, sizes, [ACCURACY], sums, values="ab", codes=codes, classes=["yes"], positives=counts)
+    by = estimate([scores], {"vanilla": "amnesic"}, resamples, 0, agreement=False)["by"]
     rates = by["b"]["positive_rate"]["yes"]
     return {
         "accuracy": by["b"]["conditions"]["vanilla"]["accuracy_interval"],

@@ -1,6 +1,7 @@
 import gc
 import os
 from collections import Counter
+from functools import cache
 from types import SimpleNamespace
 
 os.environ["USE_HUB_KERNELS"] = "0"  # some architectures would fetch code
@@ -110,3 +111,10 @@ def bound(small_bert):
 def study_data(bound):
     """Makes the data as a study's steps see it."""
     return lambda *arguments, **settings: bound(*arguments, **settings)[1].bound
+
+
+@pytest.fixture(scope="session")
+def averager(tmp_path_factory):
+    from tests.averager import plant
+
+    return cache(lambda cue, outputs=2: plant(tmp_path_factory.mktemp("averager"), cue, outputs))

@@ -12,6 +12,8 @@ from pathlib import Path
 import pytorch_lightning as pl
 import torch
 
+from lightning_amnesic.models.sites import HEAD
+
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "lightning_amnesic" / "corpora" / "sample"
 SHARED = ROOT.parent / "shared" / "data"
@@ -113,7 +115,7 @@ def generated_tab(items):
 
 def cached_rows(data, split):
     """A split's `head` vectors, labels and places."""
-    return data.rows(split, "head", data.drawn.concept).gathered()
+    return data.rows(split, HEAD, data.drawn.concept).gathered()
 
 
 def blobs(seed, rows=3000, width=24, classes=4, spread=2.0):

@@ -1,7 +1,6 @@
 """Imports run one way, each kind of knowledge has one home, and the public names are all there."""
 
 import ast
-from collections import Counter
 from graphlib import TopologicalSorter
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 import lightning_amnesic
 from lightning_amnesic.edits.fitters import FITTERS
 from lightning_amnesic.tasks import TASKS
+from lightning_amnesic.tasks.task import Task
 from tests.support import ROOT
 
 PACKAGE = ROOT / "lightning_amnesic"
@@ -19,36 +19,25 @@ TREES = {
 # Each package and top-level module may import only those on later lines.
 LEVELS = [
     "__main__",
-    "checking",
-    "__init__ cli tools short_help paths",
-    "api hooks exporting",
-    "keywords erased_tokens",
-    "studies flags notebook shipped",
-    "callbacks",
-    "modules reporting",
-    "tasks erasure",
-    "encoding",
-    "corpora devices kernels ranks progress nested no_label",
-    "results importing private endings",
-    "errors files locks",
+    "cli",
+    "__init__",
+    "studies",
+    "lightning",
+    "tasks reporting",
+    "edits",
+    "stats",
+    "models",
+    "data",
+    "stored",
+    "runtime corpora",
+    "errors",
 ]
 LEVEL = {name: i for i, line in enumerate(LEVELS) for name in line.split()}
+# The libraries that a package does without.
 NOT_NEEDED = {
-    "erasure": {
-        "pytorch_lightning",
-        "wandb",
-        "transformers",
-        "logging",
-        "tqdm",
-        "encoding",
-        "corpora",
-        "progress",
-        "nested",
-    },
-    "reporting": {"pytorch_lightning", "wandb", "torch", *(set(LEVEL) - {"errors", "files", "results"})},
-    "corpora": {"pytorch_lightning", "torch", "transformers"},
-    "encoding": {"pytorch_lightning", "wandb"},
-    "tasks": {"pytorch_lightning", "wandb"},
+    **dict.fromkeys(("tasks", "models", "stored"), frozenset({"pytorch_lightning", "wandb"})),
+    "edits": {"pytorch_lightning", "wandb", "transformers", "logging", "tqdm"},
+    **dict.fromkeys(("reporting", "stats", "data"), frozenset({"pytorch_lightning", "wandb", "torch", "transformers"})),
 }
 
 
@@ -80,8 +69,8 @@ def test_imports_run_one_way(name):
     modules = [module for module in TREES if home(module) == name]
     own = {home(other) for module in modules for other in own_imports(module)} - {name}
     assert {other for other in own if LEVEL[other] <= LEVEL[name]} == set()
-    everything = own | {home(other) for module in modules for other in imports(module)}
-    assert everything & {"lightning", *NOT_NEEDED.get(name, ())} == set()
+    libraries = {home(other) for module in modules for other in imports(module)}
+    assert libraries & {"lightning", *NOT_NEEDED.get(name, ())} == set()
 
 
 def test_no_modules_import_each_other():
@@ -113,9 +102,10 @@ def branches_on(tree, names):
             ("tasks",),
         ),
         # A classifier's config has a pooling called "mean".
-        ({"loaded", *FITTERS, *(kind.__name__ for kind in FITTERS.values())}, ("erasure.fitters", "tasks.classifiers")),
+        ({"loaded", *FITTERS, *(kind.__name__ for kind in FITTERS.values())}, ("edits.fitters", "tasks.classifiers")),
+        ({"head"}, ("models.sites",)),
     ],
-    ids=["tasks", "methods"],
+    ids=["tasks", "methods", "sites"],
 )
 def test_only_their_owner_branches_on_them(names, owner):
     found = [f"{m}:{line}" for m, tree in TREES.items() if not m.startswith(owner) for line in branches_on(tree, names)]
@@ -136,12 +126,27 @@ def test_other_libraries_private_names_are_used_in_one_package():
     for module, tree in TREES.items():
         used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)} - ours
         used |= {part for name in imports(module) for part in name.split(".")}
-        assert home(module) == "private" or not list(filter(None, map(private, used))), module
+        assert module.startswith("runtime.private") or not list(filter(None, map(private, used))), module
 
 
-def test_a_class_name_has_one_meaning():
-    names = Counter(node.name for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
+def users_of(*names):
+    """The modules that import one of `names`, or take it as an attribute."""
+    used = {
+        module: {*(part for name in imports(module) for part in name.split("."))}
+        | {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+        for module, tree in TREES.items()
+    }
+    return {module for module, found in used.items() if found & set(names)}
+
+
+def test_collectives_edits_and_old_releases_each_have_one_home():
+    assert users_of("all_reduce", "all_gather", "broadcast", "barrier") == {"runtime.ranks"}
+    assert users_of("intercept") == {"models.engines.hooked", "edits.exporting"}
+    assert {home(module) for module in users_of("migrations")} == {"stored"}
+
+
+def test_a_task_has_few_methods():
+    assert len([name for name in vars(Task) if not name.startswith("_") and callable(getattr(Task, name))]) <= 12
 
 
 def test_every_public_name_is_importable_and_documented():

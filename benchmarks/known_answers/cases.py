@@ -121,7 +121,7 @@ def cases(name: str, seed: int, pools: Pools, device: str) -> Iterator[Case]:
             recipe = family.probed or replace(family.trained, name_with_tense=association)
             parts = recipe.texts(fitting, FITTING, random), recipe.texts(evaluation, EVALUATION, random)
             found = {"found": study(subject, parts, site, seed, hold=hold)}
-            with mock.patch("lightning_amnesic.studies.findings.swaps_unasked", return_value=False):
+            with mock.patch("lightning_amnesic.studies.protocol.swaps_by_default", return_value=False):
                 found["leace"] = study(subject, parts, site, seed, hold=[], method="leace")
             about = {"family": title, "site": site, "association": None if family.probed else association}
             truth = subject.truth(parts[1], random)._asdict()

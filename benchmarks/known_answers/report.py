@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.known_answers.cases import SITES, Case
 from lightning_amnesic.edits.audit import LEAST_ENCODED, MOST_LEFT
-from lightning_amnesic.stats.effects import read
+from lightning_amnesic.stats.effects import compare
 from lightning_amnesic.stored.results import Finding
 
 TRUTHS = ("used", "unused", "between")
@@ -32,7 +32,7 @@ def first_rule(finding: Finding) -> str:
     kept = max(1 - each.after.loss / each.constant.loss for each in (audit.linear, audit.fresh))
     if kept > MOST_LEFT * audit.encoded:
         return "inconclusive"
-    drop, checks = read(finding, "amnesic", "control")[0], read(finding, "leace")[:1]
+    drop, checks = compare(finding, "amnesic", "control")[0], compare(finding, "leace")[:1]
     if drop.sign > 0:
         return "no evidence of use" if drop.size.low >= -drop.limits.missed else "inconclusive"
     if drop.shows_use and all(each.clear and each.sign < 0 for each in checks):

@@ -135,7 +135,7 @@ class Eraser:
 
     def to_bytes(self) -> bytes:
         tensors = {name: getattr(self, name).detach().cpu().numpy() for name in ("read", "write", "centre")}
-        return erasers.to_bytes(tensors, self.origin and asdict(self.origin))
+        return erasers.to_bytes(tensors, asdict(self.origin) if self.origin else None)
 
     @classmethod
     def from_bytes(cls, content: bytes, name: object = "The eraser") -> "Eraser":

@@ -87,7 +87,7 @@ def head_vectors(backbone: Backbone, batch: Batch, interventions: Sequence[Inter
 
 
 class RowValues(NamedTuple):
-    """A batch's `measures` [conditions, n, m], `log_odds` [conditions, n, answers] and `predictions` [conditions, n]."""
+    """For c conditions and n rows: the `measures` [c, n, m], `log_odds` [c, n, answers] and `predictions` [c, n]."""
 
     measures: Tensor
     log_odds: Tensor

@@ -60,7 +60,7 @@ class Part(NamedTuple):
 
 
 PARTS: dict[str, Part] = {}
-"""Sites inside a block, by name. An entry `mlp` makes `--model.layer 6.mlp` the site in the block that reads layer 6."""
+"""Sites inside a block, by name. With an entry `mlp`, `--model.layer 6.mlp` is that of the block that reads 6."""
 
 
 def check_site(site: Site, config: Any, depth: int, name: str) -> None:

@@ -65,8 +65,8 @@ class Tokens:
         """The one row of a pooled window, with the target of its first labelled token."""
         assert window.text_label is not None
         tokens, whole = cls.of(window), np.array([WHOLE_TEXT])
-        first = tokens[labelled(tokens.labels).argmax(keepdims=True)]
-        edit, score = window.edit.any(keepdims=True), window.score.any(keepdims=True)
+        first = tokens[labelled(tokens.labels).argmax(0, keepdims=True)]
+        edit, score = np.array([window.edit.any()]), np.array([window.score.any()])
         return replace(first, labels=window.text_label, words=whole, pieces=whole, edit=edit, score=score)
 
 

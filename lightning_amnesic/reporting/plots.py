@@ -169,9 +169,9 @@ def by_label(result: RunResult) -> Chart:
     return Chart(sentences(caption, "Figures for rare labels are noisy.", cut_note), draw)
 
 
-def _effect_style(key: str) -> dict[str, Any]:
-    edit = "Swap" if key == "swap_rand" else "Amnesic"
-    return style_of(key) | {"label": f"{wording.condition_name(key)} minus {edit}"}
+def _effect_style(key: str, findings: Iterable[Finding]) -> dict[str, Any]:
+    effect = next(finding.effects[key] for finding in findings if key in finding.effects)
+    return style_of(key) | {"label": wording.effect_name(effect)}
 
 
 def labels(results: Mapping[str, LabelsResult]) -> Chart:
@@ -194,7 +194,7 @@ def labels(results: Mapping[str, LabelsResult]) -> Chart:
                     for row, name in enumerate(names)
                     if (effect := result.labels[name].effects.get(key))
                 ]
-                draw_dots(axes, points, **_effect_style(key))
+                draw_dots(axes, points, **_effect_style(key, result.labels.values()))
                 failed = [(100 * x, y) for y, x, _ in points if _failed_audit(result.labels[names[round(y)]])]
                 _mark_failed_audits(axes, key, failed)
             name_rows(axes, [label(name, 24) for name in names])
@@ -213,7 +213,7 @@ def layers(results: Mapping[str, LayersResult]) -> Chart:
             axes.axhline(0, color=GREY, linewidth=0.8)
             for key in wording.deciding_effects(result.layers):
                 effects = {x: finding.effects[key] for x, finding in enumerate(result.layers) if key in finding.effects}
-                style = _effect_style(key)
+                style = _effect_style(key, result.layers)
                 low, high = ([100 * effect.accuracy_interval[end] for effect in effects.values()] for end in (0, 1))
                 axes.vlines(list(effects), low, high, color=style["color"], linewidth=1)
                 axes.plot(

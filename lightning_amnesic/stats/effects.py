@@ -55,7 +55,10 @@ class Excess(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """One edit beside its controls, on one measure. `size` is positive, and `sign` is that of the edit's figure less vanilla's."""
+    """One edit beside its controls, on one measure.
+
+    `size` is positive, and `sign` is that of the edit's figure less vanilla's.
+    """
 
     edit: str
     measure: str

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lightning_amnesic.stats.bootstrap import bootstrap, interval
-from lightning_amnesic.stats.intervals import cover, possible, widen_shares
+from lightning_amnesic.stats.intervals import bounds, cover, widen_shares
 from lightning_amnesic.stats.log_odds import clearest, pooled_shifts
 from lightning_amnesic.stats.measures import ACCURACY, CHANGED
 from lightning_amnesic.stats.rates import LEAST_UNITS, add_rates
@@ -18,7 +18,7 @@ def estimate(
 ) -> dict[str, Any]:
     """The fields `conditions`, `effects`, `contrast` and `by` of a finding, as dictionaries.
 
-    `effects` names the second condition of each first one. Under `agreement`, the unedited model is right by definition.
+    `effects` names the second condition of each first one. Under `agreement`, vanilla is right by definition.
     Copies of a row may be meant or be an accident, so each interval also covers the one without them.
     """
     fields = _with_subgroups(runs, effects, resamples, seed, agreement)
@@ -57,9 +57,8 @@ def _fields(
         measure, is_effect = measures[key], kind == "effects"
         entry = fields[kind].setdefault(name, {"first": name, "second": effects[name]} if is_effect else {})
         if measure.shown and not (measure.relative and (is_effect or name == "vanilla")):
-            entry[key] = possible((figure[0], figure[0]), measure, is_effect)[0]
-            if intervals:
-                entry[f"{key}_interval"] = possible(interval(figure), measure, is_effect)
+            possible = figure.clip(*bounds(measure, is_effect))
+            entry |= {key: float(possible[0]), f"{key}_interval": interval(possible) if intervals else None}
     return fields
 
 

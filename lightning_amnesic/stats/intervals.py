@@ -46,12 +46,15 @@ def hull(*intervals: Sequence[float]) -> Interval:
     return min(low for low, _ in intervals), max(high for _, high in intervals)
 
 
+def bounds(measure: Measure, differences: int = 0) -> Interval:
+    """The range of a measure, of a difference in it (1), or of a difference of two such differences (2)."""
+    span = measure.high - measure.low
+    return (-differences * span, differences * span) if differences else (measure.low, measure.high)
+
+
 def possible(interval: Sequence[float], measure: Measure, differences: int = 0) -> Interval:
-    """Within the range of a measure, of a difference in it (1), or of a difference of two such differences (2)."""
-    low, high = measure.low, measure.high
-    if differences:
-        low, high = differences * (low - high), differences * (high - low)
-    return float(np.clip(interval[0], low, high)), float(np.clip(interval[1], low, high))
+    low, high = np.clip(interval, *bounds(measure, differences)).tolist()
+    return low, high
 
 
 def wilson(share: float, count: float) -> Interval:

@@ -68,15 +68,15 @@ class Shifts:
         self.names = [names[label] for label in common[shown]]
         self.centring = (np.eye(len(common)) - (len(common) > 1) / max(len(common), 1))[shown]
 
-    def _falls(self, draws: Sequence[np.ndarray]) -> np.ndarray:
+    def _falls(self, draws: np.ndarray) -> np.ndarray:
         """[draws, units, answers]"""
-        return ((self.before - np.array(draws, float)) * self.answers.signs)[:, self.kept]
+        return ((self.before - draws) * self.answers.signs)[:, self.kept]
 
     def _means(self, falls: np.ndarray) -> np.ndarray:
         """[draws, labels, answers]"""
         return np.stack([falls[:, self.labels == label].mean(1) for label in range(self.centring.shape[1])], 1)
 
-    def _shift(self, draws: Sequence[np.ndarray], refits: Sequence[np.ndarray]) -> np.ndarray:
+    def _shift(self, draws: np.ndarray, refits: np.ndarray | None) -> np.ndarray:
         """The value, and its interval's half-width [2, labels, answers]."""
         falls = self._falls(draws)
         means, count = self._means(falls), self.groups.max() + 1
@@ -89,17 +89,15 @@ class Shifts:
         sources = [(variance, count - 1) if few >= _LEAST_GROUPS else (variance * few / (few - 1), few - 1)]
         if len(draws) > 1:
             sources.append((values.var(0, ddof=1) / len(draws), len(draws) - 1))
-        if len(refits):
+        if refits is not None:
             sources.append(((self.centring @ self._means(self._falls(refits))).var(0, ddof=1), len(refits) - 1))
         return np.array([values.mean(0), _half_width(sources)])
 
-    def measured(
-        self, draws: Mapping[str, Sequence[np.ndarray]], refits: Mapping[str, Sequence[np.ndarray]]
-    ) -> tuple[Arrays, dict[str, Any]]:
-        """The `shifts` and `contrasts` of `Scores`, from each condition's log-odds [units, answers] in each draw."""
+    def measured(self, draws: Arrays, refits: Arrays) -> tuple[Arrays, dict[str, Any]]:
+        """The `shifts` and `contrasts` of `Scores`, from each condition's log-odds [draws, units, answers]."""
         if not self.names:
             return {}, {}
-        shifts = {name: self._shift(each, refits.get(name, ())) for name, each in draws.items() if name != "vanilla"}
+        shifts = {name: self._shift(each, refits.get(name)) for name, each in draws.items() if name != "vanilla"}
         spreads = (self.before * self.answers.signs).std(0).clip(1e-12)
         outputs = list(self.answers.names)
         return shifts, {"labels": self.names, "outputs": outputs, "spreads": spreads, "score": self.answers.scores}

@@ -70,7 +70,7 @@ def _finding(
         Repeat(seed=seed, verdict=part.verdict, accuracy={name: x.accuracy for name, x in part.conditions.items()})
         for seed, part in zip(seeds, parts, strict=True)
     ]
-    return Finding(**dict(evidence), verdict=judge(evidence), by=by or None, repeats=repeats)
+    return Finding.model_validate({**dict(evidence), "verdict": judge(evidence), "by": by or None, "repeats": repeats})
 
 
 def _updated(means: Mapping[str, Any], estimates: Mapping[str, Any]) -> dict[str, Any]:

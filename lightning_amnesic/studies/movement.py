@@ -83,7 +83,8 @@ def _unfitted_vectors(data: StudyData, sites: Sequence[Site]) -> dict[Site, _Unf
 
 def at_position(questions: Sequence[Question], data: StudyData) -> list[Question]:
     """The questions as they stand under the `edit_at` of `data`, each with its `movement`."""
-    sites, unfitted, placed = list(dict.fromkeys(question.site for question in questions)), {}, []
+    sites, placed = list(dict.fromkeys(question.site for question in questions)), []
+    unfitted: dict[Site, _UnfittedVectors] = {}
     for final in (True, False):
         unfitted |= _unfitted_vectors(data, [site for site in sites if site.is_final(data.backbone.depth) == final])
     for question in questions:

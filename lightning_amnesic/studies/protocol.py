@@ -1,6 +1,6 @@
 """Which conditions a study runs and why, and which of them decide. It is settled before anything is encoded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lightning_amnesic.data.no_label import labelled
@@ -40,10 +40,8 @@ class Protocol:
         return {each: draws for each in conditions if (draws := each.draw(question, control_seeds(count)))}
 
     def __str__(self) -> str:
-        lines = (
-            f"{each.name}: {why}" + " It decides." * (each.name in self.deciding) for each, why in self.reasons.items()
-        )
-        return "\n".join(lines)
+        read = dict(zip(self.deciding, (" The verdict reads it.", " The verdict reads it next."), strict=False))
+        return "\n".join(f"{each.name}: {why}{read.get(each.name, '')}" for each, why in self.reasons.items())
 
 
 def protocols(data: StudyData, sites: Sequence[Site], settings: StudySettings, minimal: bool) -> dict[Site, Protocol]:
@@ -84,7 +82,7 @@ def _controls(
             f"The training data has no positions or foils to fine-tune on, so {' and '.join(untrained)} was left out."
         )
         notes.append(Note(code="no-selectivity", message=message))
-    controls = {each: f"--controls has {name}." for name in named for each in CONTROLS[name]}
+    controls = _explained(CONTROLS, {name: f"--controls has {name}." for name in named})
     if minimal:  # LEACE is there to check an eraser that may remove more than the property
         controls.pop(LEACE, None)
     # Off its own vectors an eraser may move them far more than a random subspace can.
@@ -105,7 +103,13 @@ def _interventions(data: StudyData, settings: StudySettings) -> dict[Condition, 
         )
     elif swaps_by_default(data) and unlabelled < edited:
         reasons[SWAP.name] = "The task has few answers, so a swap gives the size and the sign of the effect."
-    return {each: reasons[name] for name in INTERVENTIONS if name in reasons for each in INTERVENTIONS[name]}
+    return _explained(INTERVENTIONS, reasons)
+
+
+def _explained(table: Mapping[str, Sequence[Condition]], reasons: Mapping[str, str]) -> dict[Condition, str]:
+    """The conditions of each name in `reasons`. A name's first condition may bring a control of its own."""
+    chosen = [(reasons[name], table[name]) for name in table if name in reasons]
+    return {each: f"It is set beside {own[0].name}." if i else why for why, own in chosen for i, each in enumerate(own)}
 
 
 def swaps_by_default(data: StudyData) -> bool:

@@ -115,7 +115,7 @@ def _result(study: StudyKind, answers: Sequence[Answer], training: Training, lef
     fields, measured = study.fields(answers, training), associations(data, first.baseline)
     notes = [*left_out, *study.notes, *notes_on(answers, measured)]
     record = record_of(study.plan, data, first.question.site, training.folder.seconds, notes)
-    result = study.result_type(**dict(record) | fields | {"associations": measured})
+    result = study.result_type.model_validate({**dict(record), **fields, "associations": measured})
     by_finding = zip(findings_of(result), answers, strict=True)
     training.folder.write(sums.FILE, sums.to_bytes([{key: each.scores.to_stored() for key, each in by_finding}]))
     return result

@@ -81,7 +81,7 @@ def _shifts(
     draws = {name: _as_sample(log_odds(each.tallies), each) for name, each in scored.items()}
     names, groups = question.sample.concept.group_names, group_numbers(data.units)[units]
     shifts = Shifts(answers, draws["vanilla"][0], labels, names, groups, against_rest=label is not None)
-    return shifts.measured(draws, {name: log_odds(each.refits) for name, each in scored.items()})
+    return shifts.measured(draws, {name: log_odds(each.refits) for name, each in scored.items() if each.refits})
 
 
 def _with_subgroups(scores: Scores, data: StudyData, scored: Mapping[str, Scored]) -> Scores:

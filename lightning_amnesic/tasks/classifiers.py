@@ -192,5 +192,5 @@ class TextClass(Classifier):
             window = replace(window, edit=window.pooled_from)
         if self.request.labels_texts:
             labels = window.labels[window.read]
-            return replace(window, text_label=labels[labelled(labels).argmax(keepdims=True)])
+            return replace(window, text_label=labels[labelled(labels).argmax(0, keepdims=True)])
         return replace(window, text_label=only_label(window.labels[window.edit]))

@@ -16,7 +16,7 @@ from lightning_amnesic.__main__ import _WITHOUT_TRAINER, COMMANDS
 from lightning_amnesic.cli.check import cases, speed
 from lightning_amnesic.cli.check.differences import largest
 from lightning_amnesic.cli.check.sides import Sides
-from lightning_amnesic.lightning.heads import FrozenProjection
+from lightning_amnesic.edits.projection import Projection
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.backbone import Backbone
 from tests.support import ROOT, finish, flags, free_port, start
@@ -70,7 +70,7 @@ def test_rounding_passes_quietly_and_leaves_nothing_behind(amnesic, plant, tmp_p
     monkeypatch.setenv("AMNESIC_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr("lightning_amnesic.cli.check.command.has_native_bfloat16", lambda _: False)
-    plant(Backbone, "__call__", rounded)
+    plant(Backbone, "run", rounded)
     said = amnesic("check", {"only": ["labels", "bert-bfloat16"]}, "--config", "trainer/cpu")
     assert verdicts(said.out) == {"labels": "ok", "bert-bfloat16": "skipped"}
     assert float(re.search(r"ok +(\S+) \(limit", said.out)[1]) > 0  # so the sides share no vectors
@@ -81,7 +81,7 @@ def test_rounding_passes_quietly_and_leaves_nothing_behind(amnesic, plant, tmp_p
 
 
 def test_a_fault_is_a_mismatch_and_is_kept(amnesic, plant):
-    plant(FrozenProjection, "coordinates", halved)
+    plant(Projection, "coordinates", halved)
     said = amnesic("check", {**CPU, "only": ["labels"], "out": "out", "data.batch_size": 999}, code=1)
     assert verdicts(said.out) == {"labels": "MISMATCH"}
     (folder,) = Path("out").iterdir()
@@ -134,25 +134,25 @@ def test_the_limits(tmp_path, change, passed):
 @pytest.mark.large
 @pytest.mark.usefixtures("native_bfloat16")
 def test_every_study_passes_rounding(amnesic, plant):
-    plant(Backbone, "__call__", rounded)
+    plant(Backbone, "run", rounded)
     assert verdicts(amnesic("check", CPU).out) == dict.fromkeys(cases.CASES, "ok")
 
 
 @pytest.mark.large
 @pytest.mark.usefixtures("native_bfloat16")
 def test_every_study_sees_an_erasure_that_goes_half_way(amnesic, plant):
-    plant(FrozenProjection, "coordinates", halved)
+    plant(Projection, "coordinates", halved)
     assert verdicts(amnesic("check", CPU, code=1).out) == dict.fromkeys(cases.CASES, "MISMATCH")
 
 
 @pytest.mark.large
 def test_speed_holds_the_vectors_to_the_baselines(amnesic, monkeypatch):
-    call = Backbone.__call__
+    call = Backbone.run
 
     def off_in_gpt2(backbone, *arguments, **named):
         return {site: x * (1 + 1e-3 * backbone.causal) for site, x in call(backbone, *arguments, **named).items()}
 
-    monkeypatch.setattr(Backbone, "__call__", off_in_gpt2)
+    monkeypatch.setattr(Backbone, "run", off_in_gpt2)
     monkeypatch.setattr(speed, "_CPU_WORDS", 100)
     monkeypatch.setattr(speed, "has_native_bfloat16", lambda _: True)
     said = amnesic("check", {**CPU, "only": []}, "--speed", code=1).out
@@ -181,8 +181,8 @@ def test_two_ranks_started_by_lightning_without_wandb_and_datasets(tmp_path):
 @pytest.mark.large
 @pytest.mark.parametrize(("fault", "verdict"), [("x", "MISMATCH"), ("1 / 0", "FAILED")])
 def test_a_fault_on_the_second_rank_alone(tmp_path, fault, verdict):
-    planted = "from lightning_amnesic.lightning.heads import FrozenProjection\n"
-    planted += f"if os.environ.get('LOCAL_RANK'): FrozenProjection.forward = lambda _, x, *y: {fault}"
+    planted = "from lightning_amnesic.edits.projection import Projection\n"
+    planted += f"if os.environ.get('LOCAL_RANK'): Projection.forward = lambda _, x, *y: {fault}"
     arguments = ["check", *flags({**CPU, "trainer.devices": 2, "only": ["leace"]})]
     process = start(arguments, script(tmp_path, planted), tmp_path, PYTHONPATH=ROOT, TMPDIR=tmp_path)
     output = process.communicate(timeout=400)[0]

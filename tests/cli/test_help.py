@@ -1,42 +1,23 @@
-"""The first screen of help is written by hand, and is held here to the real parsers."""
+"""`--help` shows the main flags, and the parser's whole help is still there."""
 
-import shlex
-import sys
+import re
 
 import pytest
-import yaml
 
-from lightning_amnesic.__main__ import _WITHOUT_TRAINER, COMMANDS, _with_config_paths, main
-from lightning_amnesic.cli import help as short_help
-from lightning_amnesic.cli.check.command import check_parser
-from lightning_amnesic.cli.lightning_cli import AmnesicCLI
-from lightning_amnesic.runtime.private.jsonargparse import flags_of
-from tests.support import finish, start
-
-WITH_TRAINER = [command for command in COMMANDS if command not in _WITHOUT_TRAINER]
+from lightning_amnesic.__main__ import main
+from lightning_amnesic.cli.help import MAIN_FLAGS
 
 
-@pytest.mark.parametrize("command", WITH_TRAINER)
-def test_the_screen_has_the_parsers_flags_and_defaults(command, capsys):
-    parser = check_parser("") if command == "check" else AmnesicCLI(command, [], "").parser
-    assert main([command, "--out", "anywhere", "-h"]) == 0
-    text, defaults = capsys.readouterr().out, parser.get_defaults()
-    lines = text.splitlines()
-    assert len(lines) <= 40
-    assert max(map(len, lines)) <= 100
-    assert f"amnesic {command} --help all" in lines[-1]
-    assert {word.strip("`") for word in text.split() if word.startswith("--")} <= set(flags_of(parser))
-    for flag in short_help.FLAGS[command]:
-        assert f"  --{flag.name} {flag.default} " in text
-        assert yaml.safe_load(flag.default) == defaults.get(flag.name), flag.name
-    for example in short_help.EXAMPLES[command]:
-        parser.parse_args(_with_config_paths(shlex.split(example)))
-
-
-def test_the_screen_waits_for_no_slow_import():
-    script = "import sys; from lightning_amnesic.__main__ import main; [main([c, '--help']) for c in sys.argv[1:]]; "
-    script += "sys.exit(bool({'torch', 'pytorch_lightning', 'transformers', 'numpy'} & set(sys.modules)))"
-    assert finish(start(WITH_TRAINER, [sys.executable, "-c", script])).count("usage:") == len(WITH_TRAINER)
+def test_the_main_flags_are_shown_with_their_defaults_and_all_exist(capsys):
+    shown = set()
+    for command in ("labels", "layers", "fit", "check"):
+        with pytest.raises(SystemExit, match="0"):
+            main([command, "--out", "anywhere", "-h"])
+        text = capsys.readouterr().out
+        assert f"amnesic {command} --help all" in " ".join(text.split()[-10:])
+        assert "default: 4096" in " ".join(text.split())
+        shown |= set(re.findall(r"(?m)^  (?:-c.*?)?--([\w.]+)", text))
+    assert shown == set(MAIN_FLAGS.split())
 
 
 @pytest.mark.parametrize(

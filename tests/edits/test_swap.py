@@ -7,10 +7,11 @@ from sklearn.linear_model import LinearRegression
 from lightning_amnesic.edits import controls
 from lightning_amnesic.edits.closed_form import leace
 from lightning_amnesic.edits.concepts import Classes, Number
+from lightning_amnesic.edits.projection import Shift
 from lightning_amnesic.edits.regression import Covariates, Regression
 from lightning_amnesic.edits.rows import Rows
 from lightning_amnesic.edits.swap import MOST_SWAPS, presence, swaps
-from lightning_amnesic.lightning.heads import Swap
+from lightning_amnesic.models.hooks import Context
 from tests.support import blobs
 
 
@@ -19,12 +20,18 @@ def tables_of(rows, seed=0):
     return swaps(rows.moments, regression.directions.own, seed)
 
 
+def shifted(table, concept, vectors, labels):
+    return Shift(table, concept)(vectors, Context(torch.ones(len(labels), dtype=torch.bool), labels))
+
+
 def landings(vectors, labels, concept):
     """For each table, the class on whose mean each class's mean lands."""
     classes = int(labels.max()) + 1
     means = torch.stack([vectors[labels == each].mean(0) for each in range(classes)])
     tables, exhaustive = tables_of(Rows.of(vectors, labels, concept))
-    distances = [(Swap(table, concept)(means, torch.arange(classes))[:, None] - means).norm(dim=2) for table in tables]
+    distances = [
+        (shifted(table, concept, means, torch.arange(classes))[:, None] - means).norm(dim=2) for table in tables
+    ]
     assert all(each.amin(1).max() < 1e-4 for each in distances)
     return torch.stack([each.argmin(1) for each in distances]).T.tolist(), exhaustive
 
@@ -43,7 +50,7 @@ def test_a_rare_class_is_no_destination_and_an_unseen_one_stays_put():
     assert landings(vectors, labels, Classes.numbered(4)) == ([[2], [0], [0]], True)
     assert landings(vectors[890:], labels[890:] // 2, Classes.numbered(2)) == ([[1], [0]], True)
     (table,), _ = tables_of(Rows.of(vectors, labels, Classes.numbered(4)))
-    assert torch.equal(Swap(table, Classes.numbered(4))(vectors[:2], torch.tensor([3, -1])), vectors[:2])
+    assert torch.equal(shifted(table, Classes.numbered(4), vectors[:2], torch.tensor([3, -1])), vectors[:2])
 
 
 def test_a_number_is_mirrored_about_its_mean():
@@ -51,7 +58,7 @@ def test_a_number_is_mirrored_about_its_mean():
     values = 3 * vectors[:, 0].double() + 5
     concept, probe = Number.of(values.tolist()), LinearRegression().fit(vectors, values)
     (table,), _ = tables_of(Rows.of(vectors, values, concept))
-    mirrored = probe.predict(Swap(table, concept)(vectors, values))
+    mirrored = probe.predict(shifted(table, concept, vectors, values))
     assert mirrored == pytest.approx((2 * values.mean() - values).numpy(), abs=1e-2)
 
 

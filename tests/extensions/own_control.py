@@ -3,7 +3,8 @@
 import torch
 
 from lightning_amnesic import Eraser
-from lightning_amnesic.studies.conditions.controls import CONTROLS, random_control
+from lightning_amnesic.studies.conditions import CONTROLS
+from lightning_amnesic.studies.conditions.controls import random_control
 
 
 def shuffled(question, seed):
@@ -12,4 +13,4 @@ def shuffled(question, seed):
     return Eraser(eraser.read[order], eraser.write[:, order], eraser.centre)
 
 
-CONTROLS["shuffled"] = random_control("shuffled", shuffled, about="the eraser with its coordinates shuffled")
+CONTROLS["shuffled"] = [random_control("shuffled", shuffled, about="the eraser with its coordinates shuffled")]

@@ -1,4 +1,4 @@
-"""A task, an eraser, a control and an architecture, each added by one file beside this one."""
+"""A site, an edit, a task, an eraser, a control and an architecture, each added by one file beside this one."""
 
 import runpy
 import shutil
@@ -10,12 +10,15 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 import lightning_amnesic
-from lightning_amnesic import Eraser, ErasureCallback, load_result
+from lightning_amnesic import Eraser, ErasureCallback, erasing, load_result
 from lightning_amnesic.models.architectures import ARCHITECTURES
+from lightning_amnesic.models.hooks import PARTS
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.stats.verdict import judge
-from lightning_amnesic.studies.conditions.controls import CONTROLS
+from lightning_amnesic.studies.conditions import CONTROLS, INTERVENTIONS
 from lightning_amnesic.tasks import TASKS
 from tests.extensions.own_eraser import ClassMeans, class_means
 from tests.support import results
@@ -27,16 +30,88 @@ LEACE = {"eraser.method": "leace", "out": "out"}
 @pytest.fixture
 def add():
     """Runs one of the files, and takes back what it registered."""
-    before = list(TASKS), dict(CONTROLS), dict(ARCHITECTURES)
+    tasks, tables = list(TASKS), [(table, dict(table)) for table in (CONTROLS, INTERVENTIONS, PARTS, ARCHITECTURES)]
     yield lambda name: runpy.run_path(str(HERE / name))
-    TASKS[:] = before[0]
-    for registry, old in zip((CONTROLS, ARCHITECTURES), before[1:], strict=True):
-        for name in registry.keys() - old.keys():
-            del registry[name]
+    TASKS[:] = tasks
+    for table, old in tables:
+        table.clear()
+        table.update(old)
 
 
 def report():
     return Path("out/report.html").read_text()
+
+
+def plain_log_likelihood(folder, data, hooked):
+    """By plain transformers, a sentence at a time. `hooked` is given the model, and the pieces' words and labels."""
+    model, tokenizer = (kind.from_pretrained(folder) for kind in (AutoModelForMaskedLM, AutoTokenizer))
+    values = []
+    for sentence in data.corpus.dev:
+        encoded = tokenizer(list(sentence.words), is_split_into_words=True, return_tensors="pt")
+        labels = [None if word is None else sentence.labels[word] for word in encoded.word_ids()]
+        labelled = torch.tensor([label is not None for label in labels])
+        with torch.no_grad(), hooked(model, labelled[:, None], labels):
+            logits = model(**encoded).logits[0]
+        values.append(logits.log_softmax(1).gather(1, encoded["input_ids"].T)[labelled])
+    return float(torch.cat(values).mean())
+
+
+def test_a_site_inside_a_block_is_erased_as_a_plain_hook_would(add, amnesic, small_bert, study_data):
+    settings = {**LEACE, "model.layer": "1.attention.1", "data.max_eval_tokens": None, "trainer.max_epochs": 1}
+    assert "has no layer 1.attention.1" in amnesic("run", settings, code=2).error
+    add("own_site.py")
+    assert "that part has 2 heads" in amnesic("run", {**settings, "model.layer": "1.attention.2"}, code=2).error
+    amnesic("run", {**settings, "controls": ["rand", "selectivity"]})
+    result, eraser = load_result("out"), Eraser.load("out")
+    assert (result.layer, eraser.width, result.audit.passed) == ("1.attention.1", 64, True)
+    assert "at layer 1.attention.1" in report()
+
+    def at_the_head(model, labelled, _):
+        def change(_, inputs):
+            first, second = inputs[0].chunk(2, -1)
+            return torch.cat([first, torch.where(labelled, eraser(second), second)], -1)
+
+        return model.bert.encoder.layer[1].attention.output.dense.register_forward_pre_hook(change)
+
+    amnesic_, vanilla = (result.conditions[name].log_likelihood for name in ("amnesic", "vanilla"))
+    assert abs(amnesic_ - vanilla) > 1e-3
+    for hooked in (at_the_head, lambda model, *_: erasing(model, eraser)):
+        assert amnesic_ == pytest.approx(plain_log_likelihood(small_bert, study_data(), hooked), abs=1e-5)
+
+
+def test_sites_inside_blocks_are_ordered_among_the_layers(add, amnesic):
+    add("own_site.py")
+    settings = {**LEACE, "layers": [1, "0.neurons", 0, "0.attention.0"], "controls": []}
+    assert "--recovery false" in amnesic("layers", settings, code=2).error
+    amnesic("layers", {**settings, "recovery": False})
+    findings = load_result("out").layers
+    assert [(x.layer, x.sizes.width) for x in findings] == [
+        (0, 128),
+        ("0.attention.0", 64),
+        ("0.neurons", 512),
+        (1, 128),
+    ]
+    assert all(finding.conditions["amnesic"].kl > 0 for finding in findings)
+
+
+@pytest.mark.parametrize("layer", ["head", 1])
+def test_an_edit_is_given_each_vectors_label(add, amnesic, small_bert, study_data, layer):
+    add("own_edit.py")
+    settings = {"data.property": "feats:Number", "data.max_eval_tokens": None, "model.layer": layer}
+    amnesic("run", {**LEACE, **settings, "controls": [], "interventions": ["class_mean"]})
+    data, result = study_data(property="feats:Number"), load_result("out")
+    vectors, labels, _ = data.fit_data(data.drawn, Site.parse(layer)).train.gathered()
+    means = {None: vectors[0], **{name: vectors[labels == i].mean(0) for i, name in enumerate(["Plur", "Sing"])}}
+
+    def hooked(model, labelled, labels):
+        module = model.cls.predictions.transform if layer == "head" else model.bert.encoder.layer[0]
+        new = torch.stack([means[label] for label in labels])
+        return module.register_forward_hook(lambda _, __, states: torch.where(labelled, new, states))
+
+    expected = plain_log_likelihood(small_bert, data, hooked)
+    assert result.conditions["class_mean"].log_likelihood == pytest.approx(expected, abs=1e-4)
+    assert result.effects["class_mean"].accuracy_interval[1] < 0
+    assert "class_mean: only the label&#39;s mean is left" in report()
 
 
 def test_a_task_with_its_own_positions_and_measure(add, amnesic, small_bert, study_data):

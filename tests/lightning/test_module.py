@@ -1,5 +1,7 @@
 """The module and the callback in a stock Trainer."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
@@ -10,8 +12,10 @@ from lightning_amnesic.data import corpus_from_sentences
 from lightning_amnesic.edits import controls
 from lightning_amnesic.edits.fitters import fitter_of
 from lightning_amnesic.edits.fitting import Method, fit_with
-from lightning_amnesic.lightning.comparison import Intervention
-from lightning_amnesic.lightning.evaluation import ConditionsModule, CurvesModule
+from lightning_amnesic.lightning.curves import CurvesModule
+from lightning_amnesic.lightning.evaluation import ConditionsModule
+from lightning_amnesic.lightning.interventions import Intervention
+from lightning_amnesic.models.sites import HEAD, Site
 from tests.support import SHARED, TINY_BERT, cached_rows, trainer
 
 
@@ -20,15 +24,15 @@ def scores(module, data, *callbacks, **arguments):
 
 
 def fitted(data, site, **method):
-    train, dev, _ = data.material(data.sample(site), site)
+    train, dev, _ = data.fit_data(data.sample(site), site)
     return fit_with(fitter_of(Method(**method)), train, dev, 0)
 
 
 def means(data, erasers, live):
     """Each measure's mean under each set of erasers by site, keyed as the module logs them."""
-    module = ConditionsModule(data.task, data.drawn.concept, {k: Intervention.erasing(v) for k, v in erasers.items()})
+    module = ConditionsModule(data.task, {k: Intervention.erasing(v) for k, v in erasers.items()})
     trainer().test(module, data.batches(data.scored.dev, live), verbose=False)
-    sums = {f"{name}/{key}": x for name, found in module.scores.items() for key, x in found.by_sentence.items()}
+    sums = {f"{name}/{key}": x for name, found in module.tallies.items() for key, x in found.by_sentence.items()}
     return {key: x.sum() / len(data.scored.dev) for key, x in sums.items()}
 
 
@@ -59,18 +63,18 @@ def test_cached_and_live_paths_agree_at_any_batch_size(study_data, masked):
     found = []
     for live, size in ((False, 2048), (True, 2048), (True, 100)):
         data = study_data(masked=masked, batch_size=size, max_train_tokens=1000, max_eval_tokens=300)
-        found.append(means(data, {"amnesic": {"head": fitted(data, "head", method="mean")[0]}}, live))
+        found.append(means(data, {"amnesic": {HEAD: fitted(data, HEAD, method="mean")[0]}}, live))
     assert found[1] == pytest.approx(found[0], rel=1e-4)
     assert found[2] == pytest.approx(found[0], rel=1e-4)
 
 
 @pytest.mark.parametrize("layer", ["head", 1])
 def test_curves_equal_evaluating_each_round_afresh(study_data, layer):
-    data = study_data(model={"layer": layer})
+    data, layer = study_data(model={"layer": layer}), Site.parse(layer)
     eraser, fit = fitted(data, layer, rounds=4)
     ranks, erasers = [each.directions for each in fit.rounds], [eraser, controls.rand(eraser, 0)]
     curves = CurvesModule(data.task, layer, [(each, ranks) for each in erasers])
-    trainer().test(curves, data.batches(data.scored.dev, layer != "head"), verbose=False)
+    trainer().test(curves, data.batches(data.scored.dev, not layer.is_head), verbose=False)
     each_round = {f"{i}-{rank}": {layer: each.prefix(rank)} for i, each in enumerate(erasers) for rank in ranks}
     afresh = means(data, each_round, live=True)
     assert curves.accuracies == pytest.approx([afresh[f"{name}/accuracy"] for name in ("vanilla", *each_round)])
@@ -117,7 +121,7 @@ def test_a_withheld_label_never_reaches_the_head(bound, withheld):
     trainer(INLPCallback(rounds=1)).fit(module, datamodule=data)
     batch = next(iter(data.test_dataloader()))
     logits = module(batch)
-    batch.labels = batch.labels.flip(0)
+    batch.context = replace(batch.context, labels=batch.context.labels.flip(0))
     assert torch.equal(module(batch), logits) == withheld
 
 
@@ -190,7 +194,7 @@ def test_what_the_model_cannot_take_in_is_counted(study_data):
     assert counts["words-without-pieces"] == counts["long-sentences"] == 2
     assert counts["unknown-pieces"] == 200
     assert counts["fewer-train-tokens"] == 3 + 800 + 200 + 2
-    assert len(data.sample("head").dev) == 803
+    assert len(data.sample(HEAD).dev) == 803
     assert "few-tokens-for-width" in {note.code for note in study_data(max_train_tokens=200).notes}
 
 
@@ -199,9 +203,9 @@ def test_what_the_model_cannot_take_in_is_counted(study_data):
 def test_vanilla_accuracy_on_the_treebank(study_data, masked, accuracy):
     dev = str(SHARED / "ud-english-ewt" / "en_ewt-ud-dev.conllu")
     data = study_data(TINY_BERT, masked=masked, max_eval_tokens=None, train=dev, dev=dev)
-    curve = CurvesModule(data.task, "head", [])
+    curve = CurvesModule(data.task, HEAD, [])
     trainer().test(curve, data.batches(data.scored.dev, live=False), verbose=False)
-    assert len(data.sample("head").dev) == 30012
+    assert len(data.sample(HEAD).dev) == 30012
     assert curve.accuracies == [pytest.approx(accuracy, abs=1e-4)]
 
 

@@ -20,6 +20,7 @@ from lightning_amnesic import AmnesicError
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.engines.passes import Pass, Passes
 from lightning_amnesic.models.loading.pretrained import ModelSpec
+from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.models.tokenising.windows import Window
 
 VOCABULARY, WIDTH, DEPTH, LIMIT = 120, 32, 4, 64
@@ -166,13 +167,13 @@ def compare(backbone, model):
         size = expected[expected > -1e6].std()
         torch.testing.assert_close(backbone.readout(vectors).logits.clamp(min=-1e6), expected, rtol=0, atol=2e-3 * size)
 
-    batch, states = _passes(backbone, inputs), {}
+    batch, edits = _passes(backbone, inputs), {Site(2): lambda vectors, _: 2 * vectors.flip(-1)}
     with torch.no_grad():
-        assert_same(backbone(batch, record=states)["head"], [plain(model, ids).logits for ids in inputs])
-        edits = {2: lambda vectors, _: 2 * vectors.flip(-1)}
+        unedited, resumed = backbone.compare(batch, [HEAD], [edits], 4096)
+        assert_same(unedited[HEAD], [plain(model, ids).logits for ids in inputs])
         expected = [_edited_logits(model, ids, 2) for ids in inputs]
-        for resume in (None, states):
-            assert_same(backbone(batch, edits=edits, resume=resume)["head"], expected)
+        for vectors in (resumed, backbone.run(batch, edits=edits)):
+            assert_same(vectors[HEAD], expected)
 
 
 def outcome(family):

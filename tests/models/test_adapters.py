@@ -12,6 +12,7 @@ from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.engines.passes import Pass, Passes
 from lightning_amnesic.models.loading import weights
 from lightning_amnesic.models.loading.pretrained import ModelSpec
+from lightning_amnesic.models.sites import HEAD
 from tests import tiny
 
 pytestmark = pytest.mark.filterwarnings(
@@ -32,7 +33,7 @@ def adapted(base, settings):
 def our_logits(model, precision="float32", **given):
     backbone = Backbone(ModelSpec(model, tokenizer=tiny.tokenizer(), **given), precision).load()
     with torch.no_grad():
-        return backbone.readout(backbone(Passes.of([Pass.whole(IDS[0].numpy())]))["head"]).logits
+        return backbone.readout(backbone.run(Passes.of([Pass.whole(IDS[0].numpy())]))[HEAD]).logits
 
 
 @torch.no_grad()
@@ -132,7 +133,7 @@ def test_an_adapter_that_adds_a_token_loads_as_in_peft(more, tmp_path):
     adapter = tiny.saved(tmp_path / "adapter", adapted(model, lora(["q_proj"], task_type="CAUSAL_LM", **more)), reader)
     backbone, ids = Backbone(adapter).load(), torch.tensor([[100, len(reader) - 1, 101]])
     with torch.no_grad():
-        found = backbone.readout(backbone(Passes.of([Pass.whole(ids[0].numpy())]))["head"]).logits
+        found = backbone.readout(backbone.run(Passes.of([Pass.whole(ids[0].numpy())]))[HEAD]).logits
         expected = peft.AutoPeftModelForCausalLM.from_pretrained(adapter)(ids).logits[0]
     assert backbone.vocabulary == len(reader)
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)

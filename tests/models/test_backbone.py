@@ -6,9 +6,10 @@ import transformers
 
 from lightning_amnesic import AmnesicError, Sentence
 from lightning_amnesic.edits.eraser import Eraser
-from lightning_amnesic.lightning.heads import FrozenProjection
+from lightning_amnesic.edits.projection import Projection
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.engines.passes import Passes, passes_of
+from lightning_amnesic.models.sites import HEAD, Site
 from tests.models.windowing import task_of, windows_of
 from tests.support import TINY_BERT
 
@@ -112,34 +113,33 @@ def maskings(backbone):
 
 
 def test_erasing_nothing_gives_plain_logits_at_every_site(backbone):
-    nothing = FrozenProjection(Eraser.orthogonal(torch.zeros(backbone.width, 0)))
+    nothing = Projection(Eraser.orthogonal(torch.zeros(backbone.width, 0)))
     for masked in maskings(backbone):
         passes = passes_for(backbone, masked)
         expected, batch = plain_logits(backbone, passes), Passes.of(passes)
         torch.testing.assert_close(
-            our_logits(backbone, nothing(backbone(batch)["head"])), expected, atol=2e-3, rtol=1e-4
+            our_logits(backbone, nothing(backbone.run(batch)[HEAD])), expected, atol=2e-3, rtol=1e-4
         )
         for layer in range(backbone.depth + 1):
-            found = our_logits(backbone, backbone(batch, edits={layer: nothing})["head"])
+            found = our_logits(backbone, backbone.run(batch, edits={Site(layer): nothing})[HEAD])
             torch.testing.assert_close(found, expected, atol=2e-3, rtol=1e-4)
 
 
 def test_inner_erasure_matches_a_plain_hook_that_spares_special_tokens(backbone):
     torch.manual_seed(1)
     basis = torch.linalg.qr(torch.randn(backbone.width, backbone.width // 4)).Q
-    projection = FrozenProjection(Eraser.orthogonal(basis))
+    projection = Projection(Eraser.orthogonal(basis))
     for masked in maskings(backbone):
         passes = passes_for(backbone, masked)
         batch, unerased = Passes.of(passes), plain_logits(backbone, passes)
-        for layer in {0, 1, task_of(backbone).layers[-1]}:
-            expected = plain_logits(backbone, passes, layer, lambda x: x - x @ basis @ basis.T)
+        for site in {Site(0), Site(1), task_of(backbone).sites[-1]}:
+            expected = plain_logits(backbone, passes, site.layer, lambda x: x - x @ basis @ basis.T)
             assert (expected - unerased).abs().max() > 0.01
-            for plain in (False, True):
-                states = {}
-                backbone(batch, record=states, plain=plain)
-                for resume in (None, states):
-                    found = backbone(batch, edits={layer: projection}, resume=resume, plain=plain)["head"]
-                    torch.testing.assert_close(our_logits(backbone, found), expected, atol=5e-3, rtol=1e-4)
+            for with_gradients in (False, True):  # which only the hooks can give
+                with torch.set_grad_enabled(with_gradients):
+                    _, resumed = backbone.compare(batch, [HEAD], [{site: projection}], 4096)
+                    for vectors in (resumed, backbone.run(batch, edits={site: projection})):
+                        torch.testing.assert_close(our_logits(backbone, vectors[HEAD]), expected, atol=5e-3, rtol=1e-4)
 
 
 def test_layers_are_transformers_hidden_states(backbone):
@@ -147,7 +147,7 @@ def test_layers_are_transformers_hidden_states(backbone):
     hidden = backbone.model(input_ids=torch.tensor(passes[0].window.ids)[None], output_hidden_states=True).hidden_states
     # The last of these has had the final norm in some architectures, and the site has not.
     for layer in range(backbone.depth):
-        found = backbone(Passes.of(passes), [layer])[layer]
+        found = backbone.run(Passes.of(passes), [Site(layer)])[Site(layer)]
         torch.testing.assert_close(found, hidden[layer][0, passes[0].read], atol=1e-3, rtol=1e-4)
 
 
@@ -166,7 +166,7 @@ def test_a_window_of_the_full_length_fits(backbone):
         pytest.skip("rotary positions have no table to overrun")
     windows = windows_of(backbone, Sentence(["the"] * (backbone.limit + 5), "x"), "x")
     assert max(len(window.ids) for window in windows) == backbone.limit
-    assert backbone(Passes.of(passes_of(windows[:1], None)), [1])[1].isfinite().all()
+    assert backbone.run(Passes.of(passes_of(windows[:1], None)), [Site(1)])[Site(1)].isfinite().all()
 
 
 @pytest.mark.large
@@ -186,17 +186,18 @@ def test_a_real_study_runs_on_each_pretrained_model(amnesic, backbone):
 def test_bfloat16_stays_near_float32():
     exact, half = (Backbone(TINY_BERT, precision=precision).load() for precision in ("float32", "bfloat16"))
     batch = Passes.of(passes_for(exact, True))
-    for plain in (False, True):
-        ours, theirs = half(batch, plain=plain)["head"].float(), exact(batch)["head"]
+    for with_gradients in (False, True):
+        with torch.set_grad_enabled(with_gradients):
+            ours, theirs = half.run(batch)[HEAD], exact.run(batch)[HEAD]
         assert 0 < (ours - theirs).norm() / theirs.norm() < 0.03
 
 
-def test_an_unknown_activation_takes_the_plain_path(tmp_path):
+def test_an_unknown_activation_keeps_its_own_code(tmp_path):
     transformers.AutoModelForMaskedLM.from_pretrained(TINY_BERT, hidden_act="relu").save_pretrained(tmp_path)
     transformers.AutoTokenizer.from_pretrained(TINY_BERT).save_pretrained(tmp_path)
     backbone = Backbone(str(tmp_path)).load()
     passes = passes_for(backbone, False)
-    found = our_logits(backbone, backbone(Passes.of(passes))["head"])
+    found = our_logits(backbone, backbone.run(Passes.of(passes))[HEAD])
     torch.testing.assert_close(found, plain_logits(backbone, passes), atol=1e-3, rtol=1e-4)
 
 

@@ -3,13 +3,14 @@ import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from lightning_amnesic.models.cache import encode
+from lightning_amnesic.models.sites import HEAD, Site
 
 
 def test_properties_of_one_corpus_share_an_encoding(study_data, tmp_path):
     encoded = []
     for name in ("c-pos", "dep", "f-pos"):
         data = study_data(property=name, cache_dir=str(tmp_path))
-        data.encode(["head"])
+        data.encode([HEAD])
         encoded.append(data.cache.encoded)
     assert encoded[0] > 0
     assert encoded[1:] == [0, 0]
@@ -22,7 +23,7 @@ def test_whatever_decides_the_vectors_changes_the_key(study_data, small_bert, tm
         AutoTokenizer.from_pretrained(small_bert).save_pretrained(tmp_path / folder)
         model.bert.encoder.layer[0].output.dense.bias.data[0] += 0.01
 
-    def key(site="head", **settings):
+    def key(site=HEAD, **settings):
         data = study_data(**settings)
         return data.cache.path(data.sample(site).train.parts[0].shard, site)
 
@@ -44,18 +45,18 @@ def test_whatever_decides_the_vectors_changes_the_key(study_data, small_bert, tm
 )
 def test_a_damaged_shard_is_rebuilt(study_data, tmp_path, damage):
     data = study_data(cache_dir=str(tmp_path))
-    shard = data.sample("head").dev.parts[0].shard
-    whole, path = data.cache.get(shard, "head").clone(), data.cache.path(shard, "head")
+    shard = data.sample(HEAD).dev.parts[0].shard
+    whole, path = data.cache.get(shard, HEAD).clone(), data.cache.path(shard, HEAD)
     path.write_bytes(damage(path.read_bytes()))
-    assert torch.equal(data.cache.get(shard, "head"), whole)
+    assert torch.equal(data.cache.get(shard, HEAD), whole)
     assert (data.cache.rebuilt, data.cache.encoded) == (1, 2)
 
 
 @pytest.mark.parametrize("masked", [False, True])
 def test_batch_size_changes_no_vector(study_data, masked):
     data = study_data(masked=masked)
-    shard = data.sample("head").dev.parts[0].shard
-    few, many = (encode(data.backbone, [shard], [1, "head"], size) for size in (50, 100_000))
+    shard = data.sample(HEAD).dev.parts[0].shard
+    few, many = (encode(data.backbone, [shard], [Site(1), HEAD], size) for size in (50, 100_000))
     torch.testing.assert_close(few, many, atol=2e-4, rtol=1e-4)
 
 
@@ -64,19 +65,19 @@ def test_shards_that_share_batches_get_their_own_vectors_and_the_same_bits_after
 ):
     alone, together = (study_data(cache_dir=str(tmp_path / name)) for name in ("alone", "together"))
     shards = [part.shard for part in alone.drawn.train.parts]
-    expected = [alone.cache.get(shard, 1) for shard in shards]
+    expected = [alone.cache.get(shard, Site(1)) for shard in shards]
     monkeypatch.setattr(together.backbone, "at_once", lambda _: 10**6)
-    together.encode([1, "head"])
-    found = [together.cache.get(shard, 1) for shard in shards]
+    together.encode([Site(1), HEAD])
+    found = [together.cache.get(shard, Site(1)) for shard in shards]
     assert len(together.loads(together.drawn.splits)) == 1 < len(shards)
     torch.testing.assert_close(found, expected, atol=2e-4, rtol=1e-4)
-    together.cache.path(shards[1], 1).unlink()
-    together.encode([1, "head"])
-    assert torch.equal(together.cache.get(shards[1], 1), found[1])
+    together.cache.path(shards[1], Site(1)).unlink()
+    together.encode([Site(1), HEAD])
+    assert torch.equal(together.cache.get(shards[1], Site(1)), found[1])
 
 
 def test_the_cache_command_shows_and_clears_vectors_only(amnesic, study_data, tmp_path):
-    study_data(cache_dir=str(tmp_path)).encode([0])
+    study_data(cache_dir=str(tmp_path)).encode([Site(0)])
     (tmp_path / "notes.txt").write_text("mine")
     assert "in float32" in amnesic("cache", {"data.cache_dir": tmp_path}).out
     assert "in float32" not in amnesic("cache", {"data.cache_dir": tmp_path}, "clear").out

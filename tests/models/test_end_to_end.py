@@ -11,6 +11,7 @@ from lightning_amnesic.models.engines import attention
 from lightning_amnesic.models.engines.passes import Pass, Passes, Window
 from lightning_amnesic.models.engines.rounding import MOST_DIVERGENCE
 from lightning_amnesic.models.loading.pretrained import ModelSpec
+from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.runtime.ranks import CPU
 from tests import tiny
 
@@ -74,7 +75,8 @@ def test_conditions_that_share_a_batch_and_spare_the_beginning_give_plain_logits
     conditions = [{1: flip}, {1: double}, {1: flip}, {0: double}, {0: flip, 2: double}, {0: double, 2: flip}, {2: flip}]
     computed = []
     backbone.model.get_input_embeddings().register_forward_pre_hook(lambda _, given: computed.append(given[0].numel()))
-    found = list(backbone.heads(Passes.of(passes), conditions, 500))
+    by_site = [{Site(layer): edit for layer, edit in edits.items()} for edits in conditions]
+    found = [vectors[HEAD] for vectors in backbone.compare(Passes.of(passes), [HEAD], by_site, 500)]
     changed = 1 + 7 + 200 + 10
     assert computed == [421, *(changed * shared for shared in (2, 1, 1, 2, 1))]
     for vectors, edits in zip(found, [{}, *conditions], strict=True):
@@ -86,7 +88,7 @@ def test_a_window_that_the_self_check_cannot_see_keeps_a_model_on_the_plain_path
     model, one = tiny.model("mistral", sliding_window=40), edited_at(np.arange(100), [])
     backbone = loaded(model)
     with torch.no_grad():
-        found = backbone.readout(backbone(Passes.of([one]))["head"]).logits
+        found = backbone.readout(backbone.run(Passes.of([one]))[HEAD]).logits
         torch.testing.assert_close(found, by_hooks(model, one, {}), atol=1e-3, rtol=1e-3)
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from lightning_amnesic import Eraser
-from lightning_amnesic.lightning.heads import FrozenProjection
+from lightning_amnesic.edits.projection import Projection
 from lightning_amnesic.models.engines import kernels
 
 # Each takes inputs [n, 6], a weight [4, 6] and a bias [4]: ours, then plain torch.
@@ -31,7 +31,7 @@ PAIRS = {
         lambda x, w, b: functional.cross_entropy(x @ w.T + b, torch.arange(len(x)) % 4, reduction="sum"),
     ),
     "projection": (
-        lambda x, w, b: FrozenProjection(Eraser(w.T.double(), w.double() / 9, w[0].double()))(x),
+        lambda x, w, b: Projection(Eraser(w.T.double(), w.double() / 9, w[0].double()))(x),
         lambda x, w, b: x - (x - w[0]) @ w.T @ w / 9,
     ),
 }

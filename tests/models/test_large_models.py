@@ -12,6 +12,7 @@ from lightning_amnesic import AmnesicError
 from lightning_amnesic.lightning.recovery import in_groups
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.loading.pretrained import ModelSpec
+from lightning_amnesic.models.sites import HEAD
 from tests import tiny
 from tests.models import families
 from tests.support import results
@@ -47,7 +48,7 @@ def test_weights_stay_as_stored_if_that_precision_is_asked_for_and_are_never_rou
     folder = tiny.saved(tmp_path, tiny.model("llama").to(torch.bfloat16), tiny.tokenizer())
     held = {each: Backbone(folder, each).load() for each in ("auto", "bfloat16", "float16")}
     assert [each.model.dtype for each in held.values()] == [torch.float32, torch.bfloat16, torch.float32]
-    assert len({each.digest("head") for each in held.values()}) == 1
+    assert len({each.digest(HEAD) for each in held.values()}) == 1
     assert held["bfloat16"].readout(torch.ones(1, 16, dtype=torch.bfloat16)).logits.dtype == torch.float32
     found = tiny.study(folder, precision="bfloat16", layer=1, controls=["selectivity"]).conditions["vanilla"]
     assert found.log_likelihood == pytest.approx(tiny.log_likelihood(held["auto"].model), abs=0.05)

@@ -15,6 +15,7 @@ from xxhash import xxh3_128_hexdigest
 from lightning_amnesic import AmnesicError, Eraser, Sentence, erasing
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.loading.pretrained import ModelSpec
+from lightning_amnesic.models.sites import Site
 from tests import tiny
 from tests.support import TINY_BERT, finish, results, start
 
@@ -83,7 +84,7 @@ def test_an_adapter_is_the_same_model_however_it_is_given(tmp_path):
     result = tiny.study(base, adapter=adapter, layer=1, out=tmp_path / "out")
     assert_scores_as(result, model)
     assert result.adapter == adapter
-    digests = {Backbone(each).load().digest(1) for each in (adapter, ModelSpec(model))}
+    digests = {Backbone(each).load().digest(Site(1)) for each in (adapter, ModelSpec(model))}
     assert digests == {Eraser.load(tmp_path / "out").origin.weights}
     assert tiny.log_likelihood(model) == expected
     with erasing(model, tmp_path / "out"):

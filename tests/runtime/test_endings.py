@@ -233,7 +233,7 @@ def test_a_lone_task_starts_a_rank_for_each_gpu(slurm, monkeypatch, job):
 def test_tasks_that_do_not_match_the_devices_are_refused(slurm, job, arguments, remedy):
     slurm(**job)
     with pytest.raises(AmnesicError, match=remedy):
-        Trainers(lambda: arguments).start()
+        assert Trainers(lambda: arguments).ranks
 
 
 def test_idle_gpus_are_named(amnesic, slurm):

@@ -26,7 +26,7 @@ def test_running_out_of_memory_gets_one_line_that_names_the_batch_size(amnesic, 
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.\nGPU 0 has 1.00 GiB free.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Backbone, "__call__", too_large)
+        patch.setattr(Backbone, "run", too_large)
         failed = amnesic("run", {**QUICK, "data.cache_dir": "cache", "out": "out"}, code=1)
     assert "Traceback" not in failed.err
     assert "Lower --data.batch_size" in failed.error

@@ -9,6 +9,7 @@ import torch
 
 from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.__main__ import main
+from lightning_amnesic.models.sites import Site
 from tests.support import finish, flags, free_port, start, wandb_records
 
 # 3,000 training tokens are two uneven shards and 1,000 evaluation tokens are one, so a third rank has nothing at all.
@@ -52,7 +53,7 @@ def assert_same_answer(out, alone, ranks, bound):
         assert ours.tokens == theirs.tokens
         assert_same_findings(ours, theirs, tolerance)
         _, data = bound()
-        vectors = data.bound.material(data.bound.drawn, ours.layer).dev.vectors
+        vectors = data.bound.fit_data(data.bound.drawn, Site.parse(ours.layer)).dev.vectors
         erased, expected = Eraser.load(out / name)(vectors), Eraser.load(alone / name)(vectors)
         assert (erased - expected).norm() / expected.norm() < vector_tolerance
 

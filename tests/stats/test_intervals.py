@@ -8,7 +8,7 @@ from scipy import stats
 
 import lightning_amnesic
 from lightning_amnesic import Sentence
-from tests.studies.averager import ask, texts
+from tests.averager import ask, texts
 from tests.support import newcombes_wilson
 
 TWELVE_EACH = [(gold, i) for gold in ("no", "yes") for i in range(12)]

@@ -16,8 +16,8 @@ from lightning_amnesic import load_result
 from lightning_amnesic.stats.pooling import pool
 from lightning_amnesic.stats.verdict import judge
 from lightning_amnesic.stored.results import Evidence
-from lightning_amnesic.studies.comparisons import Collected, pairs, repeats
-from tests.studies.averager import WORDS, ask, codes, texts, truth
+from lightning_amnesic.studies.comparisons import FinishedStudy, pairs, repeats
+from tests.averager import WORDS, ask, codes, texts, truth
 from tests.support import ROOT, numbers, wandb_history, wandb_records
 
 
@@ -104,17 +104,15 @@ def test_a_verdict_needs_most_of_the_seeds(averager):
     assert judge(split).reason == "seeds disagree"
 
 
-def test_runs_of_release_one_are_pooled_from_their_intervals(amnesic):
-    for seed, outcome in enumerate(["used", "used", "not encoded"]):
+def test_runs_without_their_sums_are_shown_side_by_side_and_not_pooled(amnesic):
+    for seed in range(2):
         result = load_result(ROOT / "tests/stored/releases/0.1/run/finished")
-        result.seed, result.verdict.outcome, result.verdict.reason = seed, outcome, None
-        result.conditions["amnesic"].accuracy += seed / 100
-        result.save(Path(f"old/{seed}/results.json"))
-    amnesic("report", {"pool": "only", "format": "csv"}, "old")
-    pooled = load_result("runs/comparison/pooled")
-    assert (pooled.verdict.outcome, pooled.verdicts) == ("used", {"used": 2, "not encoded": 1})
-    assert pooled.conditions["amnesic"].accuracy == pytest.approx(result.conditions["amnesic"].accuracy - 0.01)
-    assert {"pooled-from-intervals", "data-unchecked"} <= codes(pooled)
+        result.seed = seed
+        result.save(Path(f"old/seed-{seed}/results.json"))
+    said = amnesic("report", {"format": "csv"}, "old")
+    assert "seed-1 is not pooled with its other seeds, since it lacks its sums.safetensors" in said.err
+    assert not Path("runs/comparison/pooled").exists()
+    assert said.out.count(f"{100 * result.conditions['amnesic'].accuracy:.2f}") >= 2
 
 
 @pytest.mark.parametrize(
@@ -133,10 +131,13 @@ def test_runs_of_release_one_are_pooled_from_their_intervals(amnesic):
     ],
 )
 def test_which_runs_are_pooled_and_which_are_paired(change, pooled, paired):
-    first = Collected.at(ROOT / "tests/stored/formats/v1/seeds/results.json")
+    first = FinishedStudy.at(ROOT / "tests/stored/formats/v1/seeds/results.json")
     first.result.seeds = None
     settings = first.result.settings | change.get("settings", {})
-    studies = {"a": first, "b": Collected(first.result.model_copy(update=change | {"settings": settings}), first.files)}
+    studies = {
+        "a": first,
+        "b": FinishedStudy(first.result.model_copy(update=change | {"settings": settings}), first.files),
+    }
     assert (bool(repeats(studies)), bool(list(pairs(studies)))) == (pooled, paired)
 
 

@@ -1,15 +1,26 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
-from lightning_amnesic.stats.bootstrap import Bootstrap
-from lightning_amnesic.stats.log_odds import Shifts, clearest
-from lightning_amnesic.tasks import Task
-from lightning_amnesic.tasks.task import Answers
+from lightning_amnesic.stats.estimates import estimate
+from lightning_amnesic.stats.log_odds import Answers, Shifts, clearest
+from lightning_amnesic.stats.measures import ACCURACY, LOG_ODDS
+from lightning_amnesic.stats.scores import Scores
 
 
-def sums(correct):
-    return [{measure.name: draw.astype(float) for measure in Task.measures} for draw in np.atleast_2d(correct)]
+def scores_of(correct, sizes, groups=None):
+    """`correct` has each condition's hits [sentences], or [draws, sentences]."""
+    sums = {name: np.atleast_2d(hits)[..., None].astype(float) for name, hits in correct.items()}
+    return Scores(np.arange(len(sizes)) if groups is None else groups, sizes, [ACCURACY], sums)
+
+
+def intervals(scores, resamples, effects=None):
+    fields = estimate([scores], effects or {}, resamples, 0, agreement=False)
+    return (
+        {name: each["accuracy_interval"] for name, each in fields[kind].items()} for kind in ("conditions", "effects")
+    )
 
 
 def test_intervals_are_scipys_paired_bootstrap_over_sentences():
@@ -17,7 +28,9 @@ def test_intervals_are_scipys_paired_bootstrap_over_sentences():
     sizes = random.integers(5, 30, 300)
     first = random.binomial(sizes, random.beta(2, 2, 300))
     second = random.binomial(first, 0.95)
-    ours = Bootstrap({"vanilla": sums(first), "amnesic": sums(second)}, Task.measures, sizes, 4000, 0)
+    conditions, effects = intervals(
+        scores_of({"vanilla": first, "amnesic": second}, sizes), 4000, {"vanilla": "amnesic"}
+    )
 
     def theirs(values):
         ratio = lambda a, n, axis: a.sum(axis) / n.sum(axis)  # noqa: E731
@@ -27,27 +40,40 @@ def test_intervals_are_scipys_paired_bootstrap_over_sentences():
             ).confidence_interval
         )
 
-    assert ours.condition("vanilla").accuracy_interval == pytest.approx(theirs(first), abs=0.003)
-    assert ours.effect("vanilla", "amnesic").accuracy_interval == pytest.approx(theirs(first - second), abs=0.0005)
+    assert conditions["vanilla"] == pytest.approx(theirs(first), abs=0.003)
+    assert effects["vanilla"] == pytest.approx(theirs(first - second), abs=0.0005)
 
 
 def test_a_controls_seeds_widen_its_interval_as_students_t_says():
     sizes, by_seed = np.full(50, 100), [60, 70, 77]
-    rand = Bootstrap({"rand": sums(np.outer(by_seed, np.ones(50)))}, Task.measures, sizes, 20000, 0).condition("rand")
+    conditions, _ = intervals(scores_of({"rand": np.outer(by_seed, np.ones(50))}, sizes), 20000)
     expected = stats.ttest_1samp(np.array(by_seed) / 100, 0).confidence_interval()
-    assert rand.accuracy_interval == pytest.approx(tuple(expected), abs=0.015)
+    assert conditions["rand"] == pytest.approx(tuple(expected), abs=0.015)
 
 
 def test_groups_are_resampled_whole():
     hits = np.repeat(np.random.default_rng(0).integers(2, size=40), 25)
-    whole = Bootstrap({"a": sums(hits)}, Task.measures, np.ones(1000), 4000, 0, groups=np.arange(1000) // 25)
+    conditions, _ = intervals(scores_of({"a": hits}, np.ones(1000), groups=np.arange(1000) // 25), 4000)
     expected = stats.bootstrap((hits[::25],), np.mean, method="percentile", random_state=1).confidence_interval
-    assert whole.condition("a").accuracy_interval == pytest.approx(tuple(expected), abs=0.026)
+    assert conditions["a"] == pytest.approx(tuple(expected), abs=0.026)
+
+
+@given(st.integers(0, 2**16), st.integers(1, 4))
+def test_stored_scores_give_the_intervals_of_those_in_memory(seed, draws):
+    random = np.random.default_rng(seed)
+    sizes = random.integers(2, 30, 40)
+    scores = scores_of(
+        {"vanilla": random.binomial(sizes, 0.7), "rand": random.binomial(sizes, 0.6, (draws, 40))}, sizes
+    )
+    scores.refits["vanilla"] = random.binomial(sizes, 0.7, (8, 40))[..., None].astype(float)
+    loaded = Scores.from_stored(scores.to_stored())
+    for ours, theirs in zip(*(intervals(each, 100, {"rand": "vanilla"}) for each in (loaded, scores)), strict=True):
+        assert ours == {name: pytest.approx(interval) for name, interval in theirs.items()}
 
 
 def shift(falls, labels, groups):
-    shifts = Shifts(Answers(["yes"]), falls[:, None], labels, ["a", "b"], groups)
-    contrast, fields = clearest(*shifts.measured({"swap": [np.zeros((len(falls), 1))]}, [], {}))
+    shifts = Shifts(Answers(["yes"], LOG_ODDS), falls[:, None], labels, ["a", "b"], groups)
+    contrast, fields = clearest(*shifts.measured({"swap": np.zeros((1, len(falls), 1))}, {}))
     return contrast, fields["swap"]["log_odds"], fields["swap"]["log_odds_interval"]
 
 

@@ -14,7 +14,7 @@ import lightning_amnesic
 from lightning_amnesic import AmnesicError, Eraser, erasing
 from lightning_amnesic.reporting import tables
 from lightning_amnesic.reporting.figures import study_charts
-from tests.studies.averager import WORDS, ask, texts
+from tests.averager import WORDS, ask, texts
 
 
 def frame(sentences):

@@ -7,7 +7,7 @@ import pytest
 
 from lightning_amnesic import AmnesicError, Sentence, load_result
 from tests import tiny
-from tests.studies.averager import ask, codes, texts
+from tests.averager import ask, codes, texts
 
 
 def long_texts(count):

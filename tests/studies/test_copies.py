@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from lightning_amnesic import AmnesicError
 from lightning_amnesic.data import corpus_from_sentences
-from tests.studies.averager import ask, texts
+from tests.averager import ask, texts
 
 TRAIN = [replace(each, others={"part": "ab"[i % 2]}) for i, each in enumerate(texts(200, 0))]
 DEV = [replace(each, others={"part": "ab"[i % 2]}) for i, each in enumerate(texts(60, 1))]

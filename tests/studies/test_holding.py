@@ -9,7 +9,7 @@ import pytest
 from lightning_amnesic import AmnesicError, Eraser, load_result
 from lightning_amnesic.data import corpus_from_sentences
 from lightning_amnesic.studies.adjustment import column_values
-from tests.studies.averager import ask, codes, texts, truth
+from tests.averager import ask, codes, texts, truth
 
 
 def test_plain_erasure_hurts_an_innocent_model_and_held_erasure_does_not(averager, tmp_path):

@@ -4,7 +4,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.models.cache import encode
-from lightning_amnesic.studies.conditions.refitted import random_labels
+from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.studies.conditions.controls import random_labels
 
 
 def test_labels_erases_each_against_a_balanced_rest(amnesic, tmp_path):
@@ -34,11 +35,13 @@ def test_layers_agrees_with_single_runs_and_with_scikit_learn(amnesic, study_dat
         assert layers.layers[1].conditions[name].accuracy == pytest.approx(condition.accuracy)
 
     data = study_data(masked=masked, max_eval_tokens=500)
-    eraser, sample = Eraser.load("layers/erasers/layer-1.safetensors"), data.sample(1)
+    eraser, sample = Eraser.load("layers/erasers/layer-1.safetensors"), data.sample(Site(1))
 
     def probed(edits):
         train, dev = (
-            np.concatenate([encode(data.backbone, [p.shard], [2], 2048, edits)[2][p.rows] for p in split.parts])
+            np.concatenate(
+                [encode(data.backbone, [p.shard], [Site(2)], 2048, edits)[Site(2)][p.rows] for p in split.parts]
+            )
             for split in (sample.train, sample.dev)
         )
         probe = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=1e-4).fit(train, sample.train.tokens.labels)
@@ -46,13 +49,13 @@ def test_layers_agrees_with_single_runs_and_with_scikit_learn(amnesic, study_dat
 
     recovery = layers.recovery
     assert recovery.unerased[2] == pytest.approx(probed({}), abs=0.01)
-    assert recovery.erased[1][2] == pytest.approx(probed({1: lambda x, _: eraser(x)}), abs=0.01)
+    assert recovery.erased[1][2] == pytest.approx(probed({Site(1): lambda x, _: eraser(x)}), abs=0.01)
     assert recovery.erased[1][0] is None
     assert recovery.erased[1][1] <= recovery.majority
 
 
 def test_the_control_task_gives_each_word_type_one_label_at_the_propertys_rates(study_data):
-    sample, seen = study_data().sample("head"), {}
+    sample, seen = study_data().sample(HEAD), {}
     for split in sample.splits:
         labels = random_labels(split, np.array([0, 0, 0, 0, 1]), seed=0)
         for label, number, at in zip(labels, split.tokens.sentences, split.tokens.words, strict=True):

@@ -8,10 +8,11 @@ import pytest
 
 import lightning_amnesic
 from lightning_amnesic import AmnesicError, load_result
-from lightning_amnesic.studies.keywords import grouped
-from lightning_amnesic.studies.kinds import STUDIES
+from lightning_amnesic.stored.settings import flattened
+from lightning_amnesic.studies.keywords import as_flags
+from lightning_amnesic.studies.settings import SETTINGS
+from tests.averager import ask, plant, texts
 from tests.stored.releases.cases import flags_of
-from tests.studies.averager import ask, plant, texts
 
 QUICK = {
     "eraser.method": "leace",
@@ -71,14 +72,14 @@ def test_what_the_caller_gives_wins_over_a_config(model, tmp_path):
     assert list(found.to_frame().edit_at.unique()) == ["a", "b"]
 
 
-@pytest.mark.parametrize("command", STUDIES)
+@pytest.mark.parametrize("command", SETTINGS)
 def test_every_flag_has_its_keyword(command):
     names = [name.lstrip("-") for name in flags_of(command)]
     names = [name for name in names if name not in ("each", "only", "config", "format_version") and "help" not in name]
     assert len(names) > 80
-    found = grouped(dict.fromkeys(names), STUDIES[command][1])
-    assert {".".join(filter(None, (home, name))) for home in found for name in found[home]} == set(names)
-    assert {field.name for field in fields(STUDIES[command][1])} <= set(found[""])
+    flags = as_flags(dict.fromkeys(names), SETTINGS[command])
+    assert set(flattened(flags)) == set(names)
+    assert {field.name for field in fields(SETTINGS[command])} <= set(flags)
 
 
 @pytest.mark.parametrize(

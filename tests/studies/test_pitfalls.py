@@ -9,7 +9,7 @@ import torch
 from lightning_amnesic import Eraser, Sentence, audit, fit_eraser, load_result
 from lightning_amnesic.data import corpus_from_sentences
 from tests import tiny
-from tests.studies.averager import ask, codes, texts, truth
+from tests.averager import ask, codes, texts, truth
 from tests.support import SHARED, blobs, cached_rows
 
 

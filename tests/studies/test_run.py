@@ -10,6 +10,7 @@ import yaml
 
 from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.lightning.callbacks.erasure import ErasureCallback
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.studies import run
 from tests.support import SAMPLE, TINY_BERT, numbers, results
 
@@ -184,10 +185,10 @@ def test_scrubbing_fits_each_eraser_on_already_erased_states(amnesic, study_data
     amnesic("run", {**LEACE, "interventions": ["scrub"]})
     data = study_data()
     erasers = [Eraser.load(f"out/erasers/scrub-{layer}.safetensors") for layer in range(3)]
-    edits = {layer: lambda x, _, eraser=eraser: eraser(x) for layer, eraser in enumerate(erasers)}
-    train = data.sample(0).train
+    edits = {Site(layer): lambda x, _, eraser=eraser: eraser(x) for layer, eraser in enumerate(erasers)}
+    train = data.sample(Site(0)).train
     labels = torch.from_numpy(train.tokens.labels)
-    states = [encode(data.backbone, [part.shard], [0, 1, 2], 2048, edits) for part in train.parts]
-    for layer in range(3):
+    states = [encode(data.backbone, [part.shard], list(edits), 2048, edits) for part in train.parts]
+    for layer in edits:
         x = torch.cat([found[layer][part.rows] for found, part in zip(states, train.parts, strict=True)])
         assert torch.stack([x[labels == label].mean(0) for label in labels.unique()]).std(0).max() < 1e-3

@@ -11,11 +11,12 @@ import torch
 import transformers
 
 from lightning_amnesic import AmnesicDataModule, Eraser
-from lightning_amnesic.lightning.comparison import Intervention
+from lightning_amnesic.edits.projection import Projection, Shift
 from lightning_amnesic.lightning.evaluation import ConditionsModule
-from lightning_amnesic.lightning.heads import FrozenProjection, Swap
+from lightning_amnesic.lightning.interventions import Intervention
 from lightning_amnesic.lightning.trainers import Trainers, quiet_lightning
 from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.sites import Site
 from tests.support import SAMPLE
 from tests.tasks.plain import CLASSES, Plain
 
@@ -103,7 +104,7 @@ class Comparer:
     def __init__(self, folder, devices=1):
         arguments = {"accelerator": "cpu", "devices": devices, "logger": False, "enable_progress_bar": False}
         self.folder, self.trainers, self.models = folder, Trainers(lambda: arguments), {}
-        self.ranks = self.trainers.start()
+        self.ranks = self.trainers.ranks
         read, write, self.moves = torch.randn(3, 2, WIDTH, generator=torch.Generator().manual_seed(1)).double()
         self.eraser = Eraser(read.T / 4, write / 2, torch.ones(WIDTH).double())
 
@@ -125,32 +126,33 @@ class Comparer:
         )
         # Small shards, so that each rank has some.
         with mock.patch.multiple("lightning_amnesic.models.splits", _SHARD_POSITIONS=40, _MASKED_SHARD_POSITIONS=90):
-            data = module.bind(backbone, 0, self.ranks)
+            data = module.bind(backbone, Site(0), self.ranks)
         edits = {
-            "erase": (FrozenProjection(self.eraser), lambda x, _: self.eraser(x)),
+            "erase": (Projection(self.eraser), lambda x, _: self.eraser(x)),
             "swap": (
-                Swap(self.moves, data.drawn.concept),
+                Shift(self.moves, data.drawn.concept),
                 lambda x, label: x + (self.moves[CLASSES.index(label)].float() if label else 0),
             ),
         }
         items, measure = list(_items("prompts" in settings)), "margin" if "foil" in settings else "log_likelihood"
         for site in (site for site in sites if site in (0, 1) or task != "texts"):
-            if data.task.at(site) is not data.task:  # a study would fit on masks, as the task "masked" does
+            # At the head a study would fit on masks, as the task "masked" does.
+            if module.task(backbone, Site.parse(site)).request.masked != data.request.masked:
                 continue
-            ours = {key: Intervention({site: edit}) for key, (edit, _) in edits.items()}
-            scoring = ConditionsModule(data.task, data.drawn.concept, ours)
+            ours = {key: Intervention({Site.parse(site): edit}) for key, (edit, _) in edits.items()}
+            scoring = ConditionsModule(data.task, ours)
             self.trainers.test("", scoring, data.batches(data.scored.dev, live=site != "head"))
-            found = {key: scores.by_sentence[measure] for key, scores in scoring.scores.items()}
+            found = {key: scores.by_sentence[measure] for key, scores in scoring.tallies.items()}
             for key, (_, edit) in edits.items():
                 plain = Plain(model, backbone.tokenizer, settings, site, edit)
                 expected = np.array([float(plain_score(plain, item)) for item in items])
                 where = f"{task}, edited at {edit_at}, scored at {score_at}, site {site}, {key}"
                 np.testing.assert_allclose(found[key], expected, rtol=0, atol=1e-4, err_msg=where)
                 if "foil" in settings:
-                    assert scoring.scores[key].by_sentence["accuracy"].tolist() == (expected > 0).tolist(), where
+                    assert scoring.tallies[key].by_sentence["accuracy"].tolist() == (expected > 0).tolist(), where
             # An edit is said to reach a sentence just where it moves the score.
             moved = np.abs(found["erase"] - found["vanilla"]) > 1e-5
-            assert moved.mean() == data.reached(site), where
+            assert moved.mean() == data.reached(Site.parse(site)), where
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from lightning_amnesic.data import corpus_from_sentences
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.engines.passes import Passes, passes_of
 from lightning_amnesic.models.loading.pretrained import ModelSpec
+from lightning_amnesic.models.sites import HEAD
 from tests import tiny
 from tests.models.windowing import windows_of
 from tests.support import TINY_BERT, results
@@ -120,7 +121,7 @@ def test_a_pair_is_framed_typed_and_cut_as_its_tokenizer_does(pair_model, first,
     assert window.ids.tolist() == theirs.input_ids[0].tolist()
     assert not np.isin(window.ids[window.edit | window.fit], backbone.tokenizer.all_special_ids).any()
     with torch.no_grad():
-        ours = backbone.readout(backbone(Passes.of(passes_of([window], None)))["head"]).logits
+        ours = backbone.readout(backbone.run(Passes.of(passes_of([window], None)))[HEAD]).logits
         torch.testing.assert_close(ours, model(**theirs).logits, atol=1e-4, rtol=0)
 
 
@@ -128,6 +129,6 @@ def test_a_masked_model_gets_a_pairs_token_types_on_the_quick_path():
     backbone, pair = Backbone(TINY_BERT, "float32").load(), ("It rains.", "It is dry.")
     (window,) = windows_of(backbone, as_pair(*pair), "ab")
     with torch.no_grad():
-        ours = backbone.readout(backbone(Passes.of(passes_of([window], None)))["head"]).logits
+        ours = backbone.readout(backbone.run(Passes.of(passes_of([window], None)))[HEAD]).logits
         theirs = backbone.model(**backbone.tokenizer(*pair, return_tensors="pt")).logits[0, window.read]
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)

@@ -1,4 +1,4 @@
-"""A condition, as a protocol lists it before anything runs, and its draws, once there is an eraser to make them from."""
+"""A condition, as a protocol lists it before anything runs, and the draws that it makes from a fitted eraser."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

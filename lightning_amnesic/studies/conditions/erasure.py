@@ -15,7 +15,7 @@ def _amnesic(question: Question, _seeds: Sequence[int]) -> Draws:
 
 def _held(question: Question, _seeds: Sequence[int]) -> Draws | None:
     eraser = question.adjustment.eraser
-    return eraser and Draws(question.erasing(eraser))
+    return None if eraser is None else Draws(question.erasing(eraser))
 
 
 def held_control(control: Condition) -> Condition:

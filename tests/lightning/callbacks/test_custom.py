@@ -11,6 +11,7 @@ import torch
 import lightning_amnesic
 from lightning_amnesic import Eraser, ErasureCallback, INLPCallback
 from lightning_amnesic.__main__ import main
+from lightning_amnesic.models.sites import Site
 from tests.support import numbers, results
 
 MEAN = {"eraser.method": "mean", "out": "out"}
@@ -26,7 +27,7 @@ def made(name, **arguments):
 def test_norm_lost_logs_what_it_says(amnesic, study_data, layer):
     amnesic("test", {**MEAN, "model.layer": layer, "trainer.callbacks": "callbacks.NormLost"})
     data = study_data()
-    vectors = data.material(data.drawn, layer).dev.vectors
+    vectors = data.fit_data(data.drawn, Site.parse(layer)).dev.vectors
     expected = 1 - Eraser.load("out")(vectors).norm(dim=1).sum() / vectors.norm(dim=1).sum()
     logged = json.loads(Path("out/metrics.json").read_text())["metrics"]
     assert logged["amnesic/norm_lost"] == pytest.approx(float(expected), rel=1e-3)

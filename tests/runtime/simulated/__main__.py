@@ -13,13 +13,13 @@ from unittest.mock import patch
 import torch
 
 from lightning_amnesic.__main__ import main
-from lightning_amnesic.lightning.heads import FrozenProjection
+from lightning_amnesic.edits.projection import Projection
 from tests.runtime.simulated.machine import install
 from tests.runtime.simulated.tensors import Counters, Machine
 
 
 def planted(arguments):
-    with patch.object(FrozenProjection, "directions", lambda self, _: self.eraser.write.T.float()):
+    with patch.object(Projection, "directions", lambda self, _: self.eraser.write.T.float()):
         try:
             return main(arguments)
         except RuntimeError as error:

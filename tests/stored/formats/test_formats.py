@@ -9,6 +9,7 @@ import torch
 
 from lightning_amnesic import AmnesicError, Eraser, load_result
 from lightning_amnesic.__main__ import main
+from lightning_amnesic.stats.scores import Scores
 from lightning_amnesic.stored import sums
 
 V1 = Path(__file__).parent / "v1"
@@ -17,20 +18,21 @@ V1 = Path(__file__).parent / "v1"
 @pytest.mark.parametrize("study", ["run", "labels", "layers", "seeds"])
 def test_results_open_whole_and_a_later_version_is_refused(study, tmp_path):
     stored = json.loads((V1 / study / "results.json").read_text())
-    assert load_result(V1 / study).model_dump(mode="json", exclude_none=True) == stored
+    loaded = load_result(V1 / study).model_dump(mode="json", exclude_none=True)
+    assert loaded == {"terms": loaded["terms"], **stored}
     (tmp_path / "results.json").write_text(json.dumps({**stored, "format_version": 2}))
     with pytest.raises(AmnesicError, match="Upgrade"):
         load_result(tmp_path)
 
 
 def test_sums_give_their_results_figures_and_a_later_version_is_refused(tmp_path):
-    runs, result = sums.load(V1 / "seeds" / "results.json"), load_result(V1 / "seeds")
-    accuracies = [run[""].scores["amnesic"][:, 0].sum() / run[""].sizes.sum() for run in runs]
+    runs, result = sums.load(V1 / "seeds" / "results.json", Scores.from_stored), load_result(V1 / "seeds")
+    accuracies = [run[""].sums["amnesic"][0, :, 0].sum() / run[""].sizes.sum() for run in runs]
     assert accuracies == [repeat.accuracy["amnesic"] for repeat in result.repeats]
     assert (runs[0][""].values, runs[0][""].classes) == (["f", "m"], ["yes"])
     (tmp_path / sums.FILE).write_bytes((V1 / "seeds" / sums.FILE).read_bytes().replace(b'version": 1', b'version": 2'))
     with pytest.raises(AmnesicError, match="Upgrade"):
-        sums.load(tmp_path / "results.json")
+        sums.load(tmp_path / "results.json", Scores.from_stored)
 
 
 def test_an_eraser_opens_and_a_later_version_is_refused():

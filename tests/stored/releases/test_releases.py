@@ -1,4 +1,4 @@
-"""What release 0.1 computed, stored and offered still holds. `record.py` wrote these files; never rewrite them.
+"""What releases 0.1 and 0.2 computed, stored and offered still holds. `record.py` wrote these files; never rewrite them.
 
 A figure may move only to correct a wrong one. Then give its case, in `OLD_BEHAVIOUR`, the flags that bring the old
 figure back, and say so in docs/upgrading.md.
@@ -13,23 +13,31 @@ import torch
 
 from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.__main__ import main
+from lightning_amnesic.stats.estimates import estimate
+from lightning_amnesic.studies.comparisons import FinishedStudy
 from tests.stored.releases import cases
 from tests.support import flags, newcombes_wilson
 
-RELEASE = Path(__file__).parent / "0.1"
-SURFACE = json.loads((RELEASE / "surface.json").read_text())
+HERE = Path(__file__).parent
+FOLDERS = {case: HERE / release / case for release, own in cases.RELEASES.items() for case in own}
+SURFACES = {release: json.loads((HERE / release / "surface.json").read_text()) for release in cases.RELEASES}
 OLD_BEHAVIOUR = {
     case: {"data.edit_at": "all"} for case in ("run", "run-masked", "layers", "layers-masked", "fit-masked")
 }
-OLD_BEHAVIOUR["labels-masked"] = {"balance": "always"}
 OLD_BEHAVIOUR["causal"] = {"data.spacing": "words"}
-NEW_DEFAULTS = {"max_train_tokens": "auto"}
+# Release 0.1 fitted these erasers on a balanced sample, which overstated the harm. No flag brings that back.
+NOT_REPEATED = ["labels-masked"]
+# With None, a config's value applies, and else the default that these had.
+NEW_DEFAULTS = {"max_train_tokens": "auto", "run.property": None, "run.seed": None}
+# Pooled intervals and those of rates come from other resamples. With 500, this share of the width is 3.5 of the
+# standard errors of the difference.
+RESAMPLING_ERROR = 0.15
 # These tell of the machine or are prose. They must still be there.
 UNCOMPARED = {"seconds", "hardware", "versions", "explanation", "message", "ckpt_path"}
-STOPPED = [case for case, (_, _, last_file) in cases.CASES.items() if last_file]
+STOPPED = [case for case, (_, _, last_file) in cases.CASES.items() if last_file and case not in NOT_REPEATED]
 
 
-def differences(old, new, path=""):
+def differences(old, new, path="", pooled=False):
     """Where `new` lacks a key of `old` or has another value. It may have more keys, and more notes."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in old.items():
@@ -38,7 +46,10 @@ def differences(old, new, path=""):
             elif key == "notes":
                 yield from differences(*({x["code"]: x for x in each} for each in (value, new[key])), f"{path}/notes")
             elif key not in UNCOMPARED:
-                yield from differences(value, new[key], f"{path}/{key}")
+                yield from differences(value, new[key], f"{path}/{key}", pooled)
+    elif path.endswith("_interval") and old and (pooled or "_rate/" in path):
+        if new != pytest.approx(old, abs=RESAMPLING_ERROR * (old[1] - old[0]) + 3e-4):
+            yield f"{path} was {old}, and is {new}"
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for i, pair in enumerate(zip(old, new, strict=True)):
             yield from differences(*pair, f"{path}/{i}")
@@ -70,10 +81,10 @@ def assert_same_files(old, new, given=()):
         found = json.loads((new / path.name).read_text())
         expected = with_intervals_corrected(json.loads(path.read_text()), found)
         expected["settings"].update(given)
-        assert list(differences(expected, found)) == []
+        assert list(differences(expected, found, pooled="seeds" in found)) == []
     for path in old.glob("predictions.csv"):
         assert (new / path.name).read_text() == path.read_text()
-    for path in old.rglob("*.safetensors"):
+    for path in [*old.glob("eraser.safetensors"), *old.glob("erasers/*")]:
         theirs, ours = Eraser.load(path), Eraser.load(new / path.relative_to(old))
         assert (ours.rank, ours.origin) == (theirs.rank, theirs.origin)
         basis = torch.eye(theirs.width, dtype=torch.float64)
@@ -87,20 +98,20 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 def repeat(case):
     cases.prepare(case)
-    config = ["--config", str(RELEASE / case / "finished" / "config.yaml"), *flags(OLD_BEHAVIOUR.get(case, {}))]
+    config = ["--config", str(FOLDERS[case] / "finished" / "config.yaml"), *flags(OLD_BEHAVIOUR.get(case, {}))]
     assert main([cases.CASES[case][0], *config, "--out", "out"]) == 0
-    assert_same_files(RELEASE / case / "finished", Path("out"), OLD_BEHAVIOUR.get(case, {}))
+    assert_same_files(FOLDERS[case] / "finished", Path("out"), OLD_BEHAVIOUR.get(case, {}))
 
 
-@pytest.mark.parametrize("case", cases.CASES)
+@pytest.mark.parametrize("case", [case for case in cases.CASES if case not in NOT_REPEATED])
 def test_a_stored_config_gives_the_same_figures_erasers_and_logged_keys(case):
     repeat(case)
-    assert set(json.loads((RELEASE / case / "logged.json").read_text())) <= set(cases.logged_keys())
+    assert set(json.loads((FOLDERS[case] / "logged.json").read_text())) <= set(cases.logged_keys())
 
 
 @pytest.mark.parametrize("case", STOPPED)
 def test_a_half_finished_folder_resumes_and_keeps_its_erasers(case):
-    shutil.copytree(RELEASE / case / "stopped", "out")
+    shutil.copytree(FOLDERS[case] / "stopped", "out")
     fitted = {path: path.stat().st_mtime_ns for path in Path("out").glob("eraser*/*")}
     fitted |= {path: path.stat().st_mtime_ns for path in Path("out").glob("eraser.*")}
     repeat(case)
@@ -109,46 +120,78 @@ def test_a_half_finished_folder_resumes_and_keeps_its_erasers(case):
 
 @pytest.mark.parametrize(("flag", "value"), [("data.edit_at", "labelled"), ("interventions", ["swap"])])
 def test_a_folder_is_not_resumed_under_a_setting_that_its_release_lacked(flag, value, capsys):
-    shutil.copytree(RELEASE / "layers" / "stopped", "out")
-    config = ["--config", str(RELEASE / "layers" / "finished" / "config.yaml")]
+    shutil.copytree(FOLDERS["layers"] / "stopped", "out")
+    config = ["--config", str(FOLDERS["layers"] / "finished" / "config.yaml")]
     assert main(["layers", *config, *flags({**OLD_BEHAVIOUR["layers"], flag: value, "out": "out"})]) == 2
     assert f"{flag} is " in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("case", ["fit", "fit-masked"])
+def test_balanced_closed_form_erasers_open_but_their_folder_does_not_go_on_without_them(capsys):
+    shutil.copytree(FOLDERS["labels-masked"] / "stopped", "out")
+    assert [Eraser.load(path).rank for path in Path("out/erasers").iterdir()] == [1, 1]
+    assert main(["labels", "--config", "out/config.yaml", "--out", "out"]) == 2
+    assert "balance is True there" in capsys.readouterr().err
+    assert main(["labels", "--config", "out/config.yaml", "--balance", "always"]) == 2
+    assert "Give true or false" in capsys.readouterr().err
+
+
+def test_stored_sums_pool_to_the_result_that_they_gave():
+    folder = FOLDERS["classifier-seeds"] / "finished"
+    stored = FinishedStudy.at(folder / "results.json")
+    effects = {name: effect.second for name, effect in stored.result.effects.items()}
+    again = estimate([run[""] for run in stored.runs], effects, 500, 0, agreement=False)
+    for kind in ("conditions", "effects"):
+        for name, old in stored.result.model_dump(exclude_none=True)[kind].items():
+            figures = {key: x for key, x in old.items() if key.startswith(("accuracy", "log_odds", "kl"))}
+            assert list(differences(figures, json.loads(json.dumps(again[kind][name])), pooled=True)) == []
+
+
+@pytest.mark.parametrize(
+    ("case", "measure"),
+    [("run", "word-prediction accuracy"), ("texts", "task accuracy"), ("words", "agreement with the unerased model")],
+)
+def test_a_result_without_its_tasks_words_gets_them(case, measure):
+    assert load_result(FOLDERS[case] / "finished").terms.measure == measure
+
+
+@pytest.mark.parametrize("case", [case for case in cases.CASES if cases.CASES[case][0] == "fit"])
 def test_a_stored_checkpoint_gives_the_same_metrics_and_predictions(case):
-    stored = ["--ckpt_path", str(RELEASE / case / "stopped" / "checkpoints" / "last.ckpt")]
+    stored = ["--ckpt_path", str(FOLDERS[case] / "stopped" / "checkpoints" / "last.ckpt")]
     quiet = flags({"trainer.logger": False, "trainer.accelerator": "cpu"})
     for command in ("validate", "test", "predict"):
         assert main([command, *stored, *quiet, "--out", command]) == 0
-        assert_same_files(RELEASE / case / command, Path(command))
+        assert_same_files(FOLDERS[case] / command, Path(command))
 
 
-@pytest.mark.parametrize("path", sorted(RELEASE.glob("*/finished/results.json")), ids=lambda path: path.parts[-3])
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/*/finished/results.json")), ids=lambda path: path.parts[-3])
 def test_stored_results_open_whole_and_are_shown(path):
     result = load_result(path)
-    assert result.model_dump(mode="json", exclude_none=True) == json.loads(path.read_text())
+    loaded = result.model_dump(mode="json", exclude_none=True)
+    assert loaded == {"terms": loaded["terms"], **json.loads(path.read_text())}
     assert "Verdict" in result._repr_html_()
 
 
-@pytest.mark.parametrize("path", SURFACE["signatures"])
-def test_a_public_name_takes_the_calls_that_it_took(path):
+@pytest.mark.parametrize(("release", "path"), [(key, path) for key, x in SURFACES.items() for path in x["signatures"]])
+def test_a_public_name_takes_the_calls_that_it_took(release, path):
     def by_position(parameters):
         return [name for name, kind, _ in parameters if kind == "POSITIONAL_OR_KEYWORD"]
 
-    old, new = SURFACE["signatures"][path], cases.signature_of(path)
+    old, new = SURFACES[release]["signatures"][path], cases.signature_of(path)
     assert by_position(new)[: len(by_position(old))] == by_position(old)
-    old = [[name, kind, repr(NEW_DEFAULTS[name]) if name in NEW_DEFAULTS else x] for name, kind, x in old]
+    changed = {name.removeprefix(f"{path}."): repr(default) for name, default in NEW_DEFAULTS.items()}
+    old = [[name, kind, changed.get(name, default)] for name, kind, default in old]
     # A parameter that was required may gain a default.
     kept = [*new, *([name, kind, None] for name, kind, _ in new)]
     assert [parameter for parameter in old if parameter not in kept] == []
     assert [p for p in new if p not in old and p[2] is None and not p[1].startswith("VAR_")] == []
 
 
-@pytest.mark.parametrize("command", SURFACE["flags"])
+@pytest.mark.parametrize("command", cases.COMMANDS)
 def test_a_command_has_its_flags_and_their_defaults(command):
-    old = {flag: NEW_DEFAULTS.get(flag.removeprefix("data."), x) for flag, x in SURFACE["flags"][command].items()}
-    assert list(differences(old, cases.flags_of(command))) == []
+    new = cases.flags_of(command)
+    for surface in SURFACES.values():
+        old = {flag: NEW_DEFAULTS.get(flag.removeprefix("data."), x) for flag, x in surface["flags"][command].items()}
+        assert list(differences(old, new)) == []
 
 
 def test_the_comparison_sees_a_moved_figure_a_lost_key_and_a_lost_note():
