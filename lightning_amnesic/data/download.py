@@ -2,8 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from http.client import HTTPException
 from pathlib import Path
+from urllib.request import urlopen
 
 from lightning_amnesic.errors import AmnesicError, one_line, require
 from lightning_amnesic.runtime.files import write_atomically
@@ -62,22 +65,15 @@ class Repository:
             ) from error
 
     def _download(self, names: Sequence[str], checksum: Checksum) -> list[bytes]:
-        # Most runs download nothing, and these are slow to import.
-        import aiohttp
-        import fsspec
-
         urls = [f"{HOST}/{self.name}/{self.commit}/{name}" for name in names]
         files = urls[0] + (f" and {len(urls) - 1} more files" if len(urls) > 1 else "")
         remedy = f"Try again, or clone github.com/{self.name} and point --data.root at the clone."
-        timeout = aiohttp.ClientTimeout(connect=_TIMEOUT_SECONDS, sock_read=_TIMEOUT_SECONDS)
-        # `trust_env` honours https_proxy, which many clusters need.
-        web = fsspec.filesystem("http", client_kwargs={"timeout": timeout, "trust_env": True})
         try:
-            by_url = web.cat(urls, batch_size=_CONNECTIONS)
-        except (OSError, aiohttp.ClientError) as error:
-            cause = "404, no such file" if isinstance(error, FileNotFoundError) else one_line(error.__cause__ or error)
-            raise AmnesicError(f"Cannot download {files} ({cause}). {remedy}") from error
-        contents = [by_url[url] for url in urls]
+            # GUM has a file for each of its documents.
+            with ThreadPoolExecutor(_CONNECTIONS) as pool:
+                contents = list(pool.map(lambda url: urlopen(url, timeout=_TIMEOUT_SECONDS).read(), urls))
+        except (OSError, HTTPException) as error:
+            raise AmnesicError(f"Cannot download {files} ({one_line(error)}). {remedy}") from error
         require(
             checksum.matches_contents(contents),
             f"The download of {files} has the wrong checksum, and was not kept. {remedy}",

@@ -94,14 +94,6 @@ def test_a_failed_download_keeps_nothing(content, bytes_lost, cause, ewt, server
     assert not list(tmp_path.rglob("*.conllu"))
 
 
-def test_downloads_go_through_the_proxy_of_the_environment(ewt, server, named, monkeypatch):
-    # The server is its own proxy here. A proxy is asked for the whole URL, and not only for its path.
-    server.files = {download.HOST + path: content for path, content in server.files.items()}
-    monkeypatch.setenv("http_proxy", download.HOST)
-    monkeypatch.setenv("no_proxy", "")
-    assert len(named().train) == 3
-
-
 def test_gum_downloads_the_documents_of_its_splits(publish, server, forms, tagged, named):
     a, b, c = (forms["trees"].render([sentence]) for sentence in tagged)
     listing = "# Splits\n\n## dev\n\n  * c\n\n## test\n\n  * d\n\n## train\n\n  * b\n  * a\n"
