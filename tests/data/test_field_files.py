@@ -173,7 +173,7 @@ def test_a_list_that_cannot_be_read_gives_no_classes(cell, write, refusal):
 
 
 def test_a_json_array_on_one_long_line(write, load):
-    text = json.dumps([{"text": "owl " * 500 + str(n), "y": n % 2} for n in range(1000)])
+    text = json.dumps([{"text": "owl" * 700 + f" {n}", "y": n % 2} for n in range(1000)])
     assert len(text) > 2e6
     assert len(load(write("a.json", text), "y", dev=None).dev) == 200
 

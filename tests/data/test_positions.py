@@ -114,6 +114,7 @@ def test_an_items_one_label_goes_to_its_edited_word(items):
 def test_inspect_shows_evaluation_data_that_has_no_labels(items, amnesic, tmp_path):
     items()
     settings = {"data.dev": tmp_path / "items.jsonl", "data.foil": "bad", "data.edit_at": "all"}
+    settings |= {"data.corpus": "sample-agreement", "data.property": "attractors"}
     assert "dev    2 sentences, 9 words" in amnesic("inspect", settings).out
 
 
@@ -156,9 +157,11 @@ def test_the_built_in_items_are_balanced_and_grammatical(tmp_path):
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the published items are not beside the checkout")
 def test_the_published_items(tmp_path):
-    flags = {"property": "feats:Number@NOUN", "dev_property": "number", "edit_at": "subject", **CHOICE}
+    train = {"corpus": "sample-agreement", "property": "number"}
+    flags = {**train, "edit_at": "subject", **CHOICE}
     ours = named(tmp_path, dev="agreement", root=str(SHARED), **flags)
     assert ours.dev == named(tmp_path, dev=str(SHARED / "agreement" / "items.jsonl"), **flags).dev
-    pairs = named(tmp_path, dev="blimp/anaphor_gender_agreement", root=str(SHARED), foil="sentence_bad", edit_at="all")
+    flags = {**train, "foil": "sentence_bad", "edit_at": "all"}
+    pairs = named(tmp_path, dev="blimp/anaphor_gender_agreement", root=str(SHARED), **flags)
     assert (len(ours.dev), len(pairs.dev), pairs.foils_whole) == (250, 1000, True)
     assert "other-version" not in [note.code for note in (*ours.notes, *pairs.notes)]
