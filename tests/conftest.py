@@ -26,6 +26,26 @@ def _private_folders(tmp_path_factory):
         os.environ[name] = str(tmp_path_factory.mktemp(name.lower()))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _built_in_corpora_are_read_once():
+    """Hundreds of studies ask for the sample, and reading it is a third of each. Any other data is read every time."""
+    from lightning_amnesic.data.catalog import BUILT_IN
+    from lightning_amnesic.lightning import datamodule
+
+    load, corpora = datamodule.load_corpus, {}
+
+    def load_once(source, *, cache_dir, **asked):
+        if source.train or source.dataset or "." in source.property or {source.corpus, source.dev} - {*BUILT_IN, None}:
+            return load(source, cache_dir=cache_dir, **asked)
+        if (key := repr((source, asked))) not in corpora:
+            corpora[key] = load(source, cache_dir=cache_dir, **asked)
+        return corpora[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(datamodule, "load_corpus", load_once)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _no_seed_left_over():
     yield

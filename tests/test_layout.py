@@ -103,9 +103,8 @@ def branches_on(tree, names):
         ),
         # A classifier's config has a pooling called "mean".
         ({"loaded", *FITTERS, *(kind.__name__ for kind in FITTERS.values())}, ("edits.fitters", "tasks.classifiers")),
-        ({"head"}, ("models.sites",)),
     ],
-    ids=["tasks", "methods", "sites"],
+    ids=["tasks", "methods"],
 )
 def test_only_their_owner_branches_on_them(names, owner):
     found = [f"{m}:{line}" for m, tree in TREES.items() if not m.startswith(owner) for line in branches_on(tree, names)]
@@ -127,6 +126,18 @@ def test_other_libraries_private_names_are_used_in_one_package():
         used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)} - ours
         used |= {part for name in imports(module) for part in name.split(".")}
         assert module.startswith("runtime.private") or not list(filter(None, map(private, used))), module
+
+
+def test_only_a_site_knows_how_the_head_is_spelt():
+    compared = (
+        (module, part)
+        for module, tree in TREES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Compare)
+        for side in node.comparators
+        for part in getattr(side, "elts", [side])
+    )
+    assert {module for module, part in compared if getattr(part, "value", None) == "head"} == {"models.sites"}
 
 
 def users_of(*names):

@@ -144,8 +144,11 @@ class Eraser:
             return cls(read, write, centre, Origin(**origin) if origin else None)
 
     def shared(self, ranks: Ranks) -> "Eraser":
-        """The first rank's. Ranks round differently, and may choose opposite signs for an eigenvector."""
-        return self if ranks.size == 1 else Eraser.from_bytes(ranks.from_first(self.to_bytes))
+        """The first rank's, laid out in memory as if it were loaded, so that a resumed study rounds alike.
+
+        Ranks round differently, and may choose opposite signs for an eigenvector.
+        """
+        return Eraser.from_bytes(ranks.from_first(self.to_bytes))
 
     def save(self, path: str | Path) -> None:
         write_atomically(Path(path), self.to_bytes())

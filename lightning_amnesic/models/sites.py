@@ -32,7 +32,7 @@ class Site:
         if name == "head":
             return HEAD
         if not (match := _SPELLING.fullmatch(str(name))):
-            raise AmnesicError(f"There is no layer {name!r}. Give a number from 0, or head.")
+            raise AmnesicError(f"There is no layer {name!r}. Give a whole number from 0, or head.")
         layer, part, head = match.groups()
         return cls(int(layer), part or "", None if head is None else int(head))
 

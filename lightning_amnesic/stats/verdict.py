@@ -40,8 +40,9 @@ def _swap(evidence: Evidence) -> list[Comparison]:
 
 
 def _erasure(evidence: Evidence) -> list[Comparison]:
-    edit = deciding(evidence.conditions)[-1]
-    return compare(evidence, edit, "held control" if edit == "held" else "control")
+    if "held" in deciding(evidence.conditions):
+        return compare(evidence, "held", "held control")
+    return compare(evidence, "amnesic", "control")
 
 
 def swap_shows_use(evidence: Evidence) -> bool:

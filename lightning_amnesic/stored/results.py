@@ -385,7 +385,7 @@ class Study(BaseModel):
     spacing: Literal["text", "words"] | None = None
     template_date: str | None = None
     task: str
-    terms: Terms
+    terms: Terms = Terms(aim="for its task", measure="task accuracy")
     scored_on: str
     corpus: str
     data_digest: str | None = None

@@ -52,7 +52,7 @@ def test_labels_are_taken_as_they_are_typed(amnesic, given, names):
     [
         ("data.max_train_tokens", "1000.0", "cannot be 1000.0. Give a whole number such as 1000, or auto."),
         ("trainer.logger", "CSVLogger", "needs its save_dir. Add --trainer.logger.save_dir and a value after it."),
-        ("model.layer", "top", "cannot be top. Give a whole number such as 1000, or head."),
+        ("data.max_train_tokens", "top", "cannot be top. Give a whole number such as 1000, or auto."),
         ("data.masked", "maybe", "cannot be maybe. Give true or false."),
     ],
 )

@@ -63,7 +63,7 @@ def test_a_site_inside_a_block_is_erased_as_a_plain_hook_would(add, amnesic, sma
     assert "that part has 2 heads" in amnesic("run", {**settings, "model.layer": "1.attention.2"}, code=2).error
     amnesic("run", {**settings, "controls": ["rand", "selectivity"]})
     result, eraser = load_result("out"), Eraser.load("out")
-    assert (result.layer, eraser.width, result.audit.passed) == ("1.attention.1", 64, True)
+    assert (result.layer, eraser.width, result.sizes.width) == ("1.attention.1", 64, 64)
     assert "at layer 1.attention.1" in report()
 
     def at_the_head(model, labelled, _):

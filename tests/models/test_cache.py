@@ -27,7 +27,7 @@ def test_whatever_decides_the_vectors_changes_the_key(study_data, small_bert, tm
         data = study_data(**settings)
         return data.cache.path(data.sample(site).train.parts[0].shard, site)
 
-    changes = [{"site": 1}, {"masked": True}, {"seed": 1}, {"model": {"precision": "bfloat16"}}]
+    changes = [{"site": Site(1)}, {"masked": True}, {"seed": 1}, {"model": {"precision": "bfloat16"}}]
     keys = [key(), key(backbone=str(tmp_path / "changed")), *(key(**change) for change in changes)]
     assert len(set(keys)) == len(keys)
     assert key(batch_size=64) == key(max_train_tokens=5000) == key(backbone=str(tmp_path / "copy")) == keys[0]

@@ -17,18 +17,18 @@ from tests import tiny
 
 
 @pytest.mark.parametrize("kind", [attention._ByLength, attention._InRows])
-@given(st.lists(st.sampled_from([1, 2, 7, 60, 128, 131]), min_size=1, max_size=8), st.booleans(), st.randoms())
-def test_each_pass_attends_to_itself_alone(kind, lengths, causal, random):
+@given(st.lists(st.sampled_from([1, 2, 7, 60, 128, 131]), min_size=1, max_size=8), st.randoms())
+def test_each_pass_attends_to_itself_alone(kind, lengths, random):
     torch.manual_seed(0)
     queries, keys, values = torch.randn(sum(lengths), 4, 3), *torch.randn(2, sum(lengths), 2, 3)
     expected = []
     for query, key, value in zip(*(each.split(lengths) for each in (queries, keys, values)), strict=True):
         scores = 0.7 * torch.einsum("qhd,khd->hqk", query, key[:, [0, 0, 1, 1]])
-        scores -= 1e9 * causal * torch.ones_like(scores).triu(1)
+        scores -= 1e9 * torch.ones_like(scores).triu(1)
         expected.append(torch.einsum("hqk,khd->qhd", scores.softmax(2), value[:, [0, 0, 1, 1]]))
     some = np.sort(random.sample(range(sum(lengths)), random.randint(1, min(9, sum(lengths)))))
     for asking, rows in ((None, slice(None)), (some, some)):
-        found = kind(lengths, causal, CPU, asking)(queries[rows], keys, values, 0.7)
+        found = kind(lengths, CPU, asking)(queries[rows], keys, values, 0.7)
         torch.testing.assert_close(found, torch.cat(expected)[rows], atol=1e-5, rtol=1e-4)
 
 

@@ -6,6 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from lightning_amnesic.reporting import print_comparison, print_result
+from lightning_amnesic.stored import migrations
 from tests.reporting import made_up
 
 
@@ -34,7 +35,8 @@ def test_a_run_has_its_table_audit_verdict_and_mark():
     ],
 )
 def test_wording_follows_the_task(task, scored_on, expected):
-    text = printed(print_result, made_up.bare(task=task, scored_on=scored_on))
+    terms = migrations.result({"task": task, "scored_on": scored_on})["terms"]
+    text = printed(print_result, made_up.bare(task=task, scored_on=scored_on, terms=terms))
     assert expected in text
     assert not re.search("word|masked", text, re.IGNORECASE)
 

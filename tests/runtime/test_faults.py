@@ -18,6 +18,19 @@ from tests.support import finish, flags, free_port, numbers, start
 SHORT = {"eraser.rounds": 3, "figures": []}
 
 
+def test_a_run_that_is_killed_while_it_fine_tunes_goes_on_to_the_undisturbed_result(amnesic, quick, tmp_path):
+    settings = {**SHORT, "controls": ["rand", "selectivity"]}
+    process = start(["run", *flags({**quick, **settings, "out": "killed"})], cwd=tmp_path)
+    while process.poll() is None and not (tmp_path / "killed" / "checkpoints" / "selectivity.ckpt").exists():
+        time.sleep(0.005)
+    os.killpg(process.pid, signal.SIGKILL)
+    finish(process, code=-signal.SIGKILL)
+    assert not (tmp_path / "killed" / "results.json").exists()
+    for out in ("killed", "whole"):
+        amnesic("run", {**settings, "out": out})
+    assert numbers("killed") == numbers("whole")
+
+
 @pytest.mark.large
 @pytest.mark.parametrize("kills", [2, 5])
 def test_a_killed_run_ends_in_the_undisturbed_result(quick, tmp_path, kills):

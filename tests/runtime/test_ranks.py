@@ -22,6 +22,8 @@ STUDIES = {
 }
 # Iterative solvers carry rounding differences further than one sum does.
 TOLERANCES = {"leace": (1e-3, 0.001), "held": (1e-3, 0.001), "svm": (1e-2, 0.005), "sgd": (1e-2, 0.005)}
+SLURM_JOB = {"SLURM_NTASKS": 2, "SLURM_NTASKS_PER_NODE": 2, "SLURM_NNODES": 1, "SLURM_NODEID": 0, "SLURM_JOB_ID": 7}
+SLURM_JOB |= {"SLURM_JOB_NAME": "amnesic", "SLURM_NODELIST": "127.0.0.1"}
 
 
 def arguments(quick, out, **settings):
@@ -114,8 +116,7 @@ def test_the_other_commands_in_slurms_environment(quick, tmp_path, monkeypatch):
     (tmp_path / "two" / "hpc_ckpt_1.ckpt").write_text("another job's, which Lightning would load")
     script = "import json, sys; from lightning_amnesic.__main__ import main; "
     script += "sys.exit(max(map(main, json.loads(sys.argv[1]))))"
-    job = {"SLURM_NTASKS": 2, "SLURM_NTASKS_PER_NODE": 2, "SLURM_NNODES": 1, "SLURM_NODEID": 0, "SLURM_JOB_ID": 7}
-    job |= {"SLURM_JOB_NAME": "amnesic", "SLURM_NODELIST": "127.0.0.1", "MASTER_PORT": free_port()}
+    job = {**SLURM_JOB, "MASTER_PORT": free_port()}
     shared = [json.dumps([[*line, "--trainer.devices", "2"] for line in lines])]
     ranks = [
         start(shared, [sys.executable, "-c", script], tmp_path / "two", SLURM_PROCID=i, SLURM_LOCALID=i, **job)
@@ -142,6 +143,24 @@ def test_the_other_commands_in_slurms_environment(quick, tmp_path, monkeypatch):
         assert ours == pytest.approx(theirs, abs=0.005)
     ours, theirs = both("predict/predictions.csv", lambda path: list(csv.reader(path.read_text().splitlines())))
     assert [row[:7] for row in ours] == [row[:7] for row in theirs]
+
+
+@pytest.mark.parametrize("launcher", ["torchrun", "slurm"])
+def test_two_ranks_from_a_launcher_give_one_processs_figures(quick, tmp_path, launcher):
+    settings = {**quick, "eraser.method": "leace", "controls": ["rand"], "figures": []}
+    line, port = ["run", *flags({**settings, "trainer.devices": 2, "out": tmp_path / "two"})], free_port()
+    if launcher == "torchrun":
+        command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
+        command += ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", "-m", "lightning_amnesic"]
+        started = [start(line, command, tmp_path)]
+    else:
+        job = {**SLURM_JOB, "MASTER_PORT": port}
+        started = [start(line, cwd=tmp_path, SLURM_PROCID=rank, SLURM_LOCALID=rank, **job) for rank in range(2)]
+    assert finish(*started).count("Verdict:") == 1
+    assert main(["run", *flags({**settings, "out": tmp_path / "one"})]) == 0
+    ours, theirs = load_result(tmp_path / "two"), load_result(tmp_path / "one")
+    assert (ours.hardware["ranks"], ours.tokens) == (2, theirs.tokens)
+    assert_same_findings(ours, theirs, 0.001)
 
 
 def test_slow_work_on_the_first_rank_outlasts_the_collectives_timeout():

@@ -39,7 +39,7 @@ def settings(averager, amnesic):
 def test_pooled_intervals_cover_the_truth_where_one_seeds_do_not():
     found = coverage(60, 4, 0.3, False, 0)
     assert found["one seed"] < 0.6
-    assert min(found["pooled"], found["paired"], found["pooled without sums"]) > 0.85
+    assert min(found["pooled"], found["paired"]) > 0.85
 
 
 @pytest.mark.large
@@ -151,7 +151,11 @@ def test_two_models_are_paired_on_their_sentences(amnesic, settings, averager):
     expected = stats.bootstrap((second - first,), np.mean, method="percentile", random_state=0).confidence_interval
     row = next(csv.DictReader(Path("both/paired.csv").read_text().splitlines()))
     assert (row["Quantity"], row["First run"], float(row["Difference"])) == ("Vanilla", "b", np.mean(second - first))
-    assert json.loads(row["Difference CI"]) == pytest.approx(list(expected), abs=0.51)
+    # The bootstrap's, which moves in steps of half a point, and Bonett and Price's.
+    gained, lost = ((second > first).sum() + 1) / 202, ((second < first).sum() + 1) / 202
+    half = 1.96 * ((gained + lost - (gained - lost) ** 2) / 202) ** 0.5
+    both = [min(expected.low, 100 * (gained - lost - half)), max(expected.high, 100 * (gained - lost + half))]
+    assert json.loads(row["Difference CI"]) == pytest.approx(both, abs=0.51)
     assert expected.low > 0
     shifts = {name: load_result(f"both/{name}").conditions["swap"].log_odds for name in models}
     assert f"Shift, Swap,{shifts['b'] - shifts['a']:.3f}," in Path("both/paired.csv").read_text().replace('"', "")

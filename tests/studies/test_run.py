@@ -11,7 +11,6 @@ import yaml
 from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.lightning.callbacks.erasure import ErasureCallback
 from lightning_amnesic.models.sites import Site
-from lightning_amnesic.studies import run
 from tests.support import SAMPLE, TINY_BERT, numbers, results
 
 LEACE = {"eraser.method": "leace", "controls": ["rand"], "out": "out"}
@@ -66,7 +65,7 @@ def test_the_same_seed_and_the_saved_config_give_the_same_result(amnesic):
 def test_an_interrupted_run_goes_on_from_its_finished_steps(amnesic, monkeypatch):
     amnesic("run", {"eraser.rounds": 2, "out": "whole"})
     with monkeypatch.context() as patch:
-        patch.setattr(run, "answer", None)
+        patch.setattr("lightning_amnesic.studies.runner.answer", None)
         with pytest.raises(TypeError):
             amnesic("run", {"eraser.rounds": 2, "out": "cut"})
     monkeypatch.setattr("pytorch_lightning.Trainer._run", None)
@@ -105,7 +104,7 @@ def test_a_used_folder_is_never_overwritten(amnesic, tmp_path):
         ({"data.label_of": "predicted"}, "needs a causal"),
         ({"data.target": "upos"}, "Leave out --data.target"),
         ({"model.layer": 3}, "from 0 to 2"),
-        ({"model.layer": -1}, "from 0 to 2"),
+        ({"model.layer": -1}, "a whole number from 0, or head"),
         ({"model.layer": 1, "model.head": "wide"}, "--model.head mix"),
         ({"model.head": "none"}, "Selectivity needs a head"),
         ({"model.backbone": "./bert-base-uncasd"}, "Did you mean 'google-bert/bert-base-uncased'?"),

@@ -59,7 +59,7 @@ class CausalEngine:
         AttentionInterface.register(_NAME, _handed_on)
 
     def run(self, passes: Passes, sites: Collection[Site], edits: Edits) -> Vectors:
-        attend = attention(passes.lengths, True, passes.ids.device)
+        attend = attention(passes.lengths, passes.ids.device)
         return self._forward(passes, lambda _, *given: attend(*given), sites, edits)
 
     def _forward(
@@ -76,7 +76,7 @@ class CausalEngine:
     ) -> Iterator[Vectors]:
         """See `Backbone.compare`. Neighbouring conditions that edit the same sites share a batch."""
         device, size, changed = passes.ids.device, len(passes.ids), passes.after_edits()
-        states, attend = States(), attention(passes.lengths, True, device)
+        states, attend = States(), attention(passes.lengths, device)
         kept: dict[int, tuple[Tensor, Tensor]] = {}
         lowest = min(map(min, conditions), default=HEAD)
 
@@ -102,7 +102,7 @@ class CausalEngine:
             later = [site for site in sites if site >= first]
             for batch in np.array_split(np.arange(len(alike)), -(-len(alike) // most)):
                 count, asking = len(batch), (changed + size * np.arange(len(batch))[:, None]).ravel()
-                among = attention(passes.lengths * count, True, device, asking)
+                among = attention(passes.lengths * count, device, asking)
                 attending = partial(_among_kept, kept, count, sent(asking, device), among)
                 edits = {site: partial(_each_on_its_copy, [alike[i][site] for i in batch]) for site in edited}
                 resume = {first: states[first][:, again.repeat(count)]}

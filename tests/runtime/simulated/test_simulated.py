@@ -49,8 +49,6 @@ def assert_within_budgets(counters, vocabulary, batch_size):
     assert 0 < len(counters["attention"]) < 20
     batches = [size for table, size in counters["batches"] if table == vocabulary]
     assert 0.75 * batch_size <= statistics.median(batches) <= 1.05 * batch_size
-    in_rows = sum(calls for shape, calls in counters["attention"].items() if "x128x" in shape or "x256x" in shape)
-    assert len(batches) * BLOCKS <= in_rows <= (len(batches) + 1) * BLOCKS  # one batch is the self-check's
     assert sum(counters["copies_back"].values()) < 1000, counters["copies_back"]
 
 
@@ -115,3 +113,13 @@ def test_a_model_that_pads_gets_full_batches_too(tmp_path):
     _, ((counters,),) = simulated(tmp_path, 1, ["run", *flags(study)])
     assert statistics.median(size for _, size in counters["batches"]) >= 0.75 * 4096
     assert len(counters["attention"]) < 20
+
+
+@pytest.mark.large
+def test_a_causal_model_makes_one_attention_call_in_each_block(tmp_path):
+    model = tiny.saved(tmp_path / "model", tiny.model(), tiny.tokenizer())
+    study = {**ON_GPU, "model.backbone": model, "eraser.method": "mean", "controls": []}
+    _, ((counters,),) = simulated(tmp_path, 1, ["run", *flags(study)])
+    batches = [size for table, size in counters["batches"] if table == vocabulary_of(model) and size > 1000]
+    in_rows = sum(calls for shape, calls in counters["attention"].items() if "x128x" in shape or "x256x" in shape)
+    assert 0 < len(batches) * BLOCKS <= in_rows <= (len(batches) + 2) * BLOCKS  # two batches are the self-check's

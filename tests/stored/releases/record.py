@@ -15,7 +15,7 @@ from unittest import mock
 from lightning_amnesic.__main__ import main
 from tests.stored.releases import cases
 
-KEPT = ("config.yaml", "results.json", "metrics.json", "sums.safetensors", "eraser.safetensors", "erasers/*")
+KEPT = ("config.yaml", "results.json", "sums.safetensors", "metrics.json", "eraser.safetensors", "erasers/*")
 
 
 class Stopped(BaseException):
@@ -46,7 +46,7 @@ def record(case, folder):
     command, _, last_file = cases.CASES[case]
     cases.prepare(case)
     assert main([*cases.arguments(case), "--out", "finished"]) == 0
-    copy("finished", KEPT if last_file else KEPT[:2], folder / "finished")
+    copy("finished", KEPT if last_file else KEPT[:3], folder / "finished")
     (folder / "logged.json").write_text(json.dumps(cases.logged_keys(), indent=0) + "\n")
     if last_file:
         stop_after(last_file, [*cases.arguments(case), "--out", "stopped"])

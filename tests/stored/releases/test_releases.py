@@ -1,4 +1,4 @@
-"""What releases 0.1 and 0.2 computed, stored and offered still holds. `record.py` wrote these files; never rewrite them.
+"""What each release computed, stored and offered still holds. `record.py` wrote these files; never rewrite them.
 
 A figure may move only to correct a wrong one. Then give its case, in `OLD_BEHAVIOUR`, the flags that bring the old
 figure back, and say so in docs/upgrading.md.
@@ -14,9 +14,10 @@ import torch
 from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.__main__ import main
 from lightning_amnesic.stats.estimates import estimate
+from lightning_amnesic.stored.results import Terms
 from lightning_amnesic.studies.comparisons import FinishedStudy
 from tests.stored.releases import cases
-from tests.support import flags, newcombes_wilson
+from tests.support import flags
 
 HERE = Path(__file__).parent
 FOLDERS = {case: HERE / release / case for release, own in cases.RELEASES.items() for case in own}
@@ -29,6 +30,7 @@ OLD_BEHAVIOUR["causal"] = {"data.spacing": "words"}
 NOT_REPEATED = ["labels-masked"]
 # With None, a config's value applies, and else the default that these had.
 NEW_DEFAULTS = {"max_train_tokens": "auto", "run.property": None, "run.seed": None}
+NEW_DEFAULTS["terms"] = Terms(aim="for its task", measure="task accuracy")
 # Pooled intervals and those of rates come from other resamples. With 500, this share of the width is 3.5 of the
 # standard errors of the difference.
 RESAMPLING_ERROR = 0.15
@@ -58,28 +60,17 @@ def differences(old, new, path="", pooled=False):
         yield f"{path} was {old}, and is {new}"
 
 
-def with_intervals_corrected(result, new):
-    """No flag brings these back: a log-likelihood above 0, and the bootstrap's with under ten texts on one side."""
-    count = result["tokens"]["eval"]
-    for name, condition in result.get("conditions", {}).items():
+def with_possible_intervals(result):
+    """Release 0.1 let a log-likelihood's interval reach above 0."""
+    for condition in result.get("conditions", {}).values():
         condition["log_likelihood_interval"][1] = min(condition["log_likelihood_interval"][1], 0.0)
-        hits = condition["accuracy"] * count
-        if result["task"] == "sequence-classification" and name != "vanilla" and min(hits, count - hits) < 10:
-            (low, high), (least, most) = condition["accuracy_interval"], newcombes_wilson(hits, count)
-            condition["accuracy_interval"] = [min(low, least), max(high, most)]
-    for name, effect in result.get("effects", {}).items() if result["task"] == "sequence-classification" else ():
-        (low, high), (least, most) = effect["accuracy_interval"], new["effects"][name]["accuracy_interval"]
-        # It must cover the old one, and may reach further by what a few more texts could do.
-        assert low - 4 / count < least <= low + 1e-6
-        assert high - 1e-6 <= most < high + 4 / count
-        effect["accuracy_interval"] = [least, most]
     return result
 
 
 def assert_same_files(old, new, given=()):
     for path in [*old.glob("results.json"), *old.glob("metrics.json")]:
         found = json.loads((new / path.name).read_text())
-        expected = with_intervals_corrected(json.loads(path.read_text()), found)
+        expected = with_possible_intervals(json.loads(path.read_text()))
         expected["settings"].update(given)
         assert list(differences(expected, found, pooled="seeds" in found)) == []
     for path in old.glob("predictions.csv"):
@@ -94,6 +85,9 @@ def assert_same_files(old, new, given=()):
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # These releases gave the bootstrap's own interval for a share with few texts on one side, which was too narrow.
+    # tests/stats has the correction, and without it the old intervals must come back.
+    monkeypatch.setattr("lightning_amnesic.stats.estimates.widen_shares", lambda *_: None)
 
 
 def repeat(case):
@@ -112,7 +106,8 @@ def test_a_stored_config_gives_the_same_figures_erasers_and_logged_keys(case):
 @pytest.mark.parametrize("case", STOPPED)
 def test_a_half_finished_folder_resumes_and_keeps_its_erasers(case):
     shutil.copytree(FOLDERS[case] / "stopped", "out")
-    fitted = {path: path.stat().st_mtime_ns for path in Path("out").glob("eraser*/*")}
+    # A held eraser comes from the regression that the swap needs too, and so is not read back.
+    fitted = {path: path.stat().st_mtime_ns for path in Path("out").glob("eraser*/*") if "held" not in path.name}
     fitted |= {path: path.stat().st_mtime_ns for path in Path("out").glob("eraser.*")}
     repeat(case)
     assert {path: path.stat().st_mtime_ns for path in fitted} == fitted
@@ -156,6 +151,7 @@ def test_a_result_without_its_tasks_words_gets_them(case, measure):
 
 @pytest.mark.parametrize("case", [case for case in cases.CASES if cases.CASES[case][0] == "fit"])
 def test_a_stored_checkpoint_gives_the_same_metrics_and_predictions(case):
+    cases.prepare(case)
     stored = ["--ckpt_path", str(FOLDERS[case] / "stopped" / "checkpoints" / "last.ckpt")]
     quiet = flags({"trainer.logger": False, "trainer.accelerator": "cpu"})
     for command in ("validate", "test", "predict"):
