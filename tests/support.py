@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import pytorch_lightning as pl
 import torch
 
@@ -133,3 +134,8 @@ def newcombes_wilson(hits, count, z=1.959964):
     low = 2 * hits + z**2 - 1 - z * (z**2 - 2 - 1 / count + 4 * share * (count - hits + 1)) ** 0.5
     high = 2 * hits + z**2 + 1 + z * (z**2 + 2 - 1 / count + 4 * share * (count - hits - 1)) ** 0.5
     return low / below if hits > 0.5 else 0.0, high / below if hits < count - 0.5 else 1.0
+
+
+def large_but(cases, *quick):
+    """Parameters of which only the `quick` ones are in `make test`. `make test-large` has the rest."""
+    return [pytest.param(case, marks=[pytest.mark.large] * (case not in quick)) for case in cases]

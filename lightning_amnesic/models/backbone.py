@@ -17,7 +17,7 @@ from lightning_amnesic.data.no_label import blank
 from lightning_amnesic.models import architectures
 from lightning_amnesic.models.anatomy import anatomy_of, failure
 from lightning_amnesic.models.engines import rounding
-from lightning_amnesic.models.engines.causal import CausalEngine, has_plain_attention
+from lightning_amnesic.models.engines.end_to_end import end_to_end_engine
 from lightning_amnesic.models.engines.hooked import HookedEngine
 from lightning_amnesic.models.engines.kernels import faster_layers, has_native_bfloat16, lay_out_by_rows
 from lightning_amnesic.models.engines.passes import Pass, Passes, Vectors, in_batches, in_padded_batches
@@ -102,9 +102,9 @@ class Backbone:
     def _choose_engine(self, check: SelfCheck) -> None:
         """Take each shortcut only if the model gives the same vectors with it."""
         self._skips = check.can_skip()
-        fast = self._hooked(torch.float32, fast=True)
-        self._has_kernels = check.trusts(fast)
-        self._end_to_end = self._has_kernels and has_plain_attention(self.model) and check.trusts(CausalEngine(fast))
+        self._has_kernels = check.trusts(self._built(HookedEngine, torch.float32))
+        kind = end_to_end_engine(self.config) if self._has_kernels else None
+        self._end_to_end = kind if kind and check.trusts(self._built(kind, torch.float32)) else None
         if not self._has_kernels or self.dtype != torch.float32:
             del self._derived[torch.float32]  # the kernels' copy of the weights
 
@@ -151,7 +151,7 @@ class Backbone:
         passes = rounding.trial_passes(self.tokenizer, self.limit).to(self.device)
         with exactly(self.device):
             return rounding.divergence(
-                lambda dtype: self._hooked(dtype, fast=False).run(passes, [HEAD], {})[HEAD],
+                lambda dtype: self._built(HookedEngine, dtype, fast=False).run(passes, [HEAD], {})[HEAD],
                 self._readout(torch.float32),
             )
 
@@ -205,15 +205,14 @@ class Backbone:
         """
         return self._engine(chain(sites, *conditions)).compare(passes, sites, conditions, batch_size)
 
-    def _engine(self, sites: Iterable[Site]) -> HookedEngine | CausalEngine:
+    def _engine(self, sites: Iterable[Site]) -> HookedEngine:
         """The shortcuts keep no gradient, and pass over the modules inside a block. What needs either gets hooks."""
         fast = self._has_kernels and not torch.is_grad_enabled() and not any(site.part for site in sites)
-        hooked = self._hooked(self.dtype, fast)
-        return CausalEngine(hooked) if fast and self._end_to_end else hooked
+        return self._built(self._end_to_end if fast and self._end_to_end else HookedEngine, self.dtype, fast)
 
-    def _hooked(self, dtype: torch.dtype, fast: bool) -> HookedEngine:
+    def _built(self, kind: type[HookedEngine], dtype: torch.dtype, fast: bool = True) -> HookedEngine:
         kernels = self._once(dtype, lambda: self._kernels(dtype)) if fast else ()
-        return HookedEngine(self.model, self.anatomy, dtype, self._skips, kernels)
+        return kind(self.model, self.anatomy, dtype, self._skips, kernels)
 
     def _kernels(self, dtype: torch.dtype) -> list[Any]:
         blocks = nn.ModuleList(map(self.model.get_submodule, self.anatomy.blocks))

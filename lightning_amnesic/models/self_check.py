@@ -11,7 +11,6 @@ from torch import Tensor
 
 from lightning_amnesic.models.anatomy import Anatomy, checking, failure, ordinary_ids
 from lightning_amnesic.models.architectures import architecture_of
-from lightning_amnesic.models.engines.causal import CausalEngine
 from lightning_amnesic.models.engines.hooked import HookedEngine
 from lightning_amnesic.models.engines.passes import Pass, Passes
 from lightning_amnesic.models.hooks import Context, Edits
@@ -155,7 +154,7 @@ class SelfCheck:
         edits = {Site(max(len(self.anatomy.blocks) - 1, 1)): _shaken}
         return self._agrees(replace(self._engine, skips=True), self._passes(self._ids[0]), [edits], _SAME)
 
-    def trusts(self, engine: HookedEngine | CausalEngine) -> bool:
+    def trusts(self, engine: HookedEngine) -> bool:
         """Whether a faster float32 engine gives the model's own vectors, also under edits that spare a beginning.
 
         It may not, where the model's code has changed or its user has put a hook on it.
@@ -166,9 +165,7 @@ class SelfCheck:
         edits = {Site(min(1, len(self.anatomy.blocks) - 1)): _shaken}
         return self._agrees(engine, Passes.of([short, late]).to(self.model.device), [edits] * 2, _REORDERED)
 
-    def _agrees(
-        self, engine: HookedEngine | CausalEngine, passes: Passes, conditions: Sequence[Edits], tolerance: float
-    ) -> bool:
+    def _agrees(self, engine: HookedEngine, passes: Passes, conditions: Sequence[Edits], tolerance: float) -> bool:
         with torch.no_grad():
             expected = [self._engine.run(passes, [HEAD], edits)[HEAD] for edits in ({}, *conditions)]
             try:

@@ -12,8 +12,9 @@ import yaml
 from wandb import wandb_agent
 
 from lightning_amnesic.__main__ import main
+from lightning_amnesic.cli.flags import with_names_as_text
 from lightning_amnesic.cli.lightning_cli import AmnesicCLI
-from tests.support import ROOT, finish, flags, results, start, wandb_history, wandb_records
+from tests.support import ROOT, finish, flags, large_but, results, start, wandb_history, wandb_records
 
 FILES = sorted((ROOT / "configs" / "sweeps").glob("*.yaml"))
 # `sweeps` needs an old numpy, so `make test` gives it an environment of its own.
@@ -61,15 +62,20 @@ def tiny(quick):
     return flags({**quick, "data.corpus": "sample", "trainer.logger": True, "eraser.rounds": 2, "figures": []})
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
-def test_a_sweep_is_valid_and_its_trials_run(expanded, agent, tiny, monkeypatch, path):
-    sweep, (violations, trials) = yaml.safe_load(path.read_text()), expanded[str(path)]
-    assert violations == []
-    assert len(trials) > 1
-    for number, trial in enumerate(trials):
-        arguments, environment = agent(sweep, trial, f"trial{number}")
-        config = AmnesicCLI("run", arguments[1:], "").config
-        assert {name: config[name] for name in trial} == {name: value["value"] for name, value in trial.items()}
+def test_every_sweep_is_valid_and_its_trials_flags_arrive(expanded, agent):
+    parser = AmnesicCLI("run", [], "").parser
+    for path, (violations, trials) in expanded.items():
+        assert (violations, len(trials) > 1) == ([], True), path
+        sweep = yaml.safe_load(Path(path).read_text())
+        for trial in trials:
+            config = parser.parse_args(with_names_as_text(agent(sweep, trial, "trial")[0][1:]))
+            assert {name: config[name] for name in trial} == {name: value["value"] for name, value in trial.items()}
+
+
+@pytest.mark.parametrize("path", large_but(FILES, FILES[0]), ids=lambda path: path.stem)
+def test_a_trial_runs_and_logs_its_sweeps_metric(expanded, agent, tiny, monkeypatch, path):
+    sweep, trial = yaml.safe_load(path.read_text()), expanded[str(path)][1][-1]
+    arguments, environment = agent(sweep, trial, "trial")
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     if "data.dev" in trial:
@@ -81,7 +87,7 @@ def test_a_sweep_is_valid_and_its_trials_run(expanded, agent, tiny, monkeypatch,
         assert main([*arguments, *tiny]) == 0
     finally:
         wandb.teardown()
-    assert results(f"runs/sweep-abc/trial{number}")["study"] == "run"
+    assert results("runs/sweep-abc/trial")["study"] == "run"
     assert any(sweep["metric"]["name"] in row for row in wandb_history(wandb_records(".")))
 
 

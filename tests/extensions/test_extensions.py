@@ -152,6 +152,7 @@ def test_an_eraser_goes_through_the_whole_protocol(amnesic, monkeypatch, name):
     monkeypatch.delitem(sys.modules, "own_eraser", raising=False)
     controls = ["rand", "matched", "leace", "selectivity", "control_task"]
     settings = {"controls": controls, "interventions": ["mnestic", "scrub"], "trainer.max_epochs": 1}
+    settings |= {"audit": False, "data.max_eval_tokens": 300, "control_seeds": 1}
     amnesic("run", {**settings, "eraser.method": name, "out": "out"})
     amnesic("run", {**settings, "eraser.method": "mean", "out": "built-in"})
     ours, theirs = load_result("built-in"), load_result("out")

@@ -199,7 +199,8 @@ def test_what_the_model_cannot_take_in_is_counted(study_data):
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the UD English EWT treebank is not beside the checkout")
-@pytest.mark.parametrize(("masked", "accuracy"), [(False, 0.9634), pytest.param(True, 0.2844, marks=pytest.mark.large)])
+@pytest.mark.large
+@pytest.mark.parametrize(("masked", "accuracy"), [(False, 0.9634), (True, 0.2844)])
 def test_vanilla_accuracy_on_the_treebank(study_data, masked, accuracy):
     dev = str(SHARED / "ud-english-ewt" / "en_ewt-ud-dev.conllu")
     data = study_data(TINY_BERT, masked=masked, max_eval_tokens=None, train=dev, dev=dev)

@@ -1,4 +1,4 @@
-"""Passes that lie end to end: attention on both kinds of device, and the engine for GPT-like models."""
+"""Passes that lie end to end: attention on both kinds of device, and the engines that use it."""
 
 import numpy as np
 import pytest
@@ -17,18 +17,18 @@ from tests import tiny
 
 
 @pytest.mark.parametrize("kind", [attention._ByLength, attention._InRows])
-@given(st.lists(st.sampled_from([1, 2, 7, 60, 128, 131]), min_size=1, max_size=8), st.randoms())
-def test_each_pass_attends_to_itself_alone(kind, lengths, random):
+@given(st.lists(st.sampled_from([1, 2, 7, 60, 128, 131]), min_size=1, max_size=8), st.booleans(), st.randoms())
+def test_each_pass_attends_to_itself_alone(kind, lengths, causal, random):
     torch.manual_seed(0)
     queries, keys, values = torch.randn(sum(lengths), 4, 3), *torch.randn(2, sum(lengths), 2, 3)
     expected = []
     for query, key, value in zip(*(each.split(lengths) for each in (queries, keys, values)), strict=True):
         scores = 0.7 * torch.einsum("qhd,khd->hqk", query, key[:, [0, 0, 1, 1]])
-        scores -= 1e9 * torch.ones_like(scores).triu(1)
+        scores -= 1e9 * causal * torch.ones_like(scores).triu(1)
         expected.append(torch.einsum("hqk,khd->qhd", scores.softmax(2), value[:, [0, 0, 1, 1]]))
     some = np.sort(random.sample(range(sum(lengths)), random.randint(1, min(9, sum(lengths)))))
     for asking, rows in ((None, slice(None)), (some, some)):
-        found = kind(lengths, CPU, asking)(queries[rows], keys, values, 0.7)
+        found = kind(lengths, causal, CPU, asking)(queries[rows], keys, values, 0.7)
         torch.testing.assert_close(found, torch.cat(expected)[rows], atol=1e-5, rtol=1e-4)
 
 
@@ -82,6 +82,19 @@ def test_conditions_that_share_a_batch_and_spare_the_beginning_give_plain_logits
     for vectors, edits in zip(found, [{}, *conditions], strict=True):
         expected = torch.cat([by_hooks(model, one, edits) for one in passes])
         torch.testing.assert_close(backbone.readout(vectors).logits, expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta", "xlm-roberta"])
+@torch.no_grad()
+def test_a_bidirectional_model_gets_its_passes_in_one_row_with_no_padding(kind):
+    model = tiny.model(kind, "MaskedLM", pad_token_id=1)
+    backbone, random, shapes = loaded(model), np.random.RandomState(0), []
+    passes = [edited_at(random.randint(2, 600, size=length), []) for length in (3, 9, 200, 200)]
+    backbone.model.get_input_embeddings().register_forward_pre_hook(lambda _, given: shapes.append(given[0].shape))
+    logits = backbone.readout(backbone.run(Passes.of(passes))[HEAD]).logits
+    assert shapes == [(1, 412)]
+    expected = torch.cat([model(input_ids=torch.from_numpy(one.window.ids)[None]).logits[0] for one in passes])
+    torch.testing.assert_close(logits, expected, atol=1e-3, rtol=1e-3)
 
 
 def test_a_window_that_the_self_check_cannot_see_keeps_a_model_on_the_plain_path():

@@ -26,7 +26,9 @@ def test_labels_erases_each_against_a_balanced_rest(amnesic, tmp_path):
 
 @pytest.mark.parametrize("masked", [False, True])
 def test_layers_agrees_with_single_runs_and_with_scikit_learn(amnesic, study_data, masked):
-    settings = {"eraser.method": "mean", "data.masked": masked, "data.max_eval_tokens": 500, "controls": ["rand"]}
+    settings = {"eraser.method": "mean", "data.masked": masked, "controls": ["rand"], "audit": False}
+    sizes = {"max_train_tokens": 1000, "max_eval_tokens": 300} if masked else {"max_eval_tokens": 500}
+    settings |= {f"data.{name}": size for name, size in sizes.items()}
     amnesic("layers", {**settings, "out": "layers"})
     amnesic("run", {**settings, "model.layer": 1, "out": "one"})
     layers, one = load_result("layers"), load_result("one")
@@ -34,7 +36,7 @@ def test_layers_agrees_with_single_runs_and_with_scikit_learn(amnesic, study_dat
     for name, condition in one.conditions.items():
         assert layers.layers[1].conditions[name].accuracy == pytest.approx(condition.accuracy)
 
-    data = study_data(masked=masked, max_eval_tokens=500)
+    data = study_data(masked=masked, **sizes)
     eraser, sample = Eraser.load("layers/erasers/layer-1.safetensors"), data.sample(Site(1))
 
     def probed(edits):

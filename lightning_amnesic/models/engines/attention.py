@@ -1,4 +1,4 @@
-"""Causal attention for several sequences that are concatenated without padding. Each attends only to itself."""
+"""Attention for several sequences that are concatenated without padding. Each attends only to itself."""
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -18,30 +18,32 @@ Attend = Callable[[Tensor, Tensor, Tensor, float | None], Tensor]
 _SHORTEST_ROW, _LONGEST_ROW = 128, 2048
 
 
-def attention(lengths: Sequence[int], device: torch.device, asking: np.ndarray | None = None) -> Attend:
+def attention(lengths: Sequence[int], causal: bool, device: torch.device, asking: np.ndarray | None = None) -> Attend:
     """The attention function for sequences of these `lengths`.
 
     `asking` lists the positions that have a query, in rising order. By default all do.
     """
     in_rows = device.type != "cpu" and max(lengths) <= _LONGEST_ROW
-    return (_InRows if in_rows else _ByLength)(lengths, device, asking)
+    return (_InRows if in_rows else _ByLength)(lengths, causal, device, asking)
 
 
-def _attend(parts: Sequence[Tensor], mask: Tensor | None, scale: float | None) -> Tensor:
-    """Queries, keys and values [rows, slots, heads, size] to [rows * slots, heads, size]. A `mask` must be causal."""
+def _attend(parts: Sequence[Tensor], mask: Tensor | None, causal: bool, scale: float | None) -> Tensor:
+    """Queries, keys and values [rows, slots, heads, size] to [rows * slots, heads, size]."""
     query, key, value = (part.transpose(1, 2) for part in parts)
     if (heads_per_key := query.shape[1] // key.shape[1]) > 1:
         key, value = (part.repeat_interleave(heads_per_key, 1) for part in (key, value))
-    outputs = functional.scaled_dot_product_attention(query, key, value, mask, is_causal=mask is None, scale=scale)
+    outputs = functional.scaled_dot_product_attention(query, key, value, mask, is_causal=causal, scale=scale)
     return outputs.transpose(1, 2).flatten(0, 1)
 
 
 class _ByLength:
     """For a CPU: one call for each run of equally long sequences, so that no work is spent on padding."""
 
-    def __init__(self, lengths: Sequence[int], device: torch.device, query_positions: np.ndarray | None) -> None:
-        self.runs = [(len(list(same)), length) for length, same in groupby(lengths)]
-        self.queries_and_masks: list[tuple[Tensor, Tensor]] = []
+    def __init__(
+        self, lengths: Sequence[int], causal: bool, device: torch.device, query_positions: np.ndarray | None
+    ) -> None:
+        self.causal, self.runs = causal, [(len(list(same)), length) for length, same in groupby(lengths)]
+        self.queries_and_masks: list[tuple[Tensor, Tensor | None]] = []
         if query_positions is None:
             return
         starts = np.cumsum([0, *lengths])
@@ -55,7 +57,7 @@ class _ByLength:
             visible = (
                 np.arange(length) <= np.maximum(query_positions[queries] - starts[in_run, None], 0)[:, None, :, None]
             )
-            self.queries_and_masks.append((sent(queries, device), sent(visible, device)))
+            self.queries_and_masks.append((sent(queries, device), sent(visible, device) if causal else None))
             real_slots.append((slots < query_counts).ravel())
         self.real_slots = sent(np.flatnonzero(np.concatenate(real_slots)), device)
 
@@ -66,9 +68,9 @@ class _ByLength:
 
         if not self.queries_and_masks:
             runs = zip(by_run(queries), by_run(keys), by_run(values), strict=True)
-            return torch.cat([_attend(parts, None, scale) for parts in runs])
+            return torch.cat([_attend(parts, None, self.causal, scale) for parts in runs])
         chosen = zip(self.queries_and_masks, by_run(keys), by_run(values), strict=True)
-        outputs = [_attend((queries[rows], key, value), mask, scale) for (rows, mask), key, value in chosen]
+        outputs = [_attend((queries[rows], key, value), mask, False, scale) for (rows, mask), key, value in chosen]
         return torch.cat(outputs)[self.real_slots]
 
 
@@ -78,7 +80,9 @@ class _InRows:
     The number of rows and their length are powers of two, so that the kernels see few distinct shapes.
     """
 
-    def __init__(self, lengths: Sequence[int], device: torch.device, query_positions: np.ndarray | None) -> None:
+    def __init__(
+        self, lengths: Sequence[int], causal: bool, device: torch.device, query_positions: np.ndarray | None
+    ) -> None:
         width, starts, end = max(_SHORTEST_ROW, _power_of_two(max(lengths))), [], 0
         for length in lengths:
             fits_in_row = end % width + length <= width
@@ -98,11 +102,11 @@ class _InRows:
             sent(table.reshape(-1, width), device) for table in (slot_owner, keys, queries)
         )
         mask = rows[:, None, :, None] == rows[:, None, None, :]
-        self.mask, self.real_slots = mask.tril(), sent(query_slots, device)
+        self.mask, self.real_slots = mask.tril() if causal else mask, sent(query_slots, device)
 
     def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, scale: float | None) -> Tensor:
         in_rows = queries[self.queries], keys[self.keys], values[self.keys]
-        return _attend(in_rows, self.mask, scale)[self.real_slots]
+        return _attend(in_rows, self.mask, False, scale)[self.real_slots]
 
 
 def _power_of_two(least: int) -> int:

@@ -70,19 +70,19 @@ class HookedEngine:
     kernels: Sequence[tuple[nn.Module, Callable[..., Tensor]]] = ()
 
     def run(self, passes: Passes, sites: Collection[Site], edits: Edits) -> Vectors:
-        return self.forward(self._layout(passes), passes, sites, edits)
+        return self.forward(self.layout(passes), passes, sites, edits)
 
     def compare(
         self, passes: Passes, sites: Collection[Site], conditions: Sequence[Edits], batch_size: int
     ) -> Iterator[Vectors]:
         """See `Backbone.compare`."""
-        layout, states = self._layout(passes), States()
+        layout, states = self.layout(passes), States()
         yield self.forward(layout, passes, sites, {}, record=states if conditions else None)
         for edits in conditions:
             later = [site for site in sites if site >= min(edits)]
             yield self.forward(layout, passes, later, edits, resume=states)
 
-    def _layout(self, passes: Passes) -> Layout:
+    def layout(self, passes: Passes) -> Layout:
         return Layout.padded(passes, padding_id(self.model.config) or 0)
 
     def forward(

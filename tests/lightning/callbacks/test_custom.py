@@ -14,8 +14,9 @@ from lightning_amnesic.__main__ import main
 from lightning_amnesic.models.sites import Site
 from tests.support import numbers, results
 
+SMALL = {"data.max_train_tokens": 1000, "data.max_eval_tokens": 300}
 MEAN = {"eraser.method": "mean", "out": "out"}
-HEADS = {**MEAN, "controls": ["selectivity"]}
+HEADS = {**MEAN, **SMALL, "controls": ["selectivity"], "audit": False}
 CSV = {"trainer.logger": {"class_path": "CSVLogger", "init_args": {"save_dir": "logs"}}}
 
 
@@ -46,9 +47,10 @@ def test_label_weight_logs_what_it_says(amnesic, layer):
 
 
 def test_an_erasure_callback_stands_for_the_eraser_flags(amnesic):
-    given = {"trainer.callbacks": made("callbacks.INLPCallback", rounds=2, probe="ridge"), "controls": ["selectivity"]}
+    short = {**SMALL, "controls": ["selectivity"], "audit": False}
+    given = {**short, "trainer.callbacks": made("callbacks.INLPCallback", rounds=2, probe="ridge")}
     amnesic("run", {**given, "out": "callback"})
-    amnesic("run", {"eraser.rounds": 2, "eraser.probe": "ridge", "controls": ["selectivity"], "out": "flags"})
+    amnesic("run", {**short, "eraser.rounds": 2, "eraser.probe": "ridge", "out": "flags"})
     assert main(["run", "--config", "callback/config.yaml", "--out", "again"]) == 0
     assert numbers("callback") == numbers("flags") == numbers("again")
     assert results("callback")["settings"]["eraser.rounds"] == 2
@@ -60,6 +62,7 @@ def test_an_erasure_callback_stands_for_the_eraser_flags(amnesic):
 @pytest.mark.parametrize("command", ["run", "labels", "layers", "fit", "test"])
 def test_every_command_takes_stock_callbacks(amnesic, command):
     settings = {"labels": {"labels": ["NOUN"]}, "layers": {"layers": [1]}}.get(command, {})
+    settings |= {"audit": False, "data.max_eval_tokens": 300} if command in ("run", "labels", "layers") else {}
     callbacks = [made("callbacks.INLPCallback", rounds=1), made("EarlyStopping", monitor="heldout/loss")]
     listed = ["--trainer.callbacks", json.dumps(callbacks), "--trainer.callbacks+=ModelCheckpoint"]
     amnesic(command, {**settings, "trainer.max_epochs": 1, "out": "out"}, *listed)
@@ -102,7 +105,7 @@ def test_a_callback_in_the_current_folder_sees_every_eraser_fitted(amnesic):
         "    def on_fit_start(self, trainer, module):\n"
         "        print('fitted', module.eraser.origin.site, *module.eraser.origin.labels[:2])\n"
     )
-    watched = {"eraser.method": "mean", "trainer.callbacks": "watching.Sites", "controls": []}
+    watched = {"eraser.method": "mean", "trainer.callbacks": "watching.Sites", "controls": [], "audit": False, **SMALL}
 
     def seen(command, settings):
         return [line for line in amnesic(command, {**watched, **settings}).out.splitlines() if line[:6] == "fitted"]

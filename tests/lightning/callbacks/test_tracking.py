@@ -12,7 +12,12 @@ def test_with_no_login_a_study_is_one_offline_run_with_everything_in_it(quick, t
     for name in ("WANDB_MODE", "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE"):
         monkeypatch.delenv(name, raising=False)
     settings = {k: v for k, v in quick.items() if not k.startswith("trainer.")}
-    arguments = ["run", *flags({**settings, "trainer.max_epochs": 2, "trainer.devices": 1, "out": tmp_path / "out"})]
+    arguments = [
+        "run",
+        *flags(
+            {**settings, "trainer.max_epochs": 2, "trainer.devices": 1, "eraser.rounds": 3, "out": tmp_path / "out"}
+        ),
+    ]
     # The address is a closed port on loopback, in case the run were not offline.
     output = finish(start(arguments, HOME=tmp_path, NETRC=tmp_path / "none", WANDB_BASE_URL="http://127.0.0.1:9"))
     assert "wandb" not in output.lower().replace(str(tmp_path).lower(), "")
@@ -42,15 +47,17 @@ def test_a_wandb_failure_loses_no_result(amnesic, monkeypatch, tmp_path, broken)
         raise ConnectionError("the server went away")
 
     monkeypatch.setattr(broken, fail)
-    done = amnesic("run", {"trainer.logger": True, "eraser.rounds": 1, "trainer.max_epochs": 1, "out": "out"})
+    done = amnesic(
+        "run", {"trainer.logger": True, "eraser.rounds": 1, "controls": ["rand"], "audit": False, "out": "out"}
+    )
     assert done.err.count("Logging to W&B failed") == 1
-    assert "selectivity" in results("out")["conditions"]
+    assert "rand" in results("out")["conditions"]
     assert (tmp_path / "out" / "report.html").exists()
 
 
 def test_any_lightning_logger_will_do(amnesic, tmp_path):
     logger = {"class_path": "pytorch_lightning.loggers.CSVLogger", "init_args": {"save_dir": "logs"}}
-    amnesic("run", {"trainer.logger": logger, "eraser.rounds": 2, "trainer.max_epochs": 1, "out": "out"})
+    amnesic("run", {"trainer.logger": logger, "eraser.rounds": 2, "controls": [], "audit": False, "out": "out"})
     (path,) = tmp_path.glob("logs/**/metrics.csv")
     rows = list(csv.DictReader(path.read_text().splitlines()))
     assert float(rows[-1]["amnesic/accuracy"]) == results("out")["conditions"]["amnesic"]["accuracy"]

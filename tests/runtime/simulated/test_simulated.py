@@ -11,13 +11,13 @@ from lightning_amnesic.__main__ import _WITHOUT_TRAINER, COMMANDS
 from lightning_amnesic.cli.check.cases import CASES
 from tests import tiny
 from tests.runtime.simulated.machine import NAME
-from tests.support import ROOT, SHARED, TINY_BERT, finish, flags, free_port, start
+from tests.support import ROOT, SHARED, TINY_BERT, finish, flags, free_port, large_but, start
 
 # One of each command. Between them, one rank and two run the rest of `run`'s cases.
 EVERY_COMMAND = ["labels", "fit", "validate", "test", "predict"]
 SOME = {
-    1: [*EVERY_COMMAND, "map", "causal", "masked", "classifier", "bert-bfloat16"],
-    2: [*EVERY_COMMAND, "layers", "leace", "held", "scrub"],
+    1: [*EVERY_COMMAND, "layers", "causal", "masked", "scrub", "leace", "bert-bfloat16"],
+    2: [*EVERY_COMMAND, "map", "classifier"],
 }
 ON_GPU = {"trainer.accelerator": "gpu", "trainer.logger": False, "trainer.enable_progress_bar": False, "figures": []}
 # The two-layer BERT has this shape once in each block, and nothing else has it.
@@ -49,6 +49,8 @@ def assert_within_budgets(counters, vocabulary, batch_size):
     assert 0 < len(counters["attention"]) < 20
     batches = [size for table, size in counters["batches"] if table == vocabulary]
     assert 0.75 * batch_size <= statistics.median(batches) <= 1.05 * batch_size
+    in_rows = sum(calls for shape, calls in counters["attention"].items() if "x128x" in shape or "x256x" in shape)
+    assert len(batches) * BLOCKS <= in_rows <= (len(batches) + 3) * BLOCKS  # three passes are the self-check's
     assert sum(counters["copies_back"].values()) < 1000, counters["copies_back"]
 
 
@@ -63,12 +65,12 @@ def test_some_hold_every_command():
         assert {CASES[name].command for name in names} == set(COMMANDS) - {*_WITHOUT_TRAINER, "check"}
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("ranks", large_but([1, 2], 2))
 def test_every_command_gives_the_cpus_figures_and_a_default_study_keeps_its_budgets(small_bert, tmp_path, ranks):
     study = {**ON_GPU, "model.backbone": small_bert, "data.batch_size": 3000, "out": "out"}
-    study |= {"trainer.max_epochs": 2, "data.max_eval_tokens": 1000}
+    study |= {"trainer.max_epochs": 1, "data.max_eval_tokens": 1000, "eraser.max_rounds": 200 if ranks == 1 else 3}
     commands = [["check", *flags({"trainer.accelerator": "gpu", "only": SOME[ranks]})], ["run", *flags(study)]]
-    if ranks == 1:
+    if ranks == 1:  # among several, a rank that raises ends the job
         commands.append(["planted", "run", *flags(study | {"eraser.method": "mean", "controls": [], "out": "other"})])
     output, (checked, studied, *planted) = simulated(tmp_path, ranks, *commands)
     assert checked[0]["code"] == 0, output
@@ -113,13 +115,3 @@ def test_a_model_that_pads_gets_full_batches_too(tmp_path):
     _, ((counters,),) = simulated(tmp_path, 1, ["run", *flags(study)])
     assert statistics.median(size for _, size in counters["batches"]) >= 0.75 * 4096
     assert len(counters["attention"]) < 20
-
-
-@pytest.mark.large
-def test_a_causal_model_makes_one_attention_call_in_each_block(tmp_path):
-    model = tiny.saved(tmp_path / "model", tiny.model(), tiny.tokenizer())
-    study = {**ON_GPU, "model.backbone": model, "eraser.method": "mean", "controls": []}
-    _, ((counters,),) = simulated(tmp_path, 1, ["run", *flags(study)])
-    batches = [size for table, size in counters["batches"] if table == vocabulary_of(model) and size > 1000]
-    in_rows = sum(calls for shape, calls in counters["attention"].items() if "x128x" in shape or "x256x" in shape)
-    assert 0 < len(batches) * BLOCKS <= in_rows <= (len(batches) + 2) * BLOCKS  # two batches are the self-check's

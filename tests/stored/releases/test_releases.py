@@ -13,11 +13,12 @@ import torch
 
 from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.__main__ import main
+from lightning_amnesic.lightning.checkpoints import CheckpointState
 from lightning_amnesic.stats.estimates import estimate
 from lightning_amnesic.stored.results import Terms
 from lightning_amnesic.studies.comparisons import FinishedStudy
 from tests.stored.releases import cases
-from tests.support import flags
+from tests.support import flags, large_but
 
 HERE = Path(__file__).parent
 FOLDERS = {case: HERE / release / case for release, own in cases.RELEASES.items() for case in own}
@@ -36,7 +37,12 @@ NEW_DEFAULTS["terms"] = Terms(aim="for its task", measure="task accuracy")
 RESAMPLING_ERROR = 0.15
 # These tell of the machine or are prose. They must still be there.
 UNCOMPARED = {"seconds", "hardware", "versions", "explanation", "message", "ckpt_path"}
-STOPPED = [case for case, (_, _, last_file) in cases.CASES.items() if last_file and case not in NOT_REPEATED]
+REPEATED = [case for case in cases.CASES if case not in NOT_REPEATED]
+STOPPED = [case for case in REPEATED if cases.CASES[case][2]]
+FITTED = [case for case in REPEATED if cases.CASES[case][0] == "fit"]
+# Each command, task and format once.
+QUICK_REPEATS = "run", "labels", "layers", "word-prediction", "classifier", "classifier-seeds", "choice", "choice-fit"
+QUICK_RESUMES = "run-masked", "fit", "word-prediction", "classifier", "choice-map"
 
 
 def differences(old, new, path="", pooled=False):
@@ -79,7 +85,8 @@ def assert_same_files(old, new, given=()):
         theirs, ours = Eraser.load(path), Eraser.load(new / path.relative_to(old))
         assert (ours.rank, ours.origin) == (theirs.rank, theirs.origin)
         basis = torch.eye(theirs.width, dtype=torch.float64)
-        torch.testing.assert_close(ours(basis), theirs(basis), atol=2e-3, rtol=0)
+        # LEACE on a classifier's pooled vectors has entries in the hundreds.
+        torch.testing.assert_close(ours(basis), theirs(basis), atol=max(2e-3, 1e-4 * theirs(basis).max()), rtol=0)
 
 
 @pytest.fixture(autouse=True)
@@ -97,13 +104,13 @@ def repeat(case):
     assert_same_files(FOLDERS[case] / "finished", Path("out"), OLD_BEHAVIOUR.get(case, {}))
 
 
-@pytest.mark.parametrize("case", [case for case in cases.CASES if case not in NOT_REPEATED])
+@pytest.mark.parametrize("case", large_but(REPEATED, *QUICK_REPEATS))
 def test_a_stored_config_gives_the_same_figures_erasers_and_logged_keys(case):
     repeat(case)
     assert set(json.loads((FOLDERS[case] / "logged.json").read_text())) <= set(cases.logged_keys())
 
 
-@pytest.mark.parametrize("case", STOPPED)
+@pytest.mark.parametrize("case", large_but(STOPPED, *QUICK_RESUMES))
 def test_a_half_finished_folder_resumes_and_keeps_its_erasers(case):
     shutil.copytree(FOLDERS[case] / "stopped", "out")
     # A held eraser comes from the regression that the swap needs too, and so is not read back.
@@ -111,6 +118,12 @@ def test_a_half_finished_folder_resumes_and_keeps_its_erasers(case):
     fitted |= {path: path.stat().st_mtime_ns for path in Path("out").glob("eraser.*")}
     repeat(case)
     assert {path: path.stat().st_mtime_ns for path in fitted} == fitted
+
+
+def test_every_stored_eraser_checkpoint_and_sums_file_opens():
+    assert all(Eraser.load(path).rank for path in HERE.glob("*/*/*/**/*.safetensors") if "eraser" in str(path))
+    assert [CheckpointState.of(torch.load(path)).eraser.rank > 0 for path in HERE.rglob("*.ckpt")] == [True] * 6
+    assert [bool(FinishedStudy.at(x.with_name("results.json")).runs) for x in HERE.rglob("sums.*")] == [True] * 5
 
 
 @pytest.mark.parametrize(("flag", "value"), [("data.edit_at", "labelled"), ("interventions", ["swap"])])
@@ -149,7 +162,7 @@ def test_a_result_without_its_tasks_words_gets_them(case, measure):
     assert load_result(FOLDERS[case] / "finished").terms.measure == measure
 
 
-@pytest.mark.parametrize("case", [case for case in cases.CASES if cases.CASES[case][0] == "fit"])
+@pytest.mark.parametrize("case", large_but(FITTED, "word-prediction-fit", "classifier-fit", "choice-fit"))
 def test_a_stored_checkpoint_gives_the_same_metrics_and_predictions(case):
     cases.prepare(case)
     stored = ["--ckpt_path", str(FOLDERS[case] / "stopped" / "checkpoints" / "last.ckpt")]

@@ -1,10 +1,10 @@
-"""The fast engine for GPT-like models: their own code on passes laid end to end, with attention that keeps them apart.
+"""The fast engine: a model's own code on passes laid end to end, with attention that keeps them apart.
 
-An edit changes nothing before its position or below its layer, so only the rest is computed again.
+With no padding, a batch need not mix shards, so a CPU's vectors do not depend on what else a study encodes.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_amnesic.models.architectures import architecture_of, is_causal, padding_id
 from lightning_amnesic.models.engines.attention import Attend, attention
 from lightning_amnesic.models.engines.hooked import HookedEngine, Layout
 from lightning_amnesic.models.engines.passes import Passes, States, Vectors
@@ -21,8 +22,9 @@ from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.runtime.devices import sent
 from lightning_amnesic.runtime.private.transformers import attending_with
 
-# In these, positions meet only in plain causal attention. A short input could not show that of another model.
-_KINDS = ("gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3")
+# In these, positions meet only in plain attention. A short input could not show that of another model.
+_CAUSAL = ("gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3")
+_BIDIRECTIONAL = ("bert", "distilbert", "roberta", "xlm-roberta")
 _NAME = "amnesic_end_to_end"
 # Each condition in a batch has its own copy of a layer's keys and values. They may be this many times the batch's size.
 _KEYS_FOR_A_POSITION = 8
@@ -31,52 +33,57 @@ _Attending = Callable[[int, Tensor, Tensor, Tensor, float | None], Tensor]
 """`Attend`, for a block's number."""
 
 
-def has_plain_attention(model: Any) -> bool:
-    config = model.config
+def end_to_end_engine(config: Any) -> "type[EndToEndEngine] | None":
+    """The engine for a model that is known to bear being laid end to end."""
     rotation = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
-    return (
-        config.model_type in _KINDS
-        and not getattr(config, "sliding_window", None)
-        and rotation in ("default", "linear", "llama3", "yarn")  # the others depend on a batch's length
-    )
+    # The other rotations depend on a batch's length.
+    if getattr(config, "sliding_window", None) or rotation not in ("default", "linear", "llama3", "yarn"):
+        return None
+    if is_causal(config):
+        return CausalEngine if config.model_type in _CAUSAL else None
+    return EndToEndEngine if config.model_type in _BIDIRECTIONAL else None
 
 
 def _handed_on(module: Any, *given: Any, attending: _Attending, scaling: float | None = None, **_: Any) -> Any:
     """What transformers calls, with queries, keys and values [1, heads, n, size]."""
     query, key, value = (each[0].transpose(0, 1) for each in given[:3])
-    return attending(module.layer_idx, query, key, value, scaling)[None], None
+    return attending(getattr(module, "layer_idx", 0), query, key, value, scaling)[None], None
 
 
-@dataclass(frozen=True)
-class CausalEngine:
+class EndToEndEngine(HookedEngine):
     """It serves the residual stream and the output head, without gradients."""
 
-    hooked: HookedEngine
+    causal = False
 
-    def __post_init__(self) -> None:
+    def layout(self, passes: Passes, attending: _Attending | None = None) -> Layout:
+        if attending is None:
+            attend = attention(passes.lengths, self.causal, passes.ids.device)
+            return self.layout(passes, lambda _, *given: attend(*given))
+        config = self.model.config
+        first = (padding_id(config) or 0) + 1 if architecture_of(config).counts_from_padding else 0
+        inputs = {"input_ids": passes.ids, "position_ids": passes.positions + first, "token_type_ids": passes.types}
+        in_one_row = {name: values[None] for name, values in inputs.items() if values is not None}
+        return Layout({**in_one_row, "attending": attending}, passes.context)
+
+    def forward(self, *args: Any, **keywords: Any) -> Vectors:
         from transformers import AttentionInterface
 
         AttentionInterface.register(_NAME, _handed_on)
+        with attending_with(self.model.config, _NAME):
+            return super().forward(*args, **keywords)
 
-    def run(self, passes: Passes, sites: Collection[Site], edits: Edits) -> Vectors:
-        attend = attention(passes.lengths, passes.ids.device)
-        return self._forward(passes, lambda _, *given: attend(*given), sites, edits)
 
-    def _forward(
-        self, passes: Passes, attending: _Attending, sites: Collection[Site], edits: Edits, **states: States | None
-    ) -> Vectors:
-        inputs = {"input_ids": passes.ids, "position_ids": passes.positions, "token_type_ids": passes.types}
-        in_one_row = {name: values[None] for name, values in inputs.items() if values is not None}
-        layout = Layout({**in_one_row, "attending": attending}, passes.context)
-        with attending_with(self.hooked.model.config, _NAME):
-            return self.hooked.forward(layout, passes, sites, edits, **states)
+class CausalEngine(EndToEndEngine):
+    """An edit changes nothing before its position or below its layer, so only the rest is computed again."""
+
+    causal = True
 
     def compare(
         self, passes: Passes, sites: Collection[Site], conditions: Sequence[Edits], batch_size: int
     ) -> Iterator[Vectors]:
         """See `Backbone.compare`. Neighbouring conditions that edit the same sites share a batch."""
         device, size, changed = passes.ids.device, len(passes.ids), passes.after_edits()
-        states, attend = States(), attention(passes.lengths, device)
+        states, attend = States(), attention(passes.lengths, True, device)
         kept: dict[int, tuple[Tensor, Tensor]] = {}
         lowest = min(map(min, conditions), default=HEAD)
 
@@ -90,7 +97,7 @@ class CausalEngine:
 
         every = torch.arange(size, device=device)
         whole = replace(passes, read=every, outputs=every)
-        unedited = self._forward(whole, keeping, sites, {}, record=states if conditions else None)
+        unedited = self.forward(self.layout(whole, keeping), whole, sites, {}, record=states if conditions else None)
         yield picked(unedited)
         if not len(changed):
             yield from [picked(unedited)] * len(conditions)
@@ -102,11 +109,12 @@ class CausalEngine:
             later = [site for site in sites if site >= first]
             for batch in np.array_split(np.arange(len(alike)), -(-len(alike) // most)):
                 count, asking = len(batch), (changed + size * np.arange(len(batch))[:, None]).ravel()
-                among = attention(passes.lengths * count, device, asking)
+                among = attention(passes.lengths * count, True, device, asking)
                 attending = partial(_among_kept, kept, count, sent(asking, device), among)
                 edits = {site: partial(_each_on_its_copy, [alike[i][site] for i in batch]) for site in edited}
                 resume = {first: states[first][:, again.repeat(count)]}
-                new = self._forward(passes.only(again.repeat(count)), attending, later, edits, resume=resume)
+                copies = passes.only(again.repeat(count))
+                new = self.forward(self.layout(copies, attending), copies, later, edits, resume=resume)
                 for i in range(count):
                     yield picked(
                         {site: unedited[site].index_copy(0, again, new[site].chunk(count)[i]) for site in later}
