@@ -22,13 +22,13 @@ def require(condition: object, message: str) -> None:
         raise AmnesicError(message)
 
 
-def check_version(found: object, supported: int, what: object) -> None:
+def check_version(version: object, supported: int, what: object) -> None:
     """Refuse a stored file whose format this release cannot read."""
-    if not isinstance(found, int):
+    if not isinstance(version, int):
         raise AmnesicError(f"{what} has no format version, so lightning-amnesic did not write it. Check the path.")
     require(
-        found <= supported,
-        f"{what} has format version {found}, and this release reads up to {supported}. Upgrade lightning-amnesic.",
+        version <= supported,
+        f"{what} has format version {version}, and this release reads up to {supported}. Upgrade lightning-amnesic.",
     )
 
 

@@ -71,6 +71,7 @@ def test_the_erasers_page(replacements):
     assert load_result("runs/mine").erasure.method == "mine.class_means"
 
 
+@pytest.mark.large
 def test_the_examples_page(replacements):
     follow("examples.md", replacements)
     found = {name: load_result(f"runs/{name}") for name in ("reviews/region", "kind")}

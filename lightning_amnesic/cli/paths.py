@@ -30,14 +30,14 @@ _PATHS_OR_NAMES = ("model.backbone", "model.tokenizer", "model.adapter", "data.d
 def _given(arguments: Sequence[str]) -> dict[str, Any]:
     """Each flag's last value, from the arguments and the configs that they name."""
     words = [part for each in arguments for part in (each.split("=", 1) if each.startswith("--") else [each])]
-    found: dict[str, Any] = {}
+    values: dict[str, Any] = {}
     for flag, value in pairwise(words):
         if flag in ("--config", "-c"):
             with suppress(yaml.YAMLError, AttributeError, TypeError):  # the parser reports it
-                found |= flattened(yaml.safe_load(Path(value).read_bytes()))
+                values |= flattened(yaml.safe_load(Path(value).read_bytes()))
         elif flag.startswith("--"):
-            found[flag[2:]] = value
-    return found
+            values[flag[2:]] = value
+    return values
 
 
 def check_paths(arguments: Sequence[str]) -> None:

@@ -29,7 +29,7 @@ def dropout(eraser: Eraser, seed: int) -> Eraser:
     return Eraser.orthogonal(torch.eye(eraser.width, dtype=torch.float64)[:, chosen], eraser.centre)
 
 
-def turned(moves: Tensor, seed: int, spared: Tensor | None = None) -> Tensor:
+def rotated(moves: Tensor, seed: int, spared: Tensor | None = None) -> Tensor:
     """The rows of `moves` [k, width] after a random rotation, which keeps their lengths and the angles between them.
 
     If the width leaves room, they are made orthogonal to the orthonormal columns `spared` [width, m].
@@ -52,7 +52,7 @@ def matched_move(eraser: Eraser, seed: int) -> Eraser:
 
     Removing a random subspace could match that only on average, and only on vectors like the training ones.
     """
-    return Eraser(eraser.read, turned(eraser.write, seed), eraser.centre)
+    return Eraser(eraser.read, rotated(eraser.write, seed), eraser.centre)
 
 
 def matched(eraser: Eraser, covariance: Tensor, seed: int) -> Eraser:

@@ -15,7 +15,7 @@ from lightning_amnesic.models.engines.passes import Pass, Passes
 from lightning_amnesic.models.hooks import Context
 from lightning_amnesic.models.sites import HEAD
 from lightning_amnesic.models.splits import Part, Shard, Split, in_groups, shuffled
-from lightning_amnesic.runtime.devices import sent
+from lightning_amnesic.runtime.devices import to_device
 from lightning_amnesic.runtime.ranks import Ranks
 
 # Gradients keep every layer's states, which limits a step's positions. The limit decides how many steps there are, and
@@ -54,7 +54,7 @@ class Batch:
 
     def to(self, device: torch.device) -> "Batch":
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        moved: dict[str, Any] = {name: sent(x, device) for name, x in values.items() if isinstance(x, Tensor)}
+        moved: dict[str, Any] = {name: to_device(x, device) for name, x in values.items() if isinstance(x, Tensor)}
         return replace(self, **moved, context=self.context.to(device), passes=self.passes and self.passes.to(device))
 
 
@@ -65,7 +65,7 @@ def rows_at_once(width: int, device: torch.device) -> int:
 
 def _chosen(vectors: Tensor, rows: np.ndarray) -> Tensor:
     """`rows` rise, so as many as there are vectors are all of them."""
-    return vectors if len(rows) == len(vectors) else vectors.index_select(0, sent(rows, vectors.device))
+    return vectors if len(rows) == len(vectors) else vectors.index_select(0, to_device(rows, vectors.device))
 
 
 def blocks(
@@ -170,7 +170,7 @@ class TrainingBatches:
         vectors, row_of = self._own_vectors()
         for chosen in np.array_split(shuffled(len(self.split), self.seed()), self.steps):
             places = chosen[row_of[chosen] >= 0]
-            batch = Batch.at(self.split, places, vectors[sent(row_of[places], vectors.device)])
+            batch = Batch.at(self.split, places, vectors[to_device(row_of[places], vectors.device)])
             yield replace(batch, weight=self.ranks.size / len(chosen))
 
     def _own_vectors(self) -> tuple[Tensor, np.ndarray]:

@@ -9,7 +9,7 @@ from lightning_amnesic.lightning.batches import Batch
 from lightning_amnesic.lightning.interventions import BatchScorer, Intervention, RowValues
 from lightning_amnesic.lightning.metrics import Tallies
 from lightning_amnesic.models.splits import Split
-from lightning_amnesic.runtime.devices import exactly
+from lightning_amnesic.runtime.devices import full_precision
 from lightning_amnesic.stats.scores import Tally
 from lightning_amnesic.tasks.task import Task
 
@@ -19,7 +19,7 @@ class OnBackbone(pl.LightningModule):
 
     def full_precision(self) -> AbstractContextManager[None]:
         """Keeps the Trainer's mixed precision, and TF32, away from erasers, heads and metrics."""
-        return exactly(self.device)
+        return full_precision(self.device)
 
     @property
     def tested(self) -> Split:

@@ -22,7 +22,7 @@ from lightning_amnesic.models.loading.pretrained import name_of
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Shard, Split, in_groups
 from lightning_amnesic.models.tokenising.windows import Window
-from lightning_amnesic.runtime.devices import sent
+from lightning_amnesic.runtime.devices import to_device
 from lightning_amnesic.runtime.progress import Step
 from lightning_amnesic.runtime.ranks import Ranks
 from lightning_amnesic.stats.log_odds import Answers
@@ -164,7 +164,7 @@ class StudyData:
 
         def chunks() -> Iterator[Chunk]:
             for vectors, places in blocks(split, self.ranks, vectors_of, rows_at_once(width, device)):
-                yield Chunk(vectors.float(), sent(split.tokens.labels[places], device), sent(places, device))
+                yield Chunk(vectors.float(), to_device(split.tokens.labels[places], device), to_device(places, device))
 
         return Rows(chunks, width, concept, self.ranks)
 

@@ -29,7 +29,7 @@ from lightning_amnesic.models.readout import Readout
 from lightning_amnesic.models.self_check import SelfCheck
 from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.models.tokenising.windows import Window
-from lightning_amnesic.runtime.devices import exactly
+from lightning_amnesic.runtime.devices import full_precision
 from lightning_amnesic.runtime.ranks import CPU
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
@@ -78,7 +78,7 @@ class Backbone:
         """Read the weights straight to `device` and check the model, unless that is done."""
         if self.model is None:
             # A model first loaded during `test` must still be usable in a later `fit`.
-            with torch.inference_mode(False), exactly(device):
+            with torch.inference_mode(False), full_precision(device):
                 self._adopt(self.source.load(self.requested_precision, device))
         return self
 
@@ -149,7 +149,7 @@ class Backbone:
     def rounding(self) -> float:
         """How far bfloat16 moves a causal language model's predictions, in nats a token."""
         passes = rounding.trial_passes(self.tokenizer, self.limit).to(self.device)
-        with exactly(self.device):
+        with full_precision(self.device):
             return rounding.divergence(
                 lambda dtype: self._built(HookedEngine, dtype, fast=False).run(passes, [HEAD], {})[HEAD],
                 self._readout(torch.float32),
@@ -193,7 +193,7 @@ class Backbone:
 
         An inner site has a row for each position that the passes `read`, and the head for each of their `outputs`.
         """
-        with exactly(self.device):
+        with full_precision(self.device):
             return self._engine([*sites, *(edits or ())]).run(passes, sites, edits or {})
 
     def compare(
@@ -201,7 +201,7 @@ class Backbone:
     ) -> Iterator[Vectors]:
         """What `run` gives with no edit, and then under each condition, with shared work done once.
 
-        A condition may lack the sites before its first edit. Iterate within `exactly`.
+        A condition may lack the sites before its first edit. Iterate within `full_precision`.
         """
         return self._engine(chain(sites, *conditions)).compare(passes, sites, conditions, batch_size)
 

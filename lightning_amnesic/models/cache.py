@@ -16,7 +16,7 @@ from lightning_amnesic.models.engines.passes import Passes, Vectors
 from lightning_amnesic.models.hooks import Edits
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Shard
-from lightning_amnesic.runtime.devices import sent
+from lightning_amnesic.runtime.devices import to_device
 from lightning_amnesic.runtime.files import write_atomically
 from lightning_amnesic.runtime.locks import taking_turns
 from lightning_amnesic.runtime.resources import free_memory
@@ -42,7 +42,7 @@ def encode(
     vectors = {}
     for site in sites:
         back = np.argsort(np.repeat(order, [one.rows_at(site) for one in ordered]), kind="stable")
-        vectors[site] = torch.cat([batch.pop(site) for batch in batches])[sent(back, backbone.device)]
+        vectors[site] = torch.cat([batch.pop(site) for batch in batches])[to_device(back, backbone.device)]
     return vectors
 
 
@@ -82,7 +82,7 @@ class VectorCache:
         if (stored := self._read(path)) is None:
             self.fill([shard], [site])
             return self.get(shard, site)
-        self._keep(path, vectors := sent(stored, self.backbone.device))
+        self._keep(path, vectors := to_device(stored, self.backbone.device))
         return vectors
 
     def fill(self, shards: Sequence[Shard], sites: Sequence[Site]) -> None:

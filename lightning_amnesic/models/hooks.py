@@ -14,12 +14,12 @@ from lightning_amnesic.models.anatomy import STATES_KEYWORD, Anatomy, checking, 
 from lightning_amnesic.models.architectures import size_of
 from lightning_amnesic.models.loading.adapted_layers import base_of
 from lightning_amnesic.models.sites import Site
-from lightning_amnesic.runtime.devices import sent
+from lightning_amnesic.runtime.devices import to_device
 
 
 @dataclass(frozen=True)
 class Context:
-    """What an edit knows of n positions beside their vectors. Every field has a row for each position.
+    """What an edit knows of n positions beside their vectors. Every field is a tensor with n rows.
 
     Attributes:
         edited: Whether the edit applies there. `apply_edit` leaves the other positions as they were.
@@ -37,7 +37,7 @@ class Context:
         return Context(**{name: values[rows] for name, values in vars(self).items()})
 
     def to(self, device: torch.device) -> "Context":
-        return Context(**{name: sent(values, device) for name, values in vars(self).items()})
+        return Context(**{name: to_device(values, device) for name, values in vars(self).items()})
 
 
 Edit = Callable[[Tensor, Context], Tensor]
@@ -45,8 +45,8 @@ Edit = Callable[[Tensor, Context], Tensor]
 Edits = Mapping[Site, Edit]
 
 
-class Part(NamedTuple):
-    """Where the vectors of a site inside a block are found.
+class BlockPart(NamedTuple):
+    """Where a site inside a block has its vectors. It must not lie before the point where attention mixes positions.
 
     Attributes:
         module: Given a block, the module whose output they are.
@@ -59,8 +59,8 @@ class Part(NamedTuple):
     heads: Callable[[Any], int] | None = None
 
 
-PARTS: dict[str, Part] = {}
-"""Sites inside a block, by name. With an entry `mlp`, `--model.layer 6.mlp` is that of the block that reads 6."""
+PARTS: dict[str, BlockPart] = {}
+"""Sites inside a block, by name. An entry `mlp` allows `--model.layer 6.mlp`, between the layers 6 and 7."""
 
 
 def check_site(site: Site, config: Any, depth: int, name: str) -> None:
@@ -76,7 +76,10 @@ def check_site(site: Site, config: Any, depth: int, name: str) -> None:
             raise unknown("part of a block", site.part, PARTS)
         count = PARTS[site.part].heads
         heads = count(config) if count else 0
-        require(site.head is None or site.head < heads, f"{name} has no {site.in_words}: that part has {heads} heads.")
+        require(
+            site.attention_head is None or site.attention_head < heads,
+            f"{name} has no {site.in_words}: that part has {heads} heads.",
+        )
 
 
 def width_at(model: Any, anatomy: Anatomy, site: Site, name: str) -> int:
@@ -132,8 +135,8 @@ def intercept(model: Any, anatomy: Anatomy, site: Site, change: Callable[[Tensor
             return change(output) if isinstance(output, Tensor) else (change(output[0]), *output[1:])
 
         block, module, at_input = _locate(model, anatomy, site)
-        if site.head is not None:
-            change = _at_one_head(change, site.head, PARTS[site.part], model.config)
+        if site.attention_head is not None:
+            change = _at_one_head(change, site.attention_head, PARTS[site.part], model.config)
         # Going first also lets `output_hidden_states`, which uses hooks too, record the changed states.
         if at_input:
             stack.enter_context(module.register_forward_pre_hook(before, prepend=True, with_kwargs=True))
@@ -155,7 +158,9 @@ def _locate(model: Any, anatomy: Anatomy, site: Site) -> tuple[int | None, nn.Mo
     return block, module, site.layer == 0
 
 
-def _at_one_head(change: Callable[[Tensor], Tensor], head: int, part: Part, config: Any) -> Callable[[Tensor], Tensor]:
+def _at_one_head(
+    change: Callable[[Tensor], Tensor], head: int, part: BlockPart, config: Any
+) -> Callable[[Tensor], Tensor]:
     assert part.heads is not None, "`check_site` refuses a head of a part that has none"
     count = part.heads(config)
 

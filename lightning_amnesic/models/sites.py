@@ -13,18 +13,19 @@ _SPELLING = re.compile(r"(\d+)(?:\.([a-z_]+)(?:\.(\d+))?)?", re.ASCII)
 @total_ordering
 @dataclass(frozen=True)
 class Site:
-    """Sites sort in the order in which a forward pass reaches them.
+    """Sites sort in the order of a forward pass, and the parts of one block by name.
 
     Attributes:
         layer: 0 for the embeddings, and n for the output of the n-th block. None for the output head, which is the
             input of the model's last linear layer.
-        part: A part of the block that reads `layer`, by its name in `hooks.PARTS`. Empty for the residual stream.
-        head: Which attention head, for a part that is divided among heads.
+        part: Empty for the residual stream. Else a part of the next block, by its name in `hooks.PARTS`: so `0.mlp` is
+            in the first block, between the layers 0 and 1.
+        attention_head: Which one, for a part that is divided among heads.
     """
 
     layer: int | None
     part: str = ""
-    head: int | None = None
+    attention_head: int | None = None
 
     @classmethod
     def parse(cls, name: object) -> "Site":
@@ -41,7 +42,11 @@ class Site:
         """The reverse of `parse`. A layer of the residual stream is stored as a number."""
         if self.layer is None:
             return "head"
-        return f"{self.layer}.{self.part}{'' if self.head is None else f'.{self.head}'}" if self.part else self.layer
+        return (
+            f"{self.layer}.{self.part}{'' if self.attention_head is None else f'.{self.attention_head}'}"
+            if self.part
+            else self.layer
+        )
 
     def __str__(self) -> str:
         return str(self.name)
@@ -55,7 +60,7 @@ class Site:
 
     @property
     def _order(self) -> tuple[float, str, int]:
-        return inf if self.layer is None else self.layer, self.part, self.head or 0
+        return inf if self.layer is None else self.layer, self.part, self.attention_head or 0
 
     @property
     def is_head(self) -> bool:
@@ -72,9 +77,14 @@ class Site:
         """The site itself or, for a part of a block, that block's input."""
         return Site(self.layer)
 
+    @property
+    def next_residual(self) -> "Site":
+        """The site itself or, for a part of a block, that block's output. No attention lies between the two."""
+        return Site(self.layer + 1) if self.layer is not None and self.part else self
+
     def is_final(self, depth: int) -> bool:
         """Whether no attention follows in a model of `depth` blocks, so that an edit stays at its own position."""
-        return self.layer in (None, depth)
+        return self.next_residual.layer in (None, depth)
 
 
 HEAD = Site(None)

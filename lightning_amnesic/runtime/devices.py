@@ -13,24 +13,24 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-def sent(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """`values` as a tensor on `device`. The copy is non-blocking, since a plain one would wait for the GPU's queue."""
     return torch.as_tensor(values).to(device, non_blocking=device.type != "cpu")
 
 
 @contextmanager
-def exactly(device: torch.device) -> Iterator[None]:
+def full_precision(device: torch.device) -> Iterator[None]:
     """Within the block, neither autocast nor TF32 lowers the precision of a float32 matrix product."""
     with ExitStack() as stack:
         stack.enter_context(torch.autocast(device.type, enabled=False))
         if device.type == "cuda":
             stack.enter_context(sdpa_kernel(_ATTENTION_KERNELS))
-        stack.enter_context(whole_products())
+        stack.enter_context(no_tf32())
         yield
 
 
 @contextmanager
-def whole_products() -> Iterator[None]:
+def no_tf32() -> Iterator[None]:
     """Turns TF32 off for float32 matrix products and convolutions within the block. cuDNN has it on by default.
 
     Torch has an old and a new interface for this. Setting the old one also sets the new, and reading the old one raises

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lightning_amnesic.stats.measures import ACCURACY, CHANGED, LOG_ODDS, Measure
+from lightning_amnesic.stats.measures import ACCURACY, CHANGED, LOG_ODDS, MEASURES, Measure
 from lightning_amnesic.stored.results import Effect, Evidence, Role
 
 LEAST_SHARE = 0.25
 """At least this share of an effect must remain once a control's own is taken off."""
-# The limits on log-odds suit this standard deviation. They grow with a larger one, and follow a score's either way.
+# The limits on log-odds suit a model whose own have this standard deviation, and grow in proportion with a larger one.
+# A regression head's score has no natural scale, so for a score they also shrink with a smaller one.
 _SPREAD = 4.0
 
 
@@ -25,11 +26,11 @@ class Limits(NamedTuple):
 
 
 # `least` and `floor`. Smaller effects are within what an imperfectly estimated direction does by itself.
-_CLEAR = {ACCURACY: (0.005, 0.0), CHANGED: (0.0, 0.01), LOG_ODDS: (0.0, 0.1)}
+_CLEAR = {ACCURACY.name: (0.005, 0.0), CHANGED.name: (0.0, 0.01), LOG_ODDS.name: (0.0, 0.1)}
 
 
 def _limits(measure: Measure, scale: float = 1.0) -> Limits:
-    return Limits(*(scale * limit for limit in (*_CLEAR[measure], measure.smallest_effect)))
+    return Limits(*(scale * limit for limit in (*_CLEAR[measure.name], measure.smallest_effect)))
 
 
 class Size(NamedTuple):
@@ -129,9 +130,10 @@ def compare(evidence: Evidence, edit: str, controls: Role | None = None) -> list
 def _comparisons(evidence: Evidence, edit: str, controls: Sequence[Effect]) -> Iterator[Comparison]:
     contrast, conditions = evidence.contrast, evidence.conditions
     if contrast and conditions[edit].role == "swap":
-        shift, scale = Size.of(conditions[edit], "log_odds"), max(contrast.spread / _SPREAD, not contrast.score)
+        shift, scale = Size.of(conditions[edit], "log_odds"), contrast.spread / _SPREAD
+        scale = scale if contrast.score else max(scale, 1.0)
         sign = 1 if shift.value >= 0 else -1
-        # The shift's own interval covers the errors, so a control has only its share to take off.
+        # The shift's interval already covers sampling error, so its excess over a control needs no interval.
         beyond = {each.first: sign * (shift.value - (conditions[each.first].log_odds or 0)) for each in controls}
         excesses = [Excess(name, Size(each, each, each)) for name, each in beyond.items()]
         limits = _limits(LOG_ODDS, scale)
@@ -141,13 +143,11 @@ def _comparisons(evidence: Evidence, edit: str, controls: Sequence[Effect]) -> I
         return
     # Every effect but vanilla's own is the edit's figure less vanilla's.
     effect, turn = (evidence.effects[edit], 1) if edit in evidence.effects else (evidence.effects["vanilla"], -1)
-    for measure, limits in (
-        (each.name, _limits(each)) for each in (ACCURACY, CHANGED)[: 1 + bool(evidence.few_answers)]
-    ):
+    for measure in ("accuracy", "changed") if evidence.few_answers else ("accuracy",):
         change = Size.of(effect, measure).times(turn)
         sign = 1 if change.value > 0 or measure == "changed" else -1
         excesses = [
             Excess(each.first, Size.of(each, measure).times(-sign), _chance(evidence, each.first, measure))
             for each in controls
         ]
-        yield Comparison(edit, measure, limits, change.times(sign), sign, excesses)
+        yield Comparison(edit, measure, _limits(MEASURES[measure]), change.times(sign), sign, excesses)

@@ -6,11 +6,12 @@ from typing import Any
 from lightning_amnesic.models.sites import EMBEDDINGS, HEAD, Site
 from lightning_amnesic.stats.effects import Comparison, compare, in_role
 from lightning_amnesic.stats.explanations import beside_control, effect_of, held, points
-from lightning_amnesic.stats.measures import ACCURACY
 from lightning_amnesic.stats.thresholds import LEAST_AUDITED, LEAST_ENCODED, LEAST_FREE, MOST_LEFT
 from lightning_amnesic.stored.results import Audit, Evidence, Finding, Sizes, Verdict
 
 LEAST_SENTENCES = 30
+LEAST_ACCURACY = 0.02
+"""An unedited model that scores less cannot do the task."""
 LEAST_CARRIED = 0.25
 LEAST_REACHED = 0.5
 """No evidence of use is reported only if the edit can change the score in this share of the sentences."""
@@ -30,7 +31,7 @@ def _inconclusive(reason: Any, *sentences: str) -> Verdict:
 
 
 def deciding(conditions: Collection[str]) -> list[str]:
-    """Those of a study's conditions that the verdict reads, each beside its controls. The first counts most."""
+    """Those of a study's conditions that `_by_effects` reads, in its order: any swap, and then one erasure."""
     erasure = "held" if "held" in conditions else "amnesic"  # where anything is held, plain erasure is only reported
     return [name for name in ("swap", erasure) if name in conditions]
 
@@ -131,7 +132,7 @@ def _unanswerable(evidence: Evidence, sizes: Sizes, audit: Audit | None) -> Iter
     measured = effect_of(evidence, (_swap(evidence) or _erasure(evidence))[0].edit)
     if competence and competence.renamed:
         yield _inconclusive("at chance", f"{scores}, and the gold labels look permuted. Check --data.target.", measured)
-    if vanilla.accuracy < ACCURACY.smallest_effect:
+    if vanilla.accuracy < LEAST_ACCURACY:
         remedy = "Score words that it can predict, with --data.score_at, or give it a choice, with --data.foil."
         yield _inconclusive("at floor", f"{scores}, so it cannot do this task.", remedy, measured)
     low, high = vanilla.accuracy_interval or (vanilla.accuracy, vanilla.accuracy)
@@ -240,7 +241,7 @@ def _left_open(evidence: Evidence, comparisons: Sequence[Comparison]) -> Verdict
             can_spare = comparison.edit == "amnesic" and evidence.directions > max(evidence.classes - 1, 1)
             remedy = ["An eraser that removes fewer directions may tell them apart."] * can_spare
             return _inconclusive("control as destructive", *sentences, "So any such edit may do the harm.", *remedy)
-        # Where changed predictions are read, they stand for accuracy, which moves only through them.
+        # Accuracy cannot move unless predictions change. So where those are measured too, only they must be ruled out.
         if not comparison.ruled_out and (comparison.measure != "accuracy" or comparison is comparisons[-1]):
             return _inconclusive("too little data", *sentences, _too_few(evidence, comparison))
     return None

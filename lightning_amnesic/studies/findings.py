@@ -18,7 +18,7 @@ from lightning_amnesic.tasks.task import Baseline
 from lightning_amnesic.tasks.units import labelled_units
 
 
-class Answer(NamedTuple):
+class Conclusion(NamedTuple):
     """A question's `finding`, with all that lies behind it. `notes` are those that its conditions do not have."""
 
     question: Question
@@ -29,7 +29,7 @@ class Answer(NamedTuple):
     notes: Sequence[Note] = ()
 
 
-def answer(question: Question, scored: Mapping[str, Scored], audits: Audits, resamples: int) -> Answer:
+def conclude(question: Question, scored: Mapping[str, Scored], audits: Audits, resamples: int) -> Conclusion:
     data, adjustment, scores = question.data, question.adjustment, scores_of(question, scored)
     effects = {name: each.condition.against for name, each in scored.items() if each.condition.against}
     fields = estimate([scores], effects, resamples, global_seed(), data.task.scored_on == "agreement")
@@ -58,7 +58,7 @@ def answer(question: Question, scored: Mapping[str, Scored], audits: Audits, res
         constant_prediction=baseline.constant,
         copying=baseline.copying or None,
     )
-    return Answer(question, scored, scores, baseline, Finding(**dict(evidence), verdict=judge(evidence), by=by))
+    return Conclusion(question, scored, scores, baseline, Finding(**dict(evidence), verdict=judge(evidence), by=by))
 
 
 def _description(question: Question, scored: Scored) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.stored.results import Note, Result
-from lightning_amnesic.studies.findings import Answer
+from lightning_amnesic.studies.findings import Conclusion
 from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.studies.training import Training
@@ -42,5 +42,5 @@ class StudyKind(ABC):
         return {}
 
     @abstractmethod
-    def fields(self, answers: Sequence[Answer], training: Training) -> dict[str, Any]:
+    def fields(self, conclusions: Sequence[Conclusion], training: Training) -> dict[str, Any]:
         """The fields of `result_type` beyond those that every result has."""

@@ -14,7 +14,7 @@ from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Split, shuffled
 from lightning_amnesic.stored.folder import safe_name
 from lightning_amnesic.stored.results import LabelsResult, Note
-from lightning_amnesic.studies.findings import Answer
+from lightning_amnesic.studies.findings import Conclusion
 from lightning_amnesic.studies.kind import StudyKind
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.studies.training import Training
@@ -59,8 +59,8 @@ class LabelsStudy(StudyKind):
         require(questions, "No label has enough tokens. Give more data, or raise --data.max_train_tokens.")
         return questions
 
-    def fields(self, answers: Sequence[Answer], training: Training) -> dict[str, Any]:
-        findings = {answer.question.sample.concept.names[1]: answer.finding for answer in answers}
+    def fields(self, conclusions: Sequence[Conclusion], training: Training) -> dict[str, Any]:
+        findings = {conclusion.question.sample.concept.names[1]: conclusion.finding for conclusion in conclusions}
         return {"layer": self.plan.module.site.name, "labels": findings}
 
 

@@ -12,7 +12,7 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.recovery import Pair, RecoveryModule, in_groups
 from lightning_amnesic.models.sites import EMBEDDINGS, HEAD, Site
 from lightning_amnesic.stored.results import LayersResult, Recovery
-from lightning_amnesic.studies.findings import Answer
+from lightning_amnesic.studies.findings import Conclusion
 from lightning_amnesic.studies.kind import StudyKind
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.studies.training import Training
@@ -44,10 +44,10 @@ class LayersStudy(StudyKind):
         name, sample_at = training.data.request.property, training.data.sample
         return [Question.fitted(training, f"layer-{site}", name, site, sample_at(site)) for site in sites]
 
-    def fields(self, answers: Sequence[Answer], training: Training) -> dict[str, Any]:
-        questions = {answer.question.site: answer.question for answer in answers}
+    def fields(self, conclusions: Sequence[Conclusion], training: Training) -> dict[str, Any]:
+        questions = {conclusion.question.site: conclusion.question for conclusion in conclusions}
         recovery = _recovery(questions, training) if self.plan.settings.recovery else None
-        return {"layers": [answer.finding for answer in answers], "recovery": recovery}
+        return {"layers": [conclusion.finding for conclusion in conclusions], "recovery": recovery}
 
 
 def _recovery(questions: Mapping[Site, Question], training: Training) -> Recovery:

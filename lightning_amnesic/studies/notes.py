@@ -6,28 +6,28 @@ from lightning_amnesic.data.association import INSEPARABLE, WORTH_HOLDING
 from lightning_amnesic.stats.verdict import swap_shows_use
 from lightning_amnesic.stored.results import Association, Note
 from lightning_amnesic.studies.associations import what_to_hold
-from lightning_amnesic.studies.findings import Answer
+from lightning_amnesic.studies.findings import Conclusion
 from lightning_amnesic.studies.movement import movement_notes
 
 
-def notes_on(answers: Sequence[Answer], associations: Sequence[Association]) -> list[Note]:
-    first = answers[0]
+def notes_on(conclusions: Sequence[Conclusion], associations: Sequence[Association]) -> list[Note]:
+    first = conclusions[0]
     data = first.question.training.data
-    notes = [note for answer in answers for note in _on_question(answer)]
-    for position in dict.fromkeys(answer.question.data for answer in answers):
-        here = [answer.question for answer in answers if answer.question.data is position]
+    notes = [note for conclusion in conclusions for note in _on_question(conclusion)]
+    for position in dict.fromkeys(conclusion.question.data for conclusion in conclusions):
+        here = [conclusion.question for conclusion in conclusions if conclusion.question.data is position]
         notes += movement_notes(position, [(each.site, each.movement) for each in here])
     # Each of a map's positions would repeat what is true of an eraser, and each layer what is true of a position.
     if first.question.edit_at or any(note.code == "swap-unlabelled" for note in notes):
         notes = list({note.message: note for note in notes}.values())
     advice = [*data.corpus.advice, *what_to_hold(data, first.scored["vanilla"].tallies[0])]
-    return [*advice, *_on_model(first, associations), *notes, *_on_side_effects(answers)]
+    return [*advice, *_on_model(first, associations), *notes, *_on_side_effects(conclusions)]
 
 
-def _on_question(answer: Answer) -> Iterator[Note]:
-    question, fit = answer.question, answer.question.fit
-    yield from (note for scored in answer.scored.values() for note in scored.draws.notes)
-    yield from answer.notes
+def _on_question(conclusion: Conclusion) -> Iterator[Note]:
+    question, fit = conclusion.question, conclusion.question.fit
+    yield from (note for scored in conclusion.scored.values() for note in scored.draws.notes)
+    yield from conclusion.notes
     if not fit.erasure.complete:
         stopped = f"INLP stopped ({fit.erasure.stopped}) with its probe above the constant predictor"
         yield Note(code="erasure-incomplete", message=f"{stopped} on {question.name}. Erasure is incomplete.")
@@ -38,15 +38,15 @@ def _on_question(answer: Answer) -> Iterator[Note]:
         yield Note(code="not-a-projection", message=f"{message} They may change the vectors more, or less.")
 
 
-def _on_side_effects(answers: Sequence[Answer]) -> Iterator[Note]:
+def _on_side_effects(conclusions: Sequence[Conclusion]) -> Iterator[Note]:
     unchecked = sum(
         finding.verdict.outcome == "used"
         and not swap_shows_use(finding)
         and not finding.holding
         and all(condition.role != "least change" for condition in finding.conditions.values())
-        for finding in (answer.finding for answer in answers)
+        for finding in (conclusion.finding for conclusion in conclusions)
     )
-    if unchecked and not answers[0].question.training.callback.fitter.minimal:
+    if unchecked and not conclusions[0].question.training.callback.fitter.minimal:
         message = (
             "This eraser may also remove directions that the property does not need, and they alone can give the "
             'verdict "used". Add leace to --controls to check.'
@@ -54,8 +54,8 @@ def _on_side_effects(answers: Sequence[Answer]) -> Iterator[Note]:
         yield Note(code="side-effects-unchecked", message=message, count=unchecked)
 
 
-def _on_model(answer: Answer, associations: Sequence[Association]) -> Iterator[Note]:
-    data, evidence = answer.question.training.data, answer.finding
+def _on_model(conclusion: Conclusion, associations: Sequence[Association]) -> Iterator[Note]:
+    data, evidence = conclusion.question.training.data, conclusion.finding
     accuracy, competence = evidence.conditions["vanilla"].accuracy, evidence.competence
     for each in associations:
         unnamed = each not in data.corpus.associations and data.answers and not data.corpus.held
@@ -73,7 +73,7 @@ def _on_model(answer: Answer, associations: Sequence[Association]) -> Iterator[N
             f"if they are read with {renamed}. Give --data.target the model's own names for its classes."
         )
         yield Note(code="gold-permuted", message=message)
-    if evidence.contrast and not answer.question.site.is_head and data.request.labels_texts:
+    if evidence.contrast and not conclusion.question.site.is_head and data.request.labels_texts:
         message = (
             "At an inner layer, a whole text's label gives one direction for all of its words, which understates a cue "
             "that sits in a few. Label those words alone, or ask at the head."

@@ -40,7 +40,8 @@ class Protocol:
         return {each: draws for each in conditions if (draws := each.draw(question, control_seeds(count)))}
 
     def __str__(self) -> str:
-        read = dict(zip(self.deciding, (" The verdict reads it.", " The verdict reads it next."), strict=False))
+        parts = " It decides.", " Its audit counts, and its effect decides only if the swap gives no shift in log-odds."
+        read = dict(zip(self.deciding, parts, strict=False))
         return "\n".join(f"{each.name}: {why}{read.get(each.name, '')}" for each, why in self.reasons.items())
 
 

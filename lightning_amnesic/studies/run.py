@@ -13,7 +13,7 @@ from lightning_amnesic.studies.auditing import other_properties
 from lightning_amnesic.studies.conditions import CONTROLS
 from lightning_amnesic.studies.conditions.selectivity import FINE_TUNED
 from lightning_amnesic.studies.evaluation import curves
-from lightning_amnesic.studies.findings import Answer
+from lightning_amnesic.studies.findings import Conclusion
 from lightning_amnesic.studies.kind import StudyKind
 from lightning_amnesic.studies.questions import MAIN, Question
 from lightning_amnesic.studies.training import Training
@@ -47,13 +47,13 @@ class RunStudy(StudyKind):
             self.notes.append(Note(code="no-other-properties", message=message))
         return others
 
-    def fields(self, answers: Sequence[Answer], training: Training) -> dict[str, Any]:
-        (answer,), data, settings = answers, training.data, self.plan.settings
-        question, scored = answer.question, answer.scored
+    def fields(self, conclusions: Sequence[Conclusion], training: Training) -> dict[str, Any]:
+        (conclusion,), data, settings = conclusions, training.data, self.plan.settings
+        question, scored = conclusion.question, conclusion.scored
         by_round = {}
         if question.fit.rounds and settings.curve_tokens:
             by_round = curves(data, training.folder, training.trainers, question.site, scored, settings.curve_tokens)
-        return dict(answer.finding) | {
+        return dict(conclusion.finding) | {
             "curves": by_round,
             "by_label": predictions.by_label(data, scored),
             "examples": predictions.examples(data, scored, settings.examples, global_seed()),

@@ -18,7 +18,7 @@ from lightning_amnesic.stored.results import Note, Result, findings_of, parse_re
 from lightning_amnesic.studies.associations import associations
 from lightning_amnesic.studies.auditing import audited
 from lightning_amnesic.studies.evaluation import Evaluator
-from lightning_amnesic.studies.findings import Answer, answer
+from lightning_amnesic.studies.findings import Conclusion, conclude
 from lightning_amnesic.studies.kind import StudyKind
 from lightning_amnesic.studies.labels import LabelsStudy
 from lightning_amnesic.studies.layers import LayersStudy
@@ -72,12 +72,12 @@ def run_study(plan: Plan) -> Result:
                 with folder.timed("encoding"):
                     data.encode(sites)
                 training = Training(plan.module, plan.datamodule, plan.callback, folder, trainers)
-                questions, answers = study.questions(training, sites), list[Answer]()
+                questions, conclusions = study.questions(training, sites), list[Conclusion]()
                 for position, protocol in protocol_at.items():
                     evaluator = Evaluator(position, folder, trainers, sites[0].is_head, study.predicted)
-                    answers += _answers(study, at_position(questions, position), protocol, evaluator)
+                    conclusions += _conclusions(study, at_position(questions, position), protocol, evaluator)
                 left_out = [note for each in protocol_at.values() for note in each[sites[0]].notes]
-                result = _result(study, answers, training, left_out)
+                result = _result(study, conclusions, training, left_out)
             warn_of_notes(result, data)
             if data.ranks.first:
                 result.save(folder.path / "results.json")
@@ -86,37 +86,39 @@ def run_study(plan: Plan) -> Result:
         return result
 
 
-def _answers(
+def _conclusions(
     study: StudyKind, questions: Sequence[Question], protocol: Mapping[Site, Protocol], evaluator: Evaluator
-) -> list[Answer]:
+) -> list[Conclusion]:
     """Score all the questions' conditions in one pass, and then audit and judge each question."""
-    settings, data, answers = study.plan.settings, evaluator.data, []
+    settings, data, conclusions = study.plan.settings, evaluator.data, []
     few, many = settings.control_seeds, settings.max_control_seeds
     scored = evaluator({question.key: protocol[question.site].draw(question, few) for question in questions})
     with Step("Auditing", len(questions), data.progress) as progress:
         for question in questions:
             audits = audited(question, evaluator.folder, settings, study.other_properties(question))
-            answers.append(answer(question, scored[question.key], audits, settings.resamples))
+            conclusions.append(conclude(question, scored[question.key], audits, settings.resamples))
             # Where only the controls' scatter leaves the verdict open, more of them are drawn.
-            if data.ranks.first_says(lambda: 1 < few < many and more_draws_may_decide(answers[-1].finding)):
+            if data.ranks.first_says(lambda: 1 < few < many and more_draws_may_decide(conclusions[-1].finding)):
                 more = evaluator({question.key: protocol[question.site].draw(question, many, controls_only=True)})
                 message = (
                     f"{few} draws of each random control could not decide on {question.name}, so {many} were made."
                 )
-                again = answer(question, scored[question.key] | more[question.key], audits, settings.resamples)
-                answers[-1] = again._replace(notes=[Note(code="more-draws", message=message)])
+                again = conclude(question, scored[question.key] | more[question.key], audits, settings.resamples)
+                conclusions[-1] = again._replace(notes=[Note(code="more-draws", message=message)])
             progress.update()
-    return answers
+    return conclusions
 
 
-def _result(study: StudyKind, answers: Sequence[Answer], training: Training, left_out: Sequence[Note]) -> Result:
+def _result(
+    study: StudyKind, conclusions: Sequence[Conclusion], training: Training, left_out: Sequence[Note]
+) -> Result:
     """It also stores the scores, for pooling and pairing."""
-    data, first = training.data, answers[0]
-    fields, measured = study.fields(answers, training), associations(data, first.baseline)
-    notes = [*left_out, *study.notes, *notes_on(answers, measured)]
+    data, first = training.data, conclusions[0]
+    fields, measured = study.fields(conclusions, training), associations(data, first.baseline)
+    notes = [*left_out, *study.notes, *notes_on(conclusions, measured)]
     record = record_of(study.plan, data, first.question.site, training.folder.seconds, notes)
     result = study.result_type.model_validate({**dict(record), **fields, "associations": measured})
-    by_finding = zip(findings_of(result), answers, strict=True)
+    by_finding = zip(findings_of(result), conclusions, strict=True)
     training.folder.write(sums.FILE, sums.to_bytes([{key: each.scores.to_stored() for key, each in by_finding}]))
     return result
 

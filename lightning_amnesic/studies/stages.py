@@ -14,7 +14,7 @@ from lightning_amnesic.lightning.trainers import Trainers
 from lightning_amnesic.models.inventory import in_use
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.reporting import write_report
-from lightning_amnesic.runtime.devices import whole_products
+from lightning_amnesic.runtime.devices import no_tf32
 from lightning_amnesic.stored.folder import Folder, out_folder
 from lightning_amnesic.stored.results import Result, Study
 from lightning_amnesic.studies.adjustment import check_held
@@ -50,7 +50,7 @@ def claimed_folder(plan: Plan, data: StudyData, sites: Sequence[Site]) -> Iterat
     folder = Folder(out_folder(plan.out, plan.command, plan.published, data.ranks), data.ranks)
     with ExitStack() as stack:
         stack.enter_context(in_use(data.cache.folder, data.cache.home))
-        stack.enter_context(whole_products())
+        stack.enter_context(no_tf32())
         stack.callback(folder.release)
         identity = identity_of(plan, data, sites)
         if plan.one_of_seeds:

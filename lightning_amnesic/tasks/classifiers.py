@@ -163,8 +163,8 @@ class TextClass(Classifier):
             f"At the head, {name} has one vector for a text, but --data.edit_at names words. {inner}.",
         )
         require(
-            site.is_head or site.residual in self.sites,
-            f"After layer {site}, {name} reads only its special token, so erasing words there does nothing. "
+            site.is_head or site.next_residual in self.sites,
+            f"After {site.in_words}, {name} reads only its special token, so erasing words there does nothing. "
             f"{inner}, or head.",
         )
 

@@ -10,7 +10,7 @@ from lightning_amnesic.models.tokenising.pieces import Spacing
 
 @dataclass(frozen=True)
 class Request:
-    """The first five fields, `spacing`, `chat_template` and `template_args` are flags.
+    """A field that is not described here is the `--data` flag of its name.
 
     Attributes:
         gold: The data has a classifier's gold labels.

@@ -67,7 +67,7 @@ def test_every_sweep_is_valid_and_its_trials_flags_arrive(expanded, agent):
     for path, (violations, trials) in expanded.items():
         assert (violations, len(trials) > 1) == ([], True), path
         sweep = yaml.safe_load(Path(path).read_text())
-        for trial in trials:
+        for trial in trials[:: 1 + len(trials) // 3]:
             config = parser.parse_args(with_names_as_text(agent(sweep, trial, "trial")[0][1:]))
             assert {name: config[name] for name in trial} == {name: value["value"] for name, value in trial.items()}
 

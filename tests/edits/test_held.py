@@ -71,7 +71,7 @@ def test_its_controls_leave_the_held_directions_alone():
     eraser, spared = leace(Rows.of(x, y).moments), orthonormal(x[:2].double().T)
     control = controls.sparing(controls.rand(eraser, 0), spared)
     torch.testing.assert_close(control(x + spared[:, 0]) - control(x.double()), spared[:, 0].expand_as(x))
-    assert (controls.turned(eraser.write, 0, spared) @ spared).abs().max() < 1e-9
+    assert (controls.rotated(eraser.write, 0, spared) @ spared).abs().max() < 1e-9
 
 
 def test_what_cannot_be_held_is_refused():

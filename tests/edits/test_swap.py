@@ -79,6 +79,6 @@ def test_the_random_moves_are_as_long_as_the_real_ones_and_go_elsewhere(seed, cl
     table, eraser = tables_of(rows, seed)[0][0], leace(rows.moments)
     strays = 5 * vectors[:50].double().flip(1)
     real, random = (each(strays) - strays for each in (eraser, controls.matched_move(eraser, seed)))
-    for ours, theirs in ((table, controls.turned(table, seed)), (real, random)):
+    for ours, theirs in ((table, controls.rotated(table, seed)), (real, random)):
         torch.testing.assert_close(ours.norm(dim=1), theirs.norm(dim=1))
         assert torch.cosine_similarity(ours, theirs).mean().abs() < 0.8

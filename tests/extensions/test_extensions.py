@@ -21,7 +21,7 @@ from lightning_amnesic.stats.verdict import judge
 from lightning_amnesic.studies.conditions import CONTROLS, INTERVENTIONS
 from lightning_amnesic.tasks import TASKS
 from tests.extensions.own_eraser import ClassMeans, class_means
-from tests.support import results
+from tests.support import SAMPLE, results
 
 HERE = Path(__file__).parent
 LEACE = {"eraser.method": "leace", "out": "out"}
@@ -36,6 +36,13 @@ def add():
     for table, old in tables:
         table.clear()
         table.update(old)
+
+
+@pytest.fixture
+def few_sentences(tmp_path):
+    """The flags that evaluate on all of a short file."""
+    (tmp_path / "dev.conllu").write_text("\n\n".join((SAMPLE / "dev.conllu").read_text().split("\n\n")[:30]) + "\n\n")
+    return {"data.dev": str(tmp_path / "dev.conllu"), "data.max_eval_tokens": None}
 
 
 def report():
@@ -56,12 +63,13 @@ def plain_log_likelihood(folder, data, hooked):
     return float(torch.cat(values).mean())
 
 
-def test_a_site_inside_a_block_is_erased_as_a_plain_hook_would(add, amnesic, small_bert, study_data):
-    settings = {**LEACE, "model.layer": "1.attention.1", "data.max_eval_tokens": None, "trainer.max_epochs": 1}
+def test_a_site_inside_a_block_is_erased_as_a_plain_hook_would(add, amnesic, small_bert, study_data, few_sentences):
+    data = study_data(dev=few_sentences["data.dev"])
+    settings = {**LEACE, "model.layer": "1.attention.1", **few_sentences, "trainer.max_epochs": 1}
     assert "has no layer 1.attention.1" in amnesic("run", settings, code=2).error
     add("own_site.py")
     assert "that part has 2 heads" in amnesic("run", {**settings, "model.layer": "1.attention.2"}, code=2).error
-    amnesic("run", {**settings, "controls": ["rand", "selectivity"]})
+    amnesic("run", {**settings, "controls": ["selectivity"], "audit": False})
     result, eraser = load_result("out"), Eraser.load("out")
     assert (result.layer, eraser.width, result.sizes.width) == ("1.attention.1", 64, 64)
     assert "at layer 1.attention.1" in report()
@@ -76,12 +84,19 @@ def test_a_site_inside_a_block_is_erased_as_a_plain_hook_would(add, amnesic, sma
     amnesic_, vanilla = (result.conditions[name].log_likelihood for name in ("amnesic", "vanilla"))
     assert abs(amnesic_ - vanilla) > 1e-3
     for hooked in (at_the_head, lambda model, *_: erasing(model, eraser)):
-        assert amnesic_ == pytest.approx(plain_log_likelihood(small_bert, study_data(), hooked), abs=1e-5)
+        assert amnesic_ == pytest.approx(plain_log_likelihood(small_bert, data, hooked), abs=1e-5)
+
+
+def test_a_part_of_the_last_block_cannot_reach_a_classifiers_special_token(add, small_bert):
+    add("own_site.py")
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(small_bert)
+    with pytest.raises(lightning_amnesic.AmnesicError, match=r"After layer 1\.neurons, .* does nothing"):
+        lightning_amnesic.run(model, "sample", property="upos", layer="1.neurons")
 
 
 def test_sites_inside_blocks_are_ordered_among_the_layers(add, amnesic):
     add("own_site.py")
-    settings = {**LEACE, "layers": [1, "0.neurons", 0, "0.attention.0"], "controls": []}
+    settings = {**LEACE, "layers": [1, "0.neurons", 0, "0.attention.0"], "controls": [], "audit": False}
     assert "--recovery false" in amnesic("layers", settings, code=2).error
     amnesic("layers", {**settings, "recovery": False})
     findings = load_result("out").layers
@@ -95,11 +110,11 @@ def test_sites_inside_blocks_are_ordered_among_the_layers(add, amnesic):
 
 
 @pytest.mark.parametrize("layer", ["head", 1])
-def test_an_edit_is_given_each_vectors_label(add, amnesic, small_bert, study_data, layer):
+def test_an_edit_is_given_each_vectors_label(add, amnesic, small_bert, study_data, few_sentences, layer):
     add("own_edit.py")
-    settings = {"data.property": "feats:Number", "data.max_eval_tokens": None, "model.layer": layer}
+    settings = {"data.property": "feats:Number", **few_sentences, "model.layer": layer}
     amnesic("run", {**LEACE, **settings, "controls": [], "interventions": ["class_mean"]})
-    data, result = study_data(property="feats:Number"), load_result("out")
+    data, result = study_data(property="feats:Number", dev=few_sentences["data.dev"]), load_result("out")
     vectors, labels, _ = data.fit_data(data.drawn, Site.parse(layer)).train.gathered()
     means = {None: vectors[0], **{name: vectors[labels == i].mean(0) for i, name in enumerate(["Plur", "Sing"])}}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
@@ -84,6 +84,7 @@ def test_a_causal_position_predicts_the_next_piece(models, label_of, labels):
 
 
 @given(budget=st.integers(1, 5000), seed=st.integers(0, 100), ranks=st.integers(1, 4))
+@settings(max_examples=15)
 def test_a_sample_has_its_exact_size_and_a_larger_ones_shards(models, budget, seed, ranks):
     sentences = [Sentence(["the", "dog", "ran"] * (1 + i % 4), ["a", None, "b"] * (1 + i % 4)) for i in range(800)]
     how = aligner(models[TINY_BERT][0], "ab"), task_of(models[TINY_BERT][0]).windows

@@ -11,7 +11,7 @@ from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.engines.passes import Passes, passes_of
 from lightning_amnesic.models.sites import HEAD, Site
 from tests.models.windowing import task_of, windows_of
-from tests.support import TINY_BERT
+from tests.support import TINY_BERT, large_but
 
 TEXTS = ["Rain", "The dogs ran home", "She unwrapped three parcels quickly", "The cats ran home"]
 GPT2, ROBERTA = "openai-community/gpt2", "FacebookAI/roberta-base"
@@ -47,11 +47,14 @@ MODELS = [
     *(f"{kind}:{'CausalLM' if source == GPT2 else 'MaskedLM'}" for kind, (source, _) in RANDOM.items()),
     *(f"{kind}:SequenceClassification" for kind in ("bert", "distilbert", "roberta", "modernbert", "gpt2", "llama")),
     *(f"{kind}:TokenClassification" for kind in ("bert", "modernbert", "gpt2", "llama")),
-    *(pytest.param(name, marks=pytest.mark.large) for name in LARGE),
+    *LARGE,
 ]
+# Each engine and each kind of head.
+QUICK = TINY_BERT, "roberta:MaskedLM", "modernbert:MaskedLM", "gpt2:CausalLM", "bert:TokenClassification"
+QUICK += "bert:SequenceClassification", "llama:SequenceClassification"
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=large_but(MODELS, *QUICK))
 def backbone(request, tmp_path_factory):
     name = request.param
     if ":" in name:

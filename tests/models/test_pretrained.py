@@ -147,6 +147,7 @@ for more in ("--out refused", "--out main --model.allow_pickle true", "--out ste
 """
 
 
+@pytest.mark.large
 def test_a_hub_revision_has_its_commit_recorded_and_nothing_is_converted(tmp_path):
     folders = {"a" * 40: pickled(tmp_path / "a", tiny.model())}
     folders["b" * 40] = tiny.saved(tmp_path / "b", tiny.model(seed=1), tiny.tokenizer())

@@ -19,7 +19,7 @@ from lightning_amnesic.models import inventory
 from lightning_amnesic.runtime.exit_codes import exit_code
 from tests.support import ROOT, finish, flags, free_port, results, start
 
-SHORT = {"eraser.method": "mean", "controls": [], "figures": []}
+SHORT = {"eraser.method": "mean", "controls": [], "audit": False, "figures": []}
 JOB = {"SLURM_JOB_ID": 7, "SLURM_JOB_NAME": "amnesic", "SLURM_NODELIST": "127.0.0.1", "SLURM_NNODES": 1}
 JOB |= {"SLURM_NTASKS": 1, "SLURM_NODEID": 0, "SLURM_PROCID": 0, "SLURM_LOCALID": 0}
 
@@ -135,6 +135,7 @@ def interrupted(processes):
     return line
 
 
+@pytest.mark.large
 def test_a_live_run_keeps_its_vectors_requeues_its_array_task_and_names_its_folder(faulty, scontrol, amnesic):
     """One process for all three, since starting it takes longer than any."""
     settings = {"data.cache_dir": "cache", "each": {"first": {}}}

@@ -14,7 +14,7 @@ import torch
 from lightning_amnesic.models import inventory
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.runtime import resources
-from lightning_amnesic.runtime.devices import exactly
+from lightning_amnesic.runtime.devices import full_precision
 from tests.support import numbers
 
 QUICK = {"eraser.method": "leace", "controls": [], "audit": False, "data.max_train_tokens": 600}
@@ -115,7 +115,7 @@ def test_convolutions_keep_float32_and_the_callers_setting_comes_back():
         return torch.backends.cudnn.allow_tf32, torch.backends.cudnn.conv.fp32_precision
 
     assert setting() == (True, "tf32")
-    with exactly(CPU):
+    with full_precision(CPU):
         assert setting() == (False, "ieee")
     assert setting() == (True, "tf32")
 

@@ -163,6 +163,7 @@ def test_two_ranks_from_a_launcher_give_one_processs_figures(quick, tmp_path, la
     assert_same_findings(ours, theirs, 0.001)
 
 
+@pytest.mark.large
 def test_slow_work_on_the_first_rank_outlasts_the_collectives_timeout():
     script = """
 import datetime, sys, time, torch.distributed as d

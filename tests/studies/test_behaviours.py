@@ -127,7 +127,7 @@ def test_a_run_gives_plain_transformers_figures_and_so_does_erasing(ask, copier)
 def test_the_other_commands_take_a_choice(ask):
     write("nouns.jsonl", rows(400))
     settings = {**CHOICE, "model.layer": 1}
-    ask("labels", {**settings, "interventions": ["swap"], "out": "labels"})
+    ask("labels", {**settings, "interventions": ["swap"], "controls": [], "audit": False, "out": "labels"})
     assert [each.conditions["swap"].accuracy for each in load_result("labels").labels.values()] == [0, 0]
     del settings["resamples"]
     ask("fit", {**settings, "model.learning_rate": 0.05, "data.train_batch_size": 32, "out": "fit"})

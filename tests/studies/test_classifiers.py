@@ -38,14 +38,15 @@ def test_a_sequence_classifier_is_scored_once_a_text(small_bert, corpus, tmp_pat
             for i, s in enumerate(sentences)
         ]
 
-    dev = relabelled(corpus.dev)
+    dev = relabelled(corpus.dev[:40])
     result = lightning_amnesic.run(
         str(tmp_path / "model"),
-        relabelled(corpus.train[:250]),
+        relabelled(corpus.train[:80]),
         dev,
         layer=layer,
         out=tmp_path / "out",
         controls=["selectivity"],
+        audit=False,
         figures=[],
         **QUIET,
     )

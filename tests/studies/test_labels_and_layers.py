@@ -6,6 +6,7 @@ from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.models.cache import encode
 from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.studies.conditions.controls import random_labels
+from tests.support import large_but
 
 
 def test_labels_erases_each_against_a_balanced_rest(amnesic, tmp_path):
@@ -24,7 +25,7 @@ def test_labels_erases_each_against_a_balanced_rest(amnesic, tmp_path):
     assert "Unknown control 'selectivity'" in amnesic("labels", {"controls": ["selectivity"]}, code=2).error
 
 
-@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("masked", large_but([False, True], True))
 def test_layers_agrees_with_single_runs_and_with_scikit_learn(amnesic, study_data, masked):
     settings = {"eraser.method": "mean", "data.masked": masked, "controls": ["rand"], "audit": False}
     sizes = {"max_train_tokens": 1000, "max_eval_tokens": 300} if masked else {"max_eval_tokens": 500}

@@ -16,6 +16,7 @@ from tests.support import cached_rows, numbers
 POSITION = {"data.property": "position", "data.numeric": True, "out": "out"}
 
 
+@pytest.mark.large
 def test_the_whole_protocol_on_a_words_position(amnesic, study_data):
     controls = ["rand", "matched", "selectivity", "control_task"]
     extras = {"interventions": ["mnestic", "scrub"], "audit_mlp": True, "audit_others": True, "figures": ["svg"]}

@@ -10,7 +10,7 @@ from lightning_amnesic import Eraser, Sentence, audit, fit_eraser, load_result
 from lightning_amnesic.data import corpus_from_sentences
 from tests import tiny
 from tests.averager import ask, codes, texts, truth
-from tests.support import SHARED, blobs, cached_rows
+from tests.support import SHARED, blobs, cached_rows, large_but
 
 
 def test_an_eraser_that_misses_the_evaluation_language_fails_the_audit(averager):
@@ -160,7 +160,7 @@ def test_a_model_that_sees_the_word_it_predicts_gets_a_warning(amnesic, masked):
     assert ("copying" in codes(load_result("out"))) == ("--data.masked true" in shown.err) == (not masked)
 
 
-@pytest.mark.parametrize("method", ["leace", "inlp", "mean"])
+@pytest.mark.parametrize("method", large_but(["leace", "inlp", "mean"], "inlp"))
 def test_a_label_on_the_first_word_of_a_template_is_not_encoded_in_a_causal_model(method):
     rows = [Sentence(["a", "b", str(i)], ["xy"[i % 2], None, None]) for i in range(750)]
     settings = {"method": method, "layer": 1, "controls": ["rand", "matched"], "audit": True}

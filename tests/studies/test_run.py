@@ -13,7 +13,7 @@ from lightning_amnesic.lightning.callbacks.erasure import ErasureCallback
 from lightning_amnesic.models.sites import Site
 from tests.support import SAMPLE, TINY_BERT, numbers, results
 
-LEACE = {"eraser.method": "leace", "controls": ["rand"], "out": "out"}
+LEACE = {"eraser.method": "leace", "controls": ["rand"], "audit": False, "out": "out"}
 
 
 def test_the_whole_protocol(amnesic, tmp_path):
@@ -54,10 +54,10 @@ def test_the_whole_protocol(amnesic, tmp_path):
 def test_the_same_seed_and_the_saved_config_give_the_same_result(amnesic):
     from lightning_amnesic.__main__ import main
 
-    settings = {"eraser.probe": "sgd", "eraser.rounds": 2, "trainer.max_epochs": 1}
+    settings = {"eraser.probe": "sgd", "eraser.rounds": 2, "trainer.max_epochs": 1, "data.max_train_tokens": 1000}
     amnesic("run", {**settings, "seed_everything": 5, "out": "a"})
     assert main(["run", "--config", "a/config.yaml", "--out", "b"]) == 0
-    amnesic("run", {**settings, "seed_everything": 6, "out": "c"})
+    amnesic("run", {**settings, "seed_everything": 6, "controls": [], "audit": False, "out": "c"})
     assert numbers("a") == numbers("b")
     assert results("a")["conditions"]["amnesic"] != results("c")["conditions"]["amnesic"]
 
@@ -65,7 +65,7 @@ def test_the_same_seed_and_the_saved_config_give_the_same_result(amnesic):
 def test_an_interrupted_run_goes_on_from_its_finished_steps(amnesic, monkeypatch):
     amnesic("run", {"eraser.rounds": 2, "out": "whole"})
     with monkeypatch.context() as patch:
-        patch.setattr("lightning_amnesic.studies.runner.answer", None)
+        patch.setattr("lightning_amnesic.studies.runner.notes_on", None)
         with pytest.raises(TypeError):
             amnesic("run", {"eraser.rounds": 2, "out": "cut"})
     monkeypatch.setattr("pytorch_lightning.Trainer._run", None)
@@ -134,7 +134,7 @@ def test_bad_settings_get_one_line_before_any_weights_load(amnesic, monkeypatch,
 
 def test_a_saved_eraser_is_used_on_its_own_model_and_site_only(amnesic):
     amnesic("run", LEACE)
-    again = {"eraser.path": "out", "controls": ["rand"], "out": "again"}
+    again = {"eraser.path": "out", "controls": ["rand"], "audit": False, "out": "again"}
     amnesic("run", again)
     assert results("again")["conditions"] == results("out")["conditions"]
     assert "fitted at layer head" in amnesic("run", {**again, "model.layer": 1, "out": "a"}, code=2).error

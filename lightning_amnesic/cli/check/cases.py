@@ -47,9 +47,9 @@ class Case(NamedTuple):
 
     def settings(self, inputs: Path) -> dict[str, Any]:
         """By flag, given the folder that `write_inputs` filled."""
-        found = {**_COMMON, **(_STUDY if self.command in STUDIES else {}), **self.flags}
-        found |= {flag: inputs / value for flag, value in found.items() if isinstance(value, Path)}
-        return found | {"model.backbone": inputs / self.model, "model.precision": self.precision}
+        flags = {**_COMMON, **(_STUDY if self.command in STUDIES else {}), **self.flags}
+        flags |= {flag: inputs / value for flag, value in flags.items() if isinstance(value, Path)}
+        return flags | {"model.backbone": inputs / self.model, "model.precision": self.precision}
 
 
 CASES = {

@@ -88,12 +88,12 @@ def _encoded(backbone: Backbone, corpus: Corpus, ranks: Ranks, size: int) -> tup
 def _plain(model: Any, shards: Sequence[Shard]) -> Tensor:
     """Float32, a sentence a pass, with logits at every position. The vectors are the decoder's input."""
     seen: list[Tensor] = []
-    found = []
+    vectors = []
     with model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0])):
         for window in (window for shard in shards for window in shard.windows):
             model(torch.from_numpy(window.ids)[None].to(model.device))
-            found.append(seen.pop()[window.read])
-    return torch.cat(found).cpu()
+            vectors.append(seen.pop()[window.read])
+    return torch.cat(vectors).cpu()
 
 
 def timings(device: torch.device, batch_size: int) -> Iterator[Timing]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lightning_amnesic.runtime.devices import sent
+from lightning_amnesic.runtime.devices import to_device
 
 Attend = Callable[[Tensor, Tensor, Tensor, float | None], Tensor]
 """Maps queries [q, heads, size], keys and values [positions, heads, size] and a scale to outputs [q, heads, size]."""
@@ -57,9 +57,9 @@ class _ByLength:
             visible = (
                 np.arange(length) <= np.maximum(query_positions[queries] - starts[in_run, None], 0)[:, None, :, None]
             )
-            self.queries_and_masks.append((sent(queries, device), sent(visible, device) if causal else None))
+            self.queries_and_masks.append((to_device(queries, device), to_device(visible, device) if causal else None))
             real_slots.append((slots < query_counts).ravel())
-        self.real_slots = sent(np.flatnonzero(np.concatenate(real_slots)), device)
+        self.real_slots = to_device(np.flatnonzero(np.concatenate(real_slots)), device)
 
     def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, scale: float | None) -> Tensor:
         def by_run(x: Tensor) -> list[Tensor]:
@@ -99,10 +99,10 @@ class _InRows:
             np.arange(len(query_slots)),
         )
         rows, self.keys, self.queries = (
-            sent(table.reshape(-1, width), device) for table in (slot_owner, keys, queries)
+            to_device(table.reshape(-1, width), device) for table in (slot_owner, keys, queries)
         )
         mask = rows[:, None, :, None] == rows[:, None, None, :]
-        self.mask, self.real_slots = mask.tril() if causal else mask, sent(query_slots, device)
+        self.mask, self.real_slots = mask.tril() if causal else mask, to_device(query_slots, device)
 
     def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, scale: float | None) -> Tensor:
         in_rows = queries[self.queries], keys[self.keys], values[self.keys]

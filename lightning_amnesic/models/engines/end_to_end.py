@@ -19,7 +19,7 @@ from lightning_amnesic.models.engines.hooked import HookedEngine, Layout
 from lightning_amnesic.models.engines.passes import Passes, States, Vectors
 from lightning_amnesic.models.hooks import Context, Edit, Edits
 from lightning_amnesic.models.sites import HEAD, Site
-from lightning_amnesic.runtime.devices import sent
+from lightning_amnesic.runtime.devices import to_device
 from lightning_amnesic.runtime.private.transformers import attending_with
 
 # In these, positions meet only in plain attention. A short input could not show that of another model.
@@ -103,14 +103,14 @@ class CausalEngine(EndToEndEngine):
             yield from [picked(unedited)] * len(conditions)
             return
         most = max(1, min(batch_size // len(changed), _KEYS_FOR_A_POSITION * batch_size // size))
-        again = sent(changed, device)
+        again = to_device(changed, device)
         for edited, group in groupby(conditions, sorted):
             alike, first = list(group), edited[0]
             later = [site for site in sites if site >= first]
             for batch in np.array_split(np.arange(len(alike)), -(-len(alike) // most)):
                 count, asking = len(batch), (changed + size * np.arange(len(batch))[:, None]).ravel()
                 among = attention(passes.lengths * count, True, device, asking)
-                attending = partial(_among_kept, kept, count, sent(asking, device), among)
+                attending = partial(_among_kept, kept, count, to_device(asking, device), among)
                 edits = {site: partial(_each_on_its_copy, [alike[i][site] for i in batch]) for site in edited}
                 resume = {first: states[first][:, again.repeat(count)]}
                 copies = passes.only(again.repeat(count))

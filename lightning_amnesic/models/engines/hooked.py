@@ -17,7 +17,7 @@ from lightning_amnesic.models.engines.passes import Passes, States, Vectors
 from lightning_amnesic.models.hooks import Context, Edits, editing, intercept
 from lightning_amnesic.models.loading.weights import computing_in, is_large
 from lightning_amnesic.models.sites import EMBEDDINGS, Site, residual_sites
-from lightning_amnesic.runtime.devices import sent
+from lightning_amnesic.runtime.devices import to_device
 
 
 class _Finished(Exception):
@@ -42,7 +42,7 @@ class Layout(NamedTuple):
         present = np.arange(max(passes.lengths)) < np.array(passes.lengths)[:, None]
         # Padding repeats the position before it, and is then masked.
         arrays = present, np.flatnonzero(present), present.cumsum() - 1
-        mask, real, source = (sent(array, passes.ids.device) for array in arrays)
+        mask, real, source = (to_device(array, passes.ids.device) for array in arrays)
         inputs = {"input_ids": passes.ids[source].view(mask.shape).where(mask, padding), "attention_mask": mask.long()}
         if passes.types is not None:
             inputs["token_type_ids"] = passes.types[source].view(mask.shape) * mask

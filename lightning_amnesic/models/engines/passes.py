@@ -12,7 +12,7 @@ from torch import Tensor
 from lightning_amnesic.models.hooks import Context
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.tokenising.windows import Window
-from lightning_amnesic.runtime.devices import sent
+from lightning_amnesic.runtime.devices import to_device
 
 # Padded positions that cost about as much as one more trip through the model's weights, or as launching its kernels.
 _PADDING_WORTH_A_BATCH = {"cpu": 96, "cuda": 4096}
@@ -98,7 +98,7 @@ class Passes:
         )
 
     def to(self, device: torch.device) -> "Passes":
-        moved: dict[str, Any] = {name: sent(x, device) for name, x in vars(self).items() if isinstance(x, Tensor)}
+        moved: dict[str, Any] = {name: to_device(x, device) for name, x in vars(self).items() if isinstance(x, Tensor)}
         return replace(self, **moved, context=self.context.to(device))
 
     def after_edits(self) -> np.ndarray:

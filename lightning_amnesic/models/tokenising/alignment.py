@@ -45,10 +45,10 @@ class Pieces:
         return self.words != NO_WORD
 
     def _at_gaps(self, before: bool) -> np.ndarray:
-        worded, found = np.flatnonzero(self.of_text & ~self.bare), np.zeros(len(self), bool)
+        worded, at_gap = np.flatnonzero(self.of_text & ~self.bare), np.zeros(len(self), bool)
         gaps = self.words[worded[1:]] > self.until[worded[:-1]]
-        found[worded] = np.concatenate([[True], gaps] if before else [gaps, [True]])[: len(worded)]
-        return found
+        at_gap[worded] = np.concatenate([[True], gaps] if before else [gaps, [True]])[: len(worded)]
+        return at_gap
 
     @property
     def begins_word(self) -> np.ndarray:
@@ -127,11 +127,11 @@ class Aligner:
             unknown=int((cut.ids[worded] == self.backbone.tokenizer.unk_token_id).sum()),
             long=int(len(cut.ids) + frame.size > self.backbone.limit),
         )
-        found = Pieces(number, sentence, frame, *cut, labels, labels, in_labelled)
+        pieces = Pieces(number, sentence, frame, *cut, labels, labels, in_labelled)
         if self.pieces == "all":
-            return found
-        kept = found.begins_word if self.pieces == "first" else found.ends_word
-        return replace(found, labels=np.where(kept, labels, blank(1, labels)))
+            return pieces
+        kept = pieces.begins_word if self.pieces == "first" else pieces.ends_word
+        return replace(pieces, labels=np.where(kept, labels, blank(1, labels)))
 
     def _check(self, ids: Sequence[int], sentence: Sentence) -> None:
         backbone = self.backbone

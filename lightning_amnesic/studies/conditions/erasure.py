@@ -19,7 +19,7 @@ def _held(question: Question, _seeds: Sequence[int]) -> Draws | None:
 
 
 def held_control(control: Condition) -> Condition:
-    """A random control, drawn for the held eraser and kept off the held variables' directions."""
+    """A control that is drawn from `question.eraser`, drawn from the held one and kept off the held directions."""
 
     def draw(question: Question, seeds: Sequence[int]) -> Draws | None:
         eraser, spared = question.adjustment.eraser, question.adjustment.spared

@@ -14,7 +14,7 @@ from lightning_amnesic.models.cache import by_shard, encode
 from lightning_amnesic.models.inventory import scratch_folder
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Shard
-from lightning_amnesic.runtime.devices import sent
+from lightning_amnesic.runtime.devices import to_device
 from lightning_amnesic.runtime.progress import Step
 from lightning_amnesic.studies.conditions.condition import Condition, Draws
 from lightning_amnesic.studies.questions import Question
@@ -71,7 +71,7 @@ def _fitted_after(earlier: Mapping[Site, Eraser], site: Site, training: Training
                 encoded = encode(data.backbone, together, [site], data.cache.batch_size, edits)[site].cpu()
                 for each, vectors in zip(together, by_shard(encoded, together, site), strict=True):
                     save_file({"vectors": vectors}, scratch / each.digest)
-            return sent(load_file(scratch / shard.digest)["vectors"], data.ranks.device)
+            return to_device(load_file(scratch / shard.digest)["vectors"], data.ranks.device)
 
         train, dev = (data.streamed(split, site, sample.concept, vectors_of) for split in (sample.train, sample.dev))
         fit_data = FitData(train, dev, data.origin(site, sample.concept))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lightning_amnesic.data.no_label import labelled
-from lightning_amnesic.edits.controls import turned
+from lightning_amnesic.edits.controls import rotated
 from lightning_amnesic.edits.projection import Shift
 from lightning_amnesic.edits.swap import swaps
 from lightning_amnesic.lightning.context import global_seed
@@ -61,7 +61,7 @@ def _random_swap(question: Question, seeds: Sequence[int]) -> Draws | None:
         return None
     tables, _ = _moves(question, adjustment.regression.directions.own)
     seeds = control_seeds(-(-len(seeds) // len(tables)) * len(tables))  # as many for each table
-    return Draws(_shifting(question, [turned(x, seed, adjustment.spared) for x, seed in zip(cycle(tables), seeds)]))
+    return Draws(_shifting(question, [rotated(x, seed, adjustment.spared) for x, seed in zip(cycle(tables), seeds)]))
 
 
 SWAP = Condition("swap", _swap, against="vanilla", role="swap")

@@ -13,11 +13,11 @@ from tests import tiny
 from tests.runtime.simulated.machine import NAME
 from tests.support import ROOT, SHARED, TINY_BERT, finish, flags, free_port, large_but, start
 
-# One of each command. Between them, one rank and two run the rest of `run`'s cases.
+# One of each command. `test_the_whole_check` has the rest of `run`'s cases.
 EVERY_COMMAND = ["labels", "fit", "validate", "test", "predict"]
 SOME = {
-    1: [*EVERY_COMMAND, "layers", "causal", "masked", "scrub", "leace", "bert-bfloat16"],
-    2: [*EVERY_COMMAND, "map", "classifier"],
+    1: [*EVERY_COMMAND, "map", "classifier"],
+    2: [*EVERY_COMMAND, "layers", "leace", "held", "scrub"],
 }
 ON_GPU = {"trainer.accelerator": "gpu", "trainer.logger": False, "trainer.enable_progress_bar": False, "figures": []}
 # The two-layer BERT has this shape once in each block, and nothing else has it.
@@ -65,10 +65,10 @@ def test_some_hold_every_command():
         assert {CASES[name].command for name in names} == set(COMMANDS) - {*_WITHOUT_TRAINER, "check"}
 
 
-@pytest.mark.parametrize("ranks", large_but([1, 2], 2))
+@pytest.mark.parametrize("ranks", large_but([1, 2], 1))
 def test_every_command_gives_the_cpus_figures_and_a_default_study_keeps_its_budgets(small_bert, tmp_path, ranks):
     study = {**ON_GPU, "model.backbone": small_bert, "data.batch_size": 3000, "out": "out"}
-    study |= {"trainer.max_epochs": 1, "data.max_eval_tokens": 1000, "eraser.max_rounds": 200 if ranks == 1 else 3}
+    study |= {"trainer.max_epochs": 1, "data.max_eval_tokens": 1000, "eraser.max_rounds": 3 if ranks == 1 else 200}
     commands = [["check", *flags({"trainer.accelerator": "gpu", "only": SOME[ranks]})], ["run", *flags(study)]]
     if ranks == 1:  # among several, a rank that raises ends the job
         commands.append(["planted", "run", *flags(study | {"eraser.method": "mean", "controls": [], "out": "other"})])

@@ -85,7 +85,7 @@ RELEASES["0.2"] = {
     "word-prediction": ("run", {**LEACE, **NUMBER, "data.hold": ["c-pos"], "interventions": ["swap"]}, SCORED),
     "word-prediction-fit": ("fit", {**NUMBER, "model.backbone": "causal", "eraser.rounds": 2}, "checkpoints/last.ckpt"),
     "classifier": ("run", {**LEACE, **ROWS, "data.by": "gold"}, SCORED),
-    "classifier-seeds": ("run", {**LEACE, **ROWS, "seeds": 3, "data.max_train_tokens": 3000}, None),
+    "classifier-seeds": ("run", {**LEACE, **ROWS, "seeds": 3}, None),
     "classifier-fit": ("fit", {**ROWS, "eraser.method": "leace", "model.head": "wide"}, "checkpoints/last.ckpt"),
     "choice": ("run", {**LEACE, **ITEMS, "model.layer": 1, "data.edit_at": "subject"}, SCORED),
     "choice-map": (

@@ -41,8 +41,8 @@ REPEATED = [case for case in cases.CASES if case not in NOT_REPEATED]
 STOPPED = [case for case in REPEATED if cases.CASES[case][2]]
 FITTED = [case for case in REPEATED if cases.CASES[case][0] == "fit"]
 # Each command, task and format once.
-QUICK_REPEATS = "run", "labels", "layers", "word-prediction", "classifier", "classifier-seeds", "choice", "choice-fit"
-QUICK_RESUMES = "run-masked", "fit", "word-prediction", "classifier", "choice-map"
+QUICK_REPEATS = "run", "labels", "word-prediction", "classifier", "classifier-seeds", "choice-map"
+QUICK_RESUMES = "fit", "word-prediction", "classifier", "choice"
 
 
 def differences(old, new, path="", pooled=False):
@@ -162,7 +162,7 @@ def test_a_result_without_its_tasks_words_gets_them(case, measure):
     assert load_result(FOLDERS[case] / "finished").terms.measure == measure
 
 
-@pytest.mark.parametrize("case", large_but(FITTED, "word-prediction-fit", "classifier-fit", "choice-fit"))
+@pytest.mark.parametrize("case", large_but(FITTED, "classifier-fit", "choice-fit"))
 def test_a_stored_checkpoint_gives_the_same_metrics_and_predictions(case):
     cases.prepare(case)
     stored = ["--ckpt_path", str(FOLDERS[case] / "stopped" / "checkpoints" / "last.ckpt")]

@@ -63,7 +63,7 @@ model:
   allow_pickle: false
 data:
   masked: false
-  max_train_tokens: 3000
+  max_train_tokens: null
   max_eval_tokens: null
   seed: null
   pieces: all
