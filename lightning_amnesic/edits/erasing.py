@@ -12,7 +12,6 @@ from torch import Tensor
 from lightning_amnesic.data.no_label import NO_LABEL
 from lightning_amnesic.edits.erased_tokens import ErasedTokens, TokenPositions
 from lightning_amnesic.edits.eraser import Eraser, Origin
-from lightning_amnesic.edits.projection import Projection
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.models.anatomy import Anatomy, anatomy_of
 from lightning_amnesic.models.architectures import check_kind, is_causal
@@ -53,6 +52,11 @@ def _checked(model: Any, erasers: Sequence[tuple[Eraser, Origin]], strict: bool)
         width = width_at(plain, anatomy, site, name)
         require(eraser.width == width, f"The eraser is {eraser.width} wide, and {name} {width}. Fit another.")
     return anatomy
+
+
+def _erase(eraser: Eraser, vectors: Tensor, _context: Context) -> Tensor:
+    """In plain torch. A study's `Projection` is faster, but its kernel would drop a caller's forward-mode gradients."""
+    return eraser(vectors)
 
 
 @contextmanager
@@ -119,5 +123,5 @@ def erasing(
         # Each hook goes before those that are there already.
         for saved, origin in reversed(erasers):
             site = Site.parse(origin.site)
-            stack.enter_context(editing(model, anatomy, site, Projection(saved), partial(context_of, origin)))
+            stack.enter_context(editing(model, anatomy, site, partial(_erase, saved), partial(context_of, origin)))
         yield

@@ -40,10 +40,12 @@ class ScoringModule(OnBackbone):
         self._scoring = scorer, Tallies(scorer, split, units, ["vanilla", *interventions], predicted).to(self.device)
 
     def score(self, batch: Batch) -> RowValues:
-        scorer, tallies = self._scoring
         with self.full_precision():
-            tallies.update(batch.places, values := scorer(batch))
-        return values
+            return self._scoring[0](batch)
+
+    def tally(self, batch: Batch, values: RowValues) -> None:
+        with self.full_precision():
+            self._scoring[1].update(batch.places, values)
 
     def finish_scoring(self) -> dict[str, Tally]:
         """Every rank must call this."""
@@ -52,7 +54,7 @@ class ScoringModule(OnBackbone):
         return tallies.compute()
 
     def test_step(self, batch: Batch, _index: int) -> None:
-        self.score(batch)
+        self.tally(batch, self.score(batch))
 
 
 class ConditionsModule(ScoringModule):

@@ -295,9 +295,13 @@ class AmnesicModule(ScoringModule):
 
         In a choice, those two are the tokens' parts of their item's margin.
         """
-        values, prediction = self.score(batch).predictions, self.data.task.prediction
+        self._predicted = self.score(batch)
+        values, prediction = self._predicted.predictions, self.data.task.prediction
         before, after = values if prediction and prediction.of_sums else values.long()
         return {"places": batch.places, "before": before, "after": after}
+
+    def on_predict_batch_end(self, _outputs: Any, batch: Batch, _index: int, _loader: int = 0) -> None:
+        self.tally(batch, self._predicted)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.concept is not None, "a module is set up before it is saved"

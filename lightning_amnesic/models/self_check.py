@@ -161,7 +161,7 @@ class SelfCheck:
         """
         inputs = self._ids[1, :_SHORT], self._ids[0]
         short, long = (Pass.whole(ids, (len(ids) - 1) * self.causal if self.pools else None) for ids in inputs)
-        late = replace(long, window=replace(long.window, edit=long.read == _SHORT))
+        late = replace(long, window=replace(long.window, edit=long.read == _SHORT), read=long.read[_SHORT:][:2])
         edits = {Site(min(1, len(self.anatomy.blocks) - 1)): _shaken}
         return self._agrees(engine, Passes.of([short, late]).to(self.model.device), [edits] * 2, _REORDERED)
 

@@ -32,15 +32,16 @@ def resampled_totals(tables: Sequence[tuple[np.ndarray, np.ndarray]], resamples:
 
     _, first, places = np.unique(np.concatenate([units for units, _ in tables]), return_index=True, return_inverse=True)
     places, count = np.argsort(np.argsort(first))[places], len(first)
-    by_unit = []
+    summed = []  # for each table, its distinct units' places, and its columns summed within those
     for rows, (_, columns) in zip(np.split(places, np.cumsum([len(x) for x, _ in tables])), tables, strict=False):
-        by_unit.append(csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), (count, len(rows))) @ columns)
-    matrix, random = np.concatenate(by_unit, 1), np.random.RandomState(seed)
-    totals = [matrix.sum(0, keepdims=True)]
+        distinct, within = np.unique(rows, return_inverse=True)
+        summed.append((distinct, csr_array((np.ones(len(rows)), (within, np.arange(len(rows))))) @ columns))
+    totals, random = [[columns.sum(0, keepdims=True)] for _, columns in summed], np.random.RandomState(seed)
     for block in np.array_split(np.arange(resamples), min(resamples, -(-resamples * count // _WEIGHTS_AT_ONCE))):
         weights = np.stack([np.bincount(random.randint(count, size=count), minlength=count) for _ in block])
-        totals.append(weights.astype(float) @ matrix)
-    return np.split(np.concatenate(totals), np.cumsum([part.shape[1] for part in by_unit])[:-1], 1)
+        for total, (distinct, columns) in zip(totals, summed, strict=True):
+            total.append(weights[:, distinct].astype(float) @ columns)
+    return list(map(np.concatenate, totals))
 
 
 def bootstrap(

@@ -1,7 +1,7 @@
 """A study from a notebook or a script."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import fields
 from pathlib import Path
@@ -105,8 +105,10 @@ def _with_data(flags: Mapping[str, Any], train: Any, dev: Any) -> tuple[dict[str
     # Data in memory has no file, and a config that named none would quietly run on the sample.
     if sentences:
         _check_for_sentences(flags, "train" in sentences and len(sentences) == len(given))
-        # An iterator would be used up by the first of several seeds.
-        lists = {name: list(x) if isinstance(x, Iterator) else x for name, x in sentences.items()}
+        # A stream would be used up by the first of several seeds.
+        lists = {
+            k: list(x) if isinstance(x, Iterable) and not isinstance(x, Mapping) else x for k, x in sentences.items()
+        }
         return {**flags, "train": "<sentences in memory>"}, InMemory(sentences=lists)
     require(
         train is not None or any(flags.get(name) for name in _SOURCES),

@@ -176,3 +176,18 @@ def test_what_cannot_be_exported_says_why_and_writes_nothing(amnesic, layer_one)
     other = tiny.saved("other", tiny.model("llama", seed=1), tiny.tokenizer())
     assert "weights of other differ" in amnesic("export", {"out": "x", "model.backbone": other}, "run", code=2).error
     assert sorted(path.name for path in Path().iterdir()) == ["llama", "other", "run"]
+
+
+def test_forward_and_reverse_derivatives_agree_under_erasing(tmp_path):
+    model, ids = tiny.model(attn_implementation="eager").requires_grad_(False), torch.arange(20, 26)[None]
+    tiny.study(model, layer=1, out=tmp_path)
+
+    def logit(scale):
+        with model.get_input_embeddings().register_forward_hook(lambda _, __, embedded: embedded * scale):
+            return model(input_ids=ids).logits[0, -1, 7]
+
+    one = torch.tensor(1.0)
+    with erasing(model, tmp_path, tiny.tokenizer(), positions="all"):
+        torch.testing.assert_close(
+            torch.func.jvp(logit, (one,), (one,))[1], torch.func.grad(logit)(one), atol=1e-4, rtol=1e-3
+        )

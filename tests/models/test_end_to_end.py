@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.engines import attention
-from lightning_amnesic.models.engines.passes import Pass, Passes, Window
+from lightning_amnesic.models.engines.passes import Pass, Passes, Window, passes_of
 from lightning_amnesic.models.engines.rounding import MOST_DIVERGENCE
 from lightning_amnesic.models.loading.pretrained import ModelSpec
-from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.models.sites import HEAD, Site, residual_sites
 from lightning_amnesic.runtime.ranks import CPU
 from tests import tiny
 
@@ -95,6 +95,27 @@ def test_a_bidirectional_model_gets_its_passes_in_one_row_with_no_padding(kind):
     assert shapes == [(1, 412)]
     expected = torch.cat([model(input_ids=torch.from_numpy(one.window.ids)[None]).logits[0] for one in passes])
     torch.testing.assert_close(logits, expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["bert", "distilbert"])
+@torch.no_grad()
+def test_masked_passes_finish_the_last_block_at_their_masks_alone_and_give_the_hooks_vectors(kind):
+    backbone, random, shapes = loaded(tiny.model(kind, "MaskedLM", num_hidden_layers=3)), np.random.RandomState(0), []
+    windows = [edited_at(random.randint(2, 600, size=length), [1, 2]).window for length in (4, 9)]
+    passes, flip = Passes.of(passes_of(windows, mask_id=1)), lambda x, _: x.flip(-1)
+    sites = [*residual_sites(3), HEAD]
+    conditions = [*({site: flip} for site in sites[:-1]), dict.fromkeys(sites[1:-1], flip)]
+    with torch.enable_grad():  # which only the hooks serve
+        expected = [backbone.run(passes, sites, edits) for edits in ({}, *conditions)]
+    backbone.model.get_submodule(backbone.anatomy.blocks[-1]).register_forward_hook(
+        lambda *x: shapes.append(x[2].shape)
+    )
+    resumed = backbone.compare(passes, sites, conditions, 4096)
+    for edits, ours, theirs in zip(({}, *conditions), resumed, expected, strict=True):
+        for vectors in (ours, backbone.run(passes, sites, edits)):
+            assert HEAD in vectors
+            torch.testing.assert_close(vectors, {site: theirs[site] for site in vectors}, atol=1e-4, rtol=1e-4)
+    assert set(shapes) == {(1, 13, 16)}
 
 
 def test_a_window_that_the_self_check_cannot_see_keeps_a_model_on_the_plain_path():

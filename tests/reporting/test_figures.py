@@ -71,7 +71,7 @@ def test_layers_show_control_minus_amnesic_and_mark_a_failed_audit():
 def test_a_held_effect_is_named_after_what_it_is_taken_from():
     result = made_up.layers(2)
     for finding in result.layers:
-        finding.effects = {
+        finding.effects |= {
             "held_rand": finding.effects["rand"].model_copy(update={"first": "held_rand", "second": "held"})
         }
     assert "Held Rand minus Held" in lines(panel(result, "layers"))

@@ -97,7 +97,7 @@ def test_bad_seeds(amnesic, seeds):
 
 
 def test_a_verdict_needs_most_of_the_seeds(averager):
-    found = ask(averager(0.8), texts(900, 0), texts(200, 1), seeds=[4, 7, 9])
+    found = ask(averager(0.8), iter(texts(900, 0)), iter(texts(200, 1)), seeds=[4, 7, 9])
     assert ([each.seed for each in found.repeats], found.verdict.outcome) == ([4, 7, 9], "used")
     assert "one-sample" in codes(found)
     split = found.model_copy(update={"verdicts": {"used": 2, "no evidence of use": 2}})

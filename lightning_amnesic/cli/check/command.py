@@ -96,7 +96,7 @@ def _compare(chosen: dict[str, cases.Case], sides: Sides, lines: _Lines) -> bool
                 lines.verdict(name, "skipped", lacking)
             continue
         try:
-            found = sides.on_devices(name, case)
+            actual = sides.on_devices(name, case)
         except Exception as error:
             lines.raised(name, f"on rank {ranks.rank} ({ranks.device})", error)
             if ranks.size > 1:
@@ -104,7 +104,7 @@ def _compare(chosen: dict[str, cases.Case], sides: Sides, lines: _Lines) -> bool
             continue
         if ranks.first:
             try:
-                lines.compared(name, largest(found, sides.on_cpu(name, case), case.precision))
+                lines.compared(name, largest(actual, sides.on_cpu(name, case), case.precision))
             except Exception as error:
                 lines.raised(name, "in the CPU's process", error)
     return True

@@ -56,8 +56,8 @@ def _predictions(folder: Path) -> list[list[str]]:
         return list(csv.reader(file))
 
 
-def differences(found: Path, expected: Path, precision: str) -> Iterator[Difference]:
-    ours, theirs = _figures(found), _figures(expected)
+def differences(actual: Path, expected: Path, precision: str) -> Iterator[Difference]:
+    ours, theirs = _figures(actual), _figures(expected)
     counted = max(_COUNTED_LIMITS[precision], (_TIES + 0.5) / theirs["tokens/eval"])
     limits = dict.fromkeys(_SMOOTH, _SMOOTH_LIMITS[precision]) | dict.fromkeys(_COUNTED, counted)
     limits |= dict.fromkeys(_WHOLE, 0.0)
@@ -65,10 +65,10 @@ def differences(found: Path, expected: Path, precision: str) -> Iterator[Differe
         if (kind := figure.rstrip("/0123456789").rpartition("/")[2]) in limits:
             yield Difference(figure, abs(ours.get(figure, math.nan) - theirs.get(figure, math.nan)), limits[kind])
     if (expected / "predictions.csv").exists():
-        unequal = [a != b for a, b in zip_longest(_predictions(found), _predictions(expected))]
+        unequal = [a != b for a, b in zip_longest(_predictions(actual), _predictions(expected))]
         yield Difference("predictions.csv", sum(unequal) / len(unequal), counted)
 
 
-def largest(found: Path, expected: Path, precision: str) -> Difference:
+def largest(actual: Path, expected: Path, precision: str) -> Difference:
     """The one that is largest beside its limit. Among equals, it is no count."""
-    return max(differences(found, expected, precision), key=lambda each: (each.share, bool(each.limit)))
+    return max(differences(actual, expected, precision), key=lambda each: (each.share, bool(each.limit)))

@@ -15,10 +15,10 @@ from torch import Tensor
 
 from lightning_amnesic.models.architectures import architecture_of, is_causal, padding_id
 from lightning_amnesic.models.engines.attention import Attend, attention
-from lightning_amnesic.models.engines.hooked import HookedEngine, Layout
+from lightning_amnesic.models.engines.hooked import Finished, HookedEngine, Layout, Start
 from lightning_amnesic.models.engines.passes import Passes, States, Vectors
 from lightning_amnesic.models.hooks import Context, Edit, Edits
-from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.models.sites import HEAD, Site, residual_sites
 from lightning_amnesic.runtime.devices import to_device
 from lightning_amnesic.runtime.private.transformers import attending_with
 
@@ -41,7 +41,7 @@ def end_to_end_engine(config: Any) -> "type[EndToEndEngine] | None":
         return None
     if is_causal(config):
         return CausalEngine if config.model_type in _CAUSAL else None
-    return EndToEndEngine if config.model_type in _BIDIRECTIONAL else None
+    return BidirectionalEngine if config.model_type in _BIDIRECTIONAL else None
 
 
 def _handed_on(module: Any, *given: Any, attending: _Attending, scaling: float | None = None, **_: Any) -> Any:
@@ -71,6 +71,46 @@ class EndToEndEngine(HookedEngine):
         AttentionInterface.register(_NAME, _handed_on)
         with attending_with(self.model.config, _NAME):
             return super().forward(*args, **keywords)
+
+
+class BidirectionalEngine(EndToEndEngine):
+    """Nothing attends to the last block's output. So where few positions are read, as masks are, a pass stops at that
+    block's attention, and a second one finishes the block at those positions alone.
+    """
+
+    def forward(
+        self,
+        layout: Layout,
+        passes: Passes,
+        sites: Collection[Site],
+        edits: Edits,
+        record: States | None = None,
+        resume: Start | None = None,
+    ) -> Vectors:
+        depth = len(self.anatomy.blocks)
+        final, last = [site for site in sites if site.is_final(depth)], Site(depth - 1)
+        if not final or 2 * len(passes.read) > len(passes.ids) or not self.skips or self.model.dtype != torch.float32:
+            return super().forward(layout, passes, sites, edits, record, resume)
+        attended: list[Tensor] = []
+        earlier, block_inputs = (
+            Vectors(),
+            iter([site for site in residual_sites(depth) if not resume or site >= resume.site]),
+        )
+
+        def until_the_last(*given: Any) -> Tensor:
+            output = layout.inputs["attending"](*given)
+            if next(block_inputs) < last:
+                return output
+            attended.append(output[passes.read])
+            raise Finished
+
+        if resume is None or resume.site <= last:
+            stopping = self.layout(passes, until_the_last)
+            earlier = super().forward(stopping, passes, {*sites, last}, edits, record, resume)
+            resume = Start(last, earlier[last][None])
+        few, late = passes.only(passes.read), {site: edit for site, edit in edits.items() if site > last}
+        vectors = earlier | super().forward(self.layout(few, lambda *_: attended[0]), few, final, late, record, resume)
+        return {site: vectors[site] for site in sites}
 
 
 class CausalEngine(EndToEndEngine):
@@ -112,9 +152,9 @@ class CausalEngine(EndToEndEngine):
                 among = attention(passes.lengths * count, True, device, asking)
                 attending = partial(_among_kept, kept, count, to_device(asking, device), among)
                 edits = {site: partial(_each_on_its_copy, [alike[i][site] for i in batch]) for site in edited}
-                resume = {first: states[first][:, again.repeat(count)]}
-                copies = passes.only(again.repeat(count))
-                new = self.forward(self.layout(copies, attending), copies, later, edits, resume=resume)
+                resume = Start(first, states[first][:, again.repeat(count)])
+                repeated = passes.only(again.repeat(count))
+                new = self.forward(self.layout(repeated, attending), repeated, later, edits, resume=resume)
                 for i in range(count):
                     yield picked(
                         {site: unedited[site].index_copy(0, again, new[site].chunk(count)[i]) for site in later}

@@ -20,8 +20,15 @@ from lightning_amnesic.models.sites import EMBEDDINGS, Site, residual_sites
 from lightning_amnesic.runtime.devices import to_device
 
 
-class _Finished(Exception):
-    """Ends a forward pass once every site has been read, so that no logits are made."""
+class Finished(Exception):
+    """Ends a forward pass once all that is wanted has been read, so that no logits are made."""
+
+
+class Start(NamedTuple):
+    """The whole `states` at a `site` of the residual stream, for a pass to go on from."""
+
+    site: Site
+    states: Tensor
 
 
 class Layout(NamedTuple):
@@ -79,8 +86,8 @@ class HookedEngine:
         layout, states = self.layout(passes), States()
         yield self.forward(layout, passes, sites, {}, record=states if conditions else None)
         for edits in conditions:
-            later = [site for site in sites if site >= min(edits)]
-            yield self.forward(layout, passes, later, edits, resume=states)
+            later, first = [site for site in sites if site >= min(edits)], min(edits).residual
+            yield self.forward(layout, passes, later, edits, resume=Start(first, states[first]) if self.skips else None)
 
     def layout(self, passes: Passes) -> Layout:
         return Layout.padded(passes, padding_id(self.model.config) or 0)
@@ -92,10 +99,10 @@ class HookedEngine:
         sites: Collection[Site],
         edits: Edits,
         record: States | None = None,
-        resume: States | None = None,
+        resume: Start | None = None,
     ) -> Vectors:
-        """One call of the model. `record` is filled with its states, and as `resume` they spare the unedited blocks."""
-        first = min(edits).residual if resume and self.skips else EMBEDDINGS
+        """One call of the model. `record` gains the states that it lacks, and `resume` skips the earlier blocks."""
+        first = resume.site if resume else EMBEDDINGS
         model, anatomy, vectors = self.model, self.anatomy, Vectors()
 
         def read(site: Site, states: Tensor) -> Tensor:
@@ -103,7 +110,7 @@ class HookedEngine:
             rows = passes.outputs if site.is_head else passes.read
             vectors[site] = (states if states.ndim == 2 else layout.pick(states, rows)).float()
             if len(vectors) == len(set(sites)):
-                raise _Finished
+                raise Finished
             return states
 
         with ExitStack() as stack:
@@ -115,11 +122,11 @@ class HookedEngine:
             for site, edit in edits.items():
                 stack.enter_context(editing(model, anatomy, site, edit, lambda _: layout.context))
             if resume:
-                stack.enter_context(intercept(model, anatomy, first, lambda _: resume[first]))
+                stack.enter_context(intercept(model, anatomy, first, lambda _: resume.states))
             if record is not None:
                 for site in residual_sites(len(anatomy.blocks)):
-                    stack.enter_context(intercept(model, anatomy, site, partial(record.setdefault, site)))
-            with computing_in(model, self.dtype), suppress(_Finished):
+                    stack.enter_context(intercept(model, anatomy, site, partial(_recorded, record, site)))
+            with computing_in(model, self.dtype), suppress(Finished):
                 model(**layout.inputs)
         return vectors
 
@@ -144,6 +151,11 @@ class HookedEngine:
                 return forward(*args, **keywords)
 
         return checkpoint(run, *args, use_reentrant=False)
+
+
+def _recorded(record: States, site: Site, states: Tensor) -> Tensor:
+    record.setdefault(site, states)
+    return states
 
 
 @contextmanager
