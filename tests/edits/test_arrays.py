@@ -20,18 +20,31 @@ def scored(seed, rows=6000, noise=1.0):
     return x, signal / signal.std() + noise * random.standard_normal(rows)
 
 
-@pytest.mark.parametrize("method", ["leace", "mean", "inlp", class_means, ClassMeans, ClassMeans()])
-def test_classes_are_erased_and_the_audit_agrees_with_scikit_learn(method):
-    x, y = (each.numpy() for each in blobs(0, rows=9000, width=64))
+def heldout_accuracy(x, y):
+    return LogisticRegression(max_iter=500).fit(x[:6000], y[:6000]).score(x[6000:], y[6000:])
+
+
+@pytest.fixture(scope="module")
+def named_classes():
+    """Vectors, their labels as strings, and scikit-learn's accuracy on them."""
+    x, y = (tensor.numpy() for tensor in blobs(0, rows=9000, width=64))
     names = np.array(list("abcd"))[y]
+    return x, names, heldout_accuracy(x, names)
+
+
+@pytest.mark.parametrize("method", ["leace", "mean", "inlp", class_means, ClassMeans])
+def test_classes_are_erased_and_the_audit_agrees_with_scikit_learn(named_classes, method):
+    x, names, before = named_classes
     eraser = fit_eraser(x[:6000], names[:6000], method)
-    before, after = (
-        LogisticRegression(max_iter=500).fit(v[:6000], y[:6000]).score(v[6000:], y[6000:]) for v in (x, eraser(x))
-    )
-    found = audit(eraser, x[6000:], names[6000:])
-    assert found.linear.before.accuracy == pytest.approx(before, abs=0.03)
-    assert (before > 0.9, after < 0.3, found.passed) == (True, True, True)
+    report = audit(eraser, x[6000:], names[6000:])
+    assert report.linear.before.accuracy == pytest.approx(before, abs=0.03)
+    assert (before > 0.9, heldout_accuracy(eraser(x), names) < 0.3, report.passed) == (True, True, True)
     assert not audit(eraser.prefix(1), x[6000:], names[6000:]).passed
+
+
+def test_a_fitter_may_be_given_as_a_class_or_as_an_instance():
+    x, y = blobs(0, rows=300)
+    assert fit_eraser(x, y, ClassMeans()).to_bytes() == fit_eraser(x, y, ClassMeans).to_bytes()
 
 
 @given(seed=st.integers(0, 10**6), scale=st.sampled_from([1e-9, 1.0, 1e9]), offset=st.sampled_from([0.0, 1e6]))
@@ -46,10 +59,10 @@ def test_a_number_is_erased_as_concept_erasure_does_whatever_its_unit(seed, scal
 def test_a_number_is_audited_by_scikit_learns_explained_variance():
     x, z = scored(1, rows=12000)
     eraser, nothing = fit_eraser(x[:6000], z[:6000]), Eraser.orthogonal(torch.zeros(24, 0))
-    found = audit(eraser, x[6000:], z[6000:])
+    report = audit(eraser, x[6000:], z[6000:])
     theirs = LinearRegression().fit(x[:6000], z[:6000]).score(x[6000:], z[6000:])
-    assert found.linear.before.explained_variance == pytest.approx(theirs, abs=0.04)
-    assert (found.linear.after.explained_variance < 0.01, found.passed) == (True, True)
+    assert report.linear.before.explained_variance == pytest.approx(theirs, abs=0.04)
+    assert (report.linear.after.explained_variance < 0.01, report.passed) == (True, True)
     assert not audit(nothing, x[6000:], z[6000:]).passed
     assert audit(eraser, x[6000:], z[:6000]).encoded < 0.02
 

@@ -1,5 +1,7 @@
 """The erasers' guarantees, against scikit-learn and concept-erasure."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -14,7 +16,7 @@ from lightning_amnesic.edits.concepts import Classes
 from lightning_amnesic.edits.fitters import fitter_of
 from lightning_amnesic.edits.fitting import Method, fit_with
 from lightning_amnesic.edits.rows import Rows
-from tests.support import TINY_BERT, blobs, cached_rows
+from tests.support import SAMPLE, blobs, cached_rows
 
 METHODS = {
     "svm": {},
@@ -40,21 +42,27 @@ def spread_of_class_means(x, y):
     return float(torch.stack([x[y == label].mean(0) for label in y.unique()]).std(0).max())
 
 
+def heldout_accuracy(x, y):
+    return LogisticRegression(max_iter=500).fit(x[:4000], y[:4000]).score(x[4000:], y[4000:])
+
+
+@cache
+def separable_blobs(classes):
+    x, y = blobs(0, rows=6000, width=64, classes=classes)
+    assert heldout_accuracy(x, y) > 0.9
+    return x, y
+
+
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("method", METHODS)
 def test_an_independent_probe_learns_before_erasure_and_fails_after(method, classes):
-    x, y = blobs(0, rows=6000, width=64, classes=classes)
+    x, y = separable_blobs(classes)
     # SGD's probe is too rough to say when to stop, so it is given 32 directions.
     rounds = {"rounds": 32 if classes == 2 else 8} if method == "sgd" else {}
-    eraser, story = fit(x[:4000], y[:4000], **METHODS[method], **rounds)
-
-    def accuracy(vectors):
-        return LogisticRegression(max_iter=500).fit(vectors[:4000], y[:4000]).score(vectors[4000:], y[4000:])
-
-    assert accuracy(x) > 0.9
-    assert accuracy(eraser(x)) < 1 / classes + 0.05
+    eraser, record = fit(x[:4000], y[:4000], **METHODS[method], **rounds)
+    assert heldout_accuracy(eraser(x), y) < 1 / classes + 0.05
     assert eraser.rank == torch.linalg.matrix_rank(eraser.read @ eraser.write) < eraser.width
-    assert story.majority == pytest.approx(float(torch.bincount(y[:4000]).max() / 4000))
+    assert record.majority == pytest.approx(float(torch.bincount(y[:4000]).max() / 4000))
     torch.testing.assert_close(eraser(eraser(x.double())), eraser(x.double()))
 
 
@@ -69,19 +77,21 @@ def test_closed_forms_equalise_class_means_and_leace_matches_the_oracle(seed, cl
         eraser, _ = fit(x, y, method=method)
         assert eraser.rank == len(y.unique()) - 1
         assert spread_of_class_means(eraser(x.double()), y) < 1e-5
-    torch.testing.assert_close(fit(x, y, method="leace")[0](x.double()), oracle(x, y)(x.double()), atol=1e-4, rtol=0)
+        if method == "leace":
+            torch.testing.assert_close(eraser(x.double()), oracle(x, y)(x.double()), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(
     ("name", "precision"),
     [
-        (TINY_BERT, "float32"),
-        (TINY_BERT, "bfloat16"),
+        (None, "float32"),
+        (None, "bfloat16"),
         pytest.param("google-bert/bert-base-uncased", "auto", marks=pytest.mark.large),
     ],
 )
-def test_leace_on_real_bert_vectors(study_data, name, precision):
-    data = study_data(name, {"precision": precision})
+def test_leace_on_real_bert_vectors(study_data, small_bert, name, precision):
+    smaller_file = str(SAMPLE / "dev.conllu")
+    data = study_data(name or small_bert, {"precision": precision}, train=smaller_file)
     x, y, _ = cached_rows(data, data.drawn.train)
     eraser, _ = fit(x, y, method="leace")
     assert spread_of_class_means(x, y) > 0.1
@@ -105,11 +115,11 @@ def test_streamed_moments_are_numpys(seed, chunk):
 
 def test_inlp_stops_after_the_first_round_within_a_point_of_the_majority():
     x, y = blobs(1, classes=2)
-    eraser, story = fit(x, y, stop="majority")
-    near = [each.accuracy <= story.majority + 0.01 for each in story.rounds]
+    eraser, record = fit(x, y, stop="majority")
+    near = [each.accuracy <= record.majority + 0.01 for each in record.rounds]
     assert near == [False] * (len(near) - 1) + [True]
-    assert [each.directions for each in story.rounds] == list(range(1, len(near) + 1))
-    assert (story.erasure.stopped, story.erasure.complete) == ("majority", True)
+    assert [each.directions for each in record.rounds] == list(range(1, len(near) + 1))
+    assert (record.erasure.stopped, record.erasure.complete) == ("majority", True)
     torch.testing.assert_close(eraser.read.T @ eraser.read, torch.eye(eraser.rank, dtype=torch.float64))
     torch.testing.assert_close(fit(x, y, rounds=2)[0].read, eraser.prefix(2).read)
 
@@ -123,8 +133,8 @@ def test_inlp_says_when_it_gave_up(width, method, why):
 def test_inlp_stalls_when_a_probe_finds_nothing_new():
     x, y = blobs(3, classes=2)
     options = {"loss": "hinge", "penalty": "l1", "alpha": 1000.0}  # every weight is pushed to zero
-    _, story = fit(x, y, probe="sklearn.linear_model.SGDClassifier", probe_options=options, rounds=9)
-    assert (story.erasure.stopped, len(story.rounds), story.rounds[0].directions) == ("stall", 1, 0)
+    _, record = fit(x, y, probe="sklearn.linear_model.SGDClassifier", probe_options=options, rounds=9)
+    assert (record.erasure.stopped, len(record.rounds), record.rounds[0].directions) == ("stall", 1, 0)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -133,10 +143,10 @@ def test_a_label_seen_once_or_only_in_dev_is_no_crash(method):
     train, dev = y.clone(), y.clone()
     train[0], dev[0] = 4, 5
     rows = (Rows.of(x, labels, Classes.numbered(6)) for labels in (train, dev))
-    eraser, story = fit_with(fitter_of(Method(**METHODS[method])), *rows, 0)
+    eraser, record = fit_with(fitter_of(Method(**METHODS[method])), *rows, 0)
     assert eraser.rank >= 3
     assert eraser(x).isfinite().all()
-    assert not story.rounds or story.rounds[0].accuracy > 0.8
+    assert not record.rounds or record.rounds[0].accuracy > 0.8
 
 
 @pytest.mark.parametrize("probe", ["sklearn.svm.SVC", "sklearn.tree.DecisionTreeClassifier", "os.system", "smv"])
@@ -149,7 +159,7 @@ def test_a_probe_that_is_not_linear_is_refused(probe):
 @pytest.mark.parametrize("keep_mean", [False, True])
 def test_controls_share_the_erasers_rank_and_its_treatment_of_the_mean(method, keep_mean):
     x, y = blobs(5, width=40)
-    eraser, story = fit(x, y, method=method, keep_mean=keep_mean)
+    eraser, record = fit(x, y, method=method, keep_mean=keep_mean)
     x, covariance = x.double(), Rows.of(x, y).moments.covariance
 
     def removed(by):
@@ -157,7 +167,7 @@ def test_controls_share_the_erasers_rank_and_its_treatment_of_the_mean(method, k
 
     matched = controls.matched(eraser, covariance, 0)
     assert removed(matched) == pytest.approx(removed(eraser), rel=1e-3)
-    assert removed(eraser) == pytest.approx(story.erasure.variance_removed)
+    assert removed(eraser) == pytest.approx(record.erasure.variance_removed)
     for each in (eraser, matched, controls.rand(eraser, 0), controls.dropout(eraser, 0)):
         assert torch.linalg.matrix_rank(each.read @ each.write) == eraser.rank
         assert torch.allclose(each(x).mean(0), x.mean(0)) == (keep_mean or method == "leace")

@@ -68,18 +68,18 @@ def test_the_audit_passes_a_full_erasure_and_flags_a_partial_one():
 
 def test_the_audit_sees_what_accuracy_hides():
     x, y = blobs(5, rows=20000, classes=16, spread=0.5)
-    found = audited(x, (y == 0).long(), Eraser.orthogonal(torch.zeros(24, 0)))
-    assert found.linear.after.accuracy < found.linear.constant.accuracy + 0.01
-    assert found.linear.after.balanced_accuracy > 0.6
-    assert not found.passed
+    report = audited(x, (y == 0).long(), Eraser.orthogonal(torch.zeros(24, 0)))
+    assert report.linear.after.accuracy < report.linear.constant.accuracy + 0.01
+    assert report.linear.after.balanced_accuracy > 0.6
+    assert not report.passed
 
 
 def test_the_fresh_probe_catches_a_closed_form_eraser_that_does_not_generalise():
     x, y = blobs(6, rows=8000)
     x[-2000:, 0] += 3 * y[-2000:]
-    found = audited(x, y)
-    assert found.linear.after.loss == pytest.approx(found.linear.constant.loss, abs=1e-3)
-    assert not found.passed
+    report = audited(x, y)
+    assert report.linear.after.loss == pytest.approx(report.linear.constant.loss, abs=1e-3)
+    assert not report.passed
 
 
 def test_random_labels_are_not_encoded():
@@ -90,9 +90,5 @@ def test_the_mlp_reads_what_no_linear_eraser_removes():
     x = blobs(9, rows=5000, width=4, spread=0)[0] - 3
     y = (x[:, 0] * x[:, 1] > 0).long()
     train, heldout = Rows.of(x[:4000], y[:4000]), Rows.of(x[4000:], y[4000:])
-    assert (
-        audit.mlp_check(
-            problem_of(train.concept), leace(train.moments), train.gathered(), heldout.gathered(), 0
-        ).after.accuracy
-        > 0.7
-    )
+    check = audit.mlp_check(problem_of(train.concept), leace(train.moments), train.gathered(), heldout.gathered(), 0)
+    assert check.after.accuracy > 0.7

@@ -10,7 +10,8 @@ import pytest
 
 import lightning_amnesic.reporting.notebook  # noqa: F401
 from lightning_amnesic.errors import AmnesicError
-from lightning_amnesic.reporting import notebook_html, write_comparison, write_report
+from lightning_amnesic.reporting import canvas, notebook_html, tables, to_frame, write_comparison, write_report
+from lightning_amnesic.reporting.figures import study_charts
 from tests.reporting import made_up
 
 ALWAYS = {"report.html", "table.md", "table.csv", "table.tex"}
@@ -108,13 +109,28 @@ def test_labels_and_layers_studies(tmp_path, result, names):
     assert len(Page(read(tmp_path)).addresses) == len(names)
 
 
+def test_a_site_may_be_a_part_of_a_block():
+    sites, result = [3, "3.attention.6", "3.mlp", "head"], made_up.layers(4)
+    for finding, site in zip(result.layers, sites, strict=True):
+        finding.layer = site
+    names, study_tables = list(map(str, sites)), tables(result)
+    assert [row["Layer"] for row in study_tables["layers"].records()] == names
+    assert study_tables["recovery"].columns[1:] == names
+    assert list(to_frame(result)["layer"].unique()) == sites
+    for chart in study_charts(result).values():
+        assert [text.get_text() for text in chart.draw().axes[0].get_xticklabels()] == names
+    assert "at layer 3.mlp" in notebook_html(made_up.bare().model_copy(update={"layer": "3.mlp"}))
+
+
 def test_an_unknown_format_is_refused_before_anything_is_written(tmp_path):
     with pytest.raises(AmnesicError, match="figure format 'jpg'"):
         write_report(made_up.bare(), tmp_path, formats=["svg", "jpg"])
     assert not files(tmp_path)
 
 
-def test_a_comparison_of_mixed_studies(tmp_path):
+def test_a_comparison_of_mixed_studies(tmp_path, monkeypatch):
+    # Embedding TrueType fonts takes half the time, and the test of a single PDF covers it.
+    monkeypatch.setitem(canvas._STYLE, "pdf.fonttype", 3)
     results = {
         "<script>": made_up.run(),
         "b": made_up.run(eraser=("leace", None), curves={}),
@@ -126,8 +142,7 @@ def test_a_comparison_of_mixed_studies(tmp_path):
     write_comparison(results, tmp_path)
     names = ["erasers", "curves", "labels", "layers", "recovery"]
     figures = {f"figures/{name}.{end}" for name in names for end in ("svg", "png", "pdf")}
-    tables = {"table.md", "table.csv", "table.tex", "erasers.csv", "correlation.csv"}
-    assert files(tmp_path) == {"report.html", *tables, *figures}
+    assert files(tmp_path) == {*ALWAYS, "erasers.csv", "correlation.csv", *figures}
     page = Page(read(tmp_path))
     assert len(page.addresses) == len(names)
     assert {"<script>", "c-pos, LEACE", "Erasers compared", "Spearman's rho"} <= set(page.texts)
@@ -145,6 +160,6 @@ def test_the_notebook_view_is_a_fragment_with_scoped_styles(result):
 
 
 def test_importing_loads_no_heavy_library():
-    code = "import sys, lightning_amnesic.reporting; print(*sys.modules)"
+    code = "import sys, lightning_amnesic.reporting, lightning_amnesic.stats.thresholds; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "pytorch_lightning", "wandb", "matplotlib", "scipy"} & set(loaded)

@@ -19,8 +19,8 @@ def test_every_table_is_rectangular_with_distinct_columns():
 
 
 def test_conditions_and_effects():
-    found = tables(made_up.run())
-    assert found["conditions"].records()[1] == {
+    by_name = tables(made_up.run())
+    assert by_name["conditions"].records()[1] == {
         "Condition": "Amnesic",
         "Accuracy": "64.90",
         "Accuracy CI": "[64.30, 65.60]",
@@ -31,7 +31,7 @@ def test_conditions_and_effects():
         "Directions": "228",
         "Variance removed": "37.0",
     }
-    assert found["effects"].rows[1] == ["Rand minus Amnesic", "25.60", "[24.80, 26.50]", "1.024", "[0.994, 1.054]"]
+    assert by_name["effects"].rows[1] == ["Rand minus Amnesic", "25.60", "[24.80, 26.50]", "1.024", "[0.994, 1.054]"]
 
 
 def test_zero_is_shown_and_an_unknown_condition_is_kept():

@@ -6,6 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from lightning_amnesic.reporting import print_comparison, print_result
+from lightning_amnesic.stored.results import Terms
 from tests.reporting import made_up
 
 
@@ -26,16 +27,18 @@ def test_a_run_has_its_table_audit_verdict_and_mark():
 
 
 @pytest.mark.parametrize(
-    ("task", "scored_on", "expected"),
+    ("terms", "expected"),
     [
-        ("causal-lm", "words", "Next-token accuracy"),
-        ("token-classification", "gold labels", "Task accuracy"),
-        ("sequence-classification", "agreement", "Agreement with the unerased model"),
+        (Terms(aim="to predict the next token", measure="next-token accuracy"), "Next-token accuracy"),
+        (
+            Terms(aim="for its task", measure="agreement with the model", heading="Agreement"),
+            "Agreement with the model",
+        ),
     ],
 )
-def test_wording_follows_the_task(task, scored_on, expected):
-    text = printed(print_result, made_up.bare(task=task, scored_on=scored_on))
-    assert expected in text
+def test_wording_follows_the_results_terms(terms, expected):
+    text = printed(print_result, made_up.bare(terms=terms))
+    assert all(phrase in text for phrase in (expected, terms.aim, terms.heading))
     assert not re.search("word|masked", text, re.IGNORECASE)
 
 

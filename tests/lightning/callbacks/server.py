@@ -33,32 +33,32 @@ class Server(ThreadingHTTPServer):
         return f"{self.url}/upload/{name}"
 
     def graphql(self, query, variables):
-        given = variables.get("input") or variables
+        arguments = variables.get("input") or variables
         project = {"name": "project", "entity": {"name": "me"}}
         if "upsertBucket" in query:
-            name = given.get("name") or given["id"]
-            self.runs[name] = self.runs.get(name) or given.get("displayName")
-            self.config |= json.loads(given.get("config") or "{}")
+            name = arguments.get("name") or arguments["id"]
+            self.runs[name] = self.runs.get(name) or arguments.get("displayName")
+            self.config |= json.loads(arguments.get("config") or "{}")
             bucket = {"id": name, "name": name, "displayName": self.runs[name], "project": project}
             return {"upsertBucket": {"bucket": bucket, "inserted": True}}
         if "createRunFiles" in query:
-            files = [{"name": name, "uploadUrl": self.upload(name)} for name in given["files"]]
-            return {"createRunFiles": {"runID": given["run"], "uploadHeaders": [], "files": files}}
+            files = [{"name": name, "uploadUrl": self.upload(name)} for name in arguments["files"]]
+            return {"createRunFiles": {"runID": arguments["run"], "uploadHeaders": [], "files": files}}
         if "createArtifactManifest" in query:
             file = {"id": "file", "uploadUrl": self.upload("manifest"), "uploadHeaders": []}
             return {"createArtifactManifest": {"artifactManifest": {"id": "manifest", "file": file}}}
         if "createArtifactFiles" in query:
-            specs = variables.get("artifactFiles") or given["artifactFiles"]
+            specs = variables.get("artifactFiles") or arguments["artifactFiles"]
             nodes = [
-                {"uploadUrl": self.upload(f"{each['artifactID']}/{each['name']}"), "artifact": {"id": "artifact"}}
-                for each in specs
+                {"uploadUrl": self.upload(f"{spec['artifactID']}/{spec['name']}"), "artifact": {"id": "artifact"}}
+                for spec in specs
             ]
             return {"createArtifactFiles": {"files": {"edges": [{"node": node} for node in nodes]}}}
         if "createArtifact(" in query:
-            return {"createArtifact": {"artifact": {"id": given["artifactTypeName"], "state": "PENDING"}}}
+            return {"createArtifact": {"artifact": {"id": arguments["artifactTypeName"], "state": "PENDING"}}}
         if "commitArtifact" in query:
-            self.committed.append(given["artifactID"])
-            return {"commitArtifact": {"artifact": {"id": given["artifactID"], "digest": ""}}}
+            self.committed.append(arguments["artifactID"])
+            return {"commitArtifact": {"artifact": {"id": arguments["artifactID"], "digest": ""}}}
         if re.search(r"\bviewer\b", query):
             return {"viewer": {"id": "me", "entity": "me", "username": "me", "teams": {"edges": []}}}
         return {"project": None} if re.search(r"\bproject\(", query) else {}

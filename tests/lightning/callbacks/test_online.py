@@ -17,10 +17,18 @@ from pytorch_lightning.loggers import WandbLogger
 import lightning_amnesic
 from lightning_amnesic.lightning.callbacks import tracking, waiting
 from tests.lightning.callbacks.server import Server
-from tests.support import finish, flags, results, start
+from tests.support import SAMPLE, finish, flags, results, start
 
 KEY = "k" * 40
-SHORT = {"trainer.logger": True, "eraser.method": "mean", "controls": [], "figures": [], "out": "out"}
+SMALL_STUDY = {"data.train": "small.conllu", "trainer.logger": True, "eraser.method": "mean", "out": "out"}
+SHORT = {**SMALL_STUDY, "controls": [], "figures": []}
+
+
+@pytest.fixture(autouse=True)
+def _small_corpus(tmp_path):
+    """Reading the whole sample corpus would take longer than the study."""
+    sentences = (SAMPLE / "dev.conllu").read_text().split("\n\n")
+    (tmp_path / "small.conllu").write_text("\n\n".join(sentences[:60]) + "\n\n")
 
 
 @pytest.fixture
@@ -73,15 +81,15 @@ def test_a_server_gets_the_figures_settings_and_files(serve, amnesic):
 
 def test_the_settings_files_mode_is_followed(serve, amnesic):
     server = serve(more="mode = disabled")
-    amnesic("test", {"trainer.logger": True, "eraser.method": "mean", "out": "out"})
+    amnesic("test", SMALL_STUDY)
     assert not server.runs
     assert not list(Path("out").glob("wandb/*run-*"))
 
 
 def test_a_users_own_logger_keeps_its_settings_and_gets_the_limits(serve, tmp_path):
     server = serve()
-    own = WandbLogger(save_dir=tmp_path, settings=wandb.Settings(mode="offline", init_timeout=7))
-    (logger,) = tracking.resolve_loggers(own, tmp_path)
+    users_logger = WandbLogger(save_dir=tmp_path, settings=wandb.Settings(mode="offline", init_timeout=7))
+    (logger,) = tracking.resolve_loggers(users_logger, tmp_path)
     with logger.finishing():
         settings = logger.experiment.settings
         assert (settings.init_timeout, settings.finish_timeout) == (7, tracking._SECONDS["finish"])
@@ -91,22 +99,24 @@ def test_a_users_own_logger_keeps_its_settings_and_gets_the_limits(serve, tmp_pa
 def test_a_server_that_is_down_is_waited_for_once(serve, amnesic, monkeypatch):
     serve("fails")
     monkeypatch.setitem(tracking._SECONDS, "start", 0.5)
-    done = amnesic("run", {**SHORT, "each": {"a": {}, "b": {}}})
+    monkeypatch.setattr("lightning_amnesic.reporting.figures.comparison_charts", lambda _: {})  # slow, and tested apart
+    done = amnesic("run", {**SHORT, "audit": False, "each": {"a": {}, "b": {}}})
     assert (done.err.count("W&B cannot be reached"), done.err.count("wandb sync")) == (1, 2)
 
 
-def test_the_result_comes_before_the_wait_and_sync_uploads_the_rest(serve, amnesic, monkeypatch, capsys):
-    server, printed, within = serve("stalls", after_start=True), [], waiting.finishes_within
+def test_the_result_comes_before_the_wait_and_sync_uploads_the_rest(serve, amnesic, monkeypatch):
+    server, printed_at_timeouts = serve("stalls", after_start=True), []
     monkeypatch.setattr(tracking, "_SECONDS", {**tracking._SECONDS, "upload": 1, "finish": 0.5})
 
     def watched(seconds, work):
-        ended = within(seconds, work)
-        printed.extend([] if ended else [sys.stdout.getvalue()])
+        ended = waiting.finishes_within(seconds, work)
+        if not ended:
+            printed_at_timeouts.append(sys.stdout.getvalue())
         return ended
 
     monkeypatch.setattr(tracking, "finishes_within", watched)
-    done = amnesic("run", SHORT)
-    assert "Report:" in printed[0]
+    done = amnesic("run", {**SHORT, "audit": False})
+    assert "Report:" in printed_at_timeouts[0]
     assert not server.history
     sync(server, done.err)
     assert logged(server)["amnesic/accuracy"] == results("out")["conditions"]["amnesic"]["accuracy"]
