@@ -16,6 +16,7 @@ from lightning_amnesic.stored.results import Audit, EvaluationAudit, Interval, P
 
 _FOLDS = 3
 _STANDARD_ERRORS = 1.96
+_ROUNDING = 1e-10
 
 
 class AuditRows(NamedTuple):
@@ -38,10 +39,14 @@ class _AuditProbe:
         self.covariates_only = _AuditProbe(train.last(covariate_width).in_memory(), 0) if covariate_width else None
 
     def __call__(self, vectors: Tensor) -> Prediction:
-        prediction = self.problem.predict(self.probe, self.moments, vectors)
         if self.covariates_only is None:
-            return prediction
-        baseline = torch.add(*self.covariates_only(vectors[:, -self.covariate_width :].contiguous()))
+            return self.problem.predict(self.probe, self.moments, vectors)
+        # Where the training rows' covariates never varied, as for a value that they lack, rounding set the weights.
+        seen, first = self.covariates_only.moments, vectors.shape[1] - self.covariate_width
+        varied = (seen.covariance @ torch.linalg.pinv(seen.covariance, rtol=_ROUNDING, hermitian=True)).to(vectors)
+        covariates = (vectors[:, first:] - seen.mean.to(vectors)) @ varied + seen.mean.to(vectors)
+        prediction = self.problem.predict(self.probe, self.moments, torch.cat([vectors[:, :first], covariates], 1))
+        baseline = torch.add(*self.covariates_only(covariates))
         return Prediction(baseline, prediction.constant + prediction.added - baseline)
 
 

@@ -92,3 +92,16 @@ def test_the_mlp_reads_what_no_linear_eraser_removes():
     train, heldout = Rows.of(x[:4000], y[:4000]), Rows.of(x[4000:], y[4000:])
     check = audit.mlp_check(problem_of(train.concept), leace(train.moments), train.gathered(), heldout.gathered(), 0)
     assert check.after.accuracy > 0.7
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_held_value_that_the_probe_never_saw_gets_the_mean_of_the_others_scores(seed):
+    random = torch.Generator().manual_seed(seed)
+    held = torch.randint(3, (160,), generator=random)
+    y = (torch.rand(160, generator=random) < torch.tensor([0.6, 0.8, 0.95])[held]).long()
+    rows = Rows.of(torch.cat([torch.randn(160, 5, generator=random), torch.eye(4)[held]], 1), y)
+    probes = audit.LinearProbes(Eraser.orthogonal(torch.zeros(5, 0)), rows)
+    prediction = probes.before(torch.cat([torch.zeros(4, 5), torch.eye(4)], 1))
+    for scores in (prediction.constant, prediction.constant + prediction.added):
+        log_odds = scores[:, 1] - scores[:, 0]
+        assert log_odds[3].item() == pytest.approx(log_odds[:3].mean().item(), abs=1e-3)
