@@ -5,11 +5,14 @@ import math
 import os
 import re
 import sys
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
+import transformers
 
 from lightning_amnesic import load_result
 from lightning_amnesic.__main__ import _WITHOUT_TRAINER, COMMANDS
@@ -19,7 +22,7 @@ from lightning_amnesic.cli.check.sides import Sides
 from lightning_amnesic.edits.projection import Projection
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.backbone import Backbone
-from tests.support import ROOT, finish, flags, free_port, start
+from tests.support import ROOT, finish, flags, free_port, large_but, start
 
 CPU = {"trainer.accelerator": "cpu"}
 FLOAT32 = [name for name, case in cases.CASES.items() if case.precision == "float32"]
@@ -145,9 +148,14 @@ def test_every_study_sees_an_erasure_that_goes_half_way(amnesic, plant):
     assert verdicts(amnesic("check", CPU, code=1).out) == dict.fromkeys(cases.CASES, "MISMATCH")
 
 
-@pytest.mark.large
-def test_speed_holds_the_vectors_to_the_baselines(amnesic, monkeypatch):
+@pytest.mark.parametrize("size", large_but(["tiny", "full"], "tiny"))
+def test_speed_holds_the_vectors_to_the_baselines(amnesic, monkeypatch, size):
     call = Backbone.run
+    if size == "tiny":
+        shape = {"hidden_size": 24, "num_hidden_layers": 1, "vocab_size": 6000}
+        configs = {name: partial(getattr(transformers, name), **shape) for name in ("BertConfig", "GPT2Config")}
+        models = {name: getattr(transformers, name) for name in ("BertForMaskedLM", "GPT2LMHeadModel")}
+        monkeypatch.setattr(speed, "transformers", SimpleNamespace(**configs, **models))
 
     def off_in_gpt2(backbone, *arguments, **named):
         return {site: x * (1 + 1e-3 * backbone.causal) for site, x in call(backbone, *arguments, **named).items()}

@@ -15,7 +15,8 @@ from lightning_amnesic.stored import configs
 from tests.support import SAMPLE, generated_tab
 
 STUDIES = [name for name in configs.names() if not name.startswith(("sweeps/", "trainer/"))]
-LIKE_TABLE_1 = ("paper/table2", "paper/figures2-5-6")
+# Quicker configs run the same commands.
+LARGE = ("paper/table2", "paper/figures2-5-6", "paper/figures3-4")
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,7 @@ def root(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.large] * (x in LIKE_TABLE_1)) for x in STUDIES])
+@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.large] * (x in LARGE)) for x in STUDIES])
 def test_a_shipped_study_runs_as_its_header_says(amnesic, root, tmp_path, monkeypatch, name):
     monkeypatch.setattr("lightning_amnesic.reporting.figures.comparison_charts", lambda _: {})  # slow, and tested apart
     path = configs.FOLDER / f"{name}.yaml"

@@ -82,13 +82,14 @@ def ended(processes, code, seconds=30):
     return output
 
 
+@pytest.mark.large
 @pytest.mark.parametrize(
     ("faults", "srun", "code", "message"),
     [
         ("collective bug", True, 1, "ZeroDivisionError: a bug on rank 1"),
-        pytest.param("collective refusal", False, 2, "error: This is refused.", marks=pytest.mark.large),
-        pytest.param("bug collective", False, 1, "ZeroDivisionError: a bug on rank 0", marks=pytest.mark.large),
-        pytest.param("refusal refusal", True, 2, "error: This is refused.", marks=pytest.mark.large),
+        ("collective refusal", False, 2, "error: This is refused."),
+        ("bug collective", False, 1, "ZeroDivisionError: a bug on rank 0"),
+        ("refusal refusal", True, 2, "error: This is refused."),
     ],
 )
 def test_a_rank_that_raises_ends_the_job_with_its_message(faulty, faults, srun, code, message):

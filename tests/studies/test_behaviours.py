@@ -124,6 +124,7 @@ def test_a_run_gives_plain_transformers_figures_and_so_does_erasing(ask, copier)
     assert "no-selectivity" in [note.code for note in result.notes]
 
 
+@pytest.mark.large
 def test_the_other_commands_take_a_choice(ask):
     write("nouns.jsonl", rows(400))
     settings = {**CHOICE, "model.layer": 1}

@@ -104,6 +104,8 @@ def timings(device: torch.device, batch_size: int) -> Iterator[Timing]:
     warm_up, corpus = _corpus(_WARM_UP_SHARE * words), _corpus(words)
     for name, model, tokenizer in _full_size():
         model, expected = model.eval().to(device), None
+        # The sample is too small to fill the model's vocabulary, and a much smaller tokenizer would be refused.
+        tokenizer.add_tokens([f"<unused{i}>" for i in range(model.config.vocab_size - len(tokenizer))])
         for precision in precisions:
             backbone = Backbone(ModelSpec(model, tokenizer=tokenizer), precision)  # type: ignore[arg-type]
             few, *_ = _encoded(backbone, warm_up, ranks, batch_size)
