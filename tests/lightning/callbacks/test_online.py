@@ -143,7 +143,7 @@ def read_until(process, text):
 def test_at_the_real_limits_a_command_ends_within_a_minute_of_its_result(serve, quick, state, after_start):
     server = serve(state, after_start)
     process = start(["run", *flags({**quick, **SHORT})])
-    read_until(process, "Report:")
+    read_until(process, "A verdict needs")
     printed = time.monotonic()
     output = process.stdout.read()
     print(f"seconds: {time.monotonic() - printed:.1f}", output)
