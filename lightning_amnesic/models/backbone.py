@@ -206,7 +206,7 @@ class Backbone:
         return self._engine(chain(sites, *conditions)).compare(passes, sites, conditions, batch_size)
 
     def _engine(self, sites: Iterable[Site]) -> HookedEngine:
-        """The shortcuts keep no gradient, and pass over the modules inside a block. What needs either gets hooks."""
+        """The shortcuts keep no gradient, and are checked only at the residual stream. Anything else gets hooks."""
         fast = self._has_kernels and not torch.is_grad_enabled() and not any(site.part for site in sites)
         return self._built(self._end_to_end if fast and self._end_to_end else HookedEngine, self.dtype, fast)
 

@@ -14,14 +14,6 @@ from lightning_amnesic.models.engines import kernels
 PAIRS = {
     "product": (kernels.product, functional.linear),
     "linear": (lambda x, w, b: kernels.FrozenLinear(w, b)(x), functional.linear),
-    "tanh gelu": (
-        lambda x, w, b: kernels.FrozenLinear(w, b)(x, gelu="tanh"),
-        lambda x, w, b: functional.gelu(functional.linear(x, w, b), approximate="tanh"),
-    ),
-    "gelu": (
-        lambda x, w, b: kernels.FrozenLinear(w, b)(x, gelu="none"),
-        lambda x, w, b: functional.gelu(functional.linear(x, w, b)),
-    ),
     "plus": (
         lambda x, w, b: kernels.FrozenLinear(w, b).plus(x, x[:, :4].square()),
         lambda x, w, b: functional.linear(x, w, b) + x[:, :4].square(),

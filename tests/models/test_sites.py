@@ -37,7 +37,7 @@ def test_what_names_no_site_is_refused(name):
 @pytest.mark.parametrize(
     ("kind", "head", "part"),
     [
-        # The fast engine's fused kernel would never call this module.
+        # A faster kernel stands in for this module, where nothing inside a block is edited.
         ("gpt2", "CausalLM", lambda block: block.mlp.act),
         # One module is every block, and the blocks before the edit are skipped.
         ("albert", "MaskedLM", lambda block: block.albert_layers[0].ffn_output),

@@ -17,13 +17,6 @@ from lightning_amnesic.runtime.private import torch as onednn
 # Numbers made at once: on a CPU few enough to stay in its cache, on a GPU enough to keep it busy.
 _NUMBERS_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
 HALF_TYPES = (torch.bfloat16, torch.float16)
-# Modules that only run a linear layer, an activation and perhaps another linear layer, with the names of those parts.
-_FEED_FORWARDS = {
-    "GPT2MLP": ("c_fc", "act", "c_proj"),
-    "GPTNeoXMLP": ("dense_h_to_4h", "act", "dense_4h_to_h"),
-    **{f"{name}Intermediate": ("dense", "intermediate_act_fn") for name in ("Bert", "Roberta", "XLMRoberta")},
-}
-_GELUS = {"NewGELUActivation": "tanh", "GELUActivation": "none"}
 
 
 def has_native_bfloat16(device: torch.device) -> bool:
@@ -99,13 +92,11 @@ class FrozenLinear:
         self.weight = onednn.laid_out(weight) if _onednn_takes(weight) and not self.widens else weight
         self.bias = None if bias is None else bias.detach().to(dtype).contiguous()
 
-    def __call__(self, x: Tensor, *, gelu: str = "") -> Tensor:
-        """`gelu` adds that activation in the same pass, with the approximation that it names: "none" or "tanh"."""
+    def __call__(self, x: Tensor) -> Tensor:
         x = x.to(self.dtype)
         if self.weight.is_mkldnn and len(x) and not _needs_gradient(x):
-            return onednn.linear(x, self.weight, self.bias, gelu)
-        out = (widened_product if self.widens else functional.linear)(x, self.weight.to_dense(), self.bias)
-        return functional.gelu(out, approximate=gelu) if gelu else out
+            return onednn.linear(x, self.weight, self.bias)
+        return (widened_product if self.widens else functional.linear)(x, self.weight.to_dense(), self.bias)
 
     def plus(self, x: Tensor, residual: Tensor) -> Tensor:
         """`self(x) + residual` in one pass over memory."""
@@ -159,7 +150,7 @@ def faster_layers(model: nn.Module, dtype: torch.dtype, copies: bool) -> list[tu
     """
     kernels: dict[nn.Module, Callable[..., Tensor]] = {}
     layer: Any
-    for layer in reversed(list(model.modules())):  # a module's parts come before it
+    for layer in model.modules():
         kind = type(layer).__name__
         if kind == "NewGELUActivation":  # written out there as eight operations
             kernels[layer] = partial(functional.gelu, approximate="tanh")
@@ -169,12 +160,4 @@ def faster_layers(model: nn.Module, dtype: torch.dtype, copies: bool) -> list[tu
                 kernels[layer] = FrozenLinear(weight, layer.bias, dtype)
             elif dtype == torch.float32 and _onednn_takes(weight):
                 kernels[layer] = partial(product, weight=weight, bias=layer.bias)
-        elif kind in _FEED_FORWARDS:
-            up, activation, *rest = (getattr(layer, name) for name in _FEED_FORWARDS[kind])
-            if isinstance(kernel := kernels.get(up), FrozenLinear) and (gelu := _GELUS.get(type(activation).__name__)):
-                kernels[layer] = partial(_feed_forward, kernel, gelu, nn.Sequential(*rest))
     return list(kernels.items())
-
-
-def _feed_forward(up: FrozenLinear, gelu: str, rest: nn.Module, x: Tensor) -> Tensor:
-    return rest(up(x, gelu=gelu))

@@ -23,8 +23,9 @@ def laid_out(weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: str = "") -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "gelu" if gelu else "none", [], gelu)
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """The kernel can also apply GELU, but on an AVX2 processor that is slower than a separate call."""
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
 def linear_plus(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor) -> Tensor:
