@@ -35,13 +35,14 @@ _Attending = Callable[[int, Tensor, Tensor, Tensor, float | None], Tensor]
 
 def end_to_end_engine(config: Any) -> "type[EndToEndEngine] | None":
     """The engine for a model that is known to bear being laid end to end."""
+    causal = is_causal(config)
+    if config.model_type not in (_CAUSAL if causal else _BIDIRECTIONAL):
+        return None
     rotation = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
     # The other rotations depend on a batch's length.
     if getattr(config, "sliding_window", None) or rotation not in ("default", "linear", "llama3", "yarn"):
         return None
-    if is_causal(config):
-        return CausalEngine if config.model_type in _CAUSAL else None
-    return BidirectionalEngine if config.model_type in _BIDIRECTIONAL else None
+    return CausalEngine if causal else BidirectionalEngine
 
 
 def _handed_on(module: Any, *given: Any, attending: _Attending, scaling: float | None = None, **_: Any) -> Any:
