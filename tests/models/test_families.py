@@ -13,9 +13,9 @@ from lightning_amnesic.models.loading.pretrained import ModelSpec
 from tests.models import families
 
 # A shared block and a narrow head, a bias after the decoder, positions from the padding id, blocks that return tuples,
-# a soft cap, a scale, a mixture of experts, and recurrence.
+# a soft cap, a scale, a mixture of experts, recurrence, and settings that differ by layer.
 SAMPLE = "albert:MaskedLM esm:MaskedLM camembert:MaskedLM deberta-v2:SequenceClassification gpt_neox:CausalLM "
-SAMPLE += "bloom:CausalLM gemma2:CausalLM cohere:CausalLM mixtral:CausalLM mamba:CausalLM"
+SAMPLE += "bloom:CausalLM gemma2:CausalLM cohere:CausalLM mixtral:CausalLM mamba:CausalLM neomme:MaskedLM"
 
 
 @pytest.mark.parametrize("family", SAMPLE.split())
