@@ -1,7 +1,7 @@
 """Checks that an erasure worked, by training new probes and scoring them on held-out tokens."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import torch
@@ -38,13 +38,19 @@ class _AuditProbe:
         self.probe = self.problem.fit(train)
         self.covariates_only = _AuditProbe(train.last(covariate_width).in_memory(), 0) if covariate_width else None
 
+    @cached_property
+    def varied(self) -> Tensor:
+        """The projection onto the directions in which the training rows vary."""
+        covariance = self.moments.covariance
+        return covariance @ torch.linalg.pinv(covariance, rtol=_ROUNDING, hermitian=True)
+
     def __call__(self, vectors: Tensor) -> Prediction:
         if self.covariates_only is None:
             return self.problem.predict(self.probe, self.moments, vectors)
         # Where the training rows' covariates never varied, as for a value that they lack, rounding set the weights.
-        seen, first = self.covariates_only.moments, vectors.shape[1] - self.covariate_width
-        varied = (seen.covariance @ torch.linalg.pinv(seen.covariance, rtol=_ROUNDING, hermitian=True)).to(vectors)
-        covariates = (vectors[:, first:] - seen.mean.to(vectors)) @ varied + seen.mean.to(vectors)
+        seen, first = self.covariates_only, vectors.shape[1] - self.covariate_width
+        mean = seen.moments.mean.to(vectors)
+        covariates = (vectors[:, first:] - mean) @ seen.varied.to(vectors) + mean
         prediction = self.problem.predict(self.probe, self.moments, torch.cat([vectors[:, :first], covariates], 1))
         baseline = torch.add(*self.covariates_only(covariates))
         return Prediction(baseline, prediction.constant + prediction.added - baseline)

@@ -148,16 +148,16 @@ def faster_layers(model: nn.Module, dtype: torch.dtype, copies: bool) -> list[tu
 
     If it `copies`, a linear layer's weight is laid out and rounded to `dtype` once, and not in every pass.
     """
-    kernels: dict[nn.Module, Callable[..., Tensor]] = {}
+    kernels: list[tuple[nn.Module, Callable[..., Tensor]]] = []
     layer: Any
     for layer in model.modules():
         kind = type(layer).__name__
         if kind == "NewGELUActivation":  # written out there as eight operations
-            kernels[layer] = partial(functional.gelu, approximate="tanh")
+            kernels.append((layer, partial(functional.gelu, approximate="tanh")))
         elif type(layer) is nn.Linear or kind == "Conv1D":
             weight = layer.weight if type(layer) is nn.Linear else layer.weight.T
             if copies and (dtype in HALF_TYPES or _onednn_takes(weight)):
-                kernels[layer] = FrozenLinear(weight, layer.bias, dtype)
+                kernels.append((layer, FrozenLinear(weight, layer.bias, dtype)))
             elif dtype == torch.float32 and _onednn_takes(weight):
-                kernels[layer] = partial(product, weight=weight, bias=layer.bias)
-    return list(kernels.items())
+                kernels.append((layer, partial(product, weight=weight, bias=layer.bias)))
+    return kernels
