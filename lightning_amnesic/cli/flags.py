@@ -36,6 +36,7 @@ _LISTS_OF_NAMES = (
     "--data.text_column",
     "--data.sentence_column",
     "--data.missing",
+    "--data.substitute",
 )
 
 
@@ -43,7 +44,7 @@ def with_names_as_text(arguments: Sequence[str]) -> list[str]:
     quoted = []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         flag, equals, value = ("", "", argument) if previous in _LISTS_OF_NAMES else argument.partition("=")
-        if (flag or previous) in _LISTS_OF_NAMES and value.startswith("["):
+        if (flag or previous) in _LISTS_OF_NAMES and value.startswith(("[", "{")):
             with suppress(yaml.YAMLError):  # the parser reports it
                 value = json.dumps(yaml.load(value, yaml.BaseLoader), ensure_ascii=False)
         quoted.append(flag + equals + value)

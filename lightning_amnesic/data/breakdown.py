@@ -1,8 +1,9 @@
 """Reading `--data.by`: the subgroup that each evaluation text belongs to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from lightning_amnesic.data.ambiguity import ColumnFlag, check_spellings
+from lightning_amnesic.data.counterfactuals.versions import value_of
 from lightning_amnesic.data.groups import DOCUMENT
 from lightning_amnesic.data.limits import MAX_BREAKDOWN_VALUES
 from lightning_amnesic.data.missing import without_missing
@@ -10,15 +11,20 @@ from lightning_amnesic.data.numbers import in_one_spelling
 from lightning_amnesic.data.properties import Property, find_property
 from lightning_amnesic.data.raw_corpus import RawSplit
 from lightning_amnesic.data.record import Column, column_key, listed, plain_name, shown, values_in
+from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.data.source import LabelOptions
 from lightning_amnesic.errors import require, unknown
 
 NO_VALUE = "(none)"
 
 
-def breakdown(dev: RawSplit, options: LabelOptions, in_memory: Mapping[str, Property] | None) -> list[str]:
+def breakdown(
+    dev: RawSplit, sentences: Sequence[Sentence], options: LabelOptions, in_memory: Mapping[str, Property] | None
+) -> list[str]:
     if (name := options.by) is None:
         return []
+    if options.substitute is not None and column_key(name) == column_key(options.property):
+        return [value_of(each) or NO_VALUE for each in sentences]
     columns = in_one_spelling(without_missing(_columns(name, dev, in_memory), name, dev.where, options.missing)[0])
     check_spellings(columns, ColumnFlag(name, "by", dev.where))
     subgroups = []

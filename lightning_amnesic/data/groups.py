@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from lightning_amnesic.data.ambiguity import ColumnFlag, check_spellings
 from lightning_amnesic.data.copies import share_across_groups
+from lightning_amnesic.data.numbers import is_missing
 from lightning_amnesic.data.raw_corpus import RawSplit
-from lightning_amnesic.data.record import Record, column_key, listed, plain_name, shown, values_in
+from lightning_amnesic.data.record import Record, column_key, listed, plain_key, plain_name, shown, values_in
 from lightning_amnesic.data.sentence import Corpus
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
@@ -41,6 +42,35 @@ def groups_of(splits: Sequence[RawSplit], name: str | None) -> list[list[str | N
             "not independent. Leave out --data.group, which keeps copies together, or name a column such as the item.",
         )
     return groups
+
+
+def pairs_of(splits: Sequence[RawSplit], name: str | None) -> list[list[str | None]]:
+    """For each split, each record's value in the column of `--data.pair`, or None where that is empty."""
+    columns = list(dict.fromkeys(column for split in splits for column in _column_names(split.records)))
+    require(
+        name is None or plain_key(name) in columns,
+        f"{splits[0].where} has no column {shown(name)}. Set --data.pair to one that it has: "
+        f"{listed(columns, 30) or 'none'}.",
+    )
+
+    def pair(record: Record) -> str | None:
+        values = {x for x in values_in([record.column(plain_name(name))]) if not is_missing(x)} if name else set()
+        require(len(values) < 2, f"{record.place}: {shown(name)} has {len(values)} values in this text. Give it one.")
+        return next(iter(values), None)
+
+    return [list(map(pair, split.records)) for split in splits]
+
+
+def groups_and_pairs(split: RawSplit, groups: Sequence[str | None], pairs: Sequence[str | None]) -> list[str | None]:
+    """Each record's group or else its pair, since a pair is also a group."""
+    seen: dict[str, str | None] = {}
+    for record, group, pair in zip(split.records, groups, pairs, strict=True):
+        require(
+            pair is None or seen.setdefault(pair, group) == group,
+            f"{record.place}: the pair {shown(pair)} lies in two groups, which a split could part. Give its rows one "
+            "group, or leave out --data.group.",
+        )
+    return [group or pair for group, pair in zip(groups, pairs, strict=True)]
 
 
 def _column_names(records: Sequence[Record]) -> list[str]:

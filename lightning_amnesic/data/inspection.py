@@ -2,16 +2,19 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from lightning_amnesic.data.checks import count_labels, is_whole_text
+from lightning_amnesic.data.counterfactuals.from_data import from_own_words
 from lightning_amnesic.data.labelling import label
 from lightning_amnesic.data.properties import property_names
 from lightning_amnesic.data.reading import read_source
-from lightning_amnesic.data.sentence import Sentence
-from lightning_amnesic.data.source import Source
+from lightning_amnesic.data.rewording import bracketed, marked
+from lightning_amnesic.data.sentence import Corpus, Sentence
+from lightning_amnesic.data.source import AUTO, Source
 
 _FIRST_SENTENCES = 3
 _SHOWN_LABELS = 50
@@ -33,13 +36,33 @@ def inspect_source(source: Source, *, cache_dir: Path) -> dict[str, Any]:
         "corpus": corpus.name,
         "demonstration": corpus.demonstration,
         "format": raw.train.format,
-        "property": source.property,
+        "property": source.property_name,
         "level": "text" if is_whole_text(corpus.train) else "word",
         "numeric": source.numeric,
         "properties": property_names(raw.train.records),
         "notes": [note.model_dump() for note in corpus.notes],
         "first": [[list(pair) for pair in zip(s.words, s.word_labels(), strict=True)] for s in first],
+        **_counterfactuals(corpus, source),
     }
+
+
+def _counterfactuals(corpus: Corpus, source: Source) -> dict[str, Any]:
+    """Those of the data that a study would evaluate on. Each text is in parts, of which every second is changed."""
+    corpus = replace(corpus, dev=corpus.dev or corpus.train)
+    if source.counterfactual == AUTO and not corpus.counterfactuals:
+        corpus = from_own_words(corpus, source.score_at)
+    if not (texts := [each for each in corpus.dev if each.versions]):
+        return {}
+    first = [
+        {
+            "text": marked(each, each.versions[0].sentence),
+            "versions": [
+                {"text": marked(x.sentence, each), "value": x.value, "control": x.control} for x in each.versions
+            ],
+        }
+        for each in texts[:_FIRST_SENTENCES]
+    ]
+    return {"counterfactuals": {"source": corpus.counterfactuals, "texts": len(texts), "first": first}}
 
 
 def _counts(sentences: Sequence[Sentence], source: Source) -> dict[str, Any]:
@@ -73,6 +96,14 @@ def format_inspection(summary: Mapping[str, Any]) -> str:
     lines += ["", "First sentences"]
     for pairs in summary["first"]:
         lines += _wrapped(_example(pairs, summary["level"]))
+    if changed := summary.get("counterfactuals"):
+        only = " A study makes these for a classifier or a choice." * (changed["source"] == AUTO)
+        lines += ["", f"Counterfactuals: {changed['texts']:,} texts have one.{only}"]
+        for each in changed["first"]:
+            lines += _wrapped(bracketed(each["text"]))
+            for version in each["versions"]:
+                name = "control" if version["control"] else version["value"] or "changed"
+                lines += [f"  {line}" for line in _wrapped(f"{name}: {bracketed(version['text'])}")]
     lines += ["", "Properties in this data", *_wrapped(", ".join(summary["properties"]) or "none")]
     if summary["notes"]:
         lines += ["", "Notes", *(line for note in summary["notes"] for line in _wrapped(note["message"]))]

@@ -7,7 +7,9 @@ from lightning_amnesic.data.ambiguity import ColumnFlag, check_classes, check_qu
 from lightning_amnesic.data.association import associated_text_columns, associations, other_columns
 from lightning_amnesic.data.breakdown import breakdown
 from lightning_amnesic.data.checks import check_labels, check_one_word_sentences, count_labels, unlabelled_note
-from lightning_amnesic.data.groups import group_advice, groups_of
+from lightning_amnesic.data.counterfactuals.pairing import both_sides
+from lightning_amnesic.data.counterfactuals.sources import with_counterfactuals
+from lightning_amnesic.data.groups import group_advice, groups_and_pairs, groups_of, pairs_of
 from lightning_amnesic.data.holding import held_variables
 from lightning_amnesic.data.missing import with_column_names, without_missing
 from lightning_amnesic.data.numbers import as_numbers, in_one_spelling, is_number
@@ -25,7 +27,7 @@ from lightning_amnesic.data.properties import (
 from lightning_amnesic.data.raw_corpus import RawCorpus, RawSplit
 from lightning_amnesic.data.record import Column, Record, column_key, listed, shown, value_counts, values_in
 from lightning_amnesic.data.sentence import Corpus, Sentence
-from lightning_amnesic.data.source import TEXT, WORD, LabelOptions
+from lightning_amnesic.data.source import AUTO, TEXT, WORD, LabelOptions
 from lightning_amnesic.data.tags import kind_of
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
@@ -69,9 +71,13 @@ def label(
     if target is not None:
         targets = _gold_labels(target, records, splits[-1], options)
         notes += _missing_targets_note(targets, target)
+    if options.counterfactuals and not values_in(targets[:train_size]):  # pairs do not need it held
+        options = replace(options, hold=[each for each in options.hold if each != AUTO])
     held, held_columns, hold_advice = held_variables(options, labels, targets, splits, in_memory)
     extra_columns = _word_columns(others or {}, records) | held_columns
-    groups = [group for split in groups_of(splits, options.group) for group in split]
+    by_split = pairs_of(splits, options.pair)
+    pairs = [pair for split in by_split for pair in split]
+    groups = [x for split in map(groups_and_pairs, splits, groups_of(splits, options.group), by_split) for x in split]
     sentences = [
         Sentence(
             record.words,
@@ -81,6 +87,7 @@ def label(
             place=record.place,
             group=groups[i],
             passages=record.passages,
+            pair=pairs[i],
         )
         for i, record in enumerate(records)
     ]
@@ -90,13 +97,15 @@ def label(
     dev = with_positions(sentences[train_size:], splits[1], *wanted, required=True) if raw.dev else []
     score_at = scored_position(dev or train, options.score_at, options.foil)
     check_foils([*train, *dev], score_at)
+    if options.counterfactuals:
+        train, dev, *_ = *with_counterfactuals([train, dev][: len(splits)], splits, options, score_at), []
 
     labelled_dev = dev if options.needs_dev_labels or count_labels(dev) else []
     if options.dev_property and labelled_dev and not options.numeric:
         _check_same_classes(train, dev, name, options.dev_property)
     notes += [
         *unlabelled_note([*train, *labelled_dev], missing),
-        *check_labels(train, labelled_dev, name, where, splits[-1].where, options.numeric),
+        *check_labels(both_sides(train), both_sides(labelled_dev), name, where, splits[-1].where, options.numeric),
         *check_one_word_sentences([*train, *labelled_dev], options.level, where),
     ]
     corpus = Corpus(
@@ -109,19 +118,22 @@ def label(
         foils_whole=score_at != options.score_at,
         labels_items=bool(item_labels),
         held=held,
+        counterfactuals=options.counterfactuals,
     )
     associated = associations(corpus, target, other_columns(splits[0].records, name, target, in_memory))
     return replace(
         corpus,
         associations=associated,
         advice=[*hold_advice, *group_advice(corpus, options.group, splits[0].records)],
-        by=breakdown(splits[-1], options, in_memory),
+        by=breakdown(splits[-1], dev or train, options, in_memory),
         text_columns=associated_text_columns(associated, splits[0].records, splits[-1].records, in_memory),
     )
 
 
 def _label_readers(raw: RawCorpus, options: LabelOptions) -> list[Property]:
     """The property for each split, since the evaluation data may keep it in another column."""
+    if options.substitute is not None:  # the lists label the words, once it is known which are a choice's answer
+        return [lambda _record: None] * len(raw.splits)
     readers = [find_property(options.property, raw.train.records, raw.train.where)]
     if raw.dev:
         readers.append(_dev_reader(readers[0], raw.dev, options))

@@ -1,12 +1,12 @@
 """The ways to get a `Corpus`: from a `Source`, or from sentences in memory."""
 
 import random
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lightning_amnesic.data.copies import clusters, text_of
-from lightning_amnesic.data.groups import groups_of
+from lightning_amnesic.data.groups import groups_and_pairs, groups_of, pairs_of
 from lightning_amnesic.data.label_sets import with_label_sets
 from lightning_amnesic.data.labelling import label
 from lightning_amnesic.data.positions import LABELLED
@@ -16,15 +16,23 @@ from lightning_amnesic.data.readers.list_cells import split_word_labels
 from lightning_amnesic.data.reading import read_source
 from lightning_amnesic.data.record import RAW, Record, column_key, is_raw, shown
 from lightning_amnesic.data.sentence import Corpus, Sentence
-from lightning_amnesic.data.source import AUTO, LabelOptions, Source, check_dev_fraction, held_names, missing_cells
+from lightning_amnesic.data.source import (
+    AUTO,
+    NONE,
+    LabelOptions,
+    Source,
+    check_dev_fraction,
+    held_names,
+    missing_cells,
+)
 from lightning_amnesic.data.values import as_column, as_text
 from lightning_amnesic.data.written import word_spans
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
 
-Example = Sentence | tuple[object, object]
+Example = Sentence | tuple[object, object] | str
 
-# Keeps a key of `Sentence.others` from clashing with the columns `labels`, `targets`, `foil` and `group`.
+# Keeps a key of `Sentence.others` from clashing with the columns that stand for a `Sentence`'s own fields.
 _OTHERS_PREFIX = "others:"
 
 
@@ -38,6 +46,7 @@ def load_corpus(
     label_sets: bool = False,
     tables: Mapping[str, object] | None = None,
     model_classes: Collection[str] = (),
+    function: Callable[[Record], object] | None = None,
 ) -> Corpus:
     """Read and check the training and evaluation sentences.
 
@@ -50,12 +59,14 @@ def load_corpus(
         label_sets: Whether a list of gold labels is a text's classes, and not a label for each word.
         tables: A DataFrame or a Dataset to read in place of the source's `train` or `dev`, under that key.
         model_classes: A classifier's names for its classes.
+        function: What makes the counterfactuals, where the source only has a name for it.
     """
     as_read = read_source(source, cache_dir, tables)
-    raw = _with_dev(as_read, seed, source.dev_fraction, source.group)
+    raw = _with_dev(as_read, seed, source.dev_fraction, source.group, source.pair)
     if label_sets and source.target:
         raw = with_label_sets(raw, source.target)
     options = replace(source.label_options(), edit_at=positions or [source.edit_at], model_classes=model_classes)
+    options = replace(options, counterfactual=function or options.counterfactual)
     corpus = label(raw, options, other_properties(raw, source.property) if others else None)
     return replace(corpus, digest=as_read.digest())
 
@@ -78,6 +89,8 @@ def corpus_from_sentences(
     missing: object = None,
     model_classes: Collection[str] = (),
     property: str = "",
+    counterfactual: str | Callable[[Record], object] = AUTO,
+    substitute: Mapping[str, object] | str | None = None,
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
@@ -88,9 +101,13 @@ def corpus_from_sentences(
     """
     check_dev_fraction(dev_fraction)
     others: dict[str, Property] = {}
+    if substitute is not None:  # the lists label the words, so a text alone will do
+        train, dev = _with_no_labels(train), dev and _with_no_labels(dev)
     train_split = _split("train", train, others, level)
     as_read = RawCorpus("sentences in memory", train_split, None if dev is None else _split("dev", dev, others, level))
     columns = [record.columns for split in as_read.splits for record in split.records]
+    if counterfactual == AUTO and any("counterfactual" in each for each in columns):
+        counterfactual = "counterfactual"
     options = LabelOptions(
         property=RAW + "labels" if is_raw(property) else "labels",
         target="targets" if any(each["targets"] is not None for each in columns) else None,
@@ -105,13 +122,20 @@ def corpus_from_sentences(
         level=level,
         missing=missing_cells(missing),
         model_classes=model_classes,
+        counterfactual=counterfactual,
+        pair="pair" if counterfactual != NONE and any("pair" in each for each in columns) else None,
+        substitute=substitute,
     )
     raw = with_label_sets(as_read, "targets") if label_sets else as_read
-    corpus = label(_with_dev(raw, seed, dev_fraction, options.group), options, others, in_memory=others)
+    corpus = label(_with_dev(raw, seed, dev_fraction, options.group, options.pair), options, others, in_memory=others)
     return replace(corpus, digest=as_read.digest())
 
 
-def _with_dev(raw: RawCorpus, seed: int, fraction: float, group: str | None) -> RawCorpus:
+def _with_no_labels(examples: Iterable[Example]) -> Iterable[Example]:
+    return [(x, None) if isinstance(x, str) else x for x in examples] if isinstance(examples, list) else examples
+
+
+def _with_dev(raw: RawCorpus, seed: int, fraction: float, group: str | None, pair: str | None) -> RawCorpus:
     """Where there is no evaluation data, set a random share of the texts or groups aside. Labels play no part."""
     if raw.dev is not None:
         return raw
@@ -120,7 +144,8 @@ def _with_dev(raw: RawCorpus, seed: int, fraction: float, group: str | None) -> 
         len({text_of(record.words) for record in records}) > 1,
         f"{where} has one sentence, not counting copies: too few to split. Add more, or give dev data.",
     )
-    cluster_of = clusters([record.words for record in records], groups_of([raw.train], group)[0])
+    groups = groups_and_pairs(raw.train, groups_of([raw.train], group)[0], pairs_of([raw.train], pair)[0])
+    cluster_of = clusters([record.words for record in records], groups)
     distinct = list(dict.fromkeys(cluster_of))
     require(len(distinct) > 1, f"{where} has one group, too few to split. Leave out --data.group.")
     # Only `random()` is promised to give the same numbers in every version of Python.
@@ -155,8 +180,8 @@ def _split(name: str, examples: Iterable[Example], others: dict[str, Property], 
         keys = {other: column_key(_OTHERS_PREFIX + other) for other in sentence.others}
         columns = {key: as_column(sentence.others[other]) for other, key in keys.items()}
         columns |= {column_key(key): as_column(value) for key, value in sentence.positions.items()}
-        columns |= {} if sentence.foil is None else {"foil": as_column(sentence.foil)}
-        columns |= {} if sentence.group is None else {"group": as_column(sentence.group)}
+        optional = {key: getattr(sentence, key) for key in ("foil", "group", "counterfactual", "pair")}
+        columns |= {key: as_column(value) for key, value in optional.items() if value is not None}
         columns |= {"labels": labels[index], "targets": as_column(sentence.targets)}
         record = Record(sentence.words, columns, f"{name}[{index}]", passages=sentence.passages)
         for other, key in keys.items():

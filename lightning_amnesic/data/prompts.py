@@ -34,7 +34,7 @@ def with_answers_joined(corpus: Corpus, continues: bool, score_at: str) -> Corpu
 
     if not (continues or all(map(is_answer, corpus.dev))):
         return corpus
-    return replace(corpus, train=list(map(joined, corpus.train)), dev=list(map(joined, corpus.dev)))
+    return corpus.map(joined)
 
 
 def as_prompts(corpus: Corpus, chat: bool, replies: bool, label_at: str | None) -> Corpus:
@@ -53,14 +53,15 @@ def as_prompts(corpus: Corpus, chat: bool, replies: bool, label_at: str | None) 
         sentence = _as_chat(sentence, replies) if chat else sentence
         return _labelled_at(sentence, label_at or (LAST if awaits_reply(sentence) else ALL))
 
-    train, dev = (list(map(prompt, part)) for part in (corpus.train, corpus.dev))
+    corpus = corpus.map(prompt)
+    train, dev = corpus.train, corpus.dev
     if odd := next((each for each in (*train, *dev) if awaits_reply(each) != awaits_reply(train[0])), None):
         require(
             label_at == ALL or dev[0].foil is not None,
             f"{odd.place}: some chats end with the assistant's message and some await it, so their labels would sit "
             "on unlike places. End them all one way, or give --data.label_at all.",
         )
-    return replace(corpus, train=train, dev=dev)
+    return corpus
 
 
 def _as_chat(sentence: Sentence, replies: bool) -> Sentence:

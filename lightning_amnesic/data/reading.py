@@ -29,6 +29,8 @@ _GENERATORS = {
 def read_source(source: Source, cache_dir: Path, tables: Mapping[str, Any] | None = None) -> RawCorpus:
     """`tables` may hold a DataFrame or a Dataset under `train` or `dev`. The source's field is then only its name."""
     tables = tables or {}
+    if _is_one_file(source):
+        source = replace(source.for_dev_file(), dev=None, dev_labels=None, dev_sheet=None)
     train_path = _existing_path(source.train) if source.train and "train" not in tables else None
     dev = dev_corpus = None
     if "dev" in tables:
@@ -51,6 +53,13 @@ def read_source(source: Source, cache_dir: Path, tables: Mapping[str, Any] | Non
     if source.dev and not (source.train or source.dataset):
         return replace(raw, name=f"{raw.name} + {_base_name(Path(source.dev))}")
     return raw
+
+
+def _is_one_file(source: Source) -> bool:
+    """Texts with their own counterfactuals need no other corpus to fit on, and least of all the default one."""
+    has_train = source.train or source.dataset or source.dev_property or source.corpus != catalog.SAMPLE
+    has_file = source.dev and not catalog.is_named(source.dev)
+    return bool(source.label_options().counterfactuals and has_file and not has_train)
 
 
 def _with_train(path: Path | None, dev: RawSplit | None, source: Source, cache_dir: Path) -> RawCorpus:

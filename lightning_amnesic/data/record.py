@@ -64,6 +64,11 @@ class Record:
     unparsed: bool = False
     passages: Sequence[Passage] | None = field(default=None, compare=False, repr=False)
 
+    @property
+    def text(self) -> str:
+        """The words as they were written. A new line parts the texts of a pair, or a chat's messages."""
+        return "\n".join(each.text for each in self.passages) if self.passages else " ".join(self.words)
+
     def column(self, name: str) -> Column:
         """The column's values, stripped, with None for `_` and for empty cells. None if there is no such column."""
         values = cells_of(self, name)

@@ -1,7 +1,7 @@
 """Labelled text, as the rest of the package sees it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from lightning_amnesic.data.written import Passage
@@ -25,6 +25,10 @@ class Sentence:
         group: Its document, say. No split, fold or resample cuts a group.
         text: The words as they were written, where that is not with one space between each two.
         passages: Filled in from `text` or from a file. A pair has two, and a chat one for each message.
+        counterfactual: The text again, with the property changed.
+        pair: Sentences that share a value are versions of one text.
+        versions: Its counterfactuals, filled in from either of those or from the `--data` flags.
+        generated: Whether it was made for the study, so that its gold label or answer is another text's.
     """
 
     words: Sequence[str]
@@ -37,6 +41,10 @@ class Sentence:
     group: str | None = None
     text: str | None = None
     passages: Sequence[Passage] | None = field(default=None, compare=False, repr=False)
+    counterfactual: str | None = None
+    pair: str | None = None
+    versions: Sequence["Version"] = field(default=(), compare=False, repr=False)
+    generated: bool = field(default=False, compare=False, repr=False)
 
     def written(self) -> Sequence[Passage]:
         """The text as it was written: one passage, two for a pair, or one for each message of a chat."""
@@ -47,6 +55,19 @@ class Sentence:
         if self.labels is None or isinstance(self.labels, str):
             return [self.labels] * len(self.words)
         return self.labels
+
+
+class Version(NamedTuple):
+    """A changed text, in which the property has `value`. That is None where the user did not say.
+
+    In a `control`, the words were drawn again from their own class. `unaligned` names the positions that have no
+    counterpart in the changed text.
+    """
+
+    sentence: Sentence
+    value: str | None
+    control: bool = False
+    unaligned: frozenset[str] = frozenset()
 
 
 class Variable(NamedTuple):
@@ -75,6 +96,8 @@ class Corpus:
         by: Each evaluation sentence's value of `--data.by`.
         text_columns: Each evaluation sentence's value in each column that labels whole texts and is worth holding.
         digest: A hash of all the data's words and columns, whichever property was chosen.
+        counterfactuals: Where the sentences' versions come from, if any has some.
+        paired: Whether the training sentences come in pairs, so that directions are fitted within those.
     """
 
     name: str
@@ -91,3 +114,14 @@ class Corpus:
     by: Sequence[str] = ()
     text_columns: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     digest: str | None = None
+    counterfactuals: str | None = None
+    paired: bool = False
+
+    def map(self, change: Callable[[Sentence], Sentence]) -> "Corpus":
+        """The corpus with a change to every sentence, and to each of its versions."""
+
+        def changed(sentence: Sentence) -> Sentence:
+            versions = [each._replace(sentence=change(each.sentence)) for each in sentence.versions]
+            return replace(change(sentence), versions=versions) if versions else change(sentence)
+
+        return replace(self, train=list(map(changed, self.train)), dev=list(map(changed, self.dev)))

@@ -2,7 +2,7 @@
 
 import builtins
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,8 @@ from lightning_amnesic.errors import AmnesicError, require, unknown
 
 FORMATS = ("conllu", "ontonotes", "trees", "columns", "jsonl", "csv", "excel", "text", "tagged", "parquet")
 TEXT, WORD = "text", "word"
+NONE = "none"
+_LISTED_WORDS = "the listed words"
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -37,6 +39,26 @@ class LabelOptions:
     missing: Sequence[str] | None
     dev_property: str | None = None
     model_classes: Collection[str] = ()
+    counterfactual: str | Callable[..., object] = AUTO
+    pair: str | None = None
+    substitute: Mapping[str, Any] | str | None = None
+    encoding: str | None = None
+
+    @builtins.property
+    def counterfactuals(self) -> str | None:
+        """The name of the flag that gives the user's own counterfactuals, if one does."""
+        given = {
+            "substitute": self.substitute is not None,
+            "pair": self.pair is not None,
+            "counterfactual": self.counterfactual not in (AUTO, NONE),
+        }
+        flags = [name for name, is_given in given.items() if is_given]
+        require(
+            len(flags) + (self.counterfactual == NONE) < 2,
+            "--data.counterfactual, --data.pair and --data.substitute each say where the counterfactuals come from. "
+            "Give only one.",
+        )
+        return next(iter(flags), None)
 
     @builtins.property
     def position_columns(self) -> dict[str, str]:
@@ -102,6 +124,11 @@ class Source:
         missing: The cells that mean no value, such as `[auto, 999]`, or `[]` for none. `auto`, the default, stands
             for NA, NaN, null and the like. A cell is the property's, unless it names a column, as in `age=999`.
         template_args: Keywords for the chat template, such as `{enable_thinking: false}`.
+        counterfactual: Each text with the property changed: a column, module.function, or `none`. With `auto`, where
+            a task has few answers and a few words of each text are labelled, words of another class are put in.
+        pair: A column. Rows that share a value are versions of one text, and an empty cell is in no pair.
+        substitute: Word lists, such as `{female: [she, Mary], male: [he, John]}`, or a table with a column for each
+            class. They label the words and make the counterfactuals. Words at the same place are partners.
     """
 
     corpus: str = SAMPLE
@@ -139,6 +166,9 @@ class Source:
     level: str | None = None
     missing: list[str | float] | str | float | None = None
     template_args: dict[str, Any] | None = None
+    counterfactual: str = AUTO
+    pair: str | None = None
+    substitute: dict[str, Any] | str | None = None
 
     def __post_init__(self) -> None:
         # An unset shell variable gives an empty value, which must not fall back to the sample.
@@ -189,6 +219,10 @@ class Source:
             self.dev or not (self.dev_labels or self.dev_sheet), "--data.dev is not set. Name the file to evaluate on."
         )
         check_dev_fraction(self.dev_fraction)
+        require(
+            self.label_options().counterfactuals != "substitute" or not (self.dev_property or self.level == TEXT),
+            "--data.substitute labels the words itself. Leave out --data.dev_property and --data.level.",
+        )
         if self.encoding is not None:
             try:
                 io.TextIOWrapper(io.BytesIO(), encoding=self.encoding)
@@ -196,6 +230,11 @@ class Source:
                 raise AmnesicError(
                     f"Unknown encoding {self.encoding!r}. Give --data.encoding a name such as utf-8 or cp1252."
                 ) from error
+
+    @builtins.property
+    def property_name(self) -> str:
+        """Word lists need no property. The defaults of the command and of the Python API do not describe them."""
+        return _LISTED_WORDS if self.substitute is not None and self.property in ("c-pos", "label") else self.property
 
     @builtins.property
     def text_columns(self) -> list[str]:
@@ -223,7 +262,7 @@ class Source:
 
     def label_options(self) -> LabelOptions:
         return LabelOptions(
-            property=self.property,
+            property=self.property_name,
             target=self.target,
             numeric=self.numeric,
             edit_at=[self.edit_at],
@@ -236,6 +275,10 @@ class Source:
             level=self.level,
             missing=missing_cells(self.missing),
             dev_property=self.dev_property,
+            counterfactual=self.counterfactual,
+            pair=self.pair,
+            substitute=self.substitute,
+            encoding=self.encoding,
         )
 
 

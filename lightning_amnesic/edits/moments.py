@@ -26,7 +26,8 @@ class Moments:
 
     `mean` [width] and `covariance` [width, width] describe the vectors. `counts` [columns] is the design's column sums,
     which for classes are their sizes, and `design_variance` [columns] its variance. `cross` [width, columns] is the
-    covariance of the vectors with the design.
+    covariance of the vectors with the design. Where the vectors come in pairs, `within` [width, k] spans the directions
+    in which the two of a pair differ with the concept.
     """
 
     concept: Concept
@@ -36,6 +37,7 @@ class Moments:
     mean: Tensor
     covariance: Tensor
     cross: Tensor
+    within: Tensor | None = None
 
     @property
     def priors(self) -> Tensor:
@@ -44,7 +46,7 @@ class Moments:
     @property
     def encoding(self) -> Tensor:
         """Columns [width, k] that span every direction which covaries with the concept."""
-        return self.cross[:, self.concept.spanning(self.counts)]
+        return self.cross[:, self.concept.spanning(self.counts)] if self.within is None else self.within
 
     @cached_property
     def ridge(self) -> float:

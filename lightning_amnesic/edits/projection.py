@@ -1,4 +1,6 @@
-"""The two edits that a study fits: the frozen projection, which erases, and the shift, which swaps."""
+"""The edits that a study fits: the frozen projection, which erases, and the shifts, which swap."""
+
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -48,3 +50,22 @@ class Shift:
         self.moves = self.moves.to(vectors.device)
         rows, values = self.concept.slots(context.labels)
         return vectors + values[:, None] * self.moves[rows]
+
+
+class Toward:
+    """Moves each labelled vector to the value in `destinations` [sentences] that its sentence's counterfactual has.
+
+    `offsets` [columns, width] are the property's directions. A value that is not `seen` [columns] moves nothing.
+    """
+
+    def __init__(self, offsets: Tensor, seen: Tensor, concept: Concept, destinations: Tensor) -> None:
+        self.shift, self.seen, self.destinations = Shift(offsets, concept), functional.pad(seen, (0, 1)), destinations
+
+    def __call__(self, vectors: Tensor, context: Context) -> Tensor:
+        self.seen, self.destinations = self.seen.to(vectors.device), self.destinations.to(vectors.device)
+        there, origin = replace(context, labels=self.destinations[context.sentences]), torch.zeros_like(vectors)
+        known = (
+            self.seen[self.shift.concept.slots(context.labels)[0]]
+            & self.seen[self.shift.concept.slots(there.labels)[0]]
+        )
+        return vectors + known[:, None] * (self.shift(origin, there) - self.shift(origin, context))

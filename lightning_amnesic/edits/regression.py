@@ -18,6 +18,7 @@ from lightning_amnesic.stats.thresholds import LEAST_FREE
 
 FOLDS = 8
 
+_ROWS_AT_ONCE = 8192
 _ROUNDING = 1e-10
 # In whitened space, a property's direction cannot be told from the covariates' if the sine of their angle is smaller.
 _LEAST_SINE = 1e-4
@@ -51,6 +52,32 @@ class Covariates:
         return replace(rows, chunks=chunks, width=rows.width + self.columns) if self.columns else rows
 
 
+class Pairs(NamedTuple):
+    """Each row's pair and label [n], indexed by `Chunk.places`.
+
+    A regression within pairs sees only how the versions of one text differ, so nothing that they share can be taken for
+    the property. Each value counts once in its pair, however many rows have it there.
+    """
+
+    numbers: Tensor
+    labels: Tensor
+
+    def weights(self) -> Tensor:
+        cells = torch.stack([self.numbers, self.labels.unique(return_inverse=True)[1]]).unique(
+            dim=1, return_inverse=True
+        )
+        return 1 / torch.bincount(cells[1]).double()[cells[1]]
+
+    def means(self, concept: Concept, covariates: Covariates, weights: Tensor) -> Tensor:
+        """Each pair's weighted mean [pairs, columns] of the design."""
+        totals = torch.bincount(self.numbers, weights)
+        sums = totals.new_zeros(len(totals), concept.columns + covariates.columns)
+        for places in torch.arange(len(weights)).split(_ROWS_AT_ONCE):
+            design = torch.cat([concept.design(self.labels[places]), covariates.design(places)], 1)
+            sums.index_add_(0, self.numbers[places], design * weights[places, None])
+        return sums / totals[:, None]
+
+
 class Directions(NamedTuple):
     """Regression coefficients: `own` [columns, width] for the property and `held` [m, width] for the covariates.
 
@@ -76,19 +103,24 @@ class Regression:
     columns: int
 
     @classmethod
-    def of(cls, rows: Rows, covariates: Covariates, folds: Tensor) -> "Regression":
+    def of(cls, rows: Rows, covariates: Covariates, folds: Tensor, pairs: Pairs | None = None) -> "Regression":
         """Takes one pass over the rows, on any number of ranks. `folds` [n] is indexed by `Chunk.places`."""
         size = rows.concept.columns + covariates.columns + 1
         sums = torch.zeros(FOLDS, size, size + rows.width, dtype=torch.float64, device=rows.ranks.device)
+        if pairs is not None:
+            means = pairs.means(rows.concept, covariates, weights := pairs.weights())
         for vectors, labels, places in rows:
             order = folds[places.cpu()].sort()
             counts = torch.bincount(order.values, minlength=FOLDS).tolist()
-            design = functional.pad(
+            design = weighted = functional.pad(
                 torch.cat([rows.concept.design(labels), covariates.design(places)], 1), (0, 1), value=1
             )
+            if pairs is not None:
+                design[:, :-1] -= means[pairs.numbers[places.cpu()]].to(design)
+                weighted = design * weights[places.cpu(), None].to(design)
             for fold, in_fold in enumerate(order.indices.to(places.device).split(counts)):
-                fold_design = design.index_select(0, in_fold)
-                sums[fold, :, :size] += fold_design.T @ fold_design
+                fold_design = weighted.index_select(0, in_fold)
+                sums[fold, :, :size] += fold_design.T @ design.index_select(0, in_fold)
                 sums[fold, :, size:] += fold_design.T @ vectors.index_select(0, in_fold).double()
         return cls(rows.ranks.total(sums).cpu(), rows.concept.columns)
 
@@ -119,6 +151,15 @@ def _solve(sums: Tensor, columns: int) -> Directions:
     coefficients = contrasts @ separable
     held_coefficients = explained[:, vectors] - explained[:, own] @ coefficients
     return Directions(coefficients, separable, held_coefficients, max([0.0, *free.tolist()]))
+
+
+def within_pairs(rows: Rows, pairs: Pairs) -> Rows:
+    """The rows, for an eraser that removes only the directions in which the versions of a text differ."""
+    regression = Regression.of(rows.measuring(), Covariates(), torch.zeros_like(pairs.numbers), pairs)
+    directions, moments = regression.directions.separable, rows.moments
+    # Before the changed words, or at a mask's embedding, the two sides differ by rounding alone.
+    size = (moments.covariance.trace() + moments.mean.square().sum()).cpu()
+    return rows.encoded_along(directions[directions.square().sum(1) > _ROUNDING * size].T)
 
 
 def held_eraser(moments: Moments, directions: Directions) -> Eraser:

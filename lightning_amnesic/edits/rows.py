@@ -59,6 +59,12 @@ class Rows:
             pass
         return vars(self)["moments"]
 
+    def encoded_along(self, directions: Tensor) -> "Rows":
+        """The same rows, from which a closed-form eraser removes these `directions` [width, k]."""
+        rows = replace(self)
+        vars(rows)["moments"] = replace(self.moments, within=directions.to(self.ranks.device))
+        return rows
+
     def measuring(self) -> "Rows":
         """The same rows. A full pass over them also computes and caches `moments`, which saves a second pass."""
 

@@ -1,7 +1,7 @@
 """Batches for the Trainer: cached vectors at the output head, and model inputs for any other site."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from torch import Tensor
 from lightning_amnesic.models.cache import VectorCache
 from lightning_amnesic.models.engines.passes import Pass, Passes
 from lightning_amnesic.models.hooks import Context
+from lightning_amnesic.models.patching import PairedPasses
 from lightning_amnesic.models.sites import HEAD
 from lightning_amnesic.models.splits import Part, Shard, Split, in_groups, shuffled
 from lightning_amnesic.runtime.devices import to_device
@@ -31,6 +32,8 @@ class Batch:
     They come as the head's `vectors` [n, width], or as `passes` of whose outputs they are the `rows` [n]. In training,
     `weight` turns this rank's summed loss into the mean over all ranks' tokens. Conditions that share a pass may
     fill `size` positions.
+
+    To be scored on their counterfactuals, they come `paired` with those, or with each slot's `changed` vectors.
     """
 
     context: Context
@@ -41,11 +44,13 @@ class Batch:
     rows: Tensor | None = None
     weight: float = 1.0
     size: int = 0
+    paired: PairedPasses | None = None
+    changed: Mapping[int, Tensor] = field(default_factory=dict)
 
     @classmethod
     def at(cls, split: Split, places: np.ndarray, vectors: Tensor | None = None) -> "Batch":
         tokens = split.tokens
-        context = Context.of(tokens.edit[places], tokens.labels[places])
+        context = Context.of(tokens.edit[places], tokens.labels[places], tokens.sentences[places])
         return cls(context, torch.from_numpy(tokens.targets[places]), torch.from_numpy(places), vectors)
 
     @property
@@ -53,9 +58,10 @@ class Batch:
         return not len(self.places)
 
     def to(self, device: torch.device) -> "Batch":
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
         moved: dict[str, Any] = {name: to_device(x, device) for name, x in values.items() if isinstance(x, Tensor)}
-        return replace(self, **moved, context=self.context.to(device), passes=self.passes and self.passes.to(device))
+        moved |= {name: values[name].to(device) for name in ("context", "passes", "paired") if values[name] is not None}
+        return replace(self, **moved)
 
 
 def rows_at_once(width: int, device: torch.device) -> int:
@@ -106,15 +112,20 @@ def _live(split: Split, passes: Sequence[_ScoredPass], size: int = _TRAINING_POS
     return replace(batch, passes=Passes.of([scored.one for scored in passes]), rows=torch.from_numpy(rows), size=size)
 
 
+def _paired(split: Split, passes: Sequence[_ScoredPass], size: int) -> Batch:
+    batch = Batch.at(split, np.concatenate([scored.places for scored in passes]))
+    return replace(batch, paired=PairedPasses.of([x.one for x in passes], [x.rows for x in passes]), size=size)
+
+
 class EvaluationBatches:
-    """Every token of a split exactly once over all ranks.
+    """Every token of a split exactly once over all ranks, with the counterfactuals in any `slots`.
 
     This is no DataLoader, since Lightning would give one a sampler that repeats tokens to even out the ranks. Ranks
     with less to do get empty batches, so that all take the same number of steps.
     """
 
-    def __init__(self, split: Split, cache: VectorCache, ranks: Ranks, live: bool) -> None:
-        self.split, self.cache, self.ranks, self.live = split, cache, ranks, live
+    def __init__(self, split: Split, cache: VectorCache, ranks: Ranks, live: bool, slots: Collection[int] = ()) -> None:
+        self.split, self.cache, self.ranks, self.live, self.slots = split, cache, ranks, live, slots
         self.least = rows_at_once(cache.backbone.width_at(HEAD), ranks.device)
         self.steps = max(1, *(sum(1 for _ in self._plan(replace(ranks, rank=rank))) for rank in range(ranks.size)))
 
@@ -127,18 +138,32 @@ class EvaluationBatches:
         for group in in_groups(own, lambda each: each[0].shard.cost, backbone.at_once(size)):
             passes = [scored for part, places in group for scored in _scored_passes(self.split, part, places.start)]
             passes.sort(key=lambda scored: len(scored.one.window.ids))
-            yield from (passes[run] for run in backbone.batches([scored.one for scored in passes], size))
+            texts = 1 + bool(self.slots) * sum(len(x.one.window.counterparts) for x in passes) / len(passes)
+            yield from (passes[run] for run in backbone.batches([x.one for x in passes], max(1, int(size / texts))))
 
     def __len__(self) -> int:
         return self.steps
 
     def __iter__(self) -> Iterator[Batch]:
         if self.live:
-            batches = (_live(self.split, passes, self.cache.batch_size) for passes in self._plan(self.ranks))
+            batch_of = _paired if self.slots else _live
+            batches = (batch_of(self.split, passes, self.cache.batch_size) for passes in self._plan(self.ranks))
         else:
-            cached = blocks(self.split, self.ranks, partial(self.cache.get, site=HEAD), self.least)
-            batches = (Batch.at(self.split, places, vectors) for vectors, places in cached)
+            batches = (
+                replace(
+                    Batch.at(self.split, places, vectors),
+                    changed=dict(zip(self.slots, (x for x, _ in changed), strict=True)),
+                )
+                for (vectors, places), *changed in zip(self._cached(), *map(self._cached, self.slots), strict=True)
+            )
         return islice(chain(batches, repeat(_live(self.split, ()))), self.steps)
+
+    def _cached(self, slot: int | None = None) -> Iterator[tuple[Tensor, np.ndarray]]:
+        """The head's vectors for the texts, or for their counterfactuals in a `slot`, which lie in the same shards."""
+        split = self.split
+        if slot is not None:
+            split = replace(split, parts=[replace(x, rows=x.shard.counterparts(slot)[x.rows]) for x in split.parts])
+        return blocks(split, self.ranks, partial(self.cache.get, site=HEAD), self.least)
 
 
 class TrainingBatches:

@@ -9,8 +9,12 @@ import pytorch_lightning as pl
 
 from lightning_amnesic.data import Corpus, Source, corpus_from_sentences, load_corpus
 from lightning_amnesic.data.checks import is_whole_text, labels_last_words
+from lightning_amnesic.data.counterfactuals.from_data import from_own_words
+from lightning_amnesic.data.counterfactuals.pairing import in_pairs
 from lightning_amnesic.data.positions import ALL
 from lightning_amnesic.data.prompts import as_prompts, awaits_reply, with_answers_joined
+from lightning_amnesic.data.record import column_key
+from lightning_amnesic.data.source import AUTO, held_names
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.lightning.batches import EvaluationBatches, TrainingBatches
 from lightning_amnesic.lightning.context import global_seed, ranks_of, shows_progress
@@ -23,8 +27,9 @@ from lightning_amnesic.models.tokenising.pieces import Spacing
 from lightning_amnesic.runtime.files import cache_folder
 from lightning_amnesic.runtime.ranks import Ranks
 from lightning_amnesic.stored.results import Note
-from lightning_amnesic.tasks import Request, Task, classes_of, takes_label_sets, task_for
-from lightning_amnesic.tasks.sampling import TokenBudget, scored_apart, take_sample
+from lightning_amnesic.tasks import Request, Task, classes_of, has_few_answers, takes_label_sets, task_for
+from lightning_amnesic.tasks.sampling import TokenBudget, take_sample
+from lightning_amnesic.tasks.scoring import Scoring
 
 log = logging.getLogger(__name__)
 
@@ -36,15 +41,19 @@ _NOTHING_TO_TRAIN_ON = (
 
 
 class InMemory(NamedTuple):
-    """Data from Python, under `train` and perhaps `dev`: DataFrames and Datasets, or else lists of sentences."""
+    """Data from Python, under `train` and perhaps `dev`: DataFrames and Datasets, or else lists of sentences.
+
+    `function` makes their counterfactuals.
+    """
 
     tables: Mapping[str, Any] = {}
     sentences: Mapping[str, Any] = {}
+    function: Callable[..., object] | None = None
 
 
 SENTENCE_FLAGS = (
     *("property", "numeric", "level", "missing", "dev_fraction"),
-    *("edit_at", "score_at", "label_at", "hold", "by"),
+    *("edit_at", "score_at", "label_at", "hold", "by", "counterfactual", "substitute"),
 )
 """The `--data` flags that bear on how sentences in memory are read."""
 
@@ -100,6 +109,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         choices = {"masked": masked, "seed": seed, "pieces": pieces, "label_of": label_of, "cache_dir": cache_dir}
         self.settings: dict[str, Any] = {**asdict(self.source), **sizes, **choices, "spacing": spacing}
         self.in_memory = InMemory()
+        self.draws_words = False  # for `--data.counterfactual auto`, which only a study has a use for
         self._positions: Sequence[str] | None = None
         self._by_position: list[StudyData] = []
         self._corpus: Corpus | None = None
@@ -129,21 +139,33 @@ class AmnesicDataModule(pl.LightningDataModule):
         """
         self._positions = self._positions or positions
         if self._corpus is None:
-            source, (tables, sentences) = self.source, self.in_memory
+            source, (tables, sentences, function) = self.source, self.in_memory
             asked: dict[str, Any] = {"seed": self.seed, "positions": positions}
             if backbone and (source.target or sentences):
                 asked |= {"label_sets": takes_label_sets(backbone()), "model_classes": classes_of(backbone())}
             if sentences:
                 flags = {name: getattr(source, name) for name in SENTENCE_FLAGS}
+                flags["counterfactual"] = function or source.counterfactual
                 self._corpus = corpus_from_sentences(**sentences, **flags, **asked)
             else:
                 folder = cache_folder(self.settings["cache_dir"])
-                self._corpus = load_corpus(source, cache_dir=folder, others=others, tables=tables, **asked)
+                self._corpus = load_corpus(
+                    source, cache_dir=folder, others=others, tables=tables, function=function, **asked
+                )
         return self._corpus
+
+    def _with_counterfactuals(self, backbone: Backbone) -> Corpus:
+        corpus, source = self.read(backbone=lambda: backbone), self.source
+        draws = self.draws_words and source.counterfactual == AUTO and not corpus.counterfactuals
+        if draws and has_few_answers(backbone, corpus.dev[0].foil is not None):
+            corpus = from_own_words(corpus, source.score_at)
+        gold = "targets" if self.in_memory.sentences else source.target
+        asked = gold is not None and column_key(gold) in map(column_key, held_names(source.hold))
+        return in_pairs(corpus, None if asked else gold) if corpus.counterfactuals else corpus
 
     def _as_seen_by(self, backbone: Backbone) -> Corpus:
         if (replies := backbone.objective.generates) not in self._prompts:
-            corpus, source = self.read(backbone=lambda: backbone), self.source
+            corpus, source = self._with_counterfactuals(backbone), self.source
             if not source.chat_template:
                 corpus = with_answers_joined(corpus, replies, source.score_at)
             self._prompts[replies] = as_prompts(corpus, source.chat_template, replies, source.label_at)
@@ -154,7 +176,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         corpus, settings = self._as_seen_by(backbone), self.settings
         gold = any(sentence.targets is not None for sentence in corpus.dev)
         request = Request(
-            self.source.property,
+            self.source.property_name,
             settings["masked"],
             settings["label_of"],
             edit_at or self.source.edit_at,
@@ -170,6 +192,8 @@ class AmnesicDataModule(pl.LightningDataModule):
             chat_template=self.source.chat_template,
             awaits_reply=awaits_reply(corpus.dev[0]),
             template_args=self.source.template_args,
+            paired=corpus.paired,
+            counterfactuals=bool(corpus.dev[0].versions),
         )
         return task_for(backbone, request)
 
@@ -203,8 +227,10 @@ class AmnesicDataModule(pl.LightningDataModule):
     def _scoring(self, data: StudyData) -> StudyData:
         task, settings = data.task, self.settings
         if task.request.scores_apart():
-            sizes = settings["pieces"], settings["max_eval_tokens"], data.ranks.size
-            apart, notes = scored_apart(task, data.corpus, data.drawn, *sizes)
+            scoring = Scoring(task, data.corpus, data.drawn, settings["pieces"], data.ranks.size)
+            apart, notes = scoring.sample(settings["max_eval_tokens"])
+            if task.request.fits_where_edited() and (sample := scoring.at_edited_positions()):
+                data = replace(data, drawn=sample, fitted_at=task.request.edit_at)
             data = replace(data, apart=apart, notes=[*data.notes, *(note for note in notes if note not in data.notes)])
         require(
             len(data.scored.dev),
@@ -215,7 +241,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         return data
 
     def by_position(self, site: Site) -> list[StudyData]:
-        """The bound data or, in a map, the same sample and vectors under edits at each position."""
+        """The bound data or, in a map, the same sentences under edits at each position."""
         if not self._by_position:
             tasks = (self.task(self.bound.backbone, site, position) for position in self._positions or ())
             self._by_position = [self._scoring(replace(self.bound, task=task)) for task in tasks]

@@ -34,10 +34,14 @@ class Intervention:
     Attributes:
         edits: An edit for each site.
         decoder: Turns the output head's vectors into scores, in place of the model's own last layer.
+        version: The slot of the counterfactual that the model is given, in place of each text and of any edit.
+        patch: The text stays, and only its edited positions at this site take that counterfactual's vectors.
     """
 
     edits: Edits = field(default_factory=dict)
     decoder: Edit | None = None
+    version: int | None = None
+    patch: Site | None = None
 
     @classmethod
     def erasing(cls, erasers: Mapping[Site, Eraser]) -> "Intervention":
@@ -61,6 +65,13 @@ class Intervention:
         erasers = {site: edit.eraser for site, edit in self.edits.items() if isinstance(edit, Projection)}
         return erasers if len(erasers) == len(self.edits) and self.decoder is None else {}
 
+    def on_cached(self, batch: Batch, unedited: Tensor) -> Tensor:
+        """The head's vectors, where that is the only site."""
+        if self.version is None:
+            return self.at_head(unedited, batch.context)
+        changed = batch.changed[self.version].float()
+        return apply_edit(lambda *_: changed, unedited, batch.context) if self.patch else changed
+
     def at_head(self, vectors: Tensor, context: Context) -> Tensor:
         return apply_edit(self.edits[HEAD], vectors, context) if HEAD in self.edits else vectors
 
@@ -74,6 +85,11 @@ NO_INTERVENTION = Intervention()
 
 def head_vectors(backbone: Backbone, batch: Batch, interventions: Sequence[Intervention]) -> Iterator[Tensor]:
     """Float32 vectors [n, width] that enter the decoder: unedited first, then under each intervention."""
+    if batch.paired is not None:
+        asked = [(each.version, each.patch) for each in interventions if each.version is not None]
+        assert len(asked) == len(interventions), "counterfactuals are scored apart from edits"
+        yield from batch.paired.head_vectors(backbone, asked, batch.size)
+        return
     conditions = [each.inner for each in interventions if each.inner]
     if batch.passes is None:
         assert batch.vectors is not None
@@ -83,7 +99,11 @@ def head_vectors(backbone: Backbone, batch: Batch, interventions: Sequence[Inter
         vectors = (each[HEAD][batch.rows] for each in backbone.compare(batch.passes, [HEAD], conditions, batch.size))
     yield (unedited := next(vectors))
     for intervention in interventions:
-        yield intervention.at_head(next(vectors) if intervention.inner else unedited, batch.context)
+        yield (
+            intervention.at_head(next(vectors), batch.context)
+            if intervention.inner
+            else intervention.on_cached(batch, unedited)
+        )
 
 
 class RowValues(NamedTuple):

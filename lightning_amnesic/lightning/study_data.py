@@ -1,7 +1,7 @@
 """A corpus as one model sees it: the sample, and its vectors."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -12,8 +12,10 @@ import xxhash
 from torch import Tensor
 
 from lightning_amnesic.data import Corpus
+from lightning_amnesic.data.positions import ALL, LABELLED, SCORED
 from lightning_amnesic.edits.concepts import Concept
 from lightning_amnesic.edits.eraser import Origin
+from lightning_amnesic.edits.regression import within_pairs
 from lightning_amnesic.edits.rows import Chunk, Rows
 from lightning_amnesic.lightning.batches import EvaluationBatches, blocks, rows_at_once
 from lightning_amnesic.models.backbone import Backbone
@@ -31,6 +33,8 @@ from lightning_amnesic.tasks.reach import out_of_reach, share_reached
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.sampling import Sample, training_concept
 from lightning_amnesic.tasks.task import Task
+from lightning_amnesic.tasks.units import pairs_in
+from lightning_amnesic.tasks.versions import Versions
 
 # Ranks meet this often while encoding: enough to notice a dead one, and never to meet a collective's time-out.
 _LOADS_BETWEEN_MEETINGS = 8
@@ -48,7 +52,8 @@ class FitData(NamedTuple):
 class StudyData:
     """`drawn` is the sample of positions to fit on, as inner layers have them. `progress` shows bars.
 
-    `apart` holds the windows to score, where they are not the drawn ones.
+    `apart` holds the windows to score, where they are not the drawn ones. `fitted_at` is the `edit_at` at whose
+    positions the sample was taken, unless it has the training data's labelled words.
     """
 
     task: Task
@@ -59,8 +64,9 @@ class StudyData:
     progress: bool
     notes: Sequence[Note]
     apart: Sample | None = None
+    fitted_at: str | None = None
     _reached: dict[tuple[bool, bool], float] = field(init=False, default_factory=dict, repr=False)
-    _rows: dict[tuple[Split, Site], Rows] = field(default_factory=dict, repr=False)
+    _rows: dict[tuple[Split, Site, bool], Rows] = field(default_factory=dict, repr=False)
 
     @property
     def backbone(self) -> Backbone:
@@ -101,7 +107,22 @@ class StudyData:
     def scored_windows(self) -> list[Window]:
         """The evaluation's model inputs."""
         sentences = set(self.scored.dev.tokens.sentences.tolist())
-        return [each for part in self.scored.dev.parts for each in part.shard.windows if each.sentence in sentences]
+        windows = (each for part in self.scored.dev.parts for each in part.shard.windows)
+        return [each for each in windows if each.sentence in sentences and not each.changed]
+
+    @cached_property
+    def versions(self) -> Versions:
+        """The evaluation's counterfactuals, if the request has any."""
+        return Versions(self.scored_windows, self.corpus.dev, self.drawn.concept)
+
+    @property
+    def fitted_here(self) -> bool:
+        return self.fitted_at == self.request.edit_at
+
+    @property
+    def borrowed(self) -> bool:
+        """Whether the edits are at named positions, and their directions come from other words."""
+        return not self.fitted_here and self.request.edit_at not in (LABELLED, ALL)
 
     @cached_property
     def all_labelled(self) -> bool:
@@ -134,6 +155,7 @@ class StudyData:
             for window in (window for part in split.parts for window in part.shard.windows):
                 columns = window.ids, window.labels, window.targets.ravel(), window.edit, window.read
                 digest.update(np.concatenate(columns).data)
+                digest.update("".join(f"{x.slot} {x.version.value}" for x in window.counterparts).encode())
         return digest.hexdigest()
 
     def loads(self, splits: Sequence[Split]) -> list[list[Shard]]:
@@ -170,14 +192,25 @@ class StudyData:
 
     def rows(self, split: Split, site: Site, concept: Concept) -> Rows:
         """A split's cached vectors at `site`. Their moments are computed once."""
-        if (split, site) not in self._rows:
-            self._rows[split, site] = self.streamed(split, site, concept, lambda shard: self.cache.get(shard, site))
-        return self._rows[split, site]
+        if (key := (split, site, False)) not in self._rows:
+            self._rows[key] = self.streamed(split, site, concept, lambda shard: self.cache.get(shard, site))
+        return self._rows[key]
+
+    def within_pairs(self, rows: Rows, split: Split) -> Rows:
+        return within_pairs(rows, pairs_in(split)) if self.request.paired else rows
+
+    def training_rows(self, sample: Sample, site: Site) -> Rows:
+        """What an eraser is fitted on. Every rank must call this."""
+        if (key := (sample.train, site, True)) not in self._rows:
+            self._rows[key] = self.within_pairs(self.rows(sample.train, site, sample.concept), sample.train)
+        return self._rows[key]
 
     def origin(self, site: Site, concept: Concept) -> Origin:
         backbone, request = self.backbone, self.request
         given, train = backbone.source.given, self.corpus.train
         unlabelled = not request.labels_texts and any(None in each.word_labels() for each in train)
+        unlabelled = (unlabelled or self.fitted_at not in (None, LABELLED, ALL)) and not self.sample(site).train.pooled
+        at_masks = self.fitted_at == SCORED and self.task.scoring_mask is not None
         return Origin(
             backbone.name,
             given.revision,
@@ -185,7 +218,7 @@ class StudyData:
             site.name,
             request.property,
             list(concept.names),
-            request.masked,
+            request.masked if self.fitted_at in (None, LABELLED) else at_masks,
             sparse=unlabelled or request.chat_template,
             as_written=self.task.splitter.spacing == "text",
             at_reply=request.awaits_reply and not any(any(each.word_labels()[:-1]) for each in train),
@@ -195,9 +228,9 @@ class StudyData:
         )
 
     def fit_data(self, sample: Sample, site: Site) -> FitData:
-        train, dev = (self.rows(split, site, sample.concept) for split in (sample.train, sample.dev))
-        return FitData(train, dev, self.origin(site, sample.concept))
+        dev = self.rows(sample.dev, site, sample.concept)
+        return FitData(self.training_rows(sample, site), dev, self.origin(site, sample.concept))
 
-    def batches(self, split: Split, live: bool) -> EvaluationBatches:
+    def batches(self, split: Split, live: bool, slots: Collection[int] = ()) -> EvaluationBatches:
         """A split's tokens as model inputs if `live`, and else as the head's cached vectors."""
-        return EvaluationBatches(split, self.cache, self.ranks, live)
+        return EvaluationBatches(split, self.cache, self.ranks, live, slots)

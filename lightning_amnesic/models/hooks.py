@@ -19,25 +19,32 @@ from lightning_amnesic.runtime.devices import to_device
 
 @dataclass(frozen=True)
 class Context:
-    """What an edit knows of n positions beside their vectors. Every field is a tensor with n rows.
+    """What an edit knows of n positions beside their vectors. Every field has n rows, or is None.
 
     Attributes:
         edited: Whether the edit applies there. `apply_edit` leaves the other positions as they were.
         labels: The property's value, as its `Concept` encodes it.
+        sentences: In a study, the number of the position's sentence.
+        sources: In a patch, the position whose vector it takes.
     """
 
     edited: Tensor
     labels: Tensor
+    sentences: Tensor | None = None
+    sources: Tensor | None = None
 
     @classmethod
-    def of(cls, edited: np.ndarray, labels: np.ndarray) -> "Context":
-        return cls(torch.from_numpy(edited), torch.from_numpy(labels))
+    def of(cls, *arrays: np.ndarray) -> "Context":
+        return cls(*map(torch.from_numpy, arrays))
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "Context":
+        return Context(**{name: change(values) for name, values in vars(self).items() if values is not None})
 
     def __getitem__(self, rows: Tensor | slice) -> "Context":
-        return Context(**{name: values[rows] for name, values in vars(self).items()})
+        return self._map(lambda values: values[rows])
 
     def to(self, device: torch.device) -> "Context":
-        return Context(**{name: to_device(values, device) for name, values in vars(self).items()})
+        return self._map(lambda values: to_device(values, device))
 
 
 Edit = Callable[[Tensor, Context], Tensor]

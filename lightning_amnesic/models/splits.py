@@ -10,10 +10,11 @@ import numpy as np
 import xxhash
 
 from lightning_amnesic.data import Sentence
+from lightning_amnesic.data.copies import first_with_same
 from lightning_amnesic.data.no_label import labelled
 from lightning_amnesic.models.engines.passes import Pass, passes_of
 from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces
-from lightning_amnesic.models.tokenising.windows import Window
+from lightning_amnesic.models.tokenising.windows import NO_COUNTERPART, Window
 from lightning_amnesic.runtime.ranks import Ranks
 
 T = TypeVar("T")
@@ -55,9 +56,8 @@ class Tokens:
     @classmethod
     def of(cls, window: Window) -> "Tokens":
         sentences = np.full(len(window.ids), window.sentence)
-        known = cls(
-            window.labels, window.targets, sentences, window.words, window.ids, window.fit, window.edit, window.score
-        )
+        score = window.score & (not window.changed)
+        known = cls(window.labels, window.targets, sentences, window.words, window.ids, window.fit, window.edit, score)
         return known[window.read]
 
     @classmethod
@@ -66,7 +66,7 @@ class Tokens:
         assert window.text_label is not None
         tokens, whole = cls.of(window), np.array([WHOLE_TEXT])
         first = tokens[labelled(tokens.labels).argmax(0, keepdims=True)]
-        edit, score = np.array([window.edit.any()]), np.array([window.score.any()])
+        edit, score = np.array([window.edit.any()]), np.array([window.score.any() and not window.changed])
         return replace(first, labels=window.text_label, words=whole, pieces=whole, edit=edit, score=score)
 
 
@@ -97,6 +97,16 @@ class Shard:
     @cached_property
     def tokens(self) -> Tokens:
         return Tokens.join([Tokens.of(window) for window in self.windows])
+
+    def counterparts(self, slot: int) -> np.ndarray:
+        """For each row at the head, the row that stands for it in its text's counterfactual `slot`, or else itself."""
+        sizes = [len(window.read) if window.pooled_at is None else 1 for window in self.windows]
+        firsts, rows = dict(zip(map(id, self.windows), np.cumsum([0, *sizes]), strict=False)), np.arange(sum(sizes))
+        for window in self.windows:
+            for each in (each for each in window.counterparts if each.slot == slot):
+                (matched,) = np.nonzero(each.outputs != NO_COUNTERPART)
+                rows[firsts[id(window)] + matched] = firsts[id(each.window)] + each.outputs[matched]
+        return rows
 
 
 def _cost(window: Window, mask_id: int | None) -> int:
@@ -223,6 +233,12 @@ def shuffled(count: int, seed: int) -> np.ndarray:
     return np.random.RandomState(seed).permutation(count)
 
 
+def drawing_order(sentences: Sequence[Sentence], seed: int) -> np.ndarray:
+    """A random order, in which the sentences of a pair come together."""
+    order = shuffled(len(sentences), seed)
+    return order[np.argsort(first_with_same(sentences[i].pair or i for i in order.tolist()), kind="stable")]
+
+
 def draw(
     sentences: Sequence[Sentence],
     aligner: Aligner,
@@ -237,7 +253,7 @@ def draw(
     Shards are cut along that order and the last is kept whole, so a smaller budget or another property finds its
     shards among those of a larger one.
     """
-    order = shuffled(len(sentences), seed)
+    order = drawing_order(sentences, seed)
     windows = (window for pieces in _aligned(sentences, order, aligner) for window in windows_of(pieces))
     with_label = sum(label is not None for sentence in sentences for label in sentence.word_labels())
     if with_label < _SPARSE * sum(len(sentence.words) for sentence in sentences):

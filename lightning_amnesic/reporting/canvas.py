@@ -36,6 +36,10 @@ _USE_CODE_POINTS = ContextVar("spelt_out", default=False)
 _COLOURS_AND_MARKERS = {
     "vanilla": ("#222222", "o"),
     "amnesic": ("#D55E00", "D"),
+    "counterfactual": ("#009E73", "s"),
+    "counterfactual_rand": ("#0072B2", "X"),
+    "patch": ("#E69F00", "o"),
+    "patch_rand": ("#0072B2", "o"),
     "rand": ("#0072B2", "s"),
     "matched": ("#56B4E9", "^"),
     "matched_move": ("#56B4E9", "p"),

@@ -4,15 +4,18 @@ from collections.abc import Mapping
 
 from lightning_amnesic.reporting import heatmaps, map_figure, plots, wording
 from lightning_amnesic.reporting.canvas import Chart
+from lightning_amnesic.reporting.chain import with_counterfactuals
+from lightning_amnesic.reporting.chain_figure import chain
 from lightning_amnesic.reporting.comparison import compares_erasers, group
 from lightning_amnesic.reporting.subgroup_plots import subgroup_charts
 from lightning_amnesic.stored.results import LabelsResult, LayersResult, Result, RunResult
 
 
 def study_charts(result: Result) -> dict[str, Chart]:
+    charts = {"chain": chain(result)} if with_counterfactuals(result) else {}
     if not isinstance(result, RunResult):
-        return _panel_charts({"": result})
-    charts = {"conditions": plots.conditions(result)} if result.conditions else {}
+        return charts | _panel_charts({"": result})
+    charts |= {"conditions": plots.conditions(result)} if result.conditions else {}
     charts |= _panel_charts({"": result}) | subgroup_charts(result)
     if result.by_label:
         charts["by_label"] = plots.by_label(result)

@@ -26,6 +26,9 @@ def to_frame(result: Result) -> Any:
         rows += [
             identifiers | row | {"verdict": finding.verdict.outcome} for row in _condition_and_effect_rows(finding)
         ]
+        for name, share in (finding.shares or {}).items():
+            keys = {"condition": name, "against": share.of, "measure": "share", "verdict": finding.verdict.outcome}
+            rows += _row(share, "share", identifiers | keys)
         for value, subgroup in (finding.by or {}).items():
             rows += [
                 identifiers | row | {"by": value}

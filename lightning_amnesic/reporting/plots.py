@@ -88,7 +88,7 @@ def conditions(result: RunResult) -> Chart:
 def runs(results: Mapping[str, RunResult]) -> Chart:
     def draw() -> Figure:
         present = {key for run in results.values() for key in run.conditions}
-        keys = [key for key in ("vanilla", "rand", "matched", "amnesic", "swap") if key in present]
+        keys = [key for key in ("vanilla", "rand", "matched", "amnesic", "swap", "patch") if key in present]
         names = [
             textwrap.wrap(label(name, 84), 30) + ["(audit failed)"] * _failed_audit(run)
             for name, run in results.items()

@@ -2,8 +2,8 @@
 
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.table import Table
-from lightning_amnesic.reporting.text import capitalised, percent, sentences
-from lightning_amnesic.stored.results import Finding, LayersResult
+from lightning_amnesic.reporting.text import capitalised, number, percent, sentences
+from lightning_amnesic.stored.results import Condition, Finding, LayersResult
 
 OUT_OF_REACH = "n/a"
 
@@ -17,28 +17,41 @@ def findings_by_position(result: LayersResult) -> dict[str, list[Finding]]:
 
 
 def mapped_conditions(result: LayersResult) -> list[str]:
-    return [key for key in ("swap", "amnesic") if any(key in finding.conditions for finding in result.layers)]
+    return [key for key in ("patch", "swap", "amnesic") if any(key in finding.conditions for finding in result.layers)]
+
+
+def maps_shifts(result: LayersResult) -> bool:
+    """Whether the cells hold shifts in log-odds, on which a patch decides, in place of accuracies."""
+    return any(finding.contrast and "patch" in finding.conditions for finding in result.layers)
 
 
 def position_table(result: LayersResult) -> Table | None:
     if not (by_position := findings_by_position(result)):
         return None
-    keys, records = mapped_conditions(result), []
+    keys, records, shifts = mapped_conditions(result), [], maps_shifts(result)
+    first = next((finding for finding in result.layers if finding.contrast and shifts), result.layers[0])
+    whole = "counterfactual" if shifts else "vanilla"
+
+    def cell(condition: Condition | None) -> str:
+        if condition is None:
+            return OUT_OF_REACH
+        return number(condition.log_odds, 2) if shifts else percent(condition.accuracy, 1)
+
     for i, layer in enumerate(wording.layers(result)):
-        record = {"Layer": str(layer), "Vanilla": percent(result.layers[0].conditions["vanilla"].accuracy, 1)}
+        record = {"Layer": str(layer), wording.condition_name(whole): cell(first.conditions[whole])}
         for key in keys:
             for position, findings in by_position.items():
-                condition = findings[i].conditions.get(key)
-                record[f"{wording.condition_name(key)} at {position}"] = (
-                    percent(condition.accuracy, 1) if condition else OUT_OF_REACH
-                )
+                record[f"{wording.condition_name(key)} at {position}"] = cell(findings[i].conditions.get(key))
         record["Used at"] = ", ".join(
             position for position, findings in by_position.items() if findings[i].verdict.outcome == "used"
         )
         records.append(record)
     caption = sentences(
-        f"{capitalised(wording.measure(result))} in percent, after an edit at one layer and position.",
+        f"The effect of an edit at one layer and position. {wording.contrast_caption(first)}"
+        if shifts
+        else f"{capitalised(wording.measure(result))} in percent, after an edit at one layer and position.",
         *(f"{wording.condition_name(key)}: {wording.CONDITIONS[key][1]}." for key in keys),
+        wording.borrowed_caption(result.layers),
         'Used at: where the verdict is "used", against the controls.',
         f"{OUT_OF_REACH}: the edit cannot reach the scored place."
         if any(finding.reached == 0 for finding in result.layers)

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from lightning_amnesic.errors import unknown
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.across import paired_table
+from lightning_amnesic.reporting.chain import MarkedPairs
 from lightning_amnesic.reporting.comparison import (
     finding_groups,
     finding_tables,
@@ -48,7 +49,7 @@ class Folded:
     table: Table
 
 
-Block = str | Table | Picture | Folded | None
+Block = str | Table | Picture | Folded | MarkedPairs | None
 
 
 def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", "png")) -> dict[str, Path]:
@@ -95,6 +96,7 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
     # Seeds and subgroups go directly after the main results.
     leading: dict[str, list[Block]] = {key: sections.pop(key) for key in ("Map", "Results") if key in sections}
     sections = {
+        "Counterfactuals": [pictures.get("chain"), *_counterfactual_blocks(result, study_tables)],
         **leading,
         "Seeds": [study_tables.get("seeds")],
         "Subgroups": [*subgroup_blocks, *folded("rates")],
@@ -106,6 +108,11 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
     write_tables({result.property: result}, folder)
     write_atomically(folder / "report.html", _render("report.html", sections, **_page_header(result)))
     return {name: folder / "figures" / f"{name}.png" for name in pictures if "png" in formats}
+
+
+def _counterfactual_blocks(result: Result, study_tables: Mapping[str, Table]) -> list[Block]:
+    pairs = result.pairs if isinstance(result, RunResult) else None
+    return [study_tables.get("chain"), MarkedPairs(pairs, study_tables["pairs"]) if pairs else None]
 
 
 def write_tables(results: Mapping[str, Result], folder: Path, paired: Sequence[Paired] = ()) -> None:
@@ -189,7 +196,7 @@ def notebook_html(result: Result) -> str:
         blocks = [study_tables.get("positions"), main_table, Folded(rest)]
     blocks += [study_tables.get(key) for key in MAIN_TABLES]
     notes = Folded(study_tables["notes"]) if "notes" in study_tables else None
-    return _render("notebook.html", {"": [*blocks, notes]}, **_page_header(result))
+    return _render("notebook.html", {"": [study_tables.get("chain"), *blocks, notes]}, **_page_header(result))
 
 
 def _explanations(result: Result) -> Table:
@@ -209,7 +216,7 @@ def _page_header(result: Result) -> dict[str, str]:
         "headline": headline,
         "outcome": result.verdict.outcome.replace(" ", "-") if isinstance(result, RunResult) else "",
         "explanation": explanation,
-        "limit": wording.LIMIT,
+        "limit": wording.limit(result),
     }
 
 

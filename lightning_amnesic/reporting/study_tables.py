@@ -6,6 +6,7 @@ from typing import Any
 
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.across import seeds_table
+from lightning_amnesic.reporting.chain import chain_table, pairs_table
 from lightning_amnesic.reporting.position_map import position_table
 from lightning_amnesic.reporting.subgroup_tables import subgroup_tables
 from lightning_amnesic.reporting.table import Table
@@ -36,9 +37,9 @@ MOST_CHANGES = 100
 def tables(result: Result) -> dict[str, Table]:
     """Every table that `result` has data for.
 
-    A run may have conditions, effects, audit, curves, by_label, confusion, examples and generations; a labels study,
-    labels; a layers study, layers, positions and recovery; and any study, by, by_conditions, rates, each rate's gaps,
-    seeds, associations, notes and settings.
+    A run may have conditions, effects, audit, curves, by_label, confusion, examples, generations and pairs; a labels
+    study, labels; a layers study, layers, positions and recovery; and any study, chain, by, by_conditions, rates, each
+    rate's gaps, seeds, associations, notes and settings.
     """
     candidates: dict[str, Table | None]
     if isinstance(result, RunResult):
@@ -51,11 +52,13 @@ def tables(result: Result) -> dict[str, Table]:
             "confusion": _confusion(result.confusion) if result.confusion else None,
             "examples": _examples(result),
             "generations": _generations(result),
+            "pairs": pairs_table(result),
         }
     else:
         candidates = {result.study: findings_table(result)}
         if isinstance(result, LayersResult):
             candidates |= {"positions": position_table(result), "recovery": _recovery(result)}
+    candidates["chain"] = chain_table(result)
     candidates |= subgroup_tables(result) | {"seeds": seeds_table(result), "associations": _associations(result)}
     notes = [{"Note": note.message, "Count": count(note.count)} for note in result.notes]
     candidates["notes"] = Table.of("Notes", notes)

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.across import paired_table
+from lightning_amnesic.reporting.chain import SHARES
 from lightning_amnesic.reporting.comparison import (
     finding_groups,
     group,
@@ -40,6 +41,9 @@ def print_result(result: Result, console: Console | None = None, report: Path | 
         _print_run(console, result)
     else:
         _print_findings(console, result)
+    if isinstance(result, RunResult) and (chain := tables(result).get("chain")):
+        _print_table(console, replace(chain, caption=SHARES))
+        console.print()
     if result.associations:
         _print_line(console, wording.associations(result))
     for table in filter(None, map(tables(result).get, MAIN_TABLES)):
@@ -129,6 +133,14 @@ def _print_findings(console: Console, result: LabelsResult | LayersResult, suffi
     if grid := study_tables.get("positions"):
         _print_table(console, replace(grid, title=grid.title + suffix))
     if grid or (table := study_tables.get(result.study)) is None:
+        return
+    if chain := study_tables.get("chain"):
+        verdicts = {name: wording.verdict(each.verdict) for name, each in wording.findings_by_name(result).items()}
+        brief = chain.select(name for name in chain.columns if name == "Patch CI" or not name.endswith(" CI"))
+        rows = [[*row, verdicts.get(row[0], "")] for row in brief.rows]
+        _print_table(
+            console, replace(brief, title=chain.title + suffix, columns=[*brief.columns, "Verdict"], rows=rows)
+        )
         return
     names = {key: wording.effect_name(effect) for finding in findings for key, effect in finding.effects.items()}
     effects = [names[key] for key in wording.deciding_effects(findings)[:2]]

@@ -5,8 +5,10 @@ from pathlib import PureWindowsPath
 
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, plural, sentences
+from lightning_amnesic.stats.explanations import chain, effect_of
 from lightning_amnesic.stored.results import (
     Condition,
+    Contrast,
     Effect,
     Erasure,
     Finding,
@@ -22,6 +24,10 @@ from lightning_amnesic.stored.results import (
 # In the order shown: each condition's name, and what it does.
 CONDITIONS = {
     "vanilla": ("Vanilla", "nothing erased"),
+    "counterfactual": ("Counterfactual", "the model on the changed text"),
+    "counterfactual_rand": ("Counterfactual Rand", "the same words drawn again from their own class"),
+    "patch": ("Patch", "the edited vectors taken whole from the changed text"),
+    "patch_rand": ("Patch Rand", "a patch from Counterfactual Rand's text"),
     "amnesic": ("Amnesic", "the property erased"),
     "rand": ("Rand", "as many random directions removed"),
     "matched": ("Matched", "as many random directions removed, holding the same variance"),
@@ -50,6 +56,10 @@ LIMIT = (
     "A verdict covers only what a linear map removes at the site erased. The model may hold the property in another "
     "form, and erasure also removes what is correlated with it and not held."
 )
+_LIMIT_OF_A_PATCH = (
+    "A verdict covers the changes that were made to these texts, as far as they pass through the edited vectors. "
+    "Whatever else those changes alter is put down to the property."
+)
 INTERVALS = "CI: 95% interval, no narrower than a paired bootstrap's over sentences, or over groups if there are any."
 LEFT = "Left: the share of a linear probe's advantage in loss over the constant predictor that survives erasure."
 
@@ -64,6 +74,16 @@ _STOPS = {
     "cap": "it reached its cap",
     "fixed rounds": "its fixed rounds were done",
 }
+
+
+def limit(result: Result) -> str:
+    findings = findings_by_name(result).values()
+    return _LIMIT_OF_A_PATCH if any(each.verdict.basis == "counterfactual" for each in findings) else LIMIT
+
+
+def borrowed_caption(findings: Iterable[Finding]) -> str:
+    places = ", ".join(dict.fromkeys(str(finding.edit_at) for finding in findings if finding.borrowed))
+    return places and f"At {places}, the swap's and the eraser's directions are borrowed from other words."
 
 
 def intervals_caption(*studies: Study) -> str:
@@ -222,12 +242,15 @@ def log_odds_heading(finding: Finding) -> str:
     return "Score shift" if finding.contrast and finding.contrast.score else "Log-odds shift"
 
 
+def contrasted(contrast: Contrast) -> str:
+    return f"the score {contrast.output}".strip() if contrast.score else f"the log-odds of {contrast.output}"
+
+
 def contrast_caption(finding: Finding) -> str:
     if (contrast := finding.contrast) is None:
         return ""
-    what = f"the score {contrast.output}".strip() if contrast.score else f"the log-odds of {contrast.output}"
-    position_setting = f" where the label is {contrast.label}, less the mean over labels" if contrast.label else ""
-    return f"{log_odds_heading(finding)}: the fall in {what}{position_setting}."
+    where = f" where the label is {contrast.label}, less the mean over labels" if contrast.label else ""
+    return f"{log_odds_heading(finding)}: the fall in {contrasted(contrast)}{where}."
 
 
 def associations(study: Study) -> str:
@@ -314,13 +337,21 @@ def headline(result: Result) -> tuple[str, str]:
         ]
     else:
         summary = [_outcome_by_name(outcome, names_by_outcome[outcome]) for outcome in order]
-    for key in deciding_effects(findings.values())[:1]:
+    patched = {
+        name: each for name, each in findings.items() if each.verdict.basis == "counterfactual" and each.contrast
+    }
+    if patched:
+        name = max(patched, key=lambda name: abs(patched[name].conditions["patch"].log_odds or 0))
+        which = f"The patch does most for {finding_kind(result).replace('place', 'layer')} {name}."
+        summary += [which, effect_of(patched[name], "counterfactual"), chain(patched[name])]
+    for key in deciding_effects(findings.values())[: not patched]:
         effects = {name: finding.effects[key] for name, finding in findings.items() if key in finding.effects}
         name, effect = max(effects.items(), key=lambda item: item[1].accuracy)
         summary.append(
             f"{effect_name(effect)} is largest for {finding_kind(result).replace('place', 'layer')} {name}: "
             f"{percent(effect.accuracy)} points {percent_interval(effect.accuracy_interval)}."
         )
+    summary.append(borrowed_caption(findings.values()))
     used = sum(finding.verdict.outcome == "used" for finding in findings.values())
     share = f"{used} of {plural(len(findings), finding_kind(result))}"
     return f"Verdict: used {'at' if isinstance(result, LayersResult) else 'for'} {share}", sentences(*summary)

@@ -129,7 +129,7 @@ def compare(evidence: Evidence, edit: str, controls: Role | None = None) -> list
 
 def _comparisons(evidence: Evidence, edit: str, controls: Sequence[Effect]) -> Iterator[Comparison]:
     contrast, conditions = evidence.contrast, evidence.conditions
-    if contrast and conditions[edit].role == "swap":
+    if contrast and conditions[edit].role in ("swap", "patch"):
         shift, scale = Size.of(conditions[edit], "log_odds"), contrast.spread / _SPREAD
         scale = scale if contrast.score else max(scale, 1.0)
         sign = 1 if shift.value >= 0 else -1
@@ -139,7 +139,7 @@ def _comparisons(evidence: Evidence, edit: str, controls: Sequence[Effect]) -> I
         limits = _limits(LOG_ODDS, scale)
         yield Comparison(edit, "log_odds", limits, shift.times(sign), -sign, excesses, contrast.bound)
     # Whether a score stays near another depends on its scale, which its shift does not.
-    if contrast and contrast.score and in_role(evidence, "swap"):
+    if contrast and contrast.score and (in_role(evidence, "swap") or in_role(evidence, "patch")):
         return
     # Every effect but vanilla's own is the edit's figure less vanilla's.
     effect, turn = (evidence.effects[edit], 1) if edit in evidence.effects else (evidence.effects["vanilla"], -1)

@@ -11,12 +11,13 @@ from lightning_amnesic.stats.log_odds import clearest, pooled_shifts
 from lightning_amnesic.stats.measures import ACCURACY, CHANGED
 from lightning_amnesic.stats.rates import LEAST_UNITS, add_rates
 from lightning_amnesic.stats.scores import Scores
+from lightning_amnesic.stats.shares import shares
 
 
 def estimate(
     runs: Sequence[Scores], effects: Mapping[str, str], resamples: int, seed: int, agreement: bool
 ) -> dict[str, Any]:
-    """The fields `conditions`, `effects`, `contrast` and `by` of a finding, as dictionaries.
+    """The fields `conditions`, `effects`, `contrast`, `shares` and `by` of a finding, as dictionaries.
 
     `effects` names the second condition of each first one. Under `agreement`, vanilla is right by definition.
     Copies of a row may be meant or be an accident, so each interval also covers the one without them.
@@ -25,8 +26,12 @@ def estimate(
     if any(run.repeats is not None for run in runs):
         cover(fields, _with_subgroups([run.without_copies() for run in runs], effects, resamples, seed, agreement))
     fields["contrast"], shifts = clearest(*pooled_shifts(runs))
+    fields["shares"] = (shares(shifts, fields["contrast"].spread) or None) if shifts else None
     for name, condition in fields["conditions"].items():
-        condition |= shifts.get(name, {}) | (_scatter(runs[0], name) if len(runs) == 1 else {})
+        if name in shifts:
+            shift, reach = shifts[name]
+            condition |= {"log_odds": shift, "log_odds_interval": (shift - reach, shift + reach)}
+        condition |= _scatter(runs[0], name) if len(runs) == 1 else {}
     return fields
 
 

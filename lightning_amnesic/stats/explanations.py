@@ -1,5 +1,6 @@
 """An effect's size, in the user's terms."""
 
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.stats.effects import Comparison, Size
 from lightning_amnesic.stats.measures import LOG_ODDS, MEASURES
 from lightning_amnesic.stored.results import Evidence
@@ -14,10 +15,32 @@ def held(evidence: Evidence, phrase: str) -> str:
     return phrase.format(" and ".join(evidence.holding.names)) if evidence.holding else ""
 
 
+def place(evidence: Evidence) -> str:
+    site = Site.parse(evidence.layer).in_words
+    return f"{site} at {evidence.edit_at}" if evidence.edit_at else site
+
+
+def chain(evidence: Evidence) -> str:
+    """A sentence on how much of the changed text's effect passes through the site, and through the linear encoding."""
+    shares = {
+        name: f"{each.share:z.0%} ({each.share_interval[0]:z.0%} to {each.share_interval[1]:z.0%})"
+        for name, each in (evidence.shares or {}).items()
+    }
+    encoding = "a direction from other words" if evidence.borrowed else "the linear encoding there"
+    if "patch" in shares:
+        carried = f", and {encoding} carries {shares['swap']} of this" if "swap" in shares else ""
+        return f"Of that, {shares['patch']} passes through {place(evidence)}{carried}."
+    return effect_of(evidence, "patch") + (f" Of that, {encoding} carries {shares['swap']}." if shares else "")
+
+
 def _edit(evidence: Evidence, edit: str) -> str:
     name = evidence.erased
+    if evidence.conditions[edit].role == "counterfactual":
+        return f"Changing {name} in the text"
+    if evidence.conditions[edit].role == "patch":
+        return f"Patching {place(evidence)} from the changed text"
     doing = f"Swapping {name} for another value" if evidence.conditions[edit].role == "swap" else f"Erasing {name}"
-    return doing + held(evidence, ", with {} held,")
+    return doing + " along a direction from other words" * bool(evidence.borrowed) + held(evidence, ", with {} held,")
 
 
 def _shift(evidence: Evidence, edit: str) -> str:
@@ -49,7 +72,8 @@ def effect_of(evidence: Evidence, edit: str) -> str:
 def beside_control(evidence: Evidence, comparison: Comparison) -> str:
     """A sentence on the measure that decided, beside the control that comes closest."""
     excess = comparison.closest
-    control = "a random move of the same length" if comparison.edit == "swap" else f"the {excess.control} control"
+    controls = {"swap": "a random move of the same length", "patch": "other words of the same class"}
+    control = controls.get(comparison.edit, f"the {excess.control} control")
     what, size = MEASURES[comparison.measure].words, points(excess.size)
     if comparison.measure == LOG_ODDS.name:
         what, size = (

@@ -9,8 +9,8 @@ from lightning_amnesic.stats.measures import Measure
 from lightning_amnesic.stats.scores import Arrays, Scores
 from lightning_amnesic.stored.results import Contrast
 
-MAIN_EDITS = ("swap", "held", "amnesic")
-"""The conditions that edit the property itself. The first that a study has gives the size of its effect."""
+MAIN_EDITS = ("counterfactual", "patch", "swap", "held", "amnesic")
+"""The conditions that change the property itself. The first that a study has gives the size of its effect."""
 _LEAST_GROUPS = 10
 
 
@@ -42,6 +42,7 @@ class Shifts:
     A label's shift is its units' mean fall, less the mean of all labels' falls. So a push that every unit gets alike is
     no shift, and with two labels it is the mean of each one's fall toward the other. Errors are over `groups` [units].
     Labels in few groups are left out. But where label 1 is set `against_rest`, the shift is its own or there is none.
+    If the units are `paired`, each group counts once in a label's mean, however many of its units have that label.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Shifts:
         names: Sequence[str],
         groups: np.ndarray,
         against_rest: bool = False,
+        paired: bool = False,
     ) -> None:
         if not answers.by_label:
             labels, names, against_rest = np.zeros_like(labels), [""], False
@@ -63,6 +65,9 @@ class Shifts:
         self.answers, self.before, self.kept = answers, before, np.isin(labels, common)
         self.labels = np.searchsorted(common, labels[self.kept])
         self.groups = np.unique(groups[self.kept], return_inverse=True)[1]
+        cells = np.unique([self.labels, self.groups], axis=1, return_inverse=True)[1].ravel()
+        weights = 1 / np.bincount(cells)[cells] if paired else np.ones(len(cells))
+        self.weights = (weights / np.bincount(self.labels, weights)[self.labels])[:, None]
         # Of two labels, the first's shift only mirrors the second's.
         shown = slice(int(len(common) == 2), None)
         self.names = [names[label] for label in common[shown]]
@@ -74,13 +79,14 @@ class Shifts:
 
     def _means(self, falls: np.ndarray) -> np.ndarray:
         """[draws, labels, answers]"""
-        return np.stack([falls[:, self.labels == label].mean(1) for label in range(self.centring.shape[1])], 1)
+        weighted = falls * self.weights
+        return np.stack([weighted[:, self.labels == label].sum(1) for label in range(self.centring.shape[1])], 1)
 
     def _shift(self, draws: np.ndarray, refits: np.ndarray | None) -> np.ndarray:
         """The value, and its interval's half-width [2, labels, answers]."""
         falls = self._falls(draws)
         means, count = self._means(falls), self.groups.max() + 1
-        shares = (falls.mean(0) - means.mean(0)[self.labels]) / np.bincount(self.labels)[self.labels, None]
+        shares = (falls.mean(0) - means.mean(0)[self.labels]) * self.weights
         sums = np.zeros((count, *means.shape[1:]))
         np.add.at(sums, (self.groups, self.labels), shares)
         values = self.centring @ means
@@ -123,13 +129,14 @@ def main_edit(names: Collection[str]) -> str | None:
     return next((name for name in MAIN_EDITS if name in names), None)
 
 
-def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | None, dict[str, dict[str, Any]]]:
-    """The clearest contrast under the main edit, and every condition's fields for it."""
+def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | None, dict[str, tuple[float, float]]]:
+    """The clearest contrast under the main edit, and in it every condition's shift, with its interval's half-width."""
     if (main := main_edit(shifts)) is None:
         return None, {}
     spreads = contrasts["spreads"]
     size, half = np.abs(shifts[main]) / spreads
     label, answer = map(int, np.unravel_index(np.argmax(size - half), size.shape))
+    size, half = np.abs(shifts.get("patch", shifts[main])) / spreads  # the verdict is about the site
     contrast = Contrast(
         label=contrasts["labels"][label],
         output=contrasts["outputs"][answer],
@@ -137,8 +144,7 @@ def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | N
         spread=spreads[answer],
         score=contrasts["score"],
     )
-    chosen = {name: shift[:, label, answer].tolist() for name, shift in shifts.items()}
-    return contrast, {name: {"log_odds": x, "log_odds_interval": (x - r, x + r)} for name, (x, r) in chosen.items()}
+    return contrast, {name: tuple(shift[:, label, answer].tolist()) for name, shift in shifts.items()}
 
 
 def pooled_shifts(seeds: Sequence[Scores]) -> tuple[Arrays, dict[str, Any]]:

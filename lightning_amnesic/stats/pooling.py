@@ -24,7 +24,7 @@ from lightning_amnesic.stored.results import (
 R = TypeVar("R", bound=Result)
 
 # What has no mean stays in the seeds' own folders.
-_OF_ONE_RUN = {"curves", "examples", "generations", "confusion"}
+_OF_ONE_RUN = {"curves", "examples", "generations", "confusion", "pairs"}
 _APART = {"notes", "settings", "seconds", "associations", "labels", "layers", *Finding.model_fields, *_OF_ONE_RUN}
 # Each seed must have had enough.
 _LEAST = {("sizes", "sentences"), ("sizes", "audited"), ("sizes", "fitted"), ("holding", "free"), ("reached",)}

@@ -26,6 +26,15 @@ class Tally(NamedTuple):
     log_odds: np.ndarray
     predictions: np.ndarray | None = None
 
+    @classmethod
+    def mixed(cls, tallies: Sequence["Tally"], weights: np.ndarray, sentences: np.ndarray) -> "Tally":
+        """The mean under `weights` [tallies, sentences], given each unit's place in `sentences` [units]."""
+        by_unit, by_sentence = weights[:, sentences], {}
+        for name in tallies[0].by_sentence:
+            by_sentence[name] = (weights * [each.by_sentence[name] for each in tallies]).sum(0)
+        correct, log_odds = by_unit * [x.correct for x in tallies], by_unit[..., None] * [x.log_odds for x in tallies]
+        return cls(by_sentence, correct.sum(0), log_odds.sum(0))
+
 
 @dataclass(frozen=True)
 class Scores:

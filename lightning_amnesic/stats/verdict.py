@@ -5,7 +5,7 @@ from typing import Any
 
 from lightning_amnesic.models.sites import EMBEDDINGS, HEAD, Site
 from lightning_amnesic.stats.effects import Comparison, compare, in_role
-from lightning_amnesic.stats.explanations import beside_control, effect_of, held, points
+from lightning_amnesic.stats.explanations import beside_control, chain, effect_of, held, place, points
 from lightning_amnesic.stats.thresholds import LEAST_AUDITED, LEAST_ENCODED, LEAST_FREE, MOST_LEFT
 from lightning_amnesic.stored.results import Audit, Evidence, Finding, Sizes, Verdict
 
@@ -24,14 +24,21 @@ _MAY_MISS_LATER = (
     " This edit can miss a cue that lies in few of the edited words, or that earlier layers passed to others: "
     "to check, label its own words and edit at layer 0."
 )
+_TOO_RARE = "Some value of the property must be in ten of them."
+_NO_DIRECTION = (
+    "Predictions change, though in no one direction, and nothing shows whether any other change of words would do the "
+    "same. Label the words and leave out the given counterfactuals, so that words are drawn at random, with a control."
+)
 
 
 def _inconclusive(reason: Any, *sentences: str) -> Verdict:
     return Verdict(outcome="inconclusive", reason=reason, explanation=" ".join(sentences))
 
 
-def deciding(conditions: Collection[str]) -> list[str]:
-    """Those of a study's conditions that `_by_effects` reads, in its order: any swap, and then one erasure."""
+def deciding(conditions: Collection[str], few_answers: bool = False) -> list[str]:
+    """Those of a study's conditions that the verdict reads: the patch, or else any swap and then one erasure."""
+    if few_answers and "patch" in conditions:
+        return ["patch"]
     erasure = "held" if "held" in conditions else "amnesic"  # where anything is held, plain erasure is only reported
     return [name for name in ("swap", erasure) if name in conditions]
 
@@ -54,12 +61,46 @@ def judge(evidence: Evidence) -> Verdict:
     """The verdict, from nothing but what `results.json` holds beside it."""
     assert evidence.sizes is not None, "every study stores its sizes"
     audit = evidence.holding.audit if evidence.holding else evidence.audit
-    verdict = next(_unanswerable(evidence, evidence.sizes, audit), None)
-    if verdict is None:
-        assert audit is not None
-        verdict = _by_effects(evidence, audit)
-    verdict = _among_seeds(evidence, verdict) if evidence.verdicts else verdict
-    return verdict.model_copy(update={"beyond": evidence.holding.names if evidence.holding else None})
+    if deciding(evidence.conditions, bool(evidence.few_answers)) == ["patch"]:
+        verdict, about = _by_patch(evidence, evidence.sizes), dict[str, Any](basis="counterfactual")
+    else:
+        verdict = next(_unanswerable(evidence, evidence.sizes, audit), None) or _by_effects(evidence, audit)
+        basis = "association" if evidence.few_answers and "swap" in evidence.conditions else "erasure"
+        about = {"basis": basis, "beyond": evidence.holding.names if evidence.holding else None}
+    return (_among_seeds(evidence, verdict) if evidence.verdicts else verdict).model_copy(update=about)
+
+
+def _by_patch(evidence: Evidence, sizes: Sizes) -> Verdict:
+    """A patch fits nothing, so no probe, audit or training sample bears on it. One threshold serves both ways."""
+    measured = effect_of(evidence, "counterfactual"), chain(evidence)
+    if sizes.sentences < LEAST_SENTENCES or evidence.contrast is None:
+        enough = f"A verdict needs {LEAST_SENTENCES} pairs to evaluate on, and there are {sizes.sentences}."
+        return _inconclusive("too little data", *measured, enough if evidence.contrast else f"{enough} {_TOO_RARE}")
+    comparisons = compare(evidence, "patch", "patch control")
+    shift, *_ = comparisons
+    # Any change of words flips near ties, so without a control only a shift in one direction shows use.
+    if shown := [each for each in comparisons if each.shows_use] or [shift] * (shift.clear and not shift.excesses):
+        control = [beside_control(evidence, shown[0])] if shift.excesses else []
+        return Verdict(outcome="used", explanation=" ".join([*measured, *control]), measure=shown[0].measure)
+    if shift.clear:
+        return _inconclusive("control as destructive", *measured, beside_control(evidence, shift))
+    if (evidence.reached or 1) < LEAST_REACHED:
+        return _seldom_reached(evidence)
+    bound = f"through {place(evidence)} of more than {shift.limits.floor:.2g}"
+    if evidence.contrast.bound > shift.limits.floor:
+        remedy = f"{sizes.sentences:,} pairs neither show nor rule out a shift {bound}. Give more."
+        return _inconclusive("too little data", *measured, remedy)
+    if any(each.measure == "changed" and each.clear and not each.excesses for each in comparisons):
+        return _inconclusive("not checked", *measured, _NO_DIRECTION)
+    return Verdict(outcome="no evidence of use", explanation=" ".join([*measured, f"That rules out a shift {bound}."]))
+
+
+def _seldom_reached(evidence: Evidence) -> Verdict:
+    return _inconclusive(
+        "out of reach",
+        f"An edit here can reach the scored place in only {evidence.reached:.1%} of the sentences. "
+        "Evaluate on those alone, or edit elsewhere.",
+    )
 
 
 def _among_seeds(evidence: Evidence, verdict: Verdict) -> Verdict:
@@ -170,7 +211,8 @@ def _only_injected(evidence: Evidence, swap: Sequence[Comparison]) -> Verdict | 
     )
 
 
-def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
+def _by_effects(evidence: Evidence, audit: Audit | None) -> Verdict:
+    assert audit is not None, "a study with no audit is unanswerable"
     name, swap, erasure = evidence.erased, _swap(evidence), _erasure(evidence)
     if verdict := _only_injected(evidence, swap):
         return verdict
@@ -194,11 +236,7 @@ def _by_effects(evidence: Evidence, audit: Audit) -> Verdict:
     if not signed and (verdict := _by_erasure(evidence, erasure)):
         return verdict
     if (evidence.reached or 1) < LEAST_REACHED:
-        return _inconclusive(
-            "out of reach",
-            f"An edit here can reach the scored place in only {evidence.reached:.1%} of the sentences. "
-            "Evaluate on those alone, or edit elsewhere.",
-        )
+        return _seldom_reached(evidence)
     copying = " It sees the words that it predicts, and may be copying them." if evidence.copying else ""
     missed = _MAY_MISS.get(Site.parse(evidence.layer), _MAY_MISS_LATER) if signed else ""
     limit = held(evidence, "That is no evidence of use beyond {0}, though the model may use it to work out {0}. ")
@@ -264,7 +302,7 @@ def _too_few(evidence: Evidence, comparison: Comparison) -> str:
 def more_draws_may_decide(finding: Finding) -> bool:
     """Whether all that is open is a comparison with the random controls."""
     reason, swap = finding.verdict.reason, _swap(finding)
-    if finding.sizes is None or any(_shortfalls(finding.sizes)):
+    if finding.verdict.basis == "counterfactual" or finding.sizes is None or any(_shortfalls(finding.sizes)):
         return False
     if reason == "too little data" and finding.contrast and swap:
         return swap[0].ruled_out or any(comparison.clear for comparison in swap)

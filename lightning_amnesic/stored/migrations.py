@@ -22,8 +22,10 @@ _TERMS_OF_0_1 = {
 
 
 def identity(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """The identity in a `study.json`. Up to release 0.2, `--data.score_at` alone did not mask the scored word."""
-    return {**_STUDY_OF_0_1, "masking for --data.score_at alone": False, **stored}
+    """The identity in a `study.json`. Up to release 0.2, `--data.score_at` alone did not mask the scored word,
+    and no study had counterfactuals.
+    """
+    return {**_STUDY_OF_0_1, "masking for --data.score_at alone": False, "data.counterfactual": "none", **stored}
 
 
 def checkpoint_settings(stored: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:

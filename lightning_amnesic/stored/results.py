@@ -19,9 +19,20 @@ FORMAT_VERSION = 1
 Interval = tuple[float, float]
 SiteName = int | str
 """A site as `--model.layer` spells it. `Site.parse` reads it."""
-Role = Literal["control", "least change", "swap", "swap control", "held", "held control"]
+Role = Literal[
+    "control",
+    "least change",
+    "swap",
+    "swap control",
+    "held",
+    "held control",
+    "counterfactual",
+    "counterfactual control",
+    "patch",
+    "patch control",
+]
 """A condition's part in the verdict: a random control that erasure must beat, a second eraser that must agree,
-or the swap or held erasure, and the random edits that each must beat."""
+or the swap, held erasure, the changed text or its patch, and the random changes that each must beat."""
 ProbeMeasure = Literal["explained variance"] | None
 """What a probe's figures are, where they are not accuracies."""
 
@@ -188,6 +199,14 @@ class Contrast(BaseModel):
     score: bool = False
 
 
+class Share(BaseModel):
+    """A condition's shift in log-odds, as a `share` of that `of` another."""
+
+    of: str
+    share: float
+    share_interval: Interval
+
+
 class Competence(BaseModel):
     """The accuracy of guessing; and the unerased model's with its classes `renamed` as suits the gold labels best."""
 
@@ -206,7 +225,7 @@ class Association(BaseModel):
 
 
 class Verdict(BaseModel):
-    """`measure` is what decided, if an effect did, and `beyond` what was held fixed."""
+    """`measure` is what decided, if an effect did, `beyond` what was held fixed, and `basis` the kind of evidence."""
 
     outcome: Literal["used", "no evidence of use", "not encoded", "inconclusive"]
     reason: (
@@ -229,6 +248,7 @@ class Verdict(BaseModel):
     explanation: str
     measure: str | None = None
     beyond: list[str] | None = None
+    basis: Literal["counterfactual", "association", "erasure"] | None = None
 
 
 class Sizes(BaseModel):
@@ -272,7 +292,9 @@ class Evidence(BaseModel):
     by its `first` condition: vanilla, each random control and control_task minus amnesic; leace minus vanilla; mnestic
     minus mnestic_rand; scrubbed_rand minus scrubbed; selectivity minus selectivity_withheld. A swap adds swap minus
     vanilla, and swap_rand minus swap. `holding` adds held minus vanilla, and held_rand and the like minus held.
-    Edits off the fitted positions add `movement`, and the control matched_move.
+    Edits off the fitted positions add `movement`, and the control matched_move. Counterfactual texts add
+    counterfactual and patch, each minus vanilla, perhaps counterfactual_rand and patch_rand minus those, and `shares`.
+    Directions are `borrowed` if they were fitted at other words than those of `edit_at`.
 
     `edit_at` is absent where it is `labelled`, but in a map. `reached` is the share of sentences in which an edit can
     change the score, where that is not all of them. At 0, vanilla is the only condition. In a pooled finding,
@@ -300,6 +322,8 @@ class Evidence(BaseModel):
     constant_prediction: str | None = None
     few_answers: bool | None = None
     verdicts: dict[str, int] | None = None
+    shares: dict[str, Share] | None = None
+    borrowed: bool | None = None
 
 
 class Rate(BaseModel):
@@ -369,6 +393,7 @@ class Study(BaseModel):
     `commit` is the hub's for the weights, and `spacing` says how the text was tokenised. `template_date` is what a chat
     template took for today. The digests stand for the data, the property's labels, the weights, and an eraser's own
     code or file.
+    `counterfactuals` says where those came from: pair, substitute, counterfactual or auto, after their flags.
     A pooled result lists its `seeds`, and its figures are their means.
     """
 
@@ -393,6 +418,7 @@ class Study(BaseModel):
     model_digest: str | None = None
     eraser_digest: str | None = None
     demonstration: bool = False
+    counterfactuals: str | None = None
     tokens: TokenCounts
     precision: str
     seed: int
@@ -446,6 +472,20 @@ class Example(BaseModel):
     after: str
 
 
+class Pair(BaseModel):
+    """A `text` and its counterfactual, each in parts that are by turns shared and changed, with the property's values.
+
+    `before` and `after` are the log-odds of the finding's contrast or, if it has none, the log-likelihood.
+    """
+
+    text: list[str]
+    changed: list[str]
+    value: str | None = None
+    changed_value: str | None = None
+    before: float
+    after: float
+
+
 class Generation(BaseModel):
     """A prompt's greedy continuation, before and after erasure."""
 
@@ -471,6 +511,7 @@ class RunResult(Finding, Study):
     examples: list[Example] = []
     generations: list[Generation] | None = None
     confusion: Confusion | None = None
+    pairs: list[Pair] | None = None
 
 
 class LabelsResult(Study):

@@ -21,7 +21,7 @@ from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Split, shuffled
 from lightning_amnesic.stats.thresholds import LEAST_FREE
 from lightning_amnesic.tasks.sampling import Sample
-from lightning_amnesic.tasks.units import sampling_units
+from lightning_amnesic.tasks.units import pairs_in, sampling_units
 
 
 def check_held(data: StudyData, site: Site) -> None:
@@ -108,7 +108,8 @@ class Adjustment:
         rows, held = self._rows(self.train)
         # The held eraser needs the whole sample's moments, which can share this pass.
         shares = self.names and self.train is self.whole.train
-        return Regression.of(rows.measuring() if shares else rows, held, torch.from_numpy(folds))
+        pairs = pairs_in(self.train) if self.data.request.paired else None
+        return Regression.of(rows.measuring() if shares else rows, held, torch.from_numpy(folds), pairs)
 
     @property
     def separable(self) -> bool:

@@ -40,7 +40,7 @@ def run(
         train: A DataFrame, a `Dataset` or `DatasetDict`, a path, or a corpus's name. Or `Sentence` objects or
             `(words, labels)` pairs. There `words` is a list, a string to split at spaces, a pair as
             `{"text": ..., "text_pair": ...}`, or a chat's messages, and `labels` has a label or None for each word,
-            or is one label for the whole text.
+            or is one label for the whole text. With `substitute`, a list of texts is enough.
         dev: The data to report on, in any of those forms. By default a fifth of `train`.
         property: The property or column to erase. For sentences, what to call their labels in the result. By default
             a config's, or else `label`.
@@ -48,7 +48,8 @@ def run(
         out: A folder for the eraser, the report and the rest. By default nothing is kept but the result.
         trainer: Arguments for Lightning's Trainer. By default it has one device and no logger.
         **settings: Any flag of `amnesic run`, with or without its group, such as `layer=6`, `target="gold"`,
-            `path="eraser.safetensors"` or `seeds=5`. `method` may also be your function or `Fitter`.
+            `path="eraser.safetensors"` or `seeds=5`. `method` may also be your function or `Fitter`, and
+            `counterfactual` your function.
     """
     return _study("run", backbone, train, dev, property=property, seed=seed, out=out, trainer=trainer, **settings)
 
@@ -81,7 +82,11 @@ def _study(
     data = {"property": "label", **flags["data"], **({} if property is None else {"property": str(property)})}
     if train is not None and "config" in keywords:  # it takes the place of the config's data
         data = {name: x for name, x in data.items() if name not in _SOURCES or name in keywords}
+    function = data.get("counterfactual") if callable(data.get("counterfactual")) else None
+    data |= {"counterfactual": "<function in memory>"} if function else {}
+    data |= {"substitute": _lists(data["substitute"])} if _is_table(data.get("substitute")) else {}
     flags["data"], in_memory = _with_data(data, train, dev)
+    in_memory = in_memory._replace(function=function)
 
     arguments = {"devices": 1, "logger": False, **flags["trainer"], **(trainer or {})}
     if out is None:
@@ -96,6 +101,12 @@ def _study(
 def _is_table(data: Any) -> bool:
     """A DataFrame, a Dataset or a DatasetDict, whose libraries take seconds to import."""
     return hasattr(data, "itertuples") or hasattr(data, "column_names")
+
+
+def _lists(table: Any) -> dict[str, list[Any]]:
+    """Word lists from a table, whose shorter columns end in NaN."""
+    columns = table.to_dict("list") if hasattr(table, "itertuples") else table.to_dict()
+    return {name: [None if word != word else word for word in words] for name, words in columns.items()}
 
 
 def _with_data(flags: Mapping[str, Any], train: Any, dev: Any) -> tuple[dict[str, Any], InMemory]:

@@ -23,12 +23,16 @@ _INNER_CURVE_SHARE = 10
 
 
 class Scored(NamedTuple):
-    """A condition with its draws, and a tally for each of their interventions and refits."""
+    """A condition with its draws, and a tally for each of their interventions and refits.
+
+    Where those are made of a text's counterfactuals, `by_slot` has the interventions' own tallies.
+    """
 
     condition: Condition
     draws: Draws
     tallies: list[Tally]
     refits: list[Tally]
+    by_slot: Sequence[Tally] = ()
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Evaluator:
         def named(key: str, name: str, interventions: Sequence[Intervention]) -> list[str]:
             """Every question shares the unedited model's tally."""
             prefix = f"{self.data.request.edit_at}/" * self.data.request.mapped + f"{key}/{name}"
-            names = ["vanilla" if x == NO_INTERVENTION else f"{prefix}/{i}" for i, x in enumerate(interventions)]
+            names = [self._vanilla if x == NO_INTERVENTION else f"{prefix}/{i}" for i, x in enumerate(interventions)]
             wanted.update(zip(names, interventions, strict=True))
             return names
 
@@ -67,21 +71,40 @@ class Evaluator:
         )
         scored: dict[str, dict[str, Scored]] = {key: {} for key in drawn}
         for (key, each), (own, refits) in names.items():
-            scored[key][each.name] = Scored(
-                each, drawn[key][each], [tallies[x] for x in own], [tallies[x] for x in refits]
-            )
+            draws, by_slot = drawn[key][each], [tallies[x] for x in own]
+            mixed = (self._mixed(x, draws, tallies[self._vanilla]) for x in (by_slot, [tallies[x] for x in refits]))
+            scored[key][each.name] = Scored(each, draws, next(mixed), next(mixed), by_slot)
         return scored
+
+    @property
+    def _vanilla(self) -> str:
+        """A map's positions score the same texts, unless some counterfactuals cannot be aligned at one of them."""
+        request = self.data.request
+        return f"{request.edit_at}/" * (request.mapped and request.counterfactuals) + "vanilla"
+
+    def _mixed(self, tallies: list[Tally], draws: Draws, vanilla: Tally) -> list[Tally]:
+        if (weights := draws.weights) is None:
+            return tallies
+        texts, slots = np.unique(self.data.units.tokens.sentences, return_inverse=True)[1], len(weights)
+        weights = np.vstack([weights, (weights.sum(0) == 0)])
+        return [Tally.mixed([*tallies[i : i + slots], vanilla], weights, texts) for i in range(0, len(tallies), slots)]
 
     def _tallies(self, wanted: Mapping[str, Intervention], predicted: Collection[str]) -> dict[str, Tally]:
         data, tallies = self.data, self._stored()
-        missing = {name: draw for name, draw in wanted.items() if name != "vanilla" and name not in tallies}
-        for live in (False, True):
-            todo = {name: draw for name, draw in missing.items() if live == (bool(draw.inner) or not self.cached)}
-            if todo or (live and "vanilla" not in tallies):
+        missing = {name: draw for name, draw in wanted.items() if name != self._vanilla and name not in tallies}
+
+        def run_of(draw: Intervention) -> tuple[bool, bool]:
+            """Whether it needs passes through the model, and whether those of the counterfactuals too."""
+            return bool(draw.inner) or not self.cached, draw.version is not None and not self.cached
+
+        for live, paired in ((False, False), (True, False), (True, True)):
+            todo = {name: draw for name, draw in missing.items() if run_of(draw) == (live, paired)}
+            if todo or (live and self._vanilla not in tallies):
+                slots = sorted({draw.version for draw in todo.values() if draw.version is not None})
                 module = ConditionsModule(data.task, todo, predicted)
                 with self.folder.timed("evaluation"):
-                    self.trainers.test("Evaluating", module, data.batches(data.scored.dev, live))
-                tallies = module.tallies | tallies
+                    self.trainers.test("Evaluating", module, data.batches(data.scored.dev, live, slots))
+                tallies = {self._vanilla: module.tallies.pop("vanilla"), **module.tallies, **tallies}
                 self._store(tallies)
         return tallies
 

@@ -57,6 +57,7 @@ def conclude(question: Question, scored: Mapping[str, Scored], audits: Audits, r
         competence=baseline.competence,
         constant_prediction=baseline.constant,
         copying=baseline.copying or None,
+        borrowed=data.borrowed or None,
     )
     return Conclusion(question, scored, scores, baseline, Finding(**dict(evidence), verdict=judge(evidence), by=by))
 

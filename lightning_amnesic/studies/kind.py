@@ -14,7 +14,7 @@ from lightning_amnesic.tasks.sampling import Sample
 
 
 class StudyKind(ABC):
-    """The runner calls `sites`, then `questions`, and then `fields`.
+    """The runner calls `sites`, then `questions` for each sample, and then `fields`.
 
     Attributes:
         result_type: What the study gives.

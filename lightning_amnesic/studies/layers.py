@@ -11,6 +11,7 @@ from lightning_amnesic.edits.probes.problems import problem_of
 from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.recovery import Pair, RecoveryModule, in_groups
 from lightning_amnesic.models.sites import EMBEDDINGS, HEAD, Site
+from lightning_amnesic.stored.folder import safe_name
 from lightning_amnesic.stored.results import LayersResult, Recovery
 from lightning_amnesic.studies.findings import Conclusion
 from lightning_amnesic.studies.kind import StudyKind
@@ -41,12 +42,16 @@ class LayersStudy(StudyKind):
         return sorted(sites or plan.datamodule.task(plan.backbone, EMBEDDINGS).sites)
 
     def questions(self, training: Training, sites: Sequence[Site]) -> list[Question]:
-        name, sample_at = training.data.request.property, training.data.sample
-        return [Question.fitted(training, f"layer-{site}", name, site, sample_at(site)) for site in sites]
+        data = training.data
+        at = f"-{safe_name(data.fitted_at)}" if data.request.mapped and data.fitted_at not in (None, LABELLED) else ""
+        return [Question.fitted(training, f"layer-{x}{at}", data.request.property, x, data.sample(x)) for x in sites]
 
     def fields(self, conclusions: Sequence[Conclusion], training: Training) -> dict[str, Any]:
-        questions = {conclusion.question.site: conclusion.question for conclusion in conclusions}
-        recovery = _recovery(questions, training) if self.plan.settings.recovery else None
+        sites, recovery = sorted({conclusion.question.site for conclusion in conclusions}), None
+        if self.plan.settings.recovery:  # a map's own erasers may be for other positions than the labelled words
+            with training.folder.timed("encoding"):
+                training.data.encode(sites)
+            recovery = _recovery(dict(zip(sites, self.questions(training, sites), strict=True)), training)
         return {"layers": [conclusion.finding for conclusion in conclusions], "recovery": recovery}
 
 

@@ -46,6 +46,8 @@ class _UnfittedVectors(NamedTuple):
 
 def unfitted_positions(data: StudyData, site: Site) -> UnfittedPositions:
     backbone, passes, positions, size, alone = data.backbone, [], [], 0, True
+    if data.fitted_here:
+        return UnfittedPositions([], [], alone)
     reach = {id(window): reaching(window, site, backbone) for window in data.scored_windows}
     for one in (one for part in data.scored.dev.parts for one in part.shard.passes):
         if id(one.window) not in reach or not one.window.score[one.read].any() or size >= _POSITIONS:
@@ -136,6 +138,12 @@ def movement_notes(data: StudyData, movements: Sequence[tuple[Site, Movement | N
             "A drop may be plain damage: compare it with the control matched_move."
         )
         yield Note(code="moved-far", message=message, count=len(far))
+    if data.borrowed:
+        message = (
+            f"The training data has no position {at}, so the directions there are borrowed from its labelled words, "
+            "and a swap or erasure may be far from the truth. Fit on items that have the same columns."
+        )
+        yield Note(code="borrowed-direction", message=message)
     if partly := [data.reached(site) for site, _ in movements if 0 < data.reached(site) < 1]:
         message = (
             f"An edit at {at} can reach the scored place in only {min(partly):.1%} of the evaluation sentences. "

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from lightning_amnesic.data.association import INSEPARABLE, WORTH_HOLDING
+from lightning_amnesic.data.positions import LABELLED
 from lightning_amnesic.stats.verdict import swap_shows_use
 from lightning_amnesic.stored.results import Association, Note
 from lightning_amnesic.studies.associations import what_to_hold
@@ -20,7 +21,9 @@ def notes_on(conclusions: Sequence[Conclusion], associations: Sequence[Associati
     # Each of a map's positions would repeat what is true of an eraser, and each layer what is true of a position.
     if first.question.edit_at or any(note.code == "swap-unlabelled" for note in notes):
         notes = list({note.message: note for note in notes}.values())
-    advice = [*data.corpus.advice, *what_to_hold(data, first.scored["vanilla"].tallies[0])]
+    advice = list(data.corpus.advice)
+    if not data.request.paired:
+        advice += what_to_hold(data, first.scored["vanilla"].tallies[0])
     return [*advice, *_on_model(first, associations), *notes, *_on_side_effects(conclusions)]
 
 
@@ -41,6 +44,7 @@ def _on_question(conclusion: Conclusion) -> Iterator[Note]:
 def _on_side_effects(conclusions: Sequence[Conclusion]) -> Iterator[Note]:
     unchecked = sum(
         finding.verdict.outcome == "used"
+        and finding.verdict.basis != "counterfactual"
         and not swap_shows_use(finding)
         and not finding.holding
         and all(condition.role != "least change" for condition in finding.conditions.values())
@@ -58,7 +62,7 @@ def _on_model(conclusion: Conclusion, associations: Sequence[Association]) -> It
     data, evidence = conclusion.question.training.data, conclusion.finding
     accuracy, competence = evidence.conditions["vanilla"].accuracy, evidence.competence
     for each in associations:
-        unnamed = each not in data.corpus.associations and data.answers and not data.corpus.held
+        unnamed = each not in data.corpus.associations and data.answers and not (data.corpus.held or data.corpus.paired)
         if unnamed and WORTH_HOLDING <= each.strength < INSEPARABLE:
             message = (
                 f"The property goes with {each.name} ({each.strength:.2f}), so an edit moves the answer too. To ask "
@@ -73,7 +77,8 @@ def _on_model(conclusion: Conclusion, associations: Sequence[Association]) -> It
             f"if they are read with {renamed}. Give --data.target the model's own names for its classes."
         )
         yield Note(code="gold-permuted", message=message)
-    if evidence.contrast and not conclusion.question.site.is_head and data.request.labels_texts:
+    at_every_word = data.request.labels_texts and data.fitted_at in (None, LABELLED)
+    if evidence.contrast and not conclusion.question.site.is_head and at_every_word:
         message = (
             "At an inner layer, a whole text's label gives one direction for all of its words, which understates a cue "
             "that sits in a few. Label those words alone, or ask at the head."

@@ -85,6 +85,7 @@ class Plan:
             model["precision"] = "float32"
         module, datamodule = AmnesicModule(**model), AmnesicDataModule(**flags["data"])
         datamodule.in_memory, numeric = in_memory or InMemory(), datamodule.source.numeric
+        datamodule.draws_words = kind is not None
         method = {"method": default_method(numeric), **ERASER_DEFAULTS.get(command, {}), **flags["eraser"]}
         callback = eraser_among(trainer_arguments(), lambda: flags["eraser"]) or ErasureCallback(**method)
         if not (checkpoint := flags.get("ckpt_path")):  # a checkpoint holds its own eraser
@@ -96,7 +97,7 @@ class Plan:
     def under(self, seed: int, out: Path) -> "Plan":
         """One of the `seeds`. It shares the loaded model, and draws its own sample."""
         datamodule = AmnesicDataModule(**self.datamodule.settings)
-        datamodule.in_memory = self.datamodule.in_memory
+        datamodule.in_memory, datamodule.draws_words = self.datamodule.in_memory, self.datamodule.draws_words
         return replace(self, datamodule=datamodule, seed=seed, seeds=None, out=out, show=None, one_of_seeds=True)
 
     @cached_property

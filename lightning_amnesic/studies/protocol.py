@@ -12,6 +12,7 @@ from lightning_amnesic.stored.results import Note
 from lightning_amnesic.studies.conditions import CONTROLS, INTERVENTIONS
 from lightning_amnesic.studies.conditions.condition import Condition, Draws
 from lightning_amnesic.studies.conditions.controls import LEACE, MATCHED_MOVE
+from lightning_amnesic.studies.conditions.counterfactuals import COUNTERFACTUAL, PATCH, SAME_CLASS, SAME_CLASS_PATCH
 from lightning_amnesic.studies.conditions.erasure import AMNESIC, HELD, VANILLA, held_control
 from lightning_amnesic.studies.conditions.selectivity import FINE_TUNED
 from lightning_amnesic.studies.conditions.swap import SWAP, unlabelled_pieces
@@ -28,11 +29,12 @@ class Protocol:
 
     reasons: dict[Condition, str]
     notes: Sequence[Note] = ()
+    few_answers: bool = False
 
     @property
     def deciding(self) -> list[str]:
         """The conditions that the verdict reads."""
-        return deciding([condition.name for condition in self.reasons])
+        return deciding([condition.name for condition in self.reasons], self.few_answers)
 
     def draw(self, question: Question, count: int, controls_only: bool = False) -> dict[Condition, Draws]:
         """Each condition's edits, with `count` draws of the random ones. Fine-tuned conditions are trained here."""
@@ -46,11 +48,16 @@ class Protocol:
 
 
 def protocols(data: StudyData, sites: Sequence[Site], settings: StudySettings, minimal: bool) -> dict[Site, Protocol]:
-    """A site matters only by whether attention follows it. `minimal` is that of the study's `Fitter`."""
+    """A site matters only by whether attention follows it, and whether it is a part of a block.
+
+    `minimal` is that of the study's `Fitter`.
+    """
     depth = data.backbone.depth
-    kinds = {site.is_final(depth): site for site in sites}
-    by_kind = {final: _protocol(data, site, settings, minimal) for final, site in kinds.items()}
-    return {site: by_kind[site.is_final(depth)] for site in sites}
+    kinds = {site: (site.is_final(depth), bool(site.part)) for site in sites}
+    by_kind = {
+        kind: _protocol(data, site, settings, minimal) for kind, site in {k: x for x, k in kinds.items()}.items()
+    }
+    return {site: by_kind[kind] for site, kind in kinds.items()}
 
 
 def _protocol(data: StudyData, site: Site, settings: StudySettings, minimal: bool) -> Protocol:
@@ -65,7 +72,22 @@ def _protocol(data: StudyData, site: Site, settings: StudySettings, minimal: boo
         reasons |= {
             held_control(each): f"It is {each.name}, for held erasure." for each in controls if each.role == "control"
         }
-    return Protocol(reasons | interventions | controls, notes)
+    changed, unpatched = _counterfactuals(data, site) if data.request.counterfactuals else ({}, [])
+    return Protocol(reasons | changed | interventions | controls, [*notes, *unpatched], data.answers is not None)
+
+
+def _counterfactuals(data: StudyData, site: Site) -> tuple[dict[Condition, str], list[Note]]:
+    reasons = {COUNTERFACTUAL: "The texts have counterfactuals.", PATCH: "It is their effect through this site."}
+    if data.versions.has_control:
+        reasons |= dict.fromkeys(
+            (SAME_CLASS, SAME_CLASS_PATCH), "Words were drawn at random, so it draws the same class."
+        )
+    if not site.part or not data.versions.splices(data.task.scoring_mask):
+        return reasons, []
+    # The residual stream goes round a part, so the sequence cannot change its length there.
+    message = "Some edited words have more or fewer pieces in their counterfactual, so no part of a block was patched."
+    unpatched = {each: why for each, why in reasons.items() if each not in (PATCH, SAME_CLASS_PATCH)}
+    return unpatched, [Note(code="not-patched", message=message)]
 
 
 def _controls(

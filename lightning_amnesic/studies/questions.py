@@ -74,7 +74,7 @@ class Question:
     @property
     def train(self) -> Rows:
         """The sample's training vectors."""
-        return self.data.rows(self.sample.train, self.site, self.sample.concept)
+        return self.data.training_rows(self.sample, self.site)
 
     @property
     def covariance(self) -> Tensor:

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from lightning_amnesic.data import Corpus
 from lightning_amnesic.data.positions import ALL
+from lightning_amnesic.data.source import NONE
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.tokenising import chat
@@ -41,6 +42,7 @@ def identity_of(plan: Plan, data: StudyData, sites: Sequence[Site]) -> dict[str,
         "masking for --data.score_at alone": masks_scored and not (request.masked or request.foil),
         **({"balance": plan.balances} if "balance" in config else {}),
         "data.hold": [each.name for each in data.corpus.held],
+        "data.counterfactual": plan.datamodule.source.counterfactual if data.corpus.counterfactuals else NONE,
         "data.spacing": data.task.splitter.spacing,
         "eraser.stop": callback.fitter.stop,
         "eraser.probe_options": callback.method.probe_options,
@@ -72,7 +74,7 @@ def _code_digest(plan: Plan) -> str | None:
 
 def _labels_digest(corpus: Corpus) -> str:
     """It does not depend on the order of the sentences, and so not on how a seed splits them."""
-    sentences = (*corpus.train, *corpus.dev)
+    sentences = [x for each in (*corpus.train, *corpus.dev) for x in (each, *(x.sentence for x in each.versions))]
     return f"{sum(xxh3_64_intdigest(json.dumps([x.words, x.labels]).encode()) for x in sentences) % 2**64:016x}"
 
 
@@ -100,6 +102,7 @@ def record_of(plan: Plan, data: StudyData, site: Site, seconds: dict[str, float]
         model_digest=data.backbone.identity,
         eraser_digest=plan.callback.saved_digest or _code_digest(plan),
         demonstration=data.corpus.demonstration,
+        counterfactuals=data.corpus.counterfactuals,
         tokens=TokenCounts(
             train=len(sample.train) + len(sample.heldout),
             heldout=len(sample.heldout),

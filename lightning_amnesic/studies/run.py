@@ -15,6 +15,7 @@ from lightning_amnesic.studies.conditions.selectivity import FINE_TUNED
 from lightning_amnesic.studies.evaluation import curves
 from lightning_amnesic.studies.findings import Conclusion
 from lightning_amnesic.studies.kind import StudyKind
+from lightning_amnesic.studies.pairs import moved_most
 from lightning_amnesic.studies.questions import MAIN, Question
 from lightning_amnesic.studies.training import Training
 from lightning_amnesic.tasks.sampling import Sample
@@ -58,5 +59,6 @@ class RunStudy(StudyKind):
             "by_label": predictions.by_label(data, scored),
             "examples": predictions.examples(data, scored, settings.examples, global_seed()),
             "generations": predictions.generations(question, settings.examples, global_seed()),
+            "pairs": moved_most(conclusion, settings.examples),
             "confusion": predictions.confusion(data.task, question.sample, scored),
         }

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pytorch_lightning import seed_everything
@@ -69,14 +70,19 @@ def run_study(plan: Plan) -> Result:
         with logged(plan, folder) as trainers:
             if result is None:
                 folder.write("protocol.txt", _described({x.request.edit_at: each for x, each in protocol_at.items()}))
-                with folder.timed("encoding"):
-                    data.encode(sites)
-                training = Training(plan.module, plan.datamodule, plan.callback, folder, trainers)
-                questions, conclusions = study.questions(training, sites), list[Conclusion]()
+                training = Training(plan.module, plan.datamodule, plan.callback, folder, trainers, data)
+                fitted, conclusions = dict[str | None, list[Question]](), list[Conclusion]()
                 for position, protocol in protocol_at.items():
+                    if position.fitted_at not in fitted:
+                        with folder.timed("encoding"):
+                            position.encode(sites)
+                        fitted[position.fitted_at] = study.questions(replace(training, data=position), sites)
+                    questions = at_position(fitted[position.fitted_at], position)
                     evaluator = Evaluator(position, folder, trainers, sites[0].is_head, study.predicted)
-                    conclusions += _conclusions(study, at_position(questions, position), protocol, evaluator)
-                left_out = [note for each in protocol_at.values() for note in each[sites[0]].notes]
+                    conclusions += _conclusions(study, questions, protocol, evaluator)
+                notes = (note for by_site in protocol_at.values() for each in by_site.values() for note in each.notes)
+                of_positions = (note for position in positions for note in position.notes if note not in data.notes)
+                left_out = list({note.message: note for note in (*of_positions, *notes)}.values())
                 result = _result(study, conclusions, training, left_out)
             warn_of_notes(result, data)
             if data.ranks.first:

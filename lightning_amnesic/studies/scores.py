@@ -11,15 +11,17 @@ from xxhash import xxh3_64_intdigest
 from lightning_amnesic.data import Sentence
 from lightning_amnesic.data.breakdown import NO_VALUE
 from lightning_amnesic.data.copies import clusters
+from lightning_amnesic.data.no_label import NO_LABEL
 from lightning_amnesic.data.numbers import is_number
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.stats.log_odds import Shifts, covering, main_edit
 from lightning_amnesic.stats.scores import Arrays, Scores, Tally
+from lightning_amnesic.stats.shares import LINKS, gap_name
 from lightning_amnesic.studies.evaluation import Scored
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.tasks.units import group_numbers, repeated_rows
 
-_WITH_RATES = ("vanilla", "amnesic", "leace", "held", "swap")
+_WITH_RATES = ("vanilla", "amnesic", "leace", "held", "swap", "counterfactual")
 
 
 def scores_of(question: Question, scored: Mapping[str, Scored]) -> Scores:
@@ -66,12 +68,15 @@ def _shifts(
     question: Question, scored: Mapping[str, Scored], units: np.ndarray | slice
 ) -> tuple[Arrays, dict[str, Any]]:
     """The shifts in log-odds on some of the units."""
-    data, label = question.data, question.label
+    data, label, paired = question.data, question.label, question.data.request.counterfactuals
     if data.answers is None or main_edit(scored) is None:
         return {}, {}
     labels = data.drawn.concept.groups(data.units.tokens.labels)[units]
     if label is not None:
         labels = np.where(labels < 0, labels, labels == label)
+        if data.request.counterfactuals:  # some of the rest may have no counterfactual with this label
+            texts = np.searchsorted(data.versions.numbers, data.units.tokens.sentences[units])
+            labels[data.versions.weights(label).sum(0)[texts] == 0] = NO_LABEL
     signs = data.answers.signs
     answers = data.answers._replace(signs=signs if isinstance(signs, int) else signs[units])
 
@@ -80,8 +85,13 @@ def _shifts(
 
     draws = {name: _as_sample(log_odds(each.tallies), each) for name, each in scored.items()}
     names, groups = question.sample.concept.group_names, group_numbers(data.units)[units]
-    shifts = Shifts(answers, draws["vanilla"][0], labels, names, groups, against_rest=label is not None)
-    return shifts.measured(draws, {name: log_odds(each.refits) for name, each in scored.items() if each.refits})
+    shifts = Shifts(answers, draws["vanilla"][0], labels, names, groups, label is not None, paired)
+    refits = {name: log_odds(each.refits) for name, each in scored.items() if each.refits}
+    for part, whole in LINKS.items():
+        if part in scored and whole in scored and scored[part].draws.weights is not None:
+            draws[gap_name(part)] = draws[part] - draws[whole] + draws["vanilla"]
+            refits |= {gap_name(part): refits[part] - draws[whole] + draws["vanilla"]} if part in refits else {}
+    return shifts.measured(draws, refits)
 
 
 def _with_subgroups(scores: Scores, data: StudyData, scored: Mapping[str, Scored]) -> Scores:
@@ -97,7 +107,7 @@ def _with_subgroups(scores: Scores, data: StudyData, scored: Mapping[str, Scored
     def by_sentence(flags: np.ndarray) -> np.ndarray:
         return np.stack([np.bincount(sentence_of, column) for column in flags.T], 1).astype(np.int32)
 
-    single = [name for name in _WITH_RATES if name in scored and len(scored[name].tallies) == 1]
+    single = [name for name in _WITH_RATES if name in scored and len(scored[name].draws.interventions) == 1]
     predicted = {name: answers.predicted(scored[name].tallies[0].log_odds) for name in single}
     scores = replace(scores, classes=answers.names, positives={name: by_sentence(x) for name, x in predicted.items()})
     if (gold := answers.gold) is None:

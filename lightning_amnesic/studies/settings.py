@@ -59,8 +59,8 @@ class RunSettings(StudySettings):
         audit_others: Also measure what erasure does to the corpus's other properties.
         curve_tokens: About how many evaluation tokens the curves over INLP's rounds use; 0 for no curves. At an inner
             layer, where each round costs a pass, a tenth as many.
-        examples: How many changed predictions to show, and up to four prompts to continue. With 0, the results hold no
-            corpus text.
+        examples: How many changed predictions and pairs to show, and up to four prompts to continue. With 0, the
+            results hold no corpus text.
     """
 
     controls: list[str] = field(default_factory=lambda: ["rand", "matched", "leace", "selectivity"])

@@ -58,7 +58,8 @@ def run_trainer_command(plan: Plan) -> dict[str, float]:
 
 
 def _fit(plan: Plan, folder: Folder, trainers: Trainers) -> tuple[dict[str, float], list[Note]]:
-    module, training = plan.module, Training(plan.module, plan.datamodule, plan.callback, folder, trainers)
+    module = plan.module
+    training = Training(module, plan.datamodule, plan.callback, folder, trainers, plan.datamodule.bound)
     trainer, notes = training.fine_tune(module, "last", "Fine-tuning", [plan.callback], plan.checkpoint)
     trainer.save_checkpoint(folder.path / "checkpoints" / "last.ckpt")
     if module.progress.best:

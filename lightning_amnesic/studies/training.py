@@ -38,17 +38,14 @@ class TrainedHead(NamedTuple):
 
 @dataclass(frozen=True)
 class Training:
-    """`module` and `callback` are the patterns for each run."""
+    """`module` and `callback` are the patterns for each run. `data` has the sample to fit on."""
 
     module: AmnesicModule
     datamodule: AmnesicDataModule
     callback: ErasureCallback
     folder: Folder
     trainers: Trainers
-
-    @property
-    def data(self) -> StudyData:
-        return self.datamodule.bound
+    data: StudyData
 
     def eraser(
         self, file: str, fit_data: FitData, callback: ErasureCallback, logged: bool = False

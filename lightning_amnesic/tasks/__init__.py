@@ -2,14 +2,14 @@
 
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.tasks.choice import CausalChoice, MaskedChoice
-from lightning_amnesic.tasks.classifiers import TextClass, WordClass
+from lightning_amnesic.tasks.classifiers import MOST_ANSWERS, TextClass, WordClass
 from lightning_amnesic.tasks.language import Continuation, MaskedWord, NextToken
 from lightning_amnesic.tasks.multilabel import TextLabels, WordLabels
 from lightning_amnesic.tasks.regression import TextScore, WordScore
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import Task
 
-__all__ = ["TASKS", "Request", "Task", "classes_of", "takes_label_sets", "task_for"]
+__all__ = ["TASKS", "Request", "Task", "classes_of", "has_few_answers", "takes_label_sets", "task_for"]
 
 TASKS: list[type[Task]] = [
     MaskedWord,
@@ -34,6 +34,12 @@ def task_for(backbone: Backbone, request: Request) -> Task:
 def takes_label_sets(backbone: Backbone) -> bool:
     """Whether a list of gold labels is one text's classes. The data cannot be read before this is known."""
     return TextLabels.suits(backbone, Request())
+
+
+def has_few_answers(backbone: Backbone, foil: bool) -> bool:
+    """Whether the task will have log-odds. This decides what is done to the data, and so comes before any task."""
+    classifies = any(kind.suits(backbone, Request()) for kind in (TextClass, WordClass))
+    return backbone.config.num_labels <= MOST_ANSWERS if classifies else foil
 
 
 def classes_of(backbone: Backbone) -> list[str]:

@@ -11,8 +11,8 @@ from torch import Tensor
 from lightning_amnesic.data.no_label import labelled
 from lightning_amnesic.data.positions import ALL, LABELLED, LAST, SCORED, words_at
 from lightning_amnesic.data.record import shown
+from lightning_amnesic.data.rewording import reindexed, with_words
 from lightning_amnesic.data.sentence import Sentence
-from lightning_amnesic.data.written import rewritten
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.readout import Outputs
@@ -103,16 +103,10 @@ class _Choice(Language):
             )
             sources += replaced if count == len(replaced) else [next(iter(replaced), None)] * count
         sources += range(stop, len(words))
-        labels = sentence.labels
-        if labels is not None and not isinstance(labels, str):
-            labels = [None if source is None else labels[source] for source in sources]
-        positions = {
-            name: [i for i, source in enumerate(sources) if source in at] for name, at in sentence.positions.items()
-        }
-        rival = replace(sentence, labels=labels, positions=positions)
+        rival = reindexed(sentence, sources)
         for kind, low, high, foil_low, foil_high in reversed(blocks):
             if kind != "equal":
-                rival = _with_words(rival, start + low, start + high, foil[foil_low:foil_high])
+                rival = _with_foil(rival, start + low, start + high, foil[foil_low:foil_high])
         return rival
 
     def _joined(self, right: Sequence[Window], wrong: Sequence[Window]) -> list[Window]:
@@ -179,17 +173,13 @@ class _Choice(Language):
         return Tagging({0: "text", 1: "foil"}, "by which of the two was chosen")
 
 
-def _with_words(sentence: Sentence, start: int, stop: int, new: Sequence[str]) -> Sentence:
-    """The sentence with `new` words for some of its own, and spaced as those were."""
-    words, passages = list(sentence.words), sentence.passages
-    if passages and 1 < len(new) == stop - start:
-        return _with_words(_with_words(sentence, stop - 1, stop, new[-1:]), start, stop - 1, new[:-1])
-    if passages and not (passages := rewritten(words, passages, start, stop, new)):
+def _with_foil(sentence: Sentence, start: int, stop: int, new: Sequence[str]) -> Sentence:
+    if (rival := with_words(sentence, start, stop, new)) is None:
         raise AmnesicError(
             f"{sentence.place}: the foil would cut a contraction, or join two texts, at "
-            f"{shown(' '.join(words[start:stop]))}. Let it replace whole written words of one text."
+            f"{shown(' '.join(sentence.words[start:stop]))}. Let it replace whole written words of one text."
         )
-    return replace(sentence, words=[*words[:start], *new, *words[stop:]], passages=passages)
+    return rival
 
 
 def _all_that_differs(ours: Pieces, right: np.ndarray, theirs: Pieces, wrong: np.ndarray) -> list[np.ndarray]:

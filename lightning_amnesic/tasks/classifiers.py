@@ -151,7 +151,7 @@ class TextClass(Classifier):
         super().check(site)
         name, inner = self.backbone.name, f"Give --model.layer a number from 0 to {self.backbone.depth - 1}"
         require(
-            not site.is_head or self.request.labels_texts,
+            not site.is_head or self.request.labels_texts or self.request.paired,
             f"At the head, {name} has one vector for a text, but {self.request.property} labels words. {inner}.",
         )
         require(

@@ -22,6 +22,8 @@ class Request:
         continues: What is scored lies past the end of the text.
         at_head: The edits are at the output head.
         awaits_reply: The texts are chats that end where the model's reply begins.
+        paired: The training texts come in pairs that differ in the property alone.
+        counterfactuals: The evaluation texts have counterfactuals.
     """
 
     property: str = "label"
@@ -41,6 +43,8 @@ class Request:
     chat_template: bool = False
     awaits_reply: bool = False
     template_args: Mapping[str, Any] | None = None
+    paired: bool = False
+    counterfactuals: bool = False
 
     def scores_elsewhere(self) -> bool:
         return self.score_at != LABELLED or self.foil or self.continues
@@ -51,4 +55,8 @@ class Request:
 
     def scores_apart(self) -> bool:
         """Whether scoring has windows of its own. Otherwise it shares those, and the vectors, that are fitted on."""
-        return self.is_narrow() or self.mapped
+        return self.is_narrow() or self.mapped or self.paired or self.counterfactuals
+
+    def fits_where_edited(self) -> bool:
+        """Whether directions are best fitted in the scoring windows, at the edited positions, with the item's label."""
+        return self.is_narrow() and (self.edit_at not in (LABELLED, ALL) or self.mapped or self.paired)

@@ -1,22 +1,19 @@
 """A corpus to the three sets of tokens that a study uses."""
 
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from lightning_amnesic.data import Corpus, Sentence
 from lightning_amnesic.data.checks import is_whole_text
-from lightning_amnesic.data.positions import KEYWORDS
+from lightning_amnesic.data.counterfactuals.pairing import both_sides
 from lightning_amnesic.edits.concepts import Classes, Concept, Number
 from lightning_amnesic.errors import require
-from lightning_amnesic.models.splits import Split, draw, of_sentences, shuffled
+from lightning_amnesic.models.splits import Split, draw, shuffled
 from lightning_amnesic.models.tokenising.alignment import Aligner, LabelledPieces
-from lightning_amnesic.models.tokenising.windows import Window
 from lightning_amnesic.stats.thresholds import LEAST_AUDITED
 from lightning_amnesic.stored.results import Note
 from lightning_amnesic.tasks.task import Task
@@ -31,7 +28,7 @@ _HELDOUT_SHARE = 0.2
 _HELDOUT_TOKENS, _HELDOUT_TEXTS = 10_000, 500
 _UNKNOWN_SHARE = 0.05
 # Every run evaluates on the same tokens, whatever its seed.
-_DEV_SEED = 0
+DEV_SEED = 0
 
 
 @dataclass(frozen=True)
@@ -76,7 +73,11 @@ def training_concept(corpus: Corpus) -> Concept:
 def _whole_concept(corpus: Corpus) -> Concept:
     """Classes met only in dev come last, so that another dev file leaves a trained head's as they are."""
     known = training_concept(corpus)
-    return known if corpus.numeric else Classes((*known.names, *sorted(set(labels_in(corpus.dev)) - set(known.names))))
+    return (
+        known
+        if corpus.numeric
+        else Classes((*known.names, *sorted(set(labels_in(both_sides(corpus.dev))) - set(known.names))))
+    )
 
 
 def _last_first(split: Split, seed: int) -> np.ndarray:
@@ -145,7 +146,9 @@ def take_sample(
     )
     train_tokens, texts = token_budget(budget), _AUTO_TEXTS * (budget == "auto" and task.request.labels_texts)
     drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed, texts).dealt_to(ranks)
-    dev = draw(corpus.dev, aligner, task.windows, mask_id, eval_tokens, _DEV_SEED).dealt_to(ranks, after=drawn)
+    dev = draw(both_sides(corpus.dev), aligner, task.windows, mask_id, eval_tokens, DEV_SEED).dealt_to(
+        ranks, after=drawn
+    )
     require(
         len(dev) or not labels_in(corpus.dev),
         "No evaluation word has both a label and a piece. Check --data.dev and --data.property.",
@@ -191,43 +194,3 @@ def take_sample(
     capped = len(drawn) >= (train_tokens or np.inf) and len(np.unique(drawn.tokens.sentences)) < with_labels
     sample = Sample(train, heldout, dev, concept, capped)
     return with_enough_heldout(sample, sample, seed), notes
-
-
-def scored_apart(
-    task: Task, corpus: Corpus, drawn: Sample, pieces: LabelledPieces, eval_tokens: int | None, ranks: int
-) -> tuple[Sample, list[Note]]:
-    """The task's own windows for the drawn training sentences, and for about `eval_tokens` units of evaluation."""
-    aligner = Aligner(task.backbone, task.splitter, drawn.concept.encode, pieces)
-
-    def split(sentences: Sequence[Sentence], numbers: np.ndarray, budget: float) -> Split:
-        def groups() -> Iterator[list[Window]]:
-            units = 0
-            for number in numbers.tolist():
-                if units >= budget:
-                    return
-                windows = task.scoring_windows(number, sentences[number], aligner)
-                units += bool(windows) if task.request.foil else sum(len(window.read) for window in windows)
-                yield windows
-
-        return of_sentences(groups(), sentences, task.scoring_mask).dealt_to(ranks)
-
-    asked = {task.request.edit_at, task.request.score_at} - set(KEYWORDS)
-    # Training data with other columns is only fitted on, and so is any in a map.
-    budget = np.inf if asked <= corpus.train[0].positions.keys() and not task.request.mapped else 0
-    train, heldout = (split(corpus.train, np.unique(each.tokens.sentences), budget) for each in drawn.splits[:2])
-    aligner.left_out.clear()
-    dev = split(corpus.dev, shuffled(len(corpus.dev), _DEV_SEED), eval_tokens or np.inf)
-    return Sample(train, heldout, dev, drawn.concept), list(_left_out(aligner.left_out, dev))
-
-
-def _left_out(causes: Sequence[tuple[str, str]], kept: Split) -> Iterator[Note]:
-    count, scored = len(causes), len(np.unique(kept.tokens.sentences))
-    for cause, times in Counter(cause for _, cause in causes).most_common():
-        place = next(place for place, own in causes if own == cause)
-        require(
-            count <= scored,
-            f"{place}: {cause}. Most items cannot be scored ({count:,} of {count + scored:,}), so check --data.foil "
-            "and --data.score_at.",
-        )
-        message = f"{times:,} of {count + scored:,} items were left out, since {cause}."
-        yield Note(code="items-left-out", message=f"{message} One is at {Path(place).name}.", count=times)

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from lightning_amnesic.data import Sentence
 from lightning_amnesic.data.copies import clusters, first_with_same, text_of
+from lightning_amnesic.edits.regression import Pairs
 from lightning_amnesic.models.splits import WHOLE_TEXT, Split
 
 _COMMON_WORD = 0.05
@@ -21,6 +23,12 @@ def _numbered(split: Split, firsts: Callable[[list[Sentence]], list[int]]) -> np
 def group_numbers(split: Split) -> np.ndarray:
     """What no split, fold or resample may cut: a group, or else a text with its copies."""
     return _numbered(split, lambda own: clusters([each.words for each in own], [each.group for each in own]))
+
+
+def pairs_in(split: Split) -> Pairs:
+    """For a split whose sentences all come in pairs."""
+    numbers = _numbered(split, lambda own: first_with_same(each.pair for each in own))
+    return Pairs(*map(torch.from_numpy, (np.unique(numbers, return_inverse=True)[1], split.tokens.labels)))
 
 
 def repeated_rows(split: Split, by: Sequence[str]) -> np.ndarray:

@@ -10,7 +10,7 @@ from lightning_amnesic.data.readers.list_cells import split_word_labels
 from lightning_amnesic.data.readers.sentence_ids import by_sentence, check_ids
 from lightning_amnesic.data.readers.trees import parse_columns, plain_word
 from lightning_amnesic.data.record import Column, Record, Row, Unusable, column_key, listed, most, plain_key, shown
-from lightning_amnesic.data.source import Source
+from lightning_amnesic.data.source import AUTO, NONE, Source
 from lightning_amnesic.data.values import PAIR, as_column, as_text, as_words
 from lightning_amnesic.errors import AmnesicError
 
@@ -182,6 +182,8 @@ def _row_per_text(
         for name in names
         if name != text
     }
+    if (changed := plain_key(source.counterfactual)) in labels and source.counterfactual not in (AUTO, NONE):
+        labels[changed] = [as_column(row.get(changed)) for _, row in rows]  # a text, and never a label for each word
     for index, (place, row) in enumerate(rows):
         words, passages = words_and_passages[index]
         columns = {name: values[index] for name, values in labels.items()}

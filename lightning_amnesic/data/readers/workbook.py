@@ -33,6 +33,10 @@ def read(file: TextFile, source: Source) -> Iterator[Record]:
     return table.records(header.named_rows(names, body, source, where, place, ""), source, where)
 
 
+def first_sheet(file: TextFile) -> list[list[str]]:
+    return _cells(_sheet(file, None)[0])
+
+
 def _sheet(file: TextFile, name: str | None) -> tuple[CalamineSheet, bool]:
     """The named sheet or else the first that a user sees, and whether there are others."""
     try:

@@ -185,6 +185,9 @@ def _metrics(finding: Finding) -> dict[str, float]:
     for name, effect in finding.effects.items():
         low, high = effect.accuracy_interval
         metrics |= {f"effect/{name}": effect.accuracy, f"effect/{name}_low": low, f"effect/{name}_high": high}
+    for name, share in (finding.shares or {}).items():
+        low, high = share.share_interval
+        metrics |= {f"share/{name}": share.share, f"share/{name}_low": low, f"share/{name}_high": high}
     if audit := finding.audit:
         metrics |= {"audit/encoded": audit.encoded, "audit/left": audit.left, "audit/passed": float(audit.passed)}
     if finding.holding and (held := finding.holding.audit):

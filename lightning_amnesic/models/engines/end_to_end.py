@@ -28,6 +28,8 @@ _BIDIRECTIONAL = ("bert", "distilbert", "roberta", "xlm-roberta")
 _NAME = "amnesic_end_to_end"
 # Each condition in a batch has its own copy of a layer's keys and values. They may be this many times the batch's size.
 _KEYS_FOR_A_POSITION = 8
+# Attention for only some positions is slower, so the passes must share this much for it to pay.
+_LEAST_SHARED = 0.15
 
 _Attending = Callable[[int, Tensor, Tensor, Tensor, float | None], Tensor]
 """`Attend`, for a block's number."""
@@ -118,6 +120,20 @@ class CausalEngine(EndToEndEngine):
     """An edit changes nothing before its position or below its layer, so only the rest is computed again."""
 
     causal = True
+
+    def run(self, passes: Passes, sites: Collection[Site], edits: Edits) -> Vectors:
+        """Passes that begin alike, as a text and its counterfactual do, compute that beginning once."""
+        if edits or passes.types is not None:
+            return super().run(passes, sites, edits)
+        distinct, places = np.unique(passes.first_alike(), return_inverse=True)
+        if len(distinct) > (1 - _LEAST_SHARED) * len(places):
+            return super().run(passes, sites, edits)
+        device = passes.ids.device
+        few, spread = passes.only(to_device(distinct, device)), to_device(places, device)
+        attend = attention(passes.lengths, True, device, distinct)
+        layout = self.layout(few, lambda _, query, key, value, scale: attend(query, key[spread], value[spread], scale))
+        vectors = self.forward(layout, few, sites, {})
+        return {site: x[spread[passes.outputs if site.is_head else passes.read]] for site, x in vectors.items()}
 
     def compare(
         self, passes: Passes, sites: Collection[Site], conditions: Sequence[Edits], batch_size: int

@@ -62,6 +62,7 @@ class Passes:
         outputs: The positions whose vectors are wanted at the output head.
         lengths: Each pass's length. Like `first_edits`, it stays off the device.
         first_edits: For each pass, how many positions come before any edit.
+        pieces: `ids`, off the device.
     """
 
     ids: Tensor
@@ -71,6 +72,7 @@ class Passes:
     outputs: Tensor
     lengths: tuple[int, ...]
     first_edits: np.ndarray
+    pieces: np.ndarray
     types: Tensor | None = None
 
     @classmethod
@@ -86,14 +88,18 @@ class Passes:
         edited, types = [one.edit for one in passes], None
         if any(window.types is not None for window in windows):
             types = torch.from_numpy(np.concatenate([w.ids * 0 if w.types is None else w.types for w in windows]))
+        sentences = np.repeat([window.sentence for window in windows], lengths)
         return cls(
             ids=torch.from_numpy(ids),
             positions=torch.from_numpy(np.arange(len(ids)) - np.repeat(starts, lengths)),
-            context=Context.of(np.concatenate(edited), np.concatenate([window.labels for window in windows])),
+            context=Context.of(
+                np.concatenate(edited), np.concatenate([window.labels for window in windows]), sentences
+            ),
             read=torch.from_numpy(read),
             outputs=torch.from_numpy(outputs),
             lengths=tuple(lengths),
             first_edits=np.array([np.append(flags, True).argmax() for flags in edited]),
+            pieces=ids,
             types=types,
         )
 
@@ -105,6 +111,17 @@ class Passes:
         """The positions that are edited, or follow one that is."""
         firsts = np.cumsum([0, *self.lengths[:-1]]) + self.first_edits
         return np.flatnonzero(np.arange(len(self.ids)) >= np.repeat(firsts, self.lengths))
+
+    def first_alike(self) -> np.ndarray:
+        """For each position, one that has the same pieces up to and including it: itself, or one of another pass."""
+        alike = np.arange(len(self.pieces))
+        spans = [slice(*pair) for pair in pairwise(np.cumsum([0, *self.lengths]).tolist())]
+        # In this order, a pass shares its longest beginning with the one before it.
+        for before, span in pairwise(sorted(spans, key=lambda span: self.pieces[span].tobytes())):
+            size = min(before.stop - before.start, span.stop - span.start)
+            shared = np.append(self.pieces[before][:size] != self.pieces[span][:size], True).argmax()
+            alike[span][:shared] = alike[before][:shared]
+        return alike
 
     def only(self, chosen: Tensor) -> "Passes":
         """The `chosen` positions, all of them read, for an engine that knows what else they attend to."""

@@ -1,12 +1,36 @@
 """One model input, and the positions in it that are fitted on, edited and scored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lightning_amnesic.data.sentence import Version
+
 NOT_SCORED = -1
 """The target where no output is right."""
+NO_COUNTERPART = -1
+CONTROL = -1
+"""The slot of a text's version whose words were drawn again from their own class."""
+
+
+class Counterpart(NamedTuple):
+    """The same window of a changed text.
+
+    Attributes:
+        slot: The number of that text among the sentence's counterfactuals, or `CONTROL`.
+        version: The text.
+        window: Its window.
+        outputs: For each output of the unchanged window, this one's that stands for it, or `NO_COUNTERPART`.
+        whole: Whether the edits are at every word.
+    """
+
+    slot: int
+    version: Version
+    window: "Window"
+    outputs: np.ndarray
+    whole: bool
 
 
 @dataclass(frozen=True)
@@ -32,6 +56,8 @@ class Window:
         averaged: Whether the one output of a pooled window is made of every position.
         text_label: The label [1] of that one output.
         is_prompt: Whether no text follows, so that the model may be asked to go on from it.
+        counterparts: The same window in each of the sentence's counterfactuals.
+        changed: Whether it is such a counterpart. It is then encoded with its text, and has no score of its own.
     """
 
     sentence: int
@@ -50,6 +76,8 @@ class Window:
     averaged: bool = False
     text_label: np.ndarray | None = None
     is_prompt: bool = False
+    counterparts: Sequence[Counterpart] = ()
+    changed: bool = False
 
     @property
     def deciding(self) -> np.ndarray:

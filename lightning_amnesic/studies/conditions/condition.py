@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lightning_amnesic.edits.fitting import Fit
 from lightning_amnesic.lightning.interventions import Intervention
 from lightning_amnesic.stored.results import Note, Role
@@ -32,6 +34,8 @@ class Draws:
         curve: The rounds after which the first draw's eraser is also scored.
         details: Further fields of the condition's result.
         notes: What a reader should know of it.
+        weights: Where texts have several counterfactuals, each draw and each refit is a run of interventions, one
+            for each slot. These [slots, texts] make a text's figures from theirs, and any rest is the unedited model's.
     """
 
     interventions: Sequence[Intervention]
@@ -40,6 +44,7 @@ class Draws:
     curve: Rounds | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[Note] = ()
+    weights: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

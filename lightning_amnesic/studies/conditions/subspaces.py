@@ -74,7 +74,7 @@ def _fitted_after(earlier: Mapping[Site, Eraser], site: Site, training: Training
             return to_device(load_file(scratch / shard.digest)["vectors"], data.ranks.device)
 
         train, dev = (data.streamed(split, site, sample.concept, vectors_of) for split in (sample.train, sample.dev))
-        fit_data = FitData(train, dev, data.origin(site, sample.concept))
+        fit_data = FitData(data.within_pairs(train, sample.train), dev, data.origin(site, sample.concept))
         return training.eraser(f"erasers/scrub-{site}", fit_data, training.callback.afresh())[0]
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_amnesic.data.no_label import labelled
+from lightning_amnesic.data.no_label import blank, labelled
 from lightning_amnesic.edits.controls import rotated
-from lightning_amnesic.edits.projection import Shift
+from lightning_amnesic.edits.projection import Shift, Toward
 from lightning_amnesic.edits.swap import swaps
 from lightning_amnesic.lightning.context import global_seed
 from lightning_amnesic.lightning.interventions import Intervention
@@ -38,6 +38,24 @@ def _shifting(question: Question, tables: Sequence[Tensor]) -> list[Intervention
     return question.applying(*(Shift(question.data.ranks.share(table), concept) for table in tables))
 
 
+def follows_counterfactuals(data: StudyData) -> bool:
+    """Whether each text is swapped to the values that its counterfactuals have, and so as a patch would move it."""
+    return data.request.counterfactuals and data.versions.values_known
+
+
+def _toward(question: Question, directions: Sequence[Tensor]) -> tuple[list[Intervention], np.ndarray]:
+    """For each of `directions`, an edit for each of the texts' destinations; and the weights of those."""
+    data, concept = question.data, question.data.drawn.concept
+    values, weights = data.versions.destinations(question.label)
+    destinations = np.tile(blank(len(data.corpus.dev), values), (len(values), 1))
+    destinations[:, data.versions.numbers] = values
+    seen, rows = question.train.moments.design_variance.cpu() > 0, torch.arange(concept.columns)
+    rows = rows if question.label is None else (rows == question.label).long()
+    shared = (data.ranks.share(each)[rows] for each in directions)
+    edits = (Toward(x, seen[rows], concept, torch.from_numpy(each)) for x in shared for each in destinations)
+    return question.applying(*edits), weights
+
+
 def _swap(question: Question, _seeds: Sequence[int]) -> Draws | None:
     if not question.adjustment.separable:
         return None
@@ -50,7 +68,11 @@ def _swap(question: Question, _seeds: Sequence[int]) -> Draws | None:
         )
         notes.append(Note(code="swap-unlabelled", message=message, count=unlabelled))
     # An error in the fitted direction lies along whatever varies most, which is often the answer itself.
-    refits = [torch.stack(_moves(question, x)[0]).mean(0) for x in regression.refits()] if data.answers else []
+    refits = regression.refits() if data.answers else []
+    if follows_counterfactuals(data):
+        moves, weights = _toward(question, [regression.directions.own])
+        return Draws(moves, refits=_toward(question, refits)[0], notes=notes, weights=weights)
+    refits = [torch.stack(_moves(question, each)[0]).mean(0) for each in refits]
     tables, exhaustive = _moves(question, regression.directions.own)
     return Draws(_shifting(question, tables), exhaustive, _shifting(question, refits), notes=notes)
 
@@ -59,6 +81,10 @@ def _random_swap(question: Question, seeds: Sequence[int]) -> Draws | None:
     adjustment = question.adjustment
     if not adjustment.separable:
         return None
+    if follows_counterfactuals(question.data):
+        own = adjustment.regression.directions.own
+        moves, weights = _toward(question, [rotated(own, seed, adjustment.spared) for seed in seeds])
+        return Draws(moves, weights=weights)
     tables, _ = _moves(question, adjustment.regression.directions.own)
     seeds = control_seeds(-(-len(seeds) // len(tables)) * len(tables))  # as many for each table
     return Draws(_shifting(question, [rotated(x, seed, adjustment.spared) for x, seed in zip(cycle(tables), seeds)]))

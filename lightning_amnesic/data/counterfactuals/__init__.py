@@ -1,0 +1,1 @@
+"""Counterfactuals: each text again, with the property changed. `sources.py` chooses where they come from."""

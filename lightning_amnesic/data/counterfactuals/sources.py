@@ -1,0 +1,59 @@
+"""From the flags to each sentence's versions: word lists, pairs, a column or a function."""
+
+from collections.abc import Sequence
+
+from lightning_amnesic.data.counterfactuals import given
+from lightning_amnesic.data.counterfactuals.versions import with_answer_marked
+from lightning_amnesic.data.counterfactuals.word_lists import Finder, read_lists
+from lightning_amnesic.data.raw_corpus import RawSplit
+from lightning_amnesic.data.record import listed, plain_key, shown, values_in
+from lightning_amnesic.data.sentence import Sentence
+from lightning_amnesic.data.source import LabelOptions
+from lightning_amnesic.errors import AmnesicError, one_line, require
+from lightning_amnesic.runtime.importing import imported, is_import_path
+
+
+def with_counterfactuals(
+    parts: Sequence[Sequence[Sentence]], splits: Sequence[RawSplit], options: LabelOptions, score_at: str
+) -> list[list[Sentence]]:
+    """The sentences of each of `splits`, with the counterfactuals that the user named."""
+    marked = [[with_answer_marked(each, score_at) for each in part] for part in parts]
+    if options.substitute is not None:
+        find = Finder(read_lists(options.substitute, options.encoding))
+        made = [[find(each, score_at) for each in part] for part in marked]
+        lack = "has words of just one class of --data.substitute. Check that the lists are spelt as the texts are"
+    elif options.pair is not None:
+        made = [given.from_pairs(part, score_at) for part in marked]
+        lack = f"shares its {shown(options.pair)} with one that has another {options.property}. Check --data.pair"
+    else:
+        changes = _changes(options, splits)
+        classes = None if options.numeric else sorted(values_in(each.labels for part in parts for each in part))
+        made = [
+            [given.from_changes(*row, changes, classes, score_at) for row in zip(part, split.records, strict=True)]
+            for part, split in zip(marked, splits, strict=True)
+        ]
+        lack = f"has one value of {options.property} and a changed text. Check --data.counterfactual"
+    require(any(each.versions for part in made for each in part), f"{splits[-1].where}: no text {lack}.")
+    return made
+
+
+def _changes(options: LabelOptions, splits: Sequence[RawSplit]) -> given.Changes:
+    if callable(name := options.counterfactual):
+        return given.by_function(name, "the counterfactual function")
+    columns = list(dict.fromkeys(column for split in splits for record in split.records for column in record.columns))
+    if plain_key(name) in columns:
+        return given.in_column(name, f"{plain_key(name)}_{plain_key(options.dev_property or options.property)}")
+    require(
+        is_import_path(name),
+        f"{splits[-1].where} has no column {shown(name)}. Set --data.counterfactual to one that it has "
+        f"({listed(columns, 30) or 'none'}), to module.function, to auto or to none.",
+    )
+    try:
+        function = imported(name)
+    except Exception as error:
+        raise AmnesicError(
+            f"--data.counterfactual {name} is not a column, and importing it failed ({one_line(error)}). Name a "
+            "function as module.function, with the module installed or in the current folder."
+        ) from error
+    require(callable(function), f"--data.counterfactual {name} is not a function. Name one as module.function.")
+    return given.by_function(function, name)

@@ -1,0 +1,89 @@
+"""The chain from the changed text, through a site, to the linear encoding there; and the pairs that moved most."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lightning_amnesic.data.rewording import bracketed
+from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting.table import Table
+from lightning_amnesic.reporting.text import capitalised, interval, number, percent, percent_interval, sentences
+from lightning_amnesic.stored.results import Finding, Interval, Pair, Result, RunResult
+
+LINKS = ("counterfactual", "patch", "swap", "amnesic")
+SHARES = "Shares are in percent, of the link before. One is left out where that link's effect is not clear of zero."
+
+
+@dataclass(frozen=True)
+class MarkedPairs:
+    """Pairs for a page that can mark their changed words. `plain` has the same in plain text."""
+
+    pairs: Sequence[Pair]
+    plain: Table
+
+
+def with_counterfactuals(result: Result) -> dict[str, Finding]:
+    return {name: x for name, x in wording.findings_by_name(result).items() if "counterfactual" in x.conditions}
+
+
+def effect(finding: Finding, key: str) -> tuple[float, Interval] | None:
+    """On the measure that decides: the shift in log-odds or, where there is none, the points of accuracy lost."""
+    if key not in finding.conditions:
+        return None
+    if finding.contrast:
+        condition = finding.conditions[key]
+        return (condition.log_odds or 0.0, condition.log_odds_interval or (0.0, 0.0))
+    # Every effect but vanilla's own is the condition's figure less vanilla's.
+    difference, sign = (finding.effects["vanilla"], 100) if key == "amnesic" else (finding.effects[key], -100)
+    low, high = sorted(sign * end for end in difference.accuracy_interval)
+    return sign * difference.accuracy, (low, high)
+
+
+def measure_heading(result: Result, finding: Finding) -> str:
+    return wording.log_odds_heading(finding) if finding.contrast else f"{wording.score_heading(result)} lost (points)"
+
+
+def measure_caption(result: Result) -> str:
+    return sentences(*dict.fromkeys(map(wording.contrast_caption, with_counterfactuals(result).values())))
+
+
+def chain_table(result: Result) -> Table | None:
+    """A row for each link in a run, and else for each finding."""
+    if not (findings := with_counterfactuals(result)):
+        return None
+
+    def cells(finding: Finding, key: str, heading: str, share_heading: str) -> dict[str, str]:
+        value, bounds = effect(finding, key) or (None, None)
+        share = (finding.shares or {}).get(key)
+        return {
+            heading: number(value),
+            f"{heading} CI": interval(bounds),
+            share_heading: percent(share.share if share else None, 1),
+            f"{share_heading} CI": percent_interval(share.share_interval if share else None),
+        }
+
+    heading = measure_heading(result, next(iter(findings.values())))
+    if isinstance(result, RunResult):
+        links = (key for key in LINKS if key in result.conditions)
+        records = [{"Condition": wording.condition_name(key), **cells(result, key, heading, "Share")} for key in links]
+    else:
+        records = [{capitalised(wording.finding_kind(result)): name} for name in findings]
+        for record, finding in zip(records, findings.values(), strict=True):
+            for key in LINKS[:3]:
+                record |= cells(finding, key, name := wording.condition_name(key), f"{name} share")
+    caption = sentences(measure_caption(result) or f"{heading}.", SHARES, wording.borrowed_caption(findings.values()))
+    return Table.of("From the changed text to the linear encoding", records, caption)
+
+
+def pairs_table(result: RunResult) -> Table:
+    records = [
+        {
+            "Text": bracketed(pair.text),
+            "Counterfactual": bracketed(pair.changed),
+            "Change": f"{pair.value} to {pair.changed_value or 'another'}",
+            "Before": number(pair.before, 2),
+            "After": number(pair.after, 2),
+        }
+        for pair in result.pairs or ()
+    ]
+    what = wording.contrasted(result.contrast) if result.contrast else "the log-likelihood"
+    return Table.of("The pairs that moved most", records, f"Before and After: {what}. The changed words are marked.")

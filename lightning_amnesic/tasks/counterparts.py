@@ -1,0 +1,100 @@
+"""A text's windows beside those of its counterfactuals: which output, and which edited position, stands for which."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+import numpy as np
+
+from lightning_amnesic.data.positions import ALL, LABELLED
+from lightning_amnesic.data.sentence import Sentence, Version
+from lightning_amnesic.models.engines.passes import passes_of
+from lightning_amnesic.models.patching import patched
+from lightning_amnesic.models.tokenising.alignment import Aligner
+from lightning_amnesic.models.tokenising.windows import CONTROL, NO_COUNTERPART, Counterpart, Window
+from lightning_amnesic.tasks.task import Task
+
+OTHER_OUTPUTS = "the changed text is scored at other words, or against other answers"
+OTHER_POSITIONS = "the edited words have no counterpart in the changed text"
+
+
+class _Output(NamedTuple):
+    """A window's output number `row`, with what is right there and the piece at its position."""
+
+    window: int
+    row: int
+    target: tuple[int, ...]
+    piece: int
+    deciding: bool
+
+
+def _outputs(windows: Sequence[Window]) -> Iterator[_Output]:
+    for number, window in enumerate(windows):
+        if window.pooled_at is not None:
+            yield _Output(number, 0, (), 0, True)
+            continue
+        for row, at in enumerate(window.read.tolist()):
+            target = tuple(np.atleast_1d(window.targets[at]).tolist())
+            yield _Output(number, row, target, int(window.ids[at]), bool(window.deciding[at]))
+
+
+def _matched(ours: Sequence[_Output], theirs: Sequence[_Output]) -> Iterator[tuple[_Output, _Output]]:
+    """Outputs that are asked the same. Where the words differ, they correspond from the last one back."""
+    keys, other_keys = ([(each.target, each.piece) for each in side] for side in (ours, theirs))
+    for _, low, high, other_low, other_high in SequenceMatcher(None, keys, other_keys, autojunk=False).get_opcodes():
+        for one, other in zip(ours[low:high][::-1], theirs[other_low:other_high][::-1], strict=False):
+            if one.target != other.target:
+                break
+            yield one, other
+
+
+def _counterparts(ours: Sequence[Window], theirs: Sequence[Window], like: Counterpart) -> list[Counterpart]:
+    """One for each of `ours`, or none unless every output that bears on the answer has its counterpart."""
+    own, other = list(_outputs(ours)), list(_outputs(theirs))
+    pairs = list(_matched(own, other))
+    unmatched = [*({*own} - {one for one, _ in pairs}), *({*other} - {each for _, each in pairs})]
+    windows = {(one.window, each.window) for one, each in pairs}
+    if any(each.deciding for each in unmatched) or sorted(one for one, _ in windows) != list(range(len(ours))):
+        return []
+    counterparts = []
+    for one, each in sorted(windows):
+        rows = {first.row: second.row for first, second in pairs if first.window == one}
+        outputs = np.array([rows.get(x.row, NO_COUNTERPART) for x in own if x.window == one])
+        counterparts.append(like._replace(window=theirs[each], outputs=outputs))
+    return counterparts
+
+
+def _aligned(task: Task, version: Version, ours: Sequence[Window], counterparts: Sequence[Counterpart]) -> bool:
+    """At the output head, a patch needs only the outputs' counterparts."""
+    pairs = zip(ours, counterparts, strict=True)
+    patches = (patched(one, each) for window, each in pairs for one in passes_of([window], task.scoring_mask))
+    return task.request.at_head or (task.request.edit_at not in version.unaligned and all(patches))
+
+
+def with_counterparts(
+    task: Task, number: int, sentence: Sentence, ours: Sequence[Window], align: Aligner, left_out: list[tuple[str, str]]
+) -> list[Window]:
+    """The text's windows with their counterparts, and then the changed texts' windows, which are only read.
+
+    A counterfactual that cannot be aligned goes into `left_out`, with the cause. A text that has none left has no
+    windows, so that every condition is measured on the same texts.
+    """
+    edit_at = task.request.edit_at
+    whole = edit_at == ALL or (edit_at == LABELLED and None not in sentence.word_labels())
+    found: list[list[Counterpart]] = []
+    for version in sentence.versions if ours else ():
+        theirs = [replace(each, changed=True) for each in task.scoring_windows(number, version.sentence, align)]
+        like = Counterpart(CONTROL if version.control else len(found), version, ours[0], ours[0].read, whole)
+        counterparts = _counterparts(ours, theirs, like)
+        if counterparts and _aligned(task, version, ours, counterparts):
+            found.append(counterparts)
+        elif not version.control:
+            left_out.append((sentence.place, OTHER_POSITIONS if counterparts else OTHER_OUTPUTS))
+    if all(first.slot == CONTROL for first, *_ in found):
+        return []
+    changed = {id(each.window): each.window for counterparts in found for each in counterparts}
+    with_theirs = [
+        replace(window, counterparts=own) for window, own in zip(ours, zip(*found, strict=True), strict=True)
+    ]
+    return [*with_theirs, *changed.values()]

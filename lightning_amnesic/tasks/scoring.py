@@ -1,0 +1,119 @@
+"""Where scoring has windows of its own: those windows, and a sample to fit on at their edited positions."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from lightning_amnesic.data import Corpus
+from lightning_amnesic.data.no_label import labelled
+from lightning_amnesic.data.positions import KEYWORDS
+from lightning_amnesic.errors import require
+from lightning_amnesic.models.engines.passes import Pass, passes_of
+from lightning_amnesic.models.splits import Split, drawing_order, of_sentences
+from lightning_amnesic.models.tokenising.alignment import Aligner, LabelledPieces
+from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
+from lightning_amnesic.stored.results import Note
+from lightning_amnesic.tasks.counterparts import OTHER_OUTPUTS, with_counterparts
+from lightning_amnesic.tasks.sampling import DEV_SEED, Sample
+from lightning_amnesic.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Makes the task's scoring windows for the sentences that were `drawn`, and deals them to `ranks` ranks."""
+
+    task: Task
+    corpus: Corpus
+    drawn: Sample
+    pieces: LabelledPieces
+    ranks: int
+
+    def _aligner(self) -> Aligner:
+        return Aligner(self.task.backbone, self.task.splitter, self.drawn.concept.encode, self.pieces)
+
+    @property
+    def _train_has_columns(self) -> bool:
+        """Training data without the evaluation's positions is only fitted on, at its labelled words."""
+        asked = {self.task.request.edit_at, self.task.request.score_at} - set(KEYWORDS)
+        return asked <= self.corpus.train[0].positions.keys()
+
+    def sample(self, eval_tokens: int | None) -> tuple[Sample, list[Note]]:
+        """The windows to score: those for fine-tuning, and about `eval_tokens` units' for evaluation."""
+        dev, notes = self._dev(eval_tokens or np.inf)
+        return Sample(
+            self._training(self.drawn.train), self._training(self.drawn.heldout), dev, self.drawn.concept
+        ), notes
+
+    def _training(self, split: Split) -> Split:
+        """A generated text has another text's answer, which nothing should learn. A map fine-tunes nothing."""
+        task, aligner, sentences = self.task, self._aligner(), split.sentences
+        split = split.where(np.array([not each.generated for each in sentences])[split.tokens.sentences])
+        if not task.request.is_narrow() and not task.request.mapped:
+            return split
+        numbers = np.unique(split.tokens.sentences).tolist() * (self._train_has_columns and not task.request.mapped)
+        windows = (task.scoring_windows(number, sentences[number], aligner) for number in numbers)
+        return of_sentences(windows, sentences, task.scoring_mask).dealt_to(self.ranks)
+
+    def _dev(self, budget: float) -> tuple[Split, list[Note]]:
+        task, sentences, aligner, for_changed = self.task, self.corpus.dev, self._aligner(), self._aligner()
+        groups, unaligned, units = [], list[tuple[str, str]](), 0
+        for number in drawing_order(sentences, DEV_SEED).tolist():
+            if units >= budget:
+                break
+            windows = task.scoring_windows(number, sentences[number], aligner)
+            if task.request.counterfactuals:
+                windows = with_counterparts(task, number, sentences[number], windows, for_changed, unaligned)
+            units += bool(windows) if task.request.foil else sum(len(x.read) for x in windows if not x.changed)
+            groups.append(windows)
+        aligned = sum(sum(not x.version.control for x in windows[0].counterparts) for windows in groups if windows)
+        notes = [
+            *_left_out(unaligned, aligned, "counterfactuals", "compared", _remedy(unaligned)),
+            *_left_out(aligner.left_out, sum(map(bool, groups)), "items", "scored", "--data.foil and --data.score_at"),
+        ]
+        return of_sentences(groups, sentences, task.scoring_mask).dealt_to(self.ranks), notes
+
+    def at_edited_positions(self) -> Sample | None:
+        """The drawn sentences' vectors where the edits will be. None if the training data has no such positions."""
+        task, aligner = self.task, self._aligner()
+
+        def fitted(split: Split) -> Split:
+            def windows(number: int) -> list[Window]:
+                scoring = task.scoring_windows(number, split.sentences[number], aligner)
+                return [x for one in passes_of(scoring, task.scoring_mask) if len((x := _to_fit_on(one)).read)]
+
+            numbers = dict.fromkeys(np.unique(split.tokens.sentences).tolist())
+            order = (number for number in drawing_order(split.sentences, DEV_SEED).tolist() if number in numbers)
+            return of_sentences(map(windows, order), split.sentences, None).dealt_to(self.ranks)
+
+        sample = self.drawn.map(fitted) if self._train_has_columns else None
+        return sample if sample and len(sample.train) else None
+
+
+def _to_fit_on(one: Pass) -> Window:
+    """The pass's own input, with any mask written in, read where it is edited."""
+    window, ids, fit = one.window, one.window.ids.copy(), one.edit & labelled(one.window.labels)
+    if one.mask_id is not None:
+        ids[one.read] = one.mask_id
+    targets = window.targets if window.targets.ndim == 1 else np.full(len(ids), NOT_SCORED)
+    return replace(window, ids=ids, targets=targets, fit=fit, score=np.zeros_like(fit), read=np.flatnonzero(fit))
+
+
+def _remedy(unaligned: Sequence[tuple[str, str]]) -> str:
+    if 2 * sum(cause == OTHER_OUTPUTS for _, cause in unaligned) > len(unaligned):
+        return "that --data.score_at names words which stay the same, or give a choice with --data.foil"
+    return "that --data.edit_at names the same stretches in both texts, or edit at all"
+
+
+def _left_out(causes: Sequence[tuple[str, str]], kept: int, things: str, verb: str, check: str) -> Iterator[Note]:
+    count = len(causes)
+    for cause, times in Counter(cause for _, cause in causes).most_common():
+        place = next(place for place, own in causes if own == cause)
+        require(
+            count <= kept,
+            f"{place}: {cause}. Most {things} cannot be {verb} ({count:,} of {count + kept:,}), so check {check}.",
+        )
+        message = f"{times:,} of {count + kept:,} {things} were left out, since {cause}."
+        yield Note(code=f"{things}-left-out", message=f"{message} One is at {Path(place).name}.", count=times)
