@@ -59,10 +59,11 @@ def _job(out: Path) -> dict[str, Any]:
 def compare(rivals: str | None) -> None:
     """`rivals` is a Python that has nnsight and pyvene."""
     with TemporaryDirectory() as scratch:
-        ours = measure(lambda: amnesic("layers", Path(scratch), "--config", CONFIG, "--model.precision=float32"), 1)
+        flags = "--config", CONFIG, "--model.precision=float32", "--data.counterfactual=none"
+        ours = measure(lambda: amnesic("layers", Path(scratch), *flags), 1)
         out, result = Path(scratch, "out"), ours.value
-        scores = safetensors.numpy.load_file(out / "steps" / "scores.safetensors")
-        conditions = sum(name.endswith(" by_group") for name in scores)
+        scores = safetensors.numpy.load_file(out / "steps" / "tallies.safetensors")
+        conditions = sum(name.endswith(" correct") for name in scores)
         Path(scratch, "job.json").write_text(json.dumps(job := _job(out)))
         erased = {(each.layer, each.edit_at): each.conditions.get("amnesic") for each in result.layers}
         steps = ", ".join(f"{name} {seconds:.0f}" for name, seconds in result.seconds.items())

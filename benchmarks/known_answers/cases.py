@@ -76,7 +76,10 @@ def sentence_of(text: Text, subject: Subject, site: str) -> lightning_amnesic.Se
 
 
 def study(subject: Subject, parts: Sequence[Sequence[Text]], site: str, seed: int, **settings: Any) -> Finding:
-    """With the default settings, less selectivity and the curves, which no verdict reads."""
+    """With the default settings, less selectivity and the curves, which no verdict reads.
+
+    Counterfactuals are left out too. They are how the truth is measured, and the question is what can be found without.
+    """
     train, dev = ([sentence_of(text, subject, site) for text in part] for part in parts)
     if subject.choice:
         settings |= {"score_at": "last", "masked": site == "head"}
@@ -89,6 +92,7 @@ def study(subject: Subject, parts: Sequence[Sequence[Text]], site: str, seed: in
         layer=SITES[site],
         controls=["rand", "matched", "leace"],
         curve_tokens=0,
+        counterfactual="none",
         cache_dir=str(subject.folder / "cache"),
         trainer={"enable_progress_bar": False, "accelerator": subject.model.device.type},
         **settings,

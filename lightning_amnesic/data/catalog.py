@@ -13,7 +13,8 @@ from lightning_amnesic.stored.results import Note
 
 SAMPLE = "sample"
 AGREEMENT, SAMPLE_AGREEMENT, SAMPLE_GENDER = "agreement", "sample-agreement", "sample-gender"
-BUILT_IN = (SAMPLE, SAMPLE_AGREEMENT, SAMPLE_GENDER)
+SAMPLE_PAIRS = "sample-pairs"
+BUILT_IN = (SAMPLE, SAMPLE_AGREEMENT, SAMPLE_PAIRS, SAMPLE_GENDER)
 BLIMP = "blimp/"
 
 

@@ -21,7 +21,7 @@ from lightning_amnesic.data.source import (
     NONE,
     LabelOptions,
     Source,
-    check_dev_fraction,
+    dev_share,
     held_names,
     missing_cells,
 )
@@ -62,11 +62,11 @@ def load_corpus(
         function: What makes the counterfactuals, where the source only has a name for it.
     """
     as_read = read_source(source, cache_dir, tables)
-    raw = _with_dev(as_read, seed, source.dev_fraction, source.group, source.pair)
-    if label_sets and source.target:
-        raw = with_label_sets(raw, source.target)
     options = replace(source.label_options(), edit_at=positions or [source.edit_at], model_classes=model_classes)
     options = replace(options, counterfactual=function or options.counterfactual)
+    raw = _with_dev(as_read, seed, dev_share(source.dev_fraction, options), source.group, source.pair)
+    if label_sets and source.target:
+        raw = with_label_sets(raw, source.target)
     corpus = label(raw, options, other_properties(raw, source.property) if others else None)
     return replace(corpus, digest=as_read.digest())
 
@@ -76,7 +76,7 @@ def corpus_from_sentences(
     dev: Iterable[Example] | None = None,
     *,
     seed: int,
-    dev_fraction: float = 0.2,
+    dev_fraction: float | None = None,
     numeric: bool = False,
     edit_at: str = LABELLED,
     score_at: str = LABELLED,
@@ -99,7 +99,6 @@ def corpus_from_sentences(
     chosen by `seed`. `hold` and `by` name keys of `Sentence.others`, and `auto` the targets. A `property` that begins
     with `column:` takes the labels as they are. The other arguments are those of `Source` and `load_corpus`.
     """
-    check_dev_fraction(dev_fraction)
     others: dict[str, Property] = {}
     if substitute is not None:  # the lists label the words, so a text alone will do
         train, dev = _with_no_labels(train), dev and _with_no_labels(dev)
@@ -126,8 +125,9 @@ def corpus_from_sentences(
         pair="pair" if counterfactual != NONE and any("pair" in each for each in columns) else None,
         substitute=substitute,
     )
+    share = dev_share(dev_fraction, options)
     raw = with_label_sets(as_read, "targets") if label_sets else as_read
-    corpus = label(_with_dev(raw, seed, dev_fraction, options.group, options.pair), options, others, in_memory=others)
+    corpus = label(_with_dev(raw, seed, share, options.group, options.pair), options, others, in_memory=others)
     return replace(corpus, digest=as_read.digest())
 
 

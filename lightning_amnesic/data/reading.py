@@ -1,7 +1,8 @@
 """From a `Source` to records: finding the named corpus, the files or the Hugging Face data set that it points to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,9 @@ from lightning_amnesic.stored.results import Note
 
 _DEV_SPLITS = ("validation", "dev", "valid", "val")
 # For each corpus that is generated, a function for its training data and perhaps one for its evaluation data.
-_GENERATORS = {
+_GENERATORS: dict[str, list[Callable[[], Iterator[Record]]]] = {
     catalog.SAMPLE_AGREEMENT: [sample_items.agreement],
+    catalog.SAMPLE_PAIRS: [partial(sample_items.agreement_pairs, part) for part in (0, 1)],
     catalog.SAMPLE_GENDER: [sample_items.gendered_nouns, sample_items.pronouns],
 }
 

@@ -50,16 +50,26 @@ def _record(name: str, number: int, words: list[str], label: str, at: int, **col
 
 def agreement() -> Iterator[Record]:
     """Such as "The farmer near the cars often works", with each pairing of the two nouns' numbers."""
-    parts = zip(*(cycle(each) for each in (_PREPOSITIONS.split(), _ADVERBS.split(), _PREDICATES)), strict=False)
-    attractors = _ATTRACTORS.split()
     for i, (subject, ending, other) in enumerate(product(_SUBJECTS.split(), ("", "s"), ("", "s"))):
-        preposition, adverb, predicate = next(parts)
-        verbs, *rest = predicate.split()
-        right, wrong = verbs.split("/")[:: -1 if ending else 1]
-        attractor = attractors[(i // 4 + i // 40) % len(attractors)] + other
-        words = ["the", subject + ending, preposition, "the", attractor, adverb, right, *rest, "."]
-        columns = {"attractor": 4, "verb": 6, "wrong": wrong, "attractors": int(ending != other)}
-        yield _record("number", i, words, "Plur" if ending else "Sing", 1, **columns)
+        yield _agreement_item(i, subject, ending, i // 4 + i // 40, other, frame=i)
+
+
+def agreement_pairs(part: int) -> Iterator[Record]:
+    """Such items in 40 minimal pairs, which differ in the subject's number. The two parts have different subjects."""
+    items = product(_SUBJECTS.split()[part::2], range(2), ("", "s"), ("", "s"))
+    for i, (subject, _, other, ending) in enumerate(items, 80 * part):
+        yield _agreement_item(i, subject, ending, i // 4, other, frame=i // 2, pair=i // 2)
+
+
+def _agreement_item(i: int, subject: str, ending: str, noun: int, other: str, frame: int, **more: int) -> Record:
+    """`noun` chooses the attractor, and `frame` the other words. `ending` and `other` make the two nouns plural."""
+    parts = _PREPOSITIONS.split(), _ADVERBS.split(), _PREDICATES
+    (preposition, adverb, predicate), attractors = (each[frame % len(each)] for each in parts), _ATTRACTORS.split()
+    verbs, *rest = predicate.split()
+    right, wrong = verbs.split("/")[:: -1 if ending else 1]
+    words = ["the", subject + ending, preposition, "the", attractors[noun % len(attractors)] + other, adverb, right]
+    columns = {"attractor": 4, "verb": 6, "wrong": wrong, "attractors": int(ending != other), **more}
+    return _record("number", i, [*words, *rest, "."], "Plur" if ending else "Sing", 1, **columns)
 
 
 def _gendered_nouns() -> list[tuple[str, str]]:

@@ -78,7 +78,7 @@ class Source:
 
     Args:
         corpus: A named corpus: sample, ud-english-ewt, uner-english-ewt or gum; or named items: sample-agreement,
-            sample-gender, agreement or blimp/PARADIGM.
+            sample-pairs, sample-gender, agreement or blimp/PARADIGM.
         root: A local copy of the named corpus, or a folder that holds one, to read in place of a download.
         train: Your own training file or folder. It overrides the corpus.
         dev: Your own evaluation file or folder, or a named corpus. Without one, your training data is split by
@@ -99,7 +99,8 @@ class Source:
         dataset_revision: The data set's branch or commit, such as refs/convert/parquet.
         train_split: The data set's split to fit on.
         dev_split: The data set's split to evaluate on. By default validation or dev, else a part of the training split.
-        dev_fraction: The share of sentences kept for evaluation when there is no dev file or split.
+        dev_fraction: The share of sentences kept for evaluation when there is no dev file or split. By default a fifth,
+            or a half where you give counterfactuals, since little needs fitting then.
         numeric: Whether the property's values are numbers, such as a position or a score, and not classes.
         edit_at: Where edits apply: `labelled` words, `all`, the `last`, the place that is `scored`, or a column with
             a word's index from 0, a list of them, or a boolean for each word.
@@ -146,7 +147,7 @@ class Source:
     dataset_revision: str | None = None
     train_split: str = "train"
     dev_split: str | None = None
-    dev_fraction: float = 0.2
+    dev_fraction: float | None = None
     numeric: bool = False
     edit_at: str = LABELLED
     score_at: str = LABELLED
@@ -218,7 +219,7 @@ class Source:
         require(
             self.dev or not (self.dev_labels or self.dev_sheet), "--data.dev is not set. Name the file to evaluate on."
         )
-        check_dev_fraction(self.dev_fraction)
+        dev_share(self.dev_fraction, self.label_options())
         require(
             self.label_options().counterfactuals != "substitute" or not (self.dev_property or self.level == TEXT),
             "--data.substitute labels the words itself. Leave out --data.dev_property and --data.level.",
@@ -299,5 +300,9 @@ def held_names(hold: Sequence[str] | str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def check_dev_fraction(fraction: float) -> None:
+def dev_share(fraction: float | None, options: LabelOptions) -> float:
+    """`--data.dev_fraction`, or its default."""
+    if fraction is None:
+        return 0.5 if options.counterfactuals else 0.2
     require(0 < fraction < 1, f"dev_fraction is {fraction}. Give a share between 0 and 1, such as 0.2.")
+    return fraction

@@ -55,7 +55,13 @@ class Shifts:
         against_rest: bool = False,
         paired: bool = False,
     ) -> None:
+        self.by_label: Shifts | None = None
         if not answers.by_label:
+            # Where both sides of a pair have the same right answer, their falls cancel, and only the labels' show it.
+            if paired:
+                self.by_label = Shifts(
+                    answers._replace(by_label=True), before, labels, names, groups, against_rest, True
+                )
             labels, names, against_rest = np.zeros_like(labels), [""], False
         sizes = np.bincount(np.unique([labels, groups], axis=1)[0] + 1, minlength=3)[1:]
         common = np.flatnonzero(sizes >= _LEAST_GROUPS)
@@ -82,7 +88,7 @@ class Shifts:
         weighted = falls * self.weights
         return np.stack([weighted[:, self.labels == label].sum(1) for label in range(self.centring.shape[1])], 1)
 
-    def _shift(self, draws: np.ndarray, refits: np.ndarray | None) -> np.ndarray:
+    def _shift(self, draws: np.ndarray, refits: np.ndarray | None, tests: int) -> np.ndarray:
         """The value, and its interval's half-width [2, labels, answers]."""
         falls = self._falls(draws)
         means, count = self._means(falls), self.groups.max() + 1
@@ -97,23 +103,28 @@ class Shifts:
             sources.append((values.var(0, ddof=1) / len(draws), len(draws) - 1))
         if refits is not None:
             sources.append(((self.centring @ self._means(self._falls(refits))).var(0, ddof=1), len(refits) - 1))
-        return np.array([values.mean(0), _half_width(sources)])
+        return np.array([values.mean(0), _half_width(sources, tests)])
 
     def measured(self, draws: Arrays, refits: Arrays) -> tuple[Arrays, dict[str, Any]]:
         """The `shifts` and `contrasts` of `Scores`, from each condition's log-odds [draws, units, answers]."""
         if not self.names:
             return {}, {}
-        shifts = {name: self._shift(each, refits.get(name)) for name, each in draws.items() if name != "vanilla"}
+        parts = [each for each in (self, self.by_label) if each and each.names]
+        names, outputs = [name for part in parts for name in part.names], list(self.answers.names)
+        shifts = {
+            name: np.concatenate([part._shift(each, refits.get(name), len(names) * len(outputs)) for part in parts], 1)
+            for name, each in draws.items()
+            if name != "vanilla"
+        }
         spreads = (self.before * self.answers.signs).std(0).clip(1e-12)
-        outputs = list(self.answers.names)
-        return shifts, {"labels": self.names, "outputs": outputs, "spreads": spreads, "score": self.answers.scores}
+        return shifts, {"labels": names, "outputs": outputs, "spreads": spreads, "score": self.answers.scores}
 
 
-def _half_width(sources: Sequence[tuple[np.ndarray, int]]) -> np.ndarray:
+def _half_width(sources: Sequence[tuple[np.ndarray, int]], tests: int) -> np.ndarray:
     """An interval's, from each source's variance [labels, answers], and its degrees of freedom."""
     from scipy.special import stdtrit
 
-    level = 1 - 0.025 / sources[0][0].size  # Bonferroni's, since the clearest of them is reported
+    level = 1 - 0.025 / tests  # Bonferroni's, since the clearest of them is reported
     return np.sqrt(sum(each * stdtrit(free, level) ** 2 for each, free in sources))
 
 
@@ -157,6 +168,6 @@ def pooled_shifts(seeds: Sequence[Scores]) -> tuple[Arrays, dict[str, Any]]:
     shifts = {}
     for name in (name for name in runs[0] if all(name in run for run in runs)):
         values, halves = np.stack([run[name] for run in runs], 1)
-        between = _half_width([(values.var(0, ddof=1) / len(runs), len(runs) - 1)])
+        between = _half_width([(values.var(0, ddof=1) / len(runs), len(runs) - 1)], values[0].size)
         shifts[name] = np.array([values.mean(0), np.sqrt(np.square(halves).mean(0) + between**2)])
     return shifts, {**contrasts[0], "spreads": np.mean([each["spreads"] for each in contrasts], 0)}

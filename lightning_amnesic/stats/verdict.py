@@ -86,7 +86,7 @@ def _by_patch(evidence: Evidence, sizes: Sizes) -> Verdict:
         return _inconclusive("control as destructive", *measured, beside_control(evidence, shift))
     if (evidence.reached or 1) < LEAST_REACHED:
         return _seldom_reached(evidence)
-    bound = f"through {place(evidence)} of more than {shift.limits.floor:.2g}"
+    bound = f"in one direction through {place(evidence)} of more than {shift.limits.floor:.2g}"
     if evidence.contrast.bound > shift.limits.floor:
         remedy = f"{sizes.sentences:,} pairs neither show nor rule out a shift {bound}. Give more."
         return _inconclusive("too little data", *measured, remedy)

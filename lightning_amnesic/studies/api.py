@@ -41,7 +41,7 @@ def run(
             `(words, labels)` pairs. There `words` is a list, a string to split at spaces, a pair as
             `{"text": ..., "text_pair": ...}`, or a chat's messages, and `labels` has a label or None for each word,
             or is one label for the whole text. With `substitute`, a list of texts is enough.
-        dev: The data to report on, in any of those forms. By default a fifth of `train`.
+        dev: The data to report on, in any of those forms. By default a part of `train`.
         property: The property or column to erase. For sentences, what to call their labels in the result. By default
             a config's, or else `label`.
         seed: Given to Lightning's `seed_everything`. By default a config's, or else 0.

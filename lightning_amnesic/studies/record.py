@@ -10,7 +10,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from lightning_amnesic.data import Corpus
 from lightning_amnesic.data.positions import ALL
-from lightning_amnesic.data.source import NONE
+from lightning_amnesic.data.source import NONE, dev_share
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.tokenising import chat
@@ -31,7 +31,7 @@ OF_A_SEED = ("seed_everything", "the data's digest", "the digest of --data.by")
 
 def identity_of(plan: Plan, data: StudyData, sites: Sequence[Site]) -> dict[str, Any]:
     """What must be the same for a folder's finished steps to count."""
-    callback, request, config = plan.callback, data.request, plan.config
+    callback, request, config, source = plan.callback, data.request, plan.config, plan.datamodule.source
     inner = not all(site.is_head for site in sites) or "scrub" in config.get("interventions", ())
     masks_scored = data.task.scoring_mask is not None
     return {
@@ -42,7 +42,8 @@ def identity_of(plan: Plan, data: StudyData, sites: Sequence[Site]) -> dict[str,
         "masking for --data.score_at alone": masks_scored and not (request.masked or request.foil),
         **({"balance": plan.balances} if "balance" in config else {}),
         "data.hold": [each.name for each in data.corpus.held],
-        "data.counterfactual": plan.datamodule.source.counterfactual if data.corpus.counterfactuals else NONE,
+        "data.counterfactual": source.counterfactual if data.corpus.counterfactuals else NONE,
+        "data.dev_fraction": dev_share(source.dev_fraction, source.label_options()),
         "data.spacing": data.task.splitter.spacing,
         "eraser.stop": callback.fitter.stop,
         "eraser.probe_options": callback.method.probe_options,

@@ -73,8 +73,9 @@ def test_stored_scores_give_the_intervals_of_those_in_memory(seed, draws):
 
 def shift(falls, labels, groups):
     shifts = Shifts(Answers(["yes"], LOG_ODDS), falls[:, None], labels, ["a", "b"], groups)
-    contrast, fields = clearest(*shifts.measured({"swap": np.zeros((1, len(falls), 1))}, {}))
-    return contrast, fields["swap"]["log_odds"], fields["swap"]["log_odds_interval"]
+    contrast, found = clearest(*shifts.measured({"swap": np.zeros((1, len(falls), 1))}, {}))
+    value, reach = found["swap"]
+    return contrast, value, (value - reach, value + reach)
 
 
 def test_a_shift_is_half_the_gap_between_two_labels_falls_with_welchs_interval():

@@ -59,13 +59,16 @@ def test_a_swap_that_only_injects_the_property_is_not_use(amnesic):
         "data.foil": "wrong",
     }
     settings |= {"layers": [0], "positions": ["subject", "scored"], "interventions": ["swap"], "recovery": False}
-    amnesic(
-        "layers",
-        {**settings, **WHOLE, "data.max_train_tokens": 1000, "model.backbone": TINY_BERT, "controls": [], "out": "out"},
-    )
+    settings |= {**WHOLE, "data.max_train_tokens": 1000, "model.backbone": TINY_BERT, "controls": []}
+    printed = amnesic("layers", {**settings, "data.counterfactual": "none", "out": "out"}).out
     subject, mask = load_result("out").layers
     assert (subject.verdict.outcome, mask.verdict.reason) == ("used", "only injected")
     assert mask.effects["swap"].accuracy < -0.2
+    assert mask.borrowed
+    assert "directions are borrowed from other words" in " ".join(printed.split())
+    amnesic("layers", {**settings, "out": "patched"})
+    subject, mask = load_result("patched").layers
+    assert (subject.verdict.outcome, mask.verdict.outcome) == ("used", "no evidence of use")
 
 
 @pytest.mark.large

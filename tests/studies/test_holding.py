@@ -35,7 +35,7 @@ def test_the_held_swap_recovers_the_true_shift(averager, layer):
     _, shift = truth(averager(0.4), dev)
     if layer == 0:
         train, dev = ([replace(x, labels=[x.labels, None, None, None]) for x in part] for part in (train, dev))
-    found = ask(averager(0.4), train, dev, layer=layer)
+    found = ask(averager(0.4), train, dev, layer=layer, counterfactual="none")
     assert (found.verdict.outcome, found.verdict.measure) == ("used", "log_odds")
     assert (found.contrast.label, found.contrast.output) == ("m", "yes")
     low, high = found.conditions["swap"].log_odds_interval

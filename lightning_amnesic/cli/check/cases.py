@@ -30,6 +30,9 @@ _TEXTS = {**_NAMED, "data.train": Path("texts.csv"), "data.property": "length", 
 _CHOICE: dict[str, Any] = {"data.property": "feats:Number@NOUN", "data.dev": "sample-agreement"}
 _CHOICE |= {"data.dev_property": "number", "data.score_at": "verb", "data.foil": "wrong", "interventions": ["swap"]}
 _MAP = {**_CHOICE, "layers": [0, 1], "positions": ["subject", "all"], "recovery": False, "data.max_eval_tokens": 40}
+_PAIRS: dict[str, Any] = {**_NAMED, "data.corpus": "sample-pairs", "data.property": "number", "data.pair": "pair"}
+_PAIRS |= {"data.score_at": "verb", "data.foil": "wrong", "layers": [1], "positions": ["subject", "scored"]}
+_LISTS = {"data.property": "article", "data.substitute": {"definite": ["the", "this"], "other": ["a", "one", "any"]}}
 _HELD = {"data.property": "feats:Number", "data.hold": ["c-pos"], "controls": ["rand"], "audit": True}
 
 
@@ -64,6 +67,8 @@ CASES = {
     "labels": Case("labels", "bert", {"labels": ["NOUN", "DET"], "eraser.method": "mean", "controls": ["dropout"]}),
     "layers": Case("layers", "bert", {**_INLP, "eraser.probe": "ridge", "layers": [0, 2]}),
     "map": Case("layers", "gpt2", _MAP),
+    "pairs": Case("layers", "gpt2", {**_PAIRS, "recovery": False}),
+    "word-lists": Case("run", "classifier", {**_TEXTS, **_LISTS}),
     # A checkpoint holds the name of its training file, which must then be the same on every rank.
     "fit": Case("fit", "bert", _NAMED),
     **{name: Case(name, "bert", {**_NAMED, "ckpt_path": CHECKPOINT}) for name in ("validate", "test", "predict")},

@@ -29,10 +29,11 @@ OLD_BEHAVIOUR = {
     case: {"data.edit_at": "all"} for case in ("run", "run-masked", "layers", "layers-masked", "fit-masked")
 }
 OLD_BEHAVIOUR["causal"] = {"data.spacing": "words"}
+OLD_BEHAVIOUR |= {case: {"data.counterfactual": "none"} for case in ("choice", "choice-map")}
 # Release 0.1 fitted these erasers on a balanced sample, which overstated the harm. No flag brings that back.
 NOT_REPEATED = ["labels-masked"]
 # With None, a config's value applies, and else the default that these had.
-NEW_DEFAULTS = {"max_train_tokens": "auto", "run.property": None, "run.seed": None}
+NEW_DEFAULTS = {"max_train_tokens": "auto", "run.property": None, "run.seed": None, "dev_fraction": None}
 NEW_DEFAULTS["terms"] = Terms(aim="for its task", measure="task accuracy")
 # Pooled intervals and those of rates come from other resamples. With 500, this share of the width is 3.5 of the
 # standard errors of the difference.
