@@ -16,6 +16,7 @@ from lightning_amnesic import RunResult
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ASPECTS = ("food", "service", "ambiance", "noise")
+INNER = {"Every token at layer 4": (4, "labelled"), "The pooled token at layer 5": (5, "scored")}
 
 
 @torch.no_grad()
@@ -29,7 +30,7 @@ def truth(folder: Path, aspect: str) -> float:
     return float((means.Positive - means.Negative).mean())
 
 
-def study(folder: Path, aspect: str, layer: int | str) -> RunResult:
+def study(folder: Path, aspect: str, layer: int | str, edit_at: str = "labelled") -> RunResult:
     return lightning_amnesic.run(
         MODEL,
         folder / "edited.csv",
@@ -37,7 +38,7 @@ def study(folder: Path, aspect: str, layer: int | str) -> RunResult:
         property=aspect,
         pair=f"{aspect}_pair",
         layer=layer,
-        edit_at="labelled" if layer == "head" else "scored",
+        edit_at=edit_at,
         method="leace",
         controls=[],
         audit=False,
@@ -59,15 +60,16 @@ def _share(result: RunResult, name: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--layer", type=int, default=4, help="The inner layer, at which the pooled token is edited.")
-    arguments = parser.parse_args()
+    folder = parser.parse_args().folder
     logging.getLogger("lightning_amnesic").setLevel(logging.ERROR)
-    print("| Aspect | Pairs | Plain | Counterfactual | Patch | Swap | Inner patch's share | Inner swap's share |")
+    shares = " | ".join(f"{site}: {name}'s share" for site in INNER for name in ("patch", "swap"))
+    print(f"| Aspect | Pairs | Plain | Counterfactual | Patch | Swap | {shares} |")
     for aspect in ASPECTS:
-        head, inner = (study(arguments.folder, aspect, layer) for layer in ("head", arguments.layer))
-        shifts = (_shift(head, name) for name in ("counterfactual", "patch", "swap"))
-        cells = aspect, head.sizes and head.sizes.sentences, f"{truth(arguments.folder, aspect):.3f}", *shifts
-        print("|", " | ".join(map(str, (*cells, _share(inner, "patch"), _share(inner, "swap")))), "|", flush=True)
+        head, *inner = (study(folder, aspect, *site) for site in [("head", "labelled"), *INNER.values()])
+        cells = [aspect, str(head.sizes and head.sizes.sentences), f"{truth(folder, aspect):.3f}"]
+        cells += [_shift(head, name) for name in ("counterfactual", "patch", "swap")]
+        cells += [_share(result, name) for result in inner for name in ("patch", "swap")]
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ def main() -> None:
     parser.add_argument("models", nargs="+")
     logging.getLogger("lightning_amnesic").setLevel(logging.ERROR)
     print(
-        "| Model | Position | Cells | Patch less plain hooks, at most | r of swap and patch | Least r of a kind | Mean gap |"
+        "| Model | Position | Cells | Patch less hooks, at most | r of swap and patch | Least r of a kind | Mean gap |"
     )
     for model in parser.parse_args().models:
         for position, own in cells(model).groupby("position"):

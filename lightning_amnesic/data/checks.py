@@ -101,6 +101,7 @@ def _rare_label_notes(train: Counter[str], dev: Counter[str]) -> Iterator[Note]:
 
 
 def _overlap_note(train: Sequence[Sentence], dev: Sequence[Sentence]) -> Iterator[Note]:
+    train, dev = ([sentence for sentence in part if not sentence.generated] for part in (train, dev))
     seen = {tuple(sentence.words) for sentence in train}
     if count := sum(tuple(sentence.words) in seen for sentence in dev):
         message = f"{count:,} of {len(dev):,} dev sentences ({count / len(dev):.1%}) are also in the training data."

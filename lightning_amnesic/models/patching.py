@@ -38,17 +38,17 @@ def counterpart_of(one: Pass, counterpart: Counterpart) -> tuple[Pass, np.ndarra
     return Pass(window, window.read[row, None], one.mask_id), np.minimum([row], 0)
 
 
-def _runs(one: Pass, whole: bool) -> list[range]:
-    """Where all of a text is edited, so are its special tokens, which by then hold much of it."""
-    window = replace(one.window, edit=np.ones_like(one.window.edit)) if whole else one.window
-    edges = np.flatnonzero(np.diff(replace(one, window=window).edit, prepend=False, append=False))
+def _runs(one: Pass, positions: np.ndarray) -> list[range]:
+    """Those of the window's `positions` that hold in this pass, which may spare its mask or edit nothing else."""
+    edited = replace(one, window=replace(one.window, edit=positions)).edit
+    edges = np.flatnonzero(np.diff(edited, prepend=False, append=False))
     return [range(*pair) for pair in edges.reshape(-1, 2).tolist()]
 
 
 def patched(one: Pass, counterpart: Counterpart) -> Patched | None:
     """None if the two texts' edited positions do not correspond."""
     (other, rows), size = counterpart_of(one, counterpart), len(one.window.ids)
-    ours, theirs = _runs(one, counterpart.whole), _runs(other, counterpart.whole)
+    ours, theirs = map(_runs, (one, other), counterpart.patched)
     if len(ours) != len(theirs):
         return None
     pairs, sources, done = list(zip(ours, theirs, strict=True)), list[int](), 0

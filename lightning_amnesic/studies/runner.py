@@ -120,7 +120,7 @@ def _result(
 ) -> Result:
     """It also stores the scores, for pooling and pairing."""
     data, first = training.data, conclusions[0]
-    fields, measured = study.fields(conclusions, training), associations(data, first.baseline)
+    fields, measured = study.fields(conclusions, training), associations(first.question.data, first.baseline)
     notes = [*left_out, *study.notes, *notes_on(conclusions, measured)]
     record = record_of(study.plan, data, first.question.site, training.folder.seconds, notes)
     result = study.result_type.model_validate({**dict(record), **fields, "associations": measured})

@@ -1,13 +1,14 @@
 """A text's windows beside those of its counterfactuals: which output, and which edited position, stands for which."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from lightning_amnesic.data.positions import ALL, LABELLED
+from lightning_amnesic.data.positions import ALL, LABELLED, SCORED
 from lightning_amnesic.data.sentence import Sentence, Version
 from lightning_amnesic.models.engines.passes import passes_of
 from lightning_amnesic.models.patching import patched
@@ -49,19 +50,37 @@ def _matched(ours: Sequence[_Output], theirs: Sequence[_Output]) -> Iterator[tup
             yield one, other
 
 
-def _counterparts(ours: Sequence[Window], theirs: Sequence[Window], like: Counterpart) -> list[Counterpart]:
+def _to_patch(window: Window, sentence: Sentence, edit_at: str) -> np.ndarray:
+    """The edited positions, each word with the space before it.
+
+    Where every word is edited, so are the special tokens, which by then hold much of the text.
+    """
+    if edit_at == ALL or (edit_at == LABELLED and None not in sentence.word_labels()):
+        return np.ones_like(window.edit)
+    return window.edit | (np.asarray(window.bare) & np.append(window.edit[1:], False) & (edit_at != SCORED))
+
+
+def _counterparts(
+    ours: Sequence[Window],
+    theirs: Sequence[Window],
+    slot: int,
+    version: Version,
+    to_patch: Callable[[Window], np.ndarray],
+) -> list[Counterpart]:
     """One for each of `ours`, or none unless every output that bears on the answer has its counterpart."""
     own, other = list(_outputs(ours)), list(_outputs(theirs))
     pairs = list(_matched(own, other))
     unmatched = [*({*own} - {one for one, _ in pairs}), *({*other} - {each for _, each in pairs})]
-    windows = {(one.window, each.window) for one, each in pairs}
-    if any(each.deciding for each in unmatched) or sorted(one for one, _ in windows) != list(range(len(ours))):
+    windows = sorted({(one.window, each.window) for one, each in pairs})
+    if any(each.deciding for each in unmatched) or [one for one, _ in windows] != list(range(len(ours))):
         return []
     counterparts = []
-    for one, each in sorted(windows):
+    for one, each in windows:
         rows = {first.row: second.row for first, second in pairs if first.window == one}
         outputs = np.array([rows.get(x.row, NO_COUNTERPART) for x in own if x.window == one])
-        counterparts.append(like._replace(window=theirs[each], outputs=outputs))
+        counterparts.append(
+            Counterpart(slot, version, theirs[each], outputs, [to_patch(ours[one]), to_patch(theirs[each])])
+        )
     return counterparts
 
 
@@ -80,13 +99,11 @@ def with_counterparts(
     A counterfactual that cannot be aligned goes into `left_out`, with the cause. A text that has none left has no
     windows, so that every condition is measured on the same texts.
     """
-    edit_at = task.request.edit_at
-    whole = edit_at == ALL or (edit_at == LABELLED and None not in sentence.word_labels())
+    positions = partial(_to_patch, sentence=sentence, edit_at=task.request.edit_at)
     found: list[list[Counterpart]] = []
     for version in sentence.versions if ours else ():
         theirs = [replace(each, changed=True) for each in task.scoring_windows(number, version.sentence, align)]
-        like = Counterpart(CONTROL if version.control else len(found), version, ours[0], ours[0].read, whole)
-        counterparts = _counterparts(ours, theirs, like)
+        counterparts = _counterparts(ours, theirs, CONTROL if version.control else len(found), version, positions)
         if counterparts and _aligned(task, version, ours, counterparts):
             found.append(counterparts)
         elif not version.control:

@@ -182,8 +182,9 @@ def _row_per_text(
         for name in names
         if name != text
     }
-    if (changed := plain_key(source.counterfactual)) in labels and source.counterfactual not in (AUTO, NONE):
-        labels[changed] = [as_column(row.get(changed)) for _, row in rows]  # a text, and never a label for each word
+    # A changed text, or a pair's id, is never a label for each word.
+    for name in {plain_key(x) for x in (source.counterfactual, source.pair) if x and x not in (AUTO, NONE)} & {*labels}:
+        labels[name] = [as_column(row.get(name)) for _, row in rows]
     for index, (place, row) in enumerate(rows):
         words, passages = words_and_passages[index]
         columns = {name: values[index] for name, values in labels.items()}

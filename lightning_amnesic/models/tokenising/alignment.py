@@ -176,6 +176,7 @@ def in_windows(backbone: Backbone, pieces: Pieces, targets: np.ndarray, position
             score=framed(positions.score & read, False),
             read=np.flatnonzero(framed(read, False)),
             own_label=framed(pieces.in_labelled, False),
+            bare=framed(pieces.bare, False),
             types=types,
         )
 

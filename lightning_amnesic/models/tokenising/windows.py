@@ -23,14 +23,14 @@ class Counterpart(NamedTuple):
         version: The text.
         window: Its window.
         outputs: For each output of the unchanged window, this one's that stands for it, or `NO_COUNTERPART`.
-        whole: Whether the edits are at every word.
+        patched: True at the positions that a patch replaces, in the unchanged window and in this one.
     """
 
     slot: int
     version: Version
     window: "Window"
     outputs: np.ndarray
-    whole: bool
+    patched: Sequence[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Window:
             rest of the text too.
         pooled_at: Where the model gives one output for the whole window, the position that it comes from.
         own_label: True in a word that has a label itself. Others may hold their sentence's in `labels`.
+        bare: True at a piece that is only the space before a word.
         types: In a pair of texts, the token type ids, if the model takes any.
         edits_masks: In a pass with a piece masked, whether `edit` holds at the mask alone, or at the other pieces
             alone. None for both.
@@ -71,6 +72,7 @@ class Window:
     read: np.ndarray
     pooled_at: int | None = None
     own_label: np.ndarray | None = None
+    bare: np.ndarray | None = None
     types: np.ndarray | None = None
     edits_masks: bool | None = None
     averaged: bool = False
