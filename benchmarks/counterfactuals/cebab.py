@@ -65,7 +65,7 @@ def main() -> None:
     shares = " | ".join(f"{site}: {name}'s share" for site in INNER for name in ("patch", "swap"))
     print(f"| Aspect | Pairs | Plain | Counterfactual | Patch | Swap | {shares} |")
     for aspect in ASPECTS:
-        head, *inner = (study(folder, aspect, *site) for site in [("head", "labelled"), *INNER.values()])
+        head, inner = study(folder, aspect, "head"), [study(folder, aspect, *site) for site in INNER.values()]
         cells = [aspect, str(head.sizes and head.sizes.sentences), f"{truth(folder, aspect):.3f}"]
         cells += [_shift(head, name) for name in ("counterfactual", "patch", "swap")]
         cells += [_share(result, name) for result in inner for name in ("patch", "swap")]

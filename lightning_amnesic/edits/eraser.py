@@ -26,6 +26,7 @@ class Origin:
 
     If `sparse`, some words had no label. With `as_written` the pieces were the running text's, and with `at_reply` the
     labels sat on a chat's last token. `commit` is the hub's; `tokenizer` and `adapter` are named if they were given.
+    `fitted_at` is the `--data.edit_at` at whose positions it was fitted, unless that was on the labelled words as such.
     """
 
     backbone: str
@@ -42,6 +43,7 @@ class Origin:
     commit: str | None = field(default=None, compare=False)
     tokenizer: str | None = field(default=None, compare=False)
     adapter: str | None = field(default=None, compare=False)
+    fitted_at: str | None = field(default=None, compare=False)
 
     def check(self, weights: str, site: Site, name: str, remedy: str = "") -> None:
         """Refuse any other model or site: the same directions mean nothing there."""

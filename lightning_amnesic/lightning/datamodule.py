@@ -51,6 +51,18 @@ class InMemory(NamedTuple):
     function: Callable[..., object] | None = None
 
 
+class Purpose(NamedTuple):
+    """What the data is read for, as far as that bears on it.
+
+    Attributes:
+        is_study: Only a study scores counterfactuals, so only then are any made unasked.
+        has_eraser_of_words: A saved eraser of the labelled words is used, so the sample must be of those words too.
+    """
+
+    is_study: bool = False
+    has_eraser_of_words: bool = False
+
+
 SENTENCE_FLAGS = (
     *("property", "numeric", "level", "missing", "dev_fraction"),
     *("edit_at", "score_at", "label_at", "hold", "by", "counterfactual", "substitute"),
@@ -109,7 +121,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         choices = {"masked": masked, "seed": seed, "pieces": pieces, "label_of": label_of, "cache_dir": cache_dir}
         self.settings: dict[str, Any] = {**asdict(self.source), **sizes, **choices, "spacing": spacing}
         self.in_memory = InMemory()
-        self.draws_words = False  # for `--data.counterfactual auto`, which only a study has a use for
+        self.purpose = Purpose()
         self._positions: Sequence[str] | None = None
         self._by_position: list[StudyData] = []
         self._corpus: Corpus | None = None
@@ -156,7 +168,7 @@ class AmnesicDataModule(pl.LightningDataModule):
 
     def _with_counterfactuals(self, backbone: Backbone) -> Corpus:
         corpus, source = self.read(backbone=lambda: backbone), self.source
-        draws = self.draws_words and source.counterfactual == AUTO and not corpus.counterfactuals
+        draws = self.purpose.is_study and source.counterfactual == AUTO and not corpus.counterfactuals
         if draws and has_few_answers(backbone, corpus.dev[0].foil is not None):
             corpus = from_own_words(corpus, source.score_at)
         gold = "targets" if self.in_memory.sentences else source.target
@@ -229,7 +241,8 @@ class AmnesicDataModule(pl.LightningDataModule):
         if task.request.scores_apart():
             scoring = Scoring(task, data.corpus, data.drawn, settings["pieces"], data.ranks.size)
             apart, notes = scoring.sample(settings["max_eval_tokens"])
-            if task.request.fits_where_edited() and (sample := scoring.at_edited_positions()):
+            moves = task.request.fits_where_edited() and not self.purpose.has_eraser_of_words
+            if moves and (sample := scoring.at_edited_positions()):
                 data = replace(data, drawn=sample, fitted_at=task.request.edit_at)
             data = replace(data, apart=apart, notes=[*data.notes, *(note for note in notes if note not in data.notes)])
         require(

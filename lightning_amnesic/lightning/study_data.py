@@ -225,6 +225,7 @@ class StudyData:
             commit=backbone.source.revision,
             tokenizer=None if given.tokenizer is None else name_of(given.tokenizer),
             adapter=given.adapter,
+            fitted_at=self.fitted_at,
         )
 
     def fit_data(self, sample: Sample, site: Site) -> FitData:

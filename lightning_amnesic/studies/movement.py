@@ -140,8 +140,8 @@ def movement_notes(data: StudyData, movements: Sequence[tuple[Site, Movement | N
         yield Note(code="moved-far", message=message, count=len(far))
     if data.borrowed:
         message = (
-            f"The training data has no position {at}, so the directions there are borrowed from its labelled words, "
-            "and a swap or erasure may be far from the truth. Fit on items that have the same columns."
+            f"The directions at {at} are borrowed from the training data's labelled words, so a swap or erasure there "
+            "may be far from the truth. Fit on items that have the same columns as those evaluated."
         )
         yield Note(code="borrowed-direction", message=message)
     if partly := [data.reached(site) for site, _ in movements if 0 < data.reached(site) < 1]:

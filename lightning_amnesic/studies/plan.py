@@ -15,7 +15,7 @@ from lightning_amnesic.data import Corpus
 from lightning_amnesic.edits.fitters import default_method
 from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.callbacks.erasure import ErasureCallback
-from lightning_amnesic.lightning.datamodule import AmnesicDataModule, InMemory
+from lightning_amnesic.lightning.datamodule import AmnesicDataModule, InMemory, Purpose
 from lightning_amnesic.lightning.module import AmnesicModule
 from lightning_amnesic.lightning.trainers import Trainers
 from lightning_amnesic.lightning.user_callbacks import eraser_among
@@ -85,9 +85,10 @@ class Plan:
             model["precision"] = "float32"
         module, datamodule = AmnesicModule(**model), AmnesicDataModule(**flags["data"])
         datamodule.in_memory, numeric = in_memory or InMemory(), datamodule.source.numeric
-        datamodule.draws_words = kind is not None
         method = {"method": default_method(numeric), **ERASER_DEFAULTS.get(command, {}), **flags["eraser"]}
         callback = eraser_among(trainer_arguments(), lambda: flags["eraser"]) or ErasureCallback(**method)
+        origin = callback.saved.origin if callback.saved else None
+        datamodule.purpose = Purpose(kind is not None, origin is not None and origin.fitted_at is None)
         if not (checkpoint := flags.get("ckpt_path")):  # a checkpoint holds its own eraser
             callback.fitter.check(numeric)
         parts = module, datamodule, callback, Trainers(trainer_arguments), flags["trainer"], settings
@@ -97,7 +98,7 @@ class Plan:
     def under(self, seed: int, out: Path) -> "Plan":
         """One of the `seeds`. It shares the loaded model, and draws its own sample."""
         datamodule = AmnesicDataModule(**self.datamodule.settings)
-        datamodule.in_memory, datamodule.draws_words = self.datamodule.in_memory, self.datamodule.draws_words
+        datamodule.in_memory, datamodule.purpose = self.datamodule.in_memory, self.datamodule.purpose
         return replace(self, datamodule=datamodule, seed=seed, seeds=None, out=out, show=None, one_of_seeds=True)
 
     @cached_property
