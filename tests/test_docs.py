@@ -71,6 +71,12 @@ def test_the_erasers_page(replacements):
     assert load_result("runs/mine").erasure.method == "mine.class_means"
 
 
+def test_the_counterfactuals_page(replacements):
+    follow("counterfactuals.md", replacements)
+    result = load_result("runs/names")
+    assert (result.verdict.basis, result.property, len(result.pairs)) == ("counterfactual", "gender", 20)
+
+
 @pytest.mark.large
 def test_the_examples_page(replacements):
     follow("examples.md", replacements)

@@ -43,7 +43,7 @@ def _panel(axes: Axes, findings: Mapping[str, Finding], joined: bool) -> None:
             values, bounds = zip(*effects.values(), strict=True)
             axes.vlines(list(effects), *zip(*bounds, strict=True), color=style_of(key)["color"], linewidth=1)
             axes.plot(list(effects), values, ms=3.5, lw=1.1 * joined, **style_of(key))
-    step = 1 + (len(findings) - 1) // 14
+    step = 1 + (len(findings) - 1) // 9 * joined
     axes.set_xticks(range(0, len(findings), step), [label(name, 12) for name in findings][::step])
     axes.grid(axis="y")
 
