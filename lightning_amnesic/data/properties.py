@@ -33,8 +33,8 @@ from lightning_amnesic.data.tags import (
     several_in,
 )
 from lightning_amnesic.data.values import as_column
-from lightning_amnesic.errors import AmnesicError, one_line, require
-from lightning_amnesic.runtime.importing import imported, is_import_path
+from lightning_amnesic.errors import AmnesicError, one_line
+from lightning_amnesic.runtime.importing import column_function, is_import_path
 
 Property = Callable[[Record], Column]
 
@@ -162,14 +162,7 @@ def find_property(name: str, records: Sequence[Record], where: str, flag: str = 
 
 def _labelling_function(path: str) -> Property:
     """The user's function at an import path, wrapped so that its labels are checked and errors name the sentence."""
-    try:
-        function = imported(path)
-    except Exception as error:
-        raise AmnesicError(
-            f"The property {path!r} is not a column, and importing it failed ({one_line(error)}). "
-            "Name a labelling function as module.function, with the module installed or in the current folder."
-        ) from error
-    require(callable(function), f"The property {path!r} is not a function. Name one as module.function.")
+    function = column_function(path, f"The property {path!r}")
 
     def label(record: Record) -> Column:
         try:

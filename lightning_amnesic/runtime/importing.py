@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from lightning_amnesic.errors import AmnesicError, one_line, require
+
 
 def is_import_path(name: str) -> bool:
     parts = re.split("[.:]", name)
@@ -34,3 +36,16 @@ def imported(path: str) -> Any:
     with current_folder_importable():
         target = pkgutil.resolve_name(path)
         return target() if isinstance(target, type) else target
+
+
+def column_function(path: str, subject: str) -> Any:
+    """The function at `path`, for a flag that could also have named a column. `subject` begins each error."""
+    try:
+        function = imported(path)
+    except Exception as error:
+        raise AmnesicError(
+            f"{subject} is not a column, and importing it failed ({one_line(error)}). "
+            "Name a function as module.function, with the module installed or in the current folder."
+        ) from error
+    require(callable(function), f"{subject} is not a function. Name one as module.function.")
+    return function

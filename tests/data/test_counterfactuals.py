@@ -95,6 +95,11 @@ def test_a_table_of_words_as_users_save_it(tmp_path):
     book.save(tmp_path / "book.xlsx")
     for path in tmp_path.iterdir():
         assert read_lists(str(path)).words == {"f": ["she", "Zoë", "Ann"], "m": ["he", "", "Ed"]}, path.name
+    for other in ("checked checked checked", "1 2 3"):
+        rows = zip(["note", *other.split()], ["f", "she", "her", "Ann"], ["m", "he", "him", "Ed"], strict=True)
+        (tmp_path / "more.csv").write_text("\n".join(map(",".join, rows)))
+        with pytest.raises(AmnesicError, match="'note' numbers the rows or repeats one word"):
+            read_lists(str(tmp_path / "more.csv"))
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from lightning_amnesic.data.raw_corpus import RawSplit
 from lightning_amnesic.data.record import listed, plain_key, shown, values_in
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.data.source import LabelOptions
-from lightning_amnesic.errors import AmnesicError, one_line, require
-from lightning_amnesic.runtime.importing import imported, is_import_path
+from lightning_amnesic.errors import require
+from lightning_amnesic.runtime.importing import column_function, is_import_path
 
 
 def with_counterfactuals(
@@ -48,12 +48,5 @@ def _changes(options: LabelOptions, splits: Sequence[RawSplit]) -> given.Changes
         f"{splits[-1].where} has no column {shown(name)}. Set --data.counterfactual to one that it has "
         f"({listed(columns, 30) or 'none'}), to module.function, to auto or to none.",
     )
-    try:
-        function = imported(name)
-    except Exception as error:
-        raise AmnesicError(
-            f"--data.counterfactual {name} is not a column, and importing it failed ({one_line(error)}). Name a "
-            "function as module.function, with the module installed or in the current folder."
-        ) from error
-    require(callable(function), f"--data.counterfactual {name} is not a function. Name one as module.function.")
+    function = column_function(name, f"--data.counterfactual {name}")
     return given.by_function(function, name)

@@ -63,10 +63,16 @@ def _table(name: str, encoding: str | None) -> dict[str, list[str]]:
     require(top is not None, f"{name} has fewer than two columns. Give it one for each class, under the class's name.")
     columns: dict[str, list[str]] = {}
     for number, (heading, *entries) in enumerate(zip_longest(*rows[top:], fillvalue=""), 1):
-        is_index = number == 1 and all(entry.isdecimal() for entry in entries if entry)
+        is_index = all(entry.isdecimal() and int(entry) - i in (0, 1) for i, entry in enumerate(filter(None, entries)))
         require(
-            heading not in columns and (heading or is_index or not any(entries)),
+            heading not in columns and (heading or is_index),
             f"{name}: column {number} has no name of its own. Put each class's name above its words.",
+        )
+        filled = list(filter(None, entries))
+        require(
+            not heading or len(filled) < 3 or (len(set(filled)) > 1 and not is_index),
+            f"{name}: {shown(heading)} numbers the rows or repeats one word, but every column is taken for a class. "
+            "Remove it.",
         )
         if heading:
             columns[heading] = ["" if entry == "NA" else entry for entry in entries]  # R pads a short list with NA
