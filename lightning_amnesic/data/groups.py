@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from lightning_amnesic.data.ambiguity import ColumnFlag, check_spellings
 from lightning_amnesic.data.copies import share_across_groups
-from lightning_amnesic.data.numbers import is_missing
+from lightning_amnesic.data.missing import with_column_names, without_missing
+from lightning_amnesic.data.numbers import in_one_spelling
 from lightning_amnesic.data.raw_corpus import RawSplit
-from lightning_amnesic.data.record import Record, column_key, listed, plain_key, plain_name, shown, values_in
+from lightning_amnesic.data.record import Column, Record, column_key, listed, plain_key, plain_name, shown, values_in
 from lightning_amnesic.data.sentence import Corpus
+from lightning_amnesic.data.source import LabelOptions
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
 
@@ -44,21 +46,30 @@ def groups_of(splits: Sequence[RawSplit], name: str | None) -> list[list[str | N
     return groups
 
 
-def pairs_of(splits: Sequence[RawSplit], name: str | None) -> list[list[str | None]]:
-    """For each split, each record's value in the column of `--data.pair`, or None where that is empty."""
-    columns = list(dict.fromkeys(column for split in splits for column in _column_names(split.records)))
+def pairs_of(splits: Sequence[RawSplit], options: LabelOptions) -> list[list[str | None]]:
+    """For each split, each record's value in the column of `--data.pair`, or None where it has none."""
+    if (name := options.pair) is None:
+        return [[None] * len(split.records) for split in splits]
+    names = list(dict.fromkeys(column for split in splits for column in _column_names(split.records)))
     require(
-        name is None or plain_key(name) in columns,
+        plain_key(name) in names,
         f"{splits[0].where} has no column {shown(name)}. Set --data.pair to one that it has: "
-        f"{listed(columns, 30) or 'none'}.",
+        f"{listed(names, 30) or 'none'}.",
     )
 
-    def pair(record: Record) -> str | None:
-        values = {x for x in values_in([record.column(plain_name(name))]) if not is_missing(x)} if name else set()
+    def pair(record: Record, column: Column) -> str | None:
+        values = values_in([column])
         require(len(values) < 2, f"{record.place}: {shown(name)} has {len(values)} values in this text. Give it one.")
         return next(iter(values), None)
 
-    return [list(map(pair, split.records)) for split in splits]
+    def pairs(split: RawSplit) -> list[str | None]:
+        columns, missing = (
+            [x.column(plain_name(name)) for x in split.records],
+            with_column_names(options.missing, options.property),
+        )
+        return list(map(pair, split.records, in_one_spelling(without_missing(columns, name, split.where, missing)[0])))
+
+    return list(map(pairs, splits))
 
 
 def groups_and_pairs(split: RawSplit, groups: Sequence[str | None], pairs: Sequence[str | None]) -> list[str | None]:

@@ -75,7 +75,7 @@ def label(
         options = replace(options, hold=[each for each in options.hold if each != AUTO])
     held, held_columns, hold_advice = held_variables(options, labels, targets, splits, in_memory)
     extra_columns = _word_columns(others or {}, records) | held_columns
-    by_split = pairs_of(splits, options.pair)
+    by_split = pairs_of(splits, options)
     pairs = [pair for split in by_split for pair in split]
     groups = [x for split in map(groups_and_pairs, splits, groups_of(splits, options.group), by_split) for x in split]
     sentences = [

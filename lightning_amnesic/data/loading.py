@@ -64,7 +64,7 @@ def load_corpus(
     as_read = read_source(source, cache_dir, tables)
     options = replace(source.label_options(), edit_at=positions or [source.edit_at], model_classes=model_classes)
     options = replace(options, counterfactual=function or options.counterfactual)
-    raw = _with_dev(as_read, seed, dev_share(source.dev_fraction, options), source.group, source.pair)
+    raw = _with_dev(as_read, seed, source.dev_fraction, options)
     if label_sets and source.target:
         raw = with_label_sets(raw, source.target)
     corpus = label(raw, options, other_properties(raw, source.property) if others else None)
@@ -125,9 +125,8 @@ def corpus_from_sentences(
         pair="pair" if counterfactual != NONE and any("pair" in each for each in columns) else None,
         substitute=substitute,
     )
-    share = dev_share(dev_fraction, options)
     raw = with_label_sets(as_read, "targets") if label_sets else as_read
-    corpus = label(_with_dev(raw, seed, share, options.group, options.pair), options, others, in_memory=others)
+    corpus = label(_with_dev(raw, seed, dev_fraction, options), options, others, in_memory=others)
     return replace(corpus, digest=as_read.digest())
 
 
@@ -135,8 +134,9 @@ def _with_no_labels(examples: Iterable[Example]) -> Iterable[Example]:
     return [(x, None) if isinstance(x, str) else x for x in examples] if isinstance(examples, list) else examples
 
 
-def _with_dev(raw: RawCorpus, seed: int, fraction: float, group: str | None, pair: str | None) -> RawCorpus:
+def _with_dev(raw: RawCorpus, seed: int, fraction: float | None, options: LabelOptions) -> RawCorpus:
     """Where there is no evaluation data, set a random share of the texts or groups aside. Labels play no part."""
+    fraction = dev_share(fraction, options)
     if raw.dev is not None:
         return raw
     records, where = raw.train.records, raw.train.where
@@ -144,7 +144,7 @@ def _with_dev(raw: RawCorpus, seed: int, fraction: float, group: str | None, pai
         len({text_of(record.words) for record in records}) > 1,
         f"{where} has one sentence, not counting copies: too few to split. Add more, or give dev data.",
     )
-    groups = groups_and_pairs(raw.train, groups_of([raw.train], group)[0], pairs_of([raw.train], pair)[0])
+    groups = groups_and_pairs(raw.train, groups_of([raw.train], options.group)[0], pairs_of([raw.train], options)[0])
     cluster_of = clusters([record.words for record in records], groups)
     distinct = list(dict.fromkeys(cluster_of))
     require(len(distinct) > 1, f"{where} has one group, too few to split. Leave out --data.group.")

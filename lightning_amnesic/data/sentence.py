@@ -61,13 +61,14 @@ class Version(NamedTuple):
     """A changed text, in which the property has `value`. That is None where the user did not say.
 
     In a `control`, the words were drawn again from their own class. `unaligned` names the positions that have no
-    counterpart in the changed text.
+    counterpart in the changed text. `words` are the entries of any word lists that made it, with partners as one.
     """
 
     sentence: Sentence
     value: str | None
     control: bool = False
     unaligned: frozenset[str] = frozenset()
+    words: frozenset[str] = frozenset()
 
 
 class Variable(NamedTuple):

@@ -24,6 +24,9 @@ from lightning_amnesic.runtime.ranks import Ranks
 _TRAINING_POSITIONS = 2048
 _NUMBERS_ON_A_GPU = 2**25
 
+Slot = tuple[int, bool]
+"""The number of a counterfactual among its text's, and whether it is only patched in."""
+
 
 @dataclass
 class Batch:
@@ -45,7 +48,7 @@ class Batch:
     weight: float = 1.0
     size: int = 0
     paired: PairedPasses | None = None
-    changed: Mapping[int, Tensor] = field(default_factory=dict)
+    changed: Mapping[Slot, Tensor] = field(default_factory=dict)
 
     @classmethod
     def at(cls, split: Split, places: np.ndarray, vectors: Tensor | None = None) -> "Batch":
@@ -124,7 +127,9 @@ class EvaluationBatches:
     with less to do get empty batches, so that all take the same number of steps.
     """
 
-    def __init__(self, split: Split, cache: VectorCache, ranks: Ranks, live: bool, slots: Collection[int] = ()) -> None:
+    def __init__(
+        self, split: Split, cache: VectorCache, ranks: Ranks, live: bool, slots: Collection[Slot] = ()
+    ) -> None:
         self.split, self.cache, self.ranks, self.live, self.slots = split, cache, ranks, live, slots
         self.least = rows_at_once(cache.backbone.width_at(HEAD), ranks.device)
         self.steps = max(1, *(sum(1 for _ in self._plan(replace(ranks, rank=rank))) for rank in range(ranks.size)))
@@ -158,11 +163,11 @@ class EvaluationBatches:
             )
         return islice(chain(batches, repeat(_live(self.split, ()))), self.steps)
 
-    def _cached(self, slot: int | None = None) -> Iterator[tuple[Tensor, np.ndarray]]:
+    def _cached(self, slot: Slot | None = None) -> Iterator[tuple[Tensor, np.ndarray]]:
         """The head's vectors for the texts, or for their counterfactuals in a `slot`, which lie in the same shards."""
         split = self.split
         if slot is not None:
-            split = replace(split, parts=[replace(x, rows=x.shard.counterparts(slot)[x.rows]) for x in split.parts])
+            split = replace(split, parts=[replace(x, rows=x.shard.counterparts(*slot)[x.rows]) for x in split.parts])
         return blocks(split, self.ranks, partial(self.cache.get, site=HEAD), self.least)
 
 

@@ -69,8 +69,7 @@ class Intervention:
         """The head's vectors, where that is the only site."""
         if self.version is None:
             return self.at_head(unedited, batch.context)
-        changed = batch.changed[self.version].float()
-        return apply_edit(lambda *_: changed, unedited, batch.context) if self.patch else changed
+        return batch.changed[self.version, bool(self.patch)].float()
 
     def at_head(self, vectors: Tensor, context: Context) -> Tensor:
         return apply_edit(self.edits[HEAD], vectors, context) if HEAD in self.edits else vectors

@@ -17,7 +17,7 @@ from lightning_amnesic.edits.concepts import Concept
 from lightning_amnesic.edits.eraser import Origin
 from lightning_amnesic.edits.regression import within_pairs
 from lightning_amnesic.edits.rows import Chunk, Rows
-from lightning_amnesic.lightning.batches import EvaluationBatches, blocks, rows_at_once
+from lightning_amnesic.lightning.batches import EvaluationBatches, Slot, blocks, rows_at_once
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.cache import VectorCache
 from lightning_amnesic.models.loading.pretrained import name_of
@@ -232,6 +232,6 @@ class StudyData:
         dev = self.rows(sample.dev, site, sample.concept)
         return FitData(self.training_rows(sample, site), dev, self.origin(site, sample.concept))
 
-    def batches(self, split: Split, live: bool, slots: Collection[int] = ()) -> EvaluationBatches:
+    def batches(self, split: Split, live: bool, slots: Collection[Slot] = ()) -> EvaluationBatches:
         """A split's tokens as model inputs if `live`, and else as the head's cached vectors."""
         return EvaluationBatches(split, self.cache, self.ranks, live, slots)

@@ -98,13 +98,17 @@ class Shard:
     def tokens(self) -> Tokens:
         return Tokens.join([Tokens.of(window) for window in self.windows])
 
-    def counterparts(self, slot: int) -> np.ndarray:
-        """For each row at the head, the row that stands for it in its text's counterfactual `slot`, or else itself."""
+    def counterparts(self, slot: int, patched: bool) -> np.ndarray:
+        """For each row at the head, the row that stands for it in its text's counterfactual `slot`, or else itself.
+
+        If they are `patched`, only the rows at edited positions have one.
+        """
         sizes = [len(window.read) if window.pooled_at is None else 1 for window in self.windows]
         firsts, rows = dict(zip(map(id, self.windows), np.cumsum([0, *sizes]), strict=False)), np.arange(sum(sizes))
         for window in self.windows:
             for each in (each for each in window.counterparts if each.slot == slot):
-                (matched,) = np.nonzero(each.outputs != NO_COUNTERPART)
+                edited = each.patched[0][window.read] if patched and window.pooled_at is None else True
+                (matched,) = np.nonzero((each.outputs != NO_COUNTERPART) & edited)
                 rows[firsts[id(window)] + matched] = firsts[id(each.window)] + each.outputs[matched]
         return rows
 

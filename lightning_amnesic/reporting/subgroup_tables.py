@@ -66,7 +66,7 @@ def subgroup_tables(result: Result) -> dict[str, Table]:
                 | ({"Changed CI": percent_interval(condition.changed_interval)} if finding.few_answers else {})
                 | {"Margin": number(margin), "Margin CI": interval(bounds)}
             )
-        for key in ("vanilla", "amnesic", "held", "swap"):
+        for key in ("vanilla", "counterfactual", "patch", "amnesic", "held", "swap"):
             row[wording.condition_name(key)] = (
                 percent(scores.accuracy) if (scores := subgroup.conditions.get(key)) else ""
             )

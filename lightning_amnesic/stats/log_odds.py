@@ -1,6 +1,7 @@
 """The signed change in log-odds: how far an edit pulls the units of one label toward one answer."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from lightning_amnesic.stored.results import Contrast
 MAIN_EDITS = ("counterfactual", "patch", "swap", "held", "amnesic")
 """The conditions that change the property itself. The first that a study has gives the size of its effect."""
 _LEAST_GROUPS = 10
+LEAST_WORDS = 5
+"""Fewer listed words than this, such as a few pronouns, are no sample of others, and a verdict is about them alone."""
 
 
 class Answers(NamedTuple):
@@ -36,6 +39,18 @@ class Answers(NamedTuple):
     gold: np.ndarray | None = None
 
 
+class Pairing(NamedTuple):
+    """What is known of some units' counterfactuals.
+
+    Attributes:
+        one_way: Some go to a value from which none come back, so a push that all get alike is an effect too.
+        words: If they came from word lists, the entries that each unit's use. Those are a sample, as the texts are.
+    """
+
+    one_way: bool = False
+    words: Sequence[Collection[str]] = ()
+
+
 class Shifts:
     """`before` [units, answers] is the unerased model's. `labels` [units] are places in `names`, or -1.
 
@@ -53,15 +68,14 @@ class Shifts:
         names: Sequence[str],
         groups: np.ndarray,
         against_rest: bool = False,
-        paired: bool = False,
+        paired: Pairing | None = None,
     ) -> None:
         self.by_label: Shifts | None = None
-        if not answers.by_label:
+        if not answers.by_label or (paired and paired.one_way):
             # Where both sides of a pair have the same right answer, their falls cancel, and only the labels' show it.
             if paired:
-                self.by_label = Shifts(
-                    answers._replace(by_label=True), before, labels, names, groups, against_rest, True
-                )
+                centred, both_ways = answers._replace(by_label=True), paired._replace(one_way=False)
+                self.by_label = Shifts(centred, before, labels, names, groups, against_rest, both_ways)
             labels, names, against_rest = np.zeros_like(labels), [""], False
         sizes = np.bincount(np.unique([labels, groups], axis=1)[0] + 1, minlength=3)[1:]
         common = np.flatnonzero(sizes >= _LEAST_GROUPS)
@@ -74,6 +88,7 @@ class Shifts:
         cells = np.unique([self.labels, self.groups], axis=1, return_inverse=True)[1].ravel()
         weights = 1 / np.bincount(cells)[cells] if paired else np.ones(len(cells))
         self.weights = (weights / np.bincount(self.labels, weights)[self.labels])[:, None]
+        self.words = list(compress(paired.words, self.kept)) if paired else []
         # Of two labels, the first's shift only mirrors the second's.
         shown = slice(int(len(common) == 2), None)
         self.names = [names[label] for label in common[shown]]
@@ -99,11 +114,24 @@ class Shifts:
         # Each source's variance, and its degrees of freedom.
         variance, few = np.square(self.centring @ sums).sum(0), self.fewest
         sources = [(variance, count - 1) if few >= _LEAST_GROUPS else (variance * few / (few - 1), few - 1)]
+        if len(set().union(*self.words)) >= LEAST_WORDS:
+            sources = [max(sources[0], self._between_words(shares), key=lambda x: _half_width([x], tests).sum())]
         if len(draws) > 1:
             sources.append((values.var(0, ddof=1) / len(draws), len(draws) - 1))
         if refits is not None:
             sources.append(((self.centring @ self._means(self._falls(refits))).var(0, ddof=1), len(refits) - 1))
         return np.array([values.mean(0), _half_width(sources, tests)])
+
+    def _between_words(self, shares: np.ndarray) -> tuple[np.ndarray, int]:
+        """The variance where units that use one word are not independent, from their `shares` [units, answers]."""
+        units, words = zip(*((unit, word) for unit, own in enumerate(self.words) for word in own), strict=True)
+        distinct, places = np.unique(words, return_inverse=True)
+        terms = self.centring.T[self.labels, :, None] * shares[:, None]
+        sums = np.zeros((len(distinct), *terms.shape[1:]))
+        np.add.at(sums, places, terms[list(units)])
+        # A unit with several words would otherwise count its own square once for each.
+        again = np.square(terms)[list(units)].sum(0) - np.square(terms).sum(0)
+        return (np.square(sums).sum(0) - again).clip(0) * len(distinct) / (len(distinct) - 1), len(distinct) - 1
 
     def measured(self, draws: Arrays, refits: Arrays) -> tuple[Arrays, dict[str, Any]]:
         """The `shifts` and `contrasts` of `Scores`, from each condition's log-odds [draws, units, answers]."""
@@ -146,7 +174,9 @@ def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | N
         return None, {}
     spreads = contrasts["spreads"]
     size, half = np.abs(shifts[main]) / spreads
-    label, answer = map(int, np.unravel_index(np.argmax(size - half), size.shape))
+    # Mirrored pairs make some shifts exactly zero, which must not stand for one that is large and unclear.
+    clearness = size + half if main == "counterfactual" and (size - half).max() < 1e-4 else size - half
+    label, answer = map(int, np.unravel_index(np.argmax(clearness), size.shape))
     size, half = np.abs(shifts.get("patch", shifts[main])) / spreads  # the verdict is about the site
     contrast = Contrast(
         label=contrasts["labels"][label],

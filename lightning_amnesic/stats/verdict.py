@@ -6,6 +6,7 @@ from typing import Any
 from lightning_amnesic.models.sites import EMBEDDINGS, HEAD, Site
 from lightning_amnesic.stats.effects import Comparison, compare, in_role
 from lightning_amnesic.stats.explanations import beside_control, chain, effect_of, held, place, points
+from lightning_amnesic.stats.log_odds import LEAST_WORDS
 from lightning_amnesic.stats.thresholds import LEAST_AUDITED, LEAST_ENCODED, LEAST_FREE, MOST_LEFT
 from lightning_amnesic.stored.results import Audit, Evidence, Finding, Sizes, Verdict
 
@@ -24,6 +25,7 @@ _MAY_MISS_LATER = (
     " This edit can miss a cue that lies in few of the edited words, or that earlier layers passed to others: "
     "to check, label its own words and edit at layer 0."
 )
+_MORE_PAIRS = "Give more or, if the data is one file, raise --data.dev_fraction."
 _TOO_RARE = "Some value of the property must be in ten of them."
 _NO_DIRECTION = (
     "Predictions change, though in no one direction, and nothing shows whether any other change of words would do the "
@@ -72,10 +74,14 @@ def judge(evidence: Evidence) -> Verdict:
 
 def _by_patch(evidence: Evidence, sizes: Sizes) -> Verdict:
     """A patch fits nothing, so no probe, audit or training sample bears on it. One threshold serves both ways."""
-    measured = effect_of(evidence, "counterfactual"), chain(evidence)
+    measured = [effect_of(evidence, "counterfactual"), chain(evidence)]
+    if sizes.unchanged:
+        return _inconclusive("not checked", "Every counterfactual has its text's own tokens, so nothing was changed.")
+    if sizes.words and sizes.words < LEAST_WORDS:
+        measured.append("So few different words were changed that this holds for them alone, and may not for others.")
     if sizes.sentences < LEAST_SENTENCES or evidence.contrast is None:
         enough = f"A verdict needs {LEAST_SENTENCES} pairs to evaluate on, and there are {sizes.sentences}."
-        return _inconclusive("too little data", *measured, enough if evidence.contrast else f"{enough} {_TOO_RARE}")
+        return _inconclusive("too little data", *measured, enough, _MORE_PAIRS if evidence.contrast else _TOO_RARE)
     comparisons = compare(evidence, "patch", "patch control")
     shift, *_ = comparisons
     # Any change of words flips near ties, so without a control only a shift in one direction shows use.
@@ -88,7 +94,8 @@ def _by_patch(evidence: Evidence, sizes: Sizes) -> Verdict:
         return _seldom_reached(evidence)
     bound = f"in one direction through {place(evidence)} of more than {shift.limits.floor:.2g}"
     if evidence.contrast.bound > shift.limits.floor:
-        remedy = f"{sizes.sentences:,} pairs neither show nor rule out a shift {bound}. Give more."
+        words = f" and {sizes.words:,} different words" if sizes.words and sizes.words >= LEAST_WORDS else ""
+        remedy = f"{sizes.sentences:,} pairs{words} neither show nor rule out a shift {bound}. Give more."
         return _inconclusive("too little data", *measured, remedy)
     if any(each.measure == "changed" and each.clear and not each.excesses for each in comparisons):
         return _inconclusive("not checked", *measured, _NO_DIRECTION)

@@ -256,7 +256,8 @@ class Sizes(BaseModel):
 
     A unit is what carries a label. `copies` counts the held-out tokens that were left out as copies. If
     evaluation sentences are `repeated`, each counts once. If the sample is `capped`, there was more training data.
-    With `lack_held`, some of it has no value of a held variable.
+    With `lack_held`, some of it has no value of a held variable. `words` counts the entries of word lists that the
+    counterfactuals use, with partners as one. If they are all `unchanged`, the model saw no difference.
     """
 
     sentences: int
@@ -268,6 +269,8 @@ class Sizes(BaseModel):
     repeated: bool | None = None
     capped: bool | None = None
     lack_held: bool | None = None
+    words: int | None = None
+    unchanged: bool | None = None
 
 
 class Movement(BaseModel):

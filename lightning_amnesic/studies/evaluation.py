@@ -100,7 +100,7 @@ class Evaluator:
         for live, paired in ((False, False), (True, False), (True, True)):
             todo = {name: draw for name, draw in missing.items() if run_of(draw) == (live, paired)}
             if todo or (live and self._vanilla not in tallies):
-                slots = sorted({draw.version for draw in todo.values() if draw.version is not None})
+                slots = sorted({(x.version, bool(x.patch)) for x in todo.values() if x.version is not None})
                 module = ConditionsModule(data.task, todo, predicted)
                 with self.folder.timed("evaluation"):
                     self.trainers.test("Evaluating", module, data.batches(data.scored.dev, live, slots))

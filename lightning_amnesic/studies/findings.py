@@ -78,7 +78,7 @@ def _description(question: Question, scored: Scored) -> dict[str, Any]:
 def _sizes(question: Question, scores: Scores, audits: Audits) -> Sizes:
     data, adjustment, independent = question.data, question.adjustment, len(np.unique(scores.units))
     joined, has_groups = independent < len(scores.units), data.corpus.dev[0].group is not None
-    fitted_on = adjustment.train if adjustment.names else question.fitted_on
+    fitted_on, paired = adjustment.train if adjustment.names else question.fitted_on, data.request.counterfactuals
     return Sizes(
         sentences=independent,
         audited=audits.audited,
@@ -87,6 +87,8 @@ def _sizes(question: Question, scores: Scores, audits: Audits) -> Sizes:
         copies=audits.copies,
         grouped=joined and has_groups,
         repeated=(joined and not has_groups) or None,
+        words=(len(set().union(*data.versions.words)) or None) if paired else None,
+        unchanged=(paired and data.versions.unchanged) or None,
         capped=data.drawn.capped or None,
         lack_held=(bool(adjustment.names) and len(adjustment.train) < len(question.sample.train)) or None,
     )

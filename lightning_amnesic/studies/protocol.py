@@ -82,8 +82,15 @@ def _counterfactuals(data: StudyData, site: Site) -> tuple[dict[Condition, str],
         reasons |= dict.fromkeys(
             (SAME_CLASS, SAME_CLASS_PATCH), "Words were drawn at random, so it draws the same class."
         )
-    if not site.part or not data.versions.splices(data.task.scoring_mask):
+    spliced = 0 if site.is_head else data.versions.spliced(data.task.scoring_mask)
+    if not spliced or (not site.part and data.versions.patched_whole):
         return reasons, []
+    if not site.part:
+        message = (
+            f"In {spliced:,} texts, the words at {data.request.edit_at} have more or fewer pieces in a counterfactual. "
+            "The patch puts them all in. The other tokens keep their vectors, with any position that those encode."
+        )
+        return reasons, [Note(code="patch-spliced", message=message, count=spliced)]
     # The residual stream goes round a part, so the sequence cannot change its length there.
     message = "Some edited words have more or fewer pieces in their counterfactual, so no part of a block was patched."
     unpatched = {each: why for each, why in reasons.items() if each not in (PATCH, SAME_CLASS_PATCH)}

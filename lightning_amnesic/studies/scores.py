@@ -14,7 +14,7 @@ from lightning_amnesic.data.copies import clusters
 from lightning_amnesic.data.no_label import NO_LABEL
 from lightning_amnesic.data.numbers import is_number
 from lightning_amnesic.lightning.study_data import StudyData
-from lightning_amnesic.stats.log_odds import Shifts, covering, main_edit
+from lightning_amnesic.stats.log_odds import Pairing, Shifts, covering, main_edit
 from lightning_amnesic.stats.scores import Arrays, Scores, Tally
 from lightning_amnesic.stats.shares import LINKS, gap_name
 from lightning_amnesic.studies.evaluation import Scored
@@ -68,15 +68,21 @@ def _shifts(
     question: Question, scored: Mapping[str, Scored], units: np.ndarray | slice
 ) -> tuple[Arrays, dict[str, Any]]:
     """The shifts in log-odds on some of the units."""
-    data, label, paired = question.data, question.label, question.data.request.counterfactuals
+    data, label, paired = question.data, question.label, None
     if data.answers is None or main_edit(scored) is None:
         return {}, {}
     labels = data.drawn.concept.groups(data.units.tokens.labels)[units]
     if label is not None:
         labels = np.where(labels < 0, labels, labels == label)
-        if data.request.counterfactuals:  # some of the rest may have no counterfactual with this label
-            texts = np.searchsorted(data.versions.numbers, data.units.tokens.sentences[units])
-            labels[data.versions.weights(label).sum(0)[texts] == 0] = NO_LABEL
+    names = question.sample.concept.group_names
+    if data.request.counterfactuals:
+        versions = data.versions
+        texts = np.searchsorted(versions.numbers, data.units.tokens.sentences[units])
+        paired = Pairing(label is None and versions.one_way, [versions.words[text] for text in texts])
+        if data.corpus.numeric and versions.values_known:  # what matters of a number is the way that it is changed
+            labels, names = versions.lowered[texts].astype(np.int64), ["lower", "higher"]
+        # Against one label, some of the rest may have no counterfactual that crosses the line.
+        labels = np.where(versions.weights(label).sum(0)[texts] > 0, labels, NO_LABEL)
     signs = data.answers.signs
     answers = data.answers._replace(signs=signs if isinstance(signs, int) else signs[units])
 
@@ -84,7 +90,7 @@ def _shifts(
         return np.array([tally.log_odds[units] for tally in tallies], float)
 
     draws = {name: _as_sample(log_odds(each.tallies), each) for name, each in scored.items()}
-    names, groups = question.sample.concept.group_names, group_numbers(data.units)[units]
+    groups = group_numbers(data.units)[units]
     shifts = Shifts(answers, draws["vanilla"][0], labels, names, groups, label is not None, paired)
     refits = {name: log_odds(each.refits) for name, each in scored.items() if each.refits}
     for part, whole in LINKS.items():

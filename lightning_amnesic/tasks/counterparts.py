@@ -17,6 +17,7 @@ from lightning_amnesic.models.tokenising.windows import CONTROL, NO_COUNTERPART,
 from lightning_amnesic.tasks.task import Task
 
 OTHER_OUTPUTS = "the changed text is scored at other words, or against other answers"
+SAME_TOKENS = "the model is given the same tokens as for the text, as where a change lies past its limit"
 OTHER_POSITIONS = "the edited words have no counterpart in the changed text"
 
 
@@ -92,22 +93,32 @@ def _aligned(task: Task, version: Version, ours: Sequence[Window], counterparts:
 
 
 def with_counterparts(
-    task: Task, number: int, sentence: Sentence, ours: Sequence[Window], align: Aligner, left_out: list[tuple[str, str]]
+    task: Task,
+    number: int,
+    sentence: Sentence,
+    ours: Sequence[Window],
+    align: Aligner,
+    left_out: list[tuple[str, str]],
+    keeps_copies: bool,
 ) -> list[Window]:
     """The text's windows with their counterparts, and then the changed texts' windows, which are only read.
 
-    A counterfactual that cannot be aligned goes into `left_out`, with the cause. A text that has none left has no
-    windows, so that every condition is measured on the same texts.
+    A counterfactual goes into `left_out`, with the cause, if it cannot be aligned or has the text's own tokens. A text
+    that has none left has no windows, so that every condition is measured on the same texts.
     """
     positions = partial(_to_patch, sentence=sentence, edit_at=task.request.edit_at)
     found: list[list[Counterpart]] = []
     for version in sentence.versions if ours else ():
         theirs = [replace(each, changed=True) for each in task.scoring_windows(number, version.sentence, align)]
         counterparts = _counterparts(ours, theirs, CONTROL if version.control else len(found), version, positions)
-        if counterparts and _aligned(task, version, ours, counterparts):
+        is_copy = all(np.array_equal(one.ids, each.window.ids) for one, each in zip(ours, counterparts, strict=False))
+        cause = None if counterparts else OTHER_OUTPUTS
+        cause = cause or (None if _aligned(task, version, ours, counterparts) else OTHER_POSITIONS)
+        cause = cause or (SAME_TOKENS if is_copy and not (keeps_copies or version.control) else None)
+        if cause is None:
             found.append(counterparts)
         elif not version.control:
-            left_out.append((sentence.place, OTHER_POSITIONS if counterparts else OTHER_OUTPUTS))
+            left_out.append((sentence.place, cause))
     if all(first.slot == CONTROL for first, *_ in found):
         return []
     changed = {id(each.window): each.window for counterparts in found for each in counterparts}

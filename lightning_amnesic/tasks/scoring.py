@@ -16,9 +16,15 @@ from lightning_amnesic.models.splits import Split, drawing_order, of_sentences
 from lightning_amnesic.models.tokenising.alignment import Aligner, LabelledPieces
 from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
 from lightning_amnesic.stored.results import Note
-from lightning_amnesic.tasks.counterparts import OTHER_OUTPUTS, with_counterparts
+from lightning_amnesic.tasks.counterparts import OTHER_OUTPUTS, OTHER_POSITIONS, SAME_TOKENS, with_counterparts
 from lightning_amnesic.tasks.sampling import DEV_SEED, Sample
 from lightning_amnesic.tasks.task import Task
+
+_TO_CHECK = {
+    OTHER_OUTPUTS: "that --data.score_at names words which stay the same, or give a choice with --data.foil",
+    OTHER_POSITIONS: "that --data.edit_at names the same stretches in both texts, or edit at all",
+    SAME_TOKENS: "that the changes come before the answer, lie within the model's limit, and are more than case",
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ class Scoring:
         windows = (task.scoring_windows(number, sentences[number], aligner) for number in numbers)
         return of_sentences(windows, sentences, task.scoring_mask).dealt_to(self.ranks)
 
-    def _dev(self, budget: float) -> tuple[Split, list[Note]]:
+    def _dev(self, budget: float, keeps_copies: bool = False) -> tuple[Split, list[Note]]:
         task, sentences, aligner, for_changed = self.task, self.corpus.dev, self._aligner(), self._aligner()
         groups, unaligned, units = [], list[tuple[str, str]](), 0
         for number in drawing_order(sentences, DEV_SEED).tolist():
@@ -65,13 +71,17 @@ class Scoring:
                 break
             windows = task.scoring_windows(number, sentences[number], aligner)
             if task.request.counterfactuals:
-                windows = with_counterparts(task, number, sentences[number], windows, for_changed, unaligned)
+                windows = with_counterparts(
+                    task, number, sentences[number], windows, for_changed, unaligned, keeps_copies
+                )
             units += bool(windows) if task.request.foil else sum(len(x.read) for x in windows if not x.changed)
             groups.append(windows)
         aligned = sum(sum(not x.version.control for x in windows[0].counterparts) for windows in groups if windows)
+        if not aligned and {cause for _, cause in unaligned} == {SAME_TOKENS}:  # the verdict will say so
+            return self._dev(budget, keeps_copies=True)
         notes = [
-            *_left_out(unaligned, aligned, "counterfactuals", "compared", _remedy(unaligned)),
-            *_left_out(aligner.left_out, sum(map(bool, groups)), "items", "scored", "--data.foil and --data.score_at"),
+            *_left_out(unaligned, aligned, "counterfactuals", "compared"),
+            *_left_out(aligner.left_out, sum(map(bool, groups)), "items", "scored"),
         ]
         return of_sentences(groups, sentences, task.scoring_mask).dealt_to(self.ranks), notes
 
@@ -101,19 +111,14 @@ def _to_fit_on(one: Pass) -> Window:
     return replace(window, ids=ids, targets=targets, fit=fit, score=np.zeros_like(fit), read=np.flatnonzero(fit))
 
 
-def _remedy(unaligned: Sequence[tuple[str, str]]) -> str:
-    if 2 * sum(cause == OTHER_OUTPUTS for _, cause in unaligned) > len(unaligned):
-        return "that --data.score_at names words which stay the same, or give a choice with --data.foil"
-    return "that --data.edit_at names the same stretches in both texts, or edit at all"
-
-
-def _left_out(causes: Sequence[tuple[str, str]], kept: int, things: str, verb: str, check: str) -> Iterator[Note]:
+def _left_out(causes: Sequence[tuple[str, str]], kept: int, things: str, verb: str) -> Iterator[Note]:
     count = len(causes)
     for cause, times in Counter(cause for _, cause in causes).most_common():
         place = next(place for place, own in causes if own == cause)
         require(
             count <= kept,
-            f"{place}: {cause}. Most {things} cannot be {verb} ({count:,} of {count + kept:,}), so check {check}.",
+            f"{place}: {cause}. Most {things} cannot be {verb} ({count:,} of {count + kept:,}), so check "
+            f"{_TO_CHECK.get(cause, '--data.foil and --data.score_at')}.",
         )
         message = f"{times:,} of {count + kept:,} {things} were left out, since {cause}."
         yield Note(code=f"{things}-left-out", message=f"{message} One is at {Path(place).name}.", count=times)

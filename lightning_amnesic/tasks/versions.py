@@ -41,10 +41,15 @@ class Versions:
     def values_known(self) -> bool:
         return all(version.value for versions in self.of_text.values() for version in versions)
 
-    def splices(self, mask_id: int | None) -> bool:
-        """Whether some patch puts in more or fewer positions than it takes out."""
+    def spliced(self, mask_id: int | None) -> int:
+        """In how many texts a patch puts in more or fewer positions than it takes out."""
         pairs = ((one, each) for one in passes_of(self.windows, mask_id) for each in one.window.counterparts)
-        return any(patch and patch.spliced for patch in (patched(*pair) for pair in pairs))
+        patches = (patched(*pair) for pair in pairs)
+        return len({patch.one.window.sentence for patch in patches if patch and patch.spliced})
+
+    @property
+    def patched_whole(self) -> bool:
+        return all(each.patched[0].all() for window in self.windows for each in window.counterparts)
 
     @cached_property
     def _values(self) -> np.ndarray:
@@ -52,12 +57,42 @@ class Versions:
         by_text = ([x.value for x in each] + [None] * (slots - len(each)) for each in self.of_text.values())
         return np.stack(list(map(self.concept.encode, by_text)), 1)
 
+    @cached_property
+    def _own(self) -> np.ndarray:
+        return self.concept.encode([value_of(self.sentences[number]) for number in self.numbers])
+
+    @property
+    def lowered(self) -> np.ndarray:
+        """For a number, whether most of each text's counterfactuals have a lower one."""
+        return (self._values < self._own).sum(0) > (self._values > self._own).sum(0)
+
+    @property
+    def one_way(self) -> bool:
+        """Whether some counterfactuals have a class that no text has, or an unknown value."""
+        reached = self._values[labelled(self._values)]
+        return not self.values_known or bool(self.concept.names and not np.isin(reached, self._own).all())
+
+    @cached_property
+    def words(self) -> list[set[str]]:
+        """The entries of any word lists that each text's counterfactuals use."""
+        return [{word for version in versions for word in version.words} for versions in self.of_text.values()]
+
+    @property
+    def unchanged(self) -> bool:
+        """Whether the model is given the same tokens in every counterfactual as in its text."""
+        pairs = ((window, each) for window in self.windows for each in window.counterparts if not each.version.control)
+        return all(np.array_equal(window.ids, each.window.ids) for window, each in pairs)
+
     def weights(self, label: int | None = None) -> np.ndarray:
-        """Each of a text's counterfactuals counts alike. For one `label` against the rest, it must cross that line."""
+        """Each of a text's counterfactuals counts alike. For one `label` against the rest, it must cross that line.
+
+        A number's must go the way that most of its text's go, or they would cancel.
+        """
         counted = np.arange(len(self._values))[:, None] < list(map(len, self.of_text.values()))
         if label is not None:
-            own = self.concept.encode([value_of(self.sentences[number]) for number in self.numbers])
-            counted &= (self._values == label) != (own == label)
+            counted &= (self._values == label) != (self._own == label)
+        elif not self.concept.names and self.values_known:
+            counted &= (self._values < self._own) == self.lowered
         return counted / counted.sum(0).clip(1)
 
     def destinations(self, label: int | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -57,6 +57,12 @@ def test_word_lists_keep_case_and_spacing(text, expected):
     assert changed(found(text)) == expected
 
 
+def test_capitals_of_titles_sentences_and_abbreviations():
+    lists = {"a": ["old lady", "Ann", "US"], "b": ["old man", "the boy", "UK"]}
+    assert changed(found("The Old Lady Sings. Ann saw Ann.", lists)) == ["The Old Man Sings. The boy saw the boy."]
+    assert changed(found("tell us", lists)) == []
+
+
 def test_only_the_listed_letters_are_labelled():
     sentence = found("(Mary's) tea")
     assert list(zip(sentence.words, sentence.labels, strict=True)) == [
@@ -136,7 +142,14 @@ def test_rows_that_share_an_id_are_versions_and_an_empty_cell_is_in_no_pair(tmp_
     assert list(map(changed, corpus.dev)) == [["a 2", "a 3"], ["a 1"], ["a 1"], [], [], [], [], []]
     paired = in_pairs(corpus, None)
     assert [(written(each), each.group) for each in paired.train] == [("a 1", "p"), ("a 2", "p"), ("a 3", "p")]
-    assert [note.count for note in paired.notes if note.code == "no-counterfactual"] == [4, 4]
+    assert [note.count for note in paired.notes if note.code == "no-counterfactual"] == [5, 5]
+
+
+def test_pair_ids_are_read_as_other_columns_are_and_a_huge_pair_is_pointed_out(tmp_path):
+    rows = {"text": [f"a {i}" for i in range(32)], "kind": [*"xy"] * 16, "id": ["1", "1.0", *["-1"] * 30]}
+    assert "large-pair" in [x.code for x in in_pairs(read(tmp_path, rows, property="kind", pair="id"), None).notes]
+    corpus = read(tmp_path, rows, property="kind", pair="id", missing=["id=-1"])
+    assert list(map(written, in_pairs(corpus, None).dev)) == ["a 0", "a 1"]
 
 
 def test_no_split_parts_a_pair_or_two_rows_that_are_each_others_counterfactual():
@@ -163,6 +176,7 @@ def test_a_choices_counterfactual_keeps_the_texts_own_answer_and_foil(tmp_path, 
     assert (written(version.sentence), version.value) == ("Jo says that she won", "m")
     assert " ".join(version.sentence.foil) == ("Jo says that he won" if whole else "he")
     assert whole or version.sentence.positions["at"] == [3]
+    assert len({each.group for each in in_pairs(corpus, None).dev}) == 1
 
 
 def test_a_column_keeps_its_spacing_and_may_have_its_value_beside_it(tmp_path):
@@ -189,6 +203,8 @@ def test_a_function_may_give_several_texts_and_a_single_class_gains_its_opposite
     assert changed(first) == ["It  was here", "It  will be here"]
     first = corpus_from_sentences(texts, texts, seed=0, counterfactual=lambda record: record.text.upper()).dev[0]
     assert first.versions[0].value == "not present"
+    first = corpus_from_sentences(texts, texts, seed=0, counterfactual=lambda _: ["It was", "It will be"]).dev[0]
+    assert changed(first) == ["It was", "It will be"]
 
 
 def own_words(label):

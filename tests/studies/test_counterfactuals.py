@@ -21,6 +21,7 @@ from tests.averager import CUE, TASK, ask, codes, texts, truth
 from tests.support import numbers, wandb_history, wandb_records
 
 LISTS = {kind: [f"{kind}{i}" for i in range(60)] for kind in "fm"}
+QUICK = {"controls": [], "audit": False}
 COUNTS = {"few": ["one", "two", "a few"], "some": ["six", "ten", "a dozen"], "many": ["ninety", "lots of", "all the"]}
 
 
@@ -91,6 +92,62 @@ def test_labelled_words_are_changed_unasked_beside_words_of_their_own_class(aver
     assert (shifts["patch_rand"], shifts["counterfactual_rand"]) == pytest.approx((0, 0), abs=0.3)
     assert result.conditions["counterfactual_rand"].changed > 0.03
     assert "patch" not in ask(averager(cue), train, dev, layer=0, counterfactual="none").conditions
+
+
+def test_words_that_carry_the_gold_label_too_are_drawn_among_texts_with_the_same_one(averager):
+    """The task's word has a class that goes with the gold label, and that the model cannot see."""
+
+    def marked(sentence):
+        gold, number = sentence.targets == "yes", int(sentence.words[1].lstrip("yesno"))
+        return replace(sentence, labels=[None, "AB"[gold ^ (number % 5 == 0)], None, None])
+
+    result = ask(averager(0), *(list(map(marked, texts(400, seed))) for seed in (0, 1)), layer=0)
+    assert (result.counterfactuals, result.verdict.outcome != "used") == ("auto", True)
+    assert abs(result.conditions["patch"].log_odds) < 0.5
+
+
+def test_random_lists_of_words_that_the_model_tells_apart_are_seldom_used(averager):
+    raw, outcomes = [f"f{i % 16} yes{i % 60} w{i // 16}" for i in range(240)], []
+    for seed in range(4):
+        names = np.random.default_rng(seed).permutation([f"f{i}" for i in range(16)]).tolist()
+        outcomes.append(ask(averager(0), raw, raw, substitute={"a": names[:8], "b": names[8:]}, **QUICK).verdict)
+    assert [each.outcome for each in outcomes] == ["inconclusive"] * 4
+    assert "and 8 different words neither show" in outcomes[0].explanation
+
+
+def test_a_text_that_comes_back_unchanged_is_no_counterfactual(averager):
+    train, dev = texts(100, 0), texts(100, 1)
+    males = [each for each in dev if each.labels == "m"]
+    result = ask(averager(0.8), train, dev, counterfactual=lambda record: record.text.replace("m", "f"), **QUICK)
+    whole = ask(averager(0.8), train, males, counterfactual=lambda record: flipped(record.words), **QUICK)
+    assert (result.tokens.eval, "no-counterfactual" in codes(result)) == (len(males), True)
+    assert result.conditions["patch"].log_odds == pytest.approx(whole.conditions["patch"].log_odds, abs=1e-5)
+    for same in (lambda record: record.text, lambda record: record.text.upper()):
+        result = ask(averager(0.8), train, dev, counterfactual=same, **QUICK)
+        assert (result.conditions["patch"].kl, result.verdict.reason) == (pytest.approx(0, abs=1e-6), "not checked")
+
+
+@pytest.mark.parametrize("steps", [[1], [1, -1], [None]])
+def test_a_number_that_is_changed_alike_in_every_text_does_not_cancel(averager, steps):
+    def text(amount, i):
+        return " ".join([*[f"f{i % 60}"] * amount, *[f"m{i % 60}"] * (5 - amount), f"w{i // 2}"])
+
+    def changes(record):
+        amount, i = int(record.column("cue")), int(record.column("i"))
+        return [(text(amount + (step or 1), i), step and amount + step) for step in steps]
+
+    rows = pd.DataFrame([{"text": text(1 + i % 3, i), "cue": 1 + i % 3, "i": i} for i in range(120)])
+    result = ask(averager(0.5), rows, rows, numeric=True, counterfactual=changes, **QUICK)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(averager(0.5)).requires_grad_(False)
+    reader = transformers.AutoTokenizer.from_pretrained(averager(0.5))
+    before, after = (
+        model(**reader([text(x.cue + step, x.i) for x in rows.itertuples()], return_tensors="pt")).logits.diff().mean()
+        for step in (0, 1)
+    )
+    assert (result.conditions["patch"].log_odds, result.verdict.outcome) == (
+        pytest.approx(float(before - after), abs=1e-4),
+        "used",
+    )
 
 
 def counted(count):

@@ -113,6 +113,7 @@ def test_a_maps_patches_are_those_of_plain_hooks(models, kind, cues):
         assert found == pytest.approx(np.mean(expected, 0), abs=1e-4)
         assert (finding.borrowed, finding.movement) == (None, None)
     assert len({round(each.conditions["patch"].margin, 4) for each in result.layers}) == 4
+    assert [note.count for note in result.notes if note.code == "patch-spliced"] == [24] * (cues == UNLIKE)
 
 
 @pytest.mark.parametrize("kind", large_but(ENGINES, "gpt2", "opt", "bert"))

@@ -19,6 +19,8 @@ from lightning_amnesic.data.sentence import Sentence, Version
 from lightning_amnesic.data.values import PAIR, Text, as_column, as_text
 from lightning_amnesic.errors import AmnesicError, one_line, require
 
+_CONTRACT = "It must take one Record, and return the changed text, or (text, value), or a list of either, or None."
+
 Changes = Callable[[Record], Sequence[tuple[object, object]]]
 """Gives a record's changed texts, each with the property's value in it or None."""
 
@@ -68,12 +70,16 @@ def by_function(function: Callable[[Record], object], name: str) -> Changes:
             result = function(replace(record, words=list(record.words)))
         except Exception as error:
             raise AmnesicError(
-                f"{record.place}: {name} raised {type(error).__name__} ({one_line(error)}). It must take one Record, "
-                "and return the changed text, or (text, value), or a list of those pairs, or None."
+                f"{record.place}: {name} raised {type(error).__name__} ({one_line(error)}). {_CONTRACT}"
             ) from error
-        several = isinstance(result, list) and all(isinstance(each, tuple) for each in result)
+        # A list of single words, or of a chat's messages, is one text.
+        several = isinstance(result, list) and (
+            not result or any(isinstance(x, tuple) or " " in x for x in result if isinstance(x, tuple | str))
+        )
         results = result if isinstance(result, list) and several else [] if result is None else [result]
-        return [each if isinstance(each, tuple) and len(each) == 2 else (each, None) for each in results]
+        pairs = [each if isinstance(each, tuple) else (each, None) for each in results]
+        require(all(len(each) == 2 for each in pairs), f"{record.place}: {name} returned {shown(result)}. {_CONTRACT}")
+        return pairs
 
     return changes
 

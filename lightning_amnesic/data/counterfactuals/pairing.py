@@ -1,11 +1,13 @@
 """A corpus as a study with counterfactuals uses it: only the texts that have one, and both sides of each pair."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
 from lightning_amnesic.data.copies import text_of
-from lightning_amnesic.data.counterfactuals.versions import value_of
+from lightning_amnesic.data.counterfactuals.versions import ANSWER, MOST_VERSIONS, value_of
+from lightning_amnesic.data.record import shown
 from lightning_amnesic.data.sentence import Corpus, Sentence
 from lightning_amnesic.stored.results import Note
 
@@ -23,13 +25,18 @@ def both_sides(sentences: Sequence[Sentence]) -> list[Sentence]:
     ]
 
 
+def _key(sentence: Sentence) -> str:
+    """Two items that mirror each other have opposite answers, so a choice's is left out."""
+    return text_of([word for i, word in enumerate(sentence.words) if i not in sentence.positions.get(ANSWER, ())])
+
+
 def _texts(sentence: Sentence) -> set[str]:
-    return {text_of(each.words) for each in (sentence, *(x.sentence for x in sentence.versions if not x.control))}
+    return {_key(each) for each in (sentence, *(x.sentence for x in sentence.versions if not x.control))}
 
 
 def _grouped(sentences: Sequence[Sentence]) -> list[Sentence]:
     """A pair is also a group. Two rows that are each other's counterfactual are one pair, and not two samples."""
-    present = {text_of(each.words) for each in sentences}
+    present = set(map(_key, sentences))
     pairs = [each.pair or min(_texts(each) & present) for each in sentences]
     return [replace(each, pair=pair, group=each.group or pair) for each, pair in zip(sentences, pairs, strict=True)]
 
@@ -38,7 +45,7 @@ def in_pairs(corpus: Corpus, default_gold: str | None) -> Corpus:
     """`default_gold` names the gold label if it is held unasked. Within a pair, nothing needs holding."""
     notes = list(corpus.notes)
     if any(kept := [bool(each.versions) for each in corpus.dev]):
-        notes += [*_left_out(corpus.dev, "evaluation"), *_unknown_values(corpus.dev)]
+        notes += [*_left_out(corpus.dev, "evaluation"), *_unknown_values(corpus.dev), *_large_pairs(corpus.dev)]
         corpus = replace(
             corpus,
             dev=_grouped(list(compress(corpus.dev, kept))),
@@ -63,14 +70,21 @@ def in_pairs(corpus: Corpus, default_gold: str | None) -> Corpus:
 
 
 def _left_out(sentences: Sequence[Sentence], part: str) -> Iterator[Note]:
-    labelled = [each for each in sentences if any(each.word_labels())]
-    if lacking := [each for each in labelled if not each.versions]:
-        mixed = sum(value_of(each) is None for each in lacking)
-        message = (
-            f"{len(lacking):,} of {len(labelled):,} labelled {part} texts have no counterfactual, and were left out."
-        )
+    if lacking := [each for each in sentences if not each.versions]:
+        mixed = sum(any(each.word_labels()) and value_of(each) is None for each in lacking)
+        message = f"{len(lacking):,} of {len(sentences):,} {part} texts have no counterfactual, and were left out."
         message += f" In {mixed:,} of them, the words are of several classes." * bool(mixed)
         yield Note(code="no-counterfactual", message=message, count=len(lacking))
+
+
+def _large_pairs(sentences: Sequence[Sentence]) -> Iterator[Note]:
+    for pair, count in Counter(each.pair for each in sentences if each.pair and each.versions).most_common(1):
+        if count > 2 * MOST_VERSIONS:
+            message = (
+                f"{count:,} evaluation texts have the pair id {shown(pair)}, and are taken for versions of one text. "
+                f'If it means no pair, add --data.missing "[auto, COLUMN={pair}]".'
+            )
+            yield Note(code="large-pair", message=message, count=count)
 
 
 def _unknown_values(sentences: Sequence[Sentence]) -> Iterator[Note]:

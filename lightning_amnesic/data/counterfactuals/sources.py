@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lightning_amnesic.data.counterfactuals import given
-from lightning_amnesic.data.counterfactuals.versions import with_answer_marked
+from lightning_amnesic.data.counterfactuals.versions import with_answer_marked, with_versions
 from lightning_amnesic.data.counterfactuals.word_lists import Finder, read_lists
 from lightning_amnesic.data.raw_corpus import RawSplit
 from lightning_amnesic.data.record import listed, plain_key, shown, values_in
@@ -34,7 +34,17 @@ def with_counterfactuals(
         ]
         lack = f"has one value of {options.property} and a changed text. Check --data.counterfactual"
     require(any(each.versions for part in made for each in part), f"{splits[-1].where}: no text {lack}.")
-    return made
+    changed = [list(map(_without_copies, part)) for part in made]
+    # If none differs, the user is checking that a text patched with itself changes nothing, and the verdict says so.
+    return changed if any(each.versions for part in changed for each in part) else made
+
+
+def _without_copies(sentence: Sentence) -> Sentence:
+    """A rule that did not apply to a text gives it back as it was, and that is no counterfactual."""
+    own = [each.text for each in sentence.written()]
+    return with_versions(
+        sentence, [x for x in sentence.versions if x.control or [y.text for y in x.sentence.written()] != own]
+    )
 
 
 def _changes(options: LabelOptions, splits: Sequence[RawSplit]) -> given.Changes:

@@ -52,14 +52,16 @@ class WordLists:
         return options[int(random.random() * len(options))]  # only `random()` is the same in every Python
 
 
-def in_case_of(mention: Mention, word: str) -> str:
-    """`word` as the text would have written it. Where the text has the entry as it is listed, so has `word`."""
+def in_case_of(mention: Mention, word: str, opens: bool) -> str:
+    """`word` as the text would have written it: as it is listed, if the entry is and no sentence `opens` with it."""
     written, entry = mention.written, mention.entry
     if written.isupper() and len(written) > 1 and not entry.isupper():
         return word.upper()
     if written.islower() and not entry.islower():
         return word.lower()
-    return word[0].upper() + word[1:] if written[0].isupper() and (entry[0].islower() or not mention.start) else word
+    if " " in written and written.istitle() and not entry.istitle():
+        return " ".join(each[0].upper() + each[1:] for each in word.split())
+    return word[0].upper() + word[1:] if written[0].isupper() and (entry[0].islower() or opens) else word
 
 
 def substituted(sentence: Sentence, mentions: Sequence[Mention], lists: WordLists, score_at: str) -> Sentence:
@@ -72,15 +74,19 @@ def substituted(sentence: Sentence, mentions: Sequence[Mention], lists: WordList
         return sentence
 
     def version(value: str) -> Version | None:
-        chosen: dict[str, str] = {}
+        chosen, used = dict[str, str](), set[str]()
         for entry in dict.fromkeys(mention.entry for mention in mentions):
             taken = {*chosen.values(), *(mention.entry for mention in mentions)}
-            chosen[entry] = lists.partner(entry, own, value) or lists.drawn(entry, value, taken, random)
+            partner = lists.partner(entry, own, value)
+            chosen[entry] = partner or lists.drawn(entry, value, taken, random)
+            used |= {f"(place {lists.words[own].index(entry)})"} if partner else {entry, chosen[entry]}
         changed: Sentence | None = relabelled(sentence, value)
         for mention in reversed(mentions):
-            new = mention.before + in_case_of(mention, chosen[mention.entry]) + mention.after
+            opens = not mention.start or sentence.words[mention.start - 1].endswith((".", "!", "?"))
+            new = mention.before + in_case_of(mention, chosen[mention.entry], opens) + mention.after
             changed = changed and reworded(changed, mention.start, mention.stop, new.split())
-        return version_of(sentence, changed, value, score_at, control=value == own)
+        made = version_of(sentence, changed, value, score_at, control=value == own)
+        return made and made._replace(words=frozenset(used))
 
     others = sorted((value for value in lists.words if value != own), key=lambda _: random.random())
     return with_versions(sentence, list(map(version, [*sorted(others[:_MOST_CLASSES]), *[own] * lists.draws])))

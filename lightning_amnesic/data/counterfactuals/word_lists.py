@@ -96,7 +96,7 @@ class Finder:
     """Finds the lists' entries in running text, as whole words.
 
     An entry in lower case matches in any case. One with a capital, such as Will, matches "will" only in a text that has
-    no capitals at all.
+    no capitals at all. One in capitals, such as US, matches only those.
     """
 
     def __init__(self, lists: WordLists) -> None:
@@ -111,7 +111,8 @@ class Finder:
     def _matches(self, text: str) -> Iterator[tuple[Span, str, str]]:
         for match in self._pattern.finditer(text):
             name, entry = self._entries.get(_key(match[0]), ("", ""))
-            if entry and (entry.islower() or not match[0].islower() or text.islower()):
+            in_case = entry.islower() or not match[0].islower() or text.islower()
+            if entry and (match[0].isupper() if entry.isupper() else in_case):
                 yield match.span(), name, entry
 
     def __call__(self, sentence: Sentence, score_at: str) -> Sentence:
