@@ -11,6 +11,7 @@ data:
   dev_property: number
   score_at: verb
   foil: wrong
+  counterfactual: none  # a random noun would not agree with its determiner
 eraser: {method: leace}
 layers: [0, 2, 4, 6, 8, 10, 11]
 positions: [subject, scored]
