@@ -13,7 +13,7 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.models import inventory
 from lightning_amnesic.runtime.files import cache_folder
 from lightning_amnesic.runtime.private.jsonargparse import flags_of
-from lightning_amnesic.stored.settings import flattened
+from lightning_amnesic.stored.settings import by_flag, flattened
 from lightning_amnesic.studies.comparisons import FinishedStudy, pairs, pooled_among
 
 
@@ -30,7 +30,7 @@ def _data_section(arguments: Sequence[str], parser: BriefErrors) -> list[str]:
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         if previous in ("--config", "-c"):
             try:
-                content = flattened(yaml.safe_load(Path(argument).read_bytes()))
+                content = by_flag(flattened(yaml.safe_load(Path(argument).read_bytes())))
             except (yaml.YAMLError, AttributeError):
                 content = None  # the parser reports it
             argument = argument if content is None else json.dumps({k: v for k, v in content.items() if k in known})

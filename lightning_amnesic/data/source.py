@@ -169,7 +169,7 @@ class Source:
     template_args: dict[str, Any] | None = None
     counterfactual: str = AUTO
     pair: str | None = None
-    substitute: dict[str, Any] | str | None = None
+    substitute: dict[str, list[str | None]] | str | None = None
 
     def __post_init__(self) -> None:
         # An unset shell variable gives an empty value, which must not fall back to the sample.

@@ -17,7 +17,7 @@ def seeds_table(result: Result) -> Table:
         | {"Seed": str(repeat.seed)}
         | {
             wording.condition_name(key): percent(repeat.accuracy.get(key))
-            for key in ("vanilla", "amnesic", "rand", "held", "swap")
+            for key in ("vanilla", "amnesic", "rand", "held", "swap", "patch")
         }
         | {"Verdict": wording.verdict(repeat.verdict)}
         for name, finding in wording.findings_by_name(result).items()

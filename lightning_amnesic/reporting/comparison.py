@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.across import paired_table
+from lightning_amnesic.reporting.chain import SHARES
 from lightning_amnesic.reporting.correlation import correlation_table
 from lightning_amnesic.reporting.headings import Headings, as_phrase, headings
 from lightning_amnesic.reporting.position_map import position_table
@@ -80,11 +81,14 @@ def runs_table(runs: Group[RunResult]) -> Table:
             add(f"{capitalised(measure)}, {name}", list(map(number, means)))
     breaks.add(len(rows))
     # For a task with few possible answers, the verdict rests on these rows.
-    for key in (key for key in keys if key in ("swap", "swap_rand", "held", "amnesic")):
+    for key in (key for key in keys if key in ("counterfactual", "patch", "swap", "swap_rand", "held", "amnesic")):
         name = wording.condition_name(key)
         row = [run.conditions.get(key) if run.few_answers else None for run in results]
         shifts = [number(condition.log_odds) if condition else "" for condition in row]
         add(f"Shift, {name}", shifts, [interval(condition.log_odds_interval) if condition else "" for condition in row])
+        shares = [(run.shares or {}).get(key) for run in results]
+        bounds = [percent_interval(share.share_interval) if share else "" for share in shares]
+        add(f"Share, {name}", [percent(share.share) if share else "" for share in shares], bounds)
         changed = [percent(condition.changed) if condition else "" for condition in row]
         intervals = [percent_interval(condition.changed_interval) if condition else "" for condition in row]
         add(f"Changed, {name}", changed, intervals)
@@ -114,6 +118,7 @@ def runs_table(runs: Group[RunResult]) -> Table:
         f"Brackets: {wording.intervals_caption(*results).removeprefix('CI: ')}" if minor else "",
         *dict.fromkeys(map(wording.contrast_caption, results)),
         "Changed: the percentage of predictions." if any(run.few_answers for run in results) else "",
+        SHARES if any(run.shares for run in results) else "",
         wording.LEFT if any(run.audit for run in results) else "",
         runs.headings.caption(),
     )

@@ -295,10 +295,13 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
             record |= {
                 f"{wording.condition_name(key)} {measure}": number(value) for measure, (value, _) in further.items()
             }
-        if finding.contrast and (swap := finding.conditions.get("swap")):
-            shift = f"Swap {wording.log_odds_heading(finding).lower()}"
-            record |= {"Swap changed": percent(swap.changed), shift: number(swap.log_odds)}
-            record[f"{shift} CI"] = interval(swap.log_odds_interval)
+        for key in (
+            key for key in ("counterfactual", "patch", "swap") if finding.contrast and key in finding.conditions
+        ):
+            edit, condition = wording.condition_name(key), finding.conditions[key]
+            shift = f"{edit} {wording.log_odds_heading(finding).lower()}"
+            record |= {f"{edit} changed": percent(condition.changed), shift: number(condition.log_odds)}
+            record[f"{shift} CI"] = interval(condition.log_odds_interval)
         for key in effects:
             effect = finding.effects.get(key)
             record[effect_names[key]] = percent(effect.accuracy) if effect else ""
@@ -322,6 +325,7 @@ def split_findings(table: Table) -> list[Table]:
     """A `findings_table` as two that fit a page: the paper's columns with the verdict, then the rest."""
     effects = [f"{first} minus Amnesic{end}" for first in ("Vanilla", "Rand") for end in ("", " CI")]
     swap = ["Swap", "Swap Rand minus Swap", "Swap Rand minus Swap CI", "Swap log-odds shift", "Swap score shift"]
+    swap += ["Patch log-odds shift", "Patch score shift"]
     main = ["Vanilla", "Rand", "Amnesic", *effects, *swap, "Verdict", "Seeds"]
     rest = table.select(name for name in table.columns if name not in main)
     main.insert(0, "Edit at")

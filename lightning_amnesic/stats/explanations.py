@@ -30,7 +30,7 @@ def chain(evidence: Evidence) -> str:
     if "patch" in shares:
         carried = f", and {encoding} carries {shares['swap']} of this" if "swap" in shares else ""
         return f"Of that, {shares['patch']} passes through {place(evidence)}{carried}."
-    if evidence.conditions["patch"].log_odds == evidence.conditions["counterfactual"].log_odds:
+    if evidence.contrast and evidence.conditions["patch"].log_odds == evidence.conditions["counterfactual"].log_odds:
         return f"All of that passes through {place(evidence)}."
     return effect_of(evidence, "patch") + (f" Of that, {encoding} carries {shares['swap']}." if shares else "")
 

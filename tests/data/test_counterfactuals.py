@@ -228,6 +228,12 @@ def test_no_words_are_drawn_for_a_label_that_is_not_a_few_words_own(label):
     assert own_words(label).counterfactuals is None
 
 
+def test_a_text_on_each_line_is_enough_and_the_command_takes_no_for_a_word(amnesic, tmp_path):
+    (tmp_path / "raw.txt").write_text("There is no way out.\nWe are off\n")
+    printed = amnesic("inspect", {"data.train": "raw.txt", "data.substitute": "{no: [no, off], yes: [one, on]}"}).out
+    assert "There is [no] way out.\n    yes: There is [one] way out." in printed
+
+
 def test_inspect_shows_texts_beside_their_counterfactuals(tmp_path):
     (path := tmp_path / "raw.csv").write_text('text\n"Yes, Mary, twice"\nNobody came\nWill did\n')
     summary = inspect_source(Source(dev=str(path), substitute=LISTS), cache_dir=tmp_path)

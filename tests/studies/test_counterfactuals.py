@@ -256,6 +256,8 @@ def test_the_report_opens_with_the_chain_and_marks_the_changed_words(amnesic, ra
     assert logged["share/swap"] == result.shares["swap"].share
     assert {key.split(".")[0] for key in logged} >= {"figures/chain", "tables/chain", "tables/pairs"}
     assert result.to_frame().query("measure == 'share'").value.tolist() == [1, result.shares["swap"].share]
+    assert {"Shift, Patch", "Share, Swap"} <= set(pd.read_csv("out/table.csv").Quantity)
+    assert "Counterfactuals: 120 texts" in amnesic("inspect", {}, "--config", "out/config.yaml").out
     amnesic("run", {**raw_file, "examples": 0, "out": "private"})
     assert "<b>" not in Path("private/results.json").read_text()
 

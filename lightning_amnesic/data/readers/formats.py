@@ -70,6 +70,8 @@ def format_by_extension(path: Path) -> str | None:
 def format_of(file: TextFile, source: Source) -> str:
     if format := "text" if source.labels else format_by_extension(file.path) or _format_by_content(file, source):
         return format
+    if source.substitute is not None:  # word lists need no labels, so a text on each line will do
+        return "text"
     raise AmnesicError(
         f"Cannot tell the format of {file.path}. Set --data.format to one of: {', '.join(FORMATS)}. For words with "
         "tags after a slash, that is --data.format tagged. If the labels are in another file, name it in "
