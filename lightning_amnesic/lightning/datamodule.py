@@ -11,7 +11,7 @@ from lightning_amnesic.data import Corpus, Source, corpus_from_sentences, load_c
 from lightning_amnesic.data.checks import is_whole_text, labels_last_words
 from lightning_amnesic.data.counterfactuals.from_data import from_own_words
 from lightning_amnesic.data.counterfactuals.pairing import in_pairs
-from lightning_amnesic.data.positions import ALL
+from lightning_amnesic.data.positions import ALL, LABELLED
 from lightning_amnesic.data.prompts import as_prompts, awaits_reply, with_answers_joined
 from lightning_amnesic.data.record import column_key
 from lightning_amnesic.data.source import AUTO, held_names
@@ -27,8 +27,16 @@ from lightning_amnesic.models.tokenising.pieces import Spacing
 from lightning_amnesic.runtime.files import cache_folder
 from lightning_amnesic.runtime.ranks import Ranks
 from lightning_amnesic.stored.results import Note
-from lightning_amnesic.tasks import Request, Task, classes_of, has_few_answers, takes_label_sets, task_for
-from lightning_amnesic.tasks.sampling import TokenBudget, take_sample
+from lightning_amnesic.tasks import (
+    Request,
+    Task,
+    classes_of,
+    has_few_answers,
+    predicts_masks,
+    takes_label_sets,
+    task_for,
+)
+from lightning_amnesic.tasks.sampling import Budget, TokenBudget, take_sample
 from lightning_amnesic.tasks.scoring import Scoring
 
 log = logging.getLogger(__name__)
@@ -57,10 +65,12 @@ class Purpose(NamedTuple):
     Attributes:
         is_study: Only a study scores counterfactuals, so only then are any made unasked.
         has_eraser_of_words: A saved eraser of the labelled words is used, so the sample must be of those words too.
+        masked: Whether a saved eraser was fitted on masks, if one is used.
     """
 
     is_study: bool = False
     has_eraser_of_words: bool = False
+    masked: bool | None = None
 
 
 SENTENCE_FLAGS = (
@@ -74,10 +84,12 @@ class AmnesicDataModule(pl.LightningDataModule):
     """The data.
 
     Args:
-        masked: Replace each token by the mask token and read its position, one pass a token.
+        masked: Replace each labelled piece by the mask token, and read its position. `auto` does so where a masked LM
+            predicts those pieces, since it would otherwise copy them. With a saved eraser, `auto` follows that.
         max_train_tokens: How many labelled word pieces to sample for training, held-out part included. `auto` is
-            100,000, and where the label is a text's, at least 5,000 texts.
-        max_eval_tokens: How many to evaluate on, or how many items in a choice; all by default.
+            12,000 masked ones. Otherwise it is 100,000, and where the label is a text's, at least 5,000 texts.
+        max_eval_tokens: How many to evaluate on, or how many items in a choice. `auto` is 2,000 masked ones, and
+            otherwise all, as null is.
         seed: The seed of the training sample. By default the run's; fix it to share one encoding between seeds.
         pieces: Whether `all` pieces of a word take its label, or only the `first` or the `last`.
         label_of: In a causal model, whether a position has the `current` token's label or the `predicted` one's.
@@ -86,13 +98,15 @@ class AmnesicDataModule(pl.LightningDataModule):
         cache_dir: Where vectors and downloaded corpora are kept. By default $AMNESIC_CACHE_DIR or the user's cache.
         spacing: `text` tokenises the text as it was written, and `words` each word alone. `auto` is `words` for a
             WordPiece tokenizer, and else `text`.
+        mask_every: In the training sample, pieces that lie this far apart are masked in one pass. With null, each has
+            a pass of its own, as in the paper and in every evaluation.
     """
 
     def __init__(
         self,
-        masked: bool = False,
+        masked: bool | Literal["auto"] = "auto",
         max_train_tokens: TokenBudget = "auto",
-        max_eval_tokens: int | None = None,
+        max_eval_tokens: TokenBudget = "auto",
         seed: int | None = None,
         pieces: LabelledPieces = "all",
         label_of: Literal["current", "predicted"] = "current",
@@ -100,6 +114,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         train_batch_size: int = 512,
         cache_dir: str | None = None,
         spacing: Spacing = "auto",
+        mask_every: int | None = 7,
         **source: Any,
     ) -> None:
         super().__init__()
@@ -111,15 +126,18 @@ class AmnesicDataModule(pl.LightningDataModule):
             "train_batch_size": train_batch_size,
         }
         for name, size in sizes.items():
-            is_auto = (name, size) == ("max_train_tokens", "auto")
+            is_auto = name.startswith("max_") and size == AUTO
             valid = size is None or is_auto or (not isinstance(size, str) and size > 0)
             require(valid, f"--data.{name} is {size}. Give 1 or more.")
+        require(masked in (True, False, AUTO), f"--data.masked is {masked!r}. Give auto, true or false.")
+        require(mask_every is None or mask_every > 1, f"--data.mask_every is {mask_every}. Give 2 or more, or null.")
         require(pieces in get_args(LabelledPieces), f"--data.pieces is {pieces!r}. Give all, first or last.")
         require(label_of in ("current", "predicted"), f"--data.label_of is {label_of!r}. Give current or predicted.")
         require(spacing in get_args(Spacing), f"--data.spacing is {spacing!r}. Give auto, text or words.")
         require(seed is None or 0 <= seed < 2**32, f"--data.seed is {seed}. Give a number from 0 to 2**32 - 1.")
         choices = {"masked": masked, "seed": seed, "pieces": pieces, "label_of": label_of, "cache_dir": cache_dir}
         self.settings: dict[str, Any] = {**asdict(self.source), **sizes, **choices, "spacing": spacing}
+        self.settings["mask_every"] = mask_every
         self.in_memory = InMemory()
         self.purpose = Purpose()
         self._positions: Sequence[str] | None = None
@@ -183,13 +201,23 @@ class AmnesicDataModule(pl.LightningDataModule):
             self._prompts[replies] = as_prompts(corpus, source.chat_template, replies, source.label_at)
         return self._prompts[replies]
 
+    def masks(self, backbone: Backbone) -> bool:
+        """What `--data.masked` comes to. Where other words are scored, the labelled ones must stay in sight."""
+        if self.settings["masked"] != AUTO:
+            return bool(self.settings["masked"])
+        scores_labelled = self.source.score_at == LABELLED and self._as_seen_by(backbone).dev[0].foil is None
+        return predicts_masks(backbone) and (scores_labelled if self.purpose.masked is None else self.purpose.masked)
+
+    def budget(self, request: Request) -> Budget:
+        return Budget.of(self.settings["max_train_tokens"], self.settings["max_eval_tokens"], request)
+
     def task(self, backbone: Backbone, site: Site, edit_at: str | None = None) -> Task:
         """What this data asks of a model at a site, and in a map at one position. No weights are read."""
         corpus, settings = self._as_seen_by(backbone), self.settings
         gold = any(sentence.targets is not None for sentence in corpus.dev)
         request = Request(
             self.source.property_name,
-            settings["masked"],
+            self.masks(backbone),
             settings["label_of"],
             edit_at or self.source.edit_at,
             ALL if corpus.foils_whole else self.source.score_at,
@@ -220,8 +248,8 @@ class AmnesicDataModule(pl.LightningDataModule):
 
     def _draw(self, task: Task, site: Site, ranks: Ranks, progress: bool) -> StudyData:
         corpus, settings, backbone = self._as_seen_by(task.backbone), self.settings, task.backbone
-        budgets = settings["max_train_tokens"], settings["max_eval_tokens"]
-        sample, notes = take_sample(corpus, task, settings["pieces"], *budgets, self.seed, ranks.size)
+        how = settings["pieces"], self.budget(task.request), settings["mask_every"]
+        sample, notes = take_sample(corpus, task, *how, self.seed, ranks.size)
         cache = VectorCache(cache_folder(settings["cache_dir"]), backbone.place(ranks.device), settings["batch_size"])
         data = self._scoring(StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes]))
         if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * (width := backbone.width_at(site)):
@@ -240,7 +268,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         task, settings = data.task, self.settings
         if task.request.scores_apart():
             scoring = Scoring(task, data.corpus, data.drawn, settings["pieces"], data.ranks.size)
-            apart, notes = scoring.sample(settings["max_eval_tokens"])
+            apart, notes = scoring.sample(self.budget(task.request).evaluate)
             moves = task.request.fits_where_edited() and not self.purpose.has_eraser_of_words
             if moves and (sample := scoring.at_edited_positions()):
                 data = replace(data, drawn=sample, fitted_at=task.request.edit_at)

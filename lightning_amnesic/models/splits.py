@@ -92,6 +92,7 @@ class Shard:
         for window in self.windows:
             digest.update(np.concatenate([[len(window.ids), len(window.read)], window.ids, window.read]).data)
             digest.update(b"" if window.types is None else window.types.tobytes())
+            digest.update(b"together" * window.masks_together)
         return digest.hexdigest()
 
     @cached_property
@@ -114,7 +115,7 @@ class Shard:
 
 
 def _cost(window: Window, mask_id: int | None) -> int:
-    return len(window.ids) * (1 if mask_id is None else len(window.read))
+    return len(window.ids) * (1 if mask_id is None or window.masks_together else len(window.read))
 
 
 @dataclass(frozen=True)
@@ -251,11 +252,12 @@ def draw(
     budget: int | None,
     seed: int,
     least_texts: int = 0,
+    mask_every: int | None = None,
 ) -> Split:
     """Whole sentences in seeded random order, up to exactly `budget` positions to fit on, or `least_texts` if more.
 
     Shards are cut along that order and the last is kept whole, so a smaller budget or another property finds its
-    shards among those of a larger one.
+    shards among those of a larger one. With `mask_every`, pieces that lie so far apart are masked in one pass.
     """
     order = drawing_order(sentences, seed)
     windows = (window for pieces in _aligned(sentences, order, aligner) for window in windows_of(pieces))
@@ -266,7 +268,8 @@ def draw(
     left, turns = np.inf if budget is None else budget, np.argsort(order)
     with_labels = (turn for turn, number in enumerate(order) if sentences[number].labels is not None)
     last_needed = max(islice(with_labels, least_texts), default=-1)
-    for shard in _shards(([window] for window in windows if len(window.read)), mask_id):
+    groups = (x.masked_apart(mask_every) if mask_every and mask_id is not None else [x] for x in windows if len(x.read))
+    for shard in _shards(groups, mask_id):
         rows, turn = np.flatnonzero(shard.tokens.fit), turns[shard.tokens.sentences]
         if len(rows) > (room := max(left, (turn[rows] <= last_needed).sum())):
             rows = np.sort(rows[np.argsort(turn[rows], kind="stable")[: int(room)]])

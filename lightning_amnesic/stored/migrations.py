@@ -23,14 +23,15 @@ _TERMS_OF_0_1 = {
 
 def identity(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The identity in a `study.json`. Up to release 0.2, `--data.score_at` alone did not mask the scored word,
-    and no study had counterfactuals.
+    no study had counterfactuals, and each masked piece had a pass of its own.
     """
-    return {**_STUDY_OF_0_1, "masking for --data.score_at alone": False, "data.counterfactual": "none", **stored}
+    of_0_2 = {"masking for --data.score_at alone": False, "data.counterfactual": "none", "data.mask_every": None}
+    return {**_STUDY_OF_0_1, **of_0_2, **stored}
 
 
 def checkpoint_settings(stored: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """A checkpoint's flags, by group. Up to release 0.2, NA was a class."""
-    data = {"edit_at": "all", "spacing": "words", "missing": [], **stored["data"]}
+    """A checkpoint's flags, by group. Up to release 0.2, NA was a class, and pieces were masked one by one."""
+    data = {"edit_at": "all", "spacing": "words", "missing": [], "mask_every": None, "group": None, **stored["data"]}
     return {
         "model": dict(stored["model"]),
         "data": data,

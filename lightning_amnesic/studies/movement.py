@@ -54,7 +54,7 @@ def unfitted_positions(data: StudyData, site: Site) -> UnfittedPositions:
             continue
         live = one.edit & reach[id(one.window)]
         if site.is_final(backbone.depth) and one.mask_id is not None:
-            live &= np.isin(np.arange(len(live)), one.read)
+            live &= one.is_read
         unfitted = live & unlike_fitted(one, data.request)
         alone &= np.array_equal(unfitted, live)
         if unfitted.any():

@@ -17,7 +17,6 @@ from lightning_amnesic.models.tokenising import chat
 from lightning_amnesic.runtime import provenance
 from lightning_amnesic.stored.results import Note, Study, TokenCounts
 from lightning_amnesic.studies.plan import LOCATIONS, Plan
-from lightning_amnesic.tasks.sampling import token_budget
 
 # Settings that may change when a study is resumed. The data and the weights are compared by their digests.
 _FREE = (
@@ -33,12 +32,15 @@ def identity_of(plan: Plan, data: StudyData, sites: Sequence[Site]) -> dict[str,
     """What must be the same for a folder's finished steps to count."""
     callback, request, config, source = plan.callback, data.request, plan.config, plan.datamodule.source
     inner = not all(site.is_head for site in sites) or "scrub" in config.get("interventions", ())
-    masks_scored = data.task.scoring_mask is not None
+    masks_scored, budget = data.task.scoring_mask is not None, plan.datamodule.budget(request)
     return {
         "the command": plan.command,
         **{key: value for key, value in plan.published.items() if key not in _FREE},
         "data.edit_at": _edited_places(data, inner),
-        "data.max_train_tokens": token_budget(plan.datamodule.settings["max_train_tokens"]),
+        "data.masked": plan.datamodule.masks(data.backbone),
+        "data.mask_every": plan.datamodule.settings["mask_every"] if request.masked else None,
+        "data.max_train_tokens": budget.train,
+        "data.max_eval_tokens": budget.evaluate,
         "masking for --data.score_at alone": masks_scored and not (request.masked or request.foil),
         **({"balance": plan.balances} if "balance" in config else {}),
         "data.hold": [each.name for each in data.corpus.held],

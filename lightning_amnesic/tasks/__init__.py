@@ -9,7 +9,16 @@ from lightning_amnesic.tasks.regression import TextScore, WordScore
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import Task
 
-__all__ = ["TASKS", "Request", "Task", "classes_of", "has_few_answers", "takes_label_sets", "task_for"]
+__all__ = [
+    "TASKS",
+    "Request",
+    "Task",
+    "classes_of",
+    "has_few_answers",
+    "predicts_masks",
+    "takes_label_sets",
+    "task_for",
+]
 
 TASKS: list[type[Task]] = [
     MaskedWord,
@@ -34,6 +43,10 @@ def task_for(backbone: Backbone, request: Request) -> Task:
 def takes_label_sets(backbone: Backbone) -> bool:
     """Whether a list of gold labels is one text's classes. The data cannot be read before this is known."""
     return TextLabels.suits(backbone, Request())
+
+
+def predicts_masks(backbone: Backbone) -> bool:
+    return MaskedWord.suits(backbone, Request()) and backbone.mask_id is not None
 
 
 def has_few_answers(backbone: Backbone, foil: bool) -> bool:

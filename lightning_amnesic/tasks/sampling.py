@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from lightning_amnesic.models.splits import Split, draw, shuffled
 from lightning_amnesic.models.tokenising.alignment import Aligner, LabelledPieces
 from lightning_amnesic.stats.thresholds import LEAST_AUDITED
 from lightning_amnesic.stored.results import Note
+from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import Task
 from lightning_amnesic.tasks.units import group_numbers, outside_commonest
 
@@ -24,6 +25,8 @@ TokenBudget = int | Literal["auto"] | None
 # Where the label is a text's, each text is one example however long it is, so the sample and its held-out part must
 # also have enough texts.
 _AUTO_TOKENS, _AUTO_TEXTS = 100_000, 5000
+# Masked, a training token costs about 8 positions through the model, and an evaluation token about 30.
+_MASKED_TOKENS, _MASKED_EVALUATED = 12_000, 2000
 _HELDOUT_SHARE = 0.2
 _HELDOUT_TOKENS, _HELDOUT_TEXTS = 10_000, 500
 _UNKNOWN_SHARE = 0.05
@@ -88,8 +91,21 @@ def _last_first(split: Split, seed: int) -> np.ndarray:
     return np.argsort(np.argsort(-drawn_at))[groups]
 
 
-def token_budget(asked: TokenBudget) -> int | None:
-    return _AUTO_TOKENS if asked == "auto" else asked
+class Budget(NamedTuple):
+    """How many tokens to `train` on, in at least how many `texts`, and how many to `evaluate` on. None is all."""
+
+    train: int | None
+    texts: int
+    evaluate: int | None
+
+    @classmethod
+    def of(cls, train: TokenBudget, evaluate: TokenBudget, request: Request) -> "Budget":
+        masks_words = request.masked and not request.scores_elsewhere()
+        return cls(
+            (_MASKED_TOKENS if masks_words else _AUTO_TOKENS) if train == "auto" else train,
+            _AUTO_TEXTS * (train == "auto" and request.labels_texts and not masks_words),
+            (_MASKED_EVALUATED if masks_words else None) if evaluate == "auto" else evaluate,
+        )
 
 
 def _most_heldout(drawn: Split) -> float:
@@ -133,8 +149,8 @@ def take_sample(
     corpus: Corpus,
     task: Task,
     pieces: LabelledPieces,
-    budget: TokenBudget,
-    eval_tokens: int | None,
+    budget: Budget,
+    mask_every: int | None,
     seed: int,
     ranks: int,
 ) -> tuple[Sample, list[Note]]:
@@ -144,8 +160,8 @@ def take_sample(
         Aligner(backbone, task.splitter, concept.encode, pieces),
         backbone.mask_id if task.request.masked else None,
     )
-    train_tokens, texts = token_budget(budget), _AUTO_TEXTS * (budget == "auto" and task.request.labels_texts)
-    drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed, texts).dealt_to(ranks)
+    train_tokens, texts, eval_tokens = budget
+    drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed, texts, mask_every).dealt_to(ranks)
     dev = draw(both_sides(corpus.dev), aligner, task.windows, mask_id, eval_tokens, DEV_SEED).dealt_to(
         ranks, after=drawn
     )

@@ -25,7 +25,7 @@ States = dict[Site, Tensor]
 
 @dataclass(frozen=True)
 class Pass:
-    """One trip through the model: a whole window, or the window with its one `read` position masked."""
+    """One trip through the model: a whole window, or the window with its `read` positions masked."""
 
     window: Window
     read: np.ndarray
@@ -38,11 +38,17 @@ class Pass:
         return cls(Window(0, ids, read, read, read, every, every, every, read, pooled_at), read)
 
     @property
+    def is_read(self) -> np.ndarray:
+        flags = np.zeros(len(self.window.ids), bool)
+        flags[self.read] = True
+        return flags
+
+    @property
     def edit(self) -> np.ndarray:
         """True where an edit applies in this pass."""
         if self.mask_id is None or self.window.edits_masks is None:
             return self.window.edit
-        return self.window.edit & ((np.arange(len(self.window.ids)) == self.read[0]) == self.window.edits_masks)
+        return self.window.edit & (self.is_read == self.window.edits_masks)
 
     @property
     def outputs(self) -> np.ndarray:
@@ -135,7 +141,9 @@ def passes_of(windows: Sequence[Window], mask_id: int | None) -> list[Pass]:
     """The passes that yield the windows' vectors, in order."""
     if mask_id is None:
         return [Pass(window, window.read) for window in windows]
-    return [Pass(window, window.read[i : i + 1], mask_id) for window in windows for i in range(len(window.read))]
+    return [
+        Pass(x, read, mask_id) for x in windows for read in x.read.reshape((1, -1) if x.masks_together else (-1, 1))
+    ]
 
 
 def in_batches(passes: Sequence[Pass], positions: int) -> Iterator[slice]:

@@ -54,6 +54,7 @@ class Window:
         types: In a pair of texts, the token type ids, if the model takes any.
         edits_masks: In a pass with a piece masked, whether `edit` holds at the mask alone, or at the other pieces
             alone. None for both.
+        masks_together: Whether one pass masks all of `read`, in place of a pass for each.
         averaged: Whether the one output of a pooled window is made of every position.
         text_label: The label [1] of that one output.
         is_prompt: Whether no text follows, so that the model may be asked to go on from it.
@@ -75,6 +76,7 @@ class Window:
     bare: np.ndarray | None = None
     types: np.ndarray | None = None
     edits_masks: bool | None = None
+    masks_together: bool = False
     averaged: bool = False
     text_label: np.ndarray | None = None
     is_prompt: bool = False
@@ -95,6 +97,15 @@ class Window:
         arrays: dict[str, Any] = {name: x[:count] for name, x in vars(self).items() if isinstance(x, np.ndarray)}
         arrays["read"] = self.read[self.read < count]
         return replace(self, **arrays)
+
+    def masked_apart(self, distance: int) -> list["Window"]:
+        """Windows that share out the read positions, so that those of each lie `distance` or more apart."""
+        shares: list[list[int]] = []
+        for place in self.read.tolist():
+            if (share := next((each for each in shares if place - each[-1] >= distance), None)) is None:
+                shares.append(share := [])
+            share.append(place)
+        return [replace(self, read=np.array(share), masks_together=True) for share in shares]
 
 
 def spans(length: int, room: int, causal: bool) -> list[tuple[int, int, int, int]]:
