@@ -105,7 +105,9 @@ class Bench:
             fresh = replace(data, _rows={})
             sample = fresh.sample(HEAD)
             return (
-                Adjustment(fresh, HEAD, sample).eraser if holding else leace(fresh.fit_data(sample, HEAD).train.moments)
+                Adjustment(fresh, HEAD, sample, data.corpus.held).eraser
+                if holding
+                else leace(fresh.fit_data(sample, HEAD).train.moments)
             )
 
         ours, plain = in_turns([partial(fit, True), partial(fit, False)], self.repeats)

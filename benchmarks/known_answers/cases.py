@@ -1,23 +1,17 @@
-"""The families of models, the questions put to each, and one case's record."""
+"""The families of fine-tuned models, and the questions put to each."""
 
-import argparse
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
-import torch
-from pydantic import BaseModel, TypeAdapter
 
 import lightning_amnesic
-from benchmarks.known_answers.models import Subject
-from benchmarks.known_answers.texts import ANSWERS, KINDS, MARKS, Pools, Recipe, Text, parted
-from lightning_amnesic.runtime.files import write_atomically
-from lightning_amnesic.stored.folder import safe_name
+from benchmarks.known_answers.models import Subject, Truth
+from benchmarks.known_answers.record import Case, finding
+from benchmarks.known_answers.texts import ANSWERS, KINDS, MARKS, NAMES, Pools, Recipe, Text, parted
 from lightning_amnesic.stored.results import Finding
 
 ASSOCIATIONS = (0.0, 0.3, 0.6, 0.9)
@@ -48,21 +42,6 @@ FAMILIES = {
 }
 
 
-class Case(BaseModel):
-    """`changed`, `at_name` and `shifts` are the truth. `leace` is plain erasure, with nothing held and no swap."""
-
-    seed: int
-    family: str
-    site: str
-    association: float | None
-    limit: bool
-    changed: float
-    at_name: float
-    shifts: dict[str, dict[str, float]]
-    found: Finding
-    leace: Finding
-
-
 def sentence_of(text: Text, subject: Subject, site: str) -> lightning_amnesic.Sentence:
     """At the head, the label is on what the model reads out. Elsewhere it is on the name."""
     kind, answer, others = KINDS[text.kind], subject.answers[text.gold], {"mark": MARKS[text.mark]}
@@ -75,29 +54,25 @@ def sentence_of(text: Text, subject: Subject, site: str) -> lightning_amnesic.Se
     return lightning_amnesic.Sentence(words, labels, None, {"answer": answer}, foil=[ANSWERS[1 - text.gold]])
 
 
-def study(subject: Subject, parts: Sequence[Sequence[Text]], site: str, seed: int, **settings: Any) -> Finding:
-    """With the default settings, less selectivity and the curves, which no verdict reads.
-
-    Counterfactuals are left out too. They are how the truth is measured, and the question is what can be found without.
-    """
+def study(subject: Subject, parts: Sequence[Sequence[Text]], site: str, seed: int, hold: list[str]) -> Finding:
+    """Without counterfactuals, and so from the labels alone."""
     train, dev = ([sentence_of(text, subject, site) for text in part] for part in parts)
-    if subject.choice:
-        settings |= {"score_at": "last", "masked": site == "head"}
-    found = lightning_amnesic.run(
-        str(subject.folder),
-        train,
-        dev,
-        property="the name's kind",
-        seed=seed,
-        layer=SITES[site],
-        controls=["rand", "matched", "leace"],
-        curve_tokens=0,
-        counterfactual="none",
-        cache_dir=str(subject.folder / "cache"),
-        trainer={"enable_progress_bar": False, "accelerator": subject.model.device.type},
-        **settings,
-    )
-    return Finding(**{name: getattr(found, name) for name in Finding.model_fields})
+    masked = subject.choice and site == "head"
+    return _asked(subject, train, dev, site, seed, hold=hold, masked=masked, counterfactual="none")
+
+
+def study_of_lists(subject: Subject, parts: Sequence[Sequence[Text]], site: str, seed: int) -> Finding:
+    """With the lists of names. Only the swap is fitted, so a few training texts will do."""
+    train, dev = ([replace(sentence_of(x, subject, site), labels=None) for x in part[:EVALUATION]] for part in parts)
+    lists = {kind: NAMES[kind] for kind in KINDS[: len(subject.answers)]}
+    edit_at = "all" if site == "every position" else "scored" if site == "head" and subject.choice else "labelled"
+    return _asked(subject, train, dev, site, seed, substitute=lists, edit_at=edit_at)
+
+
+def _asked(subject: Subject, train: Any, dev: Any, site: str, seed: int, **settings: Any) -> Finding:
+    settings |= {"score_at": "last"} if subject.choice else {}
+    cache, device = str(subject.folder / "cache"), subject.model.device.type
+    return finding(str(subject.folder), train, dev, device, seed=seed, layer=SITES[site], cache_dir=cache, **settings)
 
 
 def _questions(name: str) -> Iterator[tuple[str, str, bool, list[str]]]:
@@ -124,19 +99,19 @@ def cases(name: str, seed: int, pools: Pools, device: str) -> Iterator[Case]:
             association = ASSOCIATIONS[(seed + number + turn) % len(ASSOCIATIONS)]
             recipe = family.probed or replace(family.trained, name_with_tense=association)
             parts = recipe.texts(fitting, FITTING, random), recipe.texts(evaluation, EVALUATION, random)
-            found = {"found": study(subject, parts, site, seed, hold=hold)}
-            with mock.patch("lightning_amnesic.studies.protocol.swaps_by_default", return_value=False):
-                found["leace"] = study(subject, parts, site, seed, hold=[], method="leace")
-            about = {"family": title, "site": site, "association": None if family.probed else association}
-            truth = subject.truth(parts[1], random)._asdict()
-            yield Case.model_validate({"seed": seed, "limit": limit, **about, **truth, **found})
+            whole, patched = subject.truth(parts[1], random)
+            truth = patched if site == "inner layer" else whole
+            about: dict[str, Any] = {
+                "seed": seed,
+                "family": title,
+                "site": site,
+                "truth": kind_of(truth),
+                "shifts": truth.shifts,
+            }
+            yield Case(**about, limit=limit, found=study(subject, parts, site, seed, hold))
+            yield Case(**about, counterfactuals=True, found=study_of_lists(subject, parts, site, seed))
 
 
-def stored_cases(arguments: argparse.Namespace, pools: Pools, job: tuple[int, str]) -> list[Case]:
-    logging.getLogger("lightning_amnesic").setLevel(logging.ERROR)
-    torch.set_num_threads(1)
-    (seed, name), kind = job, TypeAdapter(list[Case])
-    if not (path := arguments.out / f"{seed}-{safe_name(name)}.json").exists():
-        found = list(cases(name, seed, pools, arguments.device))
-        write_atomically(path, kind.dump_json(found))
-    return kind.validate_json(path.read_bytes())
+def kind_of(truth: Truth) -> str:
+    largest = max(abs(shift) for row in truth.shifts.values() for shift in row.values())
+    return "used" if truth.changed >= 0.02 else "unused" if truth.changed < 0.005 and largest < 0.1 else "between"

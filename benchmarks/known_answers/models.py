@@ -16,13 +16,9 @@ _EPOCHS, _BATCH, _RATE = 3, 32, 3e-4
 
 
 class Truth(NamedTuple):
-    """The share of predictions `changed`, and the shift in each answer's log-odds by the kind of name.
-
-    `at_name` is the share changed when, after the first block, only the name's own vector is the new name's.
-    """
+    """The share of predictions `changed`, and the shift in each answer's log-odds by the kind of name."""
 
     changed: float
-    at_name: float
     shifts: dict[str, dict[str, float]]
 
 
@@ -86,13 +82,15 @@ class Subject:
         with block.register_forward_hook(lambda _, __, x: torch.cat([x[:, :1], theirs.pop(0), x[:, 2:]], 1)):
             return whole, self._log_odds(texts)
 
-    def truth(self, texts: Sequence[Text], random: np.random.Generator) -> Truth:
-        """Each name is replaced by one of each other kind in turn."""
+    def truth(self, texts: Sequence[Text], random: np.random.Generator) -> list[Truth]:
+        """Each name is replaced by one of each other kind in turn: in the text, and as a patch after the first block."""
         classes, before = len(self.answers), self._log_odds(texts)
         renamed = [[x.renamed((x.kind + step) % classes, random) for x in texts] for step in range(1, classes)]
-        after, patched = np.stack([self._swapped(texts, each) for each in renamed], 1)
         kinds = np.array([text.kind for text in texts])
-        falls = np.array([(before - after.mean(0))[kinds == kind].mean(0) for kind in range(classes)])
-        shifts = (dict(zip(self.answers, row, strict=True)) for row in (falls - falls.mean(0)).tolist())
-        changed, at_name = (float((each.argmax(2) != before.argmax(1)).mean()) for each in (after, patched))
-        return Truth(changed, at_name, dict(zip(KINDS, shifts, strict=False)))
+
+        def measured(after: np.ndarray) -> Truth:
+            falls = np.array([(before - after.mean(0))[kinds == kind].mean(0) for kind in range(classes)])
+            shifts = (dict(zip(self.answers, row, strict=True)) for row in (falls - falls.mean(0)).tolist())
+            return Truth(float((after.argmax(2) != before.argmax(1)).mean()), dict(zip(KINDS, shifts, strict=False)))
+
+        return list(map(measured, np.stack([self._swapped(texts, each) for each in renamed], 1)))

@@ -7,61 +7,43 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.known_answers.cases import SITES, Case
-from lightning_amnesic.edits.audit import LEAST_ENCODED, MOST_LEFT
-from lightning_amnesic.stats.effects import compare
-from lightning_amnesic.stored.results import Finding
+from benchmarks.known_answers.cases import FAMILIES, SITES
+from benchmarks.known_answers.published import QUESTIONS
+from benchmarks.known_answers.record import Case
 
 TRUTHS = ("used", "unused", "between")
-_LEAST_USED = 0.02
+NEGATIVE = ("no evidence of use", "not encoded")
+EVIDENCE = {"With counterfactuals": True, "Without": False}
 
 
-def truth(case: Case) -> str:
-    largest = max(abs(shift) for row in case.shifts.values() for shift in row.values())
-    if case.changed >= _LEAST_USED:
-        return "used"
-    return "unused" if case.changed < 0.005 and largest < 0.1 else "between"
+def _counts(cases: Sequence[Case]) -> tuple[int, int, int]:
+    counts = Counter(case.found.verdict.outcome for case in cases)
+    return counts["used"], sum(map(counts.__getitem__, NEGATIVE)), counts["inconclusive"]
 
 
-def first_rule(finding: Finding) -> str:
-    """Release 0.1's: only plain erasure's drop in accuracy counts, and only held-out tokens are audited."""
-    audit = finding.audit
-    assert audit is not None
-    if audit.encoded < LEAST_ENCODED:
-        return "not encoded"
-    kept = max(1 - each.after.loss / each.constant.loss for each in (audit.linear, audit.fresh))
-    if kept > MOST_LEFT * audit.encoded:
-        return "inconclusive"
-    drop, checks = compare(finding, "amnesic", "control")[0], compare(finding, "leace")[:1]
-    if drop.sign > 0:
-        return "no evidence of use" if drop.size.low >= -drop.limits.missed else "inconclusive"
-    if drop.shows_use and all(each.clear and each.sign < 0 for each in checks):
-        return "used"
-    disputed = drop.matched or (drop.clear and not all(each.clear and each.sign < 0 for each in checks))
-    return "no evidence of use" if drop.ruled_out and not disputed else "inconclusive"
-
-
-RULES: dict[str, Callable[[Case], str]] = {
-    "Today": lambda case: case.found.verdict.outcome,
-    "Release 0.1's rule": lambda case: first_rule(case.found),
-    "Plain LEACE": lambda case: first_rule(case.leace),
-}
-
-
-def _cells(cases: Sequence[Case]) -> list[str]:
-    counts = [Counter(map(rule, cases)) for rule in RULES.values()]
-    unused = ("no evidence of use", "not encoded")
-    verdicts = [f"{each['used']} / {sum(map(each.__getitem__, unused))} / {each['inconclusive']}" for each in counts]
-    return [str(len(cases)), *verdicts]
+def _markdown(rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
 
 
 def _table(title: str, key: Callable[[Case], str], cases: Sequence[Case]) -> str:
-    rows = [[title, "Truth", "Cases", *RULES], ["---"] * (3 + len(RULES))]
+    rows = [[title, "Truth", *EVIDENCE]]
     for name in dict.fromkeys(map(key, cases)):
         for kind in TRUTHS:
-            if chosen := [case for case in cases if key(case) == name and truth(case) == kind]:
-                rows.append([name, kind, *_cells(chosen)])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+            if chosen := [case for case in cases if key(case) == name and case.truth == kind]:
+                parts = ([case for case in chosen if case.counterfactuals == given] for given in EVIDENCE.values())
+                rows.append([name, kind, *(" / ".join(map(str, _counts(part))) if part else "" for part in parts)])
+    return _markdown(rows)
+
+
+def _summary(cases: Sequence[Case]) -> str:
+    def rates(chosen: Sequence[Case]) -> list[str]:
+        used, unused = ([case for case in chosen if case.truth == kind] for kind in TRUTHS[:2])
+        counts = (_counts(used)[0], used), (_counts(used)[1], used), (_counts(unused)[0], unused)
+        return [f"{n} of {len(of)} ({n / max(len(of), 1):.1%})" for n, of in (*counts, (_counts(chosen)[2], chosen))]
+
+    parts = {name: [x for x in cases if x.counterfactuals == given] for name, given in EVIDENCE.items()}
+    rows = [[name, *rates(chosen)] for name, chosen in (parts | {"All": list(cases)}).items()]
+    return _markdown([["", "Real uses found", "False negatives", 'False "used"', "Inconclusive"], *rows])
 
 
 def estimates(cases: Sequence[Case]) -> np.ndarray:
@@ -73,31 +55,38 @@ def estimates(cases: Sequence[Case]) -> np.ndarray:
         assert swap.log_odds_interval is not None
         true = case.shifts[contrast.label][contrast.output.split()[0].strip("'")]
         rows.append([true, swap.log_odds, *swap.log_odds_interval])
-    return np.array(rows)
+    return np.array(rows).reshape(-1, 4)
 
 
-def _tracked(cases: Sequence[Case]) -> list[Case]:
-    return [case for case in cases if not case.limit and case.site in ("head", "own position")]
+def _fine_tuned(cases: Sequence[Case]) -> list[Case]:
+    """Those whose swap had only the labels to go by."""
+    families = (*FAMILIES, "named confounder")
+    return [case for case in cases if case.family in families and not (case.limit or case.counterfactuals)]
+
+
+def _models(case: Case) -> str:
+    return "published" if case.family in QUESTIONS else "grammar" if "grammar" in case.family else "fine-tuned"
 
 
 def tables(cases: Sequence[Case]) -> str:
     counted, limits = ([case for case in cases if case.limit == limit] for limit in (False, True))
-    true, found, low, high = estimates(_tracked(cases)).T
-    inner = [case for case in counted if case.site == "inner layer" and truth(case) == "used"]
+    reasons = Counter(case.found.verdict.reason for case in counted if case.found.verdict.reason)
     parts = [
+        _summary(counted),
         "Verdicts are used / no evidence or not encoded / inconclusive.",
-        _table("All", lambda _: "All", counted),
+        _table("Models", _models, counted),
         _table("Family", lambda case: case.family, counted),
         _table("Site", lambda case: case.site, counted),
-        _table("Association", lambda case: str(case.association), [x for x in counted if x.association is not None]),
         _table("Stated limit", lambda case: f"{case.family}, at the head", limits),
-        _table(
-            "Name's vector at layer 1", lambda x: "changes 2%" if x.at_name >= _LEAST_USED else "changes less", inner
-        ),
-        f"Over {len(true)} cases at the head or the name's own position, estimated and true log-odds correlate at "
-        f"{np.corrcoef(true, found)[0, 1]:.3f}. The median error is {np.median(abs(found - true)):.2f}, and "
-        f"{np.mean((low <= true) & (true <= high)):.0%} of the intervals hold the truth.",
+        f"Inconclusive: {', '.join(f'{count} {reason}' for reason, count in reasons.most_common())}.",
     ]
+    if tracked := [case for case in _fine_tuned(cases) if case.site != "every position"]:
+        true, found, low, high = estimates(tracked).T
+        parts.append(
+            f"Over {len(true)} cases at the head or the name's own position, estimated and true log-odds correlate at "
+            f"{np.corrcoef(true, found)[0, 1]:.3f}. The median error is {np.median(abs(found - true)):.2f}, and "
+            f"{np.mean((low <= true) & (true <= high)):.0%} of the intervals hold the truth."
+        )
     return "\n\n".join(parts)
 
 
@@ -105,7 +94,7 @@ def figure(cases: Sequence[Case], path: Path) -> None:
     drawn = Figure(figsize=(8.4, 3.1), layout="constrained")
     for axes, site in zip(drawn.subplots(1, len(SITES), sharex=True, sharey=True), SITES, strict=True):
         axes.axline((0, 0), slope=1, color="#999999", linewidth=0.8)
-        if chosen := [case for case in cases if case.site == site and not case.limit]:
+        if chosen := [case for case in _fine_tuned(cases) if case.site == site]:
             true, found, low, high = estimates(chosen).T
             axes.vlines(true, low, high, color="#0072B2", linewidth=0.7)
             axes.plot(true, found, "o", color="#0072B2", markersize=3)

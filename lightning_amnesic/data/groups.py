@@ -2,14 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from lightning_amnesic.data.ambiguity import ColumnFlag, check_spellings
 from lightning_amnesic.data.copies import share_across_groups
 from lightning_amnesic.data.missing import with_column_names, without_missing
 from lightning_amnesic.data.numbers import in_one_spelling
 from lightning_amnesic.data.raw_corpus import RawSplit
-from lightning_amnesic.data.record import Column, Record, column_key, listed, plain_key, plain_name, shown, values_in
-from lightning_amnesic.data.sentence import Corpus
+from lightning_amnesic.data.record import (
+    RAW,
+    Column,
+    Record,
+    column_key,
+    listed,
+    plain_key,
+    plain_name,
+    shown,
+    values_in,
+)
+from lightning_amnesic.data.sentence import Corpus, Sentence
 from lightning_amnesic.data.source import LabelOptions
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
@@ -100,29 +111,38 @@ def _group(record: Record, name: str) -> str:
     return values.pop()
 
 
-def group_advice(corpus: Corpus, name: str | None, records: Sequence[Record]) -> Iterator[Note]:
-    """Advice on the column `name` or, without one, a column that looks like a group. `records` are of `train`."""
-    if name is not None:
-        name = plain_name(name)
-        train, dev = ({each.group for each in split} for split in (corpus.train, corpus.dev))
-        if None in train | dev:
-            message = f"The {'training' if None in train else 'evaluation'} data has no {shown(name)}"
-            yield Note(code="ungrouped", message=f"{message}, so each of its sentences is a group of its own.")
-        elif count := len(train & dev):
-            message = f"{count:,} values of {shown(name)} are in both the training and the evaluation data."
-            yield Note(code="groups-in-both", message=message, count=count)
+def group_advice(corpus: Corpus, name: str | None) -> Iterator[Note]:
+    if name is None or not corpus.dev:
         return
-    labels = [values_in([sentence.labels]) for sentence in corpus.train]
+    name = plain_name(name)
+    train, dev = ({each.group for each in split} for split in (corpus.train, corpus.dev))
+    if None in train | dev:
+        message = f"The {'training' if None in train else 'evaluation'} data has no {shown(name)}"
+        yield Note(code="ungrouped", message=f"{message}, so each of its sentences is a group of its own.")
+    elif count := len(train & dev):
+        message = f"{count:,} values of {shown(name)} are in both the training and the evaluation data."
+        yield Note(code="groups-in-both", message=message, count=count)
+
+
+def constant_within(train: Sequence[Sentence], splits: Sequence[RawSplit]) -> str | None:
+    """A column that can group the `splits`, within whose values the label is constant. Of several, the coarsest."""
+    labels, records = [values_in([sentence.labels]) for sentence in train], splits[0].records
     if any(len(each) > 1 for each in labels):
-        return
-    for candidate in _column_names(records):
-        if count := _constant_within(records, candidate, labels):
-            message = (
-                f"The label is constant within each of {count:,} values of {shown(candidate)}, so a probe can learn "
-                f"it by recognising them. If they are documents or the like, add --data.group {candidate}."
-            )
-            yield Note(code="consider-group", message=message, count=count)
-            return
+        return None
+    counts = {name: count for name in _column_names(records) if (count := _constant_within(records, name, labels))}
+    for name in sorted(counts, key=counts.__getitem__):
+        with suppress(AmnesicError):
+            groups_of(splits, RAW + name)
+            return name
+    return None
+
+
+def grouping_note(name: str) -> Note:
+    message = (
+        f"The label is constant within each value of {shown(name)}, so those are the groups, and each counts once. "
+        "To take every text as independent, add --data.group null."
+    )
+    return Note(code="grouped", message=message)
 
 
 def _constant_within(records: Sequence[Record], name: str, labels: Sequence[set[str]]) -> int:

@@ -43,12 +43,17 @@ def held_variables(
     records = [record for split in splits for record in split.records]
     variables, advice = [], []
     columns_by_name: dict[str, Sequence[Column]] = {}
+    gold = options.target or options.gold
     for entry in options.hold:
-        is_gold = column_key(entry) in (AUTO, column_key(options.target or AUTO))
-        if (name := options.target if is_gold else entry) is None or name in columns_by_name:
+        is_gold = column_key(entry) in (AUTO, column_key(gold or AUTO))
+        if (name := gold if is_gold else entry) is None or name in columns_by_name:
             continue
-        is_property = plain_key(name) == plain_key(options.property)
-        if entry == AUTO and (is_property or _have_same_values(labels[:train_size], targets[:train_size])):
+        is_property, columns = plain_key(name) == plain_key(options.property), targets
+        if name != options.target and not is_property:
+            columns = list(map(_reader(name, train, in_memory), records))
+            classes = options.model_classes if is_gold else ()
+            columns = in_one_spelling(without_missing(columns, name, train.where, options.missing, classes)[0])
+        if entry == AUTO and (is_property or _have_same_values(labels[:train_size], columns[:train_size])):
             message = f"The property is the gold label {shown(name)} itself, so erasing it removes the task's signal."
             advice.append(Note(code="gold-not-held", message=message))
             continue
@@ -56,10 +61,6 @@ def held_variables(
             not is_property,
             f"{shown(name)} is the property itself, and cannot be erased and held. Take it out of --data.hold.",
         )
-        columns = targets
-        if not is_gold:
-            columns = list(map(_reader(name, train, in_memory), records))
-            columns = in_one_spelling(without_missing(columns, name, train.where, options.missing)[0])
         variable = _variable(name, columns, is_gold, train)
         if len(splits) > 1 and not values_in(columns[train_size:]):
             message = f"The evaluation data has no {shown(name)}, so held erasure cannot be audited there."
@@ -100,7 +101,7 @@ def _variable(name: str, columns: Sequence[Column], is_gold: bool, train: RawSpl
         f"{train.where}: most values of {shown(name)} occur once, such as {shown(min(values))}, and so are no "
         "classes to hold. If they are numbers, write them as 1234.5.",
     )
-    return Variable(name, numeric, needed=is_gold or numeric or labels_texts)
+    return Variable(name, numeric, needed=is_gold or numeric or labels_texts, gold=is_gold)
 
 
 def _have_same_values(labels: Sequence[Column], targets: Sequence[Column]) -> bool:

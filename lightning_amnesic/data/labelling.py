@@ -6,11 +6,18 @@ from dataclasses import replace
 from lightning_amnesic.data.ambiguity import ColumnFlag, check_classes, check_quantity
 from lightning_amnesic.data.association import associated_text_columns, associations, other_columns
 from lightning_amnesic.data.breakdown import breakdown
-from lightning_amnesic.data.checks import check_labels, check_one_word_sentences, count_labels, unlabelled_note
+from lightning_amnesic.data.checks import (
+    check_labels,
+    check_one_word_sentences,
+    count_labels,
+    is_whole_text,
+    unlabelled_note,
+)
 from lightning_amnesic.data.counterfactuals.pairing import both_sides
 from lightning_amnesic.data.counterfactuals.sources import with_counterfactuals
-from lightning_amnesic.data.groups import group_advice, groups_and_pairs, groups_of, pairs_of
+from lightning_amnesic.data.groups import constant_within, group_advice, groups_and_pairs, groups_of, pairs_of
 from lightning_amnesic.data.holding import held_variables
+from lightning_amnesic.data.limits import MAX_HELD_CLASSES
 from lightning_amnesic.data.missing import with_column_names, without_missing
 from lightning_amnesic.data.numbers import as_numbers, in_one_spelling, is_number
 from lightning_amnesic.data.positions import check_foils, labels_on_edited_words, scored_position, with_positions
@@ -71,6 +78,7 @@ def label(
     if target is not None:
         targets = _gold_labels(target, records, splits[-1], options)
         notes += _missing_targets_note(targets, target)
+    holds_nothing = not options.hold
     if options.counterfactuals and not values_in(targets[:train_size]):  # pairs do not need it held
         options = replace(options, hold=[each for each in options.hold if each != AUTO])
     held, held_columns, hold_advice = held_variables(options, labels, targets, splits, in_memory)
@@ -119,12 +127,17 @@ def label(
         labels_items=bool(item_labels),
         held=held,
         counterfactuals=options.counterfactuals,
+        of_texts=is_whole_text(train),
+        holds_nothing=holds_nothing,
     )
-    associated = associations(corpus, target, other_columns(splits[0].records, name, target, in_memory))
+    further = other_columns(splits[0].records, name, target, in_memory)
+    associated = associations(corpus, target, further)
     return replace(
         corpus,
         associations=associated,
-        advice=[*hold_advice, *group_advice(corpus, options.group, splits[0].records)],
+        advice=[*hold_advice, *group_advice(corpus, options.group)],
+        constant_within=None if options.group or options.counterfactuals else constant_within(train, splits),
+        few_values={key: own for key, x in further.items() if len(own := values_in(x)) <= MAX_HELD_CLASSES},
         by=breakdown(splits[-1], dev or train, options, in_memory),
         text_columns=associated_text_columns(associated, splits[0].records, splits[-1].records, in_memory),
     )

@@ -1,12 +1,12 @@
 """The ways to get a `Corpus`: from a `Source`, or from sentences in memory."""
 
-import random
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from lightning_amnesic.data.copies import clusters, text_of
-from lightning_amnesic.data.groups import groups_and_pairs, groups_of, pairs_of
+from lightning_amnesic.data.gold import gold_column, gold_note
+from lightning_amnesic.data.groups import grouping_note
 from lightning_amnesic.data.label_sets import with_label_sets
 from lightning_amnesic.data.labelling import label
 from lightning_amnesic.data.positions import LABELLED
@@ -21,19 +21,25 @@ from lightning_amnesic.data.source import (
     NONE,
     LabelOptions,
     Source,
-    dev_share,
     held_names,
     missing_cells,
 )
+from lightning_amnesic.data.splitting import cross_fitted, is_small, with_dev
 from lightning_amnesic.data.values import as_column, as_text
 from lightning_amnesic.data.written import word_spans
 from lightning_amnesic.errors import AmnesicError, require
-from lightning_amnesic.stored.results import Note
 
 Example = Sentence | tuple[object, object] | str
 
 # Keeps a key of `Sentence.others` from clashing with the columns that stand for a `Sentence`'s own fields.
 _OTHERS_PREFIX = "others:"
+
+
+class StudyNeeds(NamedTuple):
+    """What a study's model and settings mean for its data: a classifier's `classes`, and whether it `cross_fits`."""
+
+    classes: Collection[str]
+    cross_fits: bool
 
 
 def load_corpus(
@@ -47,6 +53,7 @@ def load_corpus(
     tables: Mapping[str, object] | None = None,
     model_classes: Collection[str] = (),
     function: Callable[[Record], object] | None = None,
+    study: Callable[[], StudyNeeds] | None = None,
 ) -> Corpus:
     """Read and check the training and evaluation sentences.
 
@@ -60,15 +67,14 @@ def load_corpus(
         tables: A DataFrame or a Dataset to read in place of the source's `train` or `dev`, under that key.
         model_classes: A classifier's names for its classes.
         function: What makes the counterfactuals, where the source only has a name for it.
+        study: Given for a study. It is called late, so that a fault in the data is told before one in the model.
     """
     as_read = read_source(source, cache_dir, tables)
     options = replace(source.label_options(), edit_at=positions or [source.edit_at], model_classes=model_classes)
     options = replace(options, counterfactual=function or options.counterfactual)
-    raw = _with_dev(as_read, seed, source.dev_fraction, options)
-    if label_sets and source.target:
-        raw = with_label_sets(raw, source.target)
-    corpus = label(raw, options, other_properties(raw, source.property) if others else None)
-    return replace(corpus, digest=as_read.digest())
+    raw = with_label_sets(as_read, source.target) if label_sets and source.target else as_read
+    further = other_properties(raw, source.property) if others else None
+    return replace(_labelled(raw, options, seed, source.dev_fraction, study, further), digest=as_read.digest())
 
 
 def corpus_from_sentences(
@@ -91,6 +97,8 @@ def corpus_from_sentences(
     property: str = "",
     counterfactual: str | Callable[[Record], object] = AUTO,
     substitute: Mapping[str, object] | str | None = None,
+    group: str | None = AUTO,
+    study: Callable[[], StudyNeeds] | None = None,
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
@@ -99,6 +107,7 @@ def corpus_from_sentences(
     chosen by `seed`. `hold` and `by` name keys of `Sentence.others`, and `auto` the targets. A `property` that begins
     with `column:` takes the labels as they are. The other arguments are those of `Source` and `load_corpus`.
     """
+    require(group in (AUTO, None), "`group` describes a table or a file. Give one, or use the fields of Sentence.")
     others: dict[str, Property] = {}
     if substitute is not None:  # the lists label the words, so a text alone will do
         train, dev = _with_no_labels(train), dev and _with_no_labels(dev)
@@ -115,7 +124,7 @@ def corpus_from_sentences(
         score_at=score_at,
         foil="foil" if any("foil" in each for each in columns) else None,
         hold=held_names(hold),
-        group=RAW + "group" if any("group" in each for each in columns) else None,
+        group=RAW + "group" if any("group" in each for each in columns) else group,
         label_at=label_at,
         by=by,
         level=level,
@@ -126,41 +135,43 @@ def corpus_from_sentences(
         substitute=substitute,
     )
     raw = with_label_sets(as_read, "targets") if label_sets else as_read
-    corpus = label(_with_dev(raw, seed, dev_fraction, options), options, others, in_memory=others)
-    return replace(corpus, digest=as_read.digest())
+    return replace(_labelled(raw, options, seed, dev_fraction, study, others, others), digest=as_read.digest())
 
 
 def _with_no_labels(examples: Iterable[Example]) -> Iterable[Example]:
     return [(x, None) if isinstance(x, str) else x for x in examples] if isinstance(examples, list) else examples
 
 
-def _with_dev(raw: RawCorpus, seed: int, fraction: float | None, options: LabelOptions) -> RawCorpus:
-    """Where there is no evaluation data, set a random share of the texts or groups aside. Labels play no part."""
-    fraction = dev_share(fraction, options)
-    if raw.dev is not None:
-        return raw
-    records, where = raw.train.records, raw.train.where
-    require(
-        len({text_of(record.words) for record in records}) > 1,
-        f"{where} has one sentence, not counting copies: too few to split. Add more, or give dev data.",
-    )
-    groups = groups_and_pairs(raw.train, groups_of([raw.train], options.group)[0], pairs_of([raw.train], options)[0])
-    cluster_of = clusters([record.words for record in records], groups)
-    distinct = list(dict.fromkeys(cluster_of))
-    require(len(distinct) > 1, f"{where} has one group, too few to split. Leave out --data.group.")
-    # Only `random()` is promised to give the same numbers in every version of Python.
-    generator = random.Random(seed)
-    shuffled = sorted(distinct, key=lambda _: generator.random())
-    in_dev = set(shuffled[: min(max(1, round(fraction * len(distinct))), len(distinct) - 1)])
-    train = [record for record, cluster in zip(records, cluster_of, strict=True) if cluster not in in_dev]
-    dev = [record for record, cluster in zip(records, cluster_of, strict=True) if cluster in in_dev]
-    message = f"With no dev data, {len(dev):,} of {len(records):,} sentences were set aside at random (seed {seed})."
-    return replace(
-        raw,
-        train=replace(raw.train, records=train),
-        dev=RawSplit(where, raw.train.format, dev),
-        notes=[*raw.notes, Note(code="dev-split", message=message, count=len(dev))],
-    )
+def _labelled(
+    raw: RawCorpus,
+    options: LabelOptions,
+    seed: int,
+    fraction: float | None,
+    study: Callable[[], StudyNeeds] | None,
+    others: Mapping[str, Property] | None,
+    in_memory: Mapping[str, Property] | None = None,
+) -> Corpus:
+    """Split and label the records. A default group or gold label shows only then, and so takes a second round."""
+    whole = study is not None and is_small(raw, fraction, options) and study().cross_fits
+
+    def read(options: LabelOptions) -> Corpus:
+        corpus = label(raw if whole else with_dev(raw, seed, fraction, options), options, others, in_memory)
+        return cross_fitted(corpus) if whole else corpus
+
+    finds_group = options.group == AUTO
+    corpus, notes = read(first := replace(options, group=None if finds_group else options.group)), []
+    if options.counterfactuals:
+        return corpus
+    options = first
+    if finds_group and (group := corpus.constant_within):
+        options, notes = replace(options, group=RAW + group), [grouping_note(group.removeprefix(_OTHERS_PREFIX))]
+    if study and options.hold and options.target is None and (gold := gold_column(corpus.few_values, study().classes)):
+        options = replace(options, gold=gold, model_classes=study().classes)
+    if options is first:
+        return corpus
+    corpus = read(options)
+    advice = [gold_note(each.name) for each in corpus.held if each.gold and options.gold and AUTO in options.hold]
+    return replace(corpus, notes=[*corpus.notes, *notes], advice=[*advice, *corpus.advice])
 
 
 def _split(name: str, examples: Iterable[Example], others: dict[str, Property], level: str | None) -> RawSplit:

@@ -1,6 +1,6 @@
 """Labelled text, as the rest of the package sees it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -75,11 +75,13 @@ class Variable(NamedTuple):
     """A key of `Sentence.others` to hold fixed.
 
     If it is `needed`, a missing value is unknown. Otherwise having no value is a class, as for a feature such as Tense.
+    A classifier's `gold` label is also left free, for comparison.
     """
 
     name: str
     numeric: bool
     needed: bool
+    gold: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,11 @@ class Corpus:
         digest: A hash of all the data's words and columns, whichever property was chosen.
         counterfactuals: Where the sentences' versions come from, if any has some.
         paired: Whether the training sentences come in pairs, so that directions are fitted within those.
+        of_texts: Whether the labels were given for whole texts, wherever they are put later.
+        holds_nothing: Whether the user said that nothing needs holding.
+        cross_fitted: Whether the training and the evaluation sentences are the same ones.
+        constant_within: If there are no groups, a column that should make them.
+        few_values: The values of each further column that has few.
     """
 
     name: str
@@ -117,6 +124,11 @@ class Corpus:
     digest: str | None = None
     counterfactuals: str | None = None
     paired: bool = False
+    of_texts: bool = False
+    holds_nothing: bool = False
+    cross_fitted: bool = False
+    constant_within: str | None = None
+    few_values: Mapping[str, Collection[str]] = field(default_factory=dict)
 
     def map(self, change: Callable[[Sentence], Sentence]) -> "Corpus":
         """The corpus with a change to every sentence, and to each of its versions."""

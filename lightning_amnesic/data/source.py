@@ -22,7 +22,8 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 class LabelOptions:
     """The fields of `Source` that say what to take from the records. They also apply to sentences in memory.
 
-    `edit_at` is a list, since one study can edit at several places. `model_classes` are a classifier's class names.
+    `edit_at` is a list, since one study can edit at several places. `model_classes` are a classifier's class names,
+    and `gold` is a column that has them, where there is no `target`.
     """
 
     property: str
@@ -43,6 +44,7 @@ class LabelOptions:
     pair: str | None = None
     substitute: Mapping[str, Any] | str | None = None
     encoding: str | None = None
+    gold: str | None = None
 
     @builtins.property
     def counterfactuals(self) -> str | None:
@@ -100,7 +102,8 @@ class Source:
         train_split: The data set's split to fit on.
         dev_split: The data set's split to evaluate on. By default validation or dev, else a part of the training split.
         dev_fraction: The share of sentences kept for evaluation when there is no dev file or split. By default a fifth,
-            or a half where you give counterfactuals, since little needs fitting then.
+            or a half where you give counterfactuals. For a classifier or a choice, up to 2,000 texts are cross-fitted
+            instead, so that all are evaluated.
         numeric: Whether the property's values are numbers, such as a position or a score, and not classes.
         edit_at: Where edits apply: `labelled` words, `all`, the `last`, the place that is `scored`, or a column with
             a word's index from 0, a list of them, or a boolean for each word.
@@ -108,9 +111,9 @@ class Source:
         foil: The column with the wrong alternative to the scored word, or to the whole text. The task becomes a choice.
         dev_property: The property's name in the evaluation data, where it differs.
         hold: Properties or columns to hold fixed while the property is erased: a list, or `[]` for none. `auto` stands
-            for a classifier's gold label.
+            for a classifier's gold label: the target, or else a column in the model's own class names.
         group: A column such as a document's id, or `document` for a treebank's own. No split, fold or resample cuts
-            a group.
+            a group. `auto` takes a column within which the label is constant, such as the author, and null takes none.
         chat_template: Put each text, as the user's message, or a `messages` column through the model's chat template.
         label_at: Where a whole text's label sits: on `all` its words, on the `last`, or at a column's positions. In a
             chat that awaits a reply, `last` is the default, and means the template's last token.
@@ -154,7 +157,7 @@ class Source:
     foil: str | None = None
     dev_property: str | None = None
     hold: list[str] | str = AUTO
-    group: str | None = None
+    group: str | None = AUTO
     chat_template: bool = False
     label_at: str | None = None
     by: str | None = None

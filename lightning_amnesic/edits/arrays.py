@@ -13,7 +13,7 @@ from lightning_amnesic.edits.concepts import Classes, Concept, Number
 from lightning_amnesic.edits.eraser import Eraser
 from lightning_amnesic.edits.fitters import fitter_of
 from lightning_amnesic.edits.fitting import Method, fit_with
-from lightning_amnesic.edits.regression import Covariates, Regression, held_eraser
+from lightning_amnesic.edits.regression import Covariates, Regression, held_erasers
 from lightning_amnesic.edits.rows import Rows
 from lightning_amnesic.errors import AmnesicError, one_line, require, unknown
 from lightning_amnesic.stats.thresholds import LEAST_AUDITED, LEAST_FREE
@@ -61,7 +61,7 @@ def fit_eraser(
             directions.free >= LEAST_FREE,
             "The labels cannot be separated from what is held, which all but decides them. Add rows where they differ.",
         )
-        return held_eraser(train.moments, directions)
+        return held_erasers(train.moments, [directions])[0]
     if fitter.reads_dev:
         in_dev = _set_aside(torch.arange(len(x)), _DEV_SHARE, seed)
         train, dev = (Rows.of(x[rows], y[rows], concept) for rows in (~in_dev, in_dev))

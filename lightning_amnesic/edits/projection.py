@@ -1,15 +1,17 @@
 """The edits that a study fits: the frozen projection, which erases, and the shifts, which swap."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lightning_amnesic.data.no_label import NO_LABEL
 from lightning_amnesic.edits.concepts import Concept
 from lightning_amnesic.edits.eraser import Eraser
 from lightning_amnesic.models.engines.kernels import product
-from lightning_amnesic.models.hooks import Context
+from lightning_amnesic.models.hooks import Context, Edit
 
 
 class Projection(nn.Module):
@@ -69,3 +71,35 @@ class Toward:
             & self.seen[self.shift.concept.slots(there.labels)[0]]
         )
         return vectors + known[:, None] * (self.shift(origin, there) - self.shift(origin, context))
+
+
+class Relabelled:
+    """An edit that is given other `labels`, wherever there is a real one.
+
+    Those of a sentence begin at its entry of `starts`. It has one for each word, and then one for any other position.
+    """
+
+    def __init__(self, edit: Edit, labels: Tensor, starts: Tensor) -> None:
+        self.edit, self.labels, self.starts = edit, labels, starts
+
+    def __call__(self, vectors: Tensor, context: Context) -> Tensor:
+        assert context.sentences is not None
+        assert context.words is not None
+        self.labels, self.starts = self.labels.to(vectors.device), self.starts.to(vectors.device)
+        last = self.starts[context.sentences + 1] - 1
+        places = torch.where(context.words < 0, last, (self.starts[context.sentences] + context.words).minimum(last))
+        real = ~context.labels.isnan() if context.labels.is_floating_point() else context.labels != NO_LABEL
+        return torch.where(real[:, None], self.edit(vectors, replace(context, labels=self.labels[places])), vectors)
+
+
+class ByFold:
+    """Each sentence gets the one of `edits` that its entry of `folds` names."""
+
+    def __init__(self, edits: Sequence[Edit], folds: Tensor) -> None:
+        self.edits, self.folds = edits, folds
+
+    def __call__(self, vectors: Tensor, context: Context) -> Tensor:
+        self.folds, edited = self.folds.to(vectors.device), vectors
+        for fold, edit in enumerate(self.edits):
+            edited = torch.where((self.folds[context.sentences] == fold)[:, None], edit(vectors, context), edited)
+        return edited

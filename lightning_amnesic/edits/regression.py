@@ -78,6 +78,24 @@ class Pairs(NamedTuple):
         return sums / totals[:, None]
 
 
+class _Design:
+    """Makes the design [n, p] of some rows, and the same with each row's weight."""
+
+    def __init__(self, concept: Concept, covariates: Covariates, pairs: Pairs | None) -> None:
+        self.concept, self.covariates, self.pairs = concept, covariates, pairs
+        if pairs is not None:
+            self.weights = pairs.weights()
+            self.means = pairs.means(concept, covariates, self.weights)
+
+    def __call__(self, labels: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+        design = torch.cat([self.concept.design(labels), self.covariates.design(places)], 1)
+        design = functional.pad(design, (0, 1), value=1)
+        if self.pairs is None:
+            return design, design
+        design[:, :-1] -= self.means[self.pairs.numbers[places.cpu()]].to(design)
+        return design, design * self.weights[places.cpu(), None].to(design)
+
+
 class Directions(NamedTuple):
     """Regression coefficients: `own` [columns, width] for the property and `held` [m, width] for the covariates.
 
@@ -107,17 +125,11 @@ class Regression:
         """Takes one pass over the rows, on any number of ranks. `folds` [n] is indexed by `Chunk.places`."""
         size = rows.concept.columns + covariates.columns + 1
         sums = torch.zeros(FOLDS, size, size + rows.width, dtype=torch.float64, device=rows.ranks.device)
-        if pairs is not None:
-            means = pairs.means(rows.concept, covariates, weights := pairs.weights())
+        design_of = _Design(rows.concept, covariates, pairs)
         for vectors, labels, places in rows:
             order = folds[places.cpu()].sort()
             counts = torch.bincount(order.values, minlength=FOLDS).tolist()
-            design = weighted = functional.pad(
-                torch.cat([rows.concept.design(labels), covariates.design(places)], 1), (0, 1), value=1
-            )
-            if pairs is not None:
-                design[:, :-1] -= means[pairs.numbers[places.cpu()]].to(design)
-                weighted = design * weights[places.cpu(), None].to(design)
+            design, weighted = design_of(labels, places)
             for fold, in_fold in enumerate(order.indices.to(places.device).split(counts)):
                 fold_design = weighted.index_select(0, in_fold)
                 sums[fold, :, :size] += fold_design.T @ design.index_select(0, in_fold)
@@ -133,6 +145,20 @@ class Regression:
         total = self.sums.sum(0)
         leave_one_out = torch.stack([_solve(total - fold, self.columns).own for fold in self.sums])
         return list(self.directions.own + (leave_one_out - leave_one_out.mean(0)) * (FOLDS - 1) / FOLDS**0.5)
+
+
+def directions_for(rows: Rows, covariates: Covariates, labels: Tensor, pairs: Tensor | None) -> list[Directions]:
+    """For each row of `labels` [draws, n] in place of the rows' own, in one pass. `pairs` [n] numbers any pairs."""
+    size, device = rows.concept.columns + covariates.columns + 1, rows.ranks.device
+    sums = torch.zeros(len(labels), size, size + rows.width, dtype=torch.float64, device=device)
+    makers = [_Design(rows.concept, covariates, None if pairs is None else Pairs(pairs, each)) for each in labels]
+    labels = labels.to(device)
+    for vectors, _, places in rows:
+        made = (make(own, places) for make, own in zip(makers, labels[:, places], strict=True))
+        design, weighted = map(torch.stack, zip(*made, strict=True))
+        sums[:, :, :size] += weighted.mT @ design
+        sums[:, :, size:] += weighted.mT @ vectors.double()
+    return [_solve(each, rows.concept.columns) for each in rows.ranks.total(sums).cpu()]
 
 
 def _solve(sums: Tensor, columns: int) -> Directions:
@@ -162,14 +188,18 @@ def within_pairs(rows: Rows, pairs: Pairs) -> Rows:
     return rows.encoded_along(directions[directions.square().sum(1) > _ROUNDING * size].T)
 
 
-def held_eraser(moments: Moments, directions: Directions) -> Eraser:
-    """An eraser that removes the property's directions and leaves the covariates' alone.
+def held_erasers(moments: Moments, fitted: Sequence[Directions]) -> list[Eraser]:
+    """For each of `fitted`, an eraser that removes the property's directions and leaves the covariates' alone.
 
     It estimates a vector's coefficients by generalised least squares, so it needs no label when it is applied. With no
     covariates it is LEACE.
     """
     whiten, unwhiten = (matrix.cpu() for matrix in whitening(moments))
-    own, held = (orthonormal((rows @ whiten).T) for rows in (directions.separable, directions.held))
-    left, sines, right = torch.linalg.svd(own - held @ (held.T @ own), full_matrices=False)
-    kept = sines > _LEAST_SINE
-    return Eraser(whiten @ (left[:, kept] / sines[kept]), (unwhiten @ own @ right[kept].T).T, moments.mean.cpu())
+
+    def eraser(directions: Directions) -> Eraser:
+        own, held = (orthonormal((rows @ whiten).T) for rows in (directions.separable, directions.held))
+        left, sines, right = torch.linalg.svd(own - held @ (held.T @ own), full_matrices=False)
+        kept = sines > _LEAST_SINE
+        return Eraser(whiten @ (left[:, kept] / sines[kept]), (unwhiten @ own @ right[kept].T).T, moments.mean.cpu())
+
+    return list(map(eraser, fitted))

@@ -53,7 +53,7 @@ class Batch:
     @classmethod
     def at(cls, split: Split, places: np.ndarray, vectors: Tensor | None = None) -> "Batch":
         tokens = split.tokens
-        context = Context.of(tokens.edit[places], tokens.labels[places], tokens.sentences[places])
+        context = Context.of(*(each[places] for each in (tokens.edit, tokens.labels, tokens.sentences, tokens.words)))
         return cls(context, torch.from_numpy(tokens.targets[places]), torch.from_numpy(places), vectors)
 
     @property

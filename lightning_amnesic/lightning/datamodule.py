@@ -11,6 +11,7 @@ from lightning_amnesic.data import Corpus, Source, corpus_from_sentences, load_c
 from lightning_amnesic.data.checks import is_whole_text, labels_last_words
 from lightning_amnesic.data.counterfactuals.from_data import from_own_words
 from lightning_amnesic.data.counterfactuals.pairing import in_pairs
+from lightning_amnesic.data.loading import StudyNeeds
 from lightning_amnesic.data.positions import ALL, LABELLED
 from lightning_amnesic.data.prompts import as_prompts, awaits_reply, with_answers_joined
 from lightning_amnesic.data.record import column_key
@@ -36,6 +37,7 @@ from lightning_amnesic.tasks import (
     takes_label_sets,
     task_for,
 )
+from lightning_amnesic.tasks.folds import Folds
 from lightning_amnesic.tasks.sampling import Budget, TokenBudget, take_sample
 from lightning_amnesic.tasks.scoring import Scoring
 
@@ -66,16 +68,18 @@ class Purpose(NamedTuple):
         is_study: Only a study scores counterfactuals, so only then are any made unasked.
         has_eraser_of_words: A saved eraser of the labelled words is used, so the sample must be of those words too.
         masked: Whether a saved eraser was fitted on masks, if one is used.
+        refits: Every edit is quick to fit again, as cross-fitting needs. A fine-tuned head is not.
     """
 
     is_study: bool = False
     has_eraser_of_words: bool = False
     masked: bool | None = None
+    refits: bool = False
 
 
 SENTENCE_FLAGS = (
     *("property", "numeric", "level", "missing", "dev_fraction"),
-    *("edit_at", "score_at", "label_at", "hold", "by", "counterfactual", "substitute"),
+    *("edit_at", "score_at", "label_at", "hold", "group", "by", "counterfactual", "substitute"),
 )
 """The `--data` flags that bear on how sentences in memory are read."""
 
@@ -173,6 +177,8 @@ class AmnesicDataModule(pl.LightningDataModule):
             asked: dict[str, Any] = {"seed": self.seed, "positions": positions}
             if backbone and (source.target or sentences):
                 asked |= {"label_sets": takes_label_sets(backbone()), "model_classes": classes_of(backbone())}
+            if backbone and self.purpose.is_study:
+                asked["study"] = lambda: self._needs(backbone())
             if sentences:
                 flags = {name: getattr(source, name) for name in SENTENCE_FLAGS}
                 flags["counterfactual"] = function or source.counterfactual
@@ -184,12 +190,19 @@ class AmnesicDataModule(pl.LightningDataModule):
                 )
         return self._corpus
 
+    def _needs(self, backbone: Backbone) -> StudyNeeds:
+        return StudyNeeds(classes_of(backbone), self.purpose.refits and self.has_few_answers(backbone))
+
+    def has_few_answers(self, backbone: Backbone) -> bool:
+        in_memory = (each for part in self.in_memory.sentences.values() if isinstance(part, list) for each in part)
+        return has_few_answers(backbone, bool(self.source.foil) or any(getattr(x, "foil", None) for x in in_memory))
+
     def _with_counterfactuals(self, backbone: Backbone) -> Corpus:
         corpus, source = self.read(backbone=lambda: backbone), self.source
         draws = self.purpose.is_study and source.counterfactual == AUTO and not corpus.counterfactuals
         if draws and has_few_answers(backbone, corpus.dev[0].foil is not None):
             corpus = from_own_words(corpus, source.score_at)
-        gold = "targets" if self.in_memory.sentences else source.target
+        gold = next((each.name for each in corpus.held if each.gold), None)
         asked = gold is not None and column_key(gold) in map(column_key, held_names(source.hold))
         return in_pairs(corpus, None if asked else gold) if corpus.counterfactuals else corpus
 
@@ -251,7 +264,9 @@ class AmnesicDataModule(pl.LightningDataModule):
         how = settings["pieces"], self.budget(task.request), settings["mask_every"]
         sample, notes = take_sample(corpus, task, *how, self.seed, ranks.size)
         cache = VectorCache(cache_folder(settings["cache_dir"]), backbone.place(ranks.device), settings["batch_size"])
-        data = self._scoring(StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes]))
+        folds = Folds(corpus, self.seed) if corpus.cross_fitted else None
+        data = StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes], folds=folds)
+        data = self._scoring(replace(data, most_evaluated=self.budget(task.request).evaluate))
         if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * (width := backbone.width_at(site)):
             message = f"{fitted:,} training vectors are few for {width} dimensions, so erasure may not hold."
             data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
@@ -268,7 +283,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         task, settings = data.task, self.settings
         if task.request.scores_apart():
             scoring = Scoring(task, data.corpus, data.drawn, settings["pieces"], data.ranks.size)
-            apart, notes = scoring.sample(self.budget(task.request).evaluate)
+            apart, notes = scoring.sample(data.most_evaluated)
             moves = task.request.fits_where_edited() and not self.purpose.has_eraser_of_words
             if moves and (sample := scoring.at_edited_positions()):
                 data = replace(data, drawn=sample, fitted_at=task.request.edit_at)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lightning_amnesic.edits.eraser import Eraser
-from lightning_amnesic.edits.projection import Projection
+from lightning_amnesic.edits.projection import ByFold, Projection
 from lightning_amnesic.lightning.batches import Batch
 from lightning_amnesic.lightning.heads import ConcatHead
 from lightning_amnesic.models.backbone import Backbone
@@ -23,6 +23,7 @@ from lightning_amnesic.tasks.task import Task
 
 # The most numbers spent on one eraser's effect on the logits.
 _LARGEST_SHORTCUT = 2**25
+_SHORTCUT_PARTS = 4
 # About the most numbers in the conditions' vectors that are kept in memory at once.
 _MOST_KEPT = {"cpu": 2**25, "cuda": 2**28}
 
@@ -61,8 +62,9 @@ class Intervention:
 
     @property
     def erasers(self) -> dict[Site, Eraser]:
-        """Its erasers by site, if it does nothing but erase."""
-        erasers = {site: edit.eraser for site, edit in self.edits.items() if isinstance(edit, Projection)}
+        """Its erasers by site, if it does nothing but erase. In a cross-fit they are the first fold's."""
+        edits = {site: edit.edits[0] if isinstance(edit, ByFold) else edit for site, edit in self.edits.items()}
+        erasers = {site: edit.eraser for site, edit in edits.items() if isinstance(edit, Projection)}
         return erasers if len(erasers) == len(self.edits) and self.decoder is None else {}
 
     def on_cached(self, batch: Batch, unedited: Tensor) -> Tensor:
@@ -144,18 +146,31 @@ class BatchScorer:
         first = next(edited)
         # Each group decodes the unedited vectors again, which is cheaper than keeping every condition's.
         for group in in_groups(enumerate(chain([first], edited)), lambda x: x[1].numel(), _MOST_KEPT[device.type]):
+            quick = [each for each in group if each[0] - 1 in self.shortcuts]
             for rows in row_chunks(len(batch.places), readout.size, device):
-                unedited, context = readout(first[rows]), batch.context[rows]
-                targets = task.resolve(batch.targets[rows], lambda: unedited)  # noqa: B023 - called at once
-                for i, vectors in group:
-                    outputs = self._outputs(i - 1, vectors[rows], context, unedited) if i else unedited
-                    scored = outputs, unedited, targets
-                    values.measures[i, rows] = torch.stack([x.at_rows(*scored).float() for x in self.measures], 1)
-                    if self.answers:
-                        values.log_odds[i, rows] = self.answers.log_odds.at_rows(*scored)
-                    if task.prediction:
-                        values.predictions[i, rows] = task.prediction.at_rows(*scored)
+                unedited = readout(first[rows])
+                self._measure(values, batch, rows, unedited, [x for x in group if x[0] - 1 not in self.shortcuts])
+                # A shortcut has no large weights to read, so on a CPU it is quickest on rows that stay in the cache.
+                narrow = readout.size * (_SHORTCUT_PARTS if device.type == "cpu" else 1)
+                for part in row_chunks(len(unedited.linear), narrow, device) if quick else ():
+                    within = range(len(batch.places))[rows][part]
+                    self._measure(values, batch, slice(within.start, within.stop), unedited[part], quick)
         return values
+
+    def _measure(
+        self, values: RowValues, batch: Batch, rows: slice, unedited: Outputs, conditions: Sequence[tuple[int, Tensor]]
+    ) -> None:
+        """Fill in some `rows` of some conditions, given each one's number and its vectors for the whole batch."""
+        task, context = self.task, batch.context[rows]
+        targets = task.resolve(batch.targets[rows], lambda: unedited)
+        for i, vectors in conditions:
+            outputs = self._outputs(i - 1, vectors[rows], context, unedited) if i else unedited
+            scored = outputs, unedited, targets
+            values.measures[i, rows] = torch.stack([x.at_rows(*scored).float() for x in self.measures], 1)
+            if self.answers:
+                values.log_odds[i, rows] = self.answers.log_odds.at_rows(*scored)
+            if task.prediction:
+                values.predictions[i, rows] = task.prediction.at_rows(*scored)
 
     def _outputs(self, i: int, vectors: Tensor, context: Context, unedited: Outputs) -> Outputs:
         readout = self.task.backbone.readout

@@ -29,6 +29,8 @@ from lightning_amnesic.runtime.progress import Step
 from lightning_amnesic.runtime.ranks import Ranks
 from lightning_amnesic.stats.log_odds import Answers
 from lightning_amnesic.stored.results import Note
+from lightning_amnesic.tasks.folds import Folds
+from lightning_amnesic.tasks.placebos import Placebos
 from lightning_amnesic.tasks.reach import out_of_reach, share_reached
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.sampling import Sample, training_concept
@@ -53,7 +55,7 @@ class StudyData:
     """`drawn` is the sample of positions to fit on, as inner layers have them. `progress` shows bars.
 
     `apart` holds the windows to score, where they are not the drawn ones. `fitted_at` is the `edit_at` at whose
-    positions the sample was taken, unless it has the training data's labelled words.
+    positions the sample was taken, unless it has the training data's labelled words. There are `folds` in a cross-fit.
     """
 
     task: Task
@@ -65,6 +67,8 @@ class StudyData:
     notes: Sequence[Note]
     apart: Sample | None = None
     fitted_at: str | None = None
+    folds: Folds | None = None
+    most_evaluated: int | None = None
     _reached: dict[tuple[bool, bool], float] = field(init=False, default_factory=dict, repr=False)
     _rows: dict[tuple[Split, Site, bool], Rows] = field(default_factory=dict, repr=False)
 
@@ -114,6 +118,11 @@ class StudyData:
     def versions(self) -> Versions:
         """The evaluation's counterfactuals, if the request has any."""
         return Versions(self.scored_windows, self.corpus.dev, self.drawn.concept)
+
+    @cached_property
+    def placebos(self) -> Placebos:
+        one_answer = self.answers is not None and len(self.units) == len(np.unique(self.units.tokens.sentences))
+        return Placebos(self.corpus, self.drawn.train, self.request.edit_at, one_answer)
 
     @property
     def fitted_here(self) -> bool:

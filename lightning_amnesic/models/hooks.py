@@ -25,12 +25,14 @@ class Context:
         edited: Whether the edit applies there. `apply_edit` leaves the other positions as they were.
         labels: The property's value, as its `Concept` encodes it.
         sentences: In a study, the number of the position's sentence.
+        words: And that of its word there, or -1.
         sources: In a patch, the position whose vector it takes.
     """
 
     edited: Tensor
     labels: Tensor
     sentences: Tensor | None = None
+    words: Tensor | None = None
     sources: Tensor | None = None
 
     @classmethod

@@ -65,7 +65,7 @@ def patched(one: Pass, counterpart: Counterpart) -> Patched | None:
         return None
     arrays: dict[str, Any] = {
         name: np.concatenate([values, getattr(other.window, name)])[taken]
-        for name in ("ids", "labels", "types")
+        for name in ("ids", "labels", "words", "types")
         if (values := getattr(one.window, name)) is not None
     }
     outputs = outputs.clip(0)

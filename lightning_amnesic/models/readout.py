@@ -33,6 +33,9 @@ class Outputs:
     def __init__(self, linear: Callable[[], Tensor], after: After | None) -> None:
         self._linear, self._after = linear, after
 
+    def __getitem__(self, rows: slice) -> "Outputs":
+        return Outputs(lambda: self.linear[rows], self._after)
+
     @cached_property
     def linear(self) -> Tensor:
         """The last linear layer's scores [n, outputs]."""

@@ -1,36 +1,12 @@
-"""An edit's effect on each measure, beside its controls': whether it shows use, rules it out, or leaves it open."""
+"""An edit's effect on the deciding measure, and how much of it a placebo leaves unexplained."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from lightning_amnesic.stats.measures import ACCURACY, CHANGED, LOG_ODDS, MEASURES, Measure
-from lightning_amnesic.stored.results import Effect, Evidence, Role
+from lightning_amnesic.stats.measures import LOG_ODDS, MEASURES
+from lightning_amnesic.stored.results import Evidence
 
-LEAST_SHARE = 0.25
-"""At least this share of an effect must remain once a control's own is taken off."""
-# The limits on log-odds suit a model whose own have this standard deviation, and grow in proportion with a larger one.
-# A regression head's score has no natural scale, so for a score they also shrink with a smaller one.
-_SPREAD = 4.0
-
-
-class Limits(NamedTuple):
-    """An effect is clear if it is at least `least`, and its whole interval lies above `floor`.
-
-    "No evidence of use" must rule out one of the size `missed`.
-    """
-
-    least: float
-    floor: float
-    missed: float
-
-
-# `least` and `floor`. Smaller effects are within what an imperfectly estimated direction does by itself.
-_CLEAR = {ACCURACY.name: (0.005, 0.0), CHANGED.name: (0.0, 0.01), LOG_ODDS.name: (0.0, 0.1)}
-
-
-def _limits(measure: Measure, scale: float = 1.0) -> Limits:
-    return Limits(*(scale * limit for limit in (*_CLEAR[measure.name], measure.smallest_effect)))
+SHARE_OF_SPREAD = 0.05
+"""A shift of this share of the model's own standard deviation changes about 2% of its predictions."""
 
 
 class Size(NamedTuple):
@@ -45,109 +21,46 @@ class Size(NamedTuple):
     def times(self, factor: float) -> "Size":
         return Size(factor * self.value, *sorted((factor * self.low, factor * self.high)))
 
-
-class Excess(NamedTuple):
-    """How far an effect goes beyond a `control`'s, and how far one more draw of that could by `chance`."""
-
-    control: str
-    size: Size
-    chance: float = 0.0
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """One edit beside its controls, on one measure.
-
-    `size` is positive, and `sign` is that of the edit's figure less vanilla's.
-    """
-
-    edit: str
-    measure: str
-    limits: Limits
-    size: Size
-    sign: int
-    excesses: Sequence[Excess]
-    bound: float | None = None
-
-    def _clear(self, size: Size) -> bool:
-        return size.value >= self.limits.least and size.low > self.limits.floor
-
-    def _beaten(self, excess: Excess) -> bool:
-        return self._clear(excess.size) and excess.size.value > excess.chance
-
     @property
-    def clear(self) -> bool:
-        return self._clear(self.size)
-
-    def clear_at(self, share: float) -> bool:
-        """Whether that share of the effect would still be clear."""
-        return self._clear(self.size.times(share))
-
-    @property
-    def closest(self) -> Excess:
-        return min(self.excesses, key=lambda excess: (self._beaten(excess), excess.size.value))
-
-    @property
-    def matched(self) -> bool:
-        """Whether a control does most of what the edit does."""
-        return self.clear and any(each.size.value < LEAST_SHARE * self.size.value for each in self.excesses)
-
-    @property
-    def shows_use(self) -> bool:
-        return self.clear and bool(self.excesses) and not self.matched and self._beaten(self.closest)
-
-    @property
-    def ruled_out(self) -> bool:
-        highest = min(self.size.high, self.closest.size.high) if self.bound is None else self.bound
-        return highest <= self.limits.missed
+    def sign(self) -> int:
+        return 1 if self.value >= 0 else -1
 
 
-def in_role(evidence: Evidence, role: Role) -> list[Effect]:
-    return [effect for name, effect in evidence.effects.items() if evidence.conditions[name].role == role]
-
-
-def _chance(evidence: Evidence, control: str, measure: str) -> float:
-    """Half of the 95% prediction interval for one more draw of a control.
-
-    Its interval speaks of the control's mean. But an eraser that hit nothing in particular would be a single random
-    subspace, and those scatter further than their mean does.
-    """
-    condition = evidence.conditions[control]
-    if (draws := len(condition.seed_accuracies or ())) < 2 or not condition.scatter:
-        return 0.0
-    from scipy import stats  # slow, and `amnesic report` seldom needs it
-
-    return float(stats.t.ppf(0.975, draws - 1)) * condition.scatter[measure] * (1 + 1 / draws) ** 0.5
-
-
-def compare(evidence: Evidence, edit: str, controls: Role | None = None) -> list[Comparison]:
-    """An edit against the controls in a role, on each measure, the most telling first. Empty if it did not run."""
-    if edit not in evidence.conditions:
-        return []
-    return list(_comparisons(evidence, edit, in_role(evidence, controls) if controls else []))
-
-
-def _comparisons(evidence: Evidence, edit: str, controls: Sequence[Effect]) -> Iterator[Comparison]:
-    contrast, conditions = evidence.contrast, evidence.conditions
-    if contrast and conditions[edit].role in ("swap", "patch"):
-        shift, scale = Size.of(conditions[edit], "log_odds"), contrast.spread / _SPREAD
-        scale = scale if contrast.score else max(scale, 1.0)
-        sign = 1 if shift.value >= 0 else -1
-        # The shift's interval already covers sampling error, so its excess over a control needs no interval.
-        beyond = {each.first: sign * (shift.value - (conditions[each.first].log_odds or 0)) for each in controls}
-        excesses = [Excess(name, Size(each, each, each)) for name, each in beyond.items()]
-        limits = _limits(LOG_ODDS, scale)
-        yield Comparison(edit, "log_odds", limits, shift.times(sign), -sign, excesses, contrast.bound)
-    # Whether a score stays near another depends on its scale, which its shift does not.
-    if contrast and contrast.score and (in_role(evidence, "swap") or in_role(evidence, "patch")):
-        return
+def effect(evidence: Evidence, edit: str, measure: str) -> Size:
+    """How far an edit lowers a measure, or raises one that is a distance from the unedited model."""
+    if measure == LOG_ODDS.name or MEASURES[measure].is_distance:
+        return Size.of(evidence.conditions[edit], measure)
     # Every effect but vanilla's own is the edit's figure less vanilla's.
-    effect, turn = (evidence.effects[edit], 1) if edit in evidence.effects else (evidence.effects["vanilla"], -1)
-    for measure in ("accuracy", "changed") if evidence.few_answers else ("accuracy",):
-        change = Size.of(effect, measure).times(turn)
-        sign = 1 if change.value > 0 or measure == "changed" else -1
-        excesses = [
-            Excess(each.first, Size.of(each, measure).times(-sign), _chance(evidence, each.first, measure))
-            for each in controls
-        ]
-        yield Comparison(edit, measure, _limits(MEASURES[measure]), change.times(sign), sign, excesses)
+    own = edit in evidence.effects
+    return Size.of(evidence.effects[edit if own else "vanilla"], measure).times(-1 if own else 1)
+
+
+def smallest_effect(evidence: Evidence) -> float:
+    assert evidence.deciding is not None
+    measure, contrast = MEASURES[evidence.deciding.measure], evidence.contrast
+    if evidence.deciding.smallest_effect is not None:
+        return evidence.deciding.smallest_effect
+    if measure is not LOG_ODDS or contrast is None:
+        return measure.smallest_effect
+    # A score has no natural scale, and in log-odds that vary little, a small shift changes many answers.
+    relative = SHARE_OF_SPREAD * contrast.spread
+    return relative if contrast.score else min(relative, measure.smallest_effect)
+
+
+def beyond_placebo(evidence: Evidence, doubt: float = 1.0) -> Size | None:
+    """The deciding effect's size, less the placebo's. None if either was not measured.
+
+    The interval covers the effect's own error and, where that is wider, `doubt` times the range of the placebos. Both
+    come from the same sample, so they are not added. Its top also covers every other label's and answer's shift.
+    """
+    deciding, placebo = evidence.deciding, evidence.placebo
+    if not (deciding and placebo and placebo.effect is not None and placebo.interval):
+        return None
+    own = effect(evidence, deciding.condition, deciding.measure)
+    fake, own = Size(placebo.effect, *placebo.interval).times(own.sign), own.times(own.sign)
+    top = max(own.high, evidence.contrast.bound) if evidence.contrast and deciding.measure == "log_odds" else own.high
+    # A borrowed swap moves by the whole of the fitted difference, also at words that hold little or none of it.
+    if deciding.condition == "swap" and (moved := evidence.movement) and moved.separated is not None:
+        own = own.times(min(max(moved.present or 0, 0), 1) * bool(moved.separated))
+    least, mean, most = (max(fake.value + doubt * (x - fake.value), 0) for x in (fake.low, fake.value, fake.high))
+    return Size(own.value - mean, min(own.low - mean, own.value - most), max(top - mean, own.value - least))

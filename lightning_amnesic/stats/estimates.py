@@ -68,7 +68,7 @@ def _fields(
 
 
 def _scatter(scores: Scores, name: str) -> dict[str, Any]:
-    """For a random control, how its draws differ in the measures that the verdict reads."""
+    """For a random control, how its draws differ."""
     if len(scores.sums[name]) == 1:
         return {}
     means = dict(zip(scores.columns, scores.means(scores.sums[name]).T, strict=True))

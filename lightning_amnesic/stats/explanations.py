@@ -1,13 +1,31 @@
-"""An effect's size, in the user's terms."""
+"""A verdict's figures and conclusion, in the user's terms."""
+
+from collections.abc import Iterator
+from math import ceil
 
 from lightning_amnesic.models.sites import Site
-from lightning_amnesic.stats.effects import Comparison, Size
-from lightning_amnesic.stats.measures import LOG_ODDS, MEASURES
+from lightning_amnesic.stats.effects import Size, effect
+from lightning_amnesic.stats.log_odds import LEAST_WORDS
+from lightning_amnesic.stats.measures import MEASURES
 from lightning_amnesic.stored.results import Evidence
 
+_PLACEBOS = {
+    "words": "random labels for words",
+    "texts": "labels shuffled among the texts",
+    "groups": "labels shuffled among the groups",
+}
 
-def points(size: Size) -> str:
-    return f"{100 * size.value:z.1f} points (95% interval {100 * size.low:z.1f} to {100 * size.high:z.1f})"
+
+def number(value: float) -> str:
+    return f"{value:z,.2f}" if abs(value) >= 0.1 or abs(value) < 1e-6 else f"{value:#.2g}"
+
+
+def amount(size: Size, what: str = "95% interval ") -> str:
+    return f"{number(size.value)} ({what}{number(size.low)} to {number(size.high)})"
+
+
+def units(grouped: bool) -> str:
+    return "pairs or groups" if grouped else "texts"
 
 
 def held(evidence: Evidence, phrase: str) -> str:
@@ -37,49 +55,117 @@ def chain(evidence: Evidence) -> str:
 
 def _edit(evidence: Evidence, edit: str) -> str:
     name = evidence.erased
-    if evidence.conditions[edit].role == "counterfactual":
+    if edit == "counterfactual":
         return f"Changing {name} in the text"
-    if evidence.conditions[edit].role == "patch":
+    if edit == "patch":
         return f"Patching {place(evidence)} from the changed text"
-    doing = f"Swapping {name} for another value" if evidence.conditions[edit].role == "swap" else f"Erasing {name}"
+    doing = f"Swapping {name} for another value" if edit == "swap" else f"Erasing {name} with the least change"
     return doing + " along a direction from other words" * bool(evidence.borrowed) + held(evidence, ", with {} held,")
 
 
-def _shift(evidence: Evidence, edit: str) -> str:
-    contrast = evidence.contrast
-    assert contrast is not None
-    fall = Size.of(evidence.conditions[edit], "log_odds")
-    size = fall.times(1 if fall.value >= 0 else -1)
-    what = f"the score {contrast.output}".strip() if contrast.score else f"the log-odds of {contrast.output}"
-    where = f" where it was {contrast.label}" if contrast.label else ""
-    digits = ".3g" if contrast.score else ".2f"
-    amount = f"{size.value:{digits}} (95% interval {size.low:{digits}} to {size.high:{digits}})"
-    return f"{'lowers' if fall.value >= 0 else 'raises'} {what}{where} by {amount}"
-
-
 def effect_of(evidence: Evidence, edit: str) -> str:
-    """A sentence on what an edit does, by every measure that the verdict reads."""
-    own = edit in evidence.effects
-    change = Size.of(evidence.effects[edit if own else "vanilla"], "accuracy").times(1 if own else -1)
-    verb, sign = ("raises", 1) if change.value > 0 else ("lowers", -1)
-    parts = [f"{verb} accuracy by {points(change.times(sign))}"]
-    if evidence.few_answers:
-        changed = Size.of(evidence.conditions[edit], "changed")
-        parts.insert(0, f"changes {changed.value:.1%} of predictions ({changed.low:.1%} to {changed.high:.1%})")
-    if evidence.contrast:
-        parts = [_shift(evidence, edit), *([] if evidence.contrast.score else parts)]
-    return f"{_edit(evidence, edit)} {', '.join(parts[:-1])}{' and ' * (len(parts) > 1)}{parts[-1]}."
+    """A sentence on what an edit does on the deciding measure.
+
+    Only a changed text's flips are given. A swap moves every text alike, so its flips are not those of the input.
+    """
+    contrast, measure = evidence.contrast, MEASURES[evidence.deciding.measure if evidence.deciding else "log_odds"]
+    size, what, flips = effect(evidence, edit, measure.name), measure.words, ""
+    if measure.name == "log_odds" and contrast:
+        what = f"the score {contrast.output}".strip() if contrast.score else f"the log-odds of {contrast.output}"
+        what += f" where it was {contrast.label}" if contrast.label else ""
+        if edit in ("counterfactual", "patch") and not contrast.score:
+            flips = f", and changes {evidence.conditions[edit].changed:.1%} of predictions"
+    verb = "lowers" if (size.sign > 0) != measure.is_distance else "raises"
+    return f"{_edit(evidence, edit)} {verb} {what} by {amount(size.times(size.sign))}{flips}."
 
 
-def beside_control(evidence: Evidence, comparison: Comparison) -> str:
-    """A sentence on the measure that decided, beside the control that comes closest."""
-    excess = comparison.closest
-    controls = {"swap": "a random move of the same length", "patch": "other words of the same class"}
-    control = controls.get(comparison.edit, f"the {excess.control} control")
-    what, size = MEASURES[comparison.measure].words, points(excess.size)
-    if comparison.measure == LOG_ODDS.name:
-        what, size = (
-            "shift in the score" if evidence.contrast and evidence.contrast.score else what,
-            f"{excess.size.value:.2f}",
-        )
-    return f"The {what} is {size} more than under {control}."
+def measured(evidence: Evidence) -> Iterator[str]:
+    """The deciding effect, and the placebo's."""
+    deciding, placebo, sizes = evidence.deciding, evidence.placebo, evidence.sizes
+    assert deciding is not None
+    assert placebo is not None
+    sign = effect(evidence, deciding.condition, deciding.measure).sign
+    if deciding.condition == "patch":
+        yield f"{effect_of(evidence, 'counterfactual')} {chain(evidence)}"
+    else:
+        yield effect_of(evidence, deciding.condition)
+    if deciding.condition == "swap" and "swap_total" in evidence.conditions:
+        total = effect(evidence, "swap_total", deciding.measure).times(sign)
+        yield f"With the gold label left free, it is {amount(total, '')}."
+    if deciding.condition == "swap" and (moved := evidence.movement) and moved.separated is not None:
+        present = max(moved.present or 0, 0) * bool(moved.separated)
+        if present < 1:
+            yield f"The edited words differ by {present:.0%} of the swap's length, so that share of it counts."
+    fake = Size(placebo.effect or 0, *(placebo.interval or (0, 0))).times(sign)
+    yield f"A placebo, with {_PLACEBOS[placebo.carrier]}, gives {amount(fake, '')}."
+    if sizes and sizes.words and sizes.words < LEAST_WORDS:
+        yield "So few different words were changed that this holds for them alone, and may not for others."
+
+
+def _assumed(evidence: Evidence) -> str:
+    if evidence.deciding and evidence.deciding.condition == "patch":
+        return ""
+    return (
+        f" No text was changed, so this assumes that nothing else which the model uses goes with {evidence.erased}"
+        f"{held(evidence, ', apart from {}')}."
+    )
+
+
+def used(evidence: Evidence, least: float) -> str:
+    return (
+        f"The effect is clear of that, by more than the smallest effect of interest, {least:.2g}.{_assumed(evidence)}"
+    )
+
+
+def ruled_out(evidence: Evidence, size: Size, least: float) -> str:
+    gold = held(evidence, " The model may still use it to work out {}.") * bool(_assumed(evidence))
+    return (
+        f"Any effect beyond that at {place(evidence)} is at most {number(max(size.high, 0))}, which is under the "
+        f"smallest effect of interest, {least:.2g}.{gold}{_assumed(evidence)}"
+    )
+
+
+def not_encoded(evidence: Evidence, top: float) -> str:
+    return (
+        f"A linear probe hardly reads {evidence.erased} here{held(evidence, ', beyond {}')}: it saves at most "
+        f"{top:.1%} of the loss. It may still be encoded non-linearly, or elsewhere."
+    )
+
+
+def inseparable(evidence: Evidence) -> str:
+    assert evidence.holding is not None
+    return (
+        f"In this data {evidence.erased} cannot be separated from {held(evidence, '{}')}, which leaves "
+        f"{evidence.holding.free:.1%} of it open. Add texts where they differ, or erase both with --data.hold []."
+    )
+
+
+def like_a_placebo(evidence: Evidence) -> str:
+    remedy = "or give a choice with --data.foil" if not evidence.few_answers else "or give counterfactuals"
+    return (
+        "Meaningless labels of these words can do as much, and more texts with the same words would not change that. "
+        f"Label more different words, {remedy}."
+    )
+
+
+def data_needed(evidence: Evidence, size: Size, least: float) -> str:
+    """An interval narrows with the root of the data. An estimate close to the threshold is taken as half of it off."""
+    sizes, deciding = evidence.sizes, evidence.deciding
+    assert sizes is not None
+    assert deciding is not None
+    if size.value >= least:
+        ratio = (size.value - size.low) / size.value
+    else:
+        ratio = (size.high - size.value) / max(least - size.value, least / 2)
+    times = float(f"{max(2, ceil(ratio**2)):.2g}")
+    what = f"the {sizes.sentences:,} {units(sizes.grouped)} that were evaluated"
+    if deciding.condition == "swap":
+        what = "as many labelled words or texts to fit on"
+    elif sizes.words and sizes.words >= LEAST_WORDS:
+        what += f", with their {sizes.words:,} different words,"
+    flag = "train" if deciding.condition == "swap" else "eval"
+    capped = sizes.capped if deciding.condition == "swap" else sizes.partly_evaluated
+    return (
+        f"That neither shows nor rules out the smallest effect of interest, {least:.2g}. About {times:,.0f} times "
+        f"{what} would decide.{f' Raise --data.max_{flag}_tokens.' * bool(capped)}"
+    )

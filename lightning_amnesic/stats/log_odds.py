@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lightning_amnesic.stats.measures import Measure
+from lightning_amnesic.stats.placebo import NAME as PLACEBO
+from lightning_amnesic.stats.placebo import reach
 from lightning_amnesic.stats.scores import Arrays, Scores
 from lightning_amnesic.stored.results import Contrast
 
@@ -71,11 +73,13 @@ class Shifts:
         paired: Pairing | None = None,
     ) -> None:
         self.by_label: Shifts | None = None
+        self.pooled = False
         if not answers.by_label or (paired and paired.one_way):
             # Where both sides of a pair have the same right answer, their falls cancel, and only the labels' show it.
             if paired:
                 centred, both_ways = answers._replace(by_label=True), paired._replace(one_way=False)
                 self.by_label = Shifts(centred, before, labels, names, groups, against_rest, both_ways)
+            self.pooled = True
             labels, names, against_rest = np.zeros_like(labels), [""], False
         sizes = np.bincount(np.unique([labels, groups], axis=1)[0] + 1, minlength=3)[1:]
         common = np.flatnonzero(sizes >= _LEAST_GROUPS)
@@ -83,7 +87,7 @@ class Shifts:
             common = np.union1d(common, [1]) if sizes[1] > 1 else common[:0]
         self.fewest = int(sizes[common].min(initial=_LEAST_GROUPS))
         self.answers, self.before, self.kept = answers, before, np.isin(labels, common)
-        self.labels = np.searchsorted(common, labels[self.kept])
+        self.common, self.labels = common, np.searchsorted(common, labels[self.kept])
         self.groups = np.unique(groups[self.kept], return_inverse=True)[1]
         cells = np.unique([self.labels, self.groups], axis=1, return_inverse=True)[1].ravel()
         weights = 1 / np.bincount(cells)[cells] if paired else np.ones(len(cells))
@@ -133,17 +137,32 @@ class Shifts:
         again = np.square(terms)[list(units)].sum(0) - np.square(terms).sum(0)
         return (np.square(sums).sum(0) - again).clip(0) * len(distinct) / (len(distinct) - 1), len(distinct) - 1
 
-    def measured(self, draws: Arrays, refits: Arrays) -> tuple[Arrays, dict[str, Any]]:
+    def _placebo(self, draws: np.ndarray, labels: np.ndarray | None, tests: int) -> np.ndarray:
+        """As `_shift`, with the range of one more draw. Each has its own `labels` [draws, units], if any are given."""
+        if labels is None or self.pooled:
+            means = self._means(self._falls(draws))
+        else:
+            members = labels[:, None] == self.common[:, None]
+            means = members @ ((self.before - draws) * self.answers.signs) / members.sum(2, keepdims=True).clip(1)
+        values = self.centring @ means
+        return np.array([values.mean(0), reach(values, tests)])
+
+    def measured(
+        self, draws: Arrays, refits: Arrays, placebo_labels: np.ndarray | None = None
+    ) -> tuple[Arrays, dict[str, Any]]:
         """The `shifts` and `contrasts` of `Scores`, from each condition's log-odds [draws, units, answers]."""
         if not self.names:
             return {}, {}
         parts = [each for each in (self, self.by_label) if each and each.names]
         names, outputs = [name for part in parts for name in part.names], list(self.answers.names)
-        shifts = {
-            name: np.concatenate([part._shift(each, refits.get(name), len(names) * len(outputs)) for part in parts], 1)
-            for name, each in draws.items()
-            if name != "vanilla"
-        }
+        tests = len(names) * len(outputs)
+
+        def shift(part: Shifts, name: str) -> np.ndarray:
+            if name == PLACEBO:
+                return part._placebo(draws[name], placebo_labels, tests)
+            return part._shift(draws[name], refits.get(name), tests)
+
+        shifts = {name: np.concatenate([shift(x, name) for x in parts], 1) for name in draws if name != "vanilla"}
         spreads = (self.before * self.answers.signs).std(0).clip(1e-12)
         return shifts, {"labels": names, "outputs": outputs, "spreads": spreads, "score": self.answers.scores}
 

@@ -19,10 +19,10 @@ class Measure:
 
     Attributes:
         name: Its key in results.
-        words: What the verdict's explanation calls a change in it.
+        words: What the verdict's explanation calls it.
         low: The least value that it can have.
         high: The greatest.
-        smallest_effect: "No evidence of use" must rule out an effect of this size, if the verdict reads the measure.
+        smallest_effect: The least change in it that counts as use, where it decides.
         relative: It is a distance from the unedited model, so that model has none, and effects leave it out.
         shown: If not, it only serves another measure's `of_means`.
         of_rows: Its value at each scored position.
@@ -41,6 +41,11 @@ class Measure:
     of_sums: OfSums | None = None
     of_means: Callable[[Mapping[str, np.ndarray]], np.ndarray] | None = None
 
+    @property
+    def is_distance(self) -> bool:
+        """Whether the unedited model has 0 of it, so that an edit's effect is a rise."""
+        return self.relative or self.name == CHANGED.name
+
     def computed(self, of_rows: OfRows, of_sums: OfSums | None = None) -> "Measure":
         return replace(self, of_rows=of_rows, of_sums=of_sums)
 
@@ -58,12 +63,13 @@ def _perplexity(means: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.exp(np.minimum(-means["log_likelihood"] / pieces, 700))  # JSON has no infinity
 
 
-ACCURACY = Measure("accuracy", "change in accuracy", 0, 1, smallest_effect=0.02)
-CHANGED = Measure("changed", "share of predictions changed", 0, 1, smallest_effect=0.02)
-LOG_ODDS = Measure("log_odds", "shift in the log-odds", smallest_effect=1.0)
-KL = Measure("kl", low=0, relative=True)
-LOG_LIKELIHOOD = Measure("log_likelihood", high=0)
-MARGIN = Measure("margin")
+ACCURACY = Measure("accuracy", "accuracy", 0, 1)
+CHANGED = Measure("changed", "the share of answers that differ", 0, 1, smallest_effect=0.02)
+LOG_ODDS = Measure("log_odds", "the log-odds", smallest_effect=0.2)
+# Erasure gives half of a swap's shift, and 0.1 in log-odds is a divergence of at most 0.001.
+KL = Measure("kl", "the divergence from the unedited model", low=0, smallest_effect=0.001, relative=True)
+MARGIN = Measure("margin", "the margin of the text over its foil", smallest_effect=0.1)
+LOG_LIKELIHOOD = Measure("log_likelihood", "the log-likelihood", high=0, smallest_effect=0.01)  # 1% of the perplexity
 PIECES = Measure("pieces", shown=False)
 PERPLEXITY = Measure("perplexity", low=1, of_means=_perplexity)
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from lightning_amnesic.errors import require
 from lightning_amnesic.stats.estimates import estimate
+from lightning_amnesic.stats.placebo import placebo_effect
 from lightning_amnesic.stats.scores import Run, Scores
 from lightning_amnesic.stats.verdict import judge
 from lightning_amnesic.stored.results import (
@@ -17,6 +18,7 @@ from lightning_amnesic.stored.results import (
     Note,
     Repeat,
     Result,
+    Verdict,
     digests_of,
     findings_of,
 )
@@ -65,12 +67,24 @@ def _finding(
     by = {value: _updated(means["by"][value], fields) for value, fields in (estimates.pop("by") or {}).items()}
     content = means | _updated(means, estimates)
     content["verdicts"] = dict(Counter(part.verdict.outcome for part in parts).most_common())
+    if "placebo" in content:
+        own = placebo_effect(runs, content["conditions"], content["deciding"]["measure"])
+        content["placebo"] |= {"effect": None, "interval": None, **own}
     evidence = Evidence(**{key: value for key, value in content.items() if key != "by"})
     repeats = [
         Repeat(seed=seed, verdict=part.verdict, accuracy={name: x.accuracy for name, x in part.conditions.items()})
         for seed, part in zip(seeds, parts, strict=True)
     ]
-    return Finding.model_validate({**dict(evidence), "verdict": judge(evidence), "by": by or None, "repeats": repeats})
+    verdict = judge(evidence) if evidence.deciding else _shared_verdict(parts)
+    return Finding.model_validate({**dict(evidence), "verdict": verdict, "by": by or None, "repeats": repeats})
+
+
+def _shared_verdict(parts: Sequence[Finding]) -> Verdict:
+    """Stored runs that have no placebo keep their own verdicts."""
+    if len({(part.verdict.outcome, part.verdict.reason) for part in parts}) == 1:
+        return parts[0].verdict.model_copy(update={"explanation": "Every seed was stored with this verdict."})
+    explanation = "The seeds were stored with different verdicts, and have no placebo. Run the study again."
+    return Verdict(outcome="inconclusive", reason="too little data", explanation=explanation)
 
 
 def _updated(means: Mapping[str, Any], estimates: Mapping[str, Any]) -> dict[str, Any]:

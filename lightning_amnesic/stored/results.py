@@ -30,9 +30,12 @@ Role = Literal[
     "counterfactual control",
     "patch",
     "patch control",
+    "placebo",
 ]
-"""A condition's part in the verdict: a random control that erasure must beat, a second eraser that must agree,
-or the swap, held erasure, the changed text or its patch, and the random changes that each must beat."""
+"""What kind of edit a condition is, or which kind it is a random control for. `control` is plain erasure's."""
+Basis = Literal["counterfactual", "association", "erasure"]
+Carrier = Literal["words", "texts", "groups"]
+"""What a placebo gives its random labels to."""
 ProbeMeasure = Literal["explained variance"] | None
 """What a probe's figures are, where they are not accuracies."""
 
@@ -224,18 +227,46 @@ class Association(BaseModel):
     held: bool = False
 
 
+class Deciding(BaseModel):
+    """The `condition` and the `measure` that the verdict reads, and the `smallest_effect` if the user gave one.
+
+    A `diluted` edit has one direction for every word of a text. An `unheld` one has a whole text's label, with nothing
+    held and no word from the user that nothing needs to be.
+    """
+
+    condition: str
+    measure: str
+    smallest_effect: float | None = None
+    diluted: bool = False
+    unheld: bool = False
+
+
+class Placebo(BaseModel):
+    """The mean `effect` of some `draws` on the deciding measure, and the `interval` in which one more would fall."""
+
+    carrier: Carrier
+    draws: int
+    effect: float | None = None
+    interval: Interval | None = None
+
+
 class Verdict(BaseModel):
-    """`measure` is what decided, if an effect did, `beyond` what was held fixed, and `basis` the kind of evidence."""
+    """`effect` is the size of the deciding one on `measure`, less the placebo's. `basis` is the kind of evidence, and
+    `beyond` what was held fixed. The reasons after the first five are found only in older files.
+    """
 
     outcome: Literal["used", "no evidence of use", "not encoded", "inconclusive"]
     reason: (
         Literal[
+            "too little data",
+            "like a placebo",
+            "association only",
+            "edit can miss",
+            "out of reach",
             "erasure incomplete",
             "control as destructive",
             "erasers disagree",
-            "too little data",
             "not checked",
-            "out of reach",
             "at floor",
             "only injected",
             "at chance",
@@ -248,14 +279,18 @@ class Verdict(BaseModel):
     explanation: str
     measure: str | None = None
     beyond: list[str] | None = None
-    basis: Literal["counterfactual", "association", "erasure"] | None = None
+    basis: Basis | None = None
+    effect: float | None = None
+    effect_interval: Interval | None = None
+    smallest_effect: float | None = None
 
 
 class Sizes(BaseModel):
     """Evaluation sentences or groups, held-out units outside the commonest class, fitted units, and their width.
 
     A unit is what carries a label. `copies` counts the held-out tokens that were left out as copies. If
-    evaluation sentences are `repeated`, each counts once. If the sample is `capped`, there was more training data.
+    evaluation sentences are `repeated`, each counts once. If the sample is `capped`, there was more training data,
+    and if `partly_evaluated`, more evaluation data.
     With `lack_held`, some of it has no value of a held variable. `words` counts the entries of word lists that the
     counterfactuals use, with partners as one. If they are all `unchanged`, the model saw no difference.
     """
@@ -268,6 +303,7 @@ class Sizes(BaseModel):
     grouped: bool = False
     repeated: bool | None = None
     capped: bool | None = None
+    partly_evaluated: bool | None = None
     lack_held: bool | None = None
     words: int | None = None
     unchanged: bool | None = None
@@ -297,6 +333,7 @@ class Evidence(BaseModel):
     vanilla, and swap_rand minus swap. `holding` adds held minus vanilla, and held_rand and the like minus held.
     Edits off the fitted positions add `movement`, and the control matched_move. Counterfactual texts add
     counterfactual and patch, each minus vanilla, perhaps counterfactual_rand and patch_rand minus those, and `shares`.
+    There are also placebo and, where gold is held, swap_total, each minus vanilla.
     Directions are `borrowed` if they were fitted at other words than those of `edit_at`.
 
     `edit_at` is absent where it is `labelled`, but in a map. `reached` is the share of sentences in which an edit can
@@ -327,6 +364,8 @@ class Evidence(BaseModel):
     verdicts: dict[str, int] | None = None
     shares: dict[str, Share] | None = None
     borrowed: bool | None = None
+    deciding: Deciding | None = None
+    placebo: Placebo | None = None
 
 
 class Rate(BaseModel):

@@ -13,13 +13,14 @@ from lightning_amnesic.data.no_label import labelled
 from lightning_amnesic.data.sentence import Sentence, Variable
 from lightning_amnesic.edits.concepts import Classes, Concept, Number
 from lightning_amnesic.edits.eraser import Eraser, orthonormal
-from lightning_amnesic.edits.regression import FOLDS, Covariates, Regression, held_eraser
+from lightning_amnesic.edits.regression import FOLDS, Covariates, Directions, Regression, directions_for, held_erasers
 from lightning_amnesic.edits.rows import Rows
 from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Split, shuffled
 from lightning_amnesic.stats.thresholds import LEAST_FREE
+from lightning_amnesic.tasks.placebos import uniform
 from lightning_amnesic.tasks.sampling import Sample
 from lightning_amnesic.tasks.units import pairs_in, sampling_units
 
@@ -33,14 +34,14 @@ def check_held(data: StudyData, site: Site) -> None:
         )
 
 
-def column_values(split: Split, name: str, ahead: bool = False) -> list[str | None]:
-    """Each token's value of a further property: with `ahead`, that of the piece which it predicts."""
+def column_values(split: Split, name: str, words: np.ndarray | None = None) -> list[str | None]:
+    """Each token's value of a further property: that of its own word, or of `words` [n]."""
 
     def column(sentence: Sentence) -> Sequence[str | None]:
         cells = sentence.others.get(name)
         return [cells] if cells is None or isinstance(cells, str) else cells
 
-    return split.by_word(column, _next_words(split) if ahead else None).tolist()
+    return split.by_word(column, words).tolist()
 
 
 def _next_words(split: Split) -> np.ndarray:
@@ -54,16 +55,25 @@ def _next_words(split: Split) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Adjustment:
-    """The corpus's held variables, if any, for the tokens of `whole`. Every rank must ask for the same things."""
+    """The `held` variables, if any, for the tokens of `whole`. Every rank must ask for the same things."""
 
     data: StudyData
     site: Site
     whole: Sample
+    held: Sequence[Variable]
     _encoded: dict[Split, list[np.ndarray]] = field(default_factory=dict, repr=False)
 
     @property
     def names(self) -> list[str]:
-        return [variable.name for variable in self.data.corpus.held]
+        return [variable.name for variable in self.held]
+
+    @cached_property
+    def with_gold_free(self) -> "Adjustment":
+        return Adjustment(self.data, self.site, self.whole, [each for each in self.held if not each.gold])
+
+    def labelled_words(self, split: Split) -> np.ndarray | None:
+        """The word [n] whose label each token has, if that is not its own."""
+        return _next_words(split) if self.data.request.label_of == "predicted" else None
 
     def _concept(self, variable: Variable) -> Concept:
         values = sorted(values_in(sentence.others[variable.name] for sentence in self.data.corpus.train))
@@ -71,18 +81,18 @@ class Adjustment:
 
     @cached_property
     def _concepts(self) -> Sequence[Concept]:
-        return list(map(self._concept, self.data.corpus.held))
+        return list(map(self._concept, self.held))
 
     def _labels(self, split: Split) -> list[np.ndarray]:
         if split not in self._encoded:
-            ahead = self.data.request.label_of == "predicted"
+            words = self.labelled_words(split) if self.held else None
             pairs = zip(self._concepts, self.names, strict=True)
-            self._encoded[split] = [concept.encode(column_values(split, name, ahead)) for concept, name in pairs]
+            self._encoded[split] = [concept.encode(column_values(split, name, words)) for concept, name in pairs]
         return self._encoded[split]
 
     def known(self, split: Split) -> Split:
         """The tokens that have every held value which they need, in sentences that have every held column."""
-        pairs = zip(self.data.corpus.held, self._labels(split), strict=True)
+        pairs = zip(self.held, self._labels(split), strict=True)
         needed = [labelled(labels) for variable, labels in pairs if variable.needed]
         has_columns = [all(x.others[name] is not None for name in self.names) for x in split.sentences]
         kept = np.all([np.array(has_columns, bool)[split.tokens.sentences], *needed], 0)
@@ -103,13 +113,21 @@ class Adjustment:
 
     @cached_property
     def regression(self) -> Regression:
-        groups = np.unique(sampling_units(self.train), return_inverse=True)[1]
-        folds = shuffled(groups.max(initial=0) + 1, 0)[groups] % FOLDS
+        if self.data.folds:  # a refit must leave out the same units in every fold of a cross-fit
+            folds = (FOLDS * uniform(sampling_units(self.train, stable=True).view(np.uint64), 0)).astype(np.int64)
+        else:
+            groups = np.unique(sampling_units(self.train), return_inverse=True)[1]
+            folds = shuffled(groups.max(initial=0) + 1, 0)[groups] % FOLDS
         rows, held = self._rows(self.train)
         # The held eraser needs the whole sample's moments, which can share this pass.
         shares = self.names and self.train is self.whole.train
         pairs = pairs_in(self.train) if self.data.request.paired else None
         return Regression.of(rows.measuring() if shares else rows, held, torch.from_numpy(folds), pairs)
+
+    def directions_for(self, labels: Tensor) -> list[Directions]:
+        """Those that the training tokens would give with each row of `labels` [draws, n]."""
+        pairs = pairs_in(self.train).numbers if self.data.request.paired else None
+        return directions_for(*self._rows(self.train), labels, pairs)
 
     @property
     def separable(self) -> bool:
@@ -126,5 +144,5 @@ class Adjustment:
         if not self.names or not self.separable:
             return None
         fit_data = self.data.fit_data(self.whole, self.site)
-        eraser = held_eraser(fit_data.train.moments, self.regression.directions)
+        (eraser,) = held_erasers(fit_data.train.moments, [self.regression.directions])
         return replace(eraser, origin=replace(fit_data.origin, held=self.names)).shared(self.data.ranks)

@@ -62,7 +62,10 @@ class Evaluator:
             return names
 
         names = {
-            (key, each): (named(key, each.name, draws.interventions), named(key, f"{each.name}_refits", draws.refits))
+            (key, each): (
+                named(key, draws.scored_as or each.name, draws.interventions),
+                named(key, f"{each.name}_refits", draws.refits),
+            )
             for key in drawn
             for each, draws in drawn[key].items()
         }
@@ -135,7 +138,10 @@ def curves(
 ) -> dict[str, Curve]:
     """Accuracy after each round, on about `tokens` tokens, for the conditions that have rounds."""
     rounds = {name: x.draws.curve for name, x in scored.items() if x.draws.curve and x.draws.curve.directions}
-    split = data.scored.dev.first(tokens if site.is_head else max(1, tokens // _INNER_CURVE_SHARE))
+    split = data.scored.dev
+    if data.folds:  # the erasers are the first fold's
+        split = split.where(data.folds.evaluated[split.tokens.sentences] == 0) or split
+    split = split.first(tokens if site.is_head else max(1, tokens // _INNER_CURVE_SHARE))
 
     def work() -> dict[str, np.ndarray]:
         erasers = [(scored[name].draws.interventions[0].erasers[site], x.directions) for name, x in rounds.items()]

@@ -1,15 +1,17 @@
 """From a question's scored conditions and its audit to the evidence, and so to a verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lightning_amnesic.lightning.context import global_seed
 from lightning_amnesic.stats.estimates import estimate
+from lightning_amnesic.stats.placebo import NAME as PLACEBO
+from lightning_amnesic.stats.placebo import placebo_effect
 from lightning_amnesic.stats.scores import Scores
 from lightning_amnesic.stats.verdict import judge
-from lightning_amnesic.stored.results import Evidence, Finding, Holding, Note, Sizes
+from lightning_amnesic.stored.results import Deciding, Evidence, Finding, Holding, Placebo, Sizes
 from lightning_amnesic.studies.auditing import Audits
 from lightning_amnesic.studies.evaluation import Scored
 from lightning_amnesic.studies.questions import Question
@@ -19,24 +21,32 @@ from lightning_amnesic.tasks.units import labelled_units
 
 
 class Conclusion(NamedTuple):
-    """A question's `finding`, with all that lies behind it. `notes` are those that its conditions do not have."""
+    """A question's `finding`, with all that lies behind it."""
 
     question: Question
     scored: Mapping[str, Scored]
     scores: Scores
     baseline: Baseline
     finding: Finding
-    notes: Sequence[Note] = ()
 
 
-def conclude(question: Question, scored: Mapping[str, Scored], audits: Audits, resamples: int) -> Conclusion:
+def conclude(
+    question: Question, scored: Mapping[str, Scored], audits: Audits, deciding: Deciding, resamples: int
+) -> Conclusion:
     data, adjustment, scores = question.data, question.adjustment, scores_of(question, scored)
     effects = {name: each.condition.against for name, each in scored.items() if each.condition.against}
     fields = estimate([scores], effects, resamples, global_seed(), data.task.scored_on == "agreement")
     for name, condition in fields["conditions"].items():
         condition |= _description(question, scored[name])
     by, baseline = fields.pop("by"), data.task.baseline(data.units, scored["vanilla"].tallies[0])
-    holding = None
+    holding = placebo = None
+    if PLACEBO in scored:
+        draws = scored[PLACEBO].draws
+        placebo = Placebo(
+            carrier="groups" if draws.signs is not None and data.placebos.carrier != "words" else data.placebos.carrier,
+            draws=len(draws.interventions if draws.signs is None else draws.signs),
+            **placebo_effect([scores], fields["conditions"], deciding.measure),
+        )
     if adjustment.names:
         holding = Holding(names=adjustment.names, free=adjustment.regression.directions.free, audit=audits.held)
     evidence = Evidence(
@@ -58,6 +68,8 @@ def conclude(question: Question, scored: Mapping[str, Scored], audits: Audits, r
         constant_prediction=baseline.constant,
         copying=baseline.copying or None,
         borrowed=data.borrowed or None,
+        deciding=deciding,
+        placebo=placebo,
     )
     return Conclusion(question, scored, scores, baseline, Finding(**dict(evidence), verdict=judge(evidence), by=by))
 
@@ -90,5 +102,6 @@ def _sizes(question: Question, scores: Scores, audits: Audits) -> Sizes:
         words=(len(set().union(*data.versions.words)) or None) if paired else None,
         unchanged=(paired and data.versions.unchanged) or None,
         capped=data.drawn.capped or None,
+        partly_evaluated=(len(data.units) >= (data.most_evaluated or np.inf)) or None,
         lack_held=(bool(adjustment.names) and len(adjustment.train) < len(question.sample.train)) or None,
     )

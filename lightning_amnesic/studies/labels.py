@@ -18,7 +18,7 @@ from lightning_amnesic.studies.findings import Conclusion
 from lightning_amnesic.studies.kind import StudyKind
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.studies.training import Training
-from lightning_amnesic.tasks.sampling import labels_in, with_enough_heldout
+from lightning_amnesic.tasks.sampling import Sample, labels_in, with_enough_heldout
 
 _LEAST_TRAINING_TOKENS = 20
 
@@ -53,11 +53,13 @@ class LabelsStudy(StudyKind):
                 message = f"The label {label} was skipped: {counts} are too few to tell it apart."
                 self.notes.append(Note(code="label-skipped", message=message))
                 continue
-            part = sample.map(partial(balanced, seed=global_seed())) if plan.balances else sample
             key, name = f"label-{index}-{safe_name(label)}", f"{label} against the rest"
-            questions.append(replace(Question.fitted(training, key, name, site, sample, part), label=index))
+            questions.append(replace(Question.fitted(training, key, name, site, sample, self._part), label=index))
         require(questions, "No label has enough tokens. Give more data, or raise --data.max_train_tokens.")
         return questions
+
+    def _part(self, sample: Sample) -> Sample:
+        return sample.map(partial(balanced, seed=global_seed())) if self.plan.balances else sample
 
     def fields(self, conclusions: Sequence[Conclusion], training: Training) -> dict[str, Any]:
         findings = {conclusion.question.sample.concept.names[1]: conclusion.finding for conclusion in conclusions}

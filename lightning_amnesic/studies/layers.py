@@ -57,7 +57,10 @@ class LayersStudy(StudyKind):
 
 def _recovery(questions: Mapping[Site, Question], training: Training) -> Recovery:
     data, folder, trainers = training.data, training.folder, training.trainers
-    sample, erasers = data.drawn, {site: question.eraser for site, question in questions.items()}
+    sample, erasers = (
+        next(iter(questions.values())).sample,
+        {site: question.eraser for site, question in questions.items()},
+    )
 
     def work(pairs: Sequence[Pair]) -> dict[str, np.ndarray]:
         module = RecoveryModule(data.backbone, erasers, sample.concept, pairs)

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from lightning_amnesic.data.association import INSEPARABLE, WORTH_HOLDING
-from lightning_amnesic.data.positions import LABELLED
-from lightning_amnesic.stats.verdict import swap_shows_use
 from lightning_amnesic.stored.results import Association, Note
 from lightning_amnesic.studies.associations import what_to_hold
 from lightning_amnesic.studies.findings import Conclusion
@@ -24,13 +22,12 @@ def notes_on(conclusions: Sequence[Conclusion], associations: Sequence[Associati
     advice = list(data.corpus.advice)
     if not data.request.paired:
         advice += what_to_hold(data, first.scored["vanilla"].tallies[0])
-    return [*advice, *_on_model(first, associations), *notes, *_on_side_effects(conclusions)]
+    return [*advice, *_on_model(first, associations), *notes]
 
 
 def _on_question(conclusion: Conclusion) -> Iterator[Note]:
     question, fit = conclusion.question, conclusion.question.fit
     yield from (note for scored in conclusion.scored.values() for note in scored.draws.notes)
-    yield from conclusion.notes
     if not fit.erasure.complete:
         stopped = f"INLP stopped ({fit.erasure.stopped}) with its probe above the constant predictor"
         yield Note(code="erasure-incomplete", message=f"{stopped} on {question.name}. Erasure is incomplete.")
@@ -41,26 +38,10 @@ def _on_question(conclusion: Conclusion) -> Iterator[Note]:
         yield Note(code="not-a-projection", message=f"{message} They may change the vectors more, or less.")
 
 
-def _on_side_effects(conclusions: Sequence[Conclusion]) -> Iterator[Note]:
-    unchecked = sum(
-        finding.verdict.outcome == "used"
-        and finding.verdict.basis != "counterfactual"
-        and not swap_shows_use(finding)
-        and not finding.holding
-        and all(condition.role != "least change" for condition in finding.conditions.values())
-        for finding in (conclusion.finding for conclusion in conclusions)
-    )
-    if unchecked and not conclusions[0].question.training.callback.fitter.minimal:
-        message = (
-            "This eraser may also remove directions that the property does not need, and they alone can give the "
-            'verdict "used". Add leace to --controls to check.'
-        )
-        yield Note(code="side-effects-unchecked", message=message, count=unchecked)
-
-
 def _on_model(conclusion: Conclusion, associations: Sequence[Association]) -> Iterator[Note]:
     data, evidence = conclusion.question.training.data, conclusion.finding
     accuracy, competence = evidence.conditions["vanilla"].accuracy, evidence.competence
+    low, high = evidence.conditions["vanilla"].accuracy_interval or (accuracy, accuracy)
     for each in associations:
         unnamed = each not in data.corpus.associations and data.answers and not (data.corpus.held or data.corpus.paired)
         if unnamed and WORTH_HOLDING <= each.strength < INSEPARABLE:
@@ -77,13 +58,12 @@ def _on_model(conclusion: Conclusion, associations: Sequence[Association]) -> It
             f"if they are read with {renamed}. Give --data.target the model's own names for its classes."
         )
         yield Note(code="gold-permuted", message=message)
-    at_every_word = data.request.labels_texts and data.fitted_at in (None, LABELLED)
-    if evidence.contrast and not conclusion.question.site.is_head and at_every_word:
+    if competence and not competence.renamed and low - 1e-9 <= competence.chance <= high + 1e-9:
         message = (
-            "At an inner layer, a whole text's label gives one direction for all of its words, which understates a cue "
-            "that sits in a few. Label those words alone, or ask at the head."
+            f"The unerased model scores {accuracy:.1%} (95% interval {low:.1%} to {high:.1%}), and guessing scores "
+            f"{competence.chance:.1%}. The verdict is about its outputs, right or wrong. Check that it suits the data."
         )
-        yield Note(code="diluted-edit", message=message)
+        yield Note(code="at-chance", message=message)
     if evidence.copying:
         message = (
             f"The model sees each word that it predicts, and at {accuracy:.1%} it is mostly copying, which needs no "

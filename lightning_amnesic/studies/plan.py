@@ -89,7 +89,8 @@ class Plan:
         callback = eraser_among(trainer_arguments(), lambda: flags["eraser"]) or ErasureCallback(**method)
         origin = callback.saved.origin if callback.saved else None
         of_words = origin is not None and origin.fitted_at is None
-        datamodule.purpose = Purpose(kind is not None, of_words, origin.masked if origin and of_words else None)
+        masked = origin.masked if origin and of_words else None
+        datamodule.purpose = Purpose(kind is not None, of_words, masked, bool(settings and settings.refits))
         if not (checkpoint := flags.get("ckpt_path")):  # a checkpoint holds its own eraser
             callback.fitter.check(numeric)
         parts = module, datamodule, callback, Trainers(trainer_arguments), flags["trainer"], settings

@@ -3,68 +3,79 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from lightning_amnesic.data.no_label import labelled
+from lightning_amnesic.data.positions import ALL, KEYWORDS, LABELLED
+from lightning_amnesic.edits.fitters import Leace
+from lightning_amnesic.edits.fitting import Fitter
 from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.sites import Site
-from lightning_amnesic.stats.verdict import deciding
-from lightning_amnesic.stored.results import Note
+from lightning_amnesic.stats.measures import LOG_ODDS, MEASURES
+from lightning_amnesic.stats.verdict import UNHELD, shortfall
+from lightning_amnesic.stored.results import Deciding, Note
 from lightning_amnesic.studies.conditions import CONTROLS, INTERVENTIONS
 from lightning_amnesic.studies.conditions.condition import Condition, Draws
 from lightning_amnesic.studies.conditions.controls import LEACE, MATCHED_MOVE
 from lightning_amnesic.studies.conditions.counterfactuals import COUNTERFACTUAL, PATCH, SAME_CLASS, SAME_CLASS_PATCH
 from lightning_amnesic.studies.conditions.erasure import AMNESIC, HELD, VANILLA, held_control
+from lightning_amnesic.studies.conditions.placebo import placebo_for
 from lightning_amnesic.studies.conditions.selectivity import FINE_TUNED
-from lightning_amnesic.studies.conditions.swap import SWAP, unlabelled_pieces
+from lightning_amnesic.studies.conditions.swap import SWAP, TOTAL_SWAP, unlabelled_pieces
+from lightning_amnesic.studies.cross_fitting import drawn
 from lightning_amnesic.studies.movement import unfitted_positions
 from lightning_amnesic.studies.questions import Question, control_seeds
 from lightning_amnesic.studies.settings import StudySettings
+from lightning_amnesic.tasks.units import group_numbers
 
-_RANDOM_ROLES = ("control", "held control", "swap control")
+LEAST_PLACEBOS = 4
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """The conditions at one site and position, each with the reason that it runs. `notes` say what was left out."""
+    """The conditions at one site and position, each with the reason that it runs, and what the verdict reads.
+
+    `notes` say what was left out, and an `obstacle` why no verdict can come of it.
+    """
 
     reasons: dict[Condition, str]
+    deciding: Deciding
     notes: Sequence[Note] = ()
-    few_answers: bool = False
+    obstacle: str | None = None
 
-    @property
-    def deciding(self) -> list[str]:
-        """The conditions that the verdict reads."""
-        return deciding([condition.name for condition in self.reasons], self.few_answers)
+    def draw(self, question: Question, controls: int) -> dict[Condition, Draws]:
+        """Each condition's edits but the placebo's, with so many draws of `controls`. Heads are fine-tuned here."""
+        conditions = (each for each in self.reasons if each.role != "placebo")
+        return {each: draws for each in conditions if (draws := drawn(each, question, control_seeds(controls)))}
 
-    def draw(self, question: Question, count: int, controls_only: bool = False) -> dict[Condition, Draws]:
-        """Each condition's edits, with `count` draws of the random ones. Fine-tuned conditions are trained here."""
-        conditions = (each for each in self.reasons if not controls_only or each.role in _RANDOM_ROLES)
-        return {each: draws for each in conditions if (draws := each.draw(question, control_seeds(count)))}
+    def placebos(self, question: Question, count: int) -> dict[Condition, Draws]:
+        """There are none for an edit that could not be fitted."""
+        if self.deciding.condition in (HELD.name, SWAP.name) and not question.adjustment.separable:
+            return {}
+        conditions, seeds = (x for x in self.reasons if x.role == "placebo"), control_seeds(max(count, LEAST_PLACEBOS))
+        return {each: draws for each in conditions if (draws := drawn(each, question, seeds))}
 
     def __str__(self) -> str:
-        parts = " It decides.", " Its audit counts, and its effect decides only if the swap gives no shift in log-odds."
-        read = dict(zip(self.deciding, parts, strict=False))
-        return "\n".join(f"{each.name}: {why}{read.get(each.name, '')}" for each, why in self.reasons.items())
+        decides = f" It decides, by {MEASURES[self.deciding.measure].words}."
+        lines = [f"{x.name}: {why}{decides * (x.name == self.deciding.condition)}" for x, why in self.reasons.items()]
+        return "\n".join([*lines, *filter(None, [self.obstacle])])
 
 
-def protocols(data: StudyData, sites: Sequence[Site], settings: StudySettings, minimal: bool) -> dict[Site, Protocol]:
-    """A site matters only by whether attention follows it, and whether it is a part of a block.
-
-    `minimal` is that of the study's `Fitter`.
-    """
+def protocols(data: StudyData, sites: Sequence[Site], settings: StudySettings, fitter: Fitter) -> dict[Site, Protocol]:
+    """A site matters only by whether attention follows it, and whether it is a part of a block."""
     depth = data.backbone.depth
     kinds = {site: (site.is_final(depth), bool(site.part)) for site in sites}
-    by_kind = {
-        kind: _protocol(data, site, settings, minimal) for kind, site in {k: x for x, k in kinds.items()}.items()
-    }
+    by_kind = {kind: _protocol(data, site, settings, fitter) for kind, site in {k: x for x, k in kinds.items()}.items()}
     return {site: by_kind[kind] for site, kind in kinds.items()}
 
 
-def _protocol(data: StudyData, site: Site, settings: StudySettings, minimal: bool) -> Protocol:
+def _protocol(data: StudyData, site: Site, settings: StudySettings, fitter: Fitter) -> Protocol:
     interventions = _interventions(data, settings)
     if not data.reached(site):
-        return Protocol({replace(VANILLA, against=None): "No edit here can reach the scored place."})
-    controls, notes = _controls(data, site, settings, minimal)
+        nothing = {replace(VANILLA, against=None): "No edit here can reach the scored place."}
+        return Protocol(nothing, _deciding(data, site, settings, AMNESIC))
+    controls, notes = _controls(data, site, settings, fitter.minimal)
     reasons = {VANILLA: "Every study scores the unedited model.", AMNESIC: "Every study erases the property."}
     reasons |= {each: why for each, why in controls.items() if not each.run_only}
     if held := " and ".join(variable.name for variable in data.corpus.held):
@@ -73,7 +84,42 @@ def _protocol(data: StudyData, site: Site, settings: StudySettings, minimal: boo
             held_control(each): f"It is {each.name}, for held erasure." for each in controls if each.role == "control"
         }
     changed, unpatched = _counterfactuals(data, site) if data.request.counterfactuals else ({}, [])
-    return Protocol(reasons | changed | interventions | controls, [*notes, *unpatched], data.answers is not None)
+    reasons |= changed | interventions | controls
+
+    # The highest evidence that the data allows.
+    if PATCH in reasons and _has_shift(data):
+        edit = PATCH
+    elif SWAP in reasons and _has_shift(data):
+        edit = SWAP
+    else:
+        edit = HELD if held else AMNESIC if isinstance(fitter, Leace) else LEACE
+        reasons.setdefault(edit, "It erases the property with the least change.")
+    if SWAP in reasons and any(each.gold for each in data.corpus.held):
+        reasons[TOTAL_SWAP] = "It is the swap with the gold label left free."
+    reasons[placebo_for(edit)] = f"It is {edit.name}, for meaningless labels."
+    deciding, groups = _deciding(data, site, settings, edit), len(np.unique(group_numbers(data.units)))
+    obstacle = shortfall(groups, data.corpus.dev[0].group is not None) or (UNHELD if deciding.unheld else None)
+    return Protocol(reasons, deciding, [*notes, *unpatched], obstacle)
+
+
+def _has_shift(data: StudyData) -> bool:
+    """A shift in log-odds needs few answers, and texts with one label each unless a fall means the same for all."""
+    one_way = data.request.counterfactuals and data.versions.one_way
+    return swaps_by_default(data) or (data.answers is not None and (one_way or not data.answers.by_label))
+
+
+def _deciding(data: StudyData, site: Site, settings: StudySettings, edit: Condition) -> Deciding:
+    corpus, request = data.corpus, data.request
+    everywhere = request.labels_texts and data.fitted_at in (None, LABELLED, ALL) and not data.sample(site).train.pooled
+    # A column of positions says which words the label is about.
+    of_texts = corpus.of_texts and (data.fitted_at is None or data.fitted_at in KEYWORDS)
+    return Deciding(
+        condition=edit.name,
+        measure=(LOG_ODDS if edit in (PATCH, SWAP) else data.task.deciding).name,
+        smallest_effect=settings.smallest_effect,
+        diluted=everywhere and (not site.is_head or request.scores_elsewhere()),
+        unheld=edit == SWAP and of_texts and not (corpus.held or corpus.paired or corpus.holds_nothing),
+    )
 
 
 def _counterfactuals(data: StudyData, site: Site) -> tuple[dict[Condition, str], list[Note]]:
@@ -100,7 +146,7 @@ def _counterfactuals(data: StudyData, site: Site) -> tuple[dict[Condition, str],
 def _controls(
     data: StudyData, site: Site, settings: StudySettings, minimal: bool
 ) -> tuple[dict[Condition, str], list[Note]]:
-    named, notes = [name for name in CONTROLS if name in settings.controls], []
+    named, notes = [name for name in CONTROLS if name in settings.controls_for(data.answers is not None)], []
     # Items to evaluate on may have columns that the corpus to fit on lacks.
     if (
         data.apart
@@ -113,7 +159,7 @@ def _controls(
         )
         notes.append(Note(code="no-selectivity", message=message))
     controls = _explained(CONTROLS, {name: f"--controls has {name}." for name in named})
-    if minimal:  # LEACE is there to check an eraser that may remove more than the property
+    if minimal:  # as a control, LEACE is there for an eraser that may remove more than the property
         controls.pop(LEACE, None)
     # Off its own vectors an eraser may move them far more than a random subspace can.
     as_in_paper = data.all_labelled and not data.request.is_narrow()

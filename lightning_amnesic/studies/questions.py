@@ -1,7 +1,7 @@
 """A question: does the model use one property at one site? It holds the fitted eraser that conditions are made from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from torch import Tensor
@@ -42,6 +42,7 @@ class Question:
         data: What it is scored on. In a map, that differs by position.
         label: The study's class that it sets against the rest, if it does.
         movement: How far the eraser moves vectors, if it meets some that are unlike its own.
+        other_folds: In a cross-fit, the same question for each fold but the first, which this one leaves out.
     """
 
     key: str
@@ -56,20 +57,32 @@ class Question:
     data: StudyData
     label: int | None = None
     movement: Movement | None = None
+    other_folds: Sequence["Question"] = ()
 
     @classmethod
     def fitted(
-        cls, training: Training, key: str, name: str, site: Site, sample: Sample, part: Sample | None = None
+        cls,
+        training: Training,
+        key: str,
+        name: str,
+        site: Site,
+        sample: Sample,
+        part_of: Callable[[Sample], Sample] = lambda sample: sample,
     ) -> "Question":
-        """With its erasers fitted on the sample or on a `part` of it, or else read from the folder."""
-        data, part, main = training.data, part or sample, key == MAIN
-        file = "eraser" if main else f"erasers/{key}"
-        eraser, fit = training.eraser(file, data.fit_data(part, site), training.callback, logged=main)
-        adjustment = Adjustment(data, site, sample)
-        if adjustment.eraser:
-            held = "held" if main else f"{key}-held"
-            training.folder.write(f"erasers/{held}.safetensors", adjustment.eraser.to_bytes())
-        return cls(key, name, site, sample, part.train, eraser, fit, adjustment, training, data)
+        """With its erasers fitted on the sample or on a `part_of` it, or else read from the folder."""
+        data = training.data
+
+        def fitted(key: str, sample: Sample) -> Question:
+            part, file = part_of(sample), "eraser" if key == MAIN else f"erasers/{key}"
+            eraser, fit = training.eraser(file, data.fit_data(part, site), training.callback, logged=key == MAIN)
+            adjustment = Adjustment(data, site, sample, data.corpus.held)
+            return cls(key, name, site, sample, part.train, eraser, fit, adjustment, training, data)
+
+        first, *rest = data.folds.samples(sample) if data.folds else [sample]
+        question = fitted(key, first)
+        if held := question.adjustment.eraser:
+            training.folder.write(f"erasers/{'held' if key == MAIN else f'{key}-held'}.safetensors", held.to_bytes())
+        return replace(question, other_folds=[fitted(f"folds/{key}-fold-{i}", each) for i, each in enumerate(rest, 2)])
 
     @property
     def train(self) -> Rows:

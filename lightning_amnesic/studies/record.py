@@ -10,7 +10,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from lightning_amnesic.data import Corpus
 from lightning_amnesic.data.positions import ALL
-from lightning_amnesic.data.source import NONE, dev_share
+from lightning_amnesic.data.source import AUTO, NONE, dev_share
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.tokenising import chat
@@ -20,7 +20,7 @@ from lightning_amnesic.studies.plan import LOCATIONS, Plan
 
 # Settings that may change when a study is resumed. The data and the weights are compared by their digests.
 _FREE = (
-    *(*LOCATIONS, "figures", "data.batch_size"),
+    *(*LOCATIONS, "figures", "data.batch_size", "max_control_seeds"),
     *("data.train", "data.dev", "data.labels", "data.dev_labels"),
     *("model.backbone", "model.precision", "model.tokenizer", "model.adapter", "model.allow_pickle"),
 )
@@ -36,6 +36,7 @@ def identity_of(plan: Plan, data: StudyData, sites: Sequence[Site]) -> dict[str,
     return {
         "the command": plan.command,
         **{key: value for key, value in plan.published.items() if key not in _FREE},
+        **(_study_settings(plan, data) if plan.settings else {}),
         "data.edit_at": _edited_places(data, inner),
         "data.masked": plan.datamodule.masks(data.backbone),
         "data.mask_every": plan.datamodule.settings["mask_every"] if request.masked else None,
@@ -44,6 +45,7 @@ def identity_of(plan: Plan, data: StudyData, sites: Sequence[Site]) -> dict[str,
         "masking for --data.score_at alone": masks_scored and not (request.masked or request.foil),
         **({"balance": plan.balances} if "balance" in config else {}),
         "data.hold": [each.name for each in data.corpus.held],
+        "data.group": None if source.group == AUTO else source.group,  # a default one shows in the data's digest
         "data.counterfactual": source.counterfactual if data.corpus.counterfactuals else NONE,
         "data.dev_fraction": dev_share(source.dev_fraction, source.label_options()),
         "data.spacing": data.task.splitter.spacing,
@@ -59,6 +61,11 @@ def identity_of(plan: Plan, data: StudyData, sites: Sequence[Site]) -> dict[str,
         "the given eraser's digest": callback.saved_digest,
         "the checkpoint's digest": plan.checkpoint and xxh3_64_hexdigest(Path(plan.checkpoint).read_bytes()),
     }
+
+
+def _study_settings(plan: Plan, data: StudyData) -> dict[str, Any]:
+    controls = plan.settings.controls_for(data.answers is not None)
+    return {"controls": controls, "the number of placebos": plan.settings.max_control_seeds}
 
 
 def _edited_places(data: StudyData, inner: bool) -> str:
@@ -108,7 +115,7 @@ def record_of(plan: Plan, data: StudyData, site: Site, seconds: dict[str, float]
         counterfactuals=data.corpus.counterfactuals,
         tokens=TokenCounts(
             train=len(sample.train) + len(sample.heldout),
-            heldout=len(sample.heldout),
+            heldout=len((data.folds.samples(sample)[0] if data.folds else sample).heldout),
             eval=len(data.units),
             eval_sentences=len(np.unique(data.units.tokens.sentences)),
         ),

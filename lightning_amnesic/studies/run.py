@@ -26,11 +26,12 @@ class RunStudy(StudyKind):
 
     def sites(self) -> list[Site]:
         plan, hparams = self.plan, self.plan.module.hparams
-        if heads := [each.name for name in plan.settings.controls for each in CONTROLS[name] if each in FINE_TUNED]:
+        plan.read(others=plan.settings.audit_others)
+        controls = plan.settings.controls_for(plan.datamodule.has_few_answers(plan.backbone))
+        if heads := [each.name for name in controls for each in CONTROLS[name] if each in FINE_TUNED]:
             require(hparams["head"] != "none", "Selectivity needs a head. Use --model.head mix, or drop that control.")
             check_monitors(plan.trainers.arguments(), heads)
         require(not hparams["withhold_label"], "`run` fine-tunes both with and without the label. Drop withhold_label.")
-        plan.read(others=plan.settings.audit_others)
         return [plan.module.site]
 
     def questions(self, training: Training, sites: Sequence[Site]) -> list[Question]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pytorch_lightning import seed_everything
@@ -12,7 +13,7 @@ from lightning_amnesic.lightning.trainers import quiet_lightning
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.reporting import write_report
 from lightning_amnesic.runtime.progress import Step
-from lightning_amnesic.stats.verdict import more_draws_may_decide
+from lightning_amnesic.stats.verdict import more_placebos_may_decide
 from lightning_amnesic.stored import sums
 from lightning_amnesic.stored.folder import Folder
 from lightning_amnesic.stored.results import Note, Result, findings_of, parse_result
@@ -37,6 +38,8 @@ from lightning_amnesic.studies.training import Training
 
 log = logging.getLogger(__name__)
 
+_FEW_LOGITS = 2**27
+
 STUDIES: dict[str, type[StudyKind]] = {"run": RunStudy, "labels": LabelsStudy, "layers": LayersStudy}
 
 
@@ -55,7 +58,7 @@ def run_study(plan: Plan) -> Result:
     sites = study.sites()
     data = bound_data(plan, sites)
     positions = plan.datamodule.by_position(sites[0])
-    protocol_at = {each: protocols(each, sites, settings, plan.callback.fitter.minimal) for each in positions}
+    protocol_at = {each: protocols(each, sites, settings, plan.callback.fitter) for each in positions}
 
     with claimed_folder(plan, data, sites) as folder:
         result = _stored_result(folder)
@@ -70,6 +73,9 @@ def run_study(plan: Plan) -> Result:
         with logged(plan, folder) as trainers:
             if result is None:
                 folder.write("protocol.txt", _described({x.request.edit_at: each for x, each in protocol_at.items()}))
+                obstacles = {each.obstacle for by_site in protocol_at.values() for each in by_site.values()}
+                for obstacle in sorted(filter(None, obstacles)) if data.ranks.first else ():
+                    log.warning("The figures will be measured, but no use can be shown or ruled out. %s", obstacle)
                 training = Training(plan.module, plan.datamodule, plan.callback, folder, trainers, data)
                 fitted, conclusions = dict[str | None, list[Question]](), list[Conclusion]()
                 for position, protocol in protocol_at.items():
@@ -97,20 +103,26 @@ def _conclusions(
 ) -> list[Conclusion]:
     """Score all the questions' conditions in one pass, and then audit and judge each question."""
     settings, data, conclusions = study.plan.settings, evaluator.data, []
-    few, many = settings.control_seeds, settings.max_control_seeds
-    scored = evaluator({question.key: protocol[question.site].draw(question, few) for question in questions})
+    most, drawn = settings.max_control_seeds, {}
+    # From a patch's own scores, or from cached vectors with few logits, a placebo costs next to nothing.
+    cheap = evaluator.cached and len(data.scored.dev) * data.backbone.readout.size <= _FEW_LOGITS
+    first = {site: most if cheap or own.deciding.condition == "patch" else 0 for site, own in protocol.items()}
+    for question in questions:
+        own = protocol[question.site]
+        drawn[question.key] = own.draw(question, settings.control_seeds)
+        with evaluator.folder.timed("placebo"):
+            drawn[question.key] |= own.placebos(question, first[question.site])
+    scored = evaluator(drawn)
     with Step("Auditing", len(questions), data.progress) as progress:
         for question in questions:
+            own, scores = protocol[question.site], scored[question.key]
             audits = audited(question, evaluator.folder, settings, study.other_properties(question))
-            conclusions.append(conclude(question, scored[question.key], audits, settings.resamples))
-            # Where only the controls' scatter leaves the verdict open, more of them are drawn.
-            if data.ranks.first_says(lambda: 1 < few < many and more_draws_may_decide(conclusions[-1].finding)):
-                more = evaluator({question.key: protocol[question.site].draw(question, many, controls_only=True)})
-                message = (
-                    f"{few} draws of each random control could not decide on {question.name}, so {many} were made."
-                )
-                again = conclude(question, scored[question.key] | more[question.key], audits, settings.resamples)
-                conclusions[-1] = again._replace(notes=[Note(code="more-draws", message=message)])
+            conclusion = conclude(question, scores, audits, own.deciding, settings.resamples)
+            may_decide = partial(more_placebos_may_decide, conclusion.finding)
+            if first[question.site] < most and not own.obstacle and data.ranks.first_says(may_decide):
+                scores |= evaluator({question.key: own.placebos(question, most)})[question.key]
+                conclusion = conclude(question, scores, audits, own.deciding, settings.resamples)
+            conclusions.append(conclusion)
             progress.update()
     return conclusions
 

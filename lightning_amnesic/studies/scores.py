@@ -15,6 +15,7 @@ from lightning_amnesic.data.no_label import NO_LABEL
 from lightning_amnesic.data.numbers import is_number
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.stats.log_odds import Pairing, Shifts, covering, main_edit
+from lightning_amnesic.stats.placebo import NAME as PLACEBO
 from lightning_amnesic.stats.scores import Arrays, Scores, Tally
 from lightning_amnesic.stats.shares import LINKS, gap_name
 from lightning_amnesic.studies.evaluation import Scored
@@ -97,7 +98,13 @@ def _shifts(
         if part in scored and whole in scored and scored[part].draws.weights is not None:
             draws[gap_name(part)] = draws[part] - draws[whole] + draws["vanilla"]
             refits |= {gap_name(part): refits[part] - draws[whole] + draws["vanilla"]} if part in refits else {}
-    return shifts.measured(draws, refits)
+    if (placebo := scored.get(PLACEBO)) is None or (placebo.draws.signs is None and placebo.draws.labels is None):
+        return shifts.measured({name: each for name, each in draws.items() if name != PLACEBO}, refits)
+    if (turned := placebo.draws.signs) is not None:
+        # Any new word moves the model, so it is the difference from a word of the same class that is turned round.
+        same = draws.get("patch_rand", draws["vanilla"])
+        return shifts.measured(draws | {PLACEBO: same + turned[:, units, None] * (draws[PLACEBO] - same)}, refits)
+    return shifts.measured(draws, refits, question.sample.concept.groups(np.asarray(placebo.draws.labels)[:, units]))
 
 
 def _with_subgroups(scores: Scores, data: StudyData, scored: Mapping[str, Scored]) -> Scores:

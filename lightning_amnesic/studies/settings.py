@@ -1,6 +1,7 @@
 """What each study can be asked for. These fields are its top-level flags."""
 
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, ClassVar, Literal
 
 from lightning_amnesic.errors import require, unknown
@@ -12,33 +13,38 @@ class StudySettings:
     """The study.
 
     Args:
-        controls: What to set beside erasure: rand, matched, matched_move, dropout, and leace as a check on INLP; in
-            `run` also selectivity, selectivity_unerased and control_task.
+        controls: What to set beside erasure: rand, matched, matched_move, dropout, and leace; in `run` also
+            selectivity, selectivity_unerased and control_task. There `auto` is rand, matched and leace, and for word
+            prediction selectivity. Every study also has a placebo, and only that bears on the verdict.
         interventions: Further conditions: `swap` moves each edited vector to another class, and is run unasked for a
             classifier or a choice. In `run`, also `mnestic`, which keeps only the property's subspace, and `scrub`,
             which erases at every layer in turn.
         control_seeds: How many draws of each random control.
-        max_control_seeds: Where erasure clearly hurts but two or more draws cannot decide, go on to this many.
-        audit: Check on held-out tokens that the property is gone. Without it the verdict is inconclusive.
+        max_control_seeds: How many placebos to draw. Where they are slow to score, four are drawn first, and
+            the rest only if they could change the verdict.
+        audit: Check on held-out tokens that the property was there, and is gone.
         audit_mlp: Also audit with a non-linear probe.
         resamples: Bootstrap resamples behind each interval.
         figures: The figures' file formats.
+        smallest_effect: The least effect that counts as use. By default it is 0.01 nats of log-likelihood, or a shift
+            of 0.2 in log-odds, or a twentieth of their standard deviation if that is less.
     """
 
     controls: list[str] = field(default_factory=lambda: ["rand", "leace"])
     interventions: list[str] = field(default_factory=list)
     control_seeds: int = 3
-    max_control_seeds: int = 12
+    max_control_seeds: int = 20
     audit: bool = True
     audit_mlp: bool = False
     resamples: int = 2000
     figures: list[Literal["svg", "pdf", "png"]] = field(default_factory=lambda: ["svg", "png"])
+    smallest_effect: float | None = None
 
     is_run: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for kind, names, table in (
-            ("control", self.controls, CONTROLS),
+            ("control", self.controls_for(few_answers=False), CONTROLS),
             ("intervention", self.interventions, INTERVENTIONS),
         ):
             known = [name for name, conditions in table.items() if self.is_run or not conditions[0].run_only]
@@ -47,8 +53,24 @@ class StudySettings:
                     raise unknown(kind, name, known)
         require(self.control_seeds > 0, "--control_seeds must be 1 or more.")
         require(self.max_control_seeds > 0, "--max_control_seeds must be 1 or more.")
+        least = self.smallest_effect
+        require(least is None or 0 < least < inf, f"--smallest_effect is {least}. Give a number above 0.")
         require(self.resamples >= 100, "--resamples must be 100 or more.")
         require(self.audit or not self.audit_mlp, "--audit_mlp is part of the audit. Use --audit true.")
+
+    def controls_for(self, few_answers: bool) -> list[str]:
+        """What `controls` comes to. Selectivity is the paper's check on word prediction."""
+        usual = ["rand", "matched", "leace", *["selectivity"] * (not few_answers)] if self.is_run else ["rand", "leace"]
+        return list(dict.fromkeys(name for each in self.controls for name in (usual if each == "auto" else [each])))
+
+    @property
+    def refits(self) -> bool:
+        """Whether every condition of a task with few answers can be cross-fitted."""
+        named = [
+            *map(CONTROLS.__getitem__, self.controls_for(True)),
+            *map(INTERVENTIONS.__getitem__, self.interventions),
+        ]
+        return not any(conditions[0].run_only for conditions in named)
 
 
 @dataclass
@@ -63,7 +85,7 @@ class RunSettings(StudySettings):
             results hold no corpus text.
     """
 
-    controls: list[str] = field(default_factory=lambda: ["rand", "matched", "leace", "selectivity"])
+    controls: list[str] = field(default_factory=lambda: ["auto"])
     audit_others: bool = False
     curve_tokens: int = 4000
     examples: int = 20

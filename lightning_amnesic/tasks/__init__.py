@@ -51,10 +51,13 @@ def predicts_masks(backbone: Backbone) -> bool:
 
 def has_few_answers(backbone: Backbone, foil: bool) -> bool:
     """Whether the task will have log-odds. This decides what is done to the data, and so comes before any task."""
-    classifies = any(kind.suits(backbone, Request()) for kind in (TextClass, WordClass))
-    return backbone.config.num_labels <= MOST_ANSWERS if classifies else foil
+    return backbone.config.num_labels <= MOST_ANSWERS if _classifies(backbone) else foil
 
 
 def classes_of(backbone: Backbone) -> list[str]:
     """A classifier's names for its classes, which a column of gold labels may hold whatever they look like."""
-    return list(map(str, backbone.config.id2label.values()))
+    return list(map(str, backbone.config.id2label.values())) if _classifies(backbone) else []
+
+
+def _classifies(backbone: Backbone) -> bool:
+    return any(kind.suits(backbone, Request()) for kind in (TextClass, WordClass))

@@ -35,7 +35,7 @@ class _Choice(Language):
     margin is the sum of its rows', in whatever batches they come.
     """
 
-    name, scored_on = "choice", "foils"
+    name, scored_on, deciding = "choice", "foils", MARGIN
     terms = Terms(aim="to choose between two answers", measure="choice accuracy", unit="items")
 
     def __init__(self, backbone: Backbone, request: Request) -> None:

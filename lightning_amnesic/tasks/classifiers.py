@@ -22,7 +22,7 @@ from lightning_amnesic.models.splits import Split, Tokens
 from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces
 from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
 from lightning_amnesic.stats.log_odds import Answers
-from lightning_amnesic.stats.measures import LOG_ODDS
+from lightning_amnesic.stats.measures import KL, LOG_ODDS
 from lightning_amnesic.stats.scores import Tally
 from lightning_amnesic.stored.results import AGREEMENT_TERMS, Competence, Terms
 from lightning_amnesic.tasks.positions import only_label, scored_pieces, windows_scoring
@@ -36,6 +36,8 @@ _RENAMING_GAINS = 0.25
 
 
 class Classifier(Task):
+    deciding = KL  # erasing a shortcut helps some answers and harms others
+
     def __init__(self, backbone: Backbone, request: Request) -> None:
         super().__init__(backbone, request)
         self.scored_on = "gold labels" if request.gold else "agreement"

@@ -22,6 +22,8 @@ _NEAR = 0.1
 class _Score(Classifier):
     """The target is the unedited model's score. Gold scores are only held."""
 
+    deciding = CHANGED
+
     def __init__(self, backbone: Backbone, request: Request) -> None:
         super().__init__(backbone, replace(request, gold=False))
         measure = f"share of scores within {_NEAR} of the unerased model's"

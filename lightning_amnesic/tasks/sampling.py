@@ -114,7 +114,7 @@ def _most_heldout(drawn: Split) -> float:
     return max(_HELDOUT_TOKENS, _HELDOUT_TEXTS * tokens_in_a_text * is_whole_text(drawn.sentences))
 
 
-def _parted(drawn: Split, seed: int) -> tuple[Split, Split]:
+def parted(drawn: Split, seed: int) -> tuple[Split, Split]:
     """Hold out the sentences or groups drawn last, up to the held-out size; at least one, and never all."""
     turns = _last_first(drawn, seed)
     require(
@@ -169,10 +169,10 @@ def take_sample(
         len(dev) or not labels_in(corpus.dev),
         "No evaluation word has both a label and a piece. Check --data.dev and --data.property.",
     )
-    train, heldout = _parted(drawn, seed)
+    train, heldout = parted(drawn, seed)
     set_aside = not len(dev)
     if set_aside:
-        train, dev = _parted(train, seed)
+        train, dev = parted(train, seed)
 
     counts = aligner.counts
     unknown = counts["unknown"] / counts["pieces"]

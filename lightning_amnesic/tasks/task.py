@@ -68,6 +68,7 @@ class Task(ABC):
         terms: Its words in a report.
         scored_on: What the predictions are compared with, as results say it.
         measures: What is measured under every condition, by name. It must have `accuracy` and `changed`.
+        deciding: The measure on which erasure is judged, where there is no shift in log-odds.
         prediction: How a unit's answer is found. None if answers have no names.
         sites: The layers from which an edit can reach the output.
         scoring_mask: The token that hides each scored piece in turn, if any does.
@@ -78,6 +79,7 @@ class Task(ABC):
     objective: ClassVar[Objective]
     terms: Terms
     scored_on: str
+    deciding: ClassVar[Measure] = LOG_LIKELIHOOD
     long_sentences = "were read in overlapping windows"
 
     def __init__(self, backbone: Backbone, request: Request) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from xxhash import xxh3_64_intdigest
 
 from lightning_amnesic.data import Sentence
 from lightning_amnesic.data.copies import clusters, first_with_same, text_of
@@ -25,6 +26,11 @@ def group_numbers(split: Split) -> np.ndarray:
     return _numbered(split, lambda own: clusters([each.words for each in own], [each.group for each in own]))
 
 
+def unit_keys(split: Split) -> np.ndarray:
+    """`group_numbers` as hashes."""
+    return np.array([xxh3_64_intdigest(b"%d" % number) for number in group_numbers(split).tolist()], np.uint64)
+
+
 def pairs_in(split: Split) -> Pairs:
     """For a split whose sentences all come in pairs."""
     numbers = _numbered(split, lambda own: first_with_same(each.pair for each in own))
@@ -41,10 +47,11 @@ def repeated_rows(split: Split, by: Sequence[str]) -> np.ndarray:
     return (np.array(first_with_same(rows)) != np.arange(len(numbers)))[places]
 
 
-def sampling_units(split: Split) -> np.ndarray:
+def sampling_units(split: Split, stable: bool = False) -> np.ndarray:
     """What a fresh sample would have others of: a group, or an uncommon word wherever it stands.
 
-    All tokens of a word share what is peculiar to it. A class's common words would be in any sample.
+    All tokens of a word share what is peculiar to it. A class's common words would be in any sample. If `stable`, a
+    word has the same number in any split.
     """
     tokens, groups = split.tokens, group_numbers(split)
     if not len(split) or split.pooled or any(x.group or isinstance(x.labels, str) for x in split.sentences):
@@ -55,6 +62,8 @@ def sampling_units(split: Split) -> np.ndarray:
     words = np.fromiter(map(number.__getitem__, written), np.int64)
     labels = np.unique(tokens.labels, return_inverse=True)[1]
     uncommon = np.bincount(words)[words] < _COMMON_WORD * np.bincount(labels)[labels]
+    if stable:
+        words = np.array([xxh3_64_intdigest(each.casefold().encode()) >> 2 for each in written])
     return np.where(uncommon, -1 - words, groups)
 
 

@@ -62,10 +62,10 @@ def in_pairs(corpus: Corpus, default_gold: str | None) -> Corpus:
         corpus,
         train=both_sides(_grouped(train)),
         paired=True,
-        notes=[*notes, *_left_out(corpus.train, "training")],
+        notes=[*notes, *_left_out([] if corpus.cross_fitted else corpus.train, "training")],
         held=[each for each in corpus.held if each.name != default_gold],
         associations=[x.model_copy(update={"held": x.held and x.name != default_gold}) for x in corpus.associations],
-        advice=[note for note in corpus.advice if note.code not in ("consider-group", "gold-not-held")],
+        advice=[note for note in corpus.advice if note.code not in ("gold-found", "gold-not-held")],
     )
 
 

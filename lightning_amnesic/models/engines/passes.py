@@ -95,12 +95,11 @@ class Passes:
         if any(window.types is not None for window in windows):
             types = torch.from_numpy(np.concatenate([w.ids * 0 if w.types is None else w.types for w in windows]))
         sentences = np.repeat([window.sentence for window in windows], lengths)
+        labels, words = (np.concatenate([getattr(each, name) for each in windows]) for name in ("labels", "words"))
         return cls(
             ids=torch.from_numpy(ids),
             positions=torch.from_numpy(np.arange(len(ids)) - np.repeat(starts, lengths)),
-            context=Context.of(
-                np.concatenate(edited), np.concatenate([window.labels for window in windows]), sentences
-            ),
+            context=Context.of(np.concatenate(edited), labels, sentences, words),
             read=torch.from_numpy(read),
             outputs=torch.from_numpy(outputs),
             lengths=tuple(lengths),

@@ -36,6 +36,9 @@ class Draws:
         notes: What a reader should know of it.
         weights: Where texts have several counterfactuals, each draw and each refit is a run of interventions, one
             for each slot. These [slots, texts] make a text's figures from theirs, and any rest is the unedited model's.
+        labels: For a placebo that swaps, each draw's labels [draws, units].
+        signs: For a placebo that only shuffles labels, whether each draw turns a unit's effect round [draws, units].
+        scored_as: Another condition that has the same interventions, so that they are scored once.
     """
 
     interventions: Sequence[Intervention]
@@ -45,6 +48,9 @@ class Draws:
     details: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[Note] = ()
     weights: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    signs: np.ndarray | None = None
+    scored_as: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class Condition:
         name: Its key in the results.
         draw: Makes its draws for a question, given a seed for each. None if that question turns out to have none.
         against: Its effect is its own figures less this condition's.
-        role: Its part in the verdict, if it has one.
+        role: What kind of edit it is, or is a control for.
         about: What it does, for a report that does not know its name.
         run_only: Only `amnesic run` offers it.
     """

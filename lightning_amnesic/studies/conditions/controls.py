@@ -20,7 +20,7 @@ _MATCHED_WITHIN = 0.02
 
 
 def random_control(name: str, eraser_for: Callable[[Question, int], Eraser], about: str | None = None) -> Condition:
-    """Where erasure decides, it must beat this control for the verdict "used". `eraser_for` draws one for a seed."""
+    """A random eraser to set beside the real one. `eraser_for` draws one for a seed."""
 
     def draw(question: Question, seeds: Sequence[int]) -> Draws:
         return Draws(question.erasing(*(eraser_for(question, seed) for seed in seeds)))

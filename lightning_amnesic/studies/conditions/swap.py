@@ -1,6 +1,7 @@
 """The swap: each edited vector moved to another class, beside a random move of the same length."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -77,6 +78,11 @@ def _swap(question: Question, _seeds: Sequence[int]) -> Draws | None:
     return Draws(_shifting(question, tables), exhaustive, _shifting(question, refits), notes=notes)
 
 
+def _total_swap(question: Question, seeds: Sequence[int]) -> Draws | None:
+    draws = _swap(replace(question, adjustment=question.adjustment.with_gold_free), seeds)
+    return draws and replace(draws, notes=())
+
+
 def _random_swap(question: Question, seeds: Sequence[int]) -> Draws | None:
     adjustment = question.adjustment
     if not adjustment.separable:
@@ -91,4 +97,5 @@ def _random_swap(question: Question, seeds: Sequence[int]) -> Draws | None:
 
 
 SWAP = Condition("swap", _swap, against="vanilla", role="swap")
+TOTAL_SWAP = Condition("swap_total", _total_swap, against="vanilla", role="swap")
 RANDOM_SWAP = Condition("swap_rand", _random_swap, against=SWAP.name, role="swap control")

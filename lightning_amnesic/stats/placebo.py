@@ -1,0 +1,41 @@
+"""What placebos do on the deciding measure: their mean, and the range in which one more would fall."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lightning_amnesic.stats.measures import LOG_ODDS, MEASURES
+from lightning_amnesic.stats.scores import Scores
+
+NAME = "placebo"
+
+
+def reach(draws: np.ndarray, tests: int = 1) -> np.ndarray:
+    """Half of the 95% prediction interval for one more of `draws` [draws, ...]. It holds all that were made.
+
+    The real property is one draw if it means nothing, so the interval of their mean would be far too narrow.
+    """
+    from scipy.special import stdtrit
+
+    count = len(draws)
+    by_t = stdtrit(count - 1, 1 - 0.025 / tests) * draws.std(0, ddof=1) * (1 + 1 / count) ** 0.5
+    return np.maximum(by_t, np.abs(draws - draws.mean(0)).max(0))
+
+
+def _range(draws: np.ndarray) -> tuple[float, float]:
+    """An erasure's harm is a sum of squares, and so skewed. Its cube root is nearly normal (Wilson and Hilferty)."""
+    power = 3 if (draws > 0).all() else 1
+    roots = np.cbrt(draws) if power == 3 else draws
+    return float((roots.mean() - reach(roots)) ** power), float((roots.mean() + reach(roots)) ** power)
+
+
+def placebo_effect(runs: Sequence[Scores], conditions: Mapping[str, Any], measure: str) -> dict[str, Any]:
+    """The `effect` and `interval` of a `Placebo`, given the estimated `conditions`. Empty if there is none."""
+    if NAME not in conditions:
+        return {}
+    if measure == LOG_ODDS.name:
+        return {"effect": conditions[NAME].get(measure), "interval": conditions[NAME].get(f"{measure}_interval")}
+    changes = [(x.means(x.sums[NAME]) - x.means(x.sums["vanilla"]))[:, x.columns.index(measure)] for x in runs]
+    draws = np.concatenate(changes) * (1 if MEASURES[measure].is_distance else -1)
+    return {"effect": float(draws.mean()), "interval": _range(draws)}
