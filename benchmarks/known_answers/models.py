@@ -83,7 +83,7 @@ class Subject:
             return whole, self._log_odds(texts)
 
     def truth(self, texts: Sequence[Text], random: np.random.Generator) -> list[Truth]:
-        """Each name is replaced by one of each other kind in turn: in the text, and as a patch after the first block."""
+        """Each name is replaced by one of each other kind in turn: in the text, and as a patch at layer 1."""
         classes, before = len(self.answers), self._log_odds(texts)
         renamed = [[x.renamed((x.kind + step) % classes, random) for x in texts] for step in range(1, classes)]
         kinds = np.array([text.kind for text in texts])

@@ -157,7 +157,7 @@ def cases(name: str, seed: int, root: str | None, device: str) -> Iterator[Case]
     sites = {"head": "head", "own position": 0, "inner layer": question.layer}
     for site, layer in list(sites.items())[subject.tags :]:
         # The cue was drawn at random, so nothing else differs between its kinds.
-        labels = {"property": "kind" if site == "head" else "cue", "hold": [], "counterfactual": "none"}
+        labels: dict[str, Any] = {"property": "kind" if site == "head" else "cue", "hold": [], "counterfactual": "none"}
         lists = {"substitute": dict(zip(question.kinds, subject.lists, strict=True))}
         truth, shifts = patched if site == "inner layer" else whole
         classes = [""] if query else list(subject.model.config.id2label.values())

@@ -27,6 +27,6 @@ class Case(BaseModel):
 def finding(model: Any, train: Any, dev: Any, device: str = "cpu", **settings: Any) -> Finding:
     """With the default settings, less INLP and the random controls, which no verdict reads."""
     trainer = {"enable_progress_bar": False, "accelerator": device}
-    quick = {"method": "leace", "controls": [], "control_seeds": 1, "examples": 0, "precision": "float32"}
-    found = lightning_amnesic.run(model, train, dev, trainer=trainer, **quick | settings)
+    quick: dict[str, Any] = {"method": "leace", "controls": [], "control_seeds": 1, "examples": 0}
+    found = lightning_amnesic.run(model, train, dev, trainer=trainer, precision="float32", **quick | settings)
     return Finding(**{name: getattr(found, name) for name in Finding.model_fields})

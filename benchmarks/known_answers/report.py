@@ -17,7 +17,7 @@ EVIDENCE = {"With counterfactuals": True, "Without": False}
 
 
 def _counts(cases: Sequence[Case]) -> tuple[int, int, int]:
-    counts = Counter(case.found.verdict.outcome for case in cases)
+    counts = Counter[str](case.found.verdict.outcome for case in cases)
     return counts["used"], sum(map(counts.__getitem__, NEGATIVE)), counts["inconclusive"]
 
 
