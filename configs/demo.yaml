@@ -3,4 +3,3 @@
 format_version: 1
 data: {corpus: sample, property: c-pos}
 model: {backbone: google-bert/bert-base-uncased}
-controls: [rand, matched, leace, selectivity]

@@ -37,7 +37,7 @@ def _built_in_corpora_are_read_once():
     def load_once(source, *, cache_dir, **asked):
         if source.train or source.dataset or "." in source.property or {source.corpus, source.dev} - {*BUILT_IN, None}:
             return load(source, cache_dir=cache_dir, **asked)
-        if (key := repr((source, asked))) not in corpora:
+        if (key := repr((source, asked | {"study": "study" in asked and asked["study"]()}))) not in corpora:
             corpora[key] = load(source, cache_dir=cache_dir, **asked)
         return corpora[key]
 
@@ -81,6 +81,7 @@ def quick(small_bert):
     """Settings under which any command takes about a second."""
     return {
         "model.backbone": small_bert,
+        "data.masked": False,
         "data.max_train_tokens": 3000,
         "data.max_eval_tokens": 1000,
         "trainer.accelerator": "cpu",
@@ -119,7 +120,7 @@ def bound(small_bert):
 
     def make(backbone=small_bert, model=None, corpus=None, **data):
         module = AmnesicModule(backbone, **(model or {}))
-        sizes = {"max_train_tokens": 3000, "max_eval_tokens": 1000, **data}
+        sizes = {"masked": False, "max_train_tokens": 3000, "max_eval_tokens": 1000, **data}
         data = AmnesicDataModule(**sizes) if corpus is None else AmnesicDataModule.from_corpus(corpus, **sizes)
         data.bind(module.backbone, module.site, Ranks())
         return module, data

@@ -17,6 +17,7 @@ TEMPLATE = (
 )
 QUICK = {
     "method": "leace",
+    "masked": False,
     "controls": [],
     "audit": False,
     "resamples": 100,

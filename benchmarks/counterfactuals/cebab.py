@@ -20,10 +20,10 @@ INNER = {"Every token at layer 4": (4, "labelled"), "The pooled token at layer 5
 
 
 @torch.no_grad()
-def truth(folder: Path, aspect: str) -> float:
+def truth(folder: Path, aspect: str, name: str = MODEL) -> float:
     """By plain transformers: the mean over reviews of the difference in the log-odds of POSITIVE within each."""
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(MODEL)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     rows = pd.read_csv(folder / "dev.csv").dropna(subset=[aspect, f"{aspect}_pair"])
     rows["odds"] = [float(model(**tokenizer(text, return_tensors="pt")).logits.diff()) for text in rows.text]
     means = rows.pivot_table("odds", f"{aspect}_pair", aspect).dropna()

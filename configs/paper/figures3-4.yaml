@@ -2,7 +2,7 @@
 # amnesic layers --config paper/figures3-4 --out runs/figures3-4
 # Masked, the paper fits at the mask and erases at every position, which `edit_at: all` asks for.
 format_version: 1
-data: {corpus: ud-english-ewt, max_train_tokens: 100000}
+data: {corpus: ud-english-ewt, masked: false, mask_every: null, max_train_tokens: 100000, max_eval_tokens: null}
 eraser: {probe: sgd, stop: majority}
 controls: [rand]
 control_seeds: 1

@@ -6,7 +6,7 @@ program: amnesic
 # One JSON file keeps each value's type, which --key=value would lose.
 command: ["${program}", run, --config, "${args_json_file}"]
 method: grid
-metric: {name: effect/swap_rand, goal: maximize}
+metric: {name: beyond_placebo, goal: maximize}
 parameters:
   model.backbone: {value: openai-community/gpt2}
   # Not layer 12, from which an edit at the subject cannot reach the verb.

@@ -45,6 +45,8 @@ _COLOURS_AND_MARKERS = {
     "matched_move": ("#56B4E9", "p"),
     "swap": ("#7B3294", "*"),
     "swap_rand": ("#0072B2", "*"),
+    "swap_total": ("#7B3294", "p"),
+    "placebo": ("#CC79A7", "X"),
     "held": ("#B2182B", "H"),
     "held_rand": ("#0072B2", "H"),
     "held_matched": ("#56B4E9", "H"),

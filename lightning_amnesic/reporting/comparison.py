@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from lightning_amnesic.errors import require, unknown
-from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.across import paired_table
 from lightning_amnesic.reporting.chain import SHARES
 from lightning_amnesic.reporting.correlation import correlation_table
@@ -15,6 +15,7 @@ from lightning_amnesic.reporting.study_tables import audit_cells, findings_table
 from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES, subgroup_column, subgroup_tables
 from lightning_amnesic.reporting.table import Table, to_csv, to_latex, to_markdown
 from lightning_amnesic.reporting.text import capitalised, count, interval, number, percent, percent_interval, sentences
+from lightning_amnesic.stats.log_odds import MAIN_EDITS
 from lightning_amnesic.stored.results import LabelsResult, LayersResult, Paired, Result, RunResult
 
 R = TypeVar("R", bound=Result, covariant=True)
@@ -80,8 +81,7 @@ def runs_table(runs: Group[RunResult]) -> Table:
             means = [condition.further().get(measure, [None])[0] if condition else None for condition in row]
             add(f"{capitalised(measure)}, {name}", list(map(number, means)))
     breaks.add(len(rows))
-    # For a task with few possible answers, the verdict rests on these rows.
-    for key in (key for key in keys if key in ("counterfactual", "patch", "swap", "swap_rand", "held", "amnesic")):
+    for key in (key for key in keys if key in (*MAIN_EDITS, "swap_rand", "swap_total")):
         name = wording.condition_name(key)
         row = [run.conditions.get(key) if run.few_answers else None for run in results]
         shifts = [number(condition.log_odds) if condition else "" for condition in row]
@@ -92,7 +92,7 @@ def runs_table(runs: Group[RunResult]) -> Table:
         changed = [percent(condition.changed) if condition else "" for condition in row]
         intervals = [percent_interval(condition.changed_interval) if condition else "" for condition in row]
         add(f"Changed, {name}", changed, intervals)
-    for key in wording.deciding_effects(results):
+    for key in wording.control_effects(results):
         effects = [run.effects.get(key) for run in results]
         name = wording.effect_name(next(filter(None, effects)))
         intervals = [percent_interval(effect.accuracy_interval) if effect else "" for effect in effects]
@@ -101,6 +101,8 @@ def runs_table(runs: Group[RunResult]) -> Table:
     add("Variance removed", [percent(run.erasure.variance_removed, 1) for run in results])
     for name in ("Left", "Audit"):
         add(name, [audit_cells(run)[name] for run in results])
+    for name in deciding.COLUMNS:
+        add(name, *([deciding.cells(run).get(key, "") for run in results] for key in (name, f"{name} CI")))
     add("Verdict", [run.verdict.outcome for run in results])
     add("Reason", [run.verdict.reason or "" for run in results])
     for outcome in dict.fromkeys(outcome for run in results for outcome in run.verdicts or ()):
@@ -118,6 +120,7 @@ def runs_table(runs: Group[RunResult]) -> Table:
         f"Brackets: {wording.intervals_caption(*results).removeprefix('CI: ')}" if minor else "",
         *dict.fromkeys(map(wording.contrast_caption, results)),
         "Changed: the percentage of predictions." if any(run.few_answers for run in results) else "",
+        deciding.caption(results),
         SHARES if any(run.shares for run in results) else "",
         wording.LEFT if any(run.audit for run in results) else "",
         runs.headings.caption(),

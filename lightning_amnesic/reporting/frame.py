@@ -26,6 +26,9 @@ def to_frame(result: Result) -> Any:
         rows += [
             identifiers | row | {"verdict": finding.verdict.outcome} for row in _condition_and_effect_rows(finding)
         ]
+        if finding.deciding:
+            keys = {"condition": finding.deciding.condition, "against": "placebo", "measure": "beyond_placebo"}
+            rows += _row(finding.verdict, "effect", identifiers | keys | {"verdict": finding.verdict.outcome})
         for name, share in (finding.shares or {}).items():
             keys = {"condition": name, "against": share.of, "measure": "share", "verdict": finding.verdict.outcome}
             rows += _row(share, "share", identifiers | keys)

@@ -180,7 +180,7 @@ def labels(results: Mapping[str, LabelsResult]) -> Chart:
     def draw() -> Figure:
         figure, grid = panels(list(results), 0.24 * min(rows, MOST_LABELS) + 0.4, most_columns=2)
         for axes, result in zip(grid, results.values(), strict=True):
-            keys = wording.deciding_effects(result.labels.values())
+            keys = wording.control_effects(result.labels.values())
             sizes = {
                 name: finding.effects[keys[0]].accuracy
                 for name, finding in result.labels.items()
@@ -211,7 +211,7 @@ def layers(results: Mapping[str, LayersResult]) -> Chart:
         figure, grid = panels(list(results), 2.5 if len(results) == 1 else 1.9, columns, sharey=True)
         for axes, result in zip(grid, results.values(), strict=True):
             axes.axhline(0, color=GREY, linewidth=0.8)
-            for key in wording.deciding_effects(result.layers):
+            for key in wording.control_effects(result.layers):
                 effects = {x: finding.effects[key] for x, finding in enumerate(result.layers) if key in finding.effects}
                 style = _effect_style(key, result.layers)
                 low, high = ([100 * effect.accuracy_interval[end] for effect in effects.values()] for end in (0, 1))

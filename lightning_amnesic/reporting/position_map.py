@@ -52,7 +52,7 @@ def position_table(result: LayersResult) -> Table | None:
         else f"{capitalised(wording.measure(result))} in percent, after an edit at one layer and position.",
         *(f"{wording.condition_name(key)}: {wording.CONDITIONS[key][1]}." for key in keys),
         wording.borrowed_caption(result.layers),
-        'Used at: where the verdict is "used", against the controls.',
+        'Used at: where the verdict is "used".',
         f"{OUT_OF_REACH}: the edit cannot reach the scored place."
         if any(finding.reached == 0 for finding in result.layers)
         else "",

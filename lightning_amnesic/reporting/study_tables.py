@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.across import seeds_table
 from lightning_amnesic.reporting.chain import chain_table, pairs_table
 from lightning_amnesic.reporting.position_map import position_table
@@ -121,6 +121,10 @@ def _conditions(result: RunResult) -> Table:
         units += " Margin: the mean log-odds of the text over its foil."
     if any(condition.changed is not None for condition in result.conditions.values()):
         units += " Changed: the percentage of predictions that differ from Vanilla's."
+    if "swap" in result.conditions:
+        units += " A swap moves every text alike, so changing the text itself may change many more."
+    if result.placebo and result.conditions["placebo"].log_odds is not None:
+        units += " The interval of the placebo's shift is the range of meaningless properties."
     caption = sentences(
         units, wording.contrast_caption(result), wording.intervals_caption(result), wording.glossary([result]), *seeds
     )
@@ -307,12 +311,13 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
             record[effect_names[key]] = percent(effect.accuracy) if effect else ""
             record[f"{effect_names[key]} CI"] = percent_interval(effect.accuracy_interval) if effect else ""
         verdicts = {"Verdict": wording.verdict(finding.verdict), "Seeds": wording.counted_verdicts(finding)}
-        records.append(record | audit_cells(finding) | verdicts)
+        records.append(record | audit_cells(finding) | deciding.cells(finding) | verdicts)
     caption = sentences(
         f"{capitalised(wording.measure(result))} in percent, and differences in points.",
         f"Probe: its {wording.probe_measure(findings.values())} before erasure.",
         *dict.fromkeys(wording.contrast_caption(finding) for finding in findings.values()),
         wording.glossary(findings.values()),
+        deciding.caption(findings.values()),
         wording.intervals_caption(result),
         f"Intervals are not corrected for the number of {unit}s.",
         wording.LEFT if any(finding.audit for finding in findings.values()) else "",
@@ -326,7 +331,7 @@ def split_findings(table: Table) -> list[Table]:
     effects = [f"{first} minus Amnesic{end}" for first in ("Vanilla", "Rand") for end in ("", " CI")]
     swap = ["Swap", "Swap Rand minus Swap", "Swap Rand minus Swap CI", "Swap log-odds shift", "Swap score shift"]
     swap += ["Patch log-odds shift", "Patch score shift"]
-    main = ["Vanilla", "Rand", "Amnesic", *effects, *swap, "Verdict", "Seeds"]
+    main = ["Vanilla", "Rand", "Amnesic", *effects, *swap, "Beyond placebo", "Beyond placebo CI", "Verdict", "Seeds"]
     rest = table.select(name for name in table.columns if name not in main)
     main.insert(0, "Edit at")
     return [

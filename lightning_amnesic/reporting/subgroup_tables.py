@@ -70,7 +70,7 @@ def subgroup_tables(result: Result) -> dict[str, Table]:
             row[wording.condition_name(key)] = (
                 percent(scores.accuracy) if (scores := subgroup.conditions.get(key)) else ""
             )
-        for key in wording.deciding_effects([finding])[:2]:
+        for key in wording.control_effects([finding])[:2]:
             name, effect = wording.effect_name(finding.effects[key]), subgroup.effects.get(key)
             if effect:
                 row |= {name: percent(effect.accuracy), f"{name} CI": percent_interval(effect.accuracy_interval)}

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.across import paired_table
 from lightning_amnesic.reporting.chain import SHARES
 from lightning_amnesic.reporting.comparison import (
@@ -115,7 +115,7 @@ def _shortened(table: Table) -> Table:
 def _print_run(console: Console, result: RunResult) -> None:
     study_tables, score = tables(result), wording.score_heading(result)
     if "conditions" in study_tables:
-        columns = ["Margin", "KL", "Perplexity", "Directions", "Variance removed"]
+        columns = ["Log-likelihood", "KL", "Perplexity", "Directions"]
         if result.few_answers:
             columns = ["Changed", wording.log_odds_heading(result), "Margin", "KL", "Directions"]
         main = study_tables["conditions"].select(["Condition", score, f"{score} CI", *columns])
@@ -142,8 +142,13 @@ def _print_findings(console: Console, result: LabelsResult | LayersResult, suffi
             console, replace(brief, title=chain.title + suffix, columns=[*brief.columns, "Verdict"], rows=rows)
         )
         return
+    if any(map(deciding.cells, findings)):
+        columns = [table.columns[0], "Amnesic", *deciding.COLUMNS, "Beyond placebo CI", "Verdict", "Seeds"]
+        caption = f"Amnesic: {wording.measure(result)} (%). {deciding.caption(findings)}"
+        _print_table(console, replace(table.select(columns), title=table.title + suffix, caption=caption))
+        return
     names = {key: wording.effect_name(effect) for finding in findings for key, effect in finding.effects.items()}
-    effects = [names[key] for key in wording.deciding_effects(findings)[:2]]
+    effects = [names[key] for key in wording.control_effects(findings)[:2]]
     records = [
         {name: row.get(name, "") for name in (table.columns[0], "Amnesic", "Swap", "Swap log-odds shift")}
         | {name: f"{row[name]} {row[f'{name} CI']}".strip() for name in effects if name in row}

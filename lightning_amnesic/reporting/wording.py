@@ -5,7 +5,7 @@ from pathlib import PureWindowsPath
 
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, plural, sentences
-from lightning_amnesic.stats.explanations import chain, effect_of
+from lightning_amnesic.stats.explanations import chain, effect_of, measured
 from lightning_amnesic.stored.results import (
     Condition,
     Contrast,
@@ -129,8 +129,8 @@ def controls_of(findings: Iterable[Finding]) -> list[str]:
     return [key for key in keys if key != "vanilla"] or keys
 
 
-def deciding_effects(findings: Collection[Finding]) -> list[str]:
-    """The keys of the effects on which a verdict rests, the swap's first."""
+def control_effects(findings: Collection[Finding]) -> list[str]:
+    """The keys of the random controls' effects, the swap's first."""
     effects = [(key, effect) for finding in findings for key, effect in finding.effects.items()]
     swap = ["swap_rand"] if any(key == "swap_rand" for key, _ in effects) else []
     held_controls = in_order(key for key, effect in effects if effect.second == "held")
@@ -346,7 +346,12 @@ def headline(result: Result) -> tuple[str, str]:
         name = max(patched, key=lambda name: abs(patched[name].conditions["patch"].log_odds or 0))
         which = f"The patch does most for {finding_kind(result).replace('place', 'layer')} {name}."
         summary += [which, effect_of(patched[name], "counterfactual"), chain(patched[name])]
-    for key in deciding_effects(findings.values())[: not patched]:
+    sizes = {name: size for name, each in findings.items() if (size := each.verdict.effect) is not None}
+    if sizes and not patched:
+        name = max(sizes, key=sizes.__getitem__)
+        which = f"The effect beyond a placebo is largest for {finding_kind(result).replace('place', 'layer')} {name}."
+        summary += [which, *measured(findings[name])]
+    for key in control_effects(findings.values())[: not (patched or sizes)]:  # a stored result with no placebo
         effects = {name: finding.effects[key] for name, finding in findings.items() if key in finding.effects}
         name, effect = max(effects.items(), key=lambda item: item[1].accuracy)
         summary.append(

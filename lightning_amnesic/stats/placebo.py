@@ -23,7 +23,7 @@ def reach(draws: np.ndarray, tests: int = 1) -> np.ndarray:
     return np.maximum(by_t, np.abs(draws - draws.mean(0)).max(0))
 
 
-def _range(draws: np.ndarray) -> tuple[float, float]:
+def harm_range(draws: np.ndarray) -> tuple[float, float]:
     """An erasure's harm is a sum of squares, and so skewed. Its cube root is nearly normal (Wilson and Hilferty)."""
     power = 3 if (draws > 0).all() else 1
     roots = np.cbrt(draws) if power == 3 else draws
@@ -38,4 +38,4 @@ def placebo_effect(runs: Sequence[Scores], conditions: Mapping[str, Any], measur
         return {"effect": conditions[NAME].get(measure), "interval": conditions[NAME].get(f"{measure}_interval")}
     changes = [(x.means(x.sums[NAME]) - x.means(x.sums["vanilla"]))[:, x.columns.index(measure)] for x in runs]
     draws = np.concatenate(changes) * (1 if MEASURES[measure].is_distance else -1)
-    return {"effect": float(draws.mean()), "interval": _range(draws)}
+    return {"effect": float(draws.mean()), "interval": harm_range(draws)}

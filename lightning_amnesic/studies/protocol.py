@@ -29,8 +29,6 @@ from lightning_amnesic.studies.questions import Question, control_seeds
 from lightning_amnesic.studies.settings import StudySettings
 from lightning_amnesic.tasks.units import group_numbers
 
-LEAST_PLACEBOS = 4
-
 
 @dataclass(frozen=True)
 class Protocol:
@@ -53,7 +51,7 @@ class Protocol:
         """There are none for an edit that could not be fitted."""
         if self.deciding.condition in (HELD.name, SWAP.name) and not question.adjustment.separable:
             return {}
-        conditions, seeds = (x for x in self.reasons if x.role == "placebo"), control_seeds(max(count, LEAST_PLACEBOS))
+        conditions, seeds = (x for x in self.reasons if x.role == "placebo"), control_seeds(count)
         return {each: draws for each in conditions if (draws := drawn(each, question, seeds))}
 
     def __str__(self) -> str:

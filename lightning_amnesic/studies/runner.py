@@ -38,7 +38,7 @@ from lightning_amnesic.studies.training import Training
 
 log = logging.getLogger(__name__)
 
-_FEW_LOGITS = 2**27
+_FEW_PLACEBOS, _FEW_LOGITS = 4, 2**27
 
 STUDIES: dict[str, type[StudyKind]] = {"run": RunStudy, "labels": LabelsStudy, "layers": LayersStudy}
 
@@ -103,10 +103,10 @@ def _conclusions(
 ) -> list[Conclusion]:
     """Score all the questions' conditions in one pass, and then audit and judge each question."""
     settings, data, conclusions = study.plan.settings, evaluator.data, []
-    most, drawn = settings.max_control_seeds, {}
+    most, drawn = max(settings.max_control_seeds, _FEW_PLACEBOS), {}
     # From a patch's own scores, or from cached vectors with few logits, a placebo costs next to nothing.
     cheap = evaluator.cached and len(data.scored.dev) * data.backbone.readout.size <= _FEW_LOGITS
-    first = {site: most if cheap or own.deciding.condition == "patch" else 0 for site, own in protocol.items()}
+    first = {x: most if cheap or own.deciding.condition == "patch" else _FEW_PLACEBOS for x, own in protocol.items()}
     for question in questions:
         own = protocol[question.site]
         drawn[question.key] = own.draw(question, settings.control_seeds)

@@ -12,7 +12,7 @@ from lightning_amnesic.edits import controls
 from lightning_amnesic.edits.closed_form import leace
 from lightning_amnesic.edits.concepts import Classes
 from lightning_amnesic.edits.eraser import orthonormal
-from lightning_amnesic.edits.regression import FOLDS, Covariates, Regression, held_eraser
+from lightning_amnesic.edits.regression import FOLDS, Covariates, Regression, held_erasers
 from lightning_amnesic.edits.rows import Rows
 from tests.support import blobs
 
@@ -43,7 +43,7 @@ def test_with_nothing_held_it_is_leace():
     x, y = blobs(0)
     rows = Rows.of(x, y, chunk=700)
     directions = Regression.of(rows, Covariates(), torch.arange(len(y)) % FOLDS).directions
-    torch.testing.assert_close(held_eraser(rows.moments, directions)(x), leace(rows.moments)(x))
+    torch.testing.assert_close(held_erasers(rows.moments, [directions])[0](x), leace(rows.moments)(x))
 
 
 def test_refits_scatter_as_fits_on_fresh_samples_do():

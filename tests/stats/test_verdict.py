@@ -2,191 +2,186 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
 
-from lightning_amnesic.stats.verdict import judge
+from lightning_amnesic.stats.placebo import harm_range, reach
+from lightning_amnesic.stats.verdict import judge, more_placebos_may_decide
 from lightning_amnesic.stored.results import (
     Audit,
-    Competence,
     Condition,
     Contrast,
+    Deciding,
     Effect,
-    Erasure,
+    EvaluationAudit,
     Evidence,
     Holding,
     Movement,
-    ProbeCheck,
-    ProbeScore,
+    Placebo,
     Sizes,
 )
 
-INLP = {"erasure": Erasure(method="inlp", stopped="loss", variance_removed=0.3), "classes": 2, "directions": 40}
+SIZES = {"sentences": 500, "audited": 500, "fitted": 5000, "width": 768}
 
 
-def audit(encoded=0.8, left=0.0):
-    score = ProbeScore(accuracy=0, balanced_accuracy=0, loss=0)
-    check = ProbeCheck(constant=score, before=score, after=score)
-    return Audit(tokens=1000, linear=check, fresh=check, encoded=encoded, left=left, passed=left <= 0.05)
+def audit(low=0.7, high=0.9, **more):
+    return Audit.model_construct(encoded=(low + high) / 2, encoded_interval=(low, high), **more)
 
 
-def effects(margin=0.002, **points):
-    def effect(name, size):
-        interval = (size - margin, size + margin)
-        return Effect(first=name, second="amnesic", accuracy=size, accuracy_interval=interval, log_likelihood=0,
-                      log_likelihood_interval=(0, 0))  # fmt: skip
-
-    return {name: effect(name, size / 100) for name, size in points.items()}
+def around(name, value, by=0.002):
+    return {name: value, f"{name}_interval": (value - by, value + by)}
 
 
-def judged(audited, found, sentences, draws=None, accuracy=0.9, **more):
-    roles = {"rand": "control", "matched": "control", "leace": "least change"}
-    roles |= {"swap": "swap", "swap_rand": "swap control"}
-    drawn = {"seed_accuracies": draws, "scatter": draws and {"accuracy": np.std(draws, ddof=1)}}
-    conditions = {name: Condition(accuracy=accuracy, role=roles.get(name), **drawn) for name in (*found, "amnesic")}
-    sizes = Sizes(sentences=sentences, audited=500, fitted=5000, width=768)
-    measured = {"audit": audited, "conditions": conditions, "effects": found, "sizes": sizes}
-    return judge(Evidence.model_construct(erased="x", **{**INLP, **measured, **more}))
+def evidence(edit, size, by, placebo=(0.0, 0.0), carrier="texts", spread=5.0, changed=0.0, how=None, **fields):
+    """An `edit` whose effect is `size`, give or take `by`, beside a `placebo` with this mean and half-width."""
+    signed, (mean, half) = edit in ("swap", "patch"), placebo
+    own = Condition(accuracy=0.9, **around("log_odds", size, by), **around("changed", changed))
+    lost = Effect(first=edit, second="vanilla", **around("accuracy", 0), **around("log_likelihood", -size, by))
+    return Evidence.model_construct(
+        **{
+            "erased": "x",
+            "layer": "head",
+            "audit": audit(),
+            "sizes": Sizes(**SIZES),
+            "conditions": {edit: own} | ({"counterfactual": own} if edit == "patch" else {}),
+            "effects": {edit: lost},
+            "contrast": Contrast(label="a", output="yes", bound=abs(size) + by, spread=spread) if signed else None,
+            "deciding": Deciding(condition=edit, measure="log_odds" if signed else "log_likelihood", **how or {}),
+            "placebo": Placebo(carrier=carrier, draws=20, effect=mean, interval=(mean - half, mean + half)),
+        }
+        | fields
+    )
 
 
-@pytest.mark.parametrize(
-    ("audited", "found", "sentences", "expected"),
-    [
-        (audit(), effects(vanilla=10, rand=9, matched=6), 500, ("used", None)),
-        (audit(), effects(vanilla=0.3, rand=0.3), 500, ("no evidence of use", None)),
-        (audit(), effects(vanilla=-1, rand=-2), 500, ("used", None)),
-        (audit(), effects(vanilla=-1, rand=0), 500, ("no evidence of use", None)),
-        (audit(encoded=0.01), effects(vanilla=10, rand=9), 500, ("not encoded", None)),
-        (audit(left=0.2), effects(vanilla=10, rand=9), 500, ("inconclusive", "erasure incomplete")),
-        (audit(), effects(vanilla=10, rand=9, matched=0), 500, ("inconclusive", "control as destructive")),
-        (audit(), effects(vanilla=90, rand=8), 500, ("inconclusive", "control as destructive")),
-        (audit(), effects(vanilla=10, rand=9, leace=-3), 500, ("used", None)),
-        (audit(), effects(vanilla=10, rand=9, leace=-0.3), 500, ("inconclusive", "erasers disagree")),
-        (audit(), effects(vanilla=10, rand=9, leace=3), 500, ("inconclusive", "erasers disagree")),
-        (audit(), effects(0.02, vanilla=10, rand=9, leace=-1), 500, ("inconclusive", "erasers disagree")),
-        (audit(), effects(vanilla=0.3, rand=0.3, leace=0), 500, ("no evidence of use", None)),
-        (audit(), effects(0.05, vanilla=3, rand=3), 500, ("inconclusive", "too little data")),
-        (audit(), effects(vanilla=10, rand=9), 10, ("inconclusive", "too little data")),
-        (audit(), effects(vanilla=10), 500, ("inconclusive", "not checked")),
-        (audit(), effects(vanilla=0, rand=0, swap=-9, swap_rand=8), 500, ("used", None)),
-        (audit(left=0.2), effects(vanilla=0, rand=0, swap=-9, swap_rand=8), 500, ("used", None)),
-        (audit(encoded=0.01), effects(vanilla=0, rand=0, swap=-9, swap_rand=8), 500, ("not encoded", None)),
-        (audit(), effects(vanilla=0, rand=0, swap=-0.3, swap_rand=0.3), 500, ("no evidence of use", None)),
-        (audit(), effects(vanilla=0, rand=0, swap=0, swap_rand=8), 500, ("no evidence of use", None)),
-        (audit(), effects(vanilla=0, rand=0, swap=-9, swap_rand=1), 500, ("inconclusive", "control as destructive")),
-        (audit(), effects(0.015, vanilla=0, rand=0, swap=-1, swap_rand=1), 500, ("inconclusive", "too little data")),
-        (audit(), effects(vanilla=0, rand=0, swap=9, swap_rand=-9), 500, ("used", None)),
-        (None, effects(vanilla=10, rand=9), 500, ("inconclusive", "not checked")),
-    ],
-)
-def test_the_verdict_follows_its_documented_rule(audited, found, sentences, expected):
-    verdict = judged(audited, found, sentences)
-    assert (verdict.outcome, verdict.reason) == expected
-
-
-@pytest.mark.parametrize("drop", [0, 0.9])
-def test_at_the_floor_there_is_no_verdict(drop):
-    assert judged(audit(), effects(vanilla=drop, rand=drop), 500, accuracy=0.01).reason == "at floor"
-
-
-@pytest.mark.parametrize(("scatter", "outcome"), [(0.005, "used"), (0.007, "inconclusive")])
-def test_erasure_must_be_worse_than_another_draw_of_the_control(scatter, outcome):
-    # With three draws, the next lies within 4.30 * sqrt(4 / 3) = 4.97 standard deviations 95 times in 100.
-    draws = [0.9 - scatter, 0.9, 0.9 + scatter]
-    assert judged(audit(), effects(vanilla=4, rand=3), 500, draws).outcome == outcome
-
-
-def at_other_words(separated, present):
-    return Movement(fitted=0.1, elsewhere=0.1, separated=separated, present=present)
-
-
-def with_few_answers(shift=0.0, reach=0.05, random=0.0, changed=0.0, spread=3.0, **fields):
-    """A swap that leaves accuracy alone, beside a plain erasure that costs 20 points."""
-
-    def around(name, value, by=0.002):
-        return {name: value, f"{name}_interval": (value - by, value + by)}
-
-    def effect(first, second, accuracy=0, changed=0):
-        return Effect(first=first, second=second, **around("accuracy", accuracy), **around("changed", changed))
-
-    def condition(role=None, shift=0, changed=0):
-        figures = around("accuracy", 0.9, 0.02) | around("changed", changed) | around("log_odds", shift, reach)
-        return Condition(role=role, **figures)
-
-    conditions = {"vanilla": condition(), "amnesic": condition(), "rand": condition("control")}
-    conditions |= {"swap": condition("swap", shift, changed), "swap_rand": condition("swap control", random)}
-    found = [effect("vanilla", "amnesic", 0.2), effect("rand", "amnesic", 0.2)]
-    found += [effect("swap", "vanilla", 0, changed), effect("swap_rand", "swap", 0, -changed)]
-    evidence = {
-        "erased": "x",
-        "layer": "head",
-        "few_answers": True,
-        "audit": audit(),
-        "conditions": conditions,
-        "effects": {each.first: each for each in found},
-        "sizes": Sizes(sentences=500, audited=500, fitted=5000, width=768),
-        "contrast": Contrast(label="a", output="yes", bound=abs(shift) + reach, spread=spread),
-    }
-    return judge(Evidence.model_construct(**evidence | fields))
+def said(*arguments, **more):
+    verdict = judge(evidence(*arguments, **more))
+    return verdict.reason or verdict.outcome
 
 
 @pytest.mark.parametrize(
-    ("evidence", "expected"),
+    ("edit", "size", "by", "placebo", "expected"),
     [
-        ({}, "no evidence of use"),
-        ({"shift": 0.2}, "log_odds"),
-        ({"shift": -0.2}, "log_odds"),
-        ({"shift": 0.12}, "no evidence of use"),
-        ({"shift": 0.2, "spread": 12}, "no evidence of use"),
-        ({"shift": 0.2, "random": 0.19}, "control as destructive"),
-        ({"shift": 2, "movement": at_other_words(0, 0.5)}, "only injected"),
-        ({"shift": 2, "movement": at_other_words(0.1, 0.04)}, "only injected"),
-        ({"shift": 2, "movement": at_other_words(0.1, 0.06)}, "log_odds"),
-        ({"shift": 2, "movement": at_other_words(0.1, -0.5)}, "only injected"),
-        ({"movement": at_other_words(0.1, 0.04)}, "no evidence of use"),
-        ({"reach": 1.5}, "too little data"),
-        ({"changed": 0.015}, "changed"),
-        ({"changed": 0.008}, "no evidence of use"),
-        ({"shift": 2, "competence": Competence(chance=0.89)}, "at chance"),
-        ({"shift": 2, "holding": Holding(names=["gold"], free=0.01)}, "not separable"),
+        # The figures of a part of speech, and of a hash with as many classes.
+        ("leace", 0.55, 0.05, (0.17, 0.07), "used"),
+        ("leace", 0.73, 0.04, (0.67, 0.11), "like a placebo"),
+        ("leace", 0.002, 0.002, (0.1, 0.15), "no evidence of use"),
+        ("leace", 0.03, 0.04, (0.01, 0.005), "too little data"),
+        ("leace", -0.05, 0.01, (0.1, 0.03), "used"),
+        ("leace", -0.004, 0.002, (0.1, 0.03), "no evidence of use"),
+        ("swap", 2.7, 1.5, (0, 1), "used"),
+        ("swap", -0.3, 0.05, (0, 0.05), "used"),
+        ("swap", 0.07, 0.65, (0, 0.6), "too little data"),
+        ("swap", 0.1, 0.05, (0, 0.05), "no evidence of use"),
+        ("swap", 0.18, 0.05, (0, 0.05), "too little data"),
+        ("swap", 0.5, 0.1, (0, 0.6), "like a placebo"),
+        ("swap", 2, 0.1, (1.95, 0.05), "no evidence of use"),
+        ("patch", 0.36, 0.07, (0, 0.08), "used"),
+        ("patch", 0.01, 0.05, (0, 0.05), "no evidence of use"),
     ],
 )
-def test_with_few_answers_the_swap_decides(evidence, expected):
-    verdict = with_few_answers(**evidence)
-    assert (verdict.measure or verdict.reason or verdict.outcome) == expected
+def test_one_effect_is_set_beside_a_placebo_and_one_threshold(edit, size, by, placebo, expected):
+    assert said(edit, size, by, placebo, "words") == expected
 
 
-@pytest.mark.parametrize(("layer", "warned"), [("head", False), (0, False), (1, True)])
-def test_no_effect_at_a_later_layer_says_what_it_can_miss(layer, warned):
-    assert ("edit at layer 0" in with_few_answers(layer=layer).explanation) == warned
+@given(st.floats(-3, 3), st.floats(0.001, 2), st.floats(-1, 1), st.floats(0, 2), st.floats(0.01, 2))
+def test_no_effect_that_is_ruled_out_could_have_counted_as_use(size, by, mean, half, least):
+    verdict = judge(evidence("swap", size, by, (mean, half), how={"smallest_effect": least}))
+    low, high = verdict.effect_interval
+    assert low <= verdict.effect <= high
+    assert (verdict.outcome == "used") == (low > 0 and verdict.effect >= least)
+    assert (verdict.outcome == "no evidence of use") == (high < least)
+    assert verdict.outcome != "used" or not mean - half <= size <= mean + half
+    mirrored = judge(evidence("swap", -size, by, (-mean, half), how={"smallest_effect": least}))
+    assert mirrored.outcome == verdict.outcome or size == 0
 
 
-def test_a_held_verdict_says_beyond_what():
-    verdict = with_few_answers(holding=Holding(names=["gold", "genre"], free=0.5, audit=audit()))
-    assert (verdict.outcome, verdict.beyond) == ("no evidence of use", ["gold", "genre"])
-    assert "no evidence of use beyond gold and genre" in verdict.explanation
+def test_the_threshold_follows_the_user_and_a_narrow_spread():
+    assert said("patch", 0.1, 0.02) == "no evidence of use"
+    assert said("patch", 0.1, 0.02, spread=1) == said("patch", 0.1, 0.02, how={"smallest_effect": 0.05}) == "used"
+    assert judge(evidence("patch", 0.1, 0.02, spread=50)).smallest_effect == 0.2
+
+
+def test_a_negative_states_its_bound_and_an_open_verdict_the_data_that_it_needs():
+    assert "at most 0.15, which is under the smallest effect of interest, 0.2" in (
+        judge(evidence("patch", 0.1, 0.05)).explanation
+    )
+    assert "About 9 times the 500 texts" in judge(evidence("patch", 0.5, 1.5)).explanation
+    assert "About 16 times as many labelled words or texts" in judge(evidence("swap", 0, 0.8)).explanation
+
+
+def test_a_weak_probe_overrules_no_effect_and_rules_nothing_out():
+    blind, weak = audit(0, 0.001), audit(0, 0.13)
+    assert said("swap", 2.7, 1.5, audit=blind) == said("swap", 2.7, 1.5, audit=weak) == "used"
+    assert said("swap", 0.1, 0.5, audit=blind) == "not encoded"
+    assert said("swap", 0.1, 0.5, audit=weak) == "too little data"
+    for few in ({"audited": 60}, {"fitted": 600}):
+        assert said("swap", 0.1, 0.5, audit=audit(0, 0), sizes=Sizes(**SIZES | few)) == "too little data"
+
+
+FOREIGN = audit(evaluation=EvaluationAudit.model_construct(passed=False, carried=0.1))
 
 
 @pytest.mark.parametrize(
-    ("short", "words"),
+    "fields",
     [
-        ({"sentences": 12, "grouped": True}, "30 evaluation groups, and there are 12."),
-        ({"audited": 7, "copies": 90}, "there are 7, once 90 tokens of repeated sentences are left out."),
-        ({"fitted": 600}, "768 labelled words or texts to fit on, and there are 600."),
+        {"how": {"diluted": True}},
+        {"borrowed": True},
+        {"reached": 0.3},
+        {"constant_prediction": "T"},
+        {"audit": FOREIGN},
     ],
 )
-def test_too_little_data_names_the_count_that_fell_short(short, words):
-    sizes = Sizes(**{"sentences": 500, "audited": 500, "fitted": 5000, "width": 768} | short)
-    explanation = with_few_answers(sizes=sizes).explanation
-    assert explanation.endswith(words)
-    assert explanation.count("A verdict needs") == 1
+@pytest.mark.parametrize("edit", ["swap", "leace"])
+def test_an_edit_that_can_miss_shows_use_and_never_its_absence(edit, fields):
+    assert said(edit, 1, 0.1, **fields) == "used"
+    assert said(edit, 0, 0.001, **fields) == said(edit, 0, 0.001, **{"audit": audit(0, 0)} | fields) == "edit can miss"
 
 
-def test_another_eraser_is_suggested_only_where_it_could_change_the_verdict():
-    failed, found = audit(left=0.2), effects(vanilla=10, rand=9)
-    leace = {"erasure": Erasure(method="leace", stopped="closed form", variance_removed=0.01), "directions": 1}
-    assert "--eraser.method leace" in judged(failed, found, 500).explanation
-    assert "eraser" not in judged(failed, found, 500, **leace).explanation
-    held = with_few_answers(holding=Holding(names=["gold"], free=0.9, audit=failed), erasure=INLP["erasure"], shift=0)
-    assert (held.reason, "eraser" in held.explanation) == ("erasure incomplete", False)
-    matched = effects(vanilla=10, rand=9, matched=0)
-    assert "fewer directions" in judged(audit(), matched, 500).explanation
-    assert "fewer directions" not in judged(audit(), matched, 500, **leace).explanation
+def test_an_erasure_that_does_nothing_needs_a_probe_to_show_that_it_erased_something():
+    assert said("leace", 0, 0.001, audit=None) == said("leace", 0, 0.001, audit=audit(0, 0.1)) == "edit can miss"
+
+
+def test_flips_in_no_one_direction_are_no_negative():
+    assert (said("patch", 0, 0.05, changed=0.3), said("patch", 0, 0.05)) == ("edit can miss", "no evidence of use")
+
+
+@pytest.mark.parametrize(
+    ("separated", "present", "expected"),
+    [(0.1, 0.5, "used"), (0.1, 0.04, "edit can miss"), (0, 0.5, "edit can miss"), (0.1, -0.5, "edit can miss")],
+)
+def test_a_borrowed_swap_counts_only_what_the_edited_words_hold(separated, present, expected):
+    moved = Movement(fitted=0.1, elsewhere=0.1, separated=separated, present=present)
+    assert said("swap", 2, 0.05, movement=moved, borrowed=True) == expected
+
+
+def test_an_association_is_no_verdict():
+    assert said("swap", 9, 1, how={"unheld": True}) == said("swap", 0, 0.01, how={"unheld": True}) == "association only"
+    assert said("swap", 9, 1, holding=Holding(names=["gold"], free=0.01)) == "association only"
+
+
+def test_a_held_verdict_says_beyond_what_and_what_it_assumes():
+    verdict = judge(evidence("swap", 0, 0.05, holding=Holding.model_construct(names=["gold", "genre"], free=0.5)))
+    assert (verdict.outcome, verdict.beyond, verdict.basis) == ("no evidence of use", ["gold", "genre"], "association")
+    assert (
+        "assumes that nothing else which the model uses goes with x, apart from gold and genre" in verdict.explanation
+    )
+
+
+def test_under_thirty_groups_give_no_verdict():
+    verdict = judge(evidence("patch", 9, 1, sizes=Sizes(**SIZES | {"sentences": 12, "grouped": True})))
+    assert verdict.explanation.endswith("needs 30 different pairs or groups to evaluate on, and there are 12.")
+
+
+def test_more_placebos_are_drawn_only_where_their_range_matters():
+    cases = [(1, 0.1), (0.4, 0.3), (0.4, 0.6), (0, 3)]
+    assert [more_placebos_may_decide(evidence("swap", size, 0.05, (0, half))) for size, half in cases] == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize("draws", [4, 20])
+@pytest.mark.parametrize("freedom", [1, 11])
+def test_one_more_placebo_is_seldom_above_their_range(draws, freedom):
+    harms = stats.chi2.rvs(freedom, size=(2000, draws + 1), random_state=0)
+    assert 0.01 < np.mean([each[0] > harm_range(each[1:])[1] for each in harms]) < 0.04
+    shifts = stats.norm.rvs(size=(draws + 1, 4000), random_state=0)
+    assert 0.03 < np.mean(np.abs(shifts[0] - shifts[1:].mean(0)) > reach(shifts[1:])) < 0.06

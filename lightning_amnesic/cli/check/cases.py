@@ -12,6 +12,7 @@ CHECKPOINT = Path("fit.ckpt")
 _COMMON = {
     "data.train": Path("train.conllu"),
     "data.dev": Path("dev.conllu"),
+    "data.masked": False,
     "data.max_train_tokens": 2400,
     "data.max_eval_tokens": 500,
     "eraser.method": "leace",
@@ -21,7 +22,7 @@ _COMMON = {
     "trainer.enable_progress_bar": False,
     "trainer.default_root_dir": None,
 }
-_STUDY = {"controls": [], "control_seeds": 1, "max_control_seeds": 1, "audit": False, "resamples": 100, "figures": []}
+_STUDY = {"controls": [], "control_seeds": 1, "max_control_seeds": 4, "audit": False, "resamples": 100, "figures": []}
 _NAMED = {"data.train": None, "data.dev": None}
 # So that eight ranks all have some to fit on, and three have some to score.
 _MANY_SHARDS = {**_NAMED, "data.max_train_tokens": 16_000, "data.max_eval_tokens": 4500}

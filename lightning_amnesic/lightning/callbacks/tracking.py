@@ -188,6 +188,9 @@ def _metrics(finding: Finding) -> dict[str, float]:
     for name, share in (finding.shares or {}).items():
         low, high = share.share_interval
         metrics |= {f"share/{name}": share.share, f"share/{name}_low": low, f"share/{name}_high": high}
+    if finding.verdict.effect is not None and finding.verdict.effect_interval and finding.placebo:
+        low, high = finding.verdict.effect_interval
+        metrics |= {"beyond_placebo": finding.verdict.effect, "beyond_placebo_low": low, "beyond_placebo_high": high}
     if audit := finding.audit:
         metrics |= {"audit/encoded": audit.encoded, "audit/left": audit.left, "audit/passed": float(audit.passed)}
     if finding.holding and (held := finding.holding.audit):
