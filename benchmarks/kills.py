@@ -18,6 +18,7 @@ from typing import Any
 
 COMMON = (
     "--model.backbone google/bert_uncased_L-2_H-128_A-2 --data.max_train_tokens 3000 --data.max_eval_tokens 500 "
+    "--data.masked false "
     "--trainer.max_epochs 3 --control_seeds 2 --figures []"
 )
 STUDIES = {

@@ -16,7 +16,7 @@ from lightning_amnesic.models.engines.kernels import has_native_bfloat16
 from lightning_amnesic.models.sites import HEAD
 from lightning_amnesic.stats.scores import Tally
 
-SIZES = {"max_train_tokens": 6000, "max_eval_tokens": 4000}
+SIZES = {"masked": False, "max_train_tokens": 6000, "max_eval_tokens": 4000}
 
 
 class SummedInFloat32(TorchDispatchMode):

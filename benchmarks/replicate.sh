@@ -22,13 +22,19 @@ layers=(amnesic layers --config paper/figures3-4 --out runs/layers --eraser.prob
 # Entities once erasure is complete: INLP stops on its probe's loss.
 ner=(amnesic run --data.corpus uner-english-ewt --data.property ner --examples 0 --curve_tokens 0 \
   --controls "[rand, matched, leace]" --model.precision float32 "$@")
-"${ner[@]}" --out runs/ner/non-masked
-"${ner[@]}" --out runs/ner/masked --data.masked true --data.max_train_tokens 10000 --data.max_eval_tokens 4000
+"${ner[@]}" --out runs/ner/non-masked --data.masked false
+"${ner[@]}" --out runs/ner/masked --data.masked true --data.mask_every null --data.max_train_tokens 10000 --data.max_eval_tokens 4000
+
+# Each property beside a placebo. Only LEACE bears on that.
+placebo=(amnesic run --config paper/table1 --eraser.method leace --eraser.probe svm --eraser.stop null --controls "[rand]" \
+  --examples 0 --model.precision float32 "$@")
+"${placebo[@]}" --out runs/placebo/masked --data.masked true --data.max_train_tokens 12000
+"${placebo[@]}" --out runs/placebo/non-masked --data.max_train_tokens 30000 --data.max_eval_tokens 5000
 
 # Table 1's runs stand for the sgd probe in the comparison of erasers.
 while read -r corpus property tokens; do
   amnesic run --config erasers --only "[inlp-svm, inlp-ridge, mean, leace]" --examples 0 \
-    --out "runs/erasers/${property#feats:}" --controls "[rand, matched]" --model.precision float32 \
+    --out "runs/erasers/${property#feats:}" --controls "[rand, matched]" --model.precision float32 --data.masked false \
     --data.corpus "$corpus" --data.property "$property" --data.max_train_tokens "$tokens" --data.max_eval_tokens 5000 "$@"
 done <<SIZES
 ud-english-ewt c-pos 100000

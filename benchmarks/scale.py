@@ -46,7 +46,9 @@ def evaluation(tokens: int, cache: str) -> Callable[[], object]:
     """Vanilla and one eraser with the two-layer BERT, on the sample corpus repeated."""
     sample, backbone = AmnesicDataModule().read(), AmnesicModule("google/bert_uncased_L-2_H-128_A-2").backbone
     corpus = Corpus("repeated", sample.dev, list(sample.train) * (1 + tokens // 10_000))
-    data = AmnesicDataModule.from_corpus(corpus, max_eval_tokens=tokens, cache_dir=cache).bind(backbone, HEAD, Ranks())
+    data = AmnesicDataModule.from_corpus(corpus, masked=False, max_eval_tokens=tokens, cache_dir=cache).bind(
+        backbone, HEAD, Ranks()
+    )
     data.encode([HEAD])
     eraser = Eraser.orthogonal(torch.linalg.qr(torch.randn(backbone.width, CLASSES)).Q)
     trainer = pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 from concept_erasure import LeaceEraser
+from safetensors.numpy import load_file, save_file
 
 from benchmarks import baseline, encoding, items, position_map, precision
 from benchmarks.measuring import amnesic, in_turns, measure, python, row, scores
@@ -27,6 +28,7 @@ from lightning_amnesic.edits.rows import Rows
 from lightning_amnesic.lightning.curves import CurvesModule
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.lightning.trainers import quiet_lightning
+from lightning_amnesic.models.cache import encode
 from lightning_amnesic.models.sites import HEAD
 from lightning_amnesic.runtime.provenance import hardware
 from lightning_amnesic.runtime.ranks import Ranks
@@ -38,6 +40,8 @@ PARTS = (
     "causal",
     "map",
     "cold",
+    "masks",
+    "placebo",
     "held",
     "items",
     "erasers",
@@ -61,7 +65,7 @@ class Bench:
 
     def data(self, precision: Any = "auto", model: str | None = None, **settings: Any) -> StudyData:
         settings |= {} if self.device.type == "cpu" else {"batch_size": 16384}
-        data = AmnesicDataModule(corpus="ud-english-ewt", root=self.root, **settings)
+        data = AmnesicDataModule(corpus="ud-english-ewt", root=self.root, **{"masked": False, **settings})
         return data.bind(
             AmnesicModule(model or self.model, precision=precision).backbone, HEAD, Ranks(device=self.device)
         )
@@ -69,7 +73,7 @@ class Bench:
     def command(self, out: Path, *flags: object, **how: Any) -> Any:
         """A whole `amnesic run` process with an empty cache."""
         corpus = ["--data.corpus", "ud-english-ewt", *(["--data.root", self.root] if self.root else [])]
-        return amnesic("run", out, *corpus, "--model.backbone", self.model, *flags, **how)
+        return amnesic("run", out, *corpus, "--model.backbone", self.model, "--data.masked", "false", *flags, **how)
 
     def help(self) -> None:
         ours = measure(partial(python, ["-m", "lightning_amnesic", "run", "--help"]), self.repeats)
@@ -78,7 +82,9 @@ class Bench:
     def encoding(self) -> None:
         for masked, name in ((False, "Non-masked"), (True, "Masked")):
             encoding.compare(
-                name, self.data(masked=masked, max_train_tokens=self.filling, max_eval_tokens=1), self.repeats
+                name,
+                self.data(masked=masked, mask_every=None, max_train_tokens=self.filling, max_eval_tokens=1),
+                self.repeats,
             )
 
     def causal(self) -> None:
@@ -90,6 +96,30 @@ class Bench:
     def filling(self) -> int:
         """Enough tokens for the device's batches."""
         return 5000 if self.device.type == "cpu" else 100_000
+
+    def masks(self) -> None:
+        """The same training tokens, masked together and one by one."""
+        samples = [
+            self.data(masked=True, mask_every=each, max_train_tokens=600, max_eval_tokens=1) for each in (7, None)
+        ]
+        shards = [list({x.shard.digest: x.shard for x in data.drawn.train.parts}.values()) for data in samples]
+        works = [partial(encode, samples[0].backbone, each, [HEAD], samples[0].cache.batch_size) for each in shards]
+        rates = [len(each.value[HEAD]) / each.seconds for each in in_turns(works, self.repeats)]
+        cells = (f"{rate:,.0f} tokens/s" for rate in rates)
+        row("Masked fitting vectors, beside a pass for each", next(cells), next(cells), f"{rates[0] / rates[1]:.1f}x")
+
+    def placebo(self) -> None:
+        """A default study from an empty cache. Its placebos are then drawn and scored again, with nothing else."""
+        with TemporaryDirectory() as scratch:
+            cold = measure(partial(self.command, Path(scratch), "--data.masked", "auto"), 1)
+            print(cold.value.seconds, cold.value.verdict.explanation, flush=True)
+            tallies = Path(scratch, "out", "steps", "tallies.safetensors")
+            save_file({key: x for key, x in load_file(tallies).items() if "/placebo/" not in key}, tallies)
+            for name in ("results.json", "steps/done", "steps/seconds.json"):
+                Path(scratch, "out", name).unlink()
+            again = self.command(Path(scratch), "--data.masked", "auto").seconds
+        own = again["placebo"] + again["evaluation"]
+        row("The placebo", f"{own:.1f} s", f"{cold.seconds:.0f} s in all", f"{own / (cold.seconds - own):.1%} more")
 
     def map(self) -> None:
         position_map.compare(self.rivals)

@@ -53,6 +53,14 @@ def texts(count, seed, agreement=0.5, prefix=""):
     return found
 
 
+def log_odds(folder, sentences):
+    """By plain transformers."""
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder).requires_grad_(False)
+    return (
+        model(torch.tensor([[2, *map(WORDS.index, each.words), 3] for each in sentences])).logits.diff()[:, 0].numpy()
+    )
+
+
 def truth(folder, sentences):
     """By plain transformers, with each cue word swapped: the share changed, and the last output's signed shift."""
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder).requires_grad_(False)
@@ -65,7 +73,8 @@ def truth(folder, sentences):
 
 
 def ask(folder, train, dev=None, **settings):
-    quick = {"method": "leace", "controls": ["rand"], "resamples": 300}
+    quick = {"method": "leace", "controls": ["rand"], "resamples": 300, "max_control_seeds": 8}
+    quick |= {"dev_fraction": 0.2} if dev is None else {}
     trainer = {"enable_progress_bar": False, "accelerator": "cpu"}
     return lightning_amnesic.run(folder, train, dev, property="cue", trainer=trainer, **quick | settings)
 

@@ -102,7 +102,7 @@ def amnesic(quick, capsys, tmp_path, monkeypatch):
     def call(command, settings=None, *arguments, code=0):
         base = {} if command in ("report", "inspect", "cache", "export", "check") else dict(quick)
         if command in ("run", "labels", "layers"):
-            base["figures"] = []
+            base |= {"figures": [], "max_control_seeds": 4}
         capsys.readouterr()
         returned = main([command, *arguments, *flags({**base, **(settings or {})})])
         out, err = capsys.readouterr()

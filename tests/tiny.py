@@ -19,6 +19,7 @@ QUICK = {
     "method": "leace",
     "masked": False,
     "controls": [],
+    "max_control_seeds": 4,
     "audit": False,
     "resamples": 100,
     "figures": [],

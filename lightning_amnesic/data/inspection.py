@@ -9,6 +9,7 @@ from typing import Any
 
 from lightning_amnesic.data.checks import count_labels, is_whole_text
 from lightning_amnesic.data.counterfactuals.from_data import from_own_words
+from lightning_amnesic.data.groups import grouping_note
 from lightning_amnesic.data.labelling import label
 from lightning_amnesic.data.properties import property_names
 from lightning_amnesic.data.reading import read_source
@@ -28,7 +29,8 @@ def inspect_source(source: Source, *, cache_dir: Path) -> dict[str, Any]:
     `labels` counts words, or texts where `level` is "text". `dev` is there only if the source has dev data.
     """
     raw = read_source(source, cache_dir)
-    corpus = label(raw, source.label_options())
+    corpus = label(raw, replace(source.label_options(), group=None if source.group == AUTO else source.group))
+    grouping = [grouping_note(corpus.constant_within)] if corpus.constant_within and source.group == AUTO else []
     first = corpus.train[:_FIRST_SENTENCES]
     return {
         **_counts(corpus.train, source),
@@ -40,7 +42,7 @@ def inspect_source(source: Source, *, cache_dir: Path) -> dict[str, Any]:
         "level": "text" if is_whole_text(corpus.train) else "word",
         "numeric": source.numeric,
         "properties": property_names(raw.train.records),
-        "notes": [note.model_dump() for note in corpus.notes],
+        "notes": [note.model_dump() for note in (*corpus.notes, *grouping)],
         "first": [[list(pair) for pair in zip(s.words, s.word_labels(), strict=True)] for s in first],
         **_counterfactuals(corpus, source),
     }

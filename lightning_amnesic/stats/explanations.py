@@ -165,7 +165,8 @@ def data_needed(evidence: Evidence, size: Size, least: float) -> str:
         what += f", with their {sizes.words:,} different words,"
     flag = "train" if deciding.condition == "swap" else "eval"
     capped = sizes.capped if deciding.condition == "swap" else sizes.partly_evaluated
+    unheld = held(evidence, " Only those with a value of {} count. Give the rest one.") * bool(sizes.lack_held)
     return (
         f"That neither shows nor rules out the smallest effect of interest, {least:.2g}. About {times:,.0f} times "
-        f"{what} would decide.{f' Raise --data.max_{flag}_tokens.' * bool(capped)}"
+        f"{what} would decide.{f' Raise --data.max_{flag}_tokens.' * bool(capped)}{unheld * (deciding.condition == 'swap')}"
     )

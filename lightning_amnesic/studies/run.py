@@ -37,7 +37,7 @@ class RunStudy(StudyKind):
     def questions(self, training: Training, sites: Sequence[Site]) -> list[Question]:
         (site,), data = sites, training.data
         if self.plan.callback.saved is not None:
-            message = "The eraser was loaded, so the audit's tokens may have helped to fit it."
+            message = "The eraser was loaded, so the tokens that it is audited and scored on may have helped to fit it."
             self.notes.append(Note(code="loaded-eraser", message=message))
         return [Question.fitted(training, MAIN, data.request.property, site, data.sample(site))]
 

@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression
 
 from lightning_amnesic import AmnesicError
 from lightning_amnesic.data.association import strength
+from lightning_amnesic.data.gold import gold_column
 
 
 @given(st.integers(0, 1000), st.integers(2, 4), st.integers(2, 6))
@@ -26,15 +27,31 @@ def table(write):
     return write("a.csv", "\n".join(["text,kind,doc,stars,price", *rows]) + "\n")
 
 
-def test_a_label_that_is_constant_within_documents_suggests_grouping(load, table):
-    (advice,) = (note for note in load(table, "kind", dev=None).advice if note.code == "consider-group")
-    assert "--data.group doc" in advice.message
-    corpus = load(table, "kind", dev=None, group="doc")
+def test_a_label_that_is_constant_within_documents_is_grouped_by_them(load, table):
+    corpus, named = load(table, "kind", dev=None), load(table, "kind", dev=None, group="doc")
+    assert (corpus.train, corpus.dev) == (named.train, named.dev)
+    assert ["'doc'" in note.message for note in corpus.notes if note.code == "grouped"] == [True]
+    for apart in (load(table, "kind", dev=None, group=None), load(table, "stars", dev=None)):
+        assert {each.group for each in apart.train} == {None}
     assert not {each.group for each in corpus.train} & {each.group for each in corpus.dev}
     assert (len(corpus.dev), [note for note in corpus.advice if "group" in note.code]) == (20, [])
     assert "groups-in-both" in [note.code for note in load(table, "kind", group="doc").advice]
     with pytest.raises(AmnesicError, match=r"no column 'book'.*doc"):
         load(table, "kind", group="book")
+
+
+@pytest.mark.parametrize(
+    ("columns", "gold"),
+    [
+        ({"mood": "positive negative", "genre": "a b"}, "mood"),
+        ({"food": "Positive Negative", "overall": "POSITIVE NEGATIVE"}, "overall"),
+        ({"food": "POSITIVE NEGATIVE", "label": "positive negative"}, "label"),
+        ({"food": "Positive Negative", "service": "Positive Negative"}, None),
+        ({"predicted": "POSITIVE NEGATIVE", "label": "POSITIVE NEUTRAL", "all": "POSITIVE"}, None),
+    ],
+)
+def test_the_gold_label_is_the_one_column_in_the_models_class_names(columns, gold):
+    assert gold_column({name: cells.split() for name, cells in columns.items()}, ["NEGATIVE", "POSITIVE"]) == gold
 
 
 def test_whole_numbers_are_held_as_classes_and_fractions_as_a_number(load, table):
@@ -51,7 +68,7 @@ def test_a_classifiers_numbered_classes_are_no_quantity_and_are_never_left_unhel
         rows = (f"text {i},{'ab'[i % 2]},{i % classes}\n" for i in range(500))
         return write("a.csv", "text,kind,gold\n" + "".join(rows))
 
-    assert load(table(28), "kind", target="gold").held == [("gold", False, True)]
+    assert load(table(28), "kind", target="gold").held == [("gold", False, True, True)]
     assert "give --data.hold []" in refusal(table(250), "kind", target="gold")
     assert load(table(250), "kind", target="gold", hold=[]).held == []
 

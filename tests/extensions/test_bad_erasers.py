@@ -67,7 +67,7 @@ def test_one_line_names_the_eraser_and_the_cause(amnesic, name, cause):
 
 def test_an_eraser_that_removes_nothing_fails_its_audit(amnesic):
     amnesic("run", {"eraser.method": f"{HERE}.nothing", "controls": ["rand", "matched", "dropout"], "out": "out"})
-    assert (results("out")["directions"], results("out")["verdict"]["reason"]) == (0, "erasure incomplete")
+    assert (results("out")["directions"], results("out")["audit"]["passed"]) == (0, False)
 
 
 def test_a_map_that_is_no_projection_is_noted_and_has_no_complement(amnesic):

@@ -17,7 +17,6 @@ from lightning_amnesic import Eraser, ErasureCallback, erasing, load_result
 from lightning_amnesic.models.architectures import ARCHITECTURES
 from lightning_amnesic.models.hooks import PARTS
 from lightning_amnesic.models.sites import Site
-from lightning_amnesic.stats.verdict import judge
 from lightning_amnesic.studies.conditions import CONTROLS, INTERVENTIONS
 from lightning_amnesic.tasks import TASKS
 from tests.extensions.own_eraser import ClassMeans, class_means
@@ -172,7 +171,7 @@ def test_an_eraser_goes_through_the_whole_protocol(amnesic, monkeypatch, name):
     amnesic("run", {**settings, "eraser.method": "mean", "out": "built-in"})
     ours, theirs = load_result("built-in"), load_result("out")
     assert (theirs.erasure.method, theirs.directions) == (name, ours.directions)
-    assert ("leace" in theirs.conditions) == name.endswith("class_means")
+    assert theirs.deciding.condition == "leace"
     for key, condition in ours.conditions.items():
         assert theirs.conditions[key].log_likelihood == pytest.approx(condition.log_likelihood, rel=0.01), key
     assert name in report()
@@ -215,15 +214,13 @@ def test_an_eraser_and_a_control_serve_the_other_studies(add, amnesic, command, 
     assert "shuffled minus Amnesic" in report()
 
 
-def test_a_control_reaches_the_results_the_verdict_and_the_report(add, amnesic):
+def test_a_control_reaches_the_results_and_the_report(add, amnesic):
     add("own_control.py")
     printed = amnesic("run", {**LEACE, "controls": ["shuffled"], "figures": ["svg"]}).out
     result = load_result("out")
     control, effect = result.conditions["shuffled"], result.effects["shuffled"]
     assert (control.directions, len(set(control.seed_accuracies)) > 1) == (result.directions, True)
     assert effect.accuracy == pytest.approx(control.accuracy - result.conditions["amnesic"].accuracy)
-    assert "the shuffled control" in result.verdict.explanation
-    assert judge(result) == result.verdict
     assert "shuffled: the eraser with its coordinates shuffled" in report()
     assert f"{100 * control.accuracy:.2f}" in printed
 

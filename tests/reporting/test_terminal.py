@@ -19,7 +19,7 @@ def printed(show, what, encoding="utf-8"):
 
 def test_a_run_has_its_table_audit_verdict_and_mark():
     text = printed(print_result, made_up.run(passed=False, demonstration=True))
-    assert re.search(r"\nAmnesic +64\.90 +\[64\.30, 65\.60\] +2\.820 +228 +37\.0\n", text)
+    assert re.search(r"\nAmnesic +64\.90 +\[64\.30, 65\.60\] +-[\d.]+ +2\.820 +228\n", text)
     assert "Audit failed" in text
     assert "Verdict: inconclusive (erasure incomplete)\nA probe still reads it." in text
     assert "Demonstration" in text

@@ -96,12 +96,13 @@ def test_bad_seeds(amnesic, seeds):
     assert "Give a count of 2 or more" in amnesic("run", {"seeds": seeds}, code=2).error
 
 
-def test_a_verdict_needs_most_of_the_seeds(averager):
-    found = ask(averager(0.8), iter(texts(900, 0)), iter(texts(200, 1)), seeds=[4, 7, 9])
+def test_a_pooled_verdict_reads_the_seeds_effects_and_placebos(averager):
+    train, dev = texts(900, 0), texts(200, 1)
+    found = ask(averager(0.8), iter(train), iter(dev), seeds=[4, 7, 9])
     assert ([each.seed for each in found.repeats], found.verdict.outcome) == ([4, 7, 9], "used")
     assert "one-sample" in codes(found)
-    split = found.model_copy(update={"verdicts": {"used": 2, "no evidence of use": 2}})
-    assert judge(split).reason == "seeds disagree"
+    assert found.placebo.interval[0] < 0 < found.placebo.interval[1] < found.verdict.effect_interval[0]
+    assert found.verdict.effect == pytest.approx(np.mean([each.verdict.effect for each in found.repeats]), abs=0.1)
 
 
 def test_runs_without_their_sums_are_shown_side_by_side_and_not_pooled(amnesic):

@@ -22,12 +22,12 @@ def test_a_texts_label_is_sampled_in_texts(averager):
 
 
 def test_a_sample_that_was_capped_says_so_and_asks_for_no_labels(averager):
-    explanation = ask(averager(0.8), texts(800, 0), max_train_tokens=400).verdict.explanation
-    assert "raise --data.max_train_tokens" in explanation
-    assert "give the rest one" not in explanation
+    explanation = ask(averager(0), texts(800, 0), max_train_tokens=400).verdict.explanation
+    assert "Raise --data.max_train_tokens" in explanation
+    assert "Give the rest one" not in explanation
     sparse = [replace(each, targets=each.targets if i % 8 == 0 else None) for i, each in enumerate(texts(800, 0))]
-    explanation = ask(averager(0.8), sparse, texts(100, 1)).verdict.explanation
-    assert "give the rest one" in explanation
+    explanation = ask(averager(0), sparse, texts(100, 1)).verdict.explanation
+    assert "Give the rest one" in explanation
     assert "max_train_tokens" not in explanation
 
 
@@ -43,7 +43,9 @@ def test_only_a_column_that_bears_on_the_answers_is_suggested_for_holding(averag
 
     def with_columns(each):
         annotator = each.labels if random.random() < 0.85 else random.choice(["f", "m"])
-        return Sentence(each.words, each.labels, others={"annotator": annotator + " team", "topic": each.targets})
+        return Sentence(
+            each.words, each.labels, others={"annotator": annotator + " team", "topic": each.targets + " topic"}
+        )
 
     result = ask(averager(0), list(map(with_columns, texts(800, 0, agreement=0.75))), audit=False)
     assert [each.name for each in result.associations if not each.is_task] == ["annotator", "topic"]

@@ -45,7 +45,8 @@ def test_an_eraser_fitted_on_masked_verbs_is_not_blamed_for_what_it_does_to_othe
     amnesic("run", {**settings, "data.edit_at": "all", "out": "all"})
     verbs, everywhere = load_result("verbs"), load_result("all")
     assert verbs.effects["vanilla"].accuracy < 0.02 < 0.1 < everywhere.effects["vanilla"].accuracy
-    assert "used" not in (verbs.verdict.outcome, everywhere.verdict.outcome)
+    # Placebos do the same damage off their own vectors.
+    assert (everywhere.verdict.outcome, everywhere.placebo.effect > 10 * verbs.placebo.effect) == ("inconclusive", True)
     assert everywhere.movement.elsewhere > 1 > 3 * everywhere.movement.fitted
     assert ["moved-far" in [note.code for note in each.notes] for each in (verbs, everywhere)] == [False, True]
 
@@ -62,7 +63,7 @@ def test_a_swap_that_only_injects_the_property_is_not_use(amnesic):
     settings |= {**WHOLE, "data.max_train_tokens": 1000, "model.backbone": TINY_BERT, "controls": []}
     printed = amnesic("layers", {**settings, "data.counterfactual": "none", "out": "out"}).out
     subject, mask = load_result("out").layers
-    assert (subject.verdict.outcome, mask.verdict.reason) == ("used", "only injected")
+    assert (subject.verdict.outcome, mask.verdict.reason) == ("used", "edit can miss")
     assert mask.effects["swap"].accuracy < -0.2
     assert mask.borrowed
     assert "directions are borrowed from other words" in " ".join(printed.split())
@@ -77,7 +78,7 @@ def test_distilgpt2_uses_the_subjects_number_for_the_verb(amnesic):
     amnesic("run", {**settings, "data.score_at": "verb", "data.foil": "wrong", "out": "verb"})
     amnesic("run", {**settings, "out": "next"})
     verb, following = load_result("verb"), load_result("next")
-    assert (verb.verdict.outcome, following.verdict.reason) == ("used", "at floor")
+    assert (verb.verdict.outcome, following.verdict.measure) == ("used", "log_likelihood")
     assert verb.effects["vanilla"].accuracy > 0.1
 
 

@@ -121,7 +121,7 @@ def test_a_run_gives_plain_transformers_figures_and_so_does_erasing(ask, copier)
     assert result.curves["amnesic"].accuracy[-1] == pytest.approx(condition.accuracy)
     assert len(result.examples) == int((right <= wrong).sum()) > 0
     assert all(each.word == each.gold == each.before != each.after for each in result.examples)
-    assert "no-selectivity" in [note.code for note in result.notes]
+    assert "selectivity" not in result.conditions
 
 
 @pytest.mark.large
@@ -199,7 +199,7 @@ def test_an_edit_that_reaches_few_sentences_is_never_no_evidence_of_use(ask):
     settings = {**CHOICE, "model.layer": 2, "data.edit_at": "subject", "controls": ["rand"], "out": "out"}
     ask("run", settings)
     result = load_result("out")
-    assert (result.verdict.reason, result.reached) == ("out of reach", 0.1)
+    assert (result.verdict.reason, result.reached) == ("edit can miss", 0.1)
     assert "partly-out-of-reach" in [note.code for note in result.notes]
     write("items.jsonl", rows(80))
     assert "the data's digest" in ask("run", settings, code=2).error

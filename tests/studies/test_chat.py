@@ -107,7 +107,7 @@ def test_what_a_template_cannot_do_is_refused(settings, cause):
 
 
 def test_a_label_on_a_first_word_that_never_changes_is_not_encoded():
-    data = [Sentence(f"The {i}", str(i % 2), positions={"first": [0]}) for i in range(600)]
+    data = [Sentence(f"The {i}", str(i % 2), positions={"first": [0]}) for i in range(1500)]
     settings = {"label_at": "first", "audit": True, "controls": ["rand", "matched"]}
     for method in ("leace", "inlp"):
         result = tiny.study(tiny.model(), data, data[:40], method=method, **settings)
@@ -148,7 +148,7 @@ def test_a_reply_that_always_opens_alike_gives_no_verdict():
     data = [Sentence(f"{i} {'?!'[i % 2] * 9}", "ab"[i % 2]) for i in range(700)]
     settings = {"chat_template": True, "audit": True, "controls": ["rand"], "examples": 0}
     result = tiny.study(model, data[60:], data[:60], **settings)
-    assert (result.verdict.outcome, result.verdict.reason) == ("inconclusive", "constant prediction")
+    assert (result.verdict.outcome, result.verdict.reason) == ("inconclusive", "edit can miss")
     assert "predicts 'T' for every text" in result.verdict.explanation
 
 

@@ -49,7 +49,7 @@ def test_repeating_rows_never_narrows_an_interval(averager, clean, seed, times, 
 def test_ten_sentences_are_too_few_however_often_they_stand_there(averager):
     result = ask(averager(0.8), texts(800, 0), 20 * DEV[:10])
     assert (result.verdict.reason, result.sizes.sentences) == ("too little data", 10)
-    assert "there are 10, with copies counted once" in result.verdict.explanation
+    assert "30 different texts to evaluate on, and there are 10" in result.verdict.explanation
 
 
 def test_pooled_intervals_count_copies_once(averager):

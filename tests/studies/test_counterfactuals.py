@@ -112,7 +112,7 @@ def test_random_lists_of_words_that_the_model_tells_apart_are_seldom_used(averag
         names = np.random.default_rng(seed).permutation([f"f{i}" for i in range(16)]).tolist()
         outcomes.append(ask(averager(0), raw, raw, substitute={"a": names[:8], "b": names[8:]}, **QUICK).verdict)
     assert [each.outcome for each in outcomes] == ["inconclusive"] * 4
-    assert "and 8 different words neither show" in outcomes[0].explanation
+    assert "with their 8 different words, would decide" in outcomes[0].explanation
 
 
 def test_a_text_that_comes_back_unchanged_is_no_counterfactual(averager):
@@ -124,7 +124,7 @@ def test_a_text_that_comes_back_unchanged_is_no_counterfactual(averager):
     assert result.conditions["patch"].log_odds == pytest.approx(whole.conditions["patch"].log_odds, abs=1e-5)
     for same in (lambda record: record.text, lambda record: record.text.upper()):
         result = ask(averager(0.8), train, dev, counterfactual=same, **QUICK)
-        assert (result.conditions["patch"].kl, result.verdict.reason) == (pytest.approx(0, abs=1e-6), "not checked")
+        assert (result.conditions["patch"].kl, result.verdict.reason) == (pytest.approx(0, abs=1e-6), "out of reach")
 
 
 @pytest.mark.parametrize("steps", [[1], [1, -1], [None]])

@@ -8,13 +8,14 @@ import pytest
 
 from lightning_amnesic import AmnesicError, Eraser, load_result
 from lightning_amnesic.data import corpus_from_sentences
-from lightning_amnesic.studies.adjustment import column_values
+from lightning_amnesic.models.sites import HEAD
+from lightning_amnesic.studies.adjustment import Adjustment, column_values
 from tests.averager import ask, codes, texts, truth
 
 
 def test_plain_erasure_hurts_an_innocent_model_and_held_erasure_does_not(averager, tmp_path):
     train, dev = texts(1000, 0, 0.85), texts(400, 1, 0.85)
-    found = ask(averager(0), train, dev, out=tmp_path, figures=[])
+    found = ask(averager(0), train, dev, out=tmp_path, figures=[], smallest_effect=1)
     assert found.effects["vanilla"].accuracy > 0.1 > 0.01 > abs(found.effects["held"].accuracy)
     assert (found.verdict.outcome, found.verdict.beyond) == ("no evidence of use", ["targets"])
     assert found.holding.audit.passed
@@ -24,7 +25,7 @@ def test_plain_erasure_hurts_an_innocent_model_and_held_erasure_does_not(average
     assert Eraser.load(tmp_path / "erasers" / "held.safetensors").origin.held == ["targets"]
     assert "no evidence of use beyond targets" in (tmp_path / "report.html").read_text()
     with pytest.raises(AmnesicError, match=r"data\.hold is"):
-        ask(averager(0), train, dev, out=tmp_path, figures=[], hold=[])
+        ask(averager(0), train, dev, out=tmp_path, figures=[], smallest_effect=1, hold=[])
     unheld = ask(averager(0), train, dev, hold=[])
     assert (unheld.verdict.outcome, "consider-holding" in codes(unheld)) == ("used", True)
 
@@ -46,21 +47,22 @@ def test_the_held_swap_recovers_the_true_shift(averager, layer):
 
 def test_a_property_that_is_the_task_under_another_name_cannot_be_separated(averager):
     found = ask(averager(0), texts(400, 0, agreement=1))
-    assert (found.verdict.reason, "held" in found.conditions) == ("not separable", False)
+    assert (found.verdict.reason, "held" in found.conditions) == ("association only", False)
 
 
 def test_a_named_confounder_from_a_file(averager, amnesic):
     with open("texts.csv", "w", newline="") as file:
-        rows = [(" ".join(x.words), x.labels, x.targets) for x in texts(1000, 0, 0.85)]
+        rows = [(" ".join(x.words), x.labels, f"about {x.targets}") for x in texts(1000, 0, 0.85)]
         csv.writer(file).writerows([("text", "cue", "topic"), *rows])
     settings = {"model.backbone": averager(0), "data.train": "texts.csv", "data.property": "cue"}
     settings |= {"eraser.method": "leace", "controls": ["rand"], "data.max_train_tokens": None}
+    settings["data.dev_fraction"] = 0.2
     printed = " ".join(amnesic("run", {**settings, "out": "plain"}).out.split())
     assert "Association of cue, from 0 to 1, with: the model's prediction 0." in printed
     plain = load_result("plain")
-    assert plain.verdict.outcome == "used"
+    assert plain.verdict.reason == "association only"
     assert any('--data.hold "[topic]"' in note.message for note in plain.notes)
-    amnesic("run", {**settings, "data.hold": "topic", "out": "held"})
+    amnesic("run", {**settings, "data.hold": "topic", "smallest_effect": 1, "out": "held"})
     assert load_result("held").verdict.outcome == "no evidence of use"
     assert "topic" in amnesic("run", {**settings, "data.hold": ["topik"]}, code=2).error
     assert "the property itself" in amnesic("run", {**settings, "data.hold": ["cue"]}, code=2).error
@@ -90,8 +92,9 @@ def test_a_causal_model_holds_the_value_of_the_word_whose_label_it_has(study_dat
     tagged = [replace(x, labels=list("abca"), targets=None, others={"same": list("abca")}) for x in texts(40, 0)]
     data = study_data("causal", corpus=corpus_from_sentences(tagged, seed=0, hold=["same"]), label_of="predicted")
     split = data.drawn.train
-    assert column_values(split, "same", ahead=True) == list(map(data.drawn.concept.name, split.tokens.labels))
-    assert column_values(split, "same") != column_values(split, "same", ahead=True)
+    ahead = Adjustment(data, HEAD, data.drawn, ()).labelled_words(split)
+    assert column_values(split, "same", ahead) == list(map(data.drawn.concept.name, split.tokens.labels))
+    assert column_values(split, "same") != column_values(split, "same", ahead)
 
 
 def test_evaluation_data_without_a_held_column_is_not_audited_as_if_it_had_one(averager):

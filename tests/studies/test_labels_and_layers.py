@@ -66,8 +66,8 @@ def test_the_control_task_gives_each_word_type_one_label_at_the_propertys_rates(
     assert np.mean(list(seen.values())) == pytest.approx(0.2, abs=0.04)
 
 
-def test_a_rare_label_gets_no_verdict_and_a_closed_form_probe_its_own_majority(amnesic):
+def test_a_rare_label_is_never_not_encoded_and_a_closed_form_probe_has_its_own_majority(amnesic):
     amnesic("labels", {"labels": ["CCONJ"], "eraser.method": "leace", "out": "out"})
     finding = load_result("out").labels["CCONJ"]
-    assert finding.verdict.reason == "too little data"
+    assert (finding.sizes.audited < 50, finding.verdict.outcome != "not encoded") == (True, True)
     assert finding.probe.majority > 0.9

@@ -7,6 +7,8 @@ import torch
 import transformers
 
 from lightning_amnesic import AmnesicError, Eraser, Sentence, erasing
+from lightning_amnesic.data import corpus_from_sentences
+from lightning_amnesic.models.sites import Site
 from tests import tiny
 
 TRAIN = tiny.by_length(tiny.TEXTS[:12])
@@ -67,3 +69,28 @@ def test_an_eraser_from_unmasked_words_is_not_put_on_a_mask_at_the_head(bert, sm
     tiny.study(small_bert, TRAIN, DEV, out=tmp_path)
     with erasing(bert[0], tmp_path), pytest.raises(AmnesicError, match="Fit one with masked=True"):
         log_likelihood(bert)
+
+
+@pytest.mark.parametrize("every", [3, None])
+def test_training_pieces_are_masked_several_at_a_time_and_evaluated_ones_alone(bert, study_data, every):
+    model, reader = bert
+    rows = tiny.by_length(["the man is in the house and she has a good day", *TEXTS])
+    data = study_data(corpus=corpus_from_sentences(rows, rows[:1], seed=0), masked="auto", mask_every=every)
+    for split, step in ((data.drawn.train, every), (data.drawn.heldout, every), (data.drawn.dev, None)):
+        vectors, tokens = data.rows(split, Site(1), data.drawn.concept).vectors, split.tokens
+        assert len(tokens) == sum(len(split.sentences[i].words) for i in set(tokens.sentences))
+        for vector, number, word in zip(vectors, tokens.sentences, tokens.words, strict=True):
+            words = split.sentences[number].words
+            hidden = ["[MASK]" if (i - word) % (step or 99) == 0 else x for i, x in enumerate(words)]
+            states = model(**reader(" ".join(hidden), return_tensors="pt"), output_hidden_states=True).hidden_states
+            torch.testing.assert_close(vector, states[1][0, 1 + word], atol=1e-4, rtol=0)
+
+
+def test_masking_is_the_default_where_a_masked_model_predicts_the_labelled_words(small_bert, tmp_path):
+    auto = {"masked": "auto", "max_train_tokens": "auto"}
+    assert tiny.study(small_bert, TRAIN, DEV, **auto).masked
+    assert not tiny.study(small_bert, TRAIN, DEV, score_at="verb", layer=1, **auto).masked
+    assert not tiny.study(tiny.model(), TRAIN, DEV, **auto).masked
+    tiny.study(small_bert, TRAIN, DEV, masked=False, out=tmp_path)
+    saved = {"path": tmp_path / "eraser.safetensors", "method": "inlp"}
+    assert not tiny.study(small_bert, TRAIN, DEV, **saved, **auto).masked

@@ -49,7 +49,7 @@ def test_a_frame_a_dataset_and_a_path_give_the_commands_figures(command, more, m
 
 
 def test_a_saved_eraser_by_its_flags_name_and_tidy_rows(model, table, tmp_path):
-    first = ask(model, table, target="gold", out=tmp_path, figures=[])
+    first = ask(model, table, target="gold", dev_fraction=0.2, out=tmp_path, figures=[])
     again = ask(model, table, config=tmp_path / "config.yaml", path=tmp_path / "eraser.safetensors")
     assert (again.erasure.stopped, again.conditions["amnesic"]) == ("loaded", first.conditions["amnesic"])
     rows = first.to_frame()

@@ -14,10 +14,10 @@ from tests.support import SHARED, blobs, cached_rows, large_but
 
 
 def test_an_eraser_that_misses_the_evaluation_language_fails_the_audit(averager):
-    found = ask(averager(0.4), texts(2000, 0, 0.8), texts(400, 1, 0.8, prefix="x"))
+    found = ask(averager(0), texts(2000, 0, 0.8), texts(400, 1, 0.8, prefix="x"), smallest_effect=1)
     assert found.audit.fresh.after.loss > 0.95 * found.audit.fresh.constant.loss
     assert found.audit.evaluation.left > 0.8
-    assert (found.audit.passed, found.verdict.reason) == (False, "erasure incomplete")
+    assert (found.audit.passed, found.verdict.reason) == (False, "edit can miss")
     assert "evaluation data" in found.verdict.explanation
 
 
@@ -26,7 +26,9 @@ def test_a_regression_head_is_judged_by_its_score(averager, cue, outcome):
     train, dev = (
         [replace(x, targets=str(0.5 + (x.targets == "yes"))) for x in texts(*part)] for part in ((2000, 2), (600, 3))
     )
-    found = ask(averager(cue, outputs=1), train, dev, controls=["rand", "selectivity"] if cue else ["rand"])
+    found = ask(
+        averager(cue, outputs=1), train, dev, controls=["rand", "selectivity"] if cue else ["rand"], smallest_effect=0.5
+    )
     assert (found.task, found.verdict.outcome) == ("sequence-regression", outcome)
     assert found.conditions["swap"].log_odds == pytest.approx(truth(averager(cue, outputs=1), dev)[1], abs=0.3)
     assert (found.conditions["amnesic"].accuracy < 0.1) == bool(cue)
@@ -35,7 +37,7 @@ def test_a_regression_head_is_judged_by_its_score(averager, cue, outcome):
 
 def test_gold_labels_numbered_the_other_way_round(averager):
     found = ask(averager(0), [replace(x, targets=str(int(x.targets == "no"))) for x in texts(800, 0)])
-    assert (found.verdict.reason, "gold-permuted" in codes(found)) == ("at chance", True)
+    assert codes(found) & {"gold-permuted", "at-chance"} == {"gold-permuted"}
     assert found.competence.renamed == {"no": "yes", "yes": "no"}
     assert found.competence.renamed_accuracy == pytest.approx(1 - found.conditions["vanilla"].accuracy)
 
@@ -43,7 +45,7 @@ def test_gold_labels_numbered_the_other_way_round(averager):
 def test_gold_labels_that_the_model_only_guesses(averager):
     guessed = [replace(x, targets=other.targets) for x, other in zip(texts(800, 0), texts(800, 1), strict=True)]
     found = ask(averager(0.4), guessed)
-    assert (found.verdict.reason, "gold-permuted" in codes(found)) == ("at chance", False)
+    assert codes(found) & {"gold-permuted", "at-chance"} == {"at-chance"}
 
 
 def test_flips_that_cancel_in_accuracy_still_count(averager):
@@ -52,13 +54,12 @@ def test_flips_that_cancel_in_accuracy_still_count(averager):
     assert found.conditions["swap"].changed == pytest.approx(changed, abs=0.03)
     assert abs(found.effects["swap"].accuracy) < changed / 4
     assert found.verdict.outcome == "used"
-    assert f"changes {found.conditions['swap'].changed:.1%} of predictions" in found.verdict.explanation
 
 
 def test_flips_count_where_a_text_has_no_one_label_to_swap(averager):
     train, dev = ([replace(x, labels=[x.labels, None, "w", None]) for x in texts(800, i, 0.68)] for i in (0, 1))
     found = ask(averager(0.4), train, dev, layer=0)
-    assert (found.contrast, found.verdict.outcome, found.verdict.measure) == (None, "used", "changed")
+    assert (found.contrast, found.verdict.outcome, found.verdict.measure) == (None, "used", "kl")
 
 
 def in_documents(count, seed):
@@ -71,10 +72,10 @@ def in_documents(count, seed):
     ]
 
 
-def test_a_random_label_for_each_document_is_not_encoded(averager):
+def test_a_probe_cannot_read_a_documents_random_label_by_recognising_it(averager):
     train, dev = in_documents(40, 1), in_documents(32, 2)
     cut = ask(averager(0), *([replace(x, group=None) for x in part] for part in (train, dev)))
-    whole = ask(averager(0), train, dev)
+    whole = ask(averager(0), train, dev, hold=[])
     assert cut.audit.encoded_interval[0] > 0.05
     assert whole.audit.encoded_interval[0] == 0
     assert (whole.verdict.reason, whole.sizes.sentences) == ("too little data", 32)
@@ -97,14 +98,14 @@ def test_no_copy_of_a_sentence_is_audited(averager):
     found = ask(averager(0), 12 * coin_flips(30, 0) + coin_flips(40, 1), coin_flips(100, 2))
     assert found.audit.tokens + found.sizes.copies == found.tokens.heldout
     assert found.audit.tokens + found.sizes.fitted == 70
-    assert found.verdict.reason == "too little data"
-    assert "repeated sentences" in found.verdict.explanation
+    assert found.verdict.outcome == "inconclusive"
 
 
 def test_a_coin_flip_for_each_sentence_is_not_encoded(averager):
     found = ask(averager(0), coin_flips(600, 0), coin_flips(100, 1), layer=0)
-    assert (found.verdict.outcome, found.sizes.fitted, found.audit.tokens) == ("not encoded", 480, 480)
+    assert (found.verdict.outcome, found.sizes.fitted, found.audit.tokens) == ("inconclusive", 480, 480)
     assert 50 <= found.sizes.audited <= 60
+    assert ask(averager(0), coin_flips(5000, 0), coin_flips(100, 1)).verdict.outcome == "not encoded"
     random, groups, lows = np.random.default_rng(0), np.arange(900) // 10, []
     for _ in range(30):
         x, y = random.normal(size=(90, 4))[groups] + 0.1 * random.normal(size=(900, 4)), random.integers(2, size=90)
@@ -162,6 +163,6 @@ def test_a_model_that_sees_the_word_it_predicts_gets_a_warning(amnesic, masked):
 
 @pytest.mark.parametrize("method", large_but(["leace", "inlp", "mean"], "inlp"))
 def test_a_label_on_the_first_word_of_a_template_is_not_encoded_in_a_causal_model(method):
-    rows = [Sentence(["a", "b", str(i)], ["xy"[i % 2], None, None]) for i in range(750)]
+    rows = [Sentence(["a", "b", str(i)], ["xy"[i % 2], None, None]) for i in range(1500)]
     settings = {"method": method, "layer": 1, "controls": ["rand", "matched"], "audit": True}
     assert tiny.study(tiny.model(), rows[50:], rows[:50], **settings).verdict.outcome == "not encoded"

@@ -21,14 +21,24 @@ def test_a_classifier_is_held_and_swapped_unasked_and_the_protocol_says_why(aver
         with pytest.raises(TypeError, match="not callable"):
             ask(averager(0.8), *data, **settings)
     reasons = listed(tmp_path)
-    assert list(reasons) == ["vanilla", "amnesic", "rand", "held", "held_rand", "swap", "swap_rand"]
-    assert [name for name, reason in reasons.items() if "It decides." in reason] == ["swap"]
+    assert list(reasons) == [
+        "vanilla",
+        "amnesic",
+        "rand",
+        "held",
+        "held_rand",
+        "swap",
+        "swap_rand",
+        "swap_total",
+        "placebo",
+    ]
+    assert [name for name, reason in reasons.items() if "It decides" in reason] == ["swap"]
     assert "few answers" in reasons["swap"]
     assert list(ask(averager(0.8), *data, **settings).conditions) == list(reasons)
 
 
-def test_word_prediction_decides_on_erasure(amnesic):
-    amnesic("run", {"eraser.rounds": 1, "controls": ["rand", "leace"], "audit": False, "out": "out"})
+def test_word_prediction_decides_on_the_least_change(amnesic):
+    amnesic("run", {"eraser.rounds": 1, "controls": ["rand"], "audit": False, "out": "out"})
     reasons = listed("out")
-    assert list(reasons) == list(results("out")["conditions"]) == ["vanilla", "amnesic", "rand", "leace"]
-    assert [name for name, reason in reasons.items() if "It decides." in reason] == ["amnesic"]
+    assert list(reasons) == list(results("out")["conditions"]) == ["vanilla", "amnesic", "rand", "leace", "placebo"]
+    assert [name for name, reason in reasons.items() if "It decides, by the log-likelihood" in reason] == ["leace"]

@@ -29,7 +29,7 @@ def test_the_whole_protocol(amnesic, tmp_path):
     assert result.probe.before > result.probe.after > result.probe.majority
 
     extra = {"vanilla", "amnesic", "selectivity_withheld", "mnestic", "mnestic_rand", "scrubbed", "scrubbed_rand"}
-    assert set(result.conditions) == {*everything, *extra}
+    assert set(result.conditions) == {*everything, *extra, "placebo"}
     for name, condition in result.conditions.items():
         assert condition.accuracy_interval[0] <= condition.accuracy <= condition.accuracy_interval[1]
         weighted = sum(row.tokens * row.accuracy[name] for row in result.by_label.values())
@@ -43,7 +43,7 @@ def test_the_whole_protocol(amnesic, tmp_path):
     assert result.conditions["mnestic"].directions == 128 - result.directions
     assert result.audit.other_properties["f-pos"].after.loss > result.audit.other_properties["f-pos"].before.loss
     assert result.audit.mlp.before.accuracy > 0.5
-    assert (result.verdict.outcome, result.verdict.reason) == ("inconclusive", "erasure incomplete")
+    assert (result.deciding.condition, result.audit.passed) == ("leace", False)
     assert {"erasure-incomplete", "head-unconverged"} <= {note.code for note in result.notes}
     assert all(example.before != example.after for example in result.examples)
     assert f"{100 * accuracy['amnesic']:.2f}" in printed
@@ -136,7 +136,7 @@ def test_a_saved_eraser_is_used_on_its_own_model_and_site_only(amnesic):
     amnesic("run", LEACE)
     again = {"eraser.path": "out", "controls": ["rand"], "audit": False, "out": "again"}
     amnesic("run", again)
-    assert results("again")["conditions"] == results("out")["conditions"]
+    assert results("again")["conditions"].items() >= results("out")["conditions"].items()
     assert "fitted at layer head" in amnesic("run", {**again, "model.layer": 1, "out": "a"}, code=2).error
     assert "differ" in amnesic("run", {**again, "model.backbone": TINY_BERT, "out": "b"}, code=2).error
     assert "erases c-pos, not dep" in amnesic("run", {**again, "data.property": "dep", "out": "c"}, code=2).error

@@ -17,6 +17,7 @@ from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.__main__ import main
 from lightning_amnesic.lightning.checkpoints import CheckpointState
 from lightning_amnesic.stats.estimates import estimate
+from lightning_amnesic.stats.pooling import pool
 from lightning_amnesic.stored.results import Terms
 from lightning_amnesic.studies.comparisons import FinishedStudy
 from tests.stored.releases import cases
@@ -30,10 +31,13 @@ OLD_BEHAVIOUR = {
 }
 OLD_BEHAVIOUR["causal"] = {"data.spacing": "words"}
 OLD_BEHAVIOUR |= {case: {"data.counterfactual": "none"} for case in ("choice", "choice-map")}
+for case in ("run-masked", "layers-masked", "fit-masked"):
+    OLD_BEHAVIOUR[case] = {**OLD_BEHAVIOUR[case], "data.mask_every": None}
 # Release 0.1 fitted these erasers on a balanced sample, which overstated the harm. No flag brings that back.
 NOT_REPEATED = ["labels-masked"]
 # With None, a config's value applies, and else the default that these had.
 NEW_DEFAULTS = {"max_train_tokens": "auto", "run.property": None, "run.seed": None, "dev_fraction": None}
+NEW_DEFAULTS |= dict.fromkeys(("masked", "max_eval_tokens", "group"), "auto") | {"max_control_seeds": 20}
 NEW_DEFAULTS["terms"] = Terms(aim="for its task", measure="task accuracy")
 # Pooled intervals and those of rates come from other resamples. With 500, this share of the width is 3.5 of the
 # standard errors of the difference.
@@ -43,6 +47,9 @@ RESAMPLING_ERROR = 0.15
 LEFT_TO_ROUNDING = {"word-prediction": ("/holding/audit/fresh/", "/holding/audit/left ")}
 # These tell of the machine or are prose. They must still be there.
 UNCOMPARED = {"seconds", "hardware", "versions", "explanation", "message", "ckpt_path"}
+# A repeated study is judged by today's rule, so these differ too. A stored one keeps its own.
+UNCOMPARED |= {"verdict", "verdicts"}
+RETIRED_NOTES = ("more-draws", "side-effects-unchecked", "diluted-edit", "consider-group")
 REPEATED = [case for case in cases.CASES if case not in NOT_REPEATED]
 STOPPED = [case for case in REPEATED if cases.CASES[case][2]]
 FITTED = [case for case in REPEATED if cases.CASES[case][0] == "fit"]
@@ -58,7 +65,10 @@ def differences(old, new, path="", pooled=False):
             if key not in new:
                 yield f"{path}/{key} is missing"
             elif key == "notes":
-                yield from differences(*({x["code"]: x for x in each} for each in (value, new[key])), f"{path}/notes")
+                yield from differences(
+                    *({x["code"]: x for x in each if x["code"] not in RETIRED_NOTES} for each in (value, new[key])),
+                    f"{path}/notes",
+                )
             elif key not in UNCOMPARED:
                 yield from differences(value, new[key], f"{path}/{key}", pooled)
     elif path.endswith("_interval") and old and (pooled or "_rate/" in path):
@@ -174,6 +184,14 @@ def test_stored_sums_pool_to_the_result_that_they_gave():
             assert list(differences(figures, json.loads(json.dumps(again[kind][name])), pooled=True)) == []
 
 
+def test_stored_runs_with_no_placebo_pool_to_the_verdict_that_they_share():
+    stored = FinishedStudy.at(FOLDERS["classifier"] / "finished" / "results.json")
+    other = stored.result.model_copy(update={"seed": 1})
+    assert pool([stored.result, other], 2 * stored.runs).verdict.outcome == stored.result.verdict.outcome
+    other.verdict = other.verdict.model_copy(update={"outcome": "inconclusive", "reason": "not checked"})
+    assert "have no placebo" in pool([stored.result, other], 2 * stored.runs).verdict.explanation
+
+
 @pytest.mark.parametrize(
     ("case", "measure"),
     [("run", "word-prediction accuracy"), ("texts", "task accuracy"), ("words", "agreement with the unerased model")],
@@ -220,6 +238,7 @@ def test_a_command_has_its_flags_and_their_defaults(command):
     new = cases.flags_of(command)
     for surface in SURFACES.values():
         old = {flag: NEW_DEFAULTS.get(flag.removeprefix("data."), x) for flag, x in surface["flags"][command].items()}
+        old |= {"controls": ["auto"]} if command == "run" else {}
         assert list(differences(old, new)) == []
 
 

@@ -1,12 +1,9 @@
-"""How often the verdict is right, on models whose truth is known.
+"""Token classifiers whose truth is known.
 
 Each model is a real BERT token classifier with planted weights. A word's embedding holds two three-way attributes in
 random directions, plus noise. The blocks pass it through, and the classifier reads only the first attribute.
 """
 
-import argparse
-import logging
-from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,7 +14,6 @@ import torch
 import lightning_amnesic
 
 CASES = ("encoded and used", "encoded and unused", "not encoded", "unused but correlated")
-CONTROLS = ["rand", "matched", "leace"]
 WIDTH, WORDS, CLASSES, SIGNAL = 64, 4000, 3, 3.0
 SHARED_WITH_TASK = 0.5
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
@@ -64,31 +60,10 @@ def study(case: str, seed: int, **settings: Any) -> lightning_amnesic.RunResult:
             curve_tokens=0,
             cache_dir=folder,
             trainer={"enable_progress_bar": False, "accelerator": "cpu"},
-            **{"controls": CONTROLS, **settings},
+            **{"controls": [], "dev_fraction": 0.2, **settings},
         )
 
 
 def verdict(case: str, seed: int, **settings: Any) -> str:
     judged = study(case, seed, **settings).verdict
     return ": ".join(filter(None, (judged.outcome, judged.reason)))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100)
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--methods", nargs="+", default=["inlp", "leace"])
-    parser.add_argument("--controls", nargs="+", default=CONTROLS)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
-    arguments = parser.parse_args()
-    logging.getLogger("lightning_amnesic").setLevel(logging.ERROR)
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    print("| Eraser | Property | Verdicts |\n|---|---|---|")
-    for method in arguments.methods:
-        for case in arguments.cases:
-            counts = Counter(verdict(case, seed, method=method, controls=arguments.controls) for seed in seeds)
-            print(f"| {method} | {case} | {'; '.join(f'{n} {name}' for name, n in counts.most_common())} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
