@@ -34,7 +34,7 @@ class Row(NamedTuple):
     layer: int | str
     kind: str
     properties: int
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] | None = None
 
 
 def _sizes(train: int, evaluation: int, **more: Any) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def _labelled(sentences: Sequence[Sentence], kind: str, salt: int, classes: int)
 
 def verdict(row: Row, seed: int, classes: int, root: str | None) -> Verdict:
     """The sample has one seed throughout, so that a row's properties share their vectors."""
-    corpus, settings = _treebank(root), dict(row.settings)
+    corpus, settings = _treebank(root), dict(row.settings or {})
     parts: list[Any] = [corpus.train, corpus.dev]
     if row.model in (SENTIMENT, RELEVANCE) and row.kind != "every word":  # few of a document's texts, and short ones
         parts = [[x for x in part[::step] if 4 <= len(x.words) <= 20] for part, step in zip(parts, (5, 2), strict=True)]

@@ -14,7 +14,7 @@ import torch
 import lightning_amnesic
 
 CASES = ("encoded and used", "encoded and unused", "not encoded", "unused but correlated")
-WIDTH, WORDS, CLASSES, SIGNAL = 64, 4000, 3, 3.0
+WIDTH, WORDS, CLASSES, SIGNAL = 64, 16_000, 3, 3.0
 SHARED_WITH_TASK = 0.5
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 

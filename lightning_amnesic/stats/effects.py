@@ -47,11 +47,12 @@ def smallest_effect(evidence: Evidence) -> float:
     return relative if contrast.score else min(relative, measure.smallest_effect)
 
 
-def beyond_placebo(evidence: Evidence, doubt: float = 1.0) -> Size | None:
+def beyond_placebo(evidence: Evidence, doubt: float = 1.0, exact: bool = False) -> Size | None:
     """The deciding effect's size, less the placebo's. None if either was not measured.
 
     The interval covers the effect's own error and, where that is wider, `doubt` times the range of the placebos. Both
     come from the same sample, so they are not added. Its top also covers every other label's and answer's shift.
+    If the effect is taken as `exact`, the interval is the one that endless data with the same words would leave.
     """
     deciding, placebo = evidence.deciding, evidence.placebo
     if not (deciding and placebo and placebo.effect is not None and placebo.interval):
@@ -62,5 +63,7 @@ def beyond_placebo(evidence: Evidence, doubt: float = 1.0) -> Size | None:
     # A borrowed swap moves by the whole of the fitted difference, also at words that hold little or none of it.
     if deciding.condition == "swap" and (moved := evidence.movement) and moved.separated is not None:
         own = own.times(min(max(moved.present or 0, 0), 1) * bool(moved.separated))
+    if exact:
+        own, top = Size(own.value, own.value, own.value), own.value
     least, mean, most = (max(fake.value + doubt * (x - fake.value), 0) for x in (fake.low, fake.value, fake.high))
     return Size(own.value - mean, min(own.low - mean, own.value - most), max(top - mean, own.value - least))

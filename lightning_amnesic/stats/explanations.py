@@ -158,15 +158,13 @@ def data_needed(evidence: Evidence, size: Size, least: float) -> str:
     else:
         ratio = (size.high - size.value) / max(least - size.value, least / 2)
     times = float(f"{max(2, ceil(ratio**2)):.2g}")
-    what = f"the {sizes.sentences:,} {units(sizes.grouped)} that were evaluated"
+    what, advice = f"the {sizes.sentences:,} {units(sizes.grouped)} that were evaluated", []
     if deciding.condition == "swap":
         what = "as many labelled words or texts to fit on"
-    elif sizes.words and sizes.words >= LEAST_WORDS:
-        what += f", with their {sizes.words:,} different words,"
-    flag = "train" if deciding.condition == "swap" else "eval"
-    capped = sizes.capped if deciding.condition == "swap" else sizes.partly_evaluated
-    unheld = held(evidence, " Only those with a value of {} count. Give the rest one.") * bool(sizes.lack_held)
-    return (
-        f"That neither shows nor rules out the smallest effect of interest, {least:.2g}. About {times:,.0f} times "
-        f"{what} would decide.{f' Raise --data.max_{flag}_tokens.' * bool(capped)}{unheld * (deciding.condition == 'swap')}"
-    )
+        advice += ["Raise --data.max_train_tokens."] * bool(sizes.capped)
+        advice += [held(evidence, "Only those with a value of {} count. Give the rest one.")] * bool(sizes.lack_held)
+    else:
+        what += f", with their {sizes.words:,} different words," if (sizes.words or 0) >= LEAST_WORDS else ""
+        advice += ["Raise --data.max_eval_tokens."] * bool(sizes.partly_evaluated)
+    opening = f"That neither shows nor rules out the smallest effect of interest, {least:.2g}."
+    return " ".join([opening, f"About {times:,.0f} times {what} would decide.", *advice])

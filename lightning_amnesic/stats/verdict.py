@@ -75,8 +75,8 @@ def _decide(evidence: Evidence, size: Size | None, least: float) -> tuple[Any, A
     if outcome:
         return NO_EVIDENCE, None, say.ruled_out(evidence, size, least)
     # More texts narrow the effect's own interval. They bring few new words, and so leave the placebos as they are.
-    certain = beyond_placebo(evidence, doubt=0)
-    if evidence.placebo and evidence.placebo.carrier == "words" and certain and _by_size(certain, least):
+    certain = beyond_placebo(evidence, exact=True)
+    if evidence.placebo and evidence.placebo.carrier == "words" and certain and not _by_size(certain, least):
         return "inconclusive", "like a placebo", say.like_a_placebo(evidence)
     return "inconclusive", "too little data", say.data_needed(evidence, size, least)
 

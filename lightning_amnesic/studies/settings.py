@@ -20,8 +20,8 @@ class StudySettings:
             classifier or a choice. In `run`, also `mnestic`, which keeps only the property's subspace, and `scrub`,
             which erases at every layer in turn.
         control_seeds: How many draws of each random control.
-        max_control_seeds: How many placebos to draw, and at least four. Where they are slow to score, four are drawn first, and
-            the rest only if they could change the verdict.
+        max_control_seeds: How many placebos to draw, and at least four. Where they are slow to score, four are
+            drawn first, and the rest only if they could change the verdict.
         audit: Check on held-out tokens that the property was there, and is gone.
         audit_mlp: Also audit with a non-linear probe.
         resamples: Bootstrap resamples behind each interval.

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from lightning_amnesic.data.counterfactuals.pairing import both_sides
 from lightning_amnesic.edits.concepts import Classes, Concept, Number
 from lightning_amnesic.errors import require
 from lightning_amnesic.models.splits import Split, draw, shuffled
-from lightning_amnesic.models.tokenising.alignment import Aligner, LabelledPieces
+from lightning_amnesic.models.tokenising.alignment import Aligner, LabelledPieces, Pieces
+from lightning_amnesic.models.tokenising.windows import Window
 from lightning_amnesic.stats.thresholds import LEAST_AUDITED
 from lightning_amnesic.stored.results import Note
 from lightning_amnesic.tasks.request import Request
@@ -27,6 +29,7 @@ TokenBudget = int | Literal["auto"] | None
 _AUTO_TOKENS, _AUTO_TEXTS = 100_000, 5000
 # Masked, a training token costs about 8 positions through the model, and an evaluation token about 30.
 _MASKED_TOKENS, _MASKED_EVALUATED = 12_000, 2000
+_EVALUATED_TEXTS = 50
 _HELDOUT_SHARE = 0.2
 _HELDOUT_TOKENS, _HELDOUT_TEXTS = 10_000, 500
 _UNKNOWN_SHARE = 0.05
@@ -92,11 +95,15 @@ def _last_first(split: Split, seed: int) -> np.ndarray:
 
 
 class Budget(NamedTuple):
-    """How many tokens to `train` on, in at least how many `texts`, and how many to `evaluate` on. None is all."""
+    """How many tokens to `train` on, in at least how many `texts`, and how many to `evaluate` on. None is all.
+
+    If those are `spread`, long texts give only some of their tokens, so that there are enough texts for a verdict.
+    """
 
     train: int | None
     texts: int
     evaluate: int | None
+    spread: bool
 
     @classmethod
     def of(cls, train: TokenBudget, evaluate: TokenBudget, request: Request) -> "Budget":
@@ -105,6 +112,7 @@ class Budget(NamedTuple):
             (_MASKED_TOKENS if masks_words else _AUTO_TOKENS) if train == "auto" else train,
             _AUTO_TEXTS * (train == "auto" and request.labels_texts and not masks_words),
             (_MASKED_EVALUATED if masks_words else None) if evaluate == "auto" else evaluate,
+            masks_words and evaluate == "auto",
         )
 
 
@@ -145,6 +153,16 @@ def with_enough_heldout(sample: Sample, drawn: Sample, seed: int) -> Sample:
     return replace(sample, train=train.where(turns >= count), heldout=moved(count))
 
 
+def _thinned(task: Task, most: int, pieces: Pieces) -> list[Window]:
+    """A text's windows, which read only a random `most` of its labelled pieces."""
+    windows = task.windows(pieces)
+    places = [(i, place) for i, window in enumerate(windows) for place in np.flatnonzero(window.fit).tolist()]
+    kept = sorted(places[i] for i in shuffled(len(places), DEV_SEED)[:most])
+    reads = [np.isin(np.arange(len(x.ids)), [place for j, place in kept if j == i]) for i, x in enumerate(windows)]
+    pairs = zip(windows, reads, strict=True)
+    return [replace(x, read=np.flatnonzero(read), fit=read, score=x.score & read) for x, read in pairs]
+
+
 def take_sample(
     corpus: Corpus,
     task: Task,
@@ -160,11 +178,13 @@ def take_sample(
         Aligner(backbone, task.splitter, concept.encode, pieces),
         backbone.mask_id if task.request.masked else None,
     )
-    train_tokens, texts, eval_tokens = budget
+    train_tokens, texts, eval_tokens, spread = budget
     drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed, texts, mask_every).dealt_to(ranks)
-    dev = draw(both_sides(corpus.dev), aligner, task.windows, mask_id, eval_tokens, DEV_SEED).dealt_to(
-        ranks, after=drawn
-    )
+    dev = draw(both_sides(corpus.dev), aligner, task.windows, mask_id, eval_tokens, DEV_SEED)
+    if spread and len(dev) == eval_tokens and len(np.unique(dev.tokens.sentences)) < _EVALUATED_TEXTS:
+        thinned = partial(_thinned, task, len(dev) // _EVALUATED_TEXTS)
+        dev = draw(dev.sentences, aligner, thinned, mask_id, eval_tokens, DEV_SEED)
+    dev = dev.dealt_to(ranks, after=drawn)
     require(
         len(dev) or not labels_in(corpus.dev),
         "No evaluation word has both a label and a piece. Check --data.dev and --data.property.",
@@ -201,7 +221,7 @@ def take_sample(
         ),
         (
             "fewer-eval-tokens",
-            len(dev) * (len(dev) < (eval_tokens or 0) and not task.request.scores_elsewhere()),
+            len(dev) * (len(dev) < (eval_tokens or 0) and not (spread or task.request.scores_elsewhere())),
             f"labelled evaluation tokens are all there are, fewer than the {eval_tokens or 0:,} asked for.",
         ),
     ]

@@ -67,6 +67,7 @@ def said(*arguments, **more):
         ("leace", 0.73, 0.04, (0.67, 0.11), "like a placebo"),
         ("leace", 0.002, 0.002, (0.1, 0.15), "no evidence of use"),
         ("leace", 0.03, 0.04, (0.01, 0.005), "too little data"),
+        ("leace", 0.73, 0.2, (0.67, 0.11), "like a placebo"),
         ("leace", -0.05, 0.01, (0.1, 0.03), "used"),
         ("leace", -0.004, 0.002, (0.1, 0.03), "no evidence of use"),
         ("swap", 2.7, 1.5, (0, 1), "used"),

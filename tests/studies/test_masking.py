@@ -94,3 +94,11 @@ def test_masking_is_the_default_where_a_masked_model_predicts_the_labelled_words
     tiny.study(small_bert, TRAIN, DEV, masked=False, out=tmp_path)
     saved = {"path": tmp_path / "eraser.safetensors", "method": "inlp"}
     assert not tiny.study(small_bert, TRAIN, DEV, **saved, **auto).masked
+
+
+def test_the_default_masked_evaluation_is_spread_over_enough_long_texts(study_data):
+    rows = tiny.by_length([" ".join(tiny.TEXTS[i : i + 5]) for i in range(80)])
+    corpus = corpus_from_sentences(rows[:4], rows, seed=0)
+    spread, asked = (study_data(corpus=corpus, masked="auto", max_eval_tokens=each).units for each in ("auto", 2000))
+    assert (len(spread), len(asked), len(set(spread.tokens.sentences))) == (2000, 2000, 50)
+    assert len(set(asked.tokens.sentences)) < 30

@@ -88,7 +88,7 @@ def test_a_few_placebos_are_joined_by_the_rest_only_where_those_could_matter(ave
     settings = {"layer": 0, "counterfactual": "none", "controls": [], "audit": False, "max_control_seeds": 12}
     clear, close = (
         ask(averager(3), train, dev, **settings),
-        ask(averager(0.05), train, dev, smallest_effect=0.1, **settings),
+        ask(averager(0.2), train, dev, **settings),
     )
     assert (clear.placebo.draws, len(close.conditions["placebo"].seed_accuracies), close.placebo.draws) == (4, 12, 12)
 
@@ -103,7 +103,7 @@ def test_two_pronouns_have_no_random_labels_but_their_own(averager):
 
 
 def test_a_hash_of_the_word_is_not_used_though_it_beats_random_directions(amnesic):
-    settings = {"eraser.method": "leace", "controls": ["rand"], "data.masked": "auto", "data.max_eval_tokens": 800}
+    settings = {"eraser.method": "leace", "controls": ["rand"], "data.masked": "auto", "data.max_eval_tokens": 1200}
     for name, out in (("tests.studies.test_placebos.hashed", "hash"), ("upos", "upos")):
         amnesic(
             "run",

@@ -52,7 +52,7 @@ def test_one_direction_for_every_word_never_gives_a_negative(averager, cue):
 
 
 def test_a_small_effect_is_open_without_pairs_and_shown_with_them(averager):
-    model, train, dev = averager(0.08), texts(200, 0), texts(100, 1)
+    model, train, dev = averager(0.05), texts(200, 0), texts(100, 1)
     shift = truth(model, dev)[1]
     assert 0.25 < -shift < 0.6
 
