@@ -56,8 +56,9 @@ def follow(page, replacements):
 def test_the_api_page(replacements):
     names = follow("api.md", replacements)
     before, after, result = names["before"], names["after"], names["result"]
-    assert torch.equal(before[0, [0, -1]], after[0, [0, -1]])
-    assert (before - after)[0, 1:-1].abs().amax(1).min() > 0.1
+    masks = names["inputs"].input_ids == names["tokenizer"].mask_token_id
+    assert torch.equal(before[~masks], after[~masks])
+    assert (before - after)[masks].abs().max() > 0.1
     assert torch.equal(names["model"](**names["inputs"]).logits, before)
     assert result == load_result("runs/upos")
     assert f"{100 * result.conditions['amnesic'].accuracy:.2f}" in result._repr_html_()

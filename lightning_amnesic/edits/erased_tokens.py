@@ -149,7 +149,8 @@ class ErasedTokens:
         masks = given.among({None if self.causal else self.tokenizer.mask_token_id})
         anyway = 'To edit every word even so, give positions="all".'
         if origin.masked:
-            require(masks.any(), f"This eraser was fitted at the mask token, and the input has none. {anyway}")
+            cause = "This eraser was fitted at the mask token, and the input has none."
+            require(masks.any(), f"{cause} Fit one with masked=False. {anyway}")
             return masks
         require(
             not origin.sparse,
