@@ -32,7 +32,7 @@ _LISTS = {
 }
 LISTS = {name: words.split() for name, words in _LISTS.items()} | {x: NAMES[x] for x in ("female", "male")}
 _LENGTHS = range(4, 15)
-_EVALUATED = 100
+_EVALUATED, _MEASURED = 100, 600
 
 
 def _tagged(tag: str) -> Callable[[Sentence, int], bool]:
@@ -87,35 +87,43 @@ class Subject:
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(question.model)
         self.lists = [[x for x in LISTS[each] if len(self.tokenizer.tokenize(x)) == 1] for each in question.kinds]
 
-    def _run(self, item: Item, cue: torch.Tensor | None = None) -> tuple[np.ndarray, torch.Tensor]:
-        """The log-odds or the score, and the cue's vector at the question's layer, which `cue` replaces."""
+    def _run(self, items: Sequence[Item], cues: torch.Tensor | None = None) -> tuple[np.ndarray, torch.Tensor]:
+        """The log-odds or the scores, and the cues' vectors at the question's layer, which `cues` replace."""
         query, base, seen = self.question.query, self.model.base_model, []
-        parts = [query.split(), item.words] if query else [item.words]
-        inputs = self.tokenizer(*parts, is_split_into_words=True, return_tensors="pt")
-        at, after = (inputs.word_to_tokens(i, sequence_index=len(parts) - 1) for i in (item.at, item.at + 1))
+        parts = [*([[query.split()] * len(items)] if query else []), [item.words for item in items]]
+        inputs = self.tokenizer(*parts, is_split_into_words=True, padding=True, return_tensors="pt")
+        rows = range(len(items))
+        at, after = (
+            [inputs.word_to_tokens(i, items[i].at + step, len(parts) - 1).start for i in rows] for step in (0, 1)
+        )
 
         def patch(_: object, given: tuple[torch.Tensor, ...]) -> None:
-            seen.append(given[0][0, at.start].clone())
-            given[0][0, at.start] = seen[0] if cue is None else cue
+            seen.append(given[0][rows, at])
+            given[0][rows, at] = seen[0] if cues is None else cues
 
         block = getattr(base, "encoder", None) or base.transformer
         with torch.no_grad(), block.layer[self.question.layer].register_forward_pre_hook(patch):
-            logits = self.model(**inputs).logits[0].double()
-        logits = logits[after.start] if self.tags else logits
-        return (logits if len(logits) == 1 else logits.softmax(0).logit()).numpy(), seen[0]
+            logits = self.model(**inputs).logits.double()
+        logits = logits[rows, after] if self.tags else logits
+        return (logits if logits.shape[1] == 1 else logits.softmax(1).logit()).numpy(), seen[0]
+
+    def _outputs(self, items: Sequence[Item], random: np.random.Generator) -> np.ndarray:
+        """[5, items, answers]: as they are; then with a cue of the same kind and of the other, changed and patched."""
+        found = [self._run(items)[0]]
+        for other in (0, 1):
+            changed, cues = self._run([x.with_cue(x.kind ^ other, self.lists, random) for x in items])
+            found += [changed, self._run(items, cues)[0]]
+        return np.array(found)
 
     def truth(self, items: Sequence[Item], random: np.random.Generator) -> list[tuple[str, np.ndarray]]:
         """In the text and as a patch: whether the kind of cue is used, and each answer's shift toward the second kind.
 
         Any other word flips a few answers, so only the flips beyond those of a word of the same kind count.
         """
-        before = np.array([self._run(item)[0] for item in items])
-        after = np.zeros((2, 2, *before.shape))  # by text or patch, and by the same kind or the other
-        for (i, item), other in ((each, other) for each in enumerate(items) for other in (0, 1)):
-            after[0, other, i], cue = self._run(item.with_cue(item.kind ^ other, self.lists, random))
-            after[1, other, i] = self._run(item, cue)[0]
+        items = sorted(items, key=lambda item: len(item.words))
+        before, *after = np.concatenate([self._outputs(items[i : i + 50], random) for i in range(0, len(items), 50)], 1)
         signs, found = np.array([[2 * item.kind - 1] for item in items]), []
-        for same, other in after:
+        for same, other in (after[::2], after[1::2]):
             shifts = ((before - other) * signs).mean(0)
             if before.shape[1] == 1:  # a score has no flips, and is put on the scale of log-odds that vary by 4
                 size = 4 * abs(shifts[0]) / before.std()
@@ -144,7 +152,7 @@ def cases(name: str, seed: int, root: str | None, device: str) -> Iterator[Case]
     question, random = QUESTIONS[name], np.random.default_rng([seed, list(QUESTIONS).index(name)])
     subject = Subject(question)
     items, query = _items(subject, root, random), (question.query or "").split()
-    whole, patched = subject.truth(items[:_EVALUATED], random)
+    whole, patched = subject.truth(items[:_MEASURED], random)
     frame = pd.DataFrame({"text": [" ".join(x.words) for x in items], "kind": [question.kinds[x.kind] for x in items]})
     frame["cue"] = [
         [None] * (len(query) + x.at) + [question.kinds[x.kind]] + [None] * len(x.words[x.at + 1 :]) for x in items

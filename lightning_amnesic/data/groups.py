@@ -26,8 +26,9 @@ from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
 
 DOCUMENT = "document"
-# Fewer values than this are more likely to be categories than the ids of documents.
+# Fewer values than this are more likely to be categories than ids, unless the column's name says who wrote.
 _MIN_GROUPS = 10
+_SOURCES = ("author", "writer", "speaker", "user", "participant")
 # Documents share a few short sentences, such as "Thanks". Participants who read the same items share far more.
 _MAX_SHARE_ACROSS_GROUPS = 0.1
 
@@ -124,12 +125,13 @@ def group_advice(corpus: Corpus, name: str | None) -> Iterator[Note]:
         yield Note(code="groups-in-both", message=message, count=count)
 
 
-def constant_within(train: Sequence[Sentence], splits: Sequence[RawSplit]) -> str | None:
+def constant_within(train: Sequence[Sentence], splits: Sequence[RawSplit], property: str) -> str | None:
     """A column that can group the `splits`, within whose values the label is constant. Of several, the coarsest."""
     labels, records = [values_in([sentence.labels]) for sentence in train], splits[0].records
     if any(len(each) > 1 for each in labels):
         return None
-    counts = {name: count for name in _column_names(records) if (count := _constant_within(records, name, labels))}
+    others = (name for name in _column_names(records) if name != plain_key(property))
+    counts = {name: count for name in others if (count := _constant_within(records, name, labels))}
     for name in sorted(counts, key=counts.__getitem__):
         with suppress(AmnesicError):
             groups_of(splits, RAW + name)
@@ -154,7 +156,9 @@ def _constant_within(records: Sequence[Record], name: str, labels: Sequence[set[
     except AmnesicError:
         return 0
     shared = [each for each in members.values() if len(each) > 1]
-    are_groups = len(shared) >= _MIN_GROUPS and 2 * sum(map(len, shared)) > sum(map(len, labels))
+    are_groups = (len(shared) >= _MIN_GROUPS or any(each in name for each in _SOURCES)) and 2 * sum(
+        map(len, shared)
+    ) > sum(map(len, labels))
     # The property's own column has as many groups as labels.
     more_than_labels = len(members) > len(set().union(*labels))
     return len(members) if are_groups and more_than_labels and all(len(set(each)) == 1 for each in shared) else 0

@@ -136,7 +136,7 @@ def label(
         corpus,
         associations=associated,
         advice=[*hold_advice, *group_advice(corpus, options.group)],
-        constant_within=None if options.group or options.counterfactuals else constant_within(train, splits),
+        constant_within=None if options.group or options.counterfactuals else constant_within(train, splits, name),
         few_values={key: own for key, x in further.items() if len(own := values_in(x)) <= MAX_HELD_CLASSES},
         by=breakdown(splits[-1], dev or train, options, in_memory),
         text_columns=associated_text_columns(associated, splits[0].records, splits[-1].records, in_memory),

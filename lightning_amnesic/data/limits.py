@@ -11,3 +11,5 @@ MAX_BREAKDOWN_VALUES = 100
 
 LONG_SENTENCE_WORDS = 200
 """Not a limit: more rows than this with no blank line are as likely to be a list of words as one sentence."""
+LEAST_SENTENCES = 30
+"""The fewest different texts or groups that a verdict is evaluated on."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from lightning_amnesic.data.gold import gold_column, gold_note
 from lightning_amnesic.data.groups import grouping_note
@@ -24,7 +23,7 @@ from lightning_amnesic.data.source import (
     held_names,
     missing_cells,
 )
-from lightning_amnesic.data.splitting import cross_fitted, is_small, with_dev
+from lightning_amnesic.data.splitting import StudyNeeds, cross_fitted, is_small, with_dev
 from lightning_amnesic.data.values import as_column, as_text
 from lightning_amnesic.data.written import word_spans
 from lightning_amnesic.errors import AmnesicError, require
@@ -33,13 +32,6 @@ Example = Sentence | tuple[object, object] | str
 
 # Keeps a key of `Sentence.others` from clashing with the columns that stand for a `Sentence`'s own fields.
 _OTHERS_PREFIX = "others:"
-
-
-class StudyNeeds(NamedTuple):
-    """What a study's model and settings mean for its data: a classifier's `classes`, and whether it `cross_fits`."""
-
-    classes: Collection[str]
-    cross_fits: bool
 
 
 def load_corpus(
@@ -152,9 +144,9 @@ def _labelled(
     in_memory: Mapping[str, Property] | None = None,
 ) -> Corpus:
     """Split and label the records. A default group or gold label shows only then, and so takes a second round."""
-    whole = study is not None and is_small(raw, fraction, options) and study().cross_fits
 
     def read(options: LabelOptions) -> Corpus:
+        whole = study is not None and is_small(raw, fraction, options, study)
         corpus = label(raw if whole else with_dev(raw, seed, fraction, options), options, others, in_memory)
         return cross_fitted(corpus) if whole else corpus
 
@@ -170,8 +162,8 @@ def _labelled(
     if options is first:
         return corpus
     corpus = read(options)
-    advice = [gold_note(each.name) for each in corpus.held if each.gold and options.gold and AUTO in options.hold]
-    return replace(corpus, notes=[*corpus.notes, *notes], advice=[*advice, *corpus.advice])
+    advice = [gold_note(x.name) for x in corpus.held if x.gold and options.gold and x.name not in options.hold]
+    return replace(corpus, notes=[*corpus.notes, *notes], advice=[*advice, *corpus.advice], gold_found=bool(advice))
 
 
 def _split(name: str, examples: Iterable[Example], others: dict[str, Property], level: str | None) -> RawSplit:

@@ -103,6 +103,7 @@ class Corpus:
         paired: Whether the training sentences come in pairs, so that directions are fitted within those.
         of_texts: Whether the labels were given for whole texts, wherever they are put later.
         holds_nothing: Whether the user said that nothing needs holding.
+        gold_found: Whether a gold label is held that the user did not name.
         cross_fitted: Whether the training and the evaluation sentences are the same ones.
         constant_within: If there are no groups, a column that should make them.
         few_values: The values of each further column that has few.
@@ -126,6 +127,7 @@ class Corpus:
     paired: bool = False
     of_texts: bool = False
     holds_nothing: bool = False
+    gold_found: bool = False
     cross_fitted: bool = False
     constant_within: str | None = None
     few_values: Mapping[str, Collection[str]] = field(default_factory=dict)

@@ -102,8 +102,8 @@ class Source:
         train_split: The data set's split to fit on.
         dev_split: The data set's split to evaluate on. By default validation or dev, else a part of the training split.
         dev_fraction: The share of sentences kept for evaluation when there is no dev file or split. By default a fifth,
-            or a half where you give counterfactuals. For a classifier or a choice, up to 2,000 texts are cross-fitted
-            instead, so that all are evaluated.
+            or a half where you give counterfactuals. Without it, a small file is cross-fitted, so that every text is
+            evaluated.
         numeric: Whether the property's values are numbers, such as a position or a score, and not classes.
         edit_at: Where edits apply: `labelled` words, `all`, the `last`, the place that is `scored`, or a column with
             a word's index from 0, a list of them, or a boolean for each word.

@@ -1,10 +1,13 @@
 """Evaluation data for a corpus that has none: a random part of it or, for a small one, all of it."""
 
 import random
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 from lightning_amnesic.data.copies import clusters, text_of
 from lightning_amnesic.data.groups import groups_and_pairs, groups_of, pairs_of
+from lightning_amnesic.data.limits import LEAST_SENTENCES
 from lightning_amnesic.data.raw_corpus import RawCorpus, RawSplit
 from lightning_amnesic.data.sentence import Corpus
 from lightning_amnesic.data.source import LabelOptions, dev_share
@@ -16,10 +19,30 @@ MOST_CROSS_FITTED = 2000
 """A corpus of more texts can spare a part, and evaluating them all would cost five times as much."""
 
 
-def is_small(raw: RawCorpus, fraction: float | None, options: LabelOptions) -> bool:
-    """Whether it is one file that is worth cross-fitting, and the user has not said how to split it."""
-    unsplit = raw.dev is None and fraction is None and options.dev_property is None
-    return unsplit and FOLDS <= len(raw.train.records) <= MOST_CROSS_FITTED
+class StudyNeeds(NamedTuple):
+    """What a study means for its data: a classifier's `classes`, whether it has `few_answers`, and whether it `refits`.
+
+    It does so if every edit is quick to fit again, as cross-fitting needs.
+    """
+
+    classes: Collection[str]
+    few_answers: bool
+    refits: bool
+
+
+def _clusters(raw: RawCorpus, options: LabelOptions) -> list[int]:
+    groups = groups_and_pairs(raw.train, groups_of([raw.train], options.group)[0], pairs_of([raw.train], options)[0])
+    return clusters([record.words for record in raw.train.records], groups)
+
+
+def is_small(raw: RawCorpus, fraction: float | None, options: LabelOptions, study: Callable[[], StudyNeeds]) -> bool:
+    """Whether to cross-fit: where the answers are few and the file is small, or where only that allows a verdict."""
+    if raw.dev is not None or fraction is not None or options.dev_property is not None:
+        return False
+    count = len(set(_clusters(raw, options)))
+    needed = LEAST_SENTENCES <= count < LEAST_SENTENCES / dev_share(None, options)
+    small = count >= FOLDS and len(raw.train.records) <= MOST_CROSS_FITTED
+    return (needed or (small and study().few_answers)) and study().refits
 
 
 def cross_fitted(corpus: Corpus) -> Corpus:
@@ -41,8 +64,7 @@ def with_dev(raw: RawCorpus, seed: int, fraction: float | None, options: LabelOp
         len({text_of(record.words) for record in records}) > 1,
         f"{where} has one sentence, not counting copies: too few to split. Add more, or give dev data.",
     )
-    groups = groups_and_pairs(raw.train, groups_of([raw.train], options.group)[0], pairs_of([raw.train], options)[0])
-    cluster_of = clusters([record.words for record in records], groups)
+    cluster_of = _clusters(raw, options)
     distinct = list(dict.fromkeys(cluster_of))
     require(len(distinct) > 1, f"{where} has one group, too few to split. Leave out --data.group.")
     # Only `random()` is promised to give the same numbers in every version of Python.

@@ -63,7 +63,7 @@ class _ClosedForm(Fitter):
 
 
 class Leace(_ClosedForm):
-    name, holds = "leace", True
+    name, holds, least_change = "leace", True, True
 
     def fit(self, train: Rows, dev: Rows, seed: int) -> Eraser:
         return leace(train.moments)

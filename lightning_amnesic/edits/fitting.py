@@ -79,6 +79,7 @@ class Fitter:
     stop = "majority"  # the stopping rule, as in `Method.stop`
     reads_dev = True
     needs_balance = True  # whether a dominant class can make it stop too early
+    least_change = False  # whether it is LEACE, on which a verdict by erasure rests
     holds = False  # whether it can hold covariates fixed
     source_digest: str | None = None
 

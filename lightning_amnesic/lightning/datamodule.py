@@ -11,11 +11,11 @@ from lightning_amnesic.data import Corpus, Source, corpus_from_sentences, load_c
 from lightning_amnesic.data.checks import is_whole_text, labels_last_words
 from lightning_amnesic.data.counterfactuals.from_data import from_own_words
 from lightning_amnesic.data.counterfactuals.pairing import in_pairs
-from lightning_amnesic.data.loading import StudyNeeds
 from lightning_amnesic.data.positions import ALL, LABELLED
 from lightning_amnesic.data.prompts import as_prompts, awaits_reply, with_answers_joined
 from lightning_amnesic.data.record import column_key
 from lightning_amnesic.data.source import AUTO, held_names
+from lightning_amnesic.data.splitting import StudyNeeds
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.lightning.batches import EvaluationBatches, TrainingBatches
 from lightning_amnesic.lightning.context import global_seed, ranks_of, shows_progress
@@ -191,7 +191,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         return self._corpus
 
     def _needs(self, backbone: Backbone) -> StudyNeeds:
-        return StudyNeeds(classes_of(backbone), self.purpose.refits and self.has_few_answers(backbone))
+        return StudyNeeds(classes_of(backbone), self.has_few_answers(backbone), self.purpose.refits)
 
     def has_few_answers(self, backbone: Backbone) -> bool:
         in_memory = (each for part in self.in_memory.sentences.values() if isinstance(part, list) for each in part)
@@ -267,6 +267,8 @@ class AmnesicDataModule(pl.LightningDataModule):
         folds = Folds(corpus, self.seed) if corpus.cross_fitted else None
         data = StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes], folds=folds)
         data = self._scoring(replace(data, most_evaluated=self.budget(task.request).evaluate))
+        if folds:
+            folds.check(data.sample(site))
         if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * (width := backbone.width_at(site)):
             message = f"{fitted:,} training vectors are few for {width} dimensions, so erasure may not hold."
             data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])

@@ -119,6 +119,11 @@ class StudyData:
         """The evaluation's counterfactuals, if the request has any."""
         return Versions(self.scored_windows, self.corpus.dev, self.drawn.concept)
 
+    @property
+    def is_brief(self) -> bool:
+        """Whether selectivity is left out unless it is asked for."""
+        return self.answers is not None or self.folds is not None
+
     @cached_property
     def placebos(self) -> Placebos:
         one_answer = self.answers is not None and len(self.units) == len(np.unique(self.units.tokens.sentences))

@@ -18,7 +18,7 @@ def cells(finding: Finding) -> dict[str, str]:
         return {}
     own = effect(finding, deciding.condition, deciding.measure)
     sizes = own, Size(placebo.effect or 0, *placebo.interval), Size(verdict.effect or 0, *verdict.effect_interval)
-    found = {}
+    found: dict[str, str] = {}
     for name, size in zip(COLUMNS, sizes, strict=True):
         found |= {name: number(size.value), f"{name} CI": interval((size.low, size.high))}
     return found

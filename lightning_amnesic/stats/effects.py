@@ -66,4 +66,6 @@ def beyond_placebo(evidence: Evidence, doubt: float = 1.0, exact: bool = False) 
     if exact:
         own, top = Size(own.value, own.value, own.value), own.value
     least, mean, most = (max(fake.value + doubt * (x - fake.value), 0) for x in (fake.low, fake.value, fake.high))
-    return Size(own.value - mean, min(own.low - mean, own.value - most), max(top - mean, own.value - least))
+    # Any erasure does some harm. A placebo's shift is mostly chance, which must not tighten a bound.
+    high = top if deciding.measure == LOG_ODDS.name else max(top - mean, own.value - least)
+    return Size(own.value - mean, min(own.low - mean, own.value - most), high)

@@ -141,10 +141,17 @@ def inseparable(evidence: Evidence) -> str:
 
 
 def like_a_placebo(evidence: Evidence) -> str:
-    remedy = "or give a choice with --data.foil" if not evidence.few_answers else "or give counterfactuals"
+    patched = evidence.deciding and evidence.deciding.condition == "patch"
+    other = (
+        ""
+        if patched
+        else ", or give counterfactuals"
+        if evidence.few_answers
+        else ", or give a choice with --data.foil"
+    )
     return (
         "Meaningless labels of these words can do as much, and more texts with the same words would not change that. "
-        f"Label more different words, {remedy}."
+        f"Label more different words{other}."
     )
 
 

@@ -75,9 +75,9 @@ class Shifts:
         self.by_label: Shifts | None = None
         self.pooled = False
         if not answers.by_label or (paired and paired.one_way):
-            # Where both sides of a pair have the same right answer, their falls cancel, and only the labels' show it.
-            if paired:
-                centred, both_ways = answers._replace(by_label=True), paired._replace(one_way=False)
+            # Where one label favours every text over its foil, the falls cancel, and only the labels' show it.
+            if paired or len(np.unique(labels[labels >= 0])) > 1:
+                centred, both_ways = answers._replace(by_label=True), paired and paired._replace(one_way=False)
                 self.by_label = Shifts(centred, before, labels, names, groups, against_rest, both_ways)
             self.pooled = True
             labels, names, against_rest = np.zeros_like(labels), [""], False
@@ -87,6 +87,7 @@ class Shifts:
             common = np.union1d(common, [1]) if sizes[1] > 1 else common[:0]
         self.fewest = int(sizes[common].min(initial=_LEAST_GROUPS))
         self.answers, self.before, self.kept = answers, before, np.isin(labels, common)
+        self.left_out = float(np.mean((labels >= 0) & ~self.kept))
         self.common, self.labels = common, np.searchsorted(common, labels[self.kept])
         self.groups = np.unique(groups[self.kept], return_inverse=True)[1]
         cells = np.unique([self.labels, self.groups], axis=1, return_inverse=True)[1].ravel()
@@ -164,7 +165,8 @@ class Shifts:
 
         shifts = {name: np.concatenate([shift(x, name) for x in parts], 1) for name in draws if name != "vanilla"}
         spreads = (self.before * self.answers.signs).std(0).clip(1e-12)
-        return shifts, {"labels": names, "outputs": outputs, "spreads": spreads, "score": self.answers.scores}
+        about = {"spreads": spreads, "score": self.answers.scores, "left_out": self.left_out}
+        return shifts, {"labels": names, "outputs": outputs, **about}
 
 
 def _half_width(sources: Sequence[tuple[np.ndarray, int]], tests: int) -> np.ndarray:
@@ -203,6 +205,7 @@ def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | N
         bound=(size + half).max() * spreads[answer],
         spread=spreads[answer],
         score=contrasts["score"],
+        left_out=contrasts.get("left_out") or None,
     )
     return contrast, {name: tuple(shift[:, label, answer].tolist()) for name, shift in shifts.items()}
 

@@ -75,15 +75,19 @@ def _finding(
         Repeat(seed=seed, verdict=part.verdict, accuracy={name: x.accuracy for name, x in part.conditions.items()})
         for seed, part in zip(seeds, parts, strict=True)
     ]
-    verdict = judge(evidence) if evidence.deciding else _shared_verdict(parts)
+    lost = evidence.contrast is None and any(part.contrast for part in parts)
+    verdict = judge(evidence) if evidence.deciding and not lost else _shared_verdict(parts)
     return Finding.model_validate({**dict(evidence), "verdict": verdict, "by": by or None, "repeats": repeats})
 
 
 def _shared_verdict(parts: Sequence[Finding]) -> Verdict:
-    """Stored runs that have no placebo keep their own verdicts."""
+    """Stored runs with no placebo keep their own verdicts. So do seeds whose shifts are of different labels."""
+    cause = "The seeds evaluated different labels" if parts[0].deciding else "The stored seeds have no placebo"
+    first = parts[0].verdict
     if len({(part.verdict.outcome, part.verdict.reason) for part in parts}) == 1:
-        return parts[0].verdict.model_copy(update={"explanation": "Every seed was stored with this verdict."})
-    explanation = "The seeds were stored with different verdicts, and have no placebo. Run the study again."
+        shared = first.model_dump(include={"outcome", "reason", "measure", "beyond", "basis"})
+        return Verdict(**shared, explanation=f"{cause}, so their effects are not pooled. Each gives this verdict.")
+    explanation = f"{cause}, so their effects are not pooled, and their verdicts differ."
     return Verdict(outcome="inconclusive", reason="too little data", explanation=explanation)
 
 

@@ -55,7 +55,8 @@ class Scores:
         positives: For each erasure, how many [n, c] are predicted to have it.
         hits: And how many [n, c] are rightly predicted to have it.
         shifts: For each condition, the shift in log-odds and its interval's half-width [2, labels, answers].
-        contrasts: The names of those `labels` and `outputs`, the outputs' `spreads`, and whether they are a `score`.
+        contrasts: The names of those `labels` and `outputs`, the outputs' `spreads`, whether they are a `score`, and
+            the share of units that are `left_out`.
     """
 
     units: np.ndarray

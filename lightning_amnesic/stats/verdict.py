@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+from lightning_amnesic.data.limits import LEAST_SENTENCES
 from lightning_amnesic.stats import explanations as say
 from lightning_amnesic.stats.effects import Size, beyond_placebo, smallest_effect
 from lightning_amnesic.stats.thresholds import LEAST_AUDITED, LEAST_ENCODED, LEAST_FREE
 from lightning_amnesic.stored.results import Audit, Basis, Evidence, Verdict
 
-LEAST_SENTENCES = 30
 _LEAST_CARRIED = 0.25
 _LEAST_REACHED = 0.5
-_MOST_CHANGED = 0.02
+_MOST_CHANGED, _MOST_LEFT_OUT = 0.02, 0.01
 _BASES: dict[str, Basis] = {"patch": "counterfactual", "swap": "association"}
 USED, NO_EVIDENCE, NOT_ENCODED = "used", "no evidence of use", "not encoded"
 UNHELD = (
@@ -128,12 +128,14 @@ def _how_it_can_miss(evidence: Evidence) -> Iterator[str]:
     audit = _audit(evidence)
     if audit and audit.evaluation and not audit.evaluation.passed and audit.evaluation.carried < _LEAST_CARRIED:
         yield "The evaluation data has the property along other directions than the training data. Fit on text like it."
-    if edit == "patch":
-        control = evidence.conditions.get("patch_rand")
-        excess = Size.of(evidence.effects["patch_rand"], "changed").times(-1) if control else None
-        changed = excess or Size.of(evidence.conditions[edit], "changed")
-        if changed.low > _MOST_CHANGED and not (evidence.contrast and evidence.contrast.score):
-            yield "Predictions change, though not in one direction, so effects of opposite signs may cancel."
+    if (contrast := evidence.contrast) is None or evidence.deciding.measure != "log_odds":
+        return
+    if (contrast.left_out or 0) > _MOST_LEFT_OUT:
+        yield f"It leaves out {contrast.left_out:.1%} of the texts, whose labels are each in under ten. Give more."
+    control = evidence.effects.get(f"{edit}_rand")
+    changed = Size.of(control, "changed").times(-1) if control else Size.of(evidence.conditions[edit], "changed")
+    if changed.low > _MOST_CHANGED and not contrast.score and contrast.bound < smallest_effect(evidence):
+        yield "Predictions change, though not in one direction, so effects of opposite signs may cancel."
 
 
 def _why_unproven(evidence: Evidence) -> Iterator[str]:

@@ -33,6 +33,7 @@ Role = Literal[
     "placebo",
 ]
 """What kind of edit a condition is, or which kind it is a random control for. `control` is plain erasure's."""
+Outcome = Literal["used", "no evidence of use", "not encoded", "inconclusive"]
 Basis = Literal["counterfactual", "association", "erasure"]
 Carrier = Literal["words", "texts", "groups"]
 """What a placebo gives its random labels to."""
@@ -192,7 +193,8 @@ class Contrast(BaseModel):
     """What `log_odds` speaks of: the fall in those of `output` where the property is `label`, less that of all labels.
 
     It is the clearest of all such pairs, and `bound` is the largest that the intervals allow for any. `spread` is the
-    unerased model's standard deviation. A regression head has a `score` in place of log-odds.
+    unerased model's standard deviation. A regression head has a `score` in place of log-odds. `left_out` is the share
+    of units whose label is too rare to have a shift.
     """
 
     label: str
@@ -200,6 +202,7 @@ class Contrast(BaseModel):
     bound: float
     spread: float
     score: bool = False
+    left_out: float | None = None
 
 
 class Share(BaseModel):
@@ -255,7 +258,7 @@ class Verdict(BaseModel):
     `beyond` what was held fixed. The reasons after the first five are found only in older files.
     """
 
-    outcome: Literal["used", "no evidence of use", "not encoded", "inconclusive"]
+    outcome: Outcome
     reason: (
         Literal[
             "too little data",

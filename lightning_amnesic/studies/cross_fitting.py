@@ -15,9 +15,10 @@ def drawn(condition: Condition, question: Question, seeds: Sequence[int]) -> Dra
     first, folds = condition.draw(question, seeds), question.data.folds
     if first is None or folds is None or not first.interventions[0].edits:
         return first
-    # Where some fold cannot tell the property from what is held, it borrows the first one's edits.
     others = (replace(each, data=question.data, label=question.label) for each in question.other_folds)
-    by_fold = [first, *(condition.draw(each, seeds) or first for each in others)]
+    by_fold = [first, *filter(None, (condition.draw(each, seeds) for each in others))]
+    if len(by_fold) <= len(question.other_folds):  # some fold cannot tell the property from what is held
+        return None
 
     def joined(runs: Sequence[Sequence[Intervention]]) -> list[Intervention]:
         """A fold that lacks a rare class has fewer swaps, and repeats some."""

@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lightning_amnesic.data.association import WORTH_HOLDING, strength
 from lightning_amnesic.lightning.context import global_seed
+from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.stats.estimates import estimate
 from lightning_amnesic.stats.placebo import NAME as PLACEBO
 from lightning_amnesic.stats.placebo import placebo_effect
 from lightning_amnesic.stats.scores import Scores
 from lightning_amnesic.stats.verdict import judge
 from lightning_amnesic.stored.results import Deciding, Evidence, Finding, Holding, Placebo, Sizes
+from lightning_amnesic.studies.adjustment import column_values
 from lightning_amnesic.studies.auditing import Audits
 from lightning_amnesic.studies.evaluation import Scored
 from lightning_amnesic.studies.questions import Question
@@ -48,7 +51,7 @@ def conclude(
             **placebo_effect([scores], fields["conditions"], deciding.measure),
         )
     if adjustment.names:
-        holding = Holding(names=adjustment.names, free=adjustment.regression.directions.free, audit=audits.held)
+        holding = Holding(names=adjustment.names, free=question.free, audit=audits.held)
     evidence = Evidence(
         erased=question.name,
         layer=question.site.name,
@@ -68,10 +71,19 @@ def conclude(
         constant_prediction=baseline.constant,
         copying=baseline.copying or None,
         borrowed=data.borrowed or None,
-        deciding=deciding,
+        deciding=deciding.model_copy(update={"unheld": deciding.unheld and not _holds_the_task(data, scored)}),
         placebo=placebo,
     )
     return Conclusion(question, scored, scores, baseline, Finding(**dict(evidence), verdict=judge(evidence), by=by))
+
+
+def _holds_the_task(data: StudyData, scored: Mapping[str, Scored]) -> bool:
+    """Whether a column that was taken for the gold label, by its values alone, goes with the model's answers."""
+    predictions = scored["vanilla"].tallies[0].predictions
+    if predictions is None or not (gold := [each.name for each in data.corpus.held if each.gold]):
+        return False
+    pairs = [each for each in zip(predictions.tolist(), column_values(data.units, gold[0]), strict=True) if each[1]]
+    return bool(pairs) and strength([x for x, _ in pairs], [x for _, x in pairs], False) >= WORTH_HOLDING
 
 
 def _description(question: Question, scored: Scored) -> dict[str, Any]:

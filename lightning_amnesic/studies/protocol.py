@@ -7,7 +7,6 @@ import numpy as np
 
 from lightning_amnesic.data.no_label import labelled
 from lightning_amnesic.data.positions import ALL, KEYWORDS, LABELLED
-from lightning_amnesic.edits.fitters import Leace
 from lightning_amnesic.edits.fitting import Fitter
 from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.study_data import StudyData
@@ -49,7 +48,7 @@ class Protocol:
 
     def placebos(self, question: Question, count: int) -> dict[Condition, Draws]:
         """There are none for an edit that could not be fitted."""
-        if self.deciding.condition in (HELD.name, SWAP.name) and not question.adjustment.separable:
+        if self.deciding.condition in (HELD.name, SWAP.name) and not question.separable:
             return {}
         conditions, seeds = (x for x in self.reasons if x.role == "placebo"), control_seeds(count)
         return {each: draws for each in conditions if (draws := drawn(each, question, seeds))}
@@ -90,13 +89,15 @@ def _protocol(data: StudyData, site: Site, settings: StudySettings, fitter: Fitt
     elif SWAP in reasons and _has_shift(data):
         edit = SWAP
     else:
-        edit = HELD if held else AMNESIC if isinstance(fitter, Leace) else LEACE
+        edit = HELD if held else AMNESIC if fitter.least_change else LEACE
         reasons.setdefault(edit, "It erases the property with the least change.")
     if SWAP in reasons and any(each.gold for each in data.corpus.held):
         reasons[TOTAL_SWAP] = "It is the swap with the gold label left free."
     reasons[placebo_for(edit)] = f"It is {edit.name}, for meaningless labels."
     deciding, groups = _deciding(data, site, settings, edit), len(np.unique(group_numbers(data.units)))
-    obstacle = shortfall(groups, data.corpus.dev[0].group is not None) or (UNHELD if deciding.unheld else None)
+    obstacle = shortfall(groups, data.corpus.dev[0].group is not None) or (
+        UNHELD if deciding.unheld and not held else None
+    )
     return Protocol(reasons, deciding, [*notes, *unpatched], obstacle)
 
 
@@ -111,12 +112,13 @@ def _deciding(data: StudyData, site: Site, settings: StudySettings, edit: Condit
     everywhere = request.labels_texts and data.fitted_at in (None, LABELLED, ALL) and not data.sample(site).train.pooled
     # A column of positions says which words the label is about.
     of_texts = corpus.of_texts and (data.fitted_at is None or data.fitted_at in KEYWORDS)
+    held = [each for each in corpus.held if not (each.gold and corpus.gold_found)]
     return Deciding(
         condition=edit.name,
         measure=(LOG_ODDS if edit in (PATCH, SWAP) else data.task.deciding).name,
         smallest_effect=settings.smallest_effect,
         diluted=everywhere and (not site.is_head or request.scores_elsewhere()),
-        unheld=edit == SWAP and of_texts and not (corpus.held or corpus.paired or corpus.holds_nothing),
+        unheld=edit != PATCH and of_texts and not (corpus.paired or corpus.holds_nothing or held),
     )
 
 
@@ -144,7 +146,7 @@ def _counterfactuals(data: StudyData, site: Site) -> tuple[dict[Condition, str],
 def _controls(
     data: StudyData, site: Site, settings: StudySettings, minimal: bool
 ) -> tuple[dict[Condition, str], list[Note]]:
-    named, notes = [name for name in CONTROLS if name in settings.controls_for(data.answers is not None)], []
+    named, notes = [name for name in CONTROLS if name in settings.controls_for(data.is_brief)], []
     # Items to evaluate on may have columns that the corpus to fit on lacks.
     if (
         data.apart

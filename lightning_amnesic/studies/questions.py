@@ -16,6 +16,7 @@ from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.hooks import Edit
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Split
+from lightning_amnesic.stats.thresholds import LEAST_FREE
 from lightning_amnesic.stored.results import Movement
 from lightning_amnesic.studies.adjustment import Adjustment
 from lightning_amnesic.studies.training import Training
@@ -83,6 +84,15 @@ class Question:
         if held := question.adjustment.eraser:
             training.folder.write(f"erasers/{'held' if key == MAIN else f'{key}-held'}.safetensors", held.to_bytes())
         return replace(question, other_folds=[fitted(f"folds/{key}-fold-{i}", each) for i, each in enumerate(rest, 2)])
+
+    @property
+    def free(self) -> float:
+        """The share of the property that what is held leaves open, in the fold where that is least."""
+        return min(each.adjustment.regression.directions.free for each in (self, *self.other_folds))
+
+    @property
+    def separable(self) -> bool:
+        return self.free >= LEAST_FREE
 
     @property
     def train(self) -> Rows:

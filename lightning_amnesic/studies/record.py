@@ -64,7 +64,7 @@ def identity_of(plan: Plan, data: StudyData, sites: Sequence[Site]) -> dict[str,
 
 
 def _study_settings(plan: Plan, data: StudyData) -> dict[str, Any]:
-    controls = plan.settings.controls_for(data.answers is not None)
+    controls = plan.settings.controls_for(data.is_brief)
     return {"controls": controls, "the number of placebos": plan.settings.max_control_seeds}
 
 

@@ -26,8 +26,8 @@ class RunStudy(StudyKind):
 
     def sites(self) -> list[Site]:
         plan, hparams = self.plan, self.plan.module.hparams
-        plan.read(others=plan.settings.audit_others)
-        controls = plan.settings.controls_for(plan.datamodule.has_few_answers(plan.backbone))
+        corpus = plan.read(others=plan.settings.audit_others)
+        controls = plan.settings.controls_for(corpus.cross_fitted or plan.datamodule.has_few_answers(plan.backbone))
         if heads := [each.name for name in controls for each in CONTROLS[name] if each in FINE_TUNED]:
             require(hparams["head"] != "none", "Selectivity needs a head. Use --model.head mix, or drop that control.")
             check_monitors(plan.trainers.arguments(), heads)

@@ -44,7 +44,7 @@ class StudySettings:
 
     def __post_init__(self) -> None:
         for kind, names, table in (
-            ("control", self.controls_for(few_answers=False), CONTROLS),
+            ("control", self.controls_for(brief=False), CONTROLS),
             ("intervention", self.interventions, INTERVENTIONS),
         ):
             known = [name for name, conditions in table.items() if self.is_run or not conditions[0].run_only]
@@ -58,14 +58,14 @@ class StudySettings:
         require(self.resamples >= 100, "--resamples must be 100 or more.")
         require(self.audit or not self.audit_mlp, "--audit_mlp is part of the audit. Use --audit true.")
 
-    def controls_for(self, few_answers: bool) -> list[str]:
-        """What `controls` comes to. Selectivity is the paper's check on word prediction."""
-        usual = ["rand", "matched", "leace", *["selectivity"] * (not few_answers)] if self.is_run else ["rand", "leace"]
+    def controls_for(self, brief: bool) -> list[str]:
+        """What `controls` comes to. A `brief` study has few answers or is cross-fitted, and has no selectivity."""
+        usual = ["rand", "matched", "leace", *["selectivity"] * (not brief)] if self.is_run else ["rand", "leace"]
         return list(dict.fromkeys(name for each in self.controls for name in (usual if each == "auto" else [each])))
 
     @property
     def refits(self) -> bool:
-        """Whether every condition of a task with few answers can be cross-fitted."""
+        """Whether every condition that was asked for can be cross-fitted."""
         named = [
             *map(CONTROLS.__getitem__, self.controls_for(True)),
             *map(INTERVENTIONS.__getitem__, self.interventions),

@@ -9,6 +9,7 @@ from lightning_amnesic.data import Corpus, Sentence
 from lightning_amnesic.data.copies import clusters, text_of
 from lightning_amnesic.data.counterfactuals.versions import value_of
 from lightning_amnesic.data.splitting import FOLDS
+from lightning_amnesic.errors import require
 from lightning_amnesic.models.splits import Split, shuffled
 from lightning_amnesic.tasks.sampling import Sample, parted
 
@@ -43,6 +44,16 @@ class Folds:
     def of(self, split: Split) -> np.ndarray:
         """The fold of each token [n]."""
         return np.array([self._by_key[_key(each)] for each in split.sentences])[split.tokens.sentences]
+
+    def check(self, whole: Sample) -> None:
+        labels, folds = (
+            np.concatenate([of(x) for x in whole.splits[:2]]) for of in (lambda x: x.tokens.labels, self.of)
+        )
+        require(
+            all(len(np.unique(labels[folds != k])) > 1 for k in range(FOLDS)),
+            "All but one of the labels lie in a single text or group, so no edit can be fitted without it and scored "
+            "on it. Give more groups or, if the texts are independent, add --data.group null.",
+        )
 
     def samples(self, whole: Sample) -> list[Sample]:
         """For each fold, the sample with that fold as its `dev`. Only the first is audited, and so holds any out."""

@@ -1,8 +1,10 @@
 """The counterfactuals that an evaluation has, and how much each counts toward its text's figures."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -13,6 +15,12 @@ from lightning_amnesic.edits.concepts import Concept
 from lightning_amnesic.models.engines.passes import passes_of
 from lightning_amnesic.models.patching import patched
 from lightning_amnesic.models.tokenising.windows import Window
+
+
+def _change(first: Sentence, second: Sentence) -> frozenset[str]:
+    """The words that only the first has, and those that only the second has."""
+    ours, theirs = (Counter(map(str.casefold, each.words)) for each in (first, second))
+    return frozenset(" ".join(sorted(own)) for own in (ours - theirs, theirs - ours) if own)
 
 
 @dataclass(frozen=True)
@@ -74,8 +82,20 @@ class Versions:
 
     @cached_property
     def words(self) -> list[set[str]]:
-        """The entries of any word lists that each text's counterfactuals use."""
-        return [{word for version in versions for word in version.words} for versions in self.of_text.values()]
+        """What each text's counterfactuals change: entries of word lists, or else the words that differ.
+
+        Two that only ever replace each other count as one.
+        """
+        listed = [{word for version in versions for word in version.words} for versions in self.of_text.values()]
+        if any(listed):
+            return listed
+        changes = [[_change(self.sentences[number], x.sentence) for x in own] for number, own in self.of_text.items()]
+        partners = Counter(side for change in set(chain(*changes)) for side in change)
+
+        def entries(change: frozenset[str]) -> Iterable[str]:
+            return change if any(partners[side] > 1 for side in change) else ["/".join(sorted(change))]
+
+        return [{entry for change in own for entry in entries(change)} for own in changes]
 
     @property
     def unchanged(self) -> bool:

@@ -61,7 +61,7 @@ def test_a_shipped_study_runs_as_its_header_says(amnesic, root, tmp_path, monkey
     for entry, changes in config.get("each", {"": {}}).items():
         settings = load_result(tmp_path / "out" / entry).settings
         assert changes.items() <= settings.items()
-        assert settings["controls"] == config["controls"]
+        assert settings["controls"] == config.get("controls", ["auto"])
         assert not name.startswith("paper/") or settings["eraser.probe"] == "sgd"
 
 

@@ -26,6 +26,7 @@ def test_a_study_leaves_its_notes_and_its_result_and_nothing_else(amnesic, monke
     assert all(step in shown for step in ("INLP", "epoch 2", "Evaluating", "Auditing"))
     assert "\x1b[A" not in shown  # as a second line of progress would need
     left = [line.rpartition("\r")[2].strip() for line in shown.split("\n")]
+    assert "needs 30 different texts" in left.pop(next(i for i, x in enumerate(left) if "no use can be shown" in x))
     assert set(filter(None, left)) == {note.message for note in result.notes}
     assert " ".join(done.out.split()).endswith(result.verdict.explanation)
 
@@ -53,7 +54,7 @@ def test_labels_are_taken_as_they_are_typed(amnesic, given, names):
         ("data.max_train_tokens", "1000.0", "cannot be 1000.0. Give a whole number such as 1000, or auto."),
         ("trainer.logger", "CSVLogger", "needs its save_dir. Add --trainer.logger.save_dir and a value after it."),
         ("data.max_train_tokens", "top", "cannot be top. Give a whole number such as 1000, or auto."),
-        ("data.masked", "maybe", "cannot be maybe. Give true or false."),
+        ("data.masked", "maybe", "cannot be maybe. Give true or false, or auto."),
     ],
 )
 def test_a_wrong_value_gets_one_plain_line(amnesic, flag, value, message):

@@ -11,7 +11,7 @@ from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.sites import HEAD
 from lightning_amnesic.models.splits import draw
 from lightning_amnesic.models.tokenising.windows import spans
-from lightning_amnesic.tasks.sampling import take_sample
+from lightning_amnesic.tasks.sampling import Budget, take_sample
 from tests.models.windowing import aligner, task_of, windows_of
 from tests.support import TINY_BERT
 
@@ -103,7 +103,7 @@ def test_a_rare_property_is_encoded_only_where_it_is_labelled(models):
 
 def test_train_and_dev_shards_are_dealt_together(small_bert):
 
-    data = AmnesicDataModule()
-    sample, _ = take_sample(data.read(), data.task(AmnesicModule(small_bert).backbone, HEAD), "all", 3000, 1000, 0, 3)
+    data, budget = AmnesicDataModule(masked=False), Budget(3000, 0, 1000, False)
+    sample, _ = take_sample(data.read(), data.task(AmnesicModule(small_bert).backbone, HEAD), "all", budget, None, 0, 3)
     owners = {part.shard.digest: part.owner for split in sample.splits for part in split.parts}
     assert sorted(owners.values()) == [0, 1, 2]

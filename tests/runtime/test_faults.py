@@ -15,7 +15,7 @@ from benchmarks.kills import trials
 from lightning_amnesic import Eraser
 from tests.support import finish, flags, free_port, numbers, start
 
-SHORT = {"eraser.rounds": 3, "figures": []}
+SHORT = {"eraser.rounds": 3, "figures": [], "max_control_seeds": 4}
 
 
 def test_a_run_that_is_killed_while_it_fine_tunes_goes_on_to_the_undisturbed_result(amnesic, quick, tmp_path):

@@ -92,3 +92,12 @@ def test_a_shifts_interval_covers_the_truth_where_units_come_in_groups():
     draws = (random.normal(size=60)[groups] + random.normal(size=600) for _ in range(400))
     intervals = np.array([shift(falls, groups % 2, groups)[2] for falls in draws])
     assert 0.92 < np.mean((intervals[:, 0] < 0) & (intervals[:, 1] > 0)) < 0.98
+
+
+def test_a_label_that_favours_every_text_over_its_foil_does_not_cancel():
+    labels, answers = np.arange(40) % 2, Answers(["the text"], LOG_ODDS, by_label=False)
+    before = np.random.default_rng(0).normal(size=(40, 1))
+    after = before - (2 * labels - 1)[:, None] + 0.01 * before**2
+    shifts = Shifts(answers, before, labels, ["a", "b"], np.arange(40)).measured({"swap": after[None]}, {})
+    contrast, sizes = clearest(*shifts)
+    assert (contrast.label, sizes["swap"][0]) == ("b", pytest.approx(1, abs=0.01))

@@ -76,7 +76,7 @@ def said(*arguments, **more):
         ("swap", 0.1, 0.05, (0, 0.05), "no evidence of use"),
         ("swap", 0.18, 0.05, (0, 0.05), "too little data"),
         ("swap", 0.5, 0.1, (0, 0.6), "like a placebo"),
-        ("swap", 2, 0.1, (1.95, 0.05), "no evidence of use"),
+        ("swap", 2, 0.1, (1.95, 0.05), "like a placebo"),
         ("patch", 0.36, 0.07, (0, 0.08), "used"),
         ("patch", 0.01, 0.05, (0, 0.05), "no evidence of use"),
     ],
@@ -144,7 +144,8 @@ def test_an_erasure_that_does_nothing_needs_a_probe_to_show_that_it_erased_somet
 
 
 def test_flips_in_no_one_direction_are_no_negative():
-    assert (said("patch", 0, 0.05, changed=0.3), said("patch", 0, 0.05)) == ("edit can miss", "no evidence of use")
+    for edit in ("patch", "swap"):
+        assert (said(edit, 0, 0.05, changed=0.3), said(edit, 0, 0.05)) == ("edit can miss", "no evidence of use")
 
 
 @pytest.mark.parametrize(

@@ -106,12 +106,12 @@ def test_what_a_template_cannot_do_is_refused(settings, cause):
         window_of(chat("Why not?"), **settings)
 
 
-def test_a_label_on_a_first_word_that_never_changes_is_not_encoded():
-    data = [Sentence(f"The {i}", str(i % 2), positions={"first": [0]}) for i in range(1500)]
+def test_a_label_on_a_first_word_that_never_changes_has_nothing_to_erase():
+    data = [Sentence(f"The {i}", str(i % 2), positions={"first": [0]}) for i in range(600)]
     settings = {"label_at": "first", "audit": True, "controls": ["rand", "matched"]}
     for method in ("leace", "inlp"):
         result = tiny.study(tiny.model(), data, data[:40], method=method, **settings)
-        assert (result.verdict.outcome, result.erasure.variance_removed) == ("not encoded", 0)
+        assert (result.verdict.effect, result.audit.encoded, result.erasure.variance_removed) == (0, 0, 0)
 
 
 def with_template(template):

@@ -112,7 +112,7 @@ def test_random_lists_of_words_that_the_model_tells_apart_are_seldom_used(averag
         names = np.random.default_rng(seed).permutation([f"f{i}" for i in range(16)]).tolist()
         outcomes.append(ask(averager(0), raw, raw, substitute={"a": names[:8], "b": names[8:]}, **QUICK).verdict)
     assert [each.outcome for each in outcomes] == ["inconclusive"] * 4
-    assert "with their 8 different words, would decide" in outcomes[0].explanation
+    assert "Label more different words." in outcomes[0].explanation
 
 
 def test_a_text_that_comes_back_unchanged_is_no_counterfactual(averager):

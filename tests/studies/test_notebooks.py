@@ -18,6 +18,8 @@ QUICK = {
     "eraser.method": "leace",
     "controls": ["rand"],
     "resamples": 200,
+    "max_control_seeds": 4,
+    "data.dev_fraction": 0.2,
     "data.property": "cue",
     "data.target": "gold",
 }

@@ -162,7 +162,8 @@ def test_a_model_that_sees_the_word_it_predicts_gets_a_warning(amnesic, masked):
 
 
 @pytest.mark.parametrize("method", large_but(["leace", "inlp", "mean"], "inlp"))
-def test_a_label_on_the_first_word_of_a_template_is_not_encoded_in_a_causal_model(method):
-    rows = [Sentence(["a", "b", str(i)], ["xy"[i % 2], None, None]) for i in range(1500)]
+def test_a_label_on_the_first_word_of_a_template_has_nothing_to_erase_in_a_causal_model(method):
+    rows = [Sentence(["a", "b", str(i)], ["xy"[i % 2], None, None]) for i in range(750)]
     settings = {"method": method, "layer": 1, "controls": ["rand", "matched"], "audit": True}
-    assert tiny.study(tiny.model(), rows[50:], rows[:50], **settings).verdict.outcome == "not encoded"
+    found = tiny.study(tiny.model(), rows[50:], rows[:50], **settings)
+    assert (found.audit.encoded, found.verdict.effect) == pytest.approx((0, 0), abs=1e-6)

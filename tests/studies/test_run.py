@@ -48,7 +48,7 @@ def test_the_whole_protocol(amnesic, tmp_path):
     assert all(example.before != example.after for example in result.examples)
     assert f"{100 * accuracy['amnesic']:.2f}" in printed
     assert (folder / "figures" / "curves.pdf").read_bytes().startswith(b"%PDF")
-    assert "erasure incomplete" in (folder / "report.html").read_text()
+    assert "Erasure is incomplete" in (folder / "report.html").read_text()
 
 
 def test_the_same_seed_and_the_saved_config_give_the_same_result(amnesic):

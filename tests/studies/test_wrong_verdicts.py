@@ -36,11 +36,46 @@ def test_a_column_in_the_models_class_names_is_held_and_both_figures_are_regress
     assert "With the gold label left free" in found.verdict.explanation
 
 
-def test_with_nothing_held_a_texts_label_is_only_an_association(averager):
+def test_with_nothing_held_a_texts_label_is_only_an_association(averager, monkeypatch):
     table = frame(texts(600, 0, 0.9))
     found = ask(averager(0), table, dev_fraction=None)
     assert (found.verdict.reason, found.verdict.basis, found.holding) == ("association only", "association", None)
     assert ask(averager(0.4), frame(texts(600, 0)), hold=[]).verdict.outcome == "used"
+    unrelated = ask(averager(0), table.assign(verified=np.random.default_rng(0).choice(["yes", "no"], 600)))
+    assert (unrelated.verdict.reason, unrelated.holding.names) == ("association only", ["verified"])
+    monkeypatch.setattr("lightning_amnesic.tasks.classifiers.MOST_ANSWERS", 1)
+    erased = ask(averager(0), table).verdict
+    assert (erased.reason, erased.basis) == ("association only", "erasure")
+
+
+def test_a_label_that_is_too_rare_to_measure_is_not_ruled_out(averager):
+    """Only the words of the rare label c move the model."""
+
+    def rows(count, seed, rare):
+        kinds = [("f", "c") if i < rare else ("m", "ab"[i % 2]) for i in range(count)]
+        own = zip(texts(count, seed), kinds, strict=True)
+        return [
+            Sentence([f"{word}{x.words[0][1:]}", "yes1", "w1", f"w{i % 60}"], label)
+            for i, (x, (word, label)) in enumerate(own)
+        ]
+
+    nine, ten = (ask(averager(0.8), rows(1000, 0, 100), rows(200, 1, n), hold=[], smallest_effect=1) for n in (9, 12))
+    assert (nine.verdict.reason, ten.verdict.outcome, ten.contrast.label) == ("edit can miss", "used", "c")
+
+
+def test_given_pairs_of_a_few_words_are_as_uncertain_as_those_words(averager):
+    """The words are split at random, and the model tells any two apart."""
+    found = []
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        sides = random.permutation([f"w{i}" for i in range(30)]).reshape(2, -1)
+        rows = [
+            Sentence([random.choice(words), f"yes{i % 60}", f"m{i // 60}"], label, pair=str(i))
+            for i in range(250)
+            for words, label in zip(sides, "ab", strict=True)
+        ]
+        found.append(ask(averager(0), rows, rows, controls=[], audit=False))
+    assert [(each.verdict.outcome, each.sizes.words) for each in found] == [("inconclusive", 30)] * 4
 
 
 @pytest.mark.parametrize("cue", [0, 0.02, 0.4])
@@ -52,7 +87,7 @@ def test_one_direction_for_every_word_never_gives_a_negative(averager, cue):
 
 
 def test_a_small_effect_is_open_without_pairs_and_shown_with_them(averager):
-    model, train, dev = averager(0.05), texts(200, 0), texts(100, 1)
+    model, train, dev = averager(0.06), texts(200, 0), texts(300, 1)
     shift = truth(model, dev)[1]
     assert 0.25 < -shift < 0.6
 
@@ -61,7 +96,7 @@ def test_a_small_effect_is_open_without_pairs_and_shown_with_them(averager):
 
     unpaired, paired = ask(model, train, dev), ask(model, train, dev, counterfactual=flipped)
     assert (unpaired.verdict.reason, paired.verdict.outcome) == ("too little data", "used")
-    assert unpaired.verdict.smallest_effect == paired.verdict.smallest_effect == 0.2
+    assert unpaired.verdict.smallest_effect == pytest.approx(paired.verdict.smallest_effect)
     assert paired.conditions["patch"].log_odds == pytest.approx(shift, abs=1e-4)
     assert ask(model, train, dev, counterfactual=flipped, smallest_effect=1).verdict.outcome == "no evidence of use"
 
@@ -86,6 +121,13 @@ def test_a_coin_flip_for_each_author_is_grouped_unasked_and_not_used(averager):
     assert "grouped" in codes(grouped[0])
     apart = (ask(averager(0), by_authors(seed), group=None, **settings).verdict.outcome for seed in range(3))
     assert "used" in apart
+
+
+def test_a_few_authors_are_still_groups_and_many_texts_from_few_are_cross_fitted(averager):
+    settings = {"hold": [], "audit": False, "controls": [], "dev_fraction": None}
+    few = ask(averager(0), by_authors(0, 8), **settings)
+    assert (few.verdict.reason, few.sizes.sentences) == ("too little data", 8)
+    assert ask(averager(0), by_authors(0, 110), **settings).sizes.sentences == 110
 
 
 def occupations(count):

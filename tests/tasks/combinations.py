@@ -37,7 +37,7 @@ TEXTS = [
     ("the keys to it are in the car with all of the old red hats of the man in the big hall by the sea", 1, 4, "is"),
 ]
 TASKS = {
-    "non-masked": ("masked", {}, Plain.language),
+    "non-masked": ("masked", {"masked": False}, Plain.language),
     "masked": ("masked", {"masked": True}, Plain.language),
     "causal": ("causal", {}, Plain.language),
     "causal-predicted": ("causal", {"label_of": "predicted"}, Plain.language),

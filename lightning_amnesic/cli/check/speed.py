@@ -75,7 +75,9 @@ def _timed(work: Callable[[], T], device: torch.device) -> tuple[T, float]:
 def _encoded(backbone: Backbone, corpus: Corpus, ranks: Ranks, size: int) -> tuple[list[Shard], Tensor, float]:
     """Some of the shards with their vectors, and the rate over all of them, from an empty cache."""
     with TemporaryDirectory() as cache, quiet():
-        module = AmnesicDataModule.from_corpus(corpus, max_train_tokens=None, batch_size=size, cache_dir=cache)
+        module = AmnesicDataModule.from_corpus(
+            corpus, masked=False, max_train_tokens=None, batch_size=size, cache_dir=cache
+        )
         data = module.bind(backbone, HEAD, ranks)
         _, seconds = _timed(partial(data.encode, [HEAD]), ranks.device)
         shards = list({part.shard.digest: part.shard for split in data.drawn.splits for part in split.parts}.values())

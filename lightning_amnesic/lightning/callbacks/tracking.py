@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from shlex import quote
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import urlparse
 
 from pytorch_lightning.loggers import Logger, WandbLogger
@@ -19,7 +19,7 @@ from lightning_amnesic.errors import one_line
 from lightning_amnesic.lightning.callbacks.waiting import SERVER, finishes_within, muted
 from lightning_amnesic.reporting import tables
 from lightning_amnesic.runtime.private.lightning import IDLE_RUN, OpenWandbLogger
-from lightning_amnesic.stored.results import Finding, LabelsResult, LayersResult, Result
+from lightning_amnesic.stored.results import Finding, LabelsResult, LayersResult, Outcome, Result
 
 log = logging.getLogger(__name__)
 
@@ -199,8 +199,9 @@ def _metrics(finding: Finding) -> dict[str, float]:
         metrics |= {
             f"by/{value}/{name}/accuracy": condition.accuracy for name, condition in subgroup.conditions.items()
         }
-    seeds = sum((finding.verdicts or {}).values())
-    return metrics | {f"verdicts/{outcome}": count / seeds for outcome, count in (finding.verdicts or {}).items()}
+    if counts := finding.verdicts:
+        metrics |= {f"verdicts/{each}": counts.get(each, 0) / sum(counts.values()) for each in get_args(Outcome)}
+    return metrics
 
 
 def _findings_by_prefix(result: Result) -> dict[str, Finding]:

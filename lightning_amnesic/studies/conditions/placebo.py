@@ -12,9 +12,11 @@ from lightning_amnesic.edits.swap import swaps
 from lightning_amnesic.lightning.context import global_seed
 from lightning_amnesic.studies.conditions.condition import Condition, Draws
 from lightning_amnesic.studies.conditions.counterfactuals import PATCH
-from lightning_amnesic.studies.questions import Question
+from lightning_amnesic.studies.questions import Question, control_seeds
 from lightning_amnesic.tasks.placebos import drawn_labels, uniform
 from lightning_amnesic.tasks.units import unit_keys
+
+_LEAST_SHUFFLES = 20
 
 
 def _labels(question: Question, keys: np.ndarray, seeds: Sequence[int]) -> np.ndarray:
@@ -51,7 +53,8 @@ def _shuffled(question: Question, seeds: Sequence[int]) -> Draws:
     data, patches = question.data, PATCH.draw(question, seeds)
     assert patches is not None
     keys = data.placebos.of_units(data.units) if data.placebos.carrier == "words" else unit_keys(data.units)
-    signs = np.stack([np.where(uniform(keys, seed) < 0.5, -1, 1) for seed in seeds])
+    count = max(len(seeds), _LEAST_SHUFFLES)
+    signs = np.stack([np.where(uniform(keys, seed) < 0.5, -1, 1) for seed in control_seeds(count)])
     return replace(patches, signs=signs, scored_as=PATCH.name)
 
 

@@ -67,7 +67,7 @@ def test_some_hold_every_command():
 
 @pytest.mark.parametrize("ranks", large_but([1, 2], 1))
 def test_every_command_gives_the_cpus_figures_and_a_default_study_keeps_its_budgets(small_bert, tmp_path, ranks):
-    study = {**ON_GPU, "model.backbone": small_bert, "data.batch_size": 3000, "out": "out"}
+    study = {**ON_GPU, "model.backbone": small_bert, "data.batch_size": 3000, "data.masked": False, "out": "out"}
     study |= {"trainer.max_epochs": 1, "data.max_eval_tokens": 1000, "eraser.max_rounds": 3 if ranks == 1 else 200}
     commands = [["check", *flags({"trainer.accelerator": "gpu", "only": SOME[ranks]})], ["run", *flags(study)]]
     if ranks == 1:  # among several, a rank that raises ends the job

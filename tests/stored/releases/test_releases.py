@@ -37,7 +37,8 @@ for case in ("run-masked", "layers-masked", "fit-masked"):
 NOT_REPEATED = ["labels-masked"]
 # With None, a config's value applies, and else the default that these had.
 NEW_DEFAULTS = {"max_train_tokens": "auto", "run.property": None, "run.seed": None, "dev_fraction": None}
-NEW_DEFAULTS |= dict.fromkeys(("masked", "max_eval_tokens", "group"), "auto") | {"max_control_seeds": 20}
+NEW_DEFAULTS |= {"AmnesicDataModule.masked": "auto", "max_eval_tokens": "auto"}
+NEW_FLAG_DEFAULTS = {**NEW_DEFAULTS, "masked": "auto", "group": "auto", "max_control_seeds": 20}
 NEW_DEFAULTS["terms"] = Terms(aim="for its task", measure="task accuracy")
 # Pooled intervals and those of rates come from other resamples. With 500, this share of the width is 3.5 of the
 # standard errors of the difference.
@@ -45,6 +46,8 @@ RESAMPLING_ERROR = 0.15
 # One word has a held value that its fold's probe never saw. Release 0.2 scored it by rounding, so that these figures
 # differed between processors. tests/edits/test_probes.py has the correction.
 LEFT_TO_ROUNDING = {"word-prediction": ("/holding/audit/fresh/", "/holding/audit/left ")}
+# A choice now also has each label's shift, and its intervals are corrected for one more test.
+WIDER_SHIFTS = dict.fromkeys(("choice", "choice-map"), ("log_odds_interval", "/contrast/"))
 # These tell of the machine or are prose. They must still be there.
 UNCOMPARED = {"seconds", "hardware", "versions", "explanation", "message", "ckpt_path"}
 # A repeated study is judged by today's rule, so these differ too. A stored one keeps its own.
@@ -108,6 +111,7 @@ def assert_same_files(case, part, new, given=()):
         expected = with_possible_intervals(json.loads(path.read_text()))
         expected["settings"].update(given)
         moved = differences(expected, found, pooled="seeds" in found)
+        moved = (line for line in moved if not any(key in line for key in WIDER_SHIFTS.get(case, ())))
         assert [line for line in moved if not line.startswith(LEFT_TO_ROUNDING.get(case, ()))] == []
     for path in old.glob("predictions.csv"):
         assert (new / path.name).read_text() == path.read_text()
@@ -237,7 +241,9 @@ def test_a_public_name_takes_the_calls_that_it_took(release, path):
 def test_a_command_has_its_flags_and_their_defaults(command):
     new = cases.flags_of(command)
     for surface in SURFACES.values():
-        old = {flag: NEW_DEFAULTS.get(flag.removeprefix("data."), x) for flag, x in surface["flags"][command].items()}
+        old = {
+            flag: NEW_FLAG_DEFAULTS.get(flag.removeprefix("data."), x) for flag, x in surface["flags"][command].items()
+        }
         old |= {"controls": ["auto"]} if command == "run" else {}
         assert list(differences(old, new)) == []
 
