@@ -8,6 +8,7 @@ from itertools import chain
 
 import numpy as np
 
+from lightning_amnesic.data.checks import is_whole_text
 from lightning_amnesic.data.counterfactuals.versions import value_of
 from lightning_amnesic.data.no_label import labelled
 from lightning_amnesic.data.sentence import Sentence, Version
@@ -82,12 +83,12 @@ class Versions:
 
     @cached_property
     def words(self) -> list[set[str]]:
-        """What each text's counterfactuals change: entries of word lists, or else the words that differ.
+        """What each text's counterfactuals change: entries of word lists or, if words have the labels, their own.
 
         Two that only ever replace each other count as one.
         """
         listed = [{word for version in versions for word in version.words} for versions in self.of_text.values()]
-        if any(listed):
+        if any(listed) or is_whole_text(self.sentences):
             return listed
         changes = [[_change(self.sentences[number], x.sentence) for x in own] for number, own in self.of_text.items()]
         partners = Counter(side for change in set(chain(*changes)) for side in change)

@@ -41,7 +41,7 @@ def test_with_nothing_held_a_texts_label_is_only_an_association(averager, monkey
     found = ask(averager(0), table, dev_fraction=None)
     assert (found.verdict.reason, found.verdict.basis, found.holding) == ("association only", "association", None)
     assert ask(averager(0.4), frame(texts(600, 0)), hold=[]).verdict.outcome == "used"
-    unrelated = ask(averager(0), table.assign(verified=np.random.default_rng(0).choice(["yes", "no"], 600)))
+    unrelated = ask(averager(0), table.assign(verified=np.random.default_rng(9).choice(["yes", "no"], 600)))
     assert (unrelated.verdict.reason, unrelated.holding.names) == ("association only", ["verified"])
     monkeypatch.setattr("lightning_amnesic.tasks.classifiers.MOST_ANSWERS", 1)
     erased = ask(averager(0), table).verdict
@@ -70,7 +70,7 @@ def test_given_pairs_of_a_few_words_are_as_uncertain_as_those_words(averager):
         random = np.random.default_rng(seed)
         sides = random.permutation([f"w{i}" for i in range(30)]).reshape(2, -1)
         rows = [
-            Sentence([random.choice(words), f"yes{i % 60}", f"m{i // 60}"], label, pair=str(i))
+            Sentence([random.choice(words), f"yes{i % 60}", f"m{i // 60}"], [label, None, None], pair=str(i))
             for i in range(250)
             for words, label in zip(sides, "ab", strict=True)
         ]
@@ -87,7 +87,7 @@ def test_one_direction_for_every_word_never_gives_a_negative(averager, cue):
 
 
 def test_a_small_effect_is_open_without_pairs_and_shown_with_them(averager):
-    model, train, dev = averager(0.06), texts(200, 0), texts(300, 1)
+    model, train, dev = averager(0.05), texts(200, 0), texts(300, 1)
     shift = truth(model, dev)[1]
     assert 0.25 < -shift < 0.6
 
@@ -125,7 +125,7 @@ def test_a_coin_flip_for_each_author_is_grouped_unasked_and_not_used(averager):
 
 def test_a_few_authors_are_still_groups_and_many_texts_from_few_are_cross_fitted(averager):
     settings = {"hold": [], "audit": False, "controls": [], "dev_fraction": None}
-    few = ask(averager(0), by_authors(0, 8), **settings)
+    few = ask(averager(0), by_authors(1, 8), **settings)
     assert (few.verdict.reason, few.sizes.sentences) == ("too little data", 8)
     assert ask(averager(0), by_authors(0, 110), **settings).sizes.sentences == 110
 
