@@ -5,7 +5,7 @@ from typing import Any
 
 from lightning_amnesic.data.limits import LEAST_SENTENCES
 from lightning_amnesic.stats import explanations as say
-from lightning_amnesic.stats.effects import Size, beyond_placebo, smallest_effect
+from lightning_amnesic.stats.effects import SHARE_OF_SPREAD, Size, beyond_placebo, smallest_effect
 from lightning_amnesic.stats.thresholds import LEAST_AUDITED, LEAST_ENCODED, LEAST_FREE
 from lightning_amnesic.stored.results import Audit, Basis, Evidence, Verdict
 
@@ -134,7 +134,8 @@ def _how_it_can_miss(evidence: Evidence) -> Iterator[str]:
         yield f"It leaves out {contrast.left_out:.1%} of the texts, whose labels are each in under ten. Give more."
     control = evidence.effects.get(f"{edit}_rand")
     changed = Size.of(control, "changed").times(-1) if control else Size.of(evidence.conditions[edit], "changed")
-    if changed.low > _MOST_CHANGED and not contrast.score and contrast.bound < smallest_effect(evidence):
+    too_small = contrast.bound < min(smallest_effect(evidence), SHARE_OF_SPREAD * contrast.spread)
+    if changed.low > _MOST_CHANGED and too_small and not contrast.score:
         yield "Predictions change, though not in one direction, so effects of opposite signs may cancel."
 
 
