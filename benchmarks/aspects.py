@@ -58,7 +58,7 @@ def _shift(result: RunResult, name: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[100, 101], help="One fine-tuned model for each.")
     arguments = parser.parse_args()
     logging.getLogger("lightning_amnesic").setLevel(logging.ERROR)
     print(
@@ -67,7 +67,8 @@ def main() -> None:
         + "|"
     )
     with TemporaryDirectory() as out:
-        for name, model in {"Fine-tuned": fine_tuned(arguments.folder, out, arguments.seed), "SST-2": MODEL}.items():
+        tuned = {f"Fine-tuned, {x}": fine_tuned(arguments.folder, f"{out}/{x}", x) for x in arguments.seeds}
+        for name, model in {"SST-2": MODEL, **tuned}.items():
             for aspect in ASPECTS:
                 paired, observed = studies(model, arguments.folder, aspect)
                 cells = [name, aspect, f"{truth(arguments.folder, aspect, model):.2f}", _shift(paired, "patch")]

@@ -121,14 +121,16 @@ class Regression:
     columns: int
 
     @classmethod
-    def of(cls, rows: Rows, covariates: Covariates, folds: Tensor, pairs: Pairs | None = None) -> "Regression":
-        """Takes one pass over the rows, on any number of ranks. `folds` [n] is indexed by `Chunk.places`."""
+    def of(
+        cls, rows: Rows, covariates: Covariates, folds: Tensor, pairs: Pairs | None = None, count: int = FOLDS
+    ) -> "Regression":
+        """One pass over the rows, on any ranks. `folds` [n], under `count`, is indexed by `Chunk.places`."""
         size = rows.concept.columns + covariates.columns + 1
-        sums = torch.zeros(FOLDS, size, size + rows.width, dtype=torch.float64, device=rows.ranks.device)
+        sums = torch.zeros(count, size, size + rows.width, dtype=torch.float64, device=rows.ranks.device)
         design_of = _Design(rows.concept, covariates, pairs)
         for vectors, labels, places in rows:
             order = folds[places.cpu()].sort()
-            counts = torch.bincount(order.values, minlength=FOLDS).tolist()
+            counts = torch.bincount(order.values, minlength=count).tolist()
             design, weighted = design_of(labels, places)
             for fold, in_fold in enumerate(order.indices.to(places.device).split(counts)):
                 fold_design = weighted.index_select(0, in_fold)
@@ -142,9 +144,9 @@ class Regression:
 
     def refits(self) -> list[Tensor]:
         """Jackknife estimates of `directions.own`, rescaled to vary about it as fits on new samples would."""
-        total = self.sums.sum(0)
+        total, count = self.sums.sum(0), len(self.sums)
         leave_one_out = torch.stack([_solve(total - fold, self.columns).own for fold in self.sums])
-        return list(self.directions.own + (leave_one_out - leave_one_out.mean(0)) * (FOLDS - 1) / FOLDS**0.5)
+        return list(self.directions.own + (leave_one_out - leave_one_out.mean(0)) * (count - 1) / count**0.5)
 
 
 def directions_for(rows: Rows, covariates: Covariates, labels: Tensor, pairs: Tensor | None) -> list[Directions]:

@@ -24,6 +24,10 @@ from lightning_amnesic.tasks.placebos import uniform
 from lightning_amnesic.tasks.sampling import Sample
 from lightning_amnesic.tasks.units import pairs_in, sampling_units
 
+# A jackknife over eight folds has a noisy and wide interval, which a small file can least afford. At a classifier's
+# head, more refits cost next to nothing.
+_MANY_FOLDS, _FEW_OUTPUTS = 40, 32
+
 
 def check_held(data: StudyData, site: Site) -> None:
     for variable in data.corpus.held if data.sample(site).train.pooled else ():
@@ -113,8 +117,10 @@ class Adjustment:
 
     @cached_property
     def regression(self) -> Regression:
+        count = FOLDS
         if self.data.folds:  # a refit must leave out the same units in every fold of a cross-fit
-            folds = (FOLDS * uniform(sampling_units(self.train, stable=True).view(np.uint64), 0)).astype(np.int64)
+            count = _MANY_FOLDS if self.site.is_head and self.data.backbone.readout.size <= _FEW_OUTPUTS else FOLDS
+            folds = (count * uniform(sampling_units(self.train, stable=True).view(np.uint64), 0)).astype(np.int64)
         else:
             groups = np.unique(sampling_units(self.train), return_inverse=True)[1]
             folds = shuffled(groups.max(initial=0) + 1, 0)[groups] % FOLDS
@@ -122,7 +128,7 @@ class Adjustment:
         # The held eraser needs the whole sample's moments, which can share this pass.
         shares = self.names and self.train is self.whole.train
         pairs = pairs_in(self.train) if self.data.request.paired else None
-        return Regression.of(rows.measuring() if shares else rows, held, torch.from_numpy(folds), pairs)
+        return Regression.of(rows.measuring() if shares else rows, held, torch.from_numpy(folds), pairs, count)
 
     def directions_for(self, labels: Tensor) -> list[Directions]:
         """Those that the training tokens would give with each row of `labels` [draws, n]."""
