@@ -14,7 +14,7 @@ from benchmarks.known_answers.report import figure, tables
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(200, 202)))
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(202, 204)))
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
     parser.add_argument("--root", help="A local copy of UD English EWT.")
     parser.add_argument("--out", type=Path, default=Path("runs/known-answers"), help="Finished models are skipped.")

@@ -80,7 +80,7 @@ def tables(cases: Sequence[Case]) -> str:
         _table("Stated limit", lambda case: f"{case.family}, at the head", limits),
         f"Inconclusive: {', '.join(f'{count} {reason}' for reason, count in reasons.most_common())}.",
     ]
-    if tracked := [case for case in _fine_tuned(cases) if case.site != "every position"]:
+    if tracked := [case for case in _fine_tuned(cases) if case.site in ("head", "own position")]:
         true, found, low, high = estimates(tracked).T
         parts.append(
             f"Over {len(true)} cases at the head or the name's own position, estimated and true log-odds correlate at "

@@ -65,8 +65,8 @@ def _perplexity(means: Mapping[str, np.ndarray]) -> np.ndarray:
 
 ACCURACY = Measure("accuracy", "accuracy", 0, 1)
 CHANGED = Measure("changed", "the share of answers that differ", 0, 1, smallest_effect=0.02)
-LOG_ODDS = Measure("log_odds", "the log-odds", smallest_effect=0.2)
-# Erasure gives half of a swap's shift, and 0.1 in log-odds is a divergence of at most 0.001.
+LOG_ODDS = Measure("log_odds", "the log-odds", smallest_effect=0.1)
+# A shift of 0.1 in log-odds is a divergence of at most about 0.001.
 KL = Measure("kl", "the divergence from the unedited model", low=0, smallest_effect=0.001, relative=True)
 MARGIN = Measure("margin", "the margin of the text over its foil", smallest_effect=0.1)
 LOG_LIKELIHOOD = Measure("log_likelihood", "the log-likelihood", high=0, smallest_effect=0.01)  # 1% of the perplexity

@@ -27,7 +27,7 @@ class StudySettings:
         resamples: Bootstrap resamples behind each interval.
         figures: The figures' file formats.
         smallest_effect: The least effect that counts as use. By default it is 0.01 nats of log-likelihood, or a shift
-            of 0.2 in log-odds, or a twentieth of their standard deviation if that is less.
+            of 0.1 in log-odds, or a twentieth of their standard deviation if that is less.
     """
 
     controls: list[str] = field(default_factory=lambda: ["rand", "leace"])

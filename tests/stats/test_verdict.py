@@ -47,7 +47,11 @@ def evidence(edit, size, by, placebo=(0.0, 0.0), carrier="texts", spread=5.0, ch
             "conditions": {edit: own} | ({"counterfactual": own} if edit == "patch" else {}),
             "effects": {edit: lost},
             "contrast": Contrast(label="a", output="yes", bound=abs(size) + by, spread=spread) if signed else None,
-            "deciding": Deciding(condition=edit, measure="log_odds" if signed else "log_likelihood", **how or {}),
+            "deciding": Deciding(
+                condition=edit,
+                measure="log_odds" if signed else "log_likelihood",
+                **{"smallest_effect": 0.2 if signed else None} | (how or {}),
+            ),
             "placebo": Placebo(carrier=carrier, draws=20, effect=mean, interval=(mean - half, mean + half)),
         }
         | fields
@@ -97,10 +101,13 @@ def test_no_effect_that_is_ruled_out_could_have_counted_as_use(size, by, mean, h
     assert mirrored.outcome == verdict.outcome or size == 0
 
 
-def test_the_threshold_follows_the_user_and_a_narrow_spread():
-    assert said("patch", 0.1, 0.02) == "no evidence of use"
-    assert said("patch", 0.1, 0.02, spread=1) == said("patch", 0.1, 0.02, how={"smallest_effect": 0.05}) == "used"
-    assert judge(evidence("patch", 0.1, 0.02, spread=50)).smallest_effect == 0.2
+def test_the_default_threshold_follows_a_narrow_spread():
+    default = {"how": {"smallest_effect": None}}
+    assert (said("patch", 0.06, 0.02, **default), said("patch", 0.06, 0.02, spread=1, **default)) == (
+        "no evidence of use",
+        "used",
+    )
+    assert judge(evidence("patch", 0.1, 0.02, spread=50, **default)).smallest_effect == 0.1
 
 
 def test_a_negative_states_its_bound_and_an_open_verdict_the_data_that_it_needs():
