@@ -25,7 +25,7 @@ ner=(amnesic run --data.corpus uner-english-ewt --data.property ner --examples 0
 "${ner[@]}" --out runs/ner/non-masked --data.masked false
 "${ner[@]}" --out runs/ner/masked --data.masked true --data.mask_every null --data.max_train_tokens 10000 --data.max_eval_tokens 4000
 
-# Each property beside a placebo. Only LEACE bears on that.
+# Each property beside a placebo, for which only LEACE is needed.
 placebo=(amnesic run --config paper/table1 --eraser.method leace --eraser.probe svm --eraser.stop null --controls "[rand]" \
   --examples 0 --model.precision float32 "$@")
 "${placebo[@]}" --out runs/placebo/masked --data.masked true --data.max_train_tokens 12000
