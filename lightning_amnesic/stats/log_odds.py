@@ -197,6 +197,8 @@ def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | N
     size, half = np.abs(shifts[main]) / spreads
     # Mirrored pairs make some shifts exactly zero, which must not stand for one that is large and unclear.
     clearness = size + half if main == "counterfactual" and (size - half).max() < 1e-4 else size - half
+    if main != "counterfactual" and contrasts["labels"][0] == "" and clearness.max() <= 0:
+        clearness = clearness[:1]  # a choice speaks of its margin, unless a label's shift is clear
     label, answer = map(int, np.unravel_index(np.argmax(clearness), size.shape))
     size, half = np.abs(shifts.get("patch", shifts[main])) / spreads  # the verdict is about the site
     contrast = Contrast(

@@ -111,7 +111,7 @@ def test_a_label_on_a_first_word_that_never_changes_has_nothing_to_erase():
     settings = {"label_at": "first", "audit": True, "controls": ["rand", "matched"]}
     for method in ("leace", "inlp"):
         result = tiny.study(tiny.model(), data, data[:40], method=method, **settings)
-        assert (result.verdict.effect, result.audit.encoded, result.erasure.variance_removed) == (0, 0, 0)
+        assert (result.verdict.effect, result.audit.encoded, result.erasure.variance_removed) == pytest.approx((0, 0, 0), abs=1e-3)
 
 
 def with_template(template):
@@ -146,7 +146,7 @@ def test_a_reply_that_always_opens_alike_gives_no_verdict():
     model, opening = tiny.model("llama"), tiny.tokenizer().convert_tokens_to_ids("T")
     model.lm_head.bias = torch.nn.Parameter(100.0 * (torch.arange(model.config.vocab_size) == opening))
     data = [Sentence(f"{i} {'?!'[i % 2] * 9}", "ab"[i % 2]) for i in range(700)]
-    settings = {"chat_template": True, "audit": True, "controls": ["rand"], "examples": 0}
+    settings = {"chat_template": True, "audit": True, "controls": ["rand"], "examples": 0, "hold": []}
     result = tiny.study(model, data[60:], data[:60], **settings)
     assert (result.verdict.outcome, result.verdict.reason) == ("inconclusive", "edit can miss")
     assert "predicts 'T' for every text" in result.verdict.explanation

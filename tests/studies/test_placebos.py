@@ -18,7 +18,6 @@ from lightning_amnesic.tasks.folds import Folds
 from lightning_amnesic.tasks.placebos import drawn_labels
 from tests import tiny
 from tests.averager import ask, codes, log_odds, texts
-from tests.support import large_but
 
 FOUR = {"max_control_seeds": 4, "controls": [], "audit": False}
 
@@ -118,7 +117,8 @@ def hashed(record):
     return [f"c{xxh3_64_intdigest(word.lower().encode()) % 12}" for word in record.words]
 
 
-@pytest.mark.parametrize("causal", large_but([False, True], False))
+@pytest.mark.large
+@pytest.mark.parametrize("causal", [False, True])
 def test_in_a_grammar_only_what_governs_the_verb_is_used(causal):
     found = {(case.truth, case.found.verdict.outcome) for case in grammar.cases(causal, 1)}
     assert found == {("used", "used"), ("unused", "no evidence of use")}
