@@ -87,12 +87,14 @@ def cases(causal: bool, seed: int) -> Iterator[Case]:
     random = np.random.default_rng([seed, causal])
     with TemporaryDirectory() as folder:
         speaker, parts = Speaker(Path(folder), causal, seed), (texts(2000, random), texts(500, random))
+        # Nouns differ a little among themselves, which on 500 sentences can pass for an effect of 0.01.
+        measured = texts(10_000, random)
         for site, (place, feature) in product(SITES[causal], enumerate(FEATURES)):
             train, dev = (
                 [Sentence(x, [None, x[SUBJECT][place], *[None] * 4], positions={"verb": [VERB]}) for x in part]
                 for part in parts
             )
-            lost, scored = speaker.truth(parts[1], place), {} if causal else {"score_at": "verb"}
+            lost, scored = speaker.truth(measured, place), {} if causal else {"score_at": "verb"}
             yield Case(
                 seed=seed,
                 family=f"grammar, {'causal' if causal else 'masked'}: {feature}",

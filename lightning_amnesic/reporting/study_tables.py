@@ -123,7 +123,7 @@ def _conditions(result: RunResult) -> Table:
         units += " Changed: the percentage of predictions that differ from Vanilla's."
     if "swap" in result.conditions:
         units += " A swap moves every text alike, so changing the text itself may change many more."
-    if result.placebo and result.conditions["placebo"].log_odds is not None:
+    if "placebo" in result.conditions and result.conditions["placebo"].log_odds is not None:
         units += " The interval of the placebo's shift is the range of meaningless properties."
     caption = sentences(
         units, wording.contrast_caption(result), wording.intervals_caption(result), wording.glossary([result]), *seeds

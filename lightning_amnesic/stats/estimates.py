@@ -8,7 +8,9 @@ import numpy as np
 from lightning_amnesic.stats.bootstrap import bootstrap, interval
 from lightning_amnesic.stats.intervals import bounds, cover, widen_shares
 from lightning_amnesic.stats.log_odds import clearest, pooled_shifts
-from lightning_amnesic.stats.measures import ACCURACY, CHANGED
+from lightning_amnesic.stats.measures import ACCURACY, CHANGED, LOG_ODDS, MEASURES
+from lightning_amnesic.stats.placebo import NAME as PLACEBO
+from lightning_amnesic.stats.placebo import harm_range
 from lightning_amnesic.stats.rates import LEAST_UNITS, add_rates
 from lightning_amnesic.stats.scores import Scores
 from lightning_amnesic.stats.shares import shares
@@ -33,6 +35,18 @@ def estimate(
             condition |= {"log_odds": shift, "log_odds_interval": (shift - reach, shift + reach)}
         condition |= _scatter(runs[0], name) if len(runs) == 1 else {}
     return fields
+
+
+def placebo_effect(runs: Sequence[Scores], measure: str) -> dict[str, Any]:
+    """The `effect` and `interval` of a `Placebo`. Empty if there is none."""
+    if measure == LOG_ODDS.name:
+        if (found := clearest(*pooled_shifts(runs))[1].get(PLACEBO)) is None:
+            return {}
+        shift, reach = found
+        return {"effect": shift, "interval": (shift - reach, shift + reach)}
+    changes = [(x.means(x.sums[PLACEBO]) - x.means(x.sums["vanilla"]))[:, x.columns.index(measure)] for x in runs]
+    draws = np.concatenate(changes) * (1 if MEASURES[measure].is_distance else -1)
+    return {"effect": float(draws.mean()), "interval": harm_range(draws)}
 
 
 def _with_subgroups(

@@ -1,12 +1,6 @@
-"""What placebos do on the deciding measure: their mean, and the range in which one more would fall."""
-
-from collections.abc import Mapping, Sequence
-from typing import Any
+"""The range in which one more placebo would fall."""
 
 import numpy as np
-
-from lightning_amnesic.stats.measures import LOG_ODDS, MEASURES
-from lightning_amnesic.stats.scores import Scores
 
 NAME = "placebo"
 
@@ -28,14 +22,3 @@ def harm_range(draws: np.ndarray) -> tuple[float, float]:
     power = 3 if (draws > 0).all() else 1
     roots = np.cbrt(draws) if power == 3 else draws
     return float((roots.mean() - reach(roots)) ** power), float((roots.mean() + reach(roots)) ** power)
-
-
-def placebo_effect(runs: Sequence[Scores], conditions: Mapping[str, Any], measure: str) -> dict[str, Any]:
-    """The `effect` and `interval` of a `Placebo`, given the estimated `conditions`. Empty if there is none."""
-    if NAME not in conditions:
-        return {}
-    if measure == LOG_ODDS.name:
-        return {"effect": conditions[NAME].get(measure), "interval": conditions[NAME].get(f"{measure}_interval")}
-    changes = [(x.means(x.sums[NAME]) - x.means(x.sums["vanilla"]))[:, x.columns.index(measure)] for x in runs]
-    draws = np.concatenate(changes) * (1 if MEASURES[measure].is_distance else -1)
-    return {"effect": float(draws.mean()), "interval": harm_range(draws)}

@@ -6,8 +6,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from lightning_amnesic.errors import require
-from lightning_amnesic.stats.estimates import estimate
-from lightning_amnesic.stats.placebo import placebo_effect
+from lightning_amnesic.stats.estimates import estimate, placebo_effect
 from lightning_amnesic.stats.scores import Run, Scores
 from lightning_amnesic.stats.verdict import judge
 from lightning_amnesic.stored.results import (
@@ -68,7 +67,7 @@ def _finding(
     content = means | _updated(means, estimates)
     content["verdicts"] = dict(Counter(part.verdict.outcome for part in parts).most_common())
     if "placebo" in content:
-        own = placebo_effect(runs, content["conditions"], content["deciding"]["measure"])
+        own = placebo_effect(runs, content["deciding"]["measure"])
         content["placebo"] |= {"effect": None, "interval": None, **own}
     evidence = Evidence(**{key: value for key, value in content.items() if key != "by"})
     repeats = [

@@ -8,9 +8,8 @@ import numpy as np
 from lightning_amnesic.data.association import WORTH_HOLDING, strength
 from lightning_amnesic.lightning.context import global_seed
 from lightning_amnesic.lightning.study_data import StudyData
-from lightning_amnesic.stats.estimates import estimate
+from lightning_amnesic.stats.estimates import estimate, placebo_effect
 from lightning_amnesic.stats.placebo import NAME as PLACEBO
-from lightning_amnesic.stats.placebo import placebo_effect
 from lightning_amnesic.stats.scores import Scores
 from lightning_amnesic.stats.verdict import judge
 from lightning_amnesic.stored.results import Deciding, Evidence, Finding, Holding, Placebo, Sizes
@@ -37,18 +36,20 @@ def conclude(
     question: Question, scored: Mapping[str, Scored], audits: Audits, deciding: Deciding, resamples: int
 ) -> Conclusion:
     data, adjustment, scores = question.data, question.adjustment, scores_of(question, scored)
+    # Shuffled labels have a shift of their own, but their accuracy would be the patch's.
+    shuffled_too, scored = scored, {name: scored[name] for name in scores.sums}
     effects = {name: each.condition.against for name, each in scored.items() if each.condition.against}
     fields = estimate([scores], effects, resamples, global_seed(), data.task.scored_on == "agreement")
     for name, condition in fields["conditions"].items():
         condition |= _description(question, scored[name])
     by, baseline = fields.pop("by"), data.task.baseline(data.units, scored["vanilla"].tallies[0])
     holding = placebo = None
-    if PLACEBO in scored:
-        draws = scored[PLACEBO].draws
+    if PLACEBO in shuffled_too:
+        draws = shuffled_too[PLACEBO].draws
         placebo = Placebo(
             carrier="groups" if draws.signs is not None and data.placebos.carrier != "words" else data.placebos.carrier,
             draws=len(draws.interventions if draws.signs is None else draws.signs),
-            **placebo_effect([scores], fields["conditions"], deciding.measure),
+            **placebo_effect([scores], deciding.measure),
         )
     if adjustment.names:
         holding = Holding(names=adjustment.names, free=question.free, audit=audits.held)

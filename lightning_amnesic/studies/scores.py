@@ -40,7 +40,7 @@ def scores_of(question: Question, scored: Mapping[str, Scored]) -> Scores:
         units=_unit_hashes(data.corpus.dev)[sentences],
         sizes=sizes,
         measures=measures,
-        sums={name: _as_sample(sums(each.tallies), each) for name, each in scored.items()},
+        sums={name: _as_sample(sums(each.tallies), each) for name, each in scored.items() if not each.draws.scored_as},
         refits={name: sums(each.refits) for name, each in scored.items() if each.refits},
         repeats=repeats[first_units] if repeats.any() else None,
         shifts=shifts,

@@ -101,6 +101,15 @@ def test_two_pronouns_have_no_random_labels_but_their_own(averager):
         assert (found.verdict.outcome, found.placebo.carrier != "words") == ("used", True)
 
 
+def test_exchanged_labels_report_a_shift_and_none_of_the_patchs_other_figures(averager):
+    rows = [replace(x, labels=[x.labels, None, None, None]) for x in texts(200, 0)]
+    for found in (ask(averager(0.4), rows, layer=0), ask(averager(0.4), rows, layer=0, seeds=2)):
+        low, high = found.placebo.interval
+        assert low < found.placebo.effect < high
+        assert abs(found.placebo.effect) < abs(found.conditions["patch"].log_odds) / 4
+        assert "placebo" not in {*found.conditions, *found.effects}
+
+
 def test_a_hash_of_the_word_is_not_used_though_it_beats_random_directions(amnesic):
     settings = {"eraser.method": "leace", "controls": ["rand"], "data.masked": "auto", "data.max_eval_tokens": 1200}
     for name, out in (("tests.studies.test_placebos.hashed", "hash"), ("upos", "upos")):
