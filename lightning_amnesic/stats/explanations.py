@@ -171,7 +171,11 @@ def data_needed(evidence: Evidence, size: Size, least: float) -> str:
         advice += ["Raise --data.max_train_tokens."] * bool(sizes.capped)
         advice += [held(evidence, "Only those with a value of {} count. Give the rest one.")] * bool(sizes.lack_held)
     else:
-        what += f", with their {sizes.words:,} different words," if (sizes.words or 0) >= LEAST_WORDS else ""
+        what += (
+            f", and {times:,.0f} times their {sizes.words:,} different words,"
+            if (sizes.words or 0) >= LEAST_WORDS
+            else ""
+        )
         advice += ["Raise --data.max_eval_tokens."] * bool(sizes.partly_evaluated)
     opening = f"That neither shows nor rules out the smallest effect of interest, {least:.2g}."
     return " ".join([opening, f"About {times:,.0f} times {what} would decide.", *advice])

@@ -143,13 +143,13 @@ def read_until(process, text):
 def test_at_the_real_limits_a_command_ends_within_a_minute_of_its_result(serve, quick, state, after_start):
     server = serve(state, after_start)
     process = start(["run", *flags({**quick, **SHORT})])
-    read_until(process, "A verdict needs")
+    read_until(process, "Verdict:")
     printed = time.monotonic()
     output = process.stdout.read()
     print(f"seconds: {time.monotonic() - printed:.1f}", output)
     assert time.monotonic() - printed < 60
     assert process.wait() == 0
-    assert len(output.splitlines()) == 1
+    assert " ".join(output.splitlines()[:-1]).split() == results("out")["verdict"]["explanation"].split()
     sync(server, output)
     assert logged(server)["amnesic/accuracy"] == results("out")["conditions"]["amnesic"]["accuracy"]
 
