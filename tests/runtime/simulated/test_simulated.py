@@ -93,8 +93,9 @@ def test_the_whole_check(tmp_path, ranks):
 @pytest.mark.large
 @pytest.mark.skipif(not SHARED.exists(), reason="the treebank is not here")
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_a_default_study_on_the_whole_treebank_keeps_its_budgets(tmp_path, ranks):
+def test_a_study_on_the_whole_treebank_keeps_its_budgets(tmp_path, ranks):
     study = {**ON_GPU, "model.backbone": TINY_BERT, "data.corpus": "ud-english-ewt", "data.root": SHARED}
+    study["data.masked"] = False  # a masked study takes a small sample
     for counters in simulated(tmp_path, ranks, ["run", "--config", "trainer/gpu", *flags(study)])[1][0]:
         assert_within_budgets(counters, vocabulary_of(TINY_BERT), 16384)
 
