@@ -10,7 +10,7 @@ import torch
 from lightning_amnesic import Eraser, load_result
 from lightning_amnesic.__main__ import main
 from lightning_amnesic.models.sites import Site
-from tests.support import finish, flags, free_port, start, wandb_records
+from tests.support import finish, flags, free_port, large_but, start, wandb_records
 
 # 3,000 training tokens are two uneven shards and 1,000 evaluation tokens are one, so a third rank has nothing at all.
 STUDIES = {
@@ -145,7 +145,7 @@ def test_the_other_commands_in_slurms_environment(quick, tmp_path, monkeypatch):
     assert [row[:7] for row in ours] == [row[:7] for row in theirs]
 
 
-@pytest.mark.parametrize("launcher", ["torchrun", "slurm"])
+@pytest.mark.parametrize("launcher", large_but(["torchrun", "slurm"], "torchrun"))
 def test_two_ranks_from_a_launcher_give_one_processs_figures(quick, tmp_path, launcher):
     settings = {**quick, "eraser.method": "leace", "controls": ["rand"], "figures": []}
     line, port = ["run", *flags({**settings, "trainer.devices": 2, "out": tmp_path / "two"})], free_port()
