@@ -111,9 +111,8 @@ def test_a_label_on_a_first_word_that_never_changes_has_nothing_to_erase():
     settings = {"label_at": "first", "audit": True, "controls": ["rand", "matched"]}
     for method in ("leace", "inlp"):
         result = tiny.study(tiny.model(), data, data[:40], method=method, **settings)
-        assert (result.verdict.effect, result.audit.encoded, result.erasure.variance_removed) == pytest.approx(
-            (0, 0, 0), abs=1e-3
-        )
+        assert (result.verdict.effect, result.erasure.variance_removed) == (0, 0)
+        assert result.audit.encoded == pytest.approx(0, abs=1e-4)
 
 
 def with_template(template):
