@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from lightning_amnesic.lightning.callbacks.erasure import ErasureCallback, INLPCallback
     from lightning_amnesic.lightning.datamodule import AmnesicDataModule
     from lightning_amnesic.lightning.module import AmnesicModule
-    from lightning_amnesic.reporting.notebook import LabelsResult, LayersResult, RunResult, load_result
+    from lightning_amnesic.reporting.notebook import LabelsResult, LayersResult, RunResult, ScanResult, load_result
     from lightning_amnesic.stored.results import Audit
-    from lightning_amnesic.studies.api import labels, layers, run
+    from lightning_amnesic.studies.api import labels, layers, run, scan
 
 __version__ = "0.3.0.dev0"
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "LayersResult",
     "Record",
     "RunResult",
+    "ScanResult",
     "Sentence",
     "audit",
     "erasing",
@@ -39,11 +40,12 @@ __all__ = [
     "layers",
     "load_result",
     "run",
+    "scan",
 ]
 
 # Imported on first use, so that `amnesic --help` and `amnesic inspect` do not wait for torch.
 _HOMES = {
-    "studies.api": ("labels", "layers", "run"),
+    "studies.api": ("labels", "layers", "run", "scan"),
     "edits.erasing": ("erasing",),
     "lightning.callbacks.erasure": ("ErasureCallback", "INLPCallback"),
     "data": ("Record", "Sentence"),
@@ -54,7 +56,7 @@ _HOMES = {
     "errors": ("AmnesicError",),
     "lightning.module": ("AmnesicModule",),
     "lightning.datamodule": ("AmnesicDataModule",),
-    "reporting.notebook": ("LabelsResult", "LayersResult", "RunResult", "load_result"),
+    "reporting.notebook": ("LabelsResult", "LayersResult", "RunResult", "ScanResult", "load_result"),
 }
 
 

@@ -20,7 +20,8 @@ from lightning_amnesic.stored import configs
 COMMANDS = {
     "run": "Does the model use a property? Erase it, audit the erasure, and compare with controls.",
     "labels": "Erase each label against the rest.",
-    "layers": "Erase at each layer, and see what later layers recover.",
+    "layers": "Where is it used? Edit each layer, or map positions, attention heads and MLPs.",
+    "scan": "Which properties does the model use? Rank many, each with the others held.",
     "check": "Run every kind of study on your devices, and compare each with one CPU process.",
     "report": "Put finished studies side by side, pool their seeds, and pair their models.",
     "inspect": "Show what is read from a corpus, with no model loaded.",

@@ -32,6 +32,7 @@ _LISTS_OF_NAMES = (
     "--labels",
     "--only",
     "--positions",
+    "--properties",
     "--data.hold",
     "--data.text_column",
     "--data.sentence_column",

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from lightning_amnesic.data.numbers import is_missing, is_number
-from lightning_amnesic.data.record import RAW, Column, is_raw, listed, shown, value_counts
+from lightning_amnesic.data.record import RAW, Column, flag_name, is_raw, listed, shown, value_counts
 from lightning_amnesic.data.tags import is_tag, several_in
 from lightning_amnesic.errors import AmnesicError
 
@@ -34,7 +34,7 @@ class ColumnFlag(NamedTuple):
     where: str
 
     def refusal(self, problem: str, if_meant: str) -> AmnesicError:
-        remedy = f"{if_meant}, write --data.{self.flag} {RAW}{self.name}."
+        remedy = f"{if_meant}, write {flag_name(self.flag)} {RAW}{self.name}."
         return AmnesicError(f"{self.where}: {shown(self.name)} {problem} {remedy}")
 
 

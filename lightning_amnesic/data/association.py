@@ -21,7 +21,7 @@ from lightning_amnesic.stored.results import Association
 
 WORTH_HOLDING = 0.3
 INSEPARABLE = 0.99
-_SAMPLE_SIZE = 2000
+_SAMPLE_SIZE, _FIRST_LOOK = 2000, 200
 
 
 def strength(
@@ -79,11 +79,11 @@ def associations(corpus: Corpus, target: str | None, others: Mapping[str, Sequen
     train, held = _sample(corpus.train), {variable.name for variable in corpus.held}
     columns = {name: column for name, column in others.items() if column_key(name) not in map(column_key, held)}
     columns |= {name: [sentence.others[name] for sentence in train] for name in held}
-    strengths = {name: _strength_with(train, column, corpus.numeric) for name, column in columns.items()}
+    strengths = {name: strength_with(train, column, corpus.numeric) for name, column in columns.items()}
     if target is not None:
         with_gold = train if values_in(sentence.targets for sentence in train) else _sample(corpus.dev)
         gold = [sentence.targets for sentence in with_gold]
-        strengths[target] = _strength_with(with_gold, gold, corpus.numeric, is_gold=True)
+        strengths[target] = strength_with(with_gold, gold, corpus.numeric, is_gold=True)
     measured = [
         Association(name=name, strength=value, is_task=name == target, held=name in held)
         for name, value in strengths.items()
@@ -92,7 +92,7 @@ def associations(corpus: Corpus, target: str | None, others: Mapping[str, Sequen
     return sorted(measured, key=lambda each: (not each.is_task, -each.strength, each.name))
 
 
-def _strength_with(
+def strength_with(
     sentences: Sequence[Sentence], columns: Sequence[Column], numeric: bool, is_gold: bool = False
 ) -> float | None:
     """Between the sentences' labels and `columns`. None for a column that could not be held."""
@@ -121,6 +121,18 @@ def _strength_with(
         return None
     distinct_labels, distinct_values, times = zip(*usable, strict=True)
     return strength(distinct_labels, distinct_values, numeric, linear, times)
+
+
+def determines(name: str, sentences: Sequence[Sentence], numeric: bool) -> bool:
+    """Whether a key of `Sentence.others` leaves next to nothing of the sentences' labels open."""
+    sample = _sample([each for each in sentences if any(each.word_labels())])
+
+    def among(some: Sequence[Sentence]) -> float:
+        return strength_with(some, [each.others[name] for each in some], numeric) or 0.0
+
+    first = sample[:_FIRST_LOOK]
+    clearly_not = len(values_in(each.labels for each in first)) > 1 and among(first) < WORTH_HOLDING
+    return not clearly_not and among(sample) >= INSEPARABLE
 
 
 def associated_text_columns(

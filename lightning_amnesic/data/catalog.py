@@ -13,8 +13,8 @@ from lightning_amnesic.stored.results import Note
 
 SAMPLE = "sample"
 AGREEMENT, SAMPLE_AGREEMENT, SAMPLE_GENDER = "agreement", "sample-agreement", "sample-gender"
-SAMPLE_PAIRS = "sample-pairs"
-BUILT_IN = (SAMPLE, SAMPLE_AGREEMENT, SAMPLE_PAIRS, SAMPLE_GENDER)
+SAMPLE_PAIRS, SAMPLE_OBJECTS = "sample-pairs", "sample-indirect-objects"
+BUILT_IN = (SAMPLE, SAMPLE_AGREEMENT, SAMPLE_PAIRS, SAMPLE_GENDER, SAMPLE_OBJECTS)
 BLIMP = "blimp/"
 
 

@@ -1,8 +1,9 @@
 """Reading `--data.group`: sentences that belong together, such as a document's, and so are not independent."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 
 from lightning_amnesic.data.ambiguity import ColumnFlag, check_spellings
 from lightning_amnesic.data.copies import share_across_groups
@@ -20,7 +21,7 @@ from lightning_amnesic.data.record import (
     shown,
     values_in,
 )
-from lightning_amnesic.data.sentence import Corpus, Sentence
+from lightning_amnesic.data.sentence import Corpus
 from lightning_amnesic.data.source import LabelOptions
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
@@ -125,18 +126,31 @@ def group_advice(corpus: Corpus, name: str | None) -> Iterator[Note]:
         yield Note(code="groups-in-both", message=message, count=count)
 
 
-def constant_within(train: Sequence[Sentence], splits: Sequence[RawSplit], property: str) -> str | None:
-    """A column that can group the `splits`, within whose values the label is constant. Of several, the coarsest."""
-    labels, records = [values_in([sentence.labels]) for sentence in train], splits[0].records
-    if any(len(each) > 1 for each in labels):
-        return None
-    others = (name for name in _column_names(records) if name != plain_key(property))
-    counts = {name: count for name in others if (count := _constant_within(records, name, labels))}
-    for name in sorted(counts, key=counts.__getitem__):
+def constant_within(properties: Mapping[str, Sequence[Column]], splits: Sequence[RawSplit]) -> dict[str, str]:
+    """For each property that has one, a column that can group the `splits`, within whose values its label is constant.
+
+    `properties` has their labels for the training records. Of several such columns, the coarsest is taken.
+    """
+    records, found = splits[0].records, dict[str, str]()
+
+    @cache
+    def values(name: str) -> list[str]:
         with suppress(AmnesicError):
-            groups_of(splits, RAW + name)
-            return name
-    return None
+            return [_group(record, name) for record in records]
+        return []
+
+    for property, columns in properties.items():
+        labels = [values_in([column]) for column in columns]
+        if any(len(each) > 1 for each in labels):
+            continue
+        others = (name for name in _column_names(records) if name != plain_key(property))
+        counts = {name: count for name in others if (count := _constant_within(values(name), name, labels))}
+        for name in sorted(counts, key=counts.__getitem__):
+            with suppress(AmnesicError):
+                groups_of(splits, RAW + name)
+                found[property] = name
+                break
+    return found
 
 
 def grouping_note(name: str) -> Note:
@@ -147,18 +161,17 @@ def grouping_note(name: str) -> Note:
     return Note(code="grouped", message=message)
 
 
-def _constant_within(records: Sequence[Record], name: str, labels: Sequence[set[str]]) -> int:
+def _constant_within(groups: Sequence[str], name: str, labels: Sequence[set[str]]) -> int:
     """How many groups the column makes, if most sentences share one and each has one label. Otherwise 0."""
     members: dict[str, list[str]] = defaultdict(list)
-    try:
-        for record, own in zip(records, labels, strict=True):
-            members[_group(record, name)] += own
-    except AmnesicError:
-        return 0
+    for group, own in zip(groups, labels, strict=False):
+        members[group] += own
+        if own and members[group][0] not in own:
+            return 0
     shared = [each for each in members.values() if len(each) > 1]
     are_groups = (len(shared) >= _MIN_GROUPS or any(each in name for each in _SOURCES)) and 2 * sum(
         map(len, shared)
     ) > sum(map(len, labels))
     # The property's own column has as many groups as labels.
     more_than_labels = len(members) > len(set().union(*labels))
-    return len(members) if are_groups and more_than_labels and all(len(set(each)) == 1 for each in shared) else 0
+    return len(members) if are_groups and more_than_labels else 0

@@ -50,7 +50,7 @@ def held_variables(
             continue
         is_property, columns = plain_key(name) == plain_key(options.property), targets
         if name != options.target and not is_property:
-            columns = list(map(_reader(name, train, in_memory), records))
+            columns = list(map(reader_of(name, train, in_memory), records))
             classes = options.model_classes if is_gold else ()
             columns = in_one_spelling(without_missing(columns, name, train.where, options.missing, classes)[0])
         if entry == AUTO and (is_property or _have_same_values(labels[:train_size], columns[:train_size])):
@@ -61,7 +61,7 @@ def held_variables(
             not is_property,
             f"{shown(name)} is the property itself, and cannot be erased and held. Take it out of --data.hold.",
         )
-        variable = _variable(name, columns, is_gold, train)
+        variable = variable_of(name, columns, is_gold, train)
         if len(splits) > 1 and not values_in(columns[train_size:]):
             message = f"The evaluation data has no {shown(name)}, so held erasure cannot be audited there."
             advice.append(Note(code="held-not-in-dev", message=message))
@@ -74,15 +74,19 @@ def held_variables(
     return variables, columns_by_name, advice
 
 
-def _reader(name: str, train: RawSplit, in_memory: Mapping[str, Property] | None) -> Property:
+def reader_of(name: str, train: RawSplit, in_memory: Mapping[str, Property] | None, flag: str = "hold") -> Property:
     if in_memory is None:
-        return find_property(name, train.records, train.where, "hold")
+        return find_property(name, train.records, train.where, flag)
     if plain_name(name) not in in_memory:
-        raise unknown("variable to hold", name, [AUTO, *in_memory])
+        raise (
+            unknown("variable to hold", name, [AUTO, *in_memory])
+            if flag == "hold"
+            else unknown("property", name, in_memory)
+        )
     return in_memory[plain_name(name)]
 
 
-def _variable(name: str, columns: Sequence[Column], is_gold: bool, train: RawSplit) -> Variable:
+def variable_of(name: str, columns: Sequence[Column], is_gold: bool, train: RawSplit) -> Variable:
     """Decide whether a column holds a number or classes, and refuse classes that are too many to hold."""
     values = values_in(columns[: len(train.records)])
     require(values, f"{train.where} has no values of {shown(name)} to hold. Add them. {_HOLD_NOTHING}")

@@ -131,12 +131,12 @@ def label(
         holds_nothing=holds_nothing,
     )
     further = other_columns(splits[0].records, name, target, in_memory)
-    associated = associations(corpus, target, further)
+    associated, ungrouped = associations(corpus, target, further), not (options.group or options.counterfactuals)
     return replace(
         corpus,
         associations=associated,
         advice=[*hold_advice, *group_advice(corpus, options.group)],
-        constant_within=None if options.group or options.counterfactuals else constant_within(train, splits, name),
+        constant_within=constant_within({name: labels[:train_size]} if ungrouped else {}, splits).get(name),
         few_values={key: own for key, x in further.items() if len(own := values_in(x)) <= MAX_HELD_CLASSES},
         by=breakdown(splits[-1], dev or train, options, in_memory),
         text_columns=associated_text_columns(associated, splits[0].records, splits[-1].records, in_memory),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from lightning_amnesic.data.gold import gold_column, gold_note
@@ -14,6 +15,7 @@ from lightning_amnesic.data.raw_corpus import RawCorpus, RawSplit, make_split
 from lightning_amnesic.data.readers.list_cells import split_word_labels
 from lightning_amnesic.data.reading import read_source
 from lightning_amnesic.data.record import RAW, Record, column_key, is_raw, shown
+from lightning_amnesic.data.scanning import scanned
 from lightning_amnesic.data.sentence import Corpus, Sentence
 from lightning_amnesic.data.source import (
     AUTO,
@@ -46,6 +48,7 @@ def load_corpus(
     model_classes: Collection[str] = (),
     function: Callable[[Record], object] | None = None,
     study: Callable[[], StudyNeeds] | None = None,
+    scans: bool = False,
 ) -> Corpus:
     """Read and check the training and evaluation sentences.
 
@@ -60,13 +63,16 @@ def load_corpus(
         model_classes: A classifier's names for its classes.
         function: What makes the counterfactuals, where the source only has a name for it.
         study: Given for a study. It is called late, so that a fault in the data is told before one in the model.
+        scans: Whether to read that study's `properties`, in place of the source's one.
     """
     as_read = read_source(source, cache_dir, tables)
     options = replace(source.label_options(), edit_at=positions or [source.edit_at], model_classes=model_classes)
     options = replace(options, counterfactual=function or options.counterfactual)
     raw = with_label_sets(as_read, source.target) if label_sets and source.target else as_read
     further = other_properties(raw, source.property) if others else None
-    return replace(_labelled(raw, options, seed, source.dev_fraction, study, further), digest=as_read.digest())
+    read = partial(_labelled, seed=seed, fraction=source.dev_fraction, study=study, others=further)
+    corpus = scanned(raw, options, study(), read, None) if scans and study else read(raw, options)
+    return replace(corpus, digest=as_read.digest())
 
 
 def corpus_from_sentences(
@@ -91,6 +97,7 @@ def corpus_from_sentences(
     substitute: Mapping[str, object] | str | None = None,
     group: str | None = AUTO,
     study: Callable[[], StudyNeeds] | None = None,
+    scans: bool = False,
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
@@ -127,7 +134,9 @@ def corpus_from_sentences(
         substitute=substitute,
     )
     raw = with_label_sets(as_read, "targets") if label_sets else as_read
-    return replace(_labelled(raw, options, seed, dev_fraction, study, others, others), digest=as_read.digest())
+    read = partial(_labelled, seed=seed, fraction=dev_fraction, study=study, others=others, in_memory=others)
+    corpus = scanned(raw, options, study(), read, others) if scans and study else read(raw, options)
+    return replace(corpus, digest=as_read.digest())
 
 
 def _with_no_labels(examples: Iterable[Example]) -> Iterable[Example]:

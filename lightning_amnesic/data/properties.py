@@ -17,6 +17,7 @@ from lightning_amnesic.data.record import (
     cells_of,
     clean_label,
     column_key,
+    flag_name,
     listed,
     plain_key,
     plain_name,
@@ -247,7 +248,7 @@ def _no_labels(where: str, flag: str, name: str, names: list[str]) -> AmnesicErr
     # A built-in name is no typo, and its nearest neighbour would be another property altogether.
     nearest = [] if flag != "target" and name in BUILT_IN else get_close_matches(name, names, n=1, cutoff=0.6)
     hint = f" Did you mean {shown(nearest[0])}?" if nearest else ""
-    remedy = f"Set --data.{flag} to one it has: {listed(names, 60)}." if names else "Add a column of labels."
+    remedy = f"Set {flag_name(flag)} to one it has: {listed(names, 60)}." if names else "Add a column of labels."
     hint += f" To read a column as entity tags, write {_ENTITIES}NAME." * (name == "ner")
-    what = {"by": "breakdown by", "dev_property": "property"}.get(flag, flag)
+    what = {"by": "breakdown by", "dev_property": "property", "properties": "property"}.get(flag, flag)
     return NoLabels(f"{where} has no labels for the {what} {shown(name)}.{hint} {remedy}")

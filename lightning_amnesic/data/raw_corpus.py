@@ -43,6 +43,11 @@ class RawCorpus:
     def splits(self) -> list[RawSplit]:
         return [self.train] if self.dev is None else [self.train, self.dev]
 
+    @property
+    def records(self) -> list[Record]:
+        """Those of all splits, with the training split's first."""
+        return [record for split in self.splits for record in split.records]
+
     def digest(self) -> str:
         """A hash of every word and column, which does not depend on the files' names or encoding.
 

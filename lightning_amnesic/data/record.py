@@ -143,6 +143,11 @@ def plain_key(name: str) -> str:
     return column_key(plain_name(name))
 
 
+def flag_name(name: str) -> str:
+    """The flag that names a column, for a message. Only a scan's lies outside `--data`."""
+    return f"--{name}" if name == "properties" else f"--data.{name}"
+
+
 def shown(text: object, limit: int = 40) -> str:
     """Corpus text for a one-line message: quoted, short, and with control characters escaped."""
     text = str(text)

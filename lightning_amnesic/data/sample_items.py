@@ -1,4 +1,4 @@
-"""Test items for number agreement and gender. A language model wrote the word lists and frames, under MIT."""
+"""Items for agreement, gender and indirect objects. A language model wrote the word lists and frames, under MIT."""
 
 from collections.abc import Iterator
 from itertools import cycle, product
@@ -38,6 +38,22 @@ _REASONS = (
     "said that _ would come back",
     "stayed at home because _ felt ill",
     "bought a ticket , and then _ boarded the train",
+)
+
+_NAMES = (
+    "Mary John Alice Tom Sarah James Emma David Laura Paul Anna Mark Kate Peter Lisa Robert Rachel Daniel Amy Michael "
+    "Susan George Helen Henry Jane Jack Karen Adam Linda Brian Nancy Kevin Emily Eric Julia Steve Claire Frank Ruth "
+    "Simon Diana Martin Maria Andrew Sophie Richard Hannah Joseph Jessica Edward Rebecca Charles Victoria William "
+    "Jennifer Patrick Barbara Scott Megan Ryan"
+)
+_OUTINGS = (
+    "When A and B went to the park, S gave a ball to",
+    "After A and B arrived at the station, S handed a ticket to",
+    "While A and B were working at the office, S passed a note to",
+    "When A and B met at the market, S offered an apple to",
+    "As A and B waited at the school, S showed a picture to",
+    "After A and B had lunch at the hotel, S brought a drink to",
+    "When A and B walked to the beach, S threw a towel to",
 )
 
 
@@ -91,3 +107,20 @@ def pronouns() -> Iterator[Record]:
         words = f"the {noun} {reason} .".split()
         words[at := words.index("_")] = right
         yield _record("gender", i, words, gender, 1, pronoun=at, wrong=wrong)
+
+
+def indirect_objects() -> Iterator[Record]:
+    """Such as "When Mary and John went to the park, John gave a ball to Mary", with the other name as the foil.
+
+    The label says whether the giver was named first or second. In each counterfactual, the other person gives.
+    """
+    names = _NAMES.split()
+    for i, (giver, receiver) in enumerate(zip(names, [*names[1:], names[0]], strict=True)):
+        first, second, label = (giver, receiver, "first") if i // 2 % 2 else (receiver, giver, "second")
+        frame = _OUTINGS[i % len(_OUTINGS)].split()
+        text, changed = (
+            [*({"A": first, "B": second, "S": subject}.get(word, word) for word in frame), receiver]
+            for subject in (giver, receiver)
+        )
+        columns = {"answer": len(frame), "wrong": giver, "changed": " ".join(changed)}
+        yield _record("giver", i, text, label, frame.index("S"), **columns)

@@ -75,13 +75,34 @@ class Variable(NamedTuple):
     """A key of `Sentence.others` to hold fixed.
 
     If it is `needed`, a missing value is unknown. Otherwise having no value is a class, as for a feature such as Tense.
-    A classifier's `gold` label is also left free, for comparison.
+    A classifier's `gold` label is also left free, for comparison. A `scanned` one is another property of a scan, and
+    its empty cells are a value of their own.
     """
 
     name: str
     numeric: bool
     needed: bool
     gold: bool = False
+    scanned: bool = False
+
+
+class Scanned(NamedTuple):
+    """One property of a scan, with its own `corpus`.
+
+    Unless it has counterfactuals, that has the sentences of a `frame`, which it shares with others. `twins` are the
+    properties that determine it.
+    """
+
+    corpus: "Corpus"
+    frame: "Corpus | None"
+    twins: Sequence[str] = ()
+
+
+class Scan(NamedTuple):
+    """A scan's `properties`, and the reason that each other column was `skipped`."""
+
+    properties: Mapping[str, Scanned]
+    skipped: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -107,6 +128,7 @@ class Corpus:
         cross_fitted: Whether the training and the evaluation sentences are the same ones.
         constant_within: If there are no groups, a column that should make them.
         few_values: The values of each further column that has few.
+        scan: The properties, if it was read for a scan. Its own labels then mean nothing.
     """
 
     name: str
@@ -131,6 +153,7 @@ class Corpus:
     cross_fitted: bool = False
     constant_within: str | None = None
     few_values: Mapping[str, Collection[str]] = field(default_factory=dict)
+    scan: Scan | None = None
 
     def map(self, change: Callable[[Sentence], Sentence]) -> "Corpus":
         """The corpus with a change to every sentence, and to each of its versions."""

@@ -80,7 +80,7 @@ class Source:
 
     Args:
         corpus: A named corpus: sample, ud-english-ewt, uner-english-ewt or gum; or named items: sample-agreement,
-            sample-pairs, sample-gender, agreement or blimp/PARADIGM.
+            sample-pairs, sample-gender, sample-indirect-objects, agreement or blimp/PARADIGM.
         root: A local copy of the named corpus, or a folder that holds one, to read in place of a download.
         train: Your own training file or folder. It overrides the corpus.
         dev: Your own evaluation file or folder, or a named corpus. Without one, your training data is split by
@@ -263,6 +263,11 @@ class Source:
             labels=self.dev_labels,
             sheet=self.dev_sheet or self.sheet,
         )
+
+    def without_sample(self) -> "Source":
+        """Where nothing is fitted, an evaluation file needs no training data beside it."""
+        alone = self.dev and not is_named(self.dev) and self.corpus == SAMPLE and not (self.train or self.dataset)
+        return replace(self.for_dev_file(), dev=None, dev_labels=None, dev_sheet=None) if alone else self
 
     def label_options(self) -> LabelOptions:
         return LabelOptions(

@@ -22,12 +22,16 @@ MOST_CROSS_FITTED = 2000
 class StudyNeeds(NamedTuple):
     """What a study means for its data: a classifier's `classes`, whether it has `few_answers`, and whether it `refits`.
 
-    It does so if every edit is quick to fit again, as cross-fitting needs.
+    It does so if every edit is quick to fit again, as cross-fitting needs. If it `only_patches`, counterfactuals leave
+    nothing to fit. A scan has `properties`, and may be at the output head of a model that `pools`.
     """
 
     classes: Collection[str]
     few_answers: bool
     refits: bool
+    only_patches: bool = False
+    properties: tuple[str, ...] = ()
+    pools: bool = False
 
 
 def _clusters(raw: RawCorpus, options: LabelOptions) -> list[int]:
@@ -39,6 +43,8 @@ def is_small(raw: RawCorpus, fraction: float | None, options: LabelOptions, stud
     """Whether to cross-fit: where the answers are few and the file is small, or where only that allows a verdict."""
     if raw.dev is not None or fraction is not None or options.dev_property is not None:
         return False
+    if options.counterfactuals and study().only_patches and study().few_answers:
+        return True
     count = len(set(_clusters(raw, options)))
     needed = LEAST_SENTENCES <= count < LEAST_SENTENCES / dev_share(None, options)
     small = count >= FOLDS and len(raw.train.records) <= MOST_CROSS_FITTED

@@ -15,10 +15,11 @@ from lightning_amnesic.edits.eraser import Eraser, Origin
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.models.anatomy import Anatomy, anatomy_of
 from lightning_amnesic.models.architectures import check_kind, is_causal
-from lightning_amnesic.models.hooks import Context, check_site, editing, width_at
+from lightning_amnesic.models.hooks import Context, check_site, editing, is_traced, width_at
 from lightning_amnesic.models.loading.files import load_tokenizer
 from lightning_amnesic.models.loading.pretrained import is_loadable, without_prompts
 from lightning_amnesic.models.loading.weights import borrowed, weights_digest, without_wrapper
+from lightning_amnesic.models.parts import with_parts
 from lightning_amnesic.models.sites import Site
 
 Saved = Eraser | str | Path
@@ -44,9 +45,11 @@ def _checked(model: Any, erasers: Sequence[tuple[Eraser, Origin]], strict: bool)
     name = plain.name_or_path or type(plain).__name__
     check_kind(plain.config, name)
     anatomy, digest = anatomy_of(plain, name), cache(partial(weights_digest, plain))
+    if any(is_traced(Site.parse(origin.site)) for _, origin in erasers):
+        anatomy = with_parts(plain, anatomy, name)
     for eraser, origin in erasers:
         site = Site.parse(origin.site)
-        check_site(site, plain.config, len(anatomy.blocks), name)
+        check_site(site, len(anatomy.blocks), name)
         if strict:
             origin.check(digest(site.is_head), site, name, "For a related checkpoint, pass strict=False.")
         width = width_at(plain, anatomy, site, name)

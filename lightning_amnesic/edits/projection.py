@@ -99,7 +99,12 @@ class ByFold:
         self.edits, self.folds = edits, folds
 
     def __call__(self, vectors: Tensor, context: Context) -> Tensor:
-        self.folds, edited = self.folds.to(vectors.device), vectors
+        self.folds, edited = self.folds.to(vectors.device), vectors.clone()
         for fold, edit in enumerate(self.edits):
-            edited = torch.where((self.folds[context.sentences] == fold)[:, None], edit(vectors, context), edited)
+            own = self.folds[context.sentences] == fold
+            if vectors.is_cpu:
+                rows = own.nonzero()[:, 0]
+                edited.index_copy_(0, rows, edit(vectors.index_select(0, rows), context[rows]))
+            else:  # picking rows would wait for the GPU
+                edited = torch.where(own[:, None], edit(vectors, context), edited)
         return edited

@@ -1,6 +1,6 @@
 """Finds a property's directions with covariates held fixed, by one regression of the vectors on both."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -140,12 +140,35 @@ class Regression:
 
     @cached_property
     def directions(self) -> Directions:
-        return _solve(self.sums.sum(0), self.columns)
+        return _solve(self.sums.sum(0, keepdim=True), self.columns)[0]
+
+    def on(self, own: Sequence[int], held: Sequence[int]) -> "Regression":
+        """The regression on some of the columns, of which those in `own` are the property's."""
+        size = self.sums.shape[1]
+        rows = self.sums[:, kept := [*own, *held, size - 1]]
+        return Regression(torch.cat([rows[:, :, kept], rows[:, :, size:]], 2), len(own))
+
+    def relabelled(self, rows: Rows, held: Callable[[Tensor], Tensor], labels: Tensor) -> list[Directions]:
+        """The directions for each row of `labels` [draws, n] in place of the property's, which only the `rows` have.
+
+        `held` gives the covariates' design at some of their places.
+        """
+        total, own, device = self.sums.sum(0), self.columns, rows.ranks.device
+        new = torch.zeros(len(labels), own, total.shape[1], dtype=torch.float64, device=device)
+        labels = labels.to(device)
+        for vectors, _, places in rows:
+            design = rows.concept.design(labels[:, places].flatten()).unflatten(0, (len(labels), -1))
+            rest = torch.cat([functional.pad(held(places), (0, 1), value=1), vectors.double()], 1)
+            new += torch.cat([design.mT @ design, design.mT @ rest], 2)
+        sums = total.repeat(len(labels), 1, 1)
+        sums[:, :own] = rows.ranks.total(new).cpu()
+        sums[:, :, :own] = sums[:, :own, : len(total)].mT.clone()
+        return _solve(sums, own)
 
     def refits(self) -> list[Tensor]:
         """Jackknife estimates of `directions.own`, rescaled to vary about it as fits on new samples would."""
         total, count = self.sums.sum(0), len(self.sums)
-        leave_one_out = torch.stack([_solve(total - fold, self.columns).own for fold in self.sums])
+        leave_one_out = torch.stack([each.own for each in _solve(total - self.sums, self.columns)])
         return list(self.directions.own + (leave_one_out - leave_one_out.mean(0)) * (count - 1) / count**0.5)
 
 
@@ -160,25 +183,29 @@ def directions_for(rows: Rows, covariates: Covariates, labels: Tensor, pairs: Te
         design, weighted = map(torch.stack, zip(*made, strict=True))
         sums[:, :, :size] += weighted.mT @ design
         sums[:, :, size:] += weighted.mT @ vectors.double()
-    return [_solve(each, rows.concept.columns) for each in rows.ranks.total(sums).cpu()]
+    return _solve(rows.ranks.total(sums).cpu(), rows.concept.columns)
 
 
-def _solve(sums: Tensor, columns: int) -> Directions:
-    size = len(sums) - 1
-    products = sums / sums[-1, size].clamp(min=1)
-    covariance = (products - products[:, size].outer(products[-1]))[:-1]
+def _solve(sums: Tensor, columns: int) -> list[Directions]:
+    """For each of several regressions' `sums` [count, p, p + width]."""
+    size = sums.shape[1] - 1
+    products = sums / sums[:, -1:, size, None].clamp(min=1)
+    covariance = products[:, :-1].baddbmm(products[:, :-1, size, None], products[:, -1:], alpha=-1)
     own, held, vectors = slice(columns), slice(columns, size), slice(size + 1, None)
     # Frisch–Waugh theorem: take out what the covariates explain, and regress on the residual.
-    explained = torch.linalg.pinv(covariance[held, held], atol=_ROUNDING, hermitian=True) @ covariance[held]
-    residual = covariance[own] - covariance[own, held] @ explained
-    variances, axes = torch.linalg.eigh(covariance[own, own])
-    whiten = axes[:, variances > _ROUNDING] / variances[variances > _ROUNDING].sqrt()
-    free, rotation = torch.linalg.eigh(whiten.T @ residual[:, own] @ whiten)
-    contrasts = whiten @ rotation[:, free >= LEAST_FREE]
-    separable = contrasts.T @ residual[:, vectors] / free[free >= LEAST_FREE, None]
-    coefficients = contrasts @ separable
-    held_coefficients = explained[:, vectors] - explained[:, own] @ coefficients
-    return Directions(coefficients, separable, held_coefficients, max([0.0, *free.tolist()]))
+    explained = torch.linalg.pinv(covariance[:, held, held], atol=_ROUNDING, hermitian=True) @ covariance[:, held]
+    residuals = covariance[:, own] - covariance[:, own, held] @ explained
+
+    def directions(variances: Tensor, axes: Tensor, residual: Tensor, explained: Tensor) -> Directions:
+        whiten = axes[:, variances > _ROUNDING] / variances[variances > _ROUNDING].sqrt()
+        free, rotation = torch.linalg.eigh(whiten.T @ residual[:, own] @ whiten)
+        contrasts = whiten @ rotation[:, free >= LEAST_FREE]
+        separable = contrasts.T @ residual[:, vectors] / free[free >= LEAST_FREE, None]
+        coefficients = contrasts @ separable
+        held_coefficients = explained[:, vectors] - explained[:, own] @ coefficients
+        return Directions(coefficients, separable, held_coefficients, max([0.0, *free.tolist()]))
+
+    return list(map(directions, *torch.linalg.eigh(covariance[:, own, own]), residuals, explained))
 
 
 def within_pairs(rows: Rows, pairs: Pairs) -> Rows:

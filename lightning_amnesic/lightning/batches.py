@@ -22,7 +22,7 @@ from lightning_amnesic.runtime.ranks import Ranks
 # Gradients keep every layer's states, which limits a step's positions. The limit decides how many steps there are, and
 # so the result: it must not follow `batch_size`, which a resumed study may change.
 _TRAINING_POSITIONS = 2048
-_NUMBERS_ON_A_GPU = 2**25
+_NUMBERS_ON_A_GPU, _TEXTS_ON_A_CPU = 2**25, 2048
 
 Slot = tuple[int, bool]
 """The number of a counterfactual among its text's, and whether it is only patched in."""
@@ -67,9 +67,13 @@ class Batch:
         return replace(self, **moved)
 
 
-def rows_at_once(width: int, device: torch.device) -> int:
-    """How many cached vectors to work on together. A CPU is quickest on one shard's, which stay in its cache."""
-    return 1 if device.type == "cpu" else _NUMBERS_ON_A_GPU // width
+def rows_at_once(split: Split, width: int, device: torch.device) -> int:
+    """How many cached vectors to work on together. A CPU is quickest on about one shard's tokens, which stay in its
+    cache. A shard has far fewer texts.
+    """
+    if device.type == "cpu":
+        return _TEXTS_ON_A_CPU if split.pooled else 1
+    return _NUMBERS_ON_A_GPU // width
 
 
 def _chosen(vectors: Tensor, rows: np.ndarray) -> Tensor:
@@ -128,15 +132,16 @@ class EvaluationBatches:
     """
 
     def __init__(
-        self, split: Split, cache: VectorCache, ranks: Ranks, live: bool, slots: Collection[Slot] = ()
+        self, split: Split, cache: VectorCache, ranks: Ranks, live: bool, slots: Collection[Slot] = (), size: int = 0
     ) -> None:
         self.split, self.cache, self.ranks, self.live, self.slots = split, cache, ranks, live, slots
-        self.least = rows_at_once(cache.backbone.width_at(HEAD), ranks.device)
+        self.size = size or cache.batch_size
+        self.least = rows_at_once(split, cache.backbone.width_at(HEAD), ranks.device)
         self.steps = max(1, *(sum(1 for _ in self._plan(replace(ranks, rank=rank))) for rank in range(ranks.size)))
 
     def _plan(self, ranks: Ranks) -> Iterator[Sequence[Any]]:
         """Each batch's passes or, from the cache, its parts."""
-        backbone, size, own = self.cache.backbone, self.cache.batch_size, self.split.owned_by(ranks)
+        backbone, size, own = self.cache.backbone, self.size, self.split.owned_by(ranks)
         if not self.live:
             yield from in_groups(own, lambda each: len(each[0].rows), self.least)
             return
@@ -152,7 +157,7 @@ class EvaluationBatches:
     def __iter__(self) -> Iterator[Batch]:
         if self.live:
             batch_of = _paired if self.slots else _live
-            batches = (batch_of(self.split, passes, self.cache.batch_size) for passes in self._plan(self.ranks))
+            batches = (batch_of(self.split, passes, self.size) for passes in self._plan(self.ranks))
         else:
             batches = (
                 replace(

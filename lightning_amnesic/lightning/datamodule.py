@@ -44,6 +44,7 @@ from lightning_amnesic.tasks.scoring import Scoring
 log = logging.getLogger(__name__)
 
 _TOKENS_PER_DIMENSION = 5
+_OF_FITTING = ("cross-fitted", "few-tokens-for-width", "fewer-train-tokens", "dev-in-train", "labels-seen-once")
 _NOTHING_TO_TRAIN_ON = (
     "No training text has a gold label to fine-tune on. Give the training data the columns that --data.target, "
     "--data.edit_at, --data.score_at and --data.foil name."
@@ -69,12 +70,20 @@ class Purpose(NamedTuple):
         has_eraser_of_words: A saved eraser of the labelled words is used, so the sample must be of those words too.
         masked: Whether a saved eraser was fitted on masks, if one is used.
         refits: Every edit is quick to fit again, as cross-fitting needs. A fine-tuned head is not.
+        keeps_length: A patch cannot change a text's length, since some site is a part of a block or is estimated.
+        only_patches: Where a patch decides, nothing else is measured.
+        properties: Those of a scan.
+        at_head: `--model.layer` is the output head.
     """
 
     is_study: bool = False
     has_eraser_of_words: bool = False
     masked: bool | None = None
     refits: bool = False
+    keeps_length: bool = False
+    only_patches: bool = False
+    properties: tuple[str, ...] = ()
+    at_head: bool = False
 
 
 SENTENCE_FLAGS = (
@@ -178,7 +187,9 @@ class AmnesicDataModule(pl.LightningDataModule):
             if backbone and (source.target or sentences):
                 asked |= {"label_sets": takes_label_sets(backbone()), "model_classes": classes_of(backbone())}
             if backbone and self.purpose.is_study:
-                asked["study"] = lambda: self._needs(backbone())
+                asked |= {"study": lambda: self._needs(backbone()), "scans": bool(self.purpose.properties)}
+            if self.purpose.only_patches and source.label_options().counterfactuals:
+                source = source.without_sample()
             if sentences:
                 flags = {name: getattr(source, name) for name in SENTENCE_FLAGS}
                 flags["counterfactual"] = function or source.counterfactual
@@ -191,7 +202,9 @@ class AmnesicDataModule(pl.LightningDataModule):
         return self._corpus
 
     def _needs(self, backbone: Backbone) -> StudyNeeds:
-        return StudyNeeds(classes_of(backbone), self.has_few_answers(backbone), self.purpose.refits)
+        purpose, pools = self.purpose, self.purpose.at_head and backbone.objective.pools
+        few = self.has_few_answers(backbone)
+        return StudyNeeds(classes_of(backbone), few, purpose.refits, purpose.only_patches, purpose.properties, pools)
 
     def has_few_answers(self, backbone: Backbone) -> bool:
         in_memory = (each for part in self.in_memory.sentences.values() if isinstance(part, list) for each in part)
@@ -241,6 +254,7 @@ class AmnesicDataModule(pl.LightningDataModule):
             labels_items=corpus.labels_items,
             mapped=bool(self._positions),
             at_head=site.is_head,
+            keeps_length=self.purpose.keeps_length,
             spacing=settings["spacing"],
             chat_template=self.source.chat_template,
             awaits_reply=awaits_reply(corpus.dev[0]),
@@ -255,7 +269,9 @@ class AmnesicDataModule(pl.LightningDataModule):
         task = self.task(backbone, site)
         task.check(site)
         if self._bound is None or (self._bound.backbone, self._bound.ranks) != (backbone, ranks):
-            self._bound = self._draw(task, site, ranks, progress)
+            self._bound = data = self._draw(task, site, ranks, progress)
+            for note in data.notes if ranks.first else ():
+                log.warning(note.message)
         backbone.place(ranks.device)
         return self._bound
 
@@ -267,13 +283,14 @@ class AmnesicDataModule(pl.LightningDataModule):
         folds = Folds(corpus, self.seed) if corpus.cross_fitted else None
         data = StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes], folds=folds)
         data = self._scoring(replace(data, most_evaluated=self.budget(task.request).evaluate))
-        if folds:
-            folds.check(data.sample(site))
         if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * (width := backbone.width_at(site)):
             message = f"{fitted:,} training vectors are few for {width} dimensions, so erasure may not hold."
             data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
-        for note in data.notes if ranks.first else ():
-            log.warning(note.message)
+        if self.purpose.only_patches and task.request.counterfactuals and data.has_shift:
+            notes = [note for note in data.notes if note.code not in _OF_FITTING]
+            data = replace(data, fits=False, folds=None, notes=notes)
+        elif folds:
+            folds.check(data.sample(site))
         require(
             ranks.agree(f"{data.digest} {backbone.identity} {backbone.precision}"),
             "The ranks read different data or weights, or chose different precisions. Give every node the same files "
@@ -297,6 +314,15 @@ class AmnesicDataModule(pl.LightningDataModule):
             else f"No evaluation word at {task.request.score_at} can be scored. Check --data.score_at.",
         )
         return data
+
+    def of_property(self, name: str, corpus: Corpus, site: Site) -> StudyData:
+        """For a scan, the data of one property's `corpus`. It shares the bound data's model and cache."""
+        bound, own = self.bound, self.from_corpus(corpus, **self.settings | {"property": name})
+        own.purpose = self.purpose._replace(properties=())
+        task = own.task(bound.backbone, site)
+        task.check(site)
+        task.splitter = bound.task.splitter  # it has tokenised these texts
+        return replace(own._draw(task, site, bound.ranks, bound.progress), cache=bound.cache)
 
     def by_position(self, site: Site) -> list[StudyData]:
         """The bound data or, in a map, the same sentences under edits at each position."""

@@ -29,13 +29,15 @@ class OnBackbone(pl.LightningModule):
 class ScoringModule(OnBackbone):
     """The one test loop. It scores the unedited model as `vanilla`, and each intervention under its name."""
 
+    scorer = BatchScorer
+
     def start_scoring(
         self, task: Task, split: Split, interventions: Mapping[str, Intervention], predicted: Collection[str] = ()
     ) -> None:
         """Vanilla and the interventions in `predicted` keep each unit's prediction."""
         units = task.units(split)
         with self.full_precision():
-            scorer = BatchScorer(task, task.answers(units), list(interventions.values()))
+            scorer = self.scorer(task, task.answers(units), list(interventions.values()))
         # In a tuple, the metric is no submodule, and stays out of the module's state.
         self._scoring = scorer, Tallies(scorer, split, units, ["vanilla", *interventions], predicted).to(self.device)
 

@@ -131,14 +131,16 @@ class BatchScorer:
                 if 0 < rank < 0.75 * backbone.width_at(HEAD) and rank * readout.size <= _LARGEST_SHORTCUT:
                     self.shortcuts[i] = edit, readout.shift(edit.directions(backbone.device))
 
-    def __call__(self, batch: Batch) -> RowValues:
-        task, readout, device = self.task, self.task.backbone.readout, batch.places.device
-        shape = len(self.interventions) + 1, len(batch.places)
-        values = RowValues(
+    def zeros(self, batch: Batch) -> RowValues:
+        shape, device = (len(self.interventions) + 1, len(batch.places)), batch.places.device
+        return RowValues(
             torch.zeros(*shape, len(self.measures), device=device),
             torch.zeros(*shape, len(self.answers.names) if self.answers else 0, device=device),
             torch.zeros(shape, dtype=torch.float64, device=device),
         )
+
+    def __call__(self, batch: Batch) -> RowValues:
+        task, readout, device, values = self.task, self.task.backbone.readout, batch.places.device, self.zeros(batch)
         if batch.empty:
             return values
         without_shortcuts = [NO_INTERVENTION if i in self.shortcuts else x for i, x in enumerate(self.interventions)]

@@ -12,6 +12,7 @@ import xxhash
 from torch import Tensor
 
 from lightning_amnesic.data import Corpus
+from lightning_amnesic.data.no_label import labelled
 from lightning_amnesic.data.positions import ALL, LABELLED, SCORED
 from lightning_amnesic.edits.concepts import Concept
 from lightning_amnesic.edits.eraser import Origin
@@ -56,6 +57,7 @@ class StudyData:
 
     `apart` holds the windows to score, where they are not the drawn ones. `fitted_at` is the `edit_at` at whose
     positions the sample was taken, unless it has the training data's labelled words. There are `folds` in a cross-fit.
+    Unless it `fits`, the study only patches, and the training sample is never encoded.
     """
 
     task: Task
@@ -69,6 +71,7 @@ class StudyData:
     fitted_at: str | None = None
     folds: Folds | None = None
     most_evaluated: int | None = None
+    fits: bool = True
     _reached: dict[tuple[bool, bool], float] = field(init=False, default_factory=dict, repr=False)
     _rows: dict[tuple[Split, Site, bool], Rows] = field(default_factory=dict, repr=False)
 
@@ -119,6 +122,17 @@ class StudyData:
         """The evaluation's counterfactuals, if the request has any."""
         return Versions(self.scored_windows, self.corpus.dev, self.drawn.concept)
 
+    @cached_property
+    def swaps_by_default(self) -> bool:
+        """For a classifier or a choice, where most units have a label to swap."""
+        return self.answers is not None and bool(labelled(self.units.tokens.labels).mean() > 0.5)
+
+    @property
+    def has_shift(self) -> bool:
+        """A shift in log-odds needs few answers, and texts with one label each unless a fall means the same for all."""
+        one_way = self.request.counterfactuals and self.versions.one_way
+        return self.swaps_by_default or (self.answers is not None and (one_way or not self.answers.by_label))
+
     @property
     def is_brief(self) -> bool:
         """Whether selectivity is left out unless it is asked for."""
@@ -136,7 +150,7 @@ class StudyData:
     @property
     def borrowed(self) -> bool:
         """Whether the edits are at named positions, and their directions come from other words."""
-        return not self.fitted_here and self.request.edit_at not in (LABELLED, ALL)
+        return self.fits and not self.fitted_here and self.request.edit_at not in (LABELLED, ALL)
 
     @cached_property
     def all_labelled(self) -> bool:
@@ -145,7 +159,7 @@ class StudyData:
     def reached(self, site: Site) -> float:
         """The share of the evaluation's sentences in which an edit at `site` can change a score."""
         if (kind := (site.is_head, site.is_final(self.backbone.depth))) not in self._reached:
-            self._reached[kind] = share_reached(self.scored_windows, site, self.backbone)
+            self._reached[kind] = share_reached(self.scored_windows, site, self.backbone, patched=not self.fits)
         return self._reached[kind]
 
     def check_reach(self, site: Site) -> None:
@@ -199,7 +213,7 @@ class StudyData:
         width, device = self.backbone.width_at(site), self.ranks.device
 
         def chunks() -> Iterator[Chunk]:
-            for vectors, places in blocks(split, self.ranks, vectors_of, rows_at_once(width, device)):
+            for vectors, places in blocks(split, self.ranks, vectors_of, rows_at_once(split, width, device)):
                 yield Chunk(vectors.float(), to_device(split.tokens.labels[places], device), to_device(places, device))
 
         return Rows(chunks, width, concept, self.ranks)
@@ -246,6 +260,6 @@ class StudyData:
         dev = self.rows(sample.dev, site, sample.concept)
         return FitData(self.training_rows(sample, site), dev, self.origin(site, sample.concept))
 
-    def batches(self, split: Split, live: bool, slots: Collection[Slot] = ()) -> EvaluationBatches:
+    def batches(self, split: Split, live: bool, slots: Collection[Slot] = (), size: int = 0) -> EvaluationBatches:
         """A split's tokens as model inputs if `live`, and else as the head's cached vectors."""
-        return EvaluationBatches(split, self.cache, self.ranks, live, slots)
+        return EvaluationBatches(split, self.cache, self.ranks, live, slots, size)

@@ -68,8 +68,8 @@ class Trainers:
         leave_signals_alone(trainer)
         return trainer
 
-    def test(self, title: str, module: pl.LightningModule, batches: Any) -> None:
-        self(title).test(module, batches, verbose=False)
+    def test(self, title: str, module: pl.LightningModule, batches: Any, **changes: Any) -> None:
+        self(title, **changes).test(module, batches, verbose=False)
 
     @cached_property
     def launcher(self) -> pl.Trainer:

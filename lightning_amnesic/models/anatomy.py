@@ -1,8 +1,8 @@
 """Finding a model's blocks and its decoder by watching it run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,9 +12,18 @@ from torch import Tensor, nn
 from lightning_amnesic.errors import AmnesicError, one_line
 from lightning_amnesic.models.architectures import architecture_of, size_of
 from lightning_amnesic.models.loading.adapted_layers import base_of
+from lightning_amnesic.models.sites import Site
 
 STATES_KEYWORD = "hidden_states"
-_TRACED_POSITIONS = 7
+TRACED_POSITIONS = 7
+
+
+class Place(NamedTuple):
+    """A site inside a block is the output of the module at `path`, or one of the `heads` that make up its input."""
+
+    path: str
+    width: int
+    heads: int = 0
 
 
 @dataclass(frozen=True)
@@ -26,12 +35,14 @@ class Anatomy:
         returns: For each, how many more values it returns beside the states, or None if it returns them alone.
         decoder: The last linear layer, whose input is the output head's site. A model with no head has none.
         norm: The layer norm that gives the decoder its input, if one does.
+        parts: The sites inside its blocks, once `parts.with_parts` has looked for them.
     """
 
     blocks: tuple[str, ...]
     returns: tuple[int | None, ...]
     decoder: str | None
     norm: str | None
+    parts: Mapping[Site, Place] = field(default_factory=dict)
 
     def decoder_in(self, model: Any) -> nn.Module:
         if self.decoder is None:
@@ -40,7 +51,7 @@ class Anatomy:
         return model.get_submodule(self.decoder)
 
 
-class _Call(NamedTuple):
+class Call(NamedTuple):
     path: str
     module: nn.Module
     given: Any
@@ -74,16 +85,16 @@ def ordinary_ids(model: Any, *shape: int) -> Tensor:
     return torch.randint(size // 8, size // 2 + 1, shape, generator=torch.Generator().manual_seed(0)).to(model.device)
 
 
-def _calls(model: Any) -> list[_Call]:
-    calls: list[_Call] = []
+def _calls(model: Any) -> list[Call]:
+    calls: list[Call] = []
 
     def noting(path: str) -> Callable[..., None]:
         def note(module: nn.Module, args: tuple[Any, ...], keywords: dict[str, Any], returned: Any) -> None:
-            calls.append(_Call(path, module, args[0] if args else keywords.get(STATES_KEYWORD), returned))
+            calls.append(Call(path, module, args[0] if args else keywords.get(STATES_KEYWORD), returned))
 
         return note
 
-    ids = ordinary_ids(model, 1, _TRACED_POSITIONS)
+    ids = ordinary_ids(model, 1, TRACED_POSITIONS)
     with ExitStack() as stack, torch.no_grad():
         for path, module in model.named_modules():
             stack.enter_context(module.register_forward_hook(noting(path), with_kwargs=True))
@@ -100,7 +111,7 @@ def anatomy_of(model: Any, name: str) -> Anatomy:
     config = model.config
     depth, shape = (
         size_of(config, name, "num_hidden_layers"),
-        (1, _TRACED_POSITIONS, size_of(config, name, "hidden_size")),
+        (1, TRACED_POSITIONS, size_of(config, name, "hidden_size")),
     )
     with checking(name, "runs"):
         calls = _calls(model)
@@ -108,7 +119,7 @@ def anatomy_of(model: Any, name: str) -> Anatomy:
     if path := architecture_of(config).blocks:
         lists = [model.base_model.get_submodule(path)]
 
-    def is_stack(run: list[_Call]) -> bool:
+    def is_stack(run: list[Call]) -> bool:
         shapes = {getattr(each, "shape", None) for call in run for each in (call.given, call.states)}
         return len(run) == depth and shapes == {shape} and all(_same(a.states, b.given) for a, b in pairwise(run))
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, count
 from typing import Any, Literal, Self
@@ -15,16 +16,17 @@ from torch import Tensor, nn
 
 from lightning_amnesic.data.no_label import blank
 from lightning_amnesic.models import architectures
-from lightning_amnesic.models.anatomy import anatomy_of, failure
+from lightning_amnesic.models.anatomy import Anatomy, anatomy_of, failure
 from lightning_amnesic.models.engines import rounding
 from lightning_amnesic.models.engines.end_to_end import end_to_end_engine
 from lightning_amnesic.models.engines.hooked import HookedEngine
 from lightning_amnesic.models.engines.kernels import faster_layers, has_native_bfloat16, lay_out_by_rows
 from lightning_amnesic.models.engines.passes import Pass, Passes, Vectors, in_batches, in_padded_batches
-from lightning_amnesic.models.hooks import Context, Edits, check_site, editing, width_at
+from lightning_amnesic.models.hooks import Context, Edits, check_site, editing, is_traced, width_at
 from lightning_amnesic.models.loading import weights
 from lightning_amnesic.models.loading.adapted_layers import adapted_layers, merged
 from lightning_amnesic.models.loading.pretrained import ModelSpec, Pretrained
+from lightning_amnesic.models.parts import with_parts
 from lightning_amnesic.models.readout import Readout
 from lightning_amnesic.models.self_check import SelfCheck
 from lightning_amnesic.models.sites import HEAD, Site
@@ -46,7 +48,7 @@ _INERT_CONFIG = ("_name_or_path", "transformers_version", "dtype", "torch_dtype"
 
 
 class Backbone:
-    """Its sites are the layers from 0 to `depth`, the output head, and any parts of a block in `hooks.PARTS`.
+    """Its sites are the layers from 0 to `depth`, the output head, and the `parts` of its blocks.
 
     Building one reads the config and the tokenizer only, so that settings are checked before `load` reads weights.
     It is no torch module, so that a Trainer neither moves it, broadcasts it nor saves it.
@@ -63,16 +65,35 @@ class Backbone:
         )
         self.limit = architectures.position_limit(self.config, self.tokenizer, lambda: source.skeleton)
         self.model: Any = None
+        self.anatomy: Anatomy
+        self._check: SelfCheck
         self._derived: dict[object, Any] = {}
         self._digests: dict[bool, str] = {}
+        self._fast_inside = False
 
     def width_at(self, site: Site) -> int:
         if site.is_residual:
             return self.width
-        return self.load()._once(site, lambda: width_at(self.model, self.anatomy, site, self.name))
+        self.load()._trace_for([site])
+        return self._once(site, lambda: width_at(self.model, self.anatomy, site, self.name))
+
+    @cached_property
+    def parts(self) -> list[Site]:
+        """The sites inside its blocks that pass their checks. They are looked for only when one is wanted."""
+        with torch.inference_mode(False), full_precision(self.load().device):
+            self.anatomy = with_parts(self.model, self.anatomy, self.name)
+            if self.anatomy.parts and self._has_kernels:
+                check, parts = replace(self._check, anatomy=self.anatomy), list(self.anatomy.parts)
+                fastest = self._built(self._end_to_end or HookedEngine, torch.float32, self.dtype == torch.float32)
+                self._fast_inside = check.trusts(fastest, [*parts[:2], *parts[-2:]])
+        return list(self.anatomy.parts)
+
+    def _trace_for(self, sites: Iterable[Site]) -> None:
+        if any(map(is_traced, sites)):
+            _ = self.parts
 
     def check(self, site: Site) -> None:
-        check_site(site, self.config, self.depth, self.name)
+        check_site(site, self.depth, self.name)
 
     def load(self, device: torch.device = CPU) -> Self:
         """Read the weights straight to `device` and check the model, unless that is done."""
@@ -90,7 +111,7 @@ class Backbone:
             self.anatomy = anatomy_of(model, self.name)
         if self.anatomy.decoder is None:
             raise failure(self.name, "logits", "no linear layer follows its blocks, as a task's head has")
-        check = SelfCheck(self.name, model, wrapped, self.anatomy, self.causal, self.objective.pools)
+        self._check = check = SelfCheck(self.name, model, wrapped, self.anatomy, self.causal, self.objective.pools)
         self._after, self.model = check.finish(), model
         try:
             check.run(self._readout(torch.float32))
@@ -206,8 +227,10 @@ class Backbone:
         return self._engine(chain(sites, *conditions)).compare(passes, sites, conditions, batch_size)
 
     def _engine(self, sites: Iterable[Site]) -> HookedEngine:
-        """The shortcuts keep no gradient, and are checked only at the residual stream. Anything else gets hooks."""
-        fast = self._has_kernels and not torch.is_grad_enabled() and not any(site.part for site in sites)
+        """The shortcuts keep no gradient, and serve only the sites where they were checked. Others get hooks."""
+        self._trace_for(inside := [site for site in sites if site.part])
+        checked = all(self._fast_inside and is_traced(site) for site in inside)
+        fast = self._has_kernels and not torch.is_grad_enabled() and checked
         return self._built(self._end_to_end if fast and self._end_to_end else HookedEngine, self.dtype, fast)
 
     def _built(self, kind: type[HookedEngine], dtype: torch.dtype, fast: bool = True) -> HookedEngine:
@@ -223,6 +246,7 @@ class Backbone:
         """The greedy continuation of a prompt, under `edits` at the window's edited positions."""
         from transformers import GenerationConfig
 
+        self._trace_for(edits)
         # The same layers, with none of the checkpoint's penalties or bans, which `generate` would otherwise apply.
         model, end = copy(self.model), self.model.generation_config.eos_token_id
         model.generation_config = GenerationConfig(do_sample=False, use_cache=True, eos_token_id=end, pad_token_id=0)

@@ -1,8 +1,9 @@
 """Edits, and the hooks that apply one at a site. Studies, generation and `erasing` all edit through `editing`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.models.anatomy import STATES_KEYWORD, Anatomy, checking, failure, ordinary_ids
 from lightning_amnesic.models.architectures import size_of
 from lightning_amnesic.models.loading.adapted_layers import base_of
-from lightning_amnesic.models.sites import Site
+from lightning_amnesic.models.sites import ATTENTION, MLP, Site
 from lightning_amnesic.runtime.devices import to_device
 
 
@@ -27,6 +28,7 @@ class Context:
         sentences: In a study, the number of the position's sentence.
         words: And that of its word there, or -1.
         sources: In a patch, the position whose vector it takes.
+        passes: Where effects are estimated by gradient, the number of the position's pass in its batch.
     """
 
     edited: Tensor
@@ -34,6 +36,7 @@ class Context:
     sentences: Tensor | None = None
     words: Tensor | None = None
     sources: Tensor | None = None
+    passes: Tensor | None = None
 
     @classmethod
     def of(cls, *arrays: np.ndarray) -> "Context":
@@ -55,48 +58,62 @@ Edits = Mapping[Site, Edit]
 
 
 class BlockPart(NamedTuple):
-    """Where a site inside a block has its vectors. It must not lie before the point where attention mixes positions.
+    """A further site inside a block. It must not lie before the point where attention mixes positions.
 
     Attributes:
-        module: Given a block, the module whose output they are.
+        module: Given a block, the module whose output its vectors are.
         at_input: They are that module's input instead.
-        heads: Given the model's config, the number of attention heads that share their width equally, if any do.
     """
 
     module: Callable[[Any], nn.Module]
     at_input: bool = False
-    heads: Callable[[Any], int] | None = None
 
 
 PARTS: dict[str, BlockPart] = {}
-"""Sites inside a block, by name. An entry `mlp` allows `--model.layer 6.mlp`, between the layers 6 and 7."""
+"""Sites beside those that tracing finds. An entry `neurons` allows `--model.layer 6.neurons`."""
 
 
-def check_site(site: Site, config: Any, depth: int, name: str) -> None:
-    """Refuse a site that the model `name`, of `depth` blocks, does not have."""
+def is_traced(site: Site) -> bool:
+    return bool(site.part) and site.part not in PARTS
+
+
+def check_site(site: Site, depth: int, name: str) -> None:
+    """Refuse a site that no model of `depth` blocks has."""
     last = depth - bool(site.part)
     require(
         site.is_head or site.residual <= Site(last),
-        f"{name} has no {site.in_words}. Give --model.layer a number from 0 to {last}, or head.",
+        f"{name} has no layer {site}. Give --model.layer a number from 0 to {last}, or head.",
     )
-    if site.part:
-        require(PARTS, f"{name} has no {site.in_words}. Give --model.layer a number from 0 to {depth}, or head.")
-        if site.part not in PARTS:
-            raise unknown("part of a block", site.part, PARTS)
-        count = PARTS[site.part].heads
-        heads = count(config) if count else 0
-        require(
-            site.attention_head is None or site.attention_head < heads,
-            f"{name} has no {site.in_words}: that part has {heads} heads.",
-        )
+    if site.part and site.part not in (known := [ATTENTION, MLP, *PARTS]):
+        raise unknown("part of a block", site.part, known)
+    require(
+        site.attention_head is None or site.part == ATTENTION,
+        f"There is no layer {site}, since only attention has heads. Give {site.layer}.{site.part}.",
+    )
+
+
+def _check_traced(anatomy: Anatomy, site: Site, name: str) -> None:
+    heads = sum(each.layer == site.layer and each.attention_head is not None for each in anatomy.parts)
+    require(
+        site.attention_head is None or not heads or site.attention_head < heads,
+        f"{name} has no layer {site}: that block has {heads} heads. Give one from 0 to {heads - 1}.",
+    )
+    require(
+        site in anatomy.parts,
+        f"{name} fails the check 'parts' at {site}: tracing that block did not show heads that add up to the "
+        "attention's output, and an MLP that is the rest of the block. Give a whole layer, which needs no such check.",
+    )
 
 
 def width_at(model: Any, anatomy: Anatomy, site: Site, name: str) -> int:
-    """ALBERT and a few others narrow their vectors before the decoder. A part's width is seen by running the model."""
+    """ALBERT and a few others narrow their vectors before the decoder. One of `PARTS` is seen by running the model."""
     if site.is_head:
         return base_of(anatomy.decoder_in(model)).in_features
     if site.is_residual:
         return size_of(model.config, name, "hidden_size")
+    if is_traced(site):
+        _check_traced(anatomy, site, name)
+        return anatomy.parts[site].width
     ids, shapes = ordinary_ids(model, 2, 5), []
 
     def note(states: Tensor) -> Tensor:
@@ -125,34 +142,41 @@ def editing(
     return intercept(model, anatomy, site, lambda states: apply_edit(edit, states, context_of(states)))
 
 
+def changing_input(module: nn.Module, change: Callable[[Tensor], Tensor]) -> AbstractContextManager[Any]:
+    def before(_module: nn.Module, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if args:
+            return (change(args[0]), *args[1:]), keywords
+        return args, {**keywords, STATES_KEYWORD: change(keywords[STATES_KEYWORD])}
+
+    return module.register_forward_pre_hook(before, prepend=True, with_kwargs=True)
+
+
+def changing_output(module: nn.Module, change: Callable[[Tensor], Tensor]) -> AbstractContextManager[Any]:
+    def after(_module: nn.Module, _args: tuple[Any, ...], output: Any) -> Any:
+        if isinstance(output, tuple | list) and output and isinstance(output[0], Tensor):
+            return output if (new := change(output[0])) is output[0] else (new, *output[1:])
+        return change(output) if isinstance(output, Tensor) else output
+
+    # Going first also lets `output_hidden_states`, which uses hooks too, record the changed states.
+    return module.register_forward_hook(after, prepend=True)
+
+
 @contextmanager
 def intercept(model: Any, anatomy: Anatomy, site: Site, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
     """Within the block, the states at `site` are replaced by `change(states)`, before any earlier hook sees them."""
     with ExitStack() as stack:
-        is_active: Callable[[], bool] = lambda: True  # noqa: E731
-
-        def before(_module: nn.Module, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            if not is_active():
-                return None
-            if args:
-                return (change(args[0]), *args[1:]), keywords
-            return args, {**keywords, STATES_KEYWORD: change(keywords[STATES_KEYWORD])}
-
-        def after(_module: nn.Module, _args: tuple[Any, ...], output: Any) -> Any:
-            if not is_active():
-                return None
-            return change(output) if isinstance(output, Tensor) else (change(output[0]), *output[1:])
-
         block, module, at_input = _locate(model, anatomy, site)
         if site.attention_head is not None:
-            change = _at_one_head(change, site.attention_head, PARTS[site.part], model.config)
-        # Going first also lets `output_hidden_states`, which uses hooks too, record the changed states.
-        if at_input:
-            stack.enter_context(module.register_forward_pre_hook(before, prepend=True, with_kwargs=True))
-        else:
-            stack.enter_context(module.register_forward_hook(after, prepend=True))
+            change = partial(_at_one_head, change, site.attention_head, anatomy.parts[site].heads)
+        if block is not None and site.part:
+            change = stack.enter_context(_by_text(model.get_submodule(anatomy.blocks[block]), change))
         if block is not None and anatomy.blocks.count(anatomy.blocks[block]) > 1:
+            is_active: Callable[[], bool]
+            hook = partial(lambda change, states: change(states) if is_active() else states, change)
+            stack.enter_context((changing_input if at_input else changing_output)(module, hook))
             is_active = stack.enter_context(_counting_calls(model, anatomy, block))
+        else:
+            stack.enter_context((changing_input if at_input else changing_output)(module, change))
         yield
 
 
@@ -160,6 +184,8 @@ def _locate(model: Any, anatomy: Anatomy, site: Site) -> tuple[int | None, nn.Mo
     """The number of the site's block, the module to hook, and whether the site is that module's input."""
     if site.layer is None:
         return None, anatomy.decoder_in(model), True
+    if is_traced(site):
+        return site.layer, model.get_submodule(anatomy.parts[site].path), site.attention_head is not None
     block = site.layer if site.part else max(site.layer - 1, 0)
     module = model.get_submodule(anatomy.blocks[block])
     if site.part:
@@ -167,18 +193,24 @@ def _locate(model: Any, anatomy: Anatomy, site: Site) -> tuple[int | None, nn.Mo
     return block, module, site.layer == 0
 
 
-def _at_one_head(
-    change: Callable[[Tensor], Tensor], head: int, part: BlockPart, config: Any
-) -> Callable[[Tensor], Tensor]:
-    assert part.heads is not None, "`check_site` refuses a head of a part that has none"
-    count = part.heads(config)
+def _at_one_head(change: Callable[[Tensor], Tensor], head: int, count: int, states: Tensor) -> Tensor:
+    heads = states.chunk(count, -1)
+    new = change(heads[head])
+    return states if new is heads[head] else torch.cat([*heads[:head], new, *heads[head + 1 :]], -1)
 
-    def change_head(states: Tensor) -> Tensor:
-        heads = list(states.chunk(count, -1))
-        heads[head] = change(heads[head])
-        return torch.cat(heads, -1)
 
-    return change_head
+@contextmanager
+def _by_text(block: nn.Module, change: Callable[[Tensor], Tensor]) -> Iterator[Callable[[Tensor], Tensor]]:
+    """Some blocks lay their tokens end to end. This gives a `change` that sees them as [texts, positions, width]."""
+    shape: Sequence[int] = ()
+
+    def note(states: Tensor) -> Tensor:
+        nonlocal shape
+        shape = states.shape[:-1]
+        return states
+
+    with changing_input(block, note):
+        yield lambda states: change(states.unflatten(0, shape)).flatten(0, 1) if states.ndim == 2 else change(states)
 
 
 @contextmanager

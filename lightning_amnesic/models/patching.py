@@ -22,11 +22,15 @@ from lightning_amnesic.runtime.devices import to_device
 
 
 class Patched(NamedTuple):
-    """A pass whose edited positions take the vectors at `sources` [n], which count through both texts' positions."""
+    """A pass whose edited positions take the vectors at `sources` [n], which count through both texts' positions.
+
+    Up to `alike`, those are from the same places in a beginning that both texts share.
+    """
 
     one: Pass
     sources: np.ndarray
     spliced: bool
+    alike: int
 
 
 def counterpart_of(one: Pass, counterpart: Counterpart) -> tuple[Pass, np.ndarray]:
@@ -55,8 +59,12 @@ def patched(one: Pass, counterpart: Counterpart) -> Patched | None:
     for own, new in pairs:
         sources, done = [*sources, *range(done, own.start), *(size + i for i in new)], own.stop
     taken = np.array([*sources, *range(done, size)])
+    shortest = min(size, len(other.window.ids), len(taken))
+    in_place = np.where(taken < size, taken, taken - size)[:shortest] == np.arange(shortest)
+    same = in_place & (one.window.ids[:shortest] == other.window.ids[:shortest]) & (one.window.types is None)
+    alike = int(np.append(same, False).argmin())
     if all(len(own) == len(new) for own, new in pairs):
-        return Patched(replace(one, window=replace(one.window, edit=taken >= size)), taken, False)
+        return Patched(replace(one, window=replace(one.window, edit=taken >= size)), taken, False, alike)
 
     moved_to = np.full(size + len(other.window.ids), NO_COUNTERPART)
     moved_to[taken] = np.arange(len(taken))
@@ -71,10 +79,10 @@ def patched(one: Pass, counterpart: Counterpart) -> Patched | None:
     outputs = outputs.clip(0)
     pooled_at = None if one.window.pooled_at is None else int(outputs[0])
     window = replace(one.window, **arrays, edit=np.ones(len(taken), bool), edits_masks=None, pooled_at=pooled_at)
-    return Patched(Pass(window, outputs, one.mask_id), taken, True)
+    return Patched(Pass(window, outputs, one.mask_id), taken, True, alike)
 
 
-def _patch(states: Tensor, _vectors: Tensor, context: Context) -> Tensor:
+def patch(states: Tensor, _vectors: Tensor, context: Context) -> Tensor:
     return states[context.sources]
 
 
@@ -106,25 +114,29 @@ class PairedPasses:
         slots = {each.slot for one in passes for each in one.window.counterparts}
         changed, after_patch = ({slot: own.copy() for slot in slots} for _ in range(2))
         pairs = [(i, each) for i, one in enumerate(passes) for each in one.window.counterparts]
-        others, patches, sources = list[Pass](), list[Pass](), []
+        others, patches, sources, alike = list[Pass](), list[Pass](), [], []
         start, first = starts[-1], firsts[-1]
         next_patched = first + sum(len(counterpart_of(passes[i], each)[0].outputs) for i, each in pairs)
         for i, counterpart in pairs:
             other, theirs = counterpart_of(passes[i], counterpart)
             has_one, here = theirs[rows[i]] != NO_COUNTERPART, slice(places[i], places[i + 1])
             changed[counterpart.slot][here] = np.where(has_one, first + theirs[rows[i]], own[here])
-            if patch := patched(passes[i], counterpart):
+            if made := patched(passes[i], counterpart):
                 size = len(passes[i].window.ids)
                 after_patch[counterpart.slot][here] = np.where(has_one, next_patched + rows[i], own[here])
-                sources.append(patch.sources + np.where(patch.sources < size, starts[i], start - size))
-                patches.append(patch.one)
-                next_patched += len(patch.one.outputs)
+                sources.append(made.sources + np.where(made.sources < size, starts[i], start - size))
+                patches.append(made.one)
+                alike.append(made.alike)
+                next_patched += len(made.one.outputs)
             others.append(other)
             start, first = start + len(other.window.ids), first + len(other.outputs)
         both, after = Passes.of([*passes, *others]), Passes.of(patches) if patches else None
+        if after:  # in a causal model, patching what both texts begin with changes nothing
+            context = replace(after.context, sources=torch.from_numpy(np.concatenate(sources)))
+            after = replace(after, context=context, first_edits=np.maximum(after.first_edits, alike))
         return cls(
             replace(both, read=torch.arange(start)),
-            after and replace(after, context=replace(after.context, sources=torch.from_numpy(np.concatenate(sources)))),
+            after,
             torch.from_numpy(own),
             *({slot: torch.from_numpy(x) for slot, x in each.items()} for each in (changed, after_patch)),
         )
@@ -146,7 +158,7 @@ class PairedPasses:
         yield (head := states[HEAD])[self.own]
         after = dict.fromkeys((site for _, site in asked), head)
         if self.patched and sites:
-            conditions: list[dict[Site, Edit]] = [{site: partial(_patch, states[site])} for site in sites]
+            conditions: list[dict[Site, Edit]] = [{site: partial(patch, states[site])} for site in sites]
             _, *results = backbone.compare(self.patched, [HEAD], conditions, batch_size)
             after |= {site: torch.cat([head, each[HEAD]]) for site, each in zip(sites, results, strict=True)}
         for slot, site in asked:

@@ -154,16 +154,16 @@ class SelfCheck:
         edits = {Site(max(len(self.anatomy.blocks) - 1, 1)): _shaken}
         return self._agrees(replace(self._engine, skips=True), self._passes(self._ids[0]), [edits], _SAME)
 
-    def trusts(self, engine: HookedEngine) -> bool:
+    def trusts(self, engine: HookedEngine, sites: Sequence[Site] = ()) -> bool:
         """Whether a faster float32 engine gives the model's own vectors, also under edits that spare a beginning.
 
-        It may not, where the model's code has changed or its user has put a hook on it.
+        Those are at any `sites`. It may not, where the model's code has changed or its user has put a hook on it.
         """
         inputs = self._ids[1, :_SHORT], self._ids[0]
         short, long = (Pass.whole(ids, (len(ids) - 1) * self.causal if self.pools else None) for ids in inputs)
         late = replace(long, window=replace(long.window, edit=long.read == _SHORT), read=long.read[_SHORT:][:2])
-        edits = {Site(min(1, len(self.anatomy.blocks) - 1)): _shaken}
-        return self._agrees(engine, Passes.of([short, late]).to(self.model.device), [edits] * 2, _REORDERED)
+        conditions = [{site: _shaken} for site in sites or [Site(min(1, len(self.anatomy.blocks) - 1))] * 2]
+        return self._agrees(engine, Passes.of([short, late]).to(self.model.device), conditions, _REORDERED)
 
     def _agrees(self, engine: HookedEngine, passes: Passes, conditions: Sequence[Edits], tolerance: float) -> bool:
         with torch.no_grad():

@@ -8,19 +8,21 @@ from math import inf
 from lightning_amnesic.errors import AmnesicError
 
 _SPELLING = re.compile(r"(\d+)(?:\.([a-z_]+)(?:\.(\d+))?)?", re.ASCII)
+ATTENTION, MLP = "attention", "mlp"
+PART_KINDS = ("residual", "heads", ATTENTION, MLP)
 
 
 @total_ordering
 @dataclass(frozen=True)
 class Site:
-    """Sites sort in the order of a forward pass, and the parts of one block by name.
+    """Sites sort in the order of a forward pass, and the parts of one block by name, each after its heads.
 
     Attributes:
         layer: 0 for the embeddings, and n for the output of the n-th block. None for the output head, which is the
             input of the model's last linear layer.
-        part: Empty for the residual stream. Else a part of the next block, by its name in `hooks.PARTS`: so `0.mlp` is
-            in the first block, between the layers 0 and 1.
-        attention_head: Which one, for a part that is divided among heads.
+        part: Empty for the residual stream. Else a part of the next block: `attention`, `mlp`, or a name in
+            `hooks.PARTS`. So `0.mlp` is in the first block, between the layers 0 and 1.
+        attention_head: One head of the attention, before the heads are projected and added up.
     """
 
     layer: int | None
@@ -33,7 +35,10 @@ class Site:
         if name == "head":
             return HEAD
         if not (match := _SPELLING.fullmatch(str(name))):
-            raise AmnesicError(f"There is no layer {name!r}. Give a whole number from 0, or head.")
+            raise AmnesicError(
+                f"There is no layer {name!r}. Give a whole number from 0, head, or a part of a block such as 9.mlp, "
+                "9.attention or 9.attention.6."
+            )
         layer, part, head = match.groups()
         return cls(int(layer), part or "", None if head is None else int(head))
 
@@ -53,14 +58,24 @@ class Site:
 
     @property
     def in_words(self) -> str:
-        return "the head" if self.is_head else f"layer {self}"
+        if self.attention_head is not None:
+            return f"attention head {self.layer}.{self.attention_head}"
+        if self.part in (ATTENTION, MLP):
+            return f"the {'MLP' if self.part == MLP else self.part} of block {self.layer}"
+        return "the output head" if self.is_head else f"layer {self}"
+
+    @property
+    def kind(self) -> str:
+        """For any site but the output head, its name in `--parts`."""
+        return "heads" if self.attention_head is not None else self.part or "residual"
 
     def __lt__(self, other: "Site") -> bool:
         return self._order < other._order
 
     @property
-    def _order(self) -> tuple[float, str, int]:
-        return inf if self.layer is None else self.layer, self.part, self.attention_head or 0
+    def _order(self) -> tuple[float, str, float]:
+        layer, head = (inf if each is None else each for each in (self.layer, self.attention_head))
+        return layer, self.part, head
 
     @property
     def is_head(self) -> bool:

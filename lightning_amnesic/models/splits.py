@@ -168,7 +168,7 @@ class Split:
 
     def at_head(self) -> "Split":
         """The rows at the output head: these tokens or, where the model pools, the texts that they are in."""
-        if not self.parts or self.parts[0].shard.windows[0].pooled_at is None:
+        if self.pooled or not self.parts or self.parts[0].shard.windows[0].pooled_at is None:
             return self
         parts = []
         for part in self.parts:

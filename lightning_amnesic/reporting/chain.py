@@ -22,7 +22,8 @@ class MarkedPairs:
 
 
 def with_counterfactuals(result: Result) -> dict[str, Finding]:
-    return {name: x for name, x in wording.findings_by_name(result).items() if "counterfactual" in x.conditions}
+    findings = {} if wording.is_ranked(result) else wording.findings_by_name(result)
+    return {name: x for name, x in findings.items() if "counterfactual" in x.conditions}
 
 
 def effect(finding: Finding, key: str) -> tuple[float, Interval] | None:

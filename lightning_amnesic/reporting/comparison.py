@@ -11,12 +11,13 @@ from lightning_amnesic.reporting.chain import SHARES
 from lightning_amnesic.reporting.correlation import correlation_table
 from lightning_amnesic.reporting.headings import Headings, as_phrase, headings
 from lightning_amnesic.reporting.position_map import position_table
+from lightning_amnesic.reporting.ranking import ranking_table, study_ranking
 from lightning_amnesic.reporting.study_tables import audit_cells, findings_table, split_findings
 from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES, subgroup_column, subgroup_tables
 from lightning_amnesic.reporting.table import Table, to_csv, to_latex, to_markdown
 from lightning_amnesic.reporting.text import capitalised, count, interval, number, percent, percent_interval, sentences
 from lightning_amnesic.stats.log_odds import MAIN_EDITS
-from lightning_amnesic.stored.results import LabelsResult, LayersResult, Paired, Result, RunResult
+from lightning_amnesic.stored.results import Findings, LabelsResult, LayersResult, Paired, Result, RunResult, ScanResult
 
 R = TypeVar("R", bound=Result, covariant=True)
 
@@ -44,8 +45,9 @@ def group(results: Mapping[str, Result], kind: type[R]) -> Group[R] | None:
     return Group(dict(zip(run_headings.names, of_kind.values(), strict=True)), run_headings)
 
 
-def finding_groups(results: Mapping[str, Result]) -> list[Group[LabelsResult | LayersResult]]:
-    return [studies for studies in (group(results, LabelsResult), group(results, LayersResult)) if studies]
+def finding_groups(results: Mapping[str, Result]) -> list[Group[Findings]]:
+    groups = group(results, LabelsResult), group(results, LayersResult), group(results, ScanResult)
+    return [studies for studies in groups if studies]
 
 
 def runs_table(runs: Group[RunResult]) -> Table:
@@ -152,24 +154,31 @@ def erasers_table(runs: Group[RunResult]) -> Table:
 
 
 def summary_tables(runs: Group[RunResult]) -> dict[str, Table]:
-    """The tables that sum up several runs: the rank correlation, and the erasers compared."""
+    """The tables that sum up several runs: the rank correlation, and the erasers compared or the runs ranked."""
     tables = {"correlation": correlation_table(runs.results.values())}
     if compares_erasers(runs):
         tables["erasers"] = erasers_table(runs)
+    elif sum(run.verdict.effect is not None for run in runs.results.values()) > 1:
+        tables["ranking"] = ranking_table(runs.results, "run")
     return {key: table for key, table in tables.items() if table.rows}
 
 
-def finding_tables(studies: Group[LabelsResult | LayersResult]) -> list[Table]:
-    """The tables of each labels or layers study."""
+def _main_table(result: Findings) -> Table:
+    return study_ranking(result) if wording.is_ranked(result) else findings_table(result)
+
+
+def finding_tables(studies: Group[Findings]) -> list[Table]:
+    """The tables of each study that has several findings."""
     tables = []
     for (name, result), unshown in zip(studies.results.items(), studies.unshown_differences(), strict=True):
-        table = findings_table(result)
+        table = _main_table(result)
         this_run = f"This run: {differences}." if (differences := as_phrase(unshown)) else ""
         caption = sentences(table.caption or "", studies.headings.caption(), this_run)
         if isinstance(result, LayersResult) and (grid := position_table(result)):
             grid_caption = sentences(grid.caption or "", studies.headings.caption())
             tables.append(replace(grid, title=f"{grid.title}: {name}", caption=grid_caption))
-        tables += split_findings(replace(table, title=f"{table.title}: {name}", caption=caption))
+        table = replace(table, title=f"{table.title}: {name}", caption=caption)
+        tables += [table] if wording.is_ranked(result) else split_findings(table)
     return tables
 
 
@@ -194,12 +203,12 @@ def subgroup_and_paired_tables(results: Mapping[str, Result], paired: Sequence[P
     return tables + [paired_table(pair, results) for pair in paired]
 
 
-def _stacked(studies: Group[LabelsResult | LayersResult]) -> Table:
+def _stacked(studies: Group[Findings]) -> Table:
     """One table of all the studies' findings, with a column that names the run."""
     records = [
         {"Run": name} | record | unshown | {"Demonstration": "yes" if result.demonstration else ""}
         for (name, result), unshown in zip(studies.results.items(), studies.unshown_differences(), strict=True)
-        for record in findings_table(result).records()
+        for record in _main_table(result).records()
     ]
     return Table.of(capitalised(next(iter(studies.results.values())).study), records)
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 
-from lightning_amnesic.reporting import heatmaps, map_figure, plots, wording
+from lightning_amnesic.reporting import heatmaps, map_figure, parts_figure, plots, wording
 from lightning_amnesic.reporting.canvas import Chart
 from lightning_amnesic.reporting.chain import with_counterfactuals
 from lightning_amnesic.reporting.chain_figure import chain
 from lightning_amnesic.reporting.comparison import compares_erasers, group
+from lightning_amnesic.reporting.forest import forest
 from lightning_amnesic.reporting.subgroup_plots import subgroup_charts
-from lightning_amnesic.stored.results import LabelsResult, LayersResult, Result, RunResult
+from lightning_amnesic.stored.results import LabelsResult, LayersResult, Result, RunResult, ScanResult
 
 
 def study_charts(result: Result) -> dict[str, Chart]:
     charts = {"chain": chain(result)} if with_counterfactuals(result) else {}
+    if isinstance(result, ScanResult):
+        return {"scan": chart} if (chart := forest(result.properties)) else {}
     if not isinstance(result, RunResult):
         return charts | _panel_charts({"": result})
     charts |= {"conditions": plots.conditions(result)} if result.conditions else {}
@@ -27,7 +30,13 @@ def study_charts(result: Result) -> dict[str, Chart]:
 def comparison_charts(results: Mapping[str, Result]) -> dict[str, Chart]:
     charts = {}
     if runs := group(results, RunResult):
-        charts["erasers" if compares_erasers(runs) else "runs"] = plots.runs(runs.results)
+        if compares_erasers(runs):
+            charts["erasers"] = plots.runs(runs.results)
+        else:  # older results have no deciding measure
+            charts["runs"] = forest(runs.results) or plots.runs(runs.results)
+    if scans := group(results, ScanResult):
+        findings = {f"{name}, {run}": x for run, scan in scans.results.items() for name, x in scan.properties.items()}
+        charts |= {"scan": chart} if (chart := forest(findings)) else {}
     for studies in (runs, group(results, LabelsResult), group(results, LayersResult)):
         charts |= _panel_charts(studies.results if studies else {})
     return charts
@@ -36,6 +45,9 @@ def comparison_charts(results: Mapping[str, Result]) -> dict[str, Chart]:
 def _panel_charts(results: Mapping[str, Result]) -> dict[str, Chart]:
     """The figures that have a panel for each study."""
     charts = {}
+    if parts := {name: x for name, x in results.items() if isinstance(x, LayersResult) and wording.maps_parts(x)}:
+        charts["parts"] = parts_figure.parts(parts)
+    results = {name: result for name, result in results.items() if name not in parts}
     with_effects = {
         name: result
         for name, result in results.items()

@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from lightning_amnesic.reporting.subgroup_tables import RATE_NAMES
-from lightning_amnesic.stored.results import Finding, LabelsResult, Measured, Result, Subgroup, findings_of
+from lightning_amnesic.stored.results import (
+    Finding,
+    LabelsResult,
+    LayersResult,
+    Measured,
+    Result,
+    ScanResult,
+    Subgroup,
+    findings_of,
+)
 
 _IDENTIFIERS = ("model", "property", "label", "layer", "edit_at", "by", "class")
 COLUMNS = (*_IDENTIFIERS, "condition", "against", "measure", "value", "low", "high", "verdict")
@@ -18,7 +27,8 @@ def to_frame(result: Result) -> Any:
 
     rows = []
     for key, finding in findings_of(result).items():
-        identifiers: Row = {"model": result.backbone, "property": result.property, "layer": finding.layer}
+        name = key if isinstance(result, ScanResult) else result.property
+        identifiers: Row = {"model": result.backbone, "property": name, "layer": finding.layer}
         identifiers |= {
             "label": key if isinstance(result, LabelsResult) else None,
             "edit_at": finding.edit_at or "labelled",
@@ -37,6 +47,9 @@ def to_frame(result: Result) -> Any:
                 identifiers | row | {"by": value}
                 for row in (*_condition_and_effect_rows(subgroup), *_rate_rows(subgroup))
             ]
+    for cell in result.estimates or () if isinstance(result, LayersResult) else ():
+        place = {"layer": cell.layer, "edit_at": cell.edit_at or "labelled", "measure": "estimate"}
+        rows += _row(cell, "estimate", {"model": result.backbone, "property": result.property, **place})
     return pandas.DataFrame(rows, columns=COLUMNS).astype({"value": float, "low": float, "high": float})
 
 

@@ -4,9 +4,9 @@
 """
 
 from lightning_amnesic.reporting import notebook_html, to_frame
-from lightning_amnesic.stored.results import LabelsResult, LayersResult, RunResult, Study, load_result
+from lightning_amnesic.stored.results import LabelsResult, LayersResult, RunResult, ScanResult, Study, load_result
 
-__all__ = ["LabelsResult", "LayersResult", "RunResult", "load_result"]
+__all__ = ["LabelsResult", "LayersResult", "RunResult", "ScanResult", "load_result"]
 
 Study.as_html = staticmethod(notebook_html)
 Study.as_frame = staticmethod(to_frame)

@@ -26,7 +26,7 @@ def maps_shifts(result: LayersResult) -> bool:
 
 
 def position_table(result: LayersResult) -> Table | None:
-    if not (by_position := findings_by_position(result)):
+    if wording.maps_parts(result) or not (by_position := findings_by_position(result)):
         return None
     keys, records, shifts = mapped_conditions(result), [], maps_shifts(result)
     first = next((finding for finding in result.layers if finding.contrast and shifts), result.layers[0])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lightning_amnesic.errors import unknown
-from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting import grids, wording
 from lightning_amnesic.reporting.across import paired_table
 from lightning_amnesic.reporting.chain import MarkedPairs
 from lightning_amnesic.reporting.comparison import (
@@ -28,12 +28,13 @@ from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES
 from lightning_amnesic.reporting.table import Table, to_csv
 from lightning_amnesic.reporting.text import is_numeric, plural, sentences, visible
 from lightning_amnesic.runtime.files import write_atomically
-from lightning_amnesic.stored.results import Paired, Result, RunResult
+from lightning_amnesic.stored.results import LayersResult, Paired, Result, RunResult
 
 if TYPE_CHECKING:
     from lightning_amnesic.reporting.canvas import Chart
 
 FORMATS = ("svg", "png", "pdf")
+_MOST_UNFOLDED = 60
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Folded:
     table: Table
 
 
-Block = str | Table | Picture | Folded | MarkedPairs | None
+Block = str | Table | Picture | Folded | MarkedPairs | grids.Grid | None
 
 
 def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", "png")) -> dict[str, Path]:
@@ -84,10 +85,18 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
             "Changed predictions": [*illustrated("confusion"), study_tables.get("examples")],
             "Generations": [study_tables.get("generations")],
         }
+    elif wording.is_ranked(result):
+        ranked = study_tables["ranking"]
+        in_full = [*folded("estimates"), *folded(result.study), Folded(_explanations(result))]
+        sections = {
+            "Map": _maps(result),
+            "Results": [pictures.get("scan"), Folded(ranked) if ranked.rows[_MOST_UNFOLDED:] else ranked, *in_full],
+            "Skipped": [study_tables.get("skipped")],
+        }
     else:
         main, rest = split_findings(findings_table(result))
         sections = {
-            "Map": [pictures.get("positions"), study_tables.get("positions")],
+            "Map": [pictures.get("positions"), *_maps(result), study_tables.get("positions")],
             "Results": [main, pictures.get(result.study), rest, Folded(_explanations(result))],
             "Recovery": illustrated("recovery"),
         }
@@ -110,6 +119,12 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
     return {name: folder / "figures" / f"{name}.png" for name in pictures if "png" in formats}
 
 
+def _maps(result: Result) -> list[Block]:
+    if not isinstance(result, LayersResult) or not (found := grids.grids(result)):
+        return []
+    return [*found, f"Point at a cell, or tab to it, for its figures and verdict. {grids.caption(result, found[0])}"]
+
+
 def _counterfactual_blocks(result: Result, study_tables: Mapping[str, Table]) -> list[Block]:
     pairs = result.pairs if isinstance(result, RunResult) else None
     return [study_tables.get("chain"), MarkedPairs(pairs, study_tables["pairs"]) if pairs else None]
@@ -124,13 +139,13 @@ def write_tables(results: Mapping[str, Result], folder: Path, paired: Sequence[P
 def write_comparison(results: Mapping[str, Result], folder: Path, paired: Sequence[Paired] = ()) -> None:
     """Write `report.html`, `table.md`, `table.csv`, `table.tex` and `figures/` for studies side by side.
 
-    `results` is keyed by the runs' folder names. Where they apply, `erasers.csv`, `correlation.csv` and `paired.csv`
-    are written too.
+    `results` is keyed by the runs' folder names. Where they apply, `ranking.csv`, `erasers.csv`, `correlation.csv`
+    and `paired.csv` are written too.
     """
     from lightning_amnesic.reporting.figures import comparison_charts
 
     write_tables(results, folder, paired)
-    for name in ("erasers", "correlation", "paired"):  # an earlier comparison may have left these
+    for name in ("ranking", "erasers", "correlation", "paired"):  # an earlier comparison may have left these
         (folder / f"{name}.csv").unlink(missing_ok=True)
     if paired:
         paired_tables = [
@@ -150,12 +165,12 @@ def write_comparison(results: Mapping[str, Result], folder: Path, paired: Sequen
         main.caption = f"{glossary} {main.caption}"
         sections = {
             "Erasers": [summaries.get("erasers"), pictures.get("erasers")],
-            "Results": [main, pictures.get("runs"), summaries.get("correlation")],
+            "Results": [pictures.get("runs"), summaries.get("ranking"), main, summaries.get("correlation")],
             "Round by round": [pictures.get("curves")],
         }
     for studies in finding_groups(results):
         kind = next(iter(studies.results.values())).study
-        layer_pictures = [pictures.get(name) for name in ("positions", "recovery") if kind == "layers"]
+        layer_pictures = [pictures.get(name) for name in ("positions", "parts", "recovery") if kind == "layers"]
         sections[kind.capitalize()] = [pictures.get(kind), *layer_pictures, *finding_tables(studies)]
     sections["Subgroups"] = [*subgroup_and_paired_tables(results)]
     sections["Two models"] = [paired_table(pair, results) for pair in paired]
@@ -191,6 +206,8 @@ def notebook_html(result: Result) -> str:
     if isinstance(result, RunResult):
         main = [replace(study_tables[key], caption=None) for key in ("conditions", "effects") if key in study_tables]
         blocks = [*main, wording.erasure_summary(result), wording.audit_summary(result)]
+    elif ranked := study_tables.get("ranking"):
+        blocks = [*_maps(result), Folded(ranked) if wording.maps_parts(result) else ranked]
     else:
         main_table, rest = split_findings(findings_table(result))
         blocks = [study_tables.get("positions"), main_table, Folded(rest)]
@@ -201,8 +218,8 @@ def notebook_html(result: Result) -> str:
 
 def _explanations(result: Result) -> Table:
     rows = [
-        [name, f"{finding.verdict.explanation} {wording.erasure_summary(finding)} {wording.audit_summary(finding)}"]
-        for name, finding in wording.findings_by_name(result).items()
+        [name, sentences(each.verdict.explanation, wording.erasure_summary(each), wording.audit_summary(each))]
+        for name, each in wording.findings_by_name(result).items()
     ]
     return Table("Each verdict, erasure and audit in full", ["Erased", "Finding"], rows)
 

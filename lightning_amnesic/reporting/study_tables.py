@@ -8,6 +8,7 @@ from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.across import seeds_table
 from lightning_amnesic.reporting.chain import chain_table, pairs_table
 from lightning_amnesic.reporting.position_map import position_table
+from lightning_amnesic.reporting.ranking import estimates_table, skipped_table, study_ranking
 from lightning_amnesic.reporting.subgroup_tables import subgroup_tables
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import (
@@ -23,12 +24,13 @@ from lightning_amnesic.stored.results import (
     Audit,
     Confusion,
     Finding,
+    Findings,
     Holding,
-    LabelsResult,
     LayersResult,
     Measured,
     Result,
     RunResult,
+    ScanResult,
 )
 
 MOST_CHANGES = 100
@@ -38,7 +40,8 @@ def tables(result: Result) -> dict[str, Table]:
     """Every table that `result` has data for.
 
     A run may have conditions, effects, audit, curves, by_label, confusion, examples, generations and pairs; a labels
-    study, labels; a layers study, layers, positions and recovery; and any study, chain, by, by_conditions, rates, each
+    study, labels; a layers study, layers, positions, recovery, and with `--parts` ranking and estimates; a scan, scan,
+    ranking and skipped; and any study, chain, by, by_conditions, rates, each
     rate's gaps, seeds, associations, notes and settings.
     """
     candidates: dict[str, Table | None]
@@ -58,6 +61,11 @@ def tables(result: Result) -> dict[str, Table]:
         candidates = {result.study: findings_table(result)}
         if isinstance(result, LayersResult):
             candidates |= {"positions": position_table(result), "recovery": _recovery(result)}
+            candidates["estimates"] = estimates_table(result)
+        if wording.is_ranked(result):
+            candidates["ranking"] = study_ranking(result)
+        if isinstance(result, ScanResult):
+            candidates["skipped"] = skipped_table(result)
     candidates["chain"] = chain_table(result)
     candidates |= subgroup_tables(result) | {"seeds": seeds_table(result), "associations": _associations(result)}
     notes = [{"Note": note.message, "Count": count(note.count)} for note in result.notes]
@@ -276,8 +284,8 @@ def audit_cells(finding: Finding) -> dict[str, str]:
     }
 
 
-def findings_table(result: LabelsResult | LayersResult) -> Table:
-    """A row for each label or layer."""
+def findings_table(result: Findings) -> Table:
+    """A row for each label, layer or property."""
     findings, unit = wording.findings_by_name(result), wording.finding_kind(result)
     keys = wording.in_order(key for finding in findings.values() for key in finding.conditions)
     effects = wording.in_order(key for finding in findings.values() for key in finding.effects)
@@ -290,7 +298,8 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
             record = {"Layer": str(finding.layer), "Edit at": finding.edit_at or ""}
         else:
             record = {capitalised(unit): name}
-        record |= {"Directions": count(finding.directions), "Probe": percent(finding.probe.before)}
+        if finding.probe:
+            record |= {"Directions": count(finding.directions), "Probe": percent(finding.probe.before)}
         for key in keys:
             condition = finding.conditions.get(key)
             record[wording.condition_name(key)] = percent(condition.accuracy) if condition else ""
@@ -314,15 +323,19 @@ def findings_table(result: LabelsResult | LayersResult) -> Table:
         records.append(record | audit_cells(finding) | deciding.cells(finding) | verdicts)
     caption = sentences(
         f"{capitalised(wording.measure(result))} in percent, and differences in points.",
-        f"Probe: its {wording.probe_measure(findings.values())} before erasure.",
+        f"Probe: its {wording.probe_measure(findings.values())} before erasure."
+        * any(x.probe for x in findings.values()),
         *dict.fromkeys(wording.contrast_caption(finding) for finding in findings.values()),
         wording.glossary(findings.values()),
         deciding.caption(findings.values()),
         wording.intervals_caption(result),
-        f"Intervals are not corrected for the number of {unit}s.",
+        wording.correction(findings.values())
+        if wording.is_ranked(result)
+        else f"Intervals are not corrected for the number of {unit}s.",
         wording.LEFT if any(finding.audit for finding in findings.values()) else "",
     )
     title = "Erasing each label against the rest" if unit == "label" else "Erasing at each layer"
+    title = f"Every figure of each {unit}" if wording.is_ranked(result) else title
     return Table.of(title, records, caption)
 
 

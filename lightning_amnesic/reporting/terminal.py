@@ -21,13 +21,16 @@ from lightning_amnesic.reporting.comparison import (
     summary_tables,
 )
 from lightning_amnesic.reporting.headings import headings, mixed_data
+from lightning_amnesic.reporting.ranking import TWINS
 from lightning_amnesic.reporting.study_tables import tables
 from lightning_amnesic.reporting.subgroup_tables import MAIN_TABLES
 from lightning_amnesic.reporting.table import Table
-from lightning_amnesic.reporting.text import is_numeric, plural, visible
-from lightning_amnesic.stored.results import LabelsResult, LayersResult, Paired, Result, RunResult
+from lightning_amnesic.reporting.text import is_numeric, plural, sentences, visible
+from lightning_amnesic.stored.results import Findings, Paired, Result, RunResult
 
-_MOST_ROWS, _MOST_EXPLAINED = 24, 3
+_MOST_ROWS, _MOST_EXPLAINED, _MOST_CELLS = 24, 3, 12
+# As many as the paper's tables have.
+_MOST_SIDE_BY_SIDE = 6
 _OUTCOME_STYLES = {"used": "bold green", "inconclusive": "bold yellow"}
 
 
@@ -63,9 +66,13 @@ def print_comparison(
 ) -> None:
     """Print studies side by side, and last each one's verdict. `results` is keyed by the runs' folder names."""
     console = console or Console()
+    ranked = None
     if runs := group(results, RunResult):
-        _print_table(console, runs_table(runs))
-        for table in summary_tables(runs).values():
+        summaries = summary_tables(runs)
+        if "ranking" not in summaries or len(runs.results) <= _MOST_SIDE_BY_SIDE:
+            _print_table(console, runs_table(runs))
+        ranked = summaries.pop("ranking", None)
+        for table in summaries.values():
             # The table above has these two, and without them a row fits 80 columns.
             _print_table(console, table.select(name for name in table.columns if name not in ("Audit", "Vanilla")))
     for studies in finding_groups(results):
@@ -78,15 +85,17 @@ def print_comparison(
         _print_table(console, _shortened(table))
     for pair in paired:
         _print_table(console, paired_table(pair, results))
+    if ranked:
+        _print_table(console, _narrow(ranked))
     console.print()
     if data_warning := mixed_data(results):
         _print_line(console, data_warning, "bold yellow")
     _print_footer(console, results.values(), report)
     for name, result in zip(headings(results).names, results.values(), strict=True):
-        if len(results) > _MOST_EXPLAINED:
-            _print_line(console, f"{name}. {wording.headline(result)[0]}", "bold")
-        else:
+        if len(results) <= _MOST_EXPLAINED:
             _print_verdict(console, result, f"{name}. ")
+        elif not (ranked and isinstance(result, RunResult)):  # that table has its verdict
+            _print_line(console, f"{name}. {wording.headline(result)[0]}", "bold")
 
 
 def _print_footer(console: Console, results: Iterable[Result], report: Path | None) -> None:
@@ -112,6 +121,17 @@ def _shortened(table: Table) -> Table:
     return replace(kept, rows=kept.rows[:_MOST_ROWS], caption=more)
 
 
+def _narrow(ranking: Table) -> Table:
+    """A ranking with each effect and its interval in one cell, and with any twins under the verdict."""
+
+    def record(row: Mapping[str, str]) -> dict[str, str]:
+        cells = {name: sentences(x, row.get(f"{name} CI", "")) for name, x in row.items() if not name.endswith(" CI")}
+        twins = cells.pop(TWINS, "")
+        return cells | {"Verdict": cells["Verdict"] + f"; {TWINS.lower()} {twins}" * bool(twins)}
+
+    return Table.of(ranking.title, map(record, ranking.records()), ranking.caption)
+
+
 def _print_run(console: Console, result: RunResult) -> None:
     study_tables, score = tables(result), wording.score_heading(result)
     if "conditions" in study_tables:
@@ -128,8 +148,14 @@ def _print_run(console: Console, result: RunResult) -> None:
     _print_line(console, wording.audit_summary(result))
 
 
-def _print_findings(console: Console, result: LabelsResult | LayersResult, suffix: str = "") -> None:
+def _print_findings(console: Console, result: Findings, suffix: str = "") -> None:
     study_tables, findings = tables(result), wording.findings_by_name(result).values()
+    if ranked := study_tables.get("ranking"):
+        most = _MOST_CELLS if wording.maps_parts(result) else len(ranked.rows)
+        more = f"The report has {len(ranked.rows) - most} more." * bool(ranked.rows[most:])
+        shown = replace(ranked, title=ranked.title + suffix, rows=ranked.rows[:most])
+        _print_table(console, _narrow(replace(shown, caption=sentences(ranked.caption or "", more))))
+        return
     if grid := study_tables.get("positions"):
         _print_table(console, replace(grid, title=grid.title + suffix))
     if grid or (table := study_tables.get(result.study)) is None:

@@ -1,21 +1,25 @@
 """The words for conditions, tasks and verdicts, shared by every output."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import PureWindowsPath
 
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, plural, sentences
-from lightning_amnesic.stats.explanations import chain, effect_of, measured
+from lightning_amnesic.stats.explanations import chain, effect_of, in_words, measured
+from lightning_amnesic.stats.ranking import ranking
 from lightning_amnesic.stored.results import (
     Condition,
     Contrast,
     Effect,
     Erasure,
     Finding,
+    Findings,
     LabelsResult,
     LayersResult,
     Result,
     RunResult,
+    ScanResult,
     SiteName,
     Study,
     Verdict,
@@ -63,6 +67,10 @@ _LIMIT_OF_A_PATCH = (
     "Whatever else those changes alter is put down to the property."
 )
 INTERVALS = "CI: 95% interval, no narrower than a paired bootstrap's over sentences, or over groups if there are any."
+ESTIMATES = (
+    "An estimate is the gradient times the change in the vectors. It only chose the cells to measure, and can be off "
+    "by half, or by more for the residual stream."
+)
 LEFT = "Left: the share of a linear probe's advantage in loss over the constant predictor that survives erasure."
 
 # Each method's name, and what to add to it if it kept the mean. LEACE always does, so it needs nothing.
@@ -92,6 +100,12 @@ def intervals_caption(*studies: Study) -> str:
     pooled = [bool(study.seeds) for study in studies]
     covers = "It also covers the seeds." if all(pooled) else "For a pooled result it also covers the seeds."
     return sentences(INTERVALS, covers if any(pooled) else "")
+
+
+def correction(findings: Collection[Finding]) -> str:
+    if tests := max((each.deciding.tests or 0 for each in findings if each.deciding), default=0):
+        return f"Effects' 95% intervals, and the verdicts, are corrected for {tests:,} tests."
+    return "The 95% intervals are not corrected for their number." * (len(findings) > 1)
 
 
 def counted_verdicts(finding: Finding) -> str:
@@ -141,6 +155,8 @@ def findings_by_name(result: Result) -> dict[str, Finding]:
     """A study's findings, by property, label or layer."""
     if isinstance(result, LabelsResult):
         return result.labels
+    if isinstance(result, ScanResult):
+        return {entry.property: result.properties[entry.property] for entry in result.ranking}
     if isinstance(result, LayersResult):
         if len(positions(result)) > 1:
             return {f"{finding.layer} at {finding.edit_at}": finding for finding in result.layers}
@@ -152,15 +168,26 @@ def positions(result: Result) -> list[str]:
     """The positions that a layer-by-position map edits. Empty for any other study."""
     if not isinstance(result, LayersResult) or not result.settings.get("positions"):
         return []
-    return list(dict.fromkeys(str(finding.edit_at) for finding in result.layers))
+    return list(dict.fromkeys(str(cell.edit_at) for cell in result.estimates or result.layers))
+
+
+def maps_parts(result: Result) -> bool:
+    return isinstance(result, LayersResult) and bool(result.settings.get("parts"))
+
+
+def is_ranked(result: Result) -> bool:
+    """Whether its findings are shown by the size of their effects."""
+    return isinstance(result, ScanResult) or maps_parts(result)
 
 
 def layers(result: LayersResult) -> list[SiteName]:
     return list(dict.fromkeys(finding.layer for finding in result.layers))
 
 
-def finding_kind(result: LabelsResult | LayersResult) -> str:
+def finding_kind(result: Findings) -> str:
     """What each of the study's findings is about. A "place" is a layer and a position."""
+    if is_ranked(result):
+        return "cell" if maps_parts(result) else "property"
     return "label" if isinstance(result, LabelsResult) else "place" if len(positions(result)) > 1 else "layer"
 
 
@@ -171,7 +198,7 @@ def position_setting(result: Result, flag: str) -> str:
 
 
 def probe_measure(findings: Iterable[Finding]) -> str:
-    return " or ".join(dict.fromkeys(finding.probe.measure or "accuracy" for finding in findings))
+    return " or ".join(dict.fromkeys(each.probe.measure or "accuracy" for each in findings if each.probe))
 
 
 def score_heading(study: Study) -> str:
@@ -194,7 +221,7 @@ def eraser(erasure: Erasure) -> str:
 
 
 def erasers(result: Result) -> str:
-    return ", ".join(dict.fromkeys(eraser(finding.erasure) for finding in findings_by_name(result).values()))
+    return ", ".join(dict.fromkeys(eraser(x.erasure) for x in findings_by_name(result).values() if x.erasure))
 
 
 def short_name(path: str) -> str:
@@ -206,9 +233,11 @@ def question(result: Result) -> str:
     model, aim = short_name(result.backbone), result.terms.aim
     if isinstance(result, LabelsResult):
         return f"Which {result.property} labels does {model} use {aim}?"
+    if isinstance(result, ScanResult):
+        return f"Which of {len(result.ranking)} properties does {model} use {aim}?"
     opening = "Does"
     if isinstance(result, LayersResult):
-        opening = "Where does" if positions(result) else "At which layers does"
+        opening = "Where does" if positions(result) or maps_parts(result) else "At which layers does"
     return f"{opening} {model} use {result.property} {aim}?"
 
 
@@ -225,19 +254,22 @@ def setup(result: Result) -> str:
     training_unit, evaluation_unit = counted_units(result).values()
     training = "training" if training_unit == evaluation_unit == "tokens" else f"training {training_unit}"
     sizes = f"{result.tokens.train:,} {training} and {result.tokens.eval:,} evaluation {evaluation_unit}"
+    sizes = sizes if result.tokens.train else f"{result.tokens.eval:,} {evaluation_unit} and no training data"
+    deciding = (each.deciding.condition for each in findings_by_name(result).values() if each.deciding)
+    edits = erasers(result) or " or ".join(map(condition_name, in_order(deciding)))
     places = [
         f"{verb} at {position}"
         for verb, flag in (("edited", "edit_at"), ("scored", "score_at"))
         if (position := position_setting(result, flag))
     ]
-    description = ", ".join(filter(None, [result.corpus, masking(result), sizes, erasers(result) + erased_at, *places]))
+    description = ", ".join(filter(None, [result.corpus, masking(result), sizes, edits + erased_at, *places]))
     return f"{description}. Figures are means over {len(result.seeds)} seeds." if result.seeds else f"{description}."
 
 
 def verdict(decision: Verdict) -> str:
     if decision.reason:
         return f"{decision.outcome} ({decision.reason})"
-    return f"{decision.outcome} beyond {' and '.join(decision.beyond)}" if decision.beyond else decision.outcome
+    return f"{decision.outcome} beyond {in_words(decision.beyond)}" if decision.beyond else decision.outcome
 
 
 def log_odds_heading(finding: Finding) -> str:
@@ -264,7 +296,8 @@ def associations(study: Study) -> str:
 
 
 def erasure_summary(finding: Finding) -> str:
-    erasure, probe = finding.erasure, finding.probe
+    if (erasure := finding.erasure) is None or (probe := finding.probe) is None:
+        return ""
     stop = _STOPS.get(erasure.stopped)
     erased = plural(finding.classes, "class", "es") if finding.classes else "a number"
     baseline = "" if probe.measure else f" (majority {percent(probe.majority)}%)"
@@ -283,7 +316,7 @@ def erasure_summary(finding: Finding) -> str:
 
 def audit_summary(finding: Finding) -> str:
     if finding.audit is None:
-        return "No audit was run, so the erasure is unchecked."
+        return "No audit was run, so the erasure is unchecked." * bool(finding.erasure)
     evaluation, held = finding.audit.evaluation, finding.holding and finding.holding.audit
     audit, linear = finding.audit, finding.audit.linear
     if linear.before.explained_variance is None:
@@ -323,11 +356,32 @@ def _outcome_by_name(outcome: str, names: Sequence[str]) -> str:
     return f"{capitalised(outcome)}: {', '.join(names[:_MOST_NAMES_LISTED])}{more}."
 
 
+def _ranked_headline(result: Findings) -> tuple[str, str]:
+    findings, kind = findings_by_name(result), finding_kind(result)
+    entries = ranking(findings)
+    used, largest = [entry.property for entry in entries if entry.verdict.outcome == "used"], entries[0]
+    others = Counter(entry.verdict.outcome for entry in entries if entry.verdict.outcome != "used")
+    estimates = len(result.estimates or ()) if isinstance(result, LayersResult) else 0
+    explanation = sentences(
+        _outcome_by_name("used", used) if used else "",
+        *(f"{capitalised(outcome)}: {count:,}." for outcome, count in others.items()),
+        f"The other {estimates - len(entries):,} were only estimated, and have no verdict."
+        * (estimates > len(entries)),
+        f"The largest effect is that of {largest.property}." * (largest.effect is not None),
+        largest.verdict.explanation,
+    )
+    several = "properties" if kind == "property" else "measured cells" if estimates else "cells"
+    share = f"{len(used)} of {len(entries):,} {several if entries[1:] else kind}"
+    return f"Verdict: used {'for' if kind == 'property' else 'at'} {share}", explanation
+
+
 def headline(result: Result) -> tuple[str, str]:
     """The verdict in a few words, and its explanation in full sentences."""
     if isinstance(result, RunResult):
         counts = f"Of {len(result.seeds)} seeds: {counted_verdicts(result)}." if result.seeds else ""
         return f"Verdict: {verdict(result.verdict)}", sentences(result.verdict.explanation, counts)
+    if is_ranked(result):
+        return _ranked_headline(result)
     findings = findings_by_name(result)
     names_by_outcome: dict[str, list[str]] = {}
     for name, finding in findings.items():

@@ -26,6 +26,14 @@ def interval(figure: np.ndarray) -> Interval:
     return float(low), float(high)
 
 
+def widened(figure: np.ndarray, tests: int, groups: int) -> np.ndarray:
+    """Bonferroni's correction. Resamples are too few for its quantiles, so they are spread as Student's t says."""
+    from scipy.special import stdtrit
+
+    wide, usual = stdtrit(max(groups - 1, 1), [1 - 0.025 / tests, 0.975])
+    return figure[0] + (figure - figure[0]) * wide / usual
+
+
 def resampled_totals(tables: Sequence[tuple[np.ndarray, np.ndarray]], resamples: int, seed: int) -> list[np.ndarray]:
     """For each table of units [n] and their columns [n, k], the columns' totals [1 + resamples, k]."""
     from scipy.sparse import csr_array  # slow to import, and `amnesic report` seldom needs it

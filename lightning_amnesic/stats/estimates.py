@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lightning_amnesic.stats.bootstrap import bootstrap, interval
+from lightning_amnesic.stats.bootstrap import bootstrap, interval, widened
 from lightning_amnesic.stats.intervals import bounds, cover, widen_shares
 from lightning_amnesic.stats.log_odds import clearest, pooled_shifts
 from lightning_amnesic.stats.measures import ACCURACY, CHANGED, LOG_ODDS, MEASURES
@@ -46,7 +46,7 @@ def placebo_effect(runs: Sequence[Scores], measure: str) -> dict[str, Any]:
         return {"effect": shift, "interval": (shift - reach, shift + reach)}
     changes = [(x.means(x.sums[PLACEBO]) - x.means(x.sums["vanilla"]))[:, x.columns.index(measure)] for x in runs]
     draws = np.concatenate(changes) * (1 if MEASURES[measure].is_distance else -1)
-    return {"effect": float(draws.mean()), "interval": harm_range(draws)}
+    return {"effect": float(draws.mean()), "interval": harm_range(draws, runs[0].tests)}
 
 
 def _with_subgroups(
@@ -70,12 +70,14 @@ def _with_subgroups(
 def _fields(
     runs: Sequence[Scores], effects: Mapping[str, str], resamples: int, seed: int, intervals: bool = True
 ) -> dict[str, Any]:
-    measures = {measure.name: measure for measure in runs[0].measures}
+    measures, groups = {measure.name: measure for measure in runs[0].measures}, len(np.unique(runs[0].units))
     fields: dict[str, Any] = {"conditions": {}, "effects": {}}
     for (kind, name, key), figure in bootstrap([runs], [effects], resamples, seed)[0].items():
         measure, is_effect = measures[key], kind == "effects"
         entry = fields[kind].setdefault(name, {"first": name, "second": effects[name]} if is_effect else {})
         if measure.shown and not (measure.relative and (is_effect or name == "vanilla")):
+            if runs[0].tests > 1 and (is_effect or measure.is_distance):
+                figure = widened(figure, runs[0].tests, groups)
             possible = figure.clip(*bounds(measure, is_effect))
             entry |= {key: float(possible[0]), f"{key}_interval": interval(possible) if intervals else None}
     return fields

@@ -1,14 +1,16 @@
 """A verdict's figures and conclusion, in the user's terms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import ceil
 
+from lightning_amnesic.data.positions import ALL
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.stats.effects import Size, effect
 from lightning_amnesic.stats.log_odds import LEAST_WORDS
 from lightning_amnesic.stats.measures import MEASURES
-from lightning_amnesic.stored.results import Evidence
+from lightning_amnesic.stored.results import Estimate, Evidence
 
+_MOST_NAMED = 4
 _PLACEBOS = {
     "words": "random labels for words",
     "texts": "labels shuffled among the texts",
@@ -28,14 +30,20 @@ def units(grouped: bool) -> str:
     return "pairs or groups" if grouped else "texts"
 
 
+def in_words(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        return f"{names[0]} and {len(names) - 1} other columns"
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def held(evidence: Evidence, phrase: str) -> str:
     """A phrase with the held variables' names in place of its braces, or nothing if there are none."""
-    return phrase.format(" and ".join(evidence.holding.names)) if evidence.holding else ""
+    return phrase.format(in_words(evidence.holding.names)) if evidence.holding else ""
 
 
-def place(evidence: Evidence) -> str:
-    site = Site.parse(evidence.layer).in_words
-    return f"{site} at {evidence.edit_at}" if evidence.edit_at else site
+def place(cell: Evidence | Estimate) -> str:
+    site = Site.parse(cell.layer).in_words
+    return f"{site} at {cell.edit_at}{' positions' * (cell.edit_at == ALL)}" if cell.edit_at else site
 
 
 def chain(evidence: Evidence) -> str:
@@ -98,6 +106,8 @@ def measured(evidence: Evidence) -> Iterator[str]:
             yield f"The edited words differ by {present:.0%} of the swap's length, so that share of it counts."
     fake = Size(placebo.effect or 0, *(placebo.interval or (0, 0))).times(sign)
     yield f"A placebo, with {_PLACEBOS[placebo.carrier]}, gives {amount(fake, '')}."
+    if deciding.tests:
+        yield f"The intervals are corrected for {deciding.tests:,} tests."
     if sizes and sizes.words and sizes.words < LEAST_WORDS:
         yield "So few different words were changed that this holds for them alone, and may not for others."
 
@@ -137,6 +147,14 @@ def inseparable(evidence: Evidence) -> str:
     return (
         f"In this data {evidence.erased} cannot be separated from {held(evidence, '{}')}, which leaves "
         f"{evidence.holding.free:.1%} of it open. Add texts where they differ, or erase both with --data.hold []."
+    )
+
+
+def twinned(evidence: Evidence) -> str:
+    assert evidence.deciding is not None
+    return (
+        f"In this data {evidence.erased} cannot be told apart from {in_words(evidence.deciding.twins or [])}, so the "
+        "effect may be that of either. Add texts where they differ, or scan only one of them."
     )
 
 

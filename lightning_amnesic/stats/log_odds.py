@@ -149,14 +149,17 @@ class Shifts:
         return np.array([values.mean(0), reach(values, tests)])
 
     def measured(
-        self, draws: Arrays, refits: Arrays, placebo_labels: np.ndarray | None = None
+        self, draws: Arrays, refits: Arrays, placebo_labels: np.ndarray | None = None, questions: int = 1
     ) -> tuple[Arrays, dict[str, Any]]:
-        """The `shifts` and `contrasts` of `Scores`, from each condition's log-odds [draws, units, answers]."""
+        """The `shifts` and `contrasts` of `Scores`, from each condition's log-odds [draws, units, answers].
+
+        The intervals are corrected for the number of contrasts, in so many `questions`.
+        """
         if not self.names:
             return {}, {}
         parts = [each for each in (self, self.by_label) if each and each.names]
         names, outputs = [name for part in parts for name in part.names], list(self.answers.names)
-        tests = len(names) * len(outputs)
+        tests = len(names) * len(outputs) * questions
 
         def shift(part: Shifts, name: str) -> np.ndarray:
             if name == PLACEBO:
@@ -222,6 +225,6 @@ def pooled_shifts(seeds: Sequence[Scores]) -> tuple[Arrays, dict[str, Any]]:
     shifts = {}
     for name in (name for name in runs[0] if all(name in run for run in runs)):
         values, halves = np.stack([run[name] for run in runs], 1)
-        between = _half_width([(values.var(0, ddof=1) / len(runs), len(runs) - 1)], values[0].size)
+        between = _half_width([(values.var(0, ddof=1) / len(runs), len(runs) - 1)], values[0].size * seeds[0].tests)
         shifts[name] = np.array([values.mean(0), np.sqrt(np.square(halves).mean(0) + between**2)])
     return shifts, {**contrasts[0], "spreads": np.mean([each["spreads"] for each in contrasts], 0)}

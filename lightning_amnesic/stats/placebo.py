@@ -17,8 +17,9 @@ def reach(draws: np.ndarray, tests: int = 1) -> np.ndarray:
     return np.maximum(by_t, np.abs(draws - draws.mean(0)).max(0))
 
 
-def harm_range(draws: np.ndarray) -> tuple[float, float]:
+def harm_range(draws: np.ndarray, tests: int = 1) -> tuple[float, float]:
     """An erasure's harm is a sum of squares, and so skewed. Its cube root is nearly normal (Wilson and Hilferty)."""
     power = 3 if (draws > 0).all() else 1
     roots = np.cbrt(draws) if power == 3 else draws
-    return float((roots.mean() - reach(roots)) ** power), float((roots.mean() + reach(roots)) ** power)
+    middle, half = roots.mean(), reach(roots, tests)
+    return float((middle - half) ** power), float((middle + half) ** power)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from lightning_amnesic.errors import require
 from lightning_amnesic.stats.estimates import estimate, placebo_effect
+from lightning_amnesic.stats.ranking import ranking
 from lightning_amnesic.stats.scores import Run, Scores
 from lightning_amnesic.stats.verdict import judge
 from lightning_amnesic.stored.results import (
@@ -17,6 +18,7 @@ from lightning_amnesic.stored.results import (
     Note,
     Repeat,
     Result,
+    ScanResult,
     Verdict,
     digests_of,
     findings_of,
@@ -26,7 +28,8 @@ R = TypeVar("R", bound=Result)
 
 # What has no mean stays in the seeds' own folders.
 _OF_ONE_RUN = {"curves", "examples", "generations", "confusion", "pairs"}
-_APART = {"notes", "settings", "seconds", "associations", "labels", "layers", *Finding.model_fields, *_OF_ONE_RUN}
+_FINDINGS = {"labels", "layers", "properties", "ranking", *Finding.model_fields}
+_APART = {"notes", "settings", "seconds", "associations", *_FINDINGS, *_OF_ONE_RUN}
 # Each seed must have had enough.
 _LEAST = {("sizes", "sentences"), ("sizes", "audited"), ("sizes", "fitted"), ("holding", "free"), ("reached",)}
 
@@ -40,7 +43,7 @@ def pool(results: Sequence[R], runs: Sequence[Run]) -> R:
     )
     parts, seeds = [findings_of(each) for each in results], [each.seed for each in results]
     shared = [key for key in parts[0] if all(key in each for each in parts)]
-    require(shared, "No label has enough tokens under every seed. Raise --data.max_train_tokens.")
+    require(shared, "Nothing was measured under every seed. Raise --data.max_train_tokens, or any --top.")
     how = seeds, first.settings.get("resamples", 2000), first.scored_on == "agreement"
     findings = {key: _finding([each[key] for each in parts], [run[key] for run in runs], *how) for key in shared}
     content = _merged([each.model_dump(exclude_none=True, exclude=_APART) for each in results])
@@ -52,6 +55,8 @@ def pool(results: Sequence[R], runs: Sequence[Run]) -> R:
         content["associations"] = list(_merged(named).values())
     if isinstance(first, LabelsResult):
         content |= {"labels": findings, "layer": first.layer}
+    elif isinstance(first, ScanResult):
+        content |= {"properties": findings, "ranking": ranking(findings), "layer": first.layer}
     else:
         content |= {"layers": list(findings.values())} if isinstance(first, LayersResult) else dict(findings[""])
     return type(first)(**content)

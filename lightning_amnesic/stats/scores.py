@@ -57,6 +57,7 @@ class Scores:
         shifts: For each condition, the shift in log-odds and its interval's half-width [2, labels, answers].
         contrasts: The names of those `labels` and `outputs`, the outputs' `spreads`, whether they are a `score`, and
             the share of units that are `left_out`.
+        tests: For how many such questions its effects' intervals are corrected.
     """
 
     units: np.ndarray
@@ -73,6 +74,7 @@ class Scores:
     hits: Arrays = field(default_factory=dict)
     shifts: Arrays = field(default_factory=dict)
     contrasts: dict[str, Any] = field(default_factory=dict)
+    tests: int = 1
 
     @property
     def columns(self) -> list[str]:

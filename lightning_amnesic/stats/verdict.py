@@ -68,6 +68,8 @@ def _decide(evidence: Evidence, size: Size | None, least: float) -> tuple[Any, A
         return NOT_ENCODED, None, say.not_encoded(evidence, _top(evidence, audit))
     if evidence.deciding.unheld:
         return "inconclusive", "association only", UNHELD
+    if outcome == USED and evidence.deciding.twins:
+        return "inconclusive", "association only", say.twinned(evidence)
     if outcome == USED:
         return USED, None, say.used(evidence, least)
     if missed := missed or (outcome and next(_why_unproven(evidence), None)):

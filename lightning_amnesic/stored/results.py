@@ -234,7 +234,8 @@ class Deciding(BaseModel):
     """The `condition` and the `measure` that the verdict reads, and the `smallest_effect` if the user gave one.
 
     A `diluted` edit has one direction for every word of a text. An `unheld` one has a whole text's label, with nothing
-    held and no word from the user that nothing needs to be.
+    held and no word from the user that nothing needs to be. In a scan, `twins` are the properties that determine this
+    one, and so could not be held. The effects' intervals are corrected for the number of `tests`, if there is one.
     """
 
     condition: str
@@ -242,6 +243,8 @@ class Deciding(BaseModel):
     smallest_effect: float | None = None
     diluted: bool = False
     unheld: bool = False
+    twins: list[str] | None = None
+    tests: int | None = None
 
 
 class Placebo(BaseModel):
@@ -337,7 +340,8 @@ class Evidence(BaseModel):
     Edits off the fitted positions add `movement`, and the control matched_move. Counterfactual texts add
     counterfactual and patch, each minus vanilla, perhaps counterfactual_rand and patch_rand minus those, and `shares`.
     There are also placebo and, where gold is held, swap_total, each minus vanilla.
-    Directions are `borrowed` if they were fitted at other words than those of `edit_at`.
+    Directions are `borrowed` if they were fitted at other words than those of `edit_at`. A scan and a map of patches
+    have only the conditions that decide, and no `erasure`.
 
     `edit_at` is absent where it is `labelled`, but in a map. `reached` is the share of sentences in which an edit can
     change the score, where that is not all of them. At 0, vanilla is the only condition. In a pooled finding,
@@ -348,8 +352,8 @@ class Evidence(BaseModel):
     layer: SiteName
     classes: int
     directions: int
-    probe: ProbeAccuracy
-    erasure: Erasure
+    probe: ProbeAccuracy | None = None
+    erasure: Erasure | None = None
     conditions: dict[str, Condition]
     effects: dict[str, Effect] = {}
     audit: Audit | None = None
@@ -551,6 +555,8 @@ class RunResult(Finding, Study):
     """`amnesic run`. `curves` is keyed by amnesic, rand and control_task."""
 
     study: Literal["run"] = "run"
+    probe: ProbeAccuracy
+    erasure: Erasure
     curves: dict[str, Curve] = {}
     by_label: dict[str, LabelAccuracy] = {}
     examples: list[Example] = []
@@ -580,27 +586,70 @@ class Recovery(BaseModel):
     measure: ProbeMeasure = None
 
 
+class Estimate(BaseModel):
+    """A first-order `estimate` of the deciding edit's effect in one cell of a map. No verdict reads it."""
+
+    layer: SiteName
+    edit_at: str | None = None
+    estimate: float
+
+
 class LayersResult(Study):
-    """`amnesic layers`: one finding for each layer, in rising order; in a map, all those for each position in turn."""
+    """`amnesic layers`: one finding for each site, in rising order; in a map, all those for each position in turn.
+
+    With `--top`, every cell has an entry in `estimates`, and only the largest have a finding.
+    """
 
     study: Literal["layers"] = "layers"
     layers: list[Finding]
     recovery: Recovery | None = None
+    estimates: list[Estimate] | None = None
 
 
-Result = RunResult | LabelsResult | LayersResult
+class Ranked(BaseModel):
+    """A property's `effect` on `measure`, with the other properties held and the gold label left free.
+
+    Where gold was held too, that effect is `beyond_gold`, and the verdict reads it. An erasure's effects are less the
+    placebo's. `twins` are the properties from which it cannot be told apart.
+    """
+
+    property: str
+    effect: float | None = None
+    effect_interval: Interval | None = None
+    beyond_gold: float | None = None
+    beyond_gold_interval: Interval | None = None
+    measure: str | None = None
+    verdict: Verdict
+    twins: list[str] | None = None
+
+
+class ScanResult(Study):
+    """`amnesic scan`: a finding for each property, their `ranking`, and the reason that each column was `skipped`."""
+
+    study: Literal["scan"] = "scan"
+    layer: SiteName
+    ranking: list[Ranked]
+    properties: dict[str, Finding]
+    skipped: dict[str, str] = {}
+
+
+Findings = LabelsResult | LayersResult | ScanResult
+"""A study that asks several questions."""
+Result = RunResult | Findings
 
 
 def digests_of(study: Study) -> tuple[str | None, ...]:
     return study.data_digest, study.labels_digest, study.model_digest, study.eraser_digest
 
 
-def place_of(finding: Finding) -> str:
+def place_of(finding: Finding | Estimate) -> str:
     return f"{finding.layer} at {finding.edit_at}" if finding.edit_at else str(finding.layer)
 
 
 def findings_of(result: Result) -> dict[str, Finding]:
-    """By label, by `place_of`, or a run's one finding under no name."""
+    """By label, by property, by `place_of`, or a run's one finding under no name."""
+    if isinstance(result, ScanResult):
+        return result.properties
     if isinstance(result, LayersResult):
         return {place_of(each): each for each in result.layers}
     return result.labels if isinstance(result, LabelsResult) else {"": result}

@@ -1,15 +1,16 @@
 """Adjusting for covariates: what a question holds fixed, and the property's directions given that."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from lightning_amnesic.data.holding import values_in
-from lightning_amnesic.data.no_label import labelled
+from lightning_amnesic.data.no_label import NO_LABEL, labelled
 from lightning_amnesic.data.sentence import Sentence, Variable
 from lightning_amnesic.edits.concepts import Classes, Concept, Number
 from lightning_amnesic.edits.eraser import Eraser, orthonormal
@@ -27,13 +28,14 @@ from lightning_amnesic.tasks.units import pairs_in, sampling_units
 # A jackknife over eight folds has a noisy and wide interval, which a small file can least afford. At a classifier's
 # head, more refits cost next to nothing.
 _MANY_FOLDS, _FEW_OUTPUTS = 40, 32
+_EMPTY = Classes(("empty",))
 
 
 def check_held(data: StudyData, site: Site) -> None:
     for variable in data.corpus.held if data.sample(site).train.pooled else ():
         require(
-            any(isinstance(sentence.others[variable.name], str) for sentence in data.corpus.train),
-            f"At the head, {data.backbone.name} has one vector for a text, but {variable.name} labels words. "
+            variable.scanned or any(isinstance(sentence.others[variable.name], str) for sentence in data.corpus.train),
+            f"At the output head, {data.backbone.name} has one vector for a text, but {variable.name} labels words. "
             "Hold a column with one value for each text, or give --model.layer a number.",
         )
 
@@ -59,13 +61,17 @@ def _next_words(split: Split) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Adjustment:
-    """The `held` variables, if any, for the tokens of `whole`. Every rank must ask for the same things."""
+    """The `held` variables, if any, for the tokens of `whole`. Every rank must ask for the same things.
+
+    A variable's values become numbers by its entry in `concepts`, if it has one.
+    """
 
     data: StudyData
     site: Site
     whole: Sample
     held: Sequence[Variable]
-    _encoded: dict[Split, list[np.ndarray]] = field(default_factory=dict, repr=False)
+    concepts: Mapping[str, Concept] = field(default_factory=dict)
+    _encoded: dict[tuple[Split, int], np.ndarray] = field(default_factory=dict, repr=False)
 
     @property
     def names(self) -> list[str]:
@@ -73,13 +79,15 @@ class Adjustment:
 
     @cached_property
     def with_gold_free(self) -> "Adjustment":
-        return Adjustment(self.data, self.site, self.whole, [each for each in self.held if not each.gold])
+        return Adjustment(self.data, self.site, self.whole, [x for x in self.held if not x.gold], self.concepts)
 
     def labelled_words(self, split: Split) -> np.ndarray | None:
         """The word [n] whose label each token has, if that is not its own."""
         return _next_words(split) if self.data.request.label_of == "predicted" else None
 
     def _concept(self, variable: Variable) -> Concept:
+        if variable.name in self.concepts:
+            return self.concepts[variable.name]
         values = sorted(values_in(sentence.others[variable.name] for sentence in self.data.corpus.train))
         return Number.of(list(map(float, values))) if variable.numeric else Classes(tuple(values))
 
@@ -87,24 +95,39 @@ class Adjustment:
     def _concepts(self) -> Sequence[Concept]:
         return list(map(self._concept, self.held))
 
-    def _labels(self, split: Split) -> list[np.ndarray]:
-        if split not in self._encoded:
-            words = self.labelled_words(split) if self.held else None
-            pairs = zip(self._concepts, self.names, strict=True)
-            self._encoded[split] = [concept.encode(column_values(split, name, words)) for concept, name in pairs]
-        return self._encoded[split]
+    def _labels(self, split: Split, number: int) -> np.ndarray:
+        """Those of one of the held variables."""
+        if (key := (split, number)) not in self._encoded:
+            values = column_values(split, self.held[number].name, self.labelled_words(split))
+            self._encoded[key] = self._concepts[number].encode(values)
+        return self._encoded[key]
 
     def known(self, split: Split) -> Split:
         """The tokens that have every held value which they need, in sentences that have every held column."""
-        pairs = zip(self.held, self._labels(split), strict=True)
-        needed = [labelled(labels) for variable, labels in pairs if variable.needed]
-        has_columns = [all(x.others[name] is not None for name in self.names) for x in split.sentences]
+        needed = [labelled(self._labels(split, i)) for i, variable in enumerate(self.held) if variable.needed]
+        names = [variable.name for variable in self.held if not variable.scanned]
+        has_columns = [all(x.others[name] is not None for name in names) for x in split.sentences]
         kept = np.all([np.array(has_columns, bool)[split.tokens.sentences], *needed], 0)
         return split if kept.all() else split.where(kept)
 
+    def covariates(self, split: Split) -> Covariates:
+        """A scanned variable has one more column, which says that it is empty."""
+        concepts, labels = list[Concept](), []
+        for number, (variable, concept) in enumerate(zip(self.held, self._concepts, strict=True)):
+            own = self._labels(split, number)
+            concepts += [concept, *[_EMPTY] * variable.scanned]
+            labels += [own, *[np.where(labelled(own), NO_LABEL, 0)] * variable.scanned]
+        return Covariates(concepts, list(map(torch.from_numpy, labels)))
+
+    @property
+    def columns(self) -> dict[str, list[int]]:
+        """Each held variable's in the regression's design."""
+        sizes = [concept.columns + x.scanned for x, concept in zip(self.held, self._concepts, strict=True)]
+        ends = accumulate(sizes, initial=self.whole.concept.columns)
+        return {name: list(range(*span)) for name, span in zip(self.names, pairwise(ends), strict=True)}
+
     def _rows(self, split: Split) -> tuple[Rows, Covariates]:
-        held = Covariates(self._concepts, list(map(torch.from_numpy, self._labels(split))))
-        return self.data.rows(split, self.site, self.whole.concept), held
+        return self.data.rows(split, self.site, self.whole.concept), self.covariates(split)
 
     def with_covariates(self, split: Split) -> Rows:
         """The vectors of `known` tokens, with their held values as further coordinates."""

@@ -13,7 +13,7 @@ from lightning_amnesic.data.catalog import is_named
 from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.callbacks.tracking import resolve_loggers
 from lightning_amnesic.lightning.datamodule import SENTENCE_FLAGS, InMemory
-from lightning_amnesic.reporting.notebook import LabelsResult, LayersResult, RunResult
+from lightning_amnesic.reporting.notebook import LabelsResult, LayersResult, RunResult, ScanResult
 from lightning_amnesic.studies.keywords import as_flags
 from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.runner import execute
@@ -60,8 +60,16 @@ def labels(backbone: Any, train: Any = None, dev: Any = None, **settings: Any) -
 
 
 def layers(backbone: Any, train: Any = None, dev: Any = None, **settings: Any) -> LayersResult:
-    """Erase at each layer, as `amnesic layers` does. The arguments are those of `run`."""
+    """Edit at each layer, position or part, as `amnesic layers` does. The arguments are those of `run`."""
     return _study("layers", backbone, train, dev, **settings)
+
+
+def scan(backbone: Any, train: Any = None, dev: Any = None, **settings: Any) -> ScanResult:
+    """Rank many properties, as `amnesic scan` does. `properties` is a list of columns, or "all", which is the default.
+
+    The other arguments are those of `run`. With `Sentence` objects, the properties are keys of their `others`.
+    """
+    return _study("scan", backbone, train, dev, **settings)
 
 
 def _study(

@@ -40,15 +40,17 @@ class Audits(BaseModel):
         held: That of the held eraser.
     """
 
-    probe: ProbeAccuracy
-    audited: int
-    copies: int
+    probe: ProbeAccuracy | None = None
+    audited: int = 0
+    copies: int = 0
     audit: Audit | None = None
     held: Audit | None = None
 
 
 def audited(question: Question, folder: Folder, settings: StudySettings, others: Mapping[str, Sample]) -> Audits:
     """The stored audits, after making them if they are missing. They also say what erasure does to `others`."""
+    if question.fit is None and not question.eraser.rank:
+        return Audits()
 
     def work() -> bytes:
         with folder.timed("audit"):
@@ -63,9 +65,9 @@ def _audits(question: Question, settings: StudySettings, others: Mapping[str, Sa
     rows = partial(data.rows, site=question.site, concept=sample.concept)
     heldout = unseen(sample.heldout, sample.train)
     auditing = settings.audit and len(heldout)
-    if auditing or not fit.rounds:
+    if auditing or not question.rounds:
         probes = LinearProbes(eraser, rows(sample.train.first(_MOST_PROBED)))
-    if fit.rounds:
+    if fit and fit.rounds:
         probe = ProbeAccuracy(majority=fit.majority, before=fit.rounds[0].accuracy, after=fit.rounds[-1].accuracy)
     else:
         probe = _on_dev(probes, rows(sample.dev))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
+from lightning_amnesic.lightning.attribution import FirstOrderModule
 from lightning_amnesic.lightning.curves import CurvesModule
 from lightning_amnesic.lightning.evaluation import ConditionsModule
 from lightning_amnesic.lightning.interventions import NO_INTERVENTION, Intervention
@@ -18,7 +19,8 @@ from lightning_amnesic.stored.folder import Folder, packed
 from lightning_amnesic.stored.results import Curve
 from lightning_amnesic.studies.conditions.condition import Condition, Draws
 
-_FILE = "steps/tallies.safetensors"
+# A backward pass keeps every layer's inner states.
+_SHARE_WITH_GRADIENTS = 4
 _INNER_CURVE_SHARE = 10
 
 
@@ -42,6 +44,8 @@ class Evaluator:
     Attributes:
         cached: The head's vectors are in the cache, so that an edit there needs no pass through the model.
         predicted: The conditions that keep each unit's prediction, as vanilla always does.
+        name: That of the step in which the tallies are kept.
+        first_order: Nothing is measured. The tallies are those of `FirstOrderModule`.
     """
 
     data: StudyData
@@ -49,6 +53,8 @@ class Evaluator:
     trainers: Trainers
     cached: bool
     predicted: Collection[str] = ()
+    name: str = "tallies"
+    first_order: bool = False
 
     def __call__(self, drawn: Mapping[str, Mapping[Condition, Draws]]) -> dict[str, dict[str, Scored]]:
         """For each question's key, its conditions by name. Draws that are not yet scored share one unedited pass."""
@@ -93,35 +99,43 @@ class Evaluator:
         return [Tally.mixed([*tallies[i : i + slots], vanilla], weights, texts) for i in range(0, len(tallies), slots)]
 
     def _tallies(self, wanted: Mapping[str, Intervention], predicted: Collection[str]) -> dict[str, Tally]:
-        data, tallies = self.data, self._stored()
+        tallies = self._stored()
         missing = {name: draw for name, draw in wanted.items() if name != self._vanilla and name not in tallies}
 
         def run_of(draw: Intervention) -> tuple[bool, bool]:
             """Whether it needs passes through the model, and whether those of the counterfactuals too."""
             return bool(draw.inner) or not self.cached, draw.version is not None and not self.cached
 
-        for live, paired in ((False, False), (True, False), (True, True)):
-            todo = {name: draw for name, draw in missing.items() if run_of(draw) == (live, paired)}
-            if todo or (live and self._vanilla not in tallies):
-                slots = sorted({(x.version, bool(x.patch)) for x in todo.values() if x.version is not None})
-                module = ConditionsModule(data.task, todo, predicted)
-                with self.folder.timed("evaluation"):
-                    self.trainers.test("Evaluating", module, data.batches(data.scored.dev, live, slots))
-                tallies = {self._vanilla: module.tallies.pop("vanilla"), **module.tallies, **tallies}
-                self._store(tallies)
+        runs = sorted(set(map(run_of, missing.values()))) or [(True, False)] * (self._vanilla not in tallies)
+        for run in runs:
+            new = self._scored({name: draw for name, draw in missing.items() if run_of(draw) == run}, run[0], predicted)
+            tallies = {self._vanilla: new.pop("vanilla"), **new, **tallies}
+            self._store(tallies)
         return tallies
+
+    def _scored(self, todo: Mapping[str, Intervention], live: bool, predicted: Collection[str]) -> dict[str, Tally]:
+        data, slots = self.data, sorted({(x.version, bool(x.patch)) for x in todo.values() if x.version is not None})
+        module = (FirstOrderModule if self.first_order else ConditionsModule)(data.task, todo, predicted)
+        size = -(-data.cache.batch_size // _SHARE_WITH_GRADIENTS) * self.first_order
+        batches = data.batches(data.scored.dev, live, slots, size)
+        with self.folder.timed("estimates" if self.first_order else "evaluation"):
+            if self.first_order:
+                self.trainers.test("Estimating", module, batches, inference_mode=False)
+            else:
+                self.trainers.test("Evaluating", module, batches)
+        return module.tallies
 
     def _store(self, tallies: Mapping[str, Tally]) -> None:
         arrays: dict[str, np.ndarray] = {}
         for name, tally in tallies.items():
             arrays |= {f"{name} by_sentence/{measure}": sums for measure, sums in tally.by_sentence.items()}
             arrays |= {f"{name} {field}": x for field, x in tally._asdict().items() if isinstance(x, np.ndarray)}
-        self.folder.write(_FILE, packed(arrays))
+        self.folder.write(f"steps/{self.name}.safetensors", packed(arrays))
 
     def _stored(self) -> dict[str, Tally]:
         """A draw that lacks one of the task's measures is as good as missing."""
         try:
-            arrays = safetensors.numpy.load(self.folder.read(_FILE))
+            arrays = safetensors.numpy.load(self.folder.read(f"steps/{self.name}.safetensors"))
         except safetensors.SafetensorError:
             return {}
         measures, tallies = [name for name, x in self.data.task.measures.items() if x.of_means is None], {}

@@ -35,7 +35,7 @@ class Conclusion(NamedTuple):
 def conclude(
     question: Question, scored: Mapping[str, Scored], audits: Audits, deciding: Deciding, resamples: int
 ) -> Conclusion:
-    data, adjustment, scores = question.data, question.adjustment, scores_of(question, scored)
+    data, adjustment, scores = question.data, question.adjustment, scores_of(question, scored, deciding.tests or 1)
     # Shuffled labels have a shift of their own, but their accuracy would be the patch's.
     shuffled_too, scored = scored, {name: scored[name] for name in scores.sums}
     effects = {name: each.condition.against for name, each in scored.items() if each.condition.against}
@@ -59,7 +59,7 @@ def conclude(
         classes=question.sample.classes_seen,
         directions=question.eraser.rank,
         probe=audits.probe,
-        erasure=question.fit.erasure,
+        erasure=question.fit.erasure if question.fit else None,
         **fields,
         audit=audits.audit,
         edit_at=question.edit_at,

@@ -15,7 +15,7 @@ from lightning_amnesic.models.splits import Split, shuffled
 from lightning_amnesic.stored.folder import safe_name
 from lightning_amnesic.stored.results import LabelsResult, Note
 from lightning_amnesic.studies.findings import Conclusion
-from lightning_amnesic.studies.kind import StudyKind
+from lightning_amnesic.studies.kind import ErasingStudy
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.studies.training import Training
 from lightning_amnesic.tasks.sampling import Sample, labels_in, with_enough_heldout
@@ -23,7 +23,7 @@ from lightning_amnesic.tasks.sampling import Sample, labels_in, with_enough_held
 _LEAST_TRAINING_TOKENS = 20
 
 
-class LabelsStudy(StudyKind):
+class LabelsStudy(ErasingStudy):
     result_type = LabelsResult
 
     def sites(self) -> list[Site]:
@@ -40,7 +40,7 @@ class LabelsStudy(StudyKind):
                 raise unknown("label", label, known)
         return [plan.module.site]
 
-    def questions(self, training: Training, sites: Sequence[Site]) -> list[Question]:
+    def fitted(self, training: Training, sites: Sequence[Site]) -> list[Question]:
         (site,), plan, data = sites, self.plan, training.data
         whole, questions = data.sample(site), []
         for label in dict.fromkeys(plan.settings.labels or whole.concept.names):

@@ -17,10 +17,10 @@ def notes_on(conclusions: Sequence[Conclusion], associations: Sequence[Associati
         here = [conclusion.question for conclusion in conclusions if conclusion.question.data is position]
         notes += movement_notes(position, [(each.site, each.movement) for each in here])
     # Each of a map's positions would repeat what is true of an eraser, and each layer what is true of a position.
-    if first.question.edit_at or any(note.code == "swap-unlabelled" for note in notes):
+    if first.question.edit_at or first.question.fit is None or any(note.code == "swap-unlabelled" for note in notes):
         notes = list({note.message: note for note in notes}.values())
     advice = list(data.corpus.advice)
-    if not data.request.paired:
+    if data.fits and not data.request.paired:
         advice += what_to_hold(data, first.scored["vanilla"].tallies[0])
     return [*advice, *_on_model(first, associations), *notes]
 
@@ -28,10 +28,10 @@ def notes_on(conclusions: Sequence[Conclusion], associations: Sequence[Associati
 def _on_question(conclusion: Conclusion) -> Iterator[Note]:
     question, fit = conclusion.question, conclusion.question.fit
     yield from (note for scored in conclusion.scored.values() for note in scored.draws.notes)
-    if not fit.erasure.complete:
+    if fit and not fit.erasure.complete:
         stopped = f"INLP stopped ({fit.erasure.stopped}) with its probe above the constant predictor"
         yield Note(code="erasure-incomplete", message=f"{stopped} on {question.name}. Erasure is incomplete.")
-    if count := sum(not each.converged for each in fit.rounds):
+    if count := sum(not each.converged for each in question.rounds):
         yield Note(code="probe-unconverged", message=f"{count} of INLP's probes met their step limit.", count=count)
     if not question.eraser.is_projection:
         message = f"The eraser of {question.name} is not a projection, and the random controls are."

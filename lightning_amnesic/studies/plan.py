@@ -80,7 +80,7 @@ class Plan:
         require(0 <= seed < 2**32, f"--seed_everything is {seed}. Give a number from 0 to 2**32 - 1.")
         seed = seed_everything(verbose=False) if isinstance(seed, bool) else int(seed)
         seeds = None if flags.get("seeds") is None else _seeds(flags["seeds"], seed)
-        settings = kind and kind(**{each.name: flags[each.name] for each in fields(kind) if each.name in flags})
+        settings: Any = kind and kind(**{each.name: flags[each.name] for each in fields(kind) if each.name in flags})
         if model.get("precision", "auto") == "auto" and str(flags["trainer"].get("precision")) in ("32", "32-true"):
             model["precision"] = "float32"
         module, datamodule = AmnesicModule(**model), AmnesicDataModule(**flags["data"])
@@ -90,7 +90,8 @@ class Plan:
         origin = callback.saved.origin if callback.saved else None
         of_words = origin is not None and origin.fitted_at is None
         masked = origin.masked if origin and of_words else None
-        datamodule.purpose = Purpose(kind is not None, of_words, masked, bool(settings and settings.refits))
+        purpose = settings.purpose(module.site) if settings else Purpose()
+        datamodule.purpose = purpose._replace(has_eraser_of_words=of_words, masked=masked)
         if not (checkpoint := flags.get("ckpt_path")):  # a checkpoint holds its own eraser
             callback.fitter.check(numeric)
         parts = module, datamodule, callback, Trainers(trainer_arguments), flags["trainer"], settings

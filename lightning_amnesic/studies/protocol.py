@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lightning_amnesic.data.no_label import labelled
 from lightning_amnesic.data.positions import ALL, KEYWORDS, LABELLED
 from lightning_amnesic.edits.fitting import Fitter
 from lightning_amnesic.errors import require
@@ -46,6 +45,11 @@ class Protocol:
         conditions = (each for each in self.reasons if each.role != "placebo")
         return {each: draws for each in conditions if (draws := drawn(each, question, control_seeds(controls)))}
 
+    @property
+    def edit(self) -> Condition | None:
+        """The condition that decides, unless the site is out of reach."""
+        return next((each for each in self.reasons if each.name == self.deciding.condition), None)
+
     def placebos(self, question: Question, count: int) -> dict[Condition, Draws]:
         """There are none for an edit that could not be fitted."""
         if self.deciding.condition in (HELD.name, SWAP.name) and not question.separable:
@@ -59,20 +63,60 @@ class Protocol:
         return "\n".join([*lines, *filter(None, [self.obstacle])])
 
 
-def protocols(data: StudyData, sites: Sequence[Site], settings: StudySettings, fitter: Fitter) -> dict[Site, Protocol]:
-    """A site matters only by whether attention follows it, and whether it is a part of a block."""
+def protocols(
+    data: StudyData, sites: Sequence[Site], settings: StudySettings, fitter: Fitter, lean: bool = False
+) -> dict[Site, Protocol]:
+    """A site matters only by whether attention follows it. A `lean` protocol has only what the verdict reads."""
     depth = data.backbone.depth
-    kinds = {site: (site.is_final(depth), bool(site.part)) for site in sites}
-    by_kind = {kind: _protocol(data, site, settings, fitter) for kind, site in {k: x for x, k in kinds.items()}.items()}
-    return {site: by_kind[kind] for site, kind in kinds.items()}
+    one_of_each = {site.is_final(depth): site for site in sites}
+    by_kind = {kind: _protocol(data, x, settings, fitter, lean or not data.fits) for kind, x in one_of_each.items()}
+    return {site: by_kind[site.is_final(depth)] for site in sites}
 
 
-def _protocol(data: StudyData, site: Site, settings: StudySettings, fitter: Fitter) -> Protocol:
-    interventions = _interventions(data, settings)
+def corrected(protocols: Mapping[StudyData, Mapping[Site, Protocol]]) -> dict[StudyData, dict[Site, Protocol]]:
+    """The same protocols, with intervals that are corrected for the number of those that can give a verdict."""
+    tests = sum(bool(data.reached(site)) for data, by_site in protocols.items() for site in by_site)
+    update = {"tests": tests if tests > 1 else None}
+    return {
+        data: {site: replace(own, deciding=own.deciding.model_copy(update=update)) for site, own in by_site.items()}
+        for data, by_site in protocols.items()
+    }
+
+
+def _protocol(data: StudyData, site: Site, settings: StudySettings, fitter: Fitter, lean: bool) -> Protocol:
+    interventions, alone = _interventions(data, settings), replace(VANILLA, against=None)
     if not data.reached(site):
-        nothing = {replace(VANILLA, against=None): "No edit here can reach the scored place."}
-        return Protocol(nothing, _deciding(data, site, settings, AMNESIC))
-    controls, notes = _controls(data, site, settings, fitter.minimal)
+        nothing = {alone: "No edit here can reach the scored place."}
+        return Protocol(nothing, _deciding(data, site, settings, AMNESIC if data.fits else PATCH))
+    held = data.corpus.held
+    changed, notes = _counterfactuals(data, site) if data.request.counterfactuals else ({}, [])
+
+    # The highest evidence that the data allows.
+    if changed and data.has_shift:
+        edit = PATCH
+    elif SWAP in interventions and data.has_shift:
+        edit = SWAP
+    else:
+        edit = HELD if held else AMNESIC if fitter.least_change and not lean else LEACE
+
+    if lean:
+        reasons = {alone: "Every study scores the unedited model.", **changed}
+        reasons |= {SWAP: interventions[SWAP]} if edit == SWAP else {}
+    else:
+        controls, left_out = _controls(data, site, settings, fitter.minimal)
+        reasons, notes = _usual(data, controls) | changed | interventions | controls, [*left_out, *notes]
+    reasons.setdefault(edit, "It erases the property with the least change.")
+    if SWAP in reasons and any(each.gold for each in held):
+        reasons[TOTAL_SWAP] = "It is the swap with the gold label left free."
+    reasons[placebo_for(edit)] = f"It is {edit.name}, for meaningless labels."
+    deciding, groups = _deciding(data, site, settings, edit), len(np.unique(group_numbers(data.units)))
+    obstacle = shortfall(groups, data.corpus.dev[0].group is not None) or (
+        UNHELD if deciding.unheld and all(each.scanned for each in held) else None
+    )
+    return Protocol(reasons, deciding, notes, obstacle)
+
+
+def _usual(data: StudyData, controls: Mapping[Condition, str]) -> dict[Condition, str]:
     reasons = {VANILLA: "Every study scores the unedited model.", AMNESIC: "Every study erases the property."}
     reasons |= {each: why for each, why in controls.items() if not each.run_only}
     if held := " and ".join(variable.name for variable in data.corpus.held):
@@ -80,31 +124,7 @@ def _protocol(data: StudyData, site: Site, settings: StudySettings, fitter: Fitt
         reasons |= {
             held_control(each): f"It is {each.name}, for held erasure." for each in controls if each.role == "control"
         }
-    changed, unpatched = _counterfactuals(data, site) if data.request.counterfactuals else ({}, [])
-    reasons |= changed | interventions | controls
-
-    # The highest evidence that the data allows.
-    if PATCH in reasons and _has_shift(data):
-        edit = PATCH
-    elif SWAP in reasons and _has_shift(data):
-        edit = SWAP
-    else:
-        edit = HELD if held else AMNESIC if fitter.least_change else LEACE
-        reasons.setdefault(edit, "It erases the property with the least change.")
-    if SWAP in reasons and any(each.gold for each in data.corpus.held):
-        reasons[TOTAL_SWAP] = "It is the swap with the gold label left free."
-    reasons[placebo_for(edit)] = f"It is {edit.name}, for meaningless labels."
-    deciding, groups = _deciding(data, site, settings, edit), len(np.unique(group_numbers(data.units)))
-    obstacle = shortfall(groups, data.corpus.dev[0].group is not None) or (
-        UNHELD if deciding.unheld and not held else None
-    )
-    return Protocol(reasons, deciding, [*notes, *unpatched], obstacle)
-
-
-def _has_shift(data: StudyData) -> bool:
-    """A shift in log-odds needs few answers, and texts with one label each unless a fall means the same for all."""
-    one_way = data.request.counterfactuals and data.versions.one_way
-    return swaps_by_default(data) or (data.answers is not None and (one_way or not data.answers.by_label))
+    return reasons
 
 
 def _deciding(data: StudyData, site: Site, settings: StudySettings, edit: Condition) -> Deciding:
@@ -112,7 +132,8 @@ def _deciding(data: StudyData, site: Site, settings: StudySettings, edit: Condit
     everywhere = request.labels_texts and data.fitted_at in (None, LABELLED, ALL) and not data.sample(site).train.pooled
     # A column of positions says which words the label is about.
     of_texts = corpus.of_texts and (data.fitted_at is None or data.fitted_at in KEYWORDS)
-    held = [each for each in corpus.held if not (each.gold and corpus.gold_found)]
+    # What is held unasked may not be what matters.
+    held = [each for each in corpus.held if not (each.scanned or (each.gold and corpus.gold_found))]
     return Deciding(
         condition=edit.name,
         measure=(LOG_ODDS if edit in (PATCH, SWAP) else data.task.deciding).name,
@@ -129,18 +150,13 @@ def _counterfactuals(data: StudyData, site: Site) -> tuple[dict[Condition, str],
             (SAME_CLASS, SAME_CLASS_PATCH), "Words were drawn at random, so it draws the same class."
         )
     spliced = 0 if site.is_head else data.versions.spliced(data.task.scoring_mask)
-    if not spliced or (not site.part and data.versions.patched_whole):
+    if not spliced or data.versions.patched_whole:
         return reasons, []
-    if not site.part:
-        message = (
-            f"In {spliced:,} texts, the words at {data.request.edit_at} have more or fewer pieces in a counterfactual. "
-            "The patch puts them all in. The other tokens keep their vectors, with any position that those encode."
-        )
-        return reasons, [Note(code="patch-spliced", message=message, count=spliced)]
-    # The residual stream goes round a part, so the sequence cannot change its length there.
-    message = "Some edited words have more or fewer pieces in their counterfactual, so no part of a block was patched."
-    unpatched = {each: why for each, why in reasons.items() if each not in (PATCH, SAME_CLASS_PATCH)}
-    return unpatched, [Note(code="not-patched", message=message)]
+    message = (
+        f"In {spliced:,} texts, the words at {data.request.edit_at} have more or fewer pieces in a counterfactual. "
+        "The patch puts them all in. The other tokens keep their vectors, with any position that those encode."
+    )
+    return reasons, [Note(code="patch-spliced", message=message, count=spliced)]
 
 
 def _controls(
@@ -177,7 +193,7 @@ def _interventions(data: StudyData, settings: StudySettings) -> dict[Condition, 
             f"A swap needs to know each vector's class, and no word at {data.request.edit_at} has, or stands in "
             "a sentence with, one of the training data's. Give it one, or leave swap out of --interventions.",
         )
-    elif swaps_by_default(data) and unlabelled < edited:
+    elif data.swaps_by_default and unlabelled < edited:
         reasons[SWAP.name] = "The task has few answers, so a swap gives the size and the sign of the effect."
     return _explained(INTERVENTIONS, reasons)
 
@@ -186,8 +202,3 @@ def _explained(table: Mapping[str, Sequence[Condition]], reasons: Mapping[str, s
     """The conditions of each name in `reasons`. A name's first condition may bring a control of its own."""
     chosen = [(reasons[name], table[name]) for name in table if name in reasons]
     return {each: f"It is set beside {own[0].name}." if i else why for why, own in chosen for i, each in enumerate(own)}
-
-
-def swaps_by_default(data: StudyData) -> bool:
-    """For a classifier or a choice, where most units have a label to swap."""
-    return data.answers is not None and labelled(data.units.tokens.labels).mean() > 0.5

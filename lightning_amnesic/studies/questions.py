@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+import torch
 from torch import Tensor
 
 from lightning_amnesic.data.positions import LABELLED
 from lightning_amnesic.edits.eraser import Eraser
-from lightning_amnesic.edits.fitting import Fit
+from lightning_amnesic.edits.fitting import Fit, Round
 from lightning_amnesic.edits.rows import Rows
 from lightning_amnesic.lightning.context import global_seed
 from lightning_amnesic.lightning.interventions import Intervention
@@ -28,7 +29,7 @@ MAIN = "main"
 
 @dataclass(frozen=True)
 class Question:
-    """`amnesic run` asks one, `labels` one for each label, and `layers` one for each layer and position.
+    """`amnesic run` asks one. The other studies ask one for each label, property, or layer and position.
 
     Attributes:
         key: Names its files and its scores.
@@ -37,7 +38,7 @@ class Question:
         sample: The tokens, with this property's labels.
         fitted_on: Those of them that the eraser saw.
         eraser: What erases the property.
-        fit: How that was fitted.
+        fit: How that was fitted. None where the study has no plain erasure, as a scan or a map of patches has not.
         adjustment: What is held fixed.
         training: Fits whatever else a condition needs.
         data: What it is scored on. In a map, that differs by position.
@@ -52,7 +53,7 @@ class Question:
     sample: Sample
     fitted_on: Split
     eraser: Eraser
-    fit: Fit
+    fit: Fit | None
     adjustment: Adjustment
     training: Training
     data: StudyData
@@ -84,6 +85,20 @@ class Question:
         if held := question.adjustment.eraser:
             training.folder.write(f"erasers/{'held' if key == MAIN else f'{key}-held'}.safetensors", held.to_bytes())
         return replace(question, other_folds=[fitted(f"folds/{key}-fold-{i}", each) for i, each in enumerate(rest, 2)])
+
+    @classmethod
+    def unfitted(
+        cls, training: Training, key: str, name: str, site: Site, sample: Sample, adjustment: Adjustment | None = None
+    ) -> "Question":
+        """With an eraser that removes nothing. Without an `adjustment` nothing is held, or fitted at all."""
+        data, fitted_on = training.data, sample.train if adjustment else replace(sample.train, parts=[])
+        eraser = Eraser.orthogonal(torch.zeros(data.backbone.width_at(site), 0))
+        adjustment = adjustment or Adjustment(data, site, sample, ())
+        return cls(key, name, site, sample, fitted_on, eraser, None, adjustment, training, data)
+
+    @property
+    def rounds(self) -> Sequence[Round]:
+        return self.fit.rounds if self.fit else ()
 
     @property
     def free(self) -> float:

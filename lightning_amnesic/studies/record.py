@@ -114,8 +114,8 @@ def record_of(plan: Plan, data: StudyData, site: Site, seconds: dict[str, float]
         demonstration=data.corpus.demonstration,
         counterfactuals=data.corpus.counterfactuals,
         tokens=TokenCounts(
-            train=len(sample.train) + len(sample.heldout),
-            heldout=len((data.folds.samples(sample)[0] if data.folds else sample).heldout),
+            train=(len(sample.train) + len(sample.heldout)) * data.fits,
+            heldout=len((data.folds.samples(sample)[0] if data.folds else sample).heldout) * data.fits,
             eval=len(data.units),
             eval_sentences=len(np.unique(data.units.tokens.sentences)),
         ),

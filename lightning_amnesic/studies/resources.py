@@ -29,17 +29,20 @@ def estimate(data: StudyData, sites: Sequence[Site]) -> Resources:
     """What any such study needs. Some probes and heads need more."""
     backbone, cache = data.backbone, data.cache
     widths = [backbone.width_at(site) for site in sites]
-    matrices = 8 * (_KEPT_MATRICES * sum(width**2 for width in widths) + _WORKING_MATRICES * max(widths) ** 2)
+    matrices = (
+        8 * data.fits * (_KEPT_MATRICES * sum(width**2 for width in widths) + _WORKING_MATRICES * max(widths) ** 2)
+    )
     shards = {part.shard.digest: part for split in data.drawn.splits for part in split.parts}.values()
     positions = min(cache.batch_size, max(backbone.at_once(cache.batch_size), *(part.shard.cost for part in shards)))
     # A causal model also keeps each layer's keys and values.
     recorded = (backbone.depth + 1) * (3 if backbone.causal else 1) if any(not site.is_head for site in sites) else 0
-    states = 4 * positions * backbone.width * (_STATES_IN_A_BLOCK + recorded)
+    patched = sum(widths) * data.request.counterfactuals
+    states = 4 * positions * (backbone.width * (_STATES_IN_A_BLOCK + recorded) + patched)
     heldout = 4 * max(len(data.sample(site).heldout) * width for site, width in zip(sites, widths, strict=True))
     disk = sum(
         4 * backbone.width_at(site) * len(shard.windows if data.sample(site).train.pooled else shard.tokens)
         for shard in (part.shard for part in shards if part.owner == data.ranks.rank)
-        for site in cache.lacks(shard, sites)
+        for site in cache.lacks(shard, sites if data.fits else ())
     )
     return Resources(matrices + max(states, heldout), disk)
 

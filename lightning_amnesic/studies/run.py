@@ -14,14 +14,14 @@ from lightning_amnesic.studies.conditions import CONTROLS
 from lightning_amnesic.studies.conditions.selectivity import FINE_TUNED
 from lightning_amnesic.studies.evaluation import curves
 from lightning_amnesic.studies.findings import Conclusion
-from lightning_amnesic.studies.kind import StudyKind
+from lightning_amnesic.studies.kind import ErasingStudy
 from lightning_amnesic.studies.pairs import moved_most
 from lightning_amnesic.studies.questions import MAIN, Question
 from lightning_amnesic.studies.training import Training
 from lightning_amnesic.tasks.sampling import Sample
 
 
-class RunStudy(StudyKind):
+class RunStudy(ErasingStudy):
     result_type, predicted = RunResult, ("amnesic",)
 
     def sites(self) -> list[Site]:
@@ -34,7 +34,7 @@ class RunStudy(StudyKind):
         require(not hparams["withhold_label"], "`run` fine-tunes both with and without the label. Drop withhold_label.")
         return [plan.module.site]
 
-    def questions(self, training: Training, sites: Sequence[Site]) -> list[Question]:
+    def fitted(self, training: Training, sites: Sequence[Site]) -> list[Question]:
         (site,), data = sites, training.data
         if self.plan.callback.saved is not None:
             message = "The eraser was loaded, so the tokens that it is audited and scored on may have helped to fit it."
@@ -53,7 +53,7 @@ class RunStudy(StudyKind):
         (conclusion,), data, settings = conclusions, training.data, self.plan.settings
         question, scored = conclusion.question, conclusion.scored
         by_round = {}
-        if question.fit.rounds and settings.curve_tokens:
+        if question.rounds and settings.curve_tokens:
             by_round = curves(data, training.folder, training.trainers, question.site, scored, settings.curve_tokens)
         return dict(conclusion.finding) | {
             "curves": by_round,

@@ -21,16 +21,16 @@ from lightning_amnesic.studies.associations import associations
 from lightning_amnesic.studies.auditing import audited
 from lightning_amnesic.studies.evaluation import Evaluator
 from lightning_amnesic.studies.findings import Conclusion, conclude
-from lightning_amnesic.studies.kind import StudyKind
+from lightning_amnesic.studies.kind import Protocols, StudyKind
 from lightning_amnesic.studies.labels import LabelsStudy
 from lightning_amnesic.studies.layers import LayersStudy
-from lightning_amnesic.studies.movement import at_position
 from lightning_amnesic.studies.notes import notes_on
 from lightning_amnesic.studies.plan import Plan
-from lightning_amnesic.studies.protocol import Protocol, protocols
+from lightning_amnesic.studies.protocol import Protocol
 from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.studies.record import record_of
 from lightning_amnesic.studies.run import RunStudy
+from lightning_amnesic.studies.scan import ScanStudy
 from lightning_amnesic.studies.seeds import run_seeds
 from lightning_amnesic.studies.stages import bound_data, claimed_folder, logged, publish, show, warn_of_notes
 from lightning_amnesic.studies.trainer_commands import run_trainer_command
@@ -39,8 +39,10 @@ from lightning_amnesic.studies.training import Training
 log = logging.getLogger(__name__)
 
 _FEW_PLACEBOS, _FEW_LOGITS = 4, 2**27
+# A corrected interval reaches far into the placebos' tail, where Student's t would widen it much for few draws.
+_MANY_SHUFFLES = 200
 
-STUDIES: dict[str, type[StudyKind]] = {"run": RunStudy, "labels": LabelsStudy, "layers": LayersStudy}
+STUDIES: dict[str, type[StudyKind]] = {"run": RunStudy, "labels": LabelsStudy, "layers": LayersStudy, "scan": ScanStudy}
 
 
 def execute(plan: Plan) -> Any:
@@ -57,8 +59,7 @@ def run_study(plan: Plan) -> Result:
     study, settings = STUDIES[plan.command](plan), plan.settings
     sites = study.sites()
     data = bound_data(plan, sites)
-    positions = plan.datamodule.by_position(sites[0])
-    protocol_at = {each: protocols(each, sites, settings, plan.callback.fitter) for each in positions}
+    protocol_at = study.protocols(sites)
 
     with claimed_folder(plan, data, sites) as folder:
         result = _stored_result(folder)
@@ -72,22 +73,18 @@ def run_study(plan: Plan) -> Result:
 
         with logged(plan, folder) as trainers:
             if result is None:
-                folder.write("protocol.txt", _described({x.request.edit_at: each for x, each in protocol_at.items()}))
+                folder.write("protocol.txt", _described(protocol_at))
                 obstacles = {each.obstacle for by_site in protocol_at.values() for each in by_site.values()}
                 for obstacle in sorted(filter(None, obstacles)) if data.ranks.first else ():
                     log.warning("The figures will be measured, but no use can be shown or ruled out. %s", obstacle)
                 training = Training(plan.module, plan.datamodule, plan.callback, folder, trainers, data)
-                fitted, conclusions = dict[str | None, list[Question]](), list[Conclusion]()
-                for position, protocol in protocol_at.items():
-                    if position.fitted_at not in fitted:
-                        with folder.timed("encoding"):
-                            position.encode(sites)
-                        fitted[position.fitted_at] = study.questions(replace(training, data=position), sites)
-                    questions = at_position(fitted[position.fitted_at], position)
-                    evaluator = Evaluator(position, folder, trainers, sites[0].is_head, study.predicted)
-                    conclusions += _conclusions(study, questions, protocol, evaluator)
+                conclusions = list[Conclusion]()
+                for each, protocol in study.measured(protocol_at, training).items():
+                    own = replace(training, data=each)
+                    questions = study.questions(own, protocol)
+                    conclusions += _conclusions(study, questions, protocol, study.evaluator(own, sites))
                 notes = (note for by_site in protocol_at.values() for each in by_site.values() for note in each.notes)
-                of_positions = (note for position in positions for note in position.notes if note not in data.notes)
+                of_positions = (note for position in protocol_at for note in position.notes if note not in data.notes)
                 left_out = list({note.message: note for note in (*of_positions, *notes)}.values())
                 result = _result(study, conclusions, training, left_out)
             warn_of_notes(result, data)
@@ -107,6 +104,8 @@ def _conclusions(
     # From a patch's own scores, or from cached vectors with few logits, a placebo costs next to nothing.
     cheap = evaluator.cached and len(data.scored.dev) * data.backbone.readout.size <= _FEW_LOGITS
     first = {x: most if cheap or own.deciding.condition == "patch" else _FEW_PLACEBOS for x, own in protocol.items()}
+    corrected_patches = (x for x, own in protocol.items() if own.deciding.condition == "patch" and own.deciding.tests)
+    first |= dict.fromkeys(corrected_patches, max(most, _MANY_SHUFFLES))
     for question in questions:
         own = protocol[question.site]
         drawn[question.key] = own.draw(question, settings.control_seeds)
@@ -135,19 +134,20 @@ def _result(
     fields, measured = study.fields(conclusions, training), associations(first.question.data, first.baseline)
     notes = [*left_out, *study.notes, *notes_on(conclusions, measured)]
     record = record_of(study.plan, data, first.question.site, training.folder.seconds, notes)
-    result = study.result_type.model_validate({**dict(record), **fields, "associations": measured})
+    result = study.result_type.model_validate({**dict(record), "associations": measured, **fields})
     by_finding = zip(findings_of(result), conclusions, strict=True)
     training.folder.write(sums.FILE, sums.to_bytes([{key: each.scores.to_stored() for key, each in by_finding}]))
     return result
 
 
-def _described(protocols: Mapping[str, Mapping[Site, Protocol]]) -> str:
-    """Each protocol once, under its position and the sites that share it."""
+def _described(protocols: Protocols) -> str:
+    """Each protocol once, under its property, its position and the sites that share it."""
     sections = []
-    for edit_at, by_site in protocols.items():
+    for data, by_site in protocols.items():
+        asked = f"For {data.request.property}, with --data.edit_at {data.request.edit_at}"
         for text in dict.fromkeys(map(str, by_site.values())):
             sites = ", ".join(site.in_words for site, protocol in by_site.items() if str(protocol) == text)
-            sections.append(f"With --data.edit_at {edit_at}, at {sites}:\n{text}\n")
+            sections.append(f"{asked}, at {sites}:\n{text}\n")
     return "\n".join(sections)
 
 

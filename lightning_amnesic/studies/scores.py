@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from lightning_amnesic.tasks.units import group_numbers, repeated_rows
 _WITH_RATES = ("vanilla", "amnesic", "leace", "held", "swap", "counterfactual")
 
 
-def scores_of(question: Question, scored: Mapping[str, Scored]) -> Scores:
+def scores_of(question: Question, scored: Mapping[str, Scored], tests: int) -> Scores:
     data, measures = question.data, list(question.data.task.measures.values())
     sentences, first_units, sizes = np.unique(data.units.tokens.sentences, return_index=True, return_counts=True)
     columns, repeats = [x.name for x in measures if x.of_means is None], repeated_rows(data.units, data.corpus.by)
@@ -33,9 +34,9 @@ def scores_of(question: Question, scored: Mapping[str, Scored]) -> Scores:
     def sums(tallies: Sequence[Tally]) -> np.ndarray:
         return np.array([np.column_stack([tally.by_sentence[name] for name in columns]) for tally in tallies])
 
-    shifts, contrasts = _shifts(question, scored, slice(None))
+    shifts, contrasts = shifts_of(question, scored, slice(None), tests)
     if repeats.any():
-        shifts = covering(shifts, _shifts(question, scored, ~repeats)[0])
+        shifts = covering(shifts, shifts_of(question, scored, ~repeats, tests)[0])
     scores = Scores(
         units=_unit_hashes(data.corpus.dev)[sentences],
         sizes=sizes,
@@ -45,6 +46,7 @@ def scores_of(question: Question, scored: Mapping[str, Scored]) -> Scores:
         repeats=repeats[first_units] if repeats.any() else None,
         shifts=shifts,
         contrasts=contrasts,
+        tests=tests,
     )
     return _with_subgroups(scores, data, scored) if data.corpus.by else scores
 
@@ -65,8 +67,8 @@ def _unit_hashes(sentences: Sequence[Sentence]) -> np.ndarray:
     return np.array([hashes[first] for first in firsts], np.uint64)
 
 
-def _shifts(
-    question: Question, scored: Mapping[str, Scored], units: np.ndarray | slice
+def shifts_of(
+    question: Question, scored: Mapping[str, Scored], units: np.ndarray | slice, tests: int = 1
 ) -> tuple[Arrays, dict[str, Any]]:
     """The shifts in log-odds on some of the units."""
     data, label, paired = question.data, question.label, None
@@ -98,13 +100,14 @@ def _shifts(
         if part in scored and whole in scored and scored[part].draws.weights is not None:
             draws[gap_name(part)] = draws[part] - draws[whole] + draws["vanilla"]
             refits |= {gap_name(part): refits[part] - draws[whole] + draws["vanilla"]} if part in refits else {}
+    measured = partial(shifts.measured, refits=refits, questions=tests)
     if (placebo := scored.get(PLACEBO)) is None or (placebo.draws.signs is None and placebo.draws.labels is None):
-        return shifts.measured({name: each for name, each in draws.items() if name != PLACEBO}, refits)
+        return measured({name: each for name, each in draws.items() if name != PLACEBO})
     if (turned := placebo.draws.signs) is not None:
         # Any new word moves the model, so it is the difference from a word of the same class that is turned round.
         same = draws.get("patch_rand", draws["vanilla"])
-        return shifts.measured(draws | {PLACEBO: same + turned[:, units, None] * (draws[PLACEBO] - same)}, refits)
-    return shifts.measured(draws, refits, question.sample.concept.groups(np.asarray(placebo.draws.labels)[:, units]))
+        return measured(draws | {PLACEBO: same + turned[:, units, None] * (draws[PLACEBO] - same)})
+    return measured(draws, placebo_labels=question.sample.concept.groups(np.asarray(placebo.draws.labels)[:, units]))
 
 
 def _with_subgroups(scores: Scores, data: StudyData, scored: Mapping[str, Scored]) -> Scores:

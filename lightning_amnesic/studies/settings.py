@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any, ClassVar, Literal
 
+from lightning_amnesic.data.scanned_columns import ALL_COLUMNS
 from lightning_amnesic.errors import require, unknown
+from lightning_amnesic.lightning.datamodule import Purpose
+from lightning_amnesic.models.sites import PART_KINDS, Site
 from lightning_amnesic.studies.conditions import CONTROLS, INTERVENTIONS
 
 
@@ -63,14 +66,14 @@ class StudySettings:
         usual = ["rand", "matched", "leace", *["selectivity"] * (not brief)] if self.is_run else ["rand", "leace"]
         return list(dict.fromkeys(name for each in self.controls for name in (usual if each == "auto" else [each])))
 
-    @property
-    def refits(self) -> bool:
-        """Whether every condition that was asked for can be cross-fitted."""
+    def purpose(self, site: Site) -> Purpose:
+        """What the study means for its data, given `--model.layer`."""
         named = [
             *map(CONTROLS.__getitem__, self.controls_for(True)),
             *map(INTERVENTIONS.__getitem__, self.interventions),
         ]
-        return not any(conditions[0].run_only for conditions in named)
+        refits = not any(conditions[0].run_only for conditions in named)
+        return Purpose(is_study=True, refits=refits, keeps_length=bool(site.part), at_head=site.is_head)
 
 
 @dataclass
@@ -122,15 +125,75 @@ class LayersSettings(StudySettings):
 
     Args:
         layers: The layers to erase at, one at a time; by default all.
-        recovery: Also probe every later layer after each erasure.
+        recovery: Also probe every later layer after each erasure, unless a part of a block is among the sites.
         positions: Several values of --data.edit_at, for a map of layer by position.
+        parts: Any of residual, attention, heads and mlp, for a map of layer by part. With counterfactuals and few
+            answers it only patches, unless --interventions has swap.
+        top: Estimate every cell of that map by gradient, and measure only this many of the largest.
     """
 
     layers: list[int | str] | None = None
     recovery: bool = True
     positions: list[str] | None = None
+    parts: list[str] | str | None = None
+    top: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.parts = [self.parts] if isinstance(self.parts, str) else self.parts
+        require(self.parts != [], "--parts is empty. Name residual, attention, heads or mlp, or leave it out.")
+        for name in self.parts or ():
+            if name not in PART_KINDS:
+                raise unknown("part", name, PART_KINDS)
+        require(self.top is None or self.top > 0, f"--top is {self.top}. Give 1 or more.")
+        require(self.top is None or self.parts, "--top chooses among the cells of --parts. Add that, or leave it out.")
+
+    def purpose(self, site: Site) -> Purpose:
+        names_a_part = any(Site.parse(name).part for name in self.layers or ())
+        inside = names_a_part or bool(self.top or set(self.parts or ()) - {"residual"})
+        return (
+            super()
+            .purpose(site)
+            ._replace(keeps_length=inside, only_patches=bool(self.parts) and not self.interventions)
+        )
 
 
-SETTINGS: dict[str, type[StudySettings]] = {"run": RunSettings, "labels": LabelsSettings, "layers": LayersSettings}
-ERASER_DEFAULTS: dict[str, dict[str, Any]] = {"labels": {"rounds": 60}}
+@dataclass
+class ScanSettings(StudySettings):
+    """The study. Of each property it measures only what the verdict reads, and so has no controls or interventions.
+
+    Args:
+        properties: The columns or built-in properties to rank, or `all` for every suitable column.
+    """
+
+    controls: list[str] = field(default_factory=list)
+    properties: list[str] | str = "all"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.properties = [self.properties] if isinstance(self.properties, str) else list(self.properties)
+        require(
+            self.properties and all(isinstance(name, str) and name.strip() for name in self.properties),
+            f"--properties is {self.properties}. Give a list of columns, or all.",
+        )
+        require(
+            not (self.controls or self.interventions),
+            "A scan measures only what its verdicts read. For --controls or --interventions, use `run`.",
+        )
+
+    @property
+    def every(self) -> bool:
+        return tuple(self.properties) == ALL_COLUMNS
+
+    def purpose(self, site: Site) -> Purpose:
+        return super().purpose(site)._replace(only_patches=True, properties=tuple(dict.fromkeys(self.properties)))
+
+
+SETTINGS: dict[str, type[StudySettings]] = {
+    "run": RunSettings,
+    "labels": LabelsSettings,
+    "layers": LayersSettings,
+    "scan": ScanSettings,
+}
+ERASER_DEFAULTS: dict[str, dict[str, Any]] = {"labels": {"rounds": 60}, "scan": {"method": "leace"}}
 """Where a command's `--eraser` flags have other defaults than the callback's."""

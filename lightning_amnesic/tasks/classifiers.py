@@ -154,7 +154,7 @@ class TextClass(Classifier):
         name, inner = self.backbone.name, f"Give --model.layer a number from 0 to {self.backbone.depth - 1}"
         require(
             not site.is_head or self.request.labels_texts or self.request.paired,
-            f"At the head, {name} has one vector for a text, but {self.request.property} labels words. {inner}.",
+            f"At the output head, {name} has one vector for a text, but {self.request.property} labels words. {inner}.",
         )
         require(
             self.request.score_at in (LABELLED, ALL),
@@ -162,10 +162,10 @@ class TextClass(Classifier):
         )
         require(
             not site.is_head or self.request.edit_at in (LABELLED, ALL, SCORED),
-            f"At the head, {name} has one vector for a text, but --data.edit_at names words. {inner}.",
+            f"At the output head, {name} has one vector for a text, but --data.edit_at names words. {inner}.",
         )
         require(
-            site.is_head or site.next_residual in self.sites,
+            not site.is_residual or site in self.sites,
             f"After {site.in_words}, {name} reads only its special token, so erasing words there does nothing. "
             f"{inner}, or head.",
         )

@@ -19,6 +19,7 @@ from lightning_amnesic.tasks.task import Task
 OTHER_OUTPUTS = "the changed text is scored at other words, or against other answers"
 SAME_TOKENS = "the model is given the same tokens as for the text, as where a change lies past its limit"
 OTHER_POSITIONS = "the edited words have no counterpart in the changed text"
+OTHER_LENGTH = "the edited words have more or fewer pieces in the changed text, which a part of a block cannot take"
 
 
 class _Output(NamedTuple):
@@ -85,11 +86,16 @@ def _counterparts(
     return counterparts
 
 
-def _aligned(task: Task, version: Version, ours: Sequence[Window], counterparts: Sequence[Counterpart]) -> bool:
-    """At the output head, a patch needs only the outputs' counterparts."""
-    pairs = zip(ours, counterparts, strict=True)
-    patches = (patched(one, each) for window, each in pairs for one in passes_of([window], task.scoring_mask))
-    return task.request.at_head or (task.request.edit_at not in version.unaligned and all(patches))
+def _unpatchable(task: Task, version: Version, ours: Sequence[Window], theirs: Sequence[Counterpart]) -> str | None:
+    """The cause, if there is one. At the output head, a patch needs only the outputs' counterparts."""
+    if task.request.at_head:
+        return None
+    pairs = zip(ours, theirs, strict=True)
+    patches = [patched(one, each) for window, each in pairs for one in passes_of([window], task.scoring_mask)]
+    if task.request.edit_at in version.unaligned or not all(patches):
+        return OTHER_POSITIONS
+    # The residual stream goes round a part of a block, so the sequence cannot change its length there.
+    return OTHER_LENGTH if task.request.keeps_length and any(each and each.spliced for each in patches) else None
 
 
 def with_counterparts(
@@ -112,8 +118,7 @@ def with_counterparts(
         theirs = [replace(each, changed=True) for each in task.scoring_windows(number, version.sentence, align)]
         counterparts = _counterparts(ours, theirs, CONTROL if version.control else len(found), version, positions)
         is_copy = all(np.array_equal(one.ids, each.window.ids) for one, each in zip(ours, counterparts, strict=False))
-        cause = None if counterparts else OTHER_OUTPUTS
-        cause = cause or (None if _aligned(task, version, ours, counterparts) else OTHER_POSITIONS)
+        cause = _unpatchable(task, version, ours, counterparts) if counterparts else OTHER_OUTPUTS
         cause = cause or (SAME_TOKENS if is_copy and not (keeps_copies or version.control) else None)
         if cause is None:
             found.append(counterparts)

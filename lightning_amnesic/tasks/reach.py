@@ -30,9 +30,13 @@ def reaching(window: Window, site: Site, backbone: Backbone) -> np.ndarray:
     return positions & (deciding.sum() - deciding > 0) & (not final)
 
 
-def share_reached(windows: Sequence[Window], site: Site, backbone: Backbone) -> float:
-    """The share of the windows' sentences in which an edit at `site` can change a score."""
-    reached = {window.sentence for window in windows if (window.edit & reaching(window, site, backbone)).any()}
+def share_reached(windows: Sequence[Window], site: Site, backbone: Backbone, patched: bool = False) -> float:
+    """The share of the windows' sentences in which an edit at `site` can change a score.
+
+    Where all words are `patched`, so are the special tokens.
+    """
+    edited = ((x, x.counterparts[0].patched[0] if patched else x.edit) for x in windows)
+    reached = {window.sentence for window, edit in edited if (edit & reaching(window, site, backbone)).any()}
     return len(reached) / len({window.sentence for window in windows})
 
 

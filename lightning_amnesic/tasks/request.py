@@ -21,6 +21,7 @@ class Request:
         mapped: The study has several values of `edit_at`.
         continues: What is scored lies past the end of the text.
         at_head: The edits are at the output head.
+        keeps_length: A patch cannot change a text's length, as it cannot at a part of a block.
         awaits_reply: The texts are chats that end where the model's reply begins.
         paired: The training texts come in pairs that differ in the property alone.
         counterfactuals: The evaluation texts have counterfactuals.
@@ -39,6 +40,7 @@ class Request:
     mapped: bool = False
     continues: bool = False
     at_head: bool = False
+    keeps_length: bool = False
     spacing: Spacing = "auto"
     chat_template: bool = False
     awaits_reply: bool = False

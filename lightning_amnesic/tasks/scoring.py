@@ -16,13 +16,20 @@ from lightning_amnesic.models.splits import Split, drawing_order, of_sentences
 from lightning_amnesic.models.tokenising.alignment import Aligner, LabelledPieces
 from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
 from lightning_amnesic.stored.results import Note
-from lightning_amnesic.tasks.counterparts import OTHER_OUTPUTS, OTHER_POSITIONS, SAME_TOKENS, with_counterparts
+from lightning_amnesic.tasks.counterparts import (
+    OTHER_LENGTH,
+    OTHER_OUTPUTS,
+    OTHER_POSITIONS,
+    SAME_TOKENS,
+    with_counterparts,
+)
 from lightning_amnesic.tasks.sampling import DEV_SEED, Sample
 from lightning_amnesic.tasks.task import Task
 
 _TO_CHECK = {
     OTHER_OUTPUTS: "that --data.score_at names words which stay the same, or give a choice with --data.foil",
     OTHER_POSITIONS: "that --data.edit_at names the same stretches in both texts, or edit at all",
+    OTHER_LENGTH: "that the changes keep the length. Or use --data.edit_at scored, or --data.counterfactual none",
     SAME_TOKENS: "that the changes come before the answer, lie within the model's limit, and are more than case",
 }
 

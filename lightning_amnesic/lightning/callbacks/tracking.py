@@ -19,7 +19,7 @@ from lightning_amnesic.errors import one_line
 from lightning_amnesic.lightning.callbacks.waiting import SERVER, finishes_within, muted
 from lightning_amnesic.reporting import tables
 from lightning_amnesic.runtime.private.lightning import IDLE_RUN, OpenWandbLogger
-from lightning_amnesic.stored.results import Finding, LabelsResult, LayersResult, Outcome, Result
+from lightning_amnesic.stored.results import Finding, LabelsResult, LayersResult, Outcome, Result, ScanResult
 
 log = logging.getLogger(__name__)
 
@@ -175,8 +175,9 @@ def resolve_loggers(chosen: Any, folder: Path) -> list[Logger]:
 
 
 def _metrics(finding: Finding) -> dict[str, float]:
-    metrics = {f"probe/{name}": value for name, value in finding.probe if isinstance(value, float)}
-    metrics |= {"directions": finding.directions, "variance_removed": finding.erasure.variance_removed}
+    metrics = {f"probe/{name}": value for name, value in finding.probe or () if isinstance(value, float)}
+    if finding.erasure:
+        metrics |= {"directions": finding.directions, "variance_removed": finding.erasure.variance_removed}
     for name, condition in finding.conditions.items():
         for measure in ("accuracy", "kl", "log_likelihood", "changed", "log_odds", "heldout_loss"):
             if (value := getattr(condition, measure)) is not None:
@@ -207,6 +208,8 @@ def _metrics(finding: Finding) -> dict[str, float]:
 def _findings_by_prefix(result: Result) -> dict[str, Finding]:
     if isinstance(result, LabelsResult):
         return {f"label/{label}/": finding for label, finding in result.labels.items()}
+    if isinstance(result, ScanResult):
+        return {f"property/{name}/": finding for name, finding in result.properties.items()}
     if isinstance(result, LayersResult):
         if result.settings.get("positions"):
             return {f"layer/{finding.layer}/{finding.edit_at}/": finding for finding in result.layers}

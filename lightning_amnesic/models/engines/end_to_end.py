@@ -54,7 +54,7 @@ def _handed_on(module: Any, *given: Any, attending: _Attending, scaling: float |
 
 
 class EndToEndEngine(HookedEngine):
-    """It serves the residual stream and the output head, without gradients."""
+    """It serves no gradients."""
 
     causal = False
 
@@ -138,11 +138,11 @@ class CausalEngine(EndToEndEngine):
     def compare(
         self, passes: Passes, sites: Collection[Site], conditions: Sequence[Edits], batch_size: int
     ) -> Iterator[Vectors]:
-        """See `Backbone.compare`. Neighbouring conditions that edit the same sites share a batch."""
+        """See `Backbone.compare`. Neighbouring conditions that begin in the same block share a batch."""
         device, size, changed = passes.ids.device, len(passes.ids), passes.after_edits()
         states, attend = States(), attention(passes.lengths, True, device)
         kept: dict[int, tuple[Tensor, Tensor]] = {}
-        lowest = min(map(min, conditions), default=HEAD)
+        lowest = min(map(min, conditions), default=HEAD).residual
 
         def keeping(block: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
             if Site(block) >= lowest:
@@ -161,14 +161,15 @@ class CausalEngine(EndToEndEngine):
             return
         most = max(1, min(batch_size // len(changed), _KEYS_FOR_A_POSITION * batch_size // size))
         again = to_device(changed, device)
-        for edited, group in groupby(conditions, sorted):
-            alike, first = list(group), edited[0]
+        for first, group in groupby(conditions, lambda edits: min(edits).residual):
+            alike = list(group)
             later = [site for site in sites if site >= first]
             for batch in np.array_split(np.arange(len(alike)), -(-len(alike) // most)):
                 count, asking = len(batch), (changed + size * np.arange(len(batch))[:, None]).ravel()
                 among = attention(passes.lengths * count, True, device, asking)
                 attending = partial(_among_kept, kept, count, to_device(asking, device), among)
-                edits = {site: partial(_each_on_its_copy, [alike[i][site] for i in batch]) for site in edited}
+                edited = {site for i in batch for site in alike[i]}
+                edits = {site: partial(_each_on_its_copy, [alike[i].get(site) for i in batch]) for site in edited}
                 resume = Start(first, states[first][:, again.repeat(count)])
                 repeated = passes.only(again.repeat(count))
                 new = self.forward(self.layout(repeated, attending), repeated, later, edits, resume=resume)
@@ -187,7 +188,7 @@ def _among_kept(
     return attend(query, key, value, scale)
 
 
-def _each_on_its_copy(edits: Sequence[Edit], states: Tensor, context: Context) -> Tensor:
+def _each_on_its_copy(edits: Sequence[Edit | None], states: Tensor, context: Context) -> Tensor:
     """The states are copies of the same positions, one after another, and each edit gets one copy."""
     copies = states.chunk(len(edits))
-    return torch.cat([edit(copy, context[: len(copy)]) for edit, copy in zip(edits, copies, strict=True)])
+    return torch.cat([edit(x, context[: len(x)]) if edit else x for edit, x in zip(edits, copies, strict=True)])

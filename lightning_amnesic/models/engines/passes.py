@@ -67,7 +67,7 @@ class Passes:
         read: The positions whose vectors are wanted at an inner site.
         outputs: The positions whose vectors are wanted at the output head.
         lengths: Each pass's length. Like `first_edits`, it stays off the device.
-        first_edits: For each pass, how many positions come before any edit.
+        first_edits: For each pass, how many positions come before any edit that can change a causal model's vectors.
         pieces: `ids`, off the device.
     """
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lightning_amnesic.edits.fitting import Fit
+from lightning_amnesic.edits.fitting import Round
 from lightning_amnesic.lightning.interventions import Intervention
 from lightning_amnesic.stored.results import Note, Role
 from lightning_amnesic.studies.questions import Question
@@ -19,8 +19,8 @@ class Rounds(NamedTuple):
     probe: list[float] | None = None
 
     @classmethod
-    def of(cls, fit: Fit) -> "Rounds":
-        return cls([each.directions for each in fit.rounds], [each.accuracy for each in fit.rounds])
+    def of(cls, rounds: Sequence[Round]) -> "Rounds":
+        return cls([each.directions for each in rounds], [each.accuracy for each in rounds])
 
 
 @dataclass(frozen=True)

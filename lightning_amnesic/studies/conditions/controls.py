@@ -30,7 +30,7 @@ def random_control(name: str, eraser_for: Callable[[Question, int], Eraser], abo
 
 def _rand(question: Question, seeds: Sequence[int]) -> Draws:
     erasers = (controls.rand(question.eraser, seed) for seed in seeds)
-    return Draws(question.erasing(*erasers), curve=Rounds(Rounds.of(question.fit).directions))
+    return Draws(question.erasing(*erasers), curve=Rounds(Rounds.of(question.rounds).directions))
 
 
 def _matched(question: Question, seeds: Sequence[int]) -> Draws:
@@ -61,9 +61,9 @@ def _control_task(question: Question, _seeds: Sequence[int]) -> Draws:
     sample, training = question.sample, question.training
     labels = partial(random_labels, pool=np.sort(sample.train.tokens.labels), seed=global_seed())
     fit_data = question.data.fit_data(sample.relabelled(labels, sample.concept), question.site)
-    callback = training.callback.afresh(rounds=len(question.fit.rounds) or None)
+    callback = training.callback.afresh(rounds=len(question.rounds) or None)
     eraser, fit = training.eraser("erasers/control-task", fit_data, callback)
-    return Draws(question.erasing(eraser), curve=Rounds.of(fit))
+    return Draws(question.erasing(eraser), curve=Rounds.of(fit.rounds))
 
 
 RAND = Condition("rand", _rand, against="amnesic", role="control")

@@ -10,7 +10,7 @@ from lightning_amnesic.studies.questions import Question
 
 
 def _amnesic(question: Question, _seeds: Sequence[int]) -> Draws:
-    return Draws(question.erasing(question.eraser), curve=Rounds.of(question.fit))
+    return Draws(question.erasing(question.eraser), curve=Rounds.of(question.rounds))
 
 
 def _held(question: Question, _seeds: Sequence[int]) -> Draws | None:
