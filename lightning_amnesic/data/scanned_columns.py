@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from lightning_amnesic.data.ambiguity import ColumnFlag, check_classes, check_quantity
@@ -15,7 +14,7 @@ from lightning_amnesic.data.missing import with_column_names, without_missing
 from lightning_amnesic.data.numbers import as_numbers, in_one_spelling, is_number
 from lightning_amnesic.data.properties import BUILT_IN, COMPUTED, FromColumn, Property, is_tag_set, property_names
 from lightning_amnesic.data.raw_corpus import RawCorpus
-from lightning_amnesic.data.record import Column, column_key, plain_key, shown, value_counts, values_in
+from lightning_amnesic.data.record import Column, column_key, plain_key, replace_values, shown, value_counts, values_in
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.data.source import LabelOptions
 from lightning_amnesic.data.splitting import StudyNeeds
@@ -26,6 +25,7 @@ PAIR, CHANGED_TEXT = "_pair", "_counterfactual"
 """The endings of the columns that hold a property's counterfactuals."""
 
 _LEAST_TEXTS = 10
+_ANYWAY = "To scan it anyway, name it in --properties."
 _OF_A_TREEBANK = ("feats", "head", "deps", "misc")
 _OF_A_MODEL = re.compile(r"(^|[^a-z])(pred|preds|predicted|predictions?|logits?|probs?|probability)($|[^a-z])")
 
@@ -62,7 +62,7 @@ def candidates(
             require(name in cells, "Some of its cells cannot be read as labels. Name it in --properties to see which.")
             require(plain_key(name) not in roles, roles.get(plain_key(name), ""))
             if every:
-                _check_is_an_input(name, cells[name], gold_cells, needs)
+                _check_is_an_input(name, cells[name], gold_cells)
             found[name] = _candidate(name, cells[name], raw, options, isinstance(readers[name], FromColumn))
         except AmnesicError as error:
             skipped[name] = str(error).removeprefix(f"{raw.train.where}: ")
@@ -87,16 +87,16 @@ def _roles(
     return roles | ({plain_key(gold): "It is the gold label."} if gold else {})
 
 
-def _check_is_an_input(name: str, cells: Sequence[Column], gold: Sequence[Column] | None, needs: StudyNeeds) -> None:
+def _check_is_an_input(name: str, cells: Sequence[Column], gold: Sequence[Column] | None) -> None:
     """Holding another spelling of the answer would hide every other property's effect."""
-    values = {value.casefold() for value in values_in(cells)}
-    is_answer = _OF_A_MODEL.search(column_key(name)) or (values and values <= set(map(str.casefold, needs.classes)))
-    require(not is_answer, "Its name or its values are those of a model's answers. To scan it anyway, name it.")
-    if gold is not None:
-        sentences = [Sentence([""] * len(x) if isinstance(x, list) else [""], x) for x in gold]
-        with suppress(ValueError):  # a dirty cell among the gold labels is told of when they are read
-            gives_away = (strength_with(sentences, cells, is_quantity(values_in(gold))) or 0) >= INSEPARABLE
-            require(not gives_away, "It cannot be told apart from the gold label. To scan it anyway, name it.")
+    require(not _OF_A_MODEL.search(column_key(name)), f"Its name is that of a model's output. {_ANYWAY}")
+    values = values_in(gold or ())
+    if gold and values and len(values_in(cells)) <= MAX_HELD_CLASSES:
+        numeric = is_quantity(values)
+        labels = replace_values(gold, dict.fromkeys(x for x in values if numeric and not is_number(x)))
+        sentences = [Sentence([""] * (len(x) if isinstance(x, list) else 1), x) for x in labels]
+        gives_away = (strength_with(sentences, cells, numeric) or 0) >= INSEPARABLE
+        require(not gives_away, f"It gives the gold label away, so holding it would hide other effects. {_ANYWAY}")
 
 
 def _candidate(name: str, cells: Sequence[Column], raw: RawCorpus, options: LabelOptions, is_column: bool) -> Candidate:
@@ -106,6 +106,8 @@ def _candidate(name: str, cells: Sequence[Column], raw: RawCorpus, options: Labe
     require(len(counts) > 1, "It has only one value." if counts else "It is empty.")
     numbers_rows = len(counts) == len(labels) and all(value.isdecimal() for value in counts)
     require(not (of_texts and numbers_rows), "It has another whole number in each row, as an id does.")
+    many = len(counts) > MAX_HELD_CLASSES and 2 * sum(map(is_number, counts)) <= len(counts)
+    require(not many, f"It has {len(counts):,} different values, and a scan takes at most {MAX_HELD_CLASSES}.")
     numeric = (options.numeric and all(map(is_number, counts))) or variable_of(name, labels, False, raw.train).numeric
     if is_column and key not in COMPUTED and not is_tag_set(key):
         (check_quantity if numeric else check_classes)(labels, ColumnFlag(name, "properties", where))

@@ -1,6 +1,6 @@
 """The edits that a study fits: the frozen projection, which erases, and the shifts, which swap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
@@ -99,12 +99,18 @@ class ByFold:
         self.edits, self.folds = edits, folds
 
     def __call__(self, vectors: Tensor, context: Context) -> Tensor:
-        self.folds, edited = self.folds.to(vectors.device), vectors.clone()
+        self.folds, edited = self.folds.to(vectors.device), vectors
         for fold, edit in enumerate(self.edits):
-            own = self.folds[context.sentences] == fold
-            if vectors.is_cpu:
-                rows = own.nonzero()[:, 0]
-                edited.index_copy_(0, rows, edit(vectors.index_select(0, rows), context[rows]))
-            else:  # picking rows would wait for the GPU
-                edited = torch.where(own[:, None], edit(vectors, context), edited)
+            edited = torch.where((self.folds[context.sentences] == fold)[:, None], edit(vectors, context), edited)
         return edited
+
+
+def carried(edit: Edit, linear: Callable[[Tensor], Tensor]) -> Edit | None:
+    """The edit that has the same effect after a `linear` map of the vectors. None unless it only adds fixed moves."""
+    if isinstance(edit, Shift):
+        return Shift(linear(edit.moves[:-1]), edit.concept)
+    if isinstance(edit, Relabelled) and (inner := carried(edit.edit, linear)):
+        return Relabelled(inner, edit.labels, edit.starts)
+    if isinstance(edit, ByFold) and all(edits := [carried(each, linear) for each in edit.edits]):
+        return ByFold(list(filter(None, edits)), edit.folds)
+    return None

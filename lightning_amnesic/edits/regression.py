@@ -114,11 +114,12 @@ class Regression:
     """The sufficient statistics of the regression, for each fold.
 
     With Z [n, p] the property's `columns`, the covariates' and a column of ones, and X the vectors, `sums` [folds, p, p
-    + width] holds ZᵀZ beside ZᵀX.
+    + width] holds ZᵀZ beside ZᵀX. In a scan, only the `chosen` columns count, and the property's come first there.
     """
 
     sums: Tensor
     columns: int
+    chosen: Sequence[int] = ()
 
     @classmethod
     def of(
@@ -138,38 +139,49 @@ class Regression:
                 sums[fold, :, size:] += fold_design.T @ vectors.index_select(0, in_fold).double()
         return cls(rows.ranks.total(sums).cpu(), rows.concept.columns)
 
+    def on(self, own: Sequence[int], held: Sequence[int]) -> "Regression":
+        """The regression on some of the columns, of which those in `own` are the property's. It copies no sums."""
+        return replace(self, columns=len(own), chosen=[*own, *held, self.sums.shape[1] - 1])
+
+    @cached_property
+    def _kept(self) -> Tensor:
+        return torch.tensor(self.chosen or range(self.sums.shape[1]))
+
+    def _gram(self, sums: Tensor) -> Tensor:
+        return sums[..., : self.sums.shape[1]].index_select(-2, self._kept).index_select(-1, self._kept)
+
+    @cached_property
+    def _total(self) -> Tensor:
+        total = self.sums.sum(0)
+        return torch.cat([self._gram(total), total[self._kept, len(total) :]], 1)
+
     @cached_property
     def directions(self) -> Directions:
-        return _solve(self.sums.sum(0, keepdim=True), self.columns)[0]
-
-    def on(self, own: Sequence[int], held: Sequence[int]) -> "Regression":
-        """The regression on some of the columns, of which those in `own` are the property's."""
-        size = self.sums.shape[1]
-        rows = self.sums[:, kept := [*own, *held, size - 1]]
-        return Regression(torch.cat([rows[:, :, kept], rows[:, :, size:]], 2), len(own))
-
-    def relabelled(self, rows: Rows, held: Callable[[Tensor], Tensor], labels: Tensor) -> list[Directions]:
-        """The directions for each row of `labels` [draws, n] in place of the property's, which only the `rows` have.
-
-        `held` gives the covariates' design at some of their places.
-        """
-        total, own, device = self.sums.sum(0), self.columns, rows.ranks.device
-        new = torch.zeros(len(labels), own, total.shape[1], dtype=torch.float64, device=device)
-        labels = labels.to(device)
-        for vectors, _, places in rows:
-            design = rows.concept.design(labels[:, places].flatten()).unflatten(0, (len(labels), -1))
-            rest = torch.cat([functional.pad(held(places), (0, 1), value=1), vectors.double()], 1)
-            new += torch.cat([design.mT @ design, design.mT @ rest], 2)
-        sums = total.repeat(len(labels), 1, 1)
-        sums[:, :own] = rows.ranks.total(new).cpu()
-        sums[:, :, :own] = sums[:, :own, : len(total)].mT.clone()
-        return _solve(sums, own)
+        return _solve(self._total[None], self.columns)[0]
 
     def refits(self) -> list[Tensor]:
         """Jackknife estimates of `directions.own`, rescaled to vary about it as fits on new samples would."""
-        total, count = self.sums.sum(0), len(self.sums)
-        leave_one_out = torch.stack([each.own for each in _solve(total - self.sums, self.columns)])
+        (count, size, _), (gram, products) = self.sums.shape, self._total.tensor_split([len(self._kept)], 1)
+        weights = _weights(gram - self._gram(self.sums), self.columns).own
+        of_all_columns = weights.new_zeros(count, self.columns, size).index_copy_(2, self._kept, weights)
+        leave_one_out = weights @ products - of_all_columns @ self.sums[:, :, size:]
         return list(self.directions.own + (leave_one_out - leave_one_out.mean(0)) * (count - 1) / count**0.5)
+
+    def relabelled(self, rows: Rows, held: Callable[[Tensor], Tensor], labels: Tensor) -> Tensor:
+        """`directions.own` [draws, columns, width] for each row of `labels` [draws, n] in place of the `rows`' own.
+
+        `held` gives the covariates' design at some of their places. Only the property's own sums are made again.
+        """
+        total, own, size, device = self._total, self.columns, len(self._total), rows.ranks.device
+        new, labels = total.new_zeros(len(labels), own, total.shape[1], device=device), labels.to(device)
+        for vectors, _, places in rows:
+            design = rows.concept.design(labels[:, places].flatten()).unflatten(0, (len(labels), -1))
+            rest = torch.cat([functional.pad(held(places), (0, 1), value=1), vectors.double()], 1)
+            new += torch.cat([design.mT @ design, (design.mT.flatten(0, 1) @ rest).unflatten(0, (-1, own))], 2)
+        new, grams = rows.ranks.total(new).cpu(), total[:, :size].repeat(len(labels), 1, 1)
+        grams[:, :own], grams[:, :, :own] = new[:, :, :size], new[:, :, :size].mT
+        weights = _weights(grams, own).own
+        return weights[:, :, :own] @ new[:, :, size:] + weights[:, :, own:] @ total[own:, size:]
 
 
 def directions_for(rows: Rows, covariates: Covariates, labels: Tensor, pairs: Tensor | None) -> list[Directions]:
@@ -186,26 +198,48 @@ def directions_for(rows: Rows, covariates: Covariates, labels: Tensor, pairs: Te
     return _solve(rows.ranks.total(sums).cpu(), rows.concept.columns)
 
 
+class _Weights(NamedTuple):
+    """Maps [count, columns, p] from ZᵀX to `Directions.own`, and to a row for each contrast with its `free` share."""
+
+    own: Tensor
+    contrasts: Tensor
+    free: Tensor
+
+
+def _centring(grams: Tensor) -> Tensor:
+    """The maps [count, p - 1, p] from the sums ZᵀY to the covariances of Z with Y."""
+    totals, ones = grams[:, -1:, -1:].clamp(min=1), torch.eye(grams.shape[1] - 1).to(grams).expand(len(grams), -1, -1)
+    return torch.cat([ones, -grams[:, :-1, -1:] / totals], 2) / totals
+
+
+def _weights(grams: Tensor, columns: int) -> _Weights:
+    """For several regressions, from their ZᵀZ [count, p, p] alone."""
+    centring, own, held = _centring(grams), slice(columns), slice(columns, None)
+    covariance = centring @ grams[:, :, :-1]
+    # Frisch–Waugh theorem: take out what the covariates explain, and regress on the residual. One-hot covariates are
+    # collinear, and the slight ridge costs far less than a pseudo-inverse.
+    ridge = _ROUNDING * torch.eye(covariance.shape[1] - columns).to(grams)
+    explained = torch.linalg.solve(covariance[:, held, held] + ridge, covariance[:, held, own]).mT
+    residual = centring[:, own] - explained @ centring[:, held]
+    variances, axes = torch.linalg.eigh(covariance[:, own, own])
+    whiten = axes * torch.where(variances > _ROUNDING, variances.rsqrt(), 0)[:, None]
+    free, rotation = torch.linalg.eigh(whiten.mT @ residual @ grams[:, :, own] @ whiten)
+    contrasts = whiten @ rotation
+    separable = contrasts.mT @ residual * torch.where(free >= LEAST_FREE, 1 / free, 0)[:, :, None]
+    return _Weights(contrasts @ separable, separable, free)
+
+
 def _solve(sums: Tensor, columns: int) -> list[Directions]:
     """For each of several regressions' `sums` [count, p, p + width]."""
-    size = sums.shape[1] - 1
-    products = sums / sums[:, -1:, size, None].clamp(min=1)
-    covariance = products[:, :-1].baddbmm(products[:, :-1, size, None], products[:, -1:], alpha=-1)
-    own, held, vectors = slice(columns), slice(columns, size), slice(size + 1, None)
-    # Frisch–Waugh theorem: take out what the covariates explain, and regress on the residual.
-    explained = torch.linalg.pinv(covariance[:, held, held], atol=_ROUNDING, hermitian=True) @ covariance[:, held]
-    residuals = covariance[:, own] - covariance[:, own, held] @ explained
-
-    def directions(variances: Tensor, axes: Tensor, residual: Tensor, explained: Tensor) -> Directions:
-        whiten = axes[:, variances > _ROUNDING] / variances[variances > _ROUNDING].sqrt()
-        free, rotation = torch.linalg.eigh(whiten.T @ residual[:, own] @ whiten)
-        contrasts = whiten @ rotation[:, free >= LEAST_FREE]
-        separable = contrasts.T @ residual[:, vectors] / free[free >= LEAST_FREE, None]
-        coefficients = contrasts @ separable
-        held_coefficients = explained[:, vectors] - explained[:, own] @ coefficients
-        return Directions(coefficients, separable, held_coefficients, max([0.0, *free.tolist()]))
-
-    return list(map(directions, *torch.linalg.eigh(covariance[:, own, own]), residuals, explained))
+    grams, products = sums.tensor_split([sums.shape[1]], 2)
+    weights, of_held = _weights(grams, columns), _centring(grams)[:, columns:]
+    own, covariance = weights.own @ products, of_held @ grams
+    unexplained = of_held @ products - covariance[:, :, :columns] @ own
+    held = torch.linalg.pinv(covariance[:, :, columns:-1], atol=_ROUNDING, hermitian=True) @ unexplained
+    return [
+        Directions(own[i], weights.contrasts[i, free >= LEAST_FREE] @ products[i], held[i], max(0.0, *free.tolist()))
+        for i, free in enumerate(weights.free)
+    ]
 
 
 def within_pairs(rows: Rows, pairs: Pairs) -> Rows:

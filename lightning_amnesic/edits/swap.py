@@ -13,18 +13,17 @@ LEAST_SHARE = 0.02
 """No vector is moved to a rarer class, whose mean is mostly noise, unless that is one of the two commonest."""
 
 
-def swaps(moments: Moments, offsets: Tensor, seed: int) -> tuple[list[Tensor], bool]:
+def swaps(priors: Tensor | None, offsets: Tensor, seed: int) -> tuple[list[Tensor], bool]:
     """Tables [columns, width] of what to add to a vector of each class, and whether they cover every swap.
 
     `offsets` [columns, width] are the regression's coefficients; with no covariates, they differ as the class means do.
     Table k sends the i-th common class to the (i + k)-th, cyclically, so over all the tables a vector visits every
     other common class once. If that takes more than `MOST_SWAPS` tables, they are a random sample.
 
-    A rare class goes where the commonest does, and one that is absent from training is not moved. A number is reflected
-    about its mean.
+    A rare class goes where the commonest does, and one that is absent from training is not moved. A number has no
+    `priors` [columns], and is reflected about its mean.
     """
-    priors = moments.priors.cpu()
-    if not moments.concept.names:
+    if priors is None:
         return [-2 * offsets], True
     seen = priors > 0
     common = (priors >= priors.topk(2).values[1].clamp(max=LEAST_SHARE)).nonzero()[:, 0]

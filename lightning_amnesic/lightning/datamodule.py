@@ -38,7 +38,7 @@ from lightning_amnesic.tasks import (
     task_for,
 )
 from lightning_amnesic.tasks.folds import Folds
-from lightning_amnesic.tasks.sampling import Budget, TokenBudget, take_sample
+from lightning_amnesic.tasks.sampling import Budget, Sample, TokenBudget, take_sample
 from lightning_amnesic.tasks.scoring import Scoring
 
 log = logging.getLogger(__name__)
@@ -275,12 +275,12 @@ class AmnesicDataModule(pl.LightningDataModule):
         backbone.place(ranks.device)
         return self._bound
 
-    def _draw(self, task: Task, site: Site, ranks: Ranks, progress: bool) -> StudyData:
+    def _draw(self, task: Task, site: Site, ranks: Ranks, progress: bool, frame: Sample | None = None) -> StudyData:
         corpus, settings, backbone = self._as_seen_by(task.backbone), self.settings, task.backbone
         how = settings["pieces"], self.budget(task.request), settings["mask_every"]
-        sample, notes = take_sample(corpus, task, *how, self.seed, ranks.size)
+        sample, notes = take_sample(corpus, task, *how, self.seed, ranks.size, frame)
         cache = VectorCache(cache_folder(settings["cache_dir"]), backbone.place(ranks.device), settings["batch_size"])
-        folds = Folds(corpus, self.seed) if corpus.cross_fitted else None
+        folds = Folds(corpus, self.seed) if corpus.cross_fitted and not frame else None
         data = StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes], folds=folds)
         data = self._scoring(replace(data, most_evaluated=self.budget(task.request).evaluate))
         if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * (width := backbone.width_at(site)):
@@ -315,14 +315,19 @@ class AmnesicDataModule(pl.LightningDataModule):
         )
         return data
 
-    def of_property(self, name: str, corpus: Corpus, site: Site) -> StudyData:
-        """For a scan, the data of one property's `corpus`. It shares the bound data's model and cache."""
-        bound, own = self.bound, self.from_corpus(corpus, **self.settings | {"property": name})
-        own.purpose = self.purpose._replace(properties=())
+    def of_property(self, name: str, corpus: Corpus, site: Site, frame: Sample | None = None) -> StudyData:
+        """For a scan, the data of one property's `corpus`, with the bound data's model and cache.
+
+        Given a `frame`, it has no training sample of its own, unless it has counterfactuals.
+        """
+        settings: dict[str, Any] = self.settings | {"property": name}
+        bound, own = self.bound, AmnesicDataModule(**settings)
+        own._corpus, own.purpose = corpus, self.purpose._replace(properties=())
         task = own.task(bound.backbone, site)
         task.check(site)
         task.splitter = bound.task.splitter  # it has tokenised these texts
-        return replace(own._draw(task, site, bound.ranks, bound.progress), cache=bound.cache)
+        frame = None if task.request.counterfactuals else frame
+        return replace(own._draw(task, site, bound.ranks, bound.progress, frame), cache=bound.cache)
 
     def by_position(self, site: Site) -> list[StudyData]:
         """The bound data or, in a map, the same sentences under edits at each position."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lightning_amnesic.edits.eraser import Eraser
-from lightning_amnesic.edits.projection import ByFold, Projection
+from lightning_amnesic.edits.projection import ByFold, Projection, carried
 from lightning_amnesic.lightning.batches import Batch
 from lightning_amnesic.lightning.heads import ConcatHead
 from lightning_amnesic.models.backbone import Backbone
@@ -124,9 +124,15 @@ class BatchScorer:
         backbone, readout = task.backbone, task.backbone.readout
         # Erasing at the head changes the linear scores by a low-rank term, which is cheaper than decoding again.
         self.shortcuts: dict[int, tuple[Projection, FrozenLinear]] = {}
+        # A classifier has far fewer scores than its vectors are wide, so a swap there moves the scores themselves.
+        self.on_scores: dict[int, Edit] = {}
+        weight = readout.decoder.weight.detach().T.cpu().float() if readout.size < backbone.width_at(HEAD) else None
         for i, intervention in enumerate(interventions):
-            edit = intervention.edits.get(HEAD)
-            if isinstance(edit, Projection) and not intervention.inner and intervention.decoder is None:
+            if (edit := intervention.edits.get(HEAD)) is None or intervention.inner or intervention.decoder:
+                continue
+            if weight is not None and (moved := carried(edit, lambda moves: moves.cpu() @ weight)):
+                self.on_scores[i] = moved
+            elif isinstance(edit, Projection):
                 rank = edit.eraser.rank
                 if 0 < rank < 0.75 * backbone.width_at(HEAD) and rank * readout.size <= _LARGEST_SHORTCUT:
                     self.shortcuts[i] = edit, readout.shift(edit.directions(backbone.device))
@@ -143,7 +149,8 @@ class BatchScorer:
         task, readout, device, values = self.task, self.task.backbone.readout, batch.places.device, self.zeros(batch)
         if batch.empty:
             return values
-        without_shortcuts = [NO_INTERVENTION if i in self.shortcuts else x for i, x in enumerate(self.interventions)]
+        spared = self.shortcuts.keys() | self.on_scores.keys()
+        without_shortcuts = [NO_INTERVENTION if i in spared else x for i, x in enumerate(self.interventions)]
         edited = head_vectors(task.backbone, batch, without_shortcuts)
         first = next(edited)
         # Each group decodes the unedited vectors again, which is cheaper than keeping every condition's.
@@ -176,6 +183,8 @@ class BatchScorer:
 
     def _outputs(self, i: int, vectors: Tensor, context: Context, unedited: Outputs) -> Outputs:
         readout = self.task.backbone.readout
+        if i in self.on_scores:
+            return readout.of_scores(lambda: apply_edit(self.on_scores[i], unedited.linear, context))
         if i not in self.shortcuts:
             return self.interventions[i].outputs(readout, vectors, context)
         projection, shift = self.shortcuts[i]

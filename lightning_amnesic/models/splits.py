@@ -11,7 +11,7 @@ import xxhash
 
 from lightning_amnesic.data import Sentence
 from lightning_amnesic.data.copies import first_with_same
-from lightning_amnesic.data.no_label import labelled
+from lightning_amnesic.data.no_label import blank, labelled
 from lightning_amnesic.models.engines.passes import Pass, passes_of
 from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces
 from lightning_amnesic.models.tokenising.windows import NO_COUNTERPART, Window
@@ -60,15 +60,6 @@ class Tokens:
         known = cls(window.labels, window.targets, sentences, window.words, window.ids, window.fit, window.edit, score)
         return known[window.read]
 
-    @classmethod
-    def of_text(cls, window: Window) -> "Tokens":
-        """The one row of a pooled window, with the target of its first labelled token."""
-        assert window.text_label is not None
-        tokens, whole = cls.of(window), np.array([WHOLE_TEXT])
-        first = tokens[labelled(tokens.labels).argmax(0, keepdims=True)]
-        edit, score = np.array([window.edit.any()]), np.array([window.score.any() and not window.changed])
-        return replace(first, labels=window.text_label, words=whole, pieces=whole, edit=edit, score=score)
-
 
 @dataclass(frozen=True)
 class Shard:
@@ -98,6 +89,17 @@ class Shard:
     @cached_property
     def tokens(self) -> Tokens:
         return Tokens.join([Tokens.of(window) for window in self.windows])
+
+    @cached_property
+    def texts(self) -> Tokens:
+        """A row for each window, where the model pools."""
+        windows, tokens, whole = self.windows, self.tokens, np.full(len(self.windows), WHOLE_TEXT)
+        # Each has the target of its first labelled token.
+        starts = np.cumsum([0, *(len(window.read) for window in windows[:-1])])
+        firsts = tokens[starts + [labelled(window.labels[window.read]).argmax() for window in windows]]
+        edit, score = np.array([(x.edit.any(), x.score.any() and not x.changed) for x in windows]).T
+        labels = np.concatenate([np.asarray(window.text_label) for window in windows])
+        return replace(firsts, labels=labels, words=whole, pieces=whole, edit=edit, score=score)
 
     def counterparts(self, slot: int, patched: bool) -> np.ndarray:
         """For each row at the head, the row that stands for it in its text's counterfactual `slot`, or else itself.
@@ -172,7 +174,7 @@ class Split:
             return self
         parts = []
         for part in self.parts:
-            texts = Tokens.join([Tokens.of_text(window) for window in part.shard.windows])
+            texts = part.shard.texts
             rows = np.flatnonzero(np.isin(texts.sentences, part.tokens.sentences))
             parts.append(replace(part, rows=rows, tokens=texts[rows]))
         return replace(self, parts=parts, pooled=True)
@@ -195,13 +197,15 @@ class Split:
         words, at = self.sentences[self.tokens.sentences[place]].words, int(self.tokens.words[place])
         return words, slice(0, len(words)) if at == WHOLE_TEXT else slice(at, at + 1)
 
-    def by_word(self, column: Callable[[Sentence], Sequence[Any]], words: np.ndarray | None = None) -> np.ndarray:
+    def by_word(self, column: Callable[[Sentence], Any], words: np.ndarray | None = None) -> np.ndarray:
         """Each token's entry [n] in its sentence's `column`: at its word or at `words` [n], and else the last."""
         numbers, owners = np.unique(self.tokens.sentences, return_inverse=True)
         columns = [column(self.sentences[number]) for number in numbers.tolist()]
         sizes = np.array(list(map(len, columns)), np.int64)
         at = np.minimum(self.tokens.words if words is None else words, sizes[owners] - 1) % sizes[owners]
-        return np.fromiter(chain(*columns), object)[(np.cumsum(sizes) - sizes)[owners] + at]
+        are_arrays = bool(columns) and isinstance(columns[0], np.ndarray)
+        entries = np.concatenate(columns) if are_arrays else np.fromiter(chain(*columns), object)
+        return entries[(np.cumsum(sizes) - sizes)[owners] + at]
 
     def relabelled(self, labels: np.ndarray) -> "Split":
         """The same tokens with other `labels` [n], less those that now have none."""
@@ -285,6 +289,21 @@ def of_sentences(groups: Iterable[Sequence[Window]], sentences: Sequence[Sentenc
     """Every read position of some sentences' windows. No sentence is cut between shards."""
     shards = _shards(filter(None, groups), mask_id)
     return Split([Part(shard, np.arange(len(shard.tokens)), shard.tokens) for shard in shards], sentences)
+
+
+def with_text_labels(split: Split, sentences: Sequence[Sentence], labels: np.ndarray) -> Split:
+    """A split of labelled texts, with other `labels` [sentences]. Its shards keep their digests."""
+    none = blank(1, labels)
+
+    def relabelled(window: Window) -> Window:
+        label = labels[window.sentence, None]
+        text_label = None if window.text_label is None else label
+        new = replace(window, labels=np.where(labelled(window.labels), label, none), text_label=text_label)
+        return new if labelled(label) else replace(new, **dict.fromkeys(("fit", "edit", "score"), window.fit & False))
+
+    shards = (replace(part.shard, windows=list(map(relabelled, part.shard.windows))) for part in split.parts)
+    parts = [replace(part, shard=x, tokens=x.tokens[part.rows]) for part, x in zip(split.parts, shards, strict=True)]
+    return (whole := Split(parts, sentences)).where(whole.tokens.fit)
 
 
 def _aligned(sentences: Sequence[Sentence], order: np.ndarray, aligner: Aligner) -> Iterator[Pieces]:

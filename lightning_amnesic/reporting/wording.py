@@ -234,7 +234,7 @@ def question(result: Result) -> str:
     if isinstance(result, LabelsResult):
         return f"Which {result.property} labels does {model} use {aim}?"
     if isinstance(result, ScanResult):
-        return f"Which of {len(result.ranking)} properties does {model} use {aim}?"
+        return f"Which properties does {model} use {aim}?"
     opening = "Does"
     if isinstance(result, LayersResult):
         opening = "Where does" if positions(result) or maps_parts(result) else "At which layers does"

@@ -5,8 +5,8 @@ every condition, run and model that scored it, so differences are paired and no 
 A figure is an array [1 + resamples], whose first entry is the estimate.
 """
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -34,6 +34,19 @@ def widened(figure: np.ndarray, tests: int, groups: int) -> np.ndarray:
     return figure[0] + (figure - figure[0]) * wide / usual
 
 
+def _weights(count: int, resamples: int, seed: int) -> Iterable[np.ndarray]:
+    """How often each of `count` units is in each resample, in blocks [some resamples, count]."""
+    random = np.random.RandomState(seed)
+    for block in np.array_split(np.arange(resamples), min(resamples, -(-resamples * count // _WEIGHTS_AT_ONCE))):
+        yield np.array([np.bincount(random.randint(count, size=count), minlength=count) for _ in block], float)
+
+
+@lru_cache(1)
+def _few_weights(count: int, resamples: int, seed: int) -> Iterable[np.ndarray]:
+    """A map's cells, and a scan's properties, ask for the same ones in turn."""
+    return list(_weights(count, resamples, seed))
+
+
 def resampled_totals(tables: Sequence[tuple[np.ndarray, np.ndarray]], resamples: int, seed: int) -> list[np.ndarray]:
     """For each table of units [n] and their columns [n, k], the columns' totals [1 + resamples, k]."""
     from scipy.sparse import csr_array  # slow to import, and `amnesic report` seldom needs it
@@ -44,11 +57,10 @@ def resampled_totals(tables: Sequence[tuple[np.ndarray, np.ndarray]], resamples:
     for rows, (_, columns) in zip(np.split(places, np.cumsum([len(x) for x, _ in tables])), tables, strict=False):
         distinct, within = np.unique(rows, return_inverse=True)
         summed.append((distinct, csr_array((np.ones(len(rows)), (within, np.arange(len(rows))))) @ columns))
-    totals, random = [[columns.sum(0, keepdims=True)] for _, columns in summed], np.random.RandomState(seed)
-    for block in np.array_split(np.arange(resamples), min(resamples, -(-resamples * count // _WEIGHTS_AT_ONCE))):
-        weights = np.stack([np.bincount(random.randint(count, size=count), minlength=count) for _ in block])
+    totals = [[columns.sum(0, keepdims=True)] for _, columns in summed]
+    for weights in (_few_weights if resamples * count <= _WEIGHTS_AT_ONCE else _weights)(count, resamples, seed):
         for total, (distinct, columns) in zip(totals, summed, strict=True):
-            total.append(weights[:, distinct].astype(float) @ columns)
+            total.append((weights if len(distinct) == count else weights[:, distinct]) @ columns)
     return list(map(np.concatenate, totals))
 
 

@@ -1,6 +1,6 @@
 """Adjusting for covariates: what a question holds fixed, and the property's directions given that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -149,7 +149,7 @@ class Adjustment:
             folds = shuffled(groups.max(initial=0) + 1, 0)[groups] % FOLDS
         rows, held = self._rows(self.train)
         # The held eraser needs the whole sample's moments, which can share this pass.
-        shares = self.names and self.train is self.whole.train
+        shares = self.names and self.train is self.whole.train and not any(each.scanned for each in self.held)
         pairs = pairs_in(self.train) if self.data.request.paired else None
         return Regression.of(rows.measuring() if shares else rows, held, torch.from_numpy(folds), pairs, count)
 
@@ -157,6 +157,17 @@ class Adjustment:
         """Those that the training tokens would give with each row of `labels` [draws, n]."""
         pairs = pairs_in(self.train).numbers if self.data.request.paired else None
         return directions_for(*self._rows(self.train), labels, pairs)
+
+    def offsets_for(self, labels: Tensor) -> Tensor:
+        """Of those directions, only the property's own [draws, columns, width]."""
+        if self.data.request.paired:  # the labels decide each row's weight in its pair
+            return torch.stack([each.own for each in self.directions_for(labels)])
+        rows = self.data.rows(self.train, self.site, self.whole.concept)
+        return self.regression.relabelled(rows, self.held_design, labels)
+
+    @cached_property
+    def held_design(self) -> Callable[[Tensor], Tensor]:
+        return self.covariates(self.train).design
 
     @property
     def separable(self) -> bool:

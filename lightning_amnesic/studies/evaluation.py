@@ -44,7 +44,7 @@ class Evaluator:
     Attributes:
         cached: The head's vectors are in the cache, so that an edit there needs no pass through the model.
         predicted: The conditions that keep each unit's prediction, as vanilla always does.
-        name: That of the step in which the tallies are kept.
+        name: That of the step in which the tallies are kept, if they are.
         first_order: Nothing is measured. The tallies are those of `FirstOrderModule`.
     """
 
@@ -53,7 +53,7 @@ class Evaluator:
     trainers: Trainers
     cached: bool
     predicted: Collection[str] = ()
-    name: str = "tallies"
+    name: str | None = "tallies"
     first_order: bool = False
 
     def __call__(self, drawn: Mapping[str, Mapping[Condition, Draws]]) -> dict[str, dict[str, Scored]]:
@@ -126,6 +126,8 @@ class Evaluator:
         return module.tallies
 
     def _store(self, tallies: Mapping[str, Tally]) -> None:
+        if self.name is None:
+            return
         arrays: dict[str, np.ndarray] = {}
         for name, tally in tallies.items():
             arrays |= {f"{name} by_sentence/{measure}": sums for measure, sums in tally.by_sentence.items()}

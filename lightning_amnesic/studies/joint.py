@@ -1,15 +1,16 @@
-"""A scan's one regression, of the vectors on all its properties, and each property's view of it."""
+"""A scan's regression, of the vectors on all its properties at once, and each property's view of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 from torch import Tensor
 
+from lightning_amnesic.data.no_label import labelled
 from lightning_amnesic.data.sentence import Variable
 from lightning_amnesic.edits.concepts import Concept
-from lightning_amnesic.edits.regression import Directions, Regression
+from lightning_amnesic.edits.regression import Regression
 from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.sites import Site
@@ -20,7 +21,7 @@ from lightning_amnesic.tasks.sampling import Sample
 
 @dataclass(frozen=True, eq=False)
 class JointAdjustment(Adjustment):
-    """One property's rows, with directions from the `joint` regression on all rows."""
+    """One property's, with its sums taken from those of `joint`, which has the same rows and holds every property."""
 
     joint: Adjustment = field(kw_only=True)
 
@@ -30,21 +31,19 @@ class JointAdjustment(Adjustment):
         return replace(self, held=held, joint=self.joint.with_gold_free, _encoded={})
 
     @cached_property
-    def _columns(self) -> tuple[list[int], list[int]]:
-        """In the joint design, the property's columns; and those held, among which is the one that says it is empty."""
+    def _held_columns(self) -> list[int]:
         columns = self.joint.columns
-        *own, empty = columns[self.data.request.property]
-        return own, [*(column for name in self.names for column in columns[name]), empty]
+        return [column for name in self.names for column in columns[name]]
 
     @cached_property
     def regression(self) -> Regression:
-        return self.joint.regression.on(*self._columns)
+        *own, _empty = self.joint.columns[self.data.request.property]
+        return self.joint.regression.on(own, self._held_columns)
 
-    def directions_for(self, labels: Tensor) -> list[Directions]:
-        _, held = self._columns
-        first, rows = self.joint.whole.concept.columns, self.data.rows(self.train, self.site, self.whole.concept)
-        covariates, chosen = self.joint.covariates(self.train), [column - first for column in held]
-        return self.regression.relabelled(rows, lambda places: covariates.design(places)[:, chosen], labels)
+    @cached_property
+    def held_design(self) -> Callable[[Tensor], Tensor]:
+        chosen = [column - self.joint.whole.concept.columns for column in self._held_columns]
+        return lambda places: self.joint.held_design(places)[:, chosen]
 
 
 @dataclass(eq=False)
@@ -54,6 +53,7 @@ class Frame:
     data: StudyData
     site: Site
     concepts: dict[str, Concept] = field(default_factory=dict)
+    _joints: dict[tuple[int, bytes], Adjustment] = field(default_factory=dict)
 
     def joined_by(self, data: StudyData) -> StudyData:
         """A property's data, with the frame's sample to fit on. All must join before any is fitted."""
@@ -66,18 +66,18 @@ class Frame:
         if self.data.folds:
             self.data.folds.check(own)
         self.concepts[data.request.property] = own.concept
-        return replace(data, drawn=replace(data.drawn, train=own.train, heldout=own.heldout), folds=self.data.folds)
+        drawn = replace(data.drawn, train=own.train, heldout=own.heldout, capped=own.capped)
+        return replace(data, drawn=drawn, folds=self.data.folds, fitted_at=self.data.fitted_at)
+
+    def _labels(self, data: StudyData, split: Split) -> np.ndarray:
+        words = Adjustment(data, self.site, data.drawn, ()).labelled_words(split)
+        return data.drawn.concept.encode(column_values(split, data.request.property, words))
 
     def _relabelled(self, sample: Sample, data: StudyData) -> Sample:
-        concept, words_of = data.drawn.concept, Adjustment(data, self.site, sample, ()).labelled_words
-
-        def labels(split: Split) -> np.ndarray:
-            return concept.encode(column_values(split, data.request.property, words_of(split)))
-
         def with_sentences(split: Split) -> Split:
             return replace(split, sentences=data.corpus.train) if split.sentences is self.data.corpus.train else split
 
-        return sample.relabelled(labels, concept).map(with_sentences)
+        return sample.relabelled(partial(self._labels, data), data.drawn.concept).map(with_sentences)
 
     def _usable(self, held: Sequence[Variable]) -> list[Variable]:
         """Where the vectors are those of whole texts, a property of words has no value to hold."""
@@ -87,15 +87,20 @@ class Frame:
         return [x for x in held if not x.scanned or any(isinstance(each.others[x.name], str) for each in train)]
 
     @cached_property
-    def _joints(self) -> list[Adjustment]:
+    def _samples(self) -> list[Sample]:
         """One for each fold of a cross-fit."""
-        data, sample = self.data, self.data.sample(self.site)
-        joint = partial(Adjustment, data, self.site, held=self._usable(data.corpus.held), concepts=self.concepts)
-        return list(map(joint, data.folds.samples(sample) if data.folds else [sample]))
+        sample = self.data.sample(self.site)
+        return self.data.folds.samples(sample) if self.data.folds else [sample]
 
     def adjustments(self, data: StudyData) -> list[JointAdjustment]:
-        held, site = self._usable(data.corpus.held), self.site
-        return [
-            JointAdjustment(data, site, self._relabelled(joint.whole, data), held, self.concepts, joint=joint)
-            for joint in self._joints
-        ]
+        """A property is fitted on the rows that have it, as in `run`. Those with the same rows share their sums."""
+        site, every, held = self.site, self._usable(self.data.corpus.held), self._usable(data.corpus.held)
+        found = []
+        for fold, sample in enumerate(self._samples):
+            has_it = labelled(self._labels(data, sample.train))
+            if (key := (fold, has_it.tobytes())) not in self._joints:
+                rows = replace(sample, train=sample.train.where(has_it))
+                self._joints[key] = Adjustment(self.data, site, rows, every, self.concepts)
+            own = self._relabelled(sample, data)
+            found.append(JointAdjustment(data, site, own, held, self.concepts, joint=self._joints[key]))
+        return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import fmean
 
 import torch
@@ -113,6 +114,12 @@ class Question:
     def train(self) -> Rows:
         """The sample's training vectors."""
         return self.data.training_rows(self.sample, self.site)
+
+    @cached_property
+    def priors(self) -> Tensor | None:
+        """Each class's share of the training vectors. A number has none."""
+        concept, labels = self.sample.concept, torch.from_numpy(self.sample.train.tokens.labels)
+        return labels.bincount(minlength=concept.columns).double() / len(labels) if concept.names else None
 
     @property
     def covariance(self) -> Tensor:

@@ -65,8 +65,8 @@ class ScanStudy(StudyKind):
         return corrected(found)
 
     def _data(self, name: str, scanned: Scanned, site: Site) -> StudyData:
-        datamodule = self.plan.datamodule
-        data = datamodule.of_property(name, scanned.corpus, site)
+        datamodule, frame = self.plan.datamodule, self._frame(name, scanned, site)
+        data = datamodule.of_property(name, scanned.corpus, site, frame.data.drawn if frame else None)
         data.check_reach(site)
         self.notes += [
             note.model_copy(update={"message": f"{name}: {note.message}"})
@@ -75,13 +75,16 @@ class ScanStudy(StudyKind):
         ]
         if not data.fits:
             return replace(data, notes=())
-        require(scanned.frame, "Its counterfactuals give no shift in log-odds, since a text has several labels.")
-        assert scanned.frame is not None
-        if id(scanned.frame) not in self.frames:
-            first = scanned.frame.train is self.plan.read().train
-            shared = datamodule.bound if first else datamodule.of_property(name, scanned.frame, site)
-            self.frames[id(scanned.frame)] = Frame(shared, site)
-        return self.frames[id(scanned.frame)].joined_by(replace(data, notes=()))
+        if frame is None or data.request.counterfactuals:
+            raise AmnesicError("Its counterfactuals give no shift, since texts have several labels. Use `run` on it.")
+        return frame.joined_by(replace(data, notes=()))
+
+    def _frame(self, name: str, scanned: Scanned, site: Site) -> Frame | None:
+        if scanned.frame and id(scanned.frame) not in self.frames:
+            datamodule, is_first = self.plan.datamodule, scanned.frame.train is self.plan.read().train
+            data = datamodule.bound if is_first else datamodule.of_property(name, scanned.frame, site)
+            self.frames[id(scanned.frame)] = Frame(data, site)
+        return self.frames.get(id(scanned.frame))
 
     def questions(self, training: Training, protocol: Mapping[Site, Protocol]) -> list[Question]:
         ((site, own),), data = protocol.items(), training.data
@@ -101,7 +104,9 @@ class ScanStudy(StudyKind):
 
     def evaluator(self, training: Training, sites: Sequence[Site]) -> Evaluator:
         number = list(self.scan.properties).index(training.data.request.property)
-        return replace(super().evaluator(training, sites), name=f"tallies-{number}")
+        evaluator = super().evaluator(training, sites)
+        is_quick = evaluator.cached and training.data.answers is not None  # quicker to score again than to keep
+        return replace(evaluator, name=None if is_quick else f"tallies-{number}")
 
     def fields(self, conclusions: Sequence[Conclusion], training: Training) -> dict[str, Any]:
         findings = {conclusion.question.name: conclusion.finding for conclusion in conclusions}

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -20,17 +19,18 @@ LEAST_TYPES = 10
 """Random labels for fewer different words, such as he and she, would often be the real ones."""
 
 
-def uniform(keys: np.ndarray, seed: int) -> np.ndarray:
-    """A fixed number from 0 to 1 for each of `keys`, by SplitMix64's finaliser."""
-    mixed = keys ^ np.uint64(xxh3_64_intdigest(b"placebo", seed))
+def uniform(keys: np.ndarray, seeds: int | Sequence[int]) -> np.ndarray:
+    """A fixed number from 0 to 1 for each of `keys`, by SplitMix64's finaliser. Several seeds give a row each."""
+    salts = [xxh3_64_intdigest(b"placebo", seed) for seed in np.ravel(seeds).tolist()]
+    mixed = keys ^ np.array(salts, np.uint64).reshape(*np.shape(seeds), 1)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
     return (mixed >> np.uint64(11)) / 2**53
 
 
-def drawn_labels(keys: np.ndarray, pool: np.ndarray, seed: int) -> np.ndarray:
+def drawn_labels(keys: np.ndarray, pool: np.ndarray, seeds: int | Sequence[int]) -> np.ndarray:
     """A label for each of `keys`, at the rates of the sorted `pool`."""
-    return pool[(uniform(keys, seed) * len(pool)).astype(np.int64)]
+    return pool[(uniform(keys, seeds) * len(pool)).astype(np.int64)]
 
 
 def _hashed(names: Sequence[str]) -> np.ndarray:
@@ -53,6 +53,7 @@ class Placebos:
     drawn: Split
     edit_at: str
     one_answer: bool
+    _known: dict[int, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
 
     @cached_property
     def carrier(self) -> Carrier:
@@ -80,15 +81,22 @@ class Placebos:
             return [whole] * (len(words) + 1)
         return [*(whole if label is None else name for name, label in zip(own, labels, strict=True)), whole]
 
+    def _keys_of(self, sentence: Sentence) -> np.ndarray:
+        if id(sentence) not in self._known:
+            self._known[id(sentence)] = _hashed(self._names(sentence))
+        return self._known[id(sentence)]
+
     def keys(self, split: Split, words: np.ndarray | None = None) -> np.ndarray:
         """For each token [n], by its own word or by `words` [n]."""
-        return _hashed(split.by_word(self._names, words).tolist())
+        return split.by_word(self._keys_of, words).astype(np.uint64)
 
     @cached_property
-    def evaluated(self) -> tuple[np.ndarray, np.ndarray]:
-        """The keys of all evaluation sentences end to end, and where each sentence's begin [sentences + 1]."""
-        names = list(map(self._names, self.corpus.dev))
-        return _hashed(list(chain(*names))), np.cumsum([0, *map(len, names)])
+    def evaluated(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The evaluation sentences' different keys; for all those sentences end to end, each word's place among the
+        keys; and where each sentence begins [sentences + 1].
+        """
+        keys = list(map(self._keys_of, self.corpus.dev))
+        return *np.unique(np.concatenate(keys), return_inverse=True), np.cumsum([0, *map(len, keys)])
 
     def of_units(self, units: Split) -> np.ndarray:
         """A unit that is not itself edited takes the key of the words that are."""

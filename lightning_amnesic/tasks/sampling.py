@@ -11,9 +11,10 @@ import numpy as np
 from lightning_amnesic.data import Corpus, Sentence
 from lightning_amnesic.data.checks import is_whole_text
 from lightning_amnesic.data.counterfactuals.pairing import both_sides
+from lightning_amnesic.data.counterfactuals.versions import value_of
 from lightning_amnesic.edits.concepts import Classes, Concept, Number
 from lightning_amnesic.errors import require
-from lightning_amnesic.models.splits import Split, draw, shuffled
+from lightning_amnesic.models.splits import Split, draw, shuffled, with_text_labels
 from lightning_amnesic.models.tokenising.alignment import Aligner, LabelledPieces, Pieces
 from lightning_amnesic.models.tokenising.windows import Window
 from lightning_amnesic.stats.thresholds import LEAST_AUDITED
@@ -171,14 +172,24 @@ def take_sample(
     mask_every: int | None,
     seed: int,
     ranks: int,
+    frame: Sample | None = None,
 ) -> tuple[Sample, list[Note]]:
-    """The sample, with its shards dealt to `ranks` ranks, and what a user should know about it."""
+    """The sample, with its shards dealt to `ranks` ranks, and what a user should know about it.
+
+    A scan's property is fitted on the tokens of its `frame`, and so gets only the evaluation's here.
+    """
     backbone, concept = task.backbone, _whole_concept(corpus)
     aligner, mask_id = (
         Aligner(backbone, task.splitter, concept.encode, pieces),
         backbone.mask_id if task.request.masked else None,
     )
     train_tokens, texts, eval_tokens, spread = budget
+    if frame:
+        if corpus.of_texts and eval_tokens is None:  # the frame has every text, and only the labels differ
+            dev = with_text_labels(frame.dev, corpus.dev, concept.encode(list(map(value_of, corpus.dev))))
+        else:
+            dev = draw(corpus.dev, aligner, task.windows, mask_id, eval_tokens, DEV_SEED).dealt_to(ranks)
+        return Sample(Split([], corpus.train), Split([], corpus.train), dev, concept), []
     drawn = draw(corpus.train, aligner, task.windows, mask_id, train_tokens, seed, texts, mask_every).dealt_to(ranks)
     dev = draw(both_sides(corpus.dev), aligner, task.windows, mask_id, eval_tokens, DEV_SEED)
     if spread and len(dev) == eval_tokens and len(np.unique(dev.tokens.sentences)) < _EVALUATED_TEXTS:

@@ -17,7 +17,7 @@ from tests.support import blobs
 
 def tables_of(rows, seed=0):
     regression = Regression.of(rows, Covariates(), torch.zeros(len(rows.labels), dtype=torch.long))
-    return swaps(rows.moments, regression.directions.own, seed)
+    return swaps(rows.moments.priors if rows.concept.names else None, regression.directions.own, seed)
 
 
 def shifted(table, concept, vectors, labels):

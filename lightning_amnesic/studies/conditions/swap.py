@@ -28,7 +28,7 @@ def unlabelled_pieces(data: StudyData) -> tuple[int, int]:
 
 
 def _moves(question: Question, offsets: Tensor) -> tuple[list[Tensor], bool]:
-    return swaps(question.train.moments, offsets, global_seed())
+    return swaps(question.priors, offsets, global_seed())
 
 
 def _shifting(question: Question, tables: Sequence[Tensor]) -> list[Intervention]:
@@ -73,7 +73,8 @@ def _swap(question: Question, _seeds: Sequence[int]) -> Draws | None:
     if follows_counterfactuals(data):
         moves, weights = _toward(question, [regression.directions.own])
         return Draws(moves, refits=_toward(question, refits)[0], notes=notes, weights=weights)
-    refits = [torch.stack(_moves(question, each)[0]).mean(0) for each in refits]
+    if refits:  # a table's rows are differences of rows, so all refits can go through side by side
+        refits = list(torch.stack(_moves(question, torch.cat(refits, 1))[0]).mean(0).chunk(len(refits), 1))
     tables, exhaustive = _moves(question, regression.directions.own)
     return Draws(_shifting(question, tables), exhaustive, _shifting(question, refits), notes=notes)
 
