@@ -26,7 +26,7 @@ COMMANDS = {
     "report": "Put finished studies side by side, pool their seeds, and pair their models.",
     "inspect": "Show what is read from a corpus, with no model loaded.",
     "cache": "Show or clear the cache of vectors.",
-    "export": "Write a model with an eraser at the head folded in, for plain from_pretrained.",
+    "export": "Write a model with an eraser at the output head folded in.",
     "fit": "Lightning's fit: fit the eraser, then fine-tune the selectivity head.",
     "validate": "Lightning's validate: loss and accuracy on the held-out part of train.",
     "test": "Lightning's test: accuracy and KL on the evaluation data.",

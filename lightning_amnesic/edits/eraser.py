@@ -73,8 +73,8 @@ class Origin:
         require(
             self.masked == asked.masked,
             f"{name} was fitted on {'' if self.masked else 'non-'}masked tokens, whose vectors are unlike these. "
-            f"Use --data.masked {'true' if self.masked else 'false without scoring masks at the head'}, or fit a new "
-            "eraser.",
+            f"Use --data.masked {'true' if self.masked else 'false without scoring masks at the output head'}, "
+            "or fit a new eraser.",
         )
 
 

@@ -108,7 +108,7 @@ def erasing(
         if states.ndim == 2:
             require(
                 positions is None or (isinstance(positions, str) and positions == "all"),
-                "At the head, a classifier has one vector for each text. Leave out positions.",
+                "At the output head, a classifier has one vector for each text. Leave out positions.",
             )
             edited = torch.ones(len(states), dtype=torch.bool, device=states.device)
         else:
@@ -121,7 +121,9 @@ def erasing(
         stack.enter_context(torch.compiler.set_stance("force_eager"))
         if model.can_generate():
             stack.enter_context(_watching_generate(model, tokens))
-        stack.enter_context(model.base_model.register_forward_pre_hook(tokens.note_call, with_kwargs=True))
+        stack.enter_context(
+            model.get_submodule(anatomy.body).register_forward_pre_hook(tokens.note_call, with_kwargs=True)
+        )
         stack.enter_context(model.get_input_embeddings().register_forward_pre_hook(tokens.note_tokens))
         # Each hook goes before those that are there already.
         for saved, origin in reversed(erasers):

@@ -1,4 +1,4 @@
-"""Folding an eraser at the head into a model's last linear layer, so that the saved model needs no hook."""
+"""Folding an eraser at the output head into a model's last linear layer, so that no hook is needed."""
 
 import gc
 from pathlib import Path
@@ -31,8 +31,8 @@ def export(path: str, out: Path, flags: dict[str, Any]) -> None:
     eraser = None if inner else Eraser.load(path)
     if eraser is None or (origin := eraser.origin) is None or not Site.parse(origin.site).is_head:
         raise AmnesicError(
-            f"{path} does not erase at the head. Between blocks, the vectors go on along the residual stream, which "
-            "has no weight that could hold the eraser, and special tokens must be spared. Apply it with "
+            f"{path} does not erase at the output head. Between blocks, the vectors go on along the residual stream, "
+            "which has no weight that could hold the eraser, and special tokens must be spared. Apply it with "
             "lightning_amnesic.erasing, or run the study with --model.layer head."
         )
     own = not flags["backbone"]

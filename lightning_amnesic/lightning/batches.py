@@ -30,11 +30,11 @@ Slot = tuple[int, bool]
 
 @dataclass
 class Batch:
-    """Scored tokens, with their `context` for an edit at the head, their `targets`, and their `places` in a split.
+    """Scored tokens, with their `context` at the output head, their `targets`, and their `places` in a split.
 
-    They come as the head's `vectors` [n, width], or as `passes` of whose outputs they are the `rows` [n]. In training,
-    `weight` turns this rank's summed loss into the mean over all ranks' tokens. Conditions that share a pass may
-    fill `size` positions.
+    They come as the output head's `vectors` [n, width], or as `passes` of whose outputs they are the `rows` [n].
+    In training, `weight` turns this rank's summed loss into the mean over all ranks' tokens. Conditions that share a
+    pass may fill `size` positions.
 
     To be scored on their counterfactuals, they come `paired` with those, or with each slot's `changed` vectors.
     """

@@ -70,7 +70,7 @@ class Purpose(NamedTuple):
         has_eraser_of_words: A saved eraser of the labelled words is used, so the sample must be of those words too.
         masked: Whether a saved eraser was fitted on masks, if one is used.
         refits: Every edit is quick to fit again, as cross-fitting needs. A fine-tuned head is not.
-        keeps_length: A patch cannot change a text's length, since some site is a part of a block or is estimated.
+        keeps_length: A patch cannot change a text's length, since some site is a part of a block.
         only_patches: Where a patch decides, nothing else is measured.
         properties: Those of a scan.
         at_head: `--model.layer` is the output head.
@@ -254,7 +254,7 @@ class AmnesicDataModule(pl.LightningDataModule):
             labels_items=corpus.labels_items,
             mapped=bool(self._positions),
             at_head=site.is_head,
-            keeps_length=self.purpose.keeps_length,
+            keeps_length=self.purpose.keeps_length and bool(edit_at or not self._positions),  # a map edits only there
             spacing=settings["spacing"],
             chat_template=self.source.chat_template,
             awaits_reply=awaits_reply(corpus.dev[0]),

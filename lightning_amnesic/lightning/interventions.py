@@ -57,7 +57,7 @@ class Intervention:
 
     @property
     def inner(self) -> dict[Site, Edit]:
-        """The edits that need a pass through the model. One at the head can work on cached vectors."""
+        """The edits that need a pass through the model. One at the output head can work on cached vectors."""
         return {site: edit for site, edit in self.edits.items() if not site.is_head}
 
     @property
@@ -68,7 +68,7 @@ class Intervention:
         return erasers if len(erasers) == len(self.edits) and self.decoder is None else {}
 
     def on_cached(self, batch: Batch, unedited: Tensor) -> Tensor:
-        """The head's vectors, where that is the only site."""
+        """The output head's vectors, where that is the only site."""
         if self.version is None:
             return self.at_head(unedited, batch.context)
         return batch.changed[self.version, bool(self.patch)].float()
@@ -122,7 +122,7 @@ class BatchScorer:
         self.task, self.answers, self.interventions = task, answers, interventions
         self.measures = [measure for measure in task.measures.values() if measure.of_means is None]
         backbone, readout = task.backbone, task.backbone.readout
-        # Erasing at the head changes the linear scores by a low-rank term, which is cheaper than decoding again.
+        # Erasing at the output head changes the linear scores by a low-rank term, which is cheaper than decoding again.
         self.shortcuts: dict[int, tuple[Projection, FrozenLinear]] = {}
         # A classifier has far fewer scores than its vectors are wide, so a swap there moves the scores themselves.
         self.on_scores: dict[int, Edit] = {}

@@ -54,7 +54,8 @@ class AmnesicModule(ScoringModule):
     Args:
         backbone: A pretrained model's hub name or folder. In Python, also the model itself.
         revision: Its branch, tag or commit on the hub, such as a training step.
-        layer: Where to erase: `head` (the decoder's input), or a layer from 0 (the embeddings) up.
+        layer: Where to erase: `head` (the output head's input), a layer from 0 (the embeddings) up, or a part of the
+            block that reads a layer, such as 9.mlp, 9.attention, or 9.attention.6 for one attention head.
         precision: The backbone's arithmetic. `auto` is bfloat16 for a BERT-like model on hardware that has it
             natively, and otherwise float32.
         head: The selectivity head: `mix` maps the vector and the label's embedding back to the model's width, `wide`

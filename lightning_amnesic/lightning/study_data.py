@@ -98,7 +98,7 @@ class StudyData:
 
     @cached_property
     def scored(self) -> Sample:
-        """The rows at the head on which the task is scored."""
+        """The rows at the output head on which the task is scored."""
         return (self.apart or self.drawn).map(Split.scored)
 
     @cached_property
@@ -261,5 +261,5 @@ class StudyData:
         return FitData(self.training_rows(sample, site), dev, self.origin(site, sample.concept))
 
     def batches(self, split: Split, live: bool, slots: Collection[Slot] = (), size: int = 0) -> EvaluationBatches:
-        """A split's tokens as model inputs if `live`, and else as the head's cached vectors."""
+        """A split's tokens as model inputs if `live`, and else as the output head's cached vectors."""
         return EvaluationBatches(split, self.cache, self.ranks, live, slots, size)

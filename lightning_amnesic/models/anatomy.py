@@ -31,6 +31,7 @@ class Anatomy:
     """Paths in a model, so that they serve for a copy of it too.
 
     Attributes:
+        body: The outermost module that a pass enters within the base model. OPT never calls its base model itself.
         blocks: In the order that they run. ALBERT has one block many times.
         returns: For each, how many more values it returns beside the states, or None if it returns them alone.
         decoder: The last linear layer, whose input is the output head's site. A model with no head has none.
@@ -38,6 +39,7 @@ class Anatomy:
         parts: The sites inside its blocks, once `parts.with_parts` has looked for them.
     """
 
+    body: str
     blocks: tuple[str, ...]
     returns: tuple[int | None, ...]
     decoder: str | None
@@ -132,7 +134,11 @@ def anatomy_of(model: Any, name: str) -> Anatomy:
     # A layer returns after its parts, so one with an adapter counts, and not the adapter's own linear layers.
     linear = [call for call in later if isinstance(base_of(call.module), nn.Linear) and not headless]
     norms = [call for call in later if linear and isinstance(call.module, nn.LayerNorm)]
+    inside = set(model.base_model.modules())
     return Anatomy(
+        body=next(
+            call.path for call in reversed(later) if call.module in inside and blocks[0].module in call.module.modules()
+        ),
         blocks=tuple(call.path for call in blocks),
         returns=tuple(None if isinstance(call.returned, Tensor) else len(call.returned) - 1 for call in blocks),
         decoder=linear[-1].path if linear else None,

@@ -212,7 +212,7 @@ class Backbone:
     def run(self, passes: Passes, sites: Collection[Site] = (HEAD,), edits: Edits | None = None) -> Vectors:
         """The vectors at each of `sites`, after `edits` at inner sites.
 
-        An inner site has a row for each position that the passes `read`, and the head for each of their `outputs`.
+        An inner site has a row for each position that the passes `read`, and the output head for their `outputs`.
         """
         with full_precision(self.device):
             return self._engine([*sites, *(edits or ())]).run(passes, sites, edits or {})
@@ -258,7 +258,7 @@ class Backbone:
         context = Context.of(edited, np.append(window.labels, blank(new_tokens, window.labels))).to(self.device)
 
         def context_of_step(lengths: Iterator[int], states: Tensor) -> Context:
-            """With a cache, and at the head, a step has only the last positions."""
+            """With a cache, and at the output head, a step has only the last positions."""
             return context[: next(lengths)][-states.shape[1] :]
 
         with ExitStack() as stack, torch.no_grad():

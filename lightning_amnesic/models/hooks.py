@@ -229,6 +229,6 @@ def _counting_calls(model: Any, anatomy: Anatomy, block: int) -> Iterator[Callab
 
     with (
         model.get_submodule(path).register_forward_pre_hook(count, prepend=True),
-        model.base_model.register_forward_pre_hook(reset),
+        model.get_submodule(anatomy.body).register_forward_pre_hook(reset),
     ):
         yield lambda: (calls - 1) % turns == turn

@@ -102,7 +102,7 @@ class Shard:
         return replace(firsts, labels=labels, words=whole, pieces=whole, edit=edit, score=score)
 
     def counterparts(self, slot: int, patched: bool) -> np.ndarray:
-        """For each row at the head, the row that stands for it in its text's counterfactual `slot`, or else itself.
+        """For each row at the output head, the one that stands for it in the counterfactual `slot`, or else itself.
 
         If they are `patched`, only the rows at edited positions have one.
         """
@@ -180,7 +180,7 @@ class Split:
         return replace(self, parts=parts, pooled=True)
 
     def scored(self) -> "Split":
-        """The rows at the head to score: those of these tokens, and any in their sentences that are never fitted on."""
+        """The output head's rows to score: these tokens', and any in their sentences that are never fitted on."""
         if (texts := self.at_head()).pooled:
             return texts.where(texts.tokens.score)
         parts = []

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lightning_amnesic.data.positions import ALL, LABELLED, SCORED
 from lightning_amnesic.models.sites import PART_KINDS, Site
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.ranking import measure_words
@@ -14,7 +15,12 @@ from lightning_amnesic.stored.results import Estimate, Finding, LayersResult, pl
 
 # The colour scale spans at least this many times the smallest effect of interest, so that noise stays pale.
 _LEAST_EXTENT = 5
-_HEADINGS = {"residual": "Residual", "attention": "Attention", "mlp": "MLP"}
+_HEADINGS = {"residual": "Input", "attention": "Attn", "mlp": "MLP"}
+_TITLES = {
+    LABELLED: "Edited at the labelled words",
+    ALL: "Edited at all positions",
+    SCORED: "Edited at the scored place",
+}
 
 
 class Cell(NamedTuple):
@@ -98,7 +104,15 @@ def grids(result: LayersResult) -> list[Grid]:
 
     def grid(at: str | None) -> Grid:
         rows = [[cells.get((at, Site(i, x.part, x.attention_head))) for x in columns.values()] for i in layers]
-        return Grid(f"Edited at {at or 'labelled'}", "Block", list(map(str, layers)), headings, rows, extent, measure)
+        return Grid(
+            _TITLES.get(at or LABELLED, f"Edited at {at}"),
+            "Block",
+            list(map(str, layers)),
+            headings,
+            rows,
+            extent,
+            measure,
+        )
 
     return list(map(grid, positions))
 
@@ -110,7 +124,8 @@ def caption(result: LayersResult, grid: Grid) -> str:
         "A numbered column is an attention head."
         * any(name.isdecimal() for name in grid.columns)
         * (grid.corner == "Block"),
-        "Residual is the block's input." * ("Residual" in grid.columns),
+        "Input is the residual stream that the block reads." * ("Input" in grid.columns),
+        "Attn is the attention's whole output." * ("Attn" in grid.columns),
         'An outline marks the verdict "used".',
         wording.correction(result.layers),
         f"≈ marks an estimate. {wording.ESTIMATES}" * bool(result.estimates),

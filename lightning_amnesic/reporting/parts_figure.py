@@ -29,7 +29,7 @@ def _panel(axes: Axes, grid: Grid, extent: float) -> QuadMesh:
             axes.add_patch(Rectangle((x + 0.05, y + 0.07), 0.9, 0.86, fill=False, edgecolor="#111111", linewidth=1))
     step = 1 + (len(grid.columns) - 1) // 24
     named = {x + 0.5: name for x, name in enumerate(grid.columns) if not name.isdecimal() or int(name) % step == 0}
-    axes.set_xticks(list(named), [name[:3] + "." if name[3:] else name for name in named.values()])
+    axes.set_xticks(list(named), list(named.values()))
     axes.set_yticks(np.arange(len(grid.rows)) + 0.5, grid.rows)
     axes.invert_yaxis()
     axes.tick_params(length=0)

@@ -23,6 +23,7 @@ from lightning_amnesic.stored.results import (
     SiteName,
     Study,
     Verdict,
+    place_of,
 )
 
 # In the order shown: each condition's name, and what it does.
@@ -69,7 +70,7 @@ _LIMIT_OF_A_PATCH = (
 INTERVALS = "CI: 95% interval, no narrower than a paired bootstrap's over sentences, or over groups if there are any."
 ESTIMATES = (
     "An estimate is the gradient times the change in the vectors. It only chose the cells to measure, and can be off "
-    "by half, or by more for the residual stream."
+    "by half or more."
 )
 LEFT = "Left: the share of a linear probe's advantage in loss over the constant predictor that survives erasure."
 
@@ -168,7 +169,7 @@ def positions(result: Result) -> list[str]:
     """The positions that a layer-by-position map edits. Empty for any other study."""
     if not isinstance(result, LayersResult) or not result.settings.get("positions"):
         return []
-    return list(dict.fromkeys(str(cell.edit_at) for cell in result.estimates or result.layers))
+    return list(dict.fromkeys(str(cell.edit_at) for cell in (*(result.estimates or ()), *result.layers)))
 
 
 def maps_parts(result: Result) -> bool:
@@ -361,12 +362,12 @@ def _ranked_headline(result: Findings) -> tuple[str, str]:
     entries = ranking(findings)
     used, largest = [entry.property for entry in entries if entry.verdict.outcome == "used"], entries[0]
     others = Counter(entry.verdict.outcome for entry in entries if entry.verdict.outcome != "used")
-    estimates = len(result.estimates or ()) if isinstance(result, LayersResult) else 0
+    estimates = result.estimates or () if isinstance(result, LayersResult) else ()
+    unmeasured = len(set(map(place_of, estimates)) - set(map(place_of, findings.values())))
     explanation = sentences(
         _outcome_by_name("used", used) if used else "",
         *(f"{capitalised(outcome)}: {count:,}." for outcome, count in others.items()),
-        f"The other {estimates - len(entries):,} were only estimated, and have no verdict."
-        * (estimates > len(entries)),
+        f"The other {unmeasured:,} were only estimated, and have no verdict." * bool(unmeasured),
         f"The largest effect is that of {largest.property}." * (largest.effect is not None),
         largest.verdict.explanation,
     )

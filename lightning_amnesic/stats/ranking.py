@@ -45,6 +45,6 @@ def ranking(findings: Mapping[str, Finding]) -> list[Ranked]:
 
     def order(entry: Ranked) -> tuple[int, str, float]:
         size = abs(entry.effect or 0) if entry.measure == LOG_ODDS.name else entry.effect or 0
-        return -counts[entry.measure or ""], entry.measure or "", -size
+        return -counts[entry.measure or ""], entry.measure or "", -round(size, 4)  # equals keep their order
 
     return sorted(entries, key=order)

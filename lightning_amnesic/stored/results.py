@@ -597,7 +597,7 @@ class Estimate(BaseModel):
 class LayersResult(Study):
     """`amnesic layers`: one finding for each site, in rising order; in a map, all those for each position in turn.
 
-    With `--top`, every cell has an entry in `estimates`, and only the largest have a finding.
+    With `--top`, every part of a block has an entry in `estimates`, and only the largest have a finding.
     """
 
     study: Literal["layers"] = "layers"

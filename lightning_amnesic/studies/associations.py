@@ -23,6 +23,8 @@ _ANOTHER_TAG_SET = 0.9
 
 def associations(data: StudyData, baseline: Baseline) -> list[Association]:
     """The corpus's own. Where they lack the task's, that is measured on the evaluation's units."""
+    if not data.fits:  # within a pair, nothing else differs
+        return []
     in_corpus, labels = list(data.corpus.associations), data.units.tokens.labels
     known = labelled(labels)
     if any(each.is_task for each in in_corpus) or not known.any():

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
+from lightning_amnesic.stats.log_odds import clearest
 from lightning_amnesic.stats.measures import LOG_LIKELIHOOD
-from lightning_amnesic.stored.results import Contrast, Estimate
-from lightning_amnesic.studies.conditions.condition import Condition
+from lightning_amnesic.studies.conditions.condition import Condition, Draws
+from lightning_amnesic.studies.conditions.counterfactuals import COUNTERFACTUAL, PATCH
 from lightning_amnesic.studies.conditions.erasure import VANILLA
 from lightning_amnesic.studies.cross_fitting import drawn
 from lightning_amnesic.studies.evaluation import Evaluator
@@ -16,37 +16,25 @@ from lightning_amnesic.studies.questions import Question, control_seeds
 from lightning_amnesic.studies.scores import shifts_of
 
 
-class Cell(NamedTuple):
-    """A question's estimated `effects`: a shift for each label and answer, or else the log-likelihood lost."""
-
-    question: Question
-    effects: dict[tuple[str, str] | None, float]
-
-    @property
-    def size(self) -> float:
-        return max(map(abs, self.effects.values()), default=0.0)
-
-    def stored(self, contrast: Contrast | None) -> Estimate:
-        """In the `contrast` of the measured cells, so that the two can be compared."""
-        largest = max(self.effects.values(), key=abs, default=0.0)
-        effect = self.effects.get((contrast.label, contrast.output) if contrast else None, largest)
-        return Estimate(layer=self.question.site.name, edit_at=self.question.edit_at, estimate=effect)
+def _draws(question: Question, *conditions: Condition) -> dict[Condition, Draws]:
+    draws = {each: drawn(each, question, control_seeds(1)) for each in conditions}
+    return {each: replace(own, refits=()) for each, own in draws.items() if own}
 
 
-def estimated(questions: Sequence[Question], edit: Condition, evaluator: Evaluator) -> Iterator[Cell]:
-    seeds, asked = control_seeds(1), {}
+def estimated(questions: Sequence[Question], edit: Condition, evaluator: Evaluator) -> Iterator[float]:
+    """For each question, the shift in log-odds under `edit` or, where answers are many, the log-likelihood lost."""
+    first = questions[0]
+    # A patch's shift is of the label and the answer that the changed text moves most clearly.
+    exact = evaluator({first.key: _draws(first, VANILLA, *[COUNTERFACTUAL] * (edit == PATCH))})[first.key]
+    changes = replace(evaluator, name="estimates", first_order=True)({x.key: _draws(x, edit) for x in questions})
+    before = exact[VANILLA.name].tallies[0].log_odds
     for question in questions:
-        draws = {each: drawn(each, question, seeds) for each in (VANILLA, edit)}
-        asked[question.key] = {each: replace(own, refits=()) for each, own in draws.items() if own}
-    scored = replace(evaluator, name="estimates", first_order=True)(asked)
-    for question in questions:
-        own = scored[question.key]
-        shifts, contrasts = shifts_of(question, own, slice(None))
-        if edit.name in shifts:
-            values = np.ndenumerate(shifts[edit.name][0])
-            yield Cell(question, {(contrasts["labels"][i], contrasts["outputs"][j]): float(x) for (i, j), x in values})
-        elif edit.name in own and question.data.answers is None:
-            changes = [tally.by_sentence[LOG_LIKELIHOOD.name].sum() for tally in own[edit.name].tallies]
-            yield Cell(question, {None: -float(np.mean(changes)) / len(question.data.units)})
+        if (change := changes[question.key].get(edit.name)) is None:
+            yield 0.0
+        elif question.data.answers is None:
+            lost = [-tally.by_sentence[LOG_LIKELIHOOD.name].sum() for tally in change.tallies]
+            yield float(np.mean(lost)) / len(question.data.units)
         else:
-            yield Cell(question, {})
+            after = change._replace(tallies=[x._replace(log_odds=before + x.log_odds) for x in change.tallies])
+            _, shifts = clearest(*shifts_of(question, {**exact, edit.name: after}, slice(None)))
+            yield shifts[edit.name][0] if edit.name in shifts else 0.0

@@ -1,7 +1,7 @@
 """A study's `test` runs. Every draw's tally is kept in the folder by name, and none is scored twice."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,9 +61,13 @@ class Evaluator:
         wanted: dict[str, Intervention] = {}
 
         def named(key: str, name: str, interventions: Sequence[Intervention]) -> list[str]:
-            """Every question shares the unedited model's tally."""
-            prefix = f"{self.data.request.edit_at}/" * self.data.request.mapped + f"{key}/{name}"
-            names = [self._vanilla if x == NO_INTERVENTION else f"{prefix}/{i}" for i, x in enumerate(interventions)]
+            """Every question shares the tallies of the unedited model, on the texts and on their counterfactuals."""
+            at = f"{self.data.request.edit_at}/" * self.data.request.mapped
+            unedited = {x.version: f"{at}version {x.version}" for x in interventions} | {None: self._vanilla}
+            names = [
+                unedited[x.version] if replace(x, version=None) == NO_INTERVENTION else f"{at}{key}/{name}/{i}"
+                for i, x in enumerate(interventions)
+            ]
             wanted.update(zip(names, interventions, strict=True))
             return names
 

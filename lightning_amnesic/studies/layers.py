@@ -15,11 +15,11 @@ from lightning_amnesic.lightning.recovery import Pair, RecoveryModule, in_groups
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.sites import EMBEDDINGS, HEAD, Site
 from lightning_amnesic.stored.folder import safe_name
-from lightning_amnesic.stored.results import LayersResult, Note, Recovery
+from lightning_amnesic.stored.results import Estimate, LayersResult, Note, Recovery
 from lightning_amnesic.studies.adjustment import Adjustment
 from lightning_amnesic.studies.conditions.controls import LEACE
 from lightning_amnesic.studies.conditions.erasure import AMNESIC
-from lightning_amnesic.studies.estimating import Cell, estimated
+from lightning_amnesic.studies.estimating import estimated
 from lightning_amnesic.studies.findings import Conclusion
 from lightning_amnesic.studies.kind import ErasingStudy, Protocols
 from lightning_amnesic.studies.plan import Plan
@@ -33,7 +33,7 @@ class LayersStudy(ErasingStudy):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        self.cells: list[Cell] = []
+        self.estimates: list[Estimate] | None = None
 
     def sites(self) -> list[Site]:
         plan, settings = self.plan, self.plan.settings
@@ -79,24 +79,29 @@ class LayersStudy(ErasingStudy):
     def measured(self, planned: Protocols, training: Training) -> Protocols:
         if (top := self.plan.settings.top) is None:
             return planned
-        for data, by_site in planned.items():
-            edits = {site: edit for site, protocol in by_site.items() if (edit := protocol.edit)}
-            if edits and data.fits:
-                with training.folder.timed("encoding"):
-                    data.encode(list(edits))
-            for edit in dict.fromkeys(edits.values()):
-                questions = [self._unfitted(replace(training, data=data), x) for x in edits if edits[x] == edit]
-                evaluator = self.evaluator(replace(training, data=data), list(edits))
-                # The plain eraser decides only where it is LEACE, which needs no run of its own.
-                self.cells += estimated(questions, LEACE if edit == AMNESIC else edit, evaluator)
+        cells = [cell for data, own in planned.items() for cell in self._estimated(replace(training, data=data), own)]
+        self.estimates = [Estimate(layer=x.site.name, edit_at=x.edit_at, estimate=value) for x, value in cells]
         # Every rank must measure the same cells, whatever its last bits.
-        sizes = training.data.ranks.share(torch.tensor([cell.size for cell in self.cells]))
-        largest = [self.cells[i].question for i in sizes.argsort(descending=True, stable=True)[:top].tolist()]
+        sizes = training.data.ranks.share(torch.tensor([abs(value) for _, value in cells]))
+        largest = (cells[i][0] for i in sizes.argsort(descending=True, stable=True)[:top].tolist())
         chosen = {(question.data, question.site) for question in largest}
-        kept = {
-            data: {x: own for x, own in by_site.items() if (data, x) in chosen} for data, by_site in planned.items()
-        }
-        return {data: by_site for data, by_site in kept.items() if by_site}
+        kept = {data: {x: own[x] for x in own if x.is_residual or (data, x) in chosen} for data, own in planned.items()}
+        return {data: own for data, own in kept.items() if own}
+
+    def _estimated(self, training: Training, protocol: Mapping[Site, Protocol]) -> list[tuple[Question, float]]:
+        """Each part that an edit can reach, with its estimate. The same condition decides in all of them.
+
+        The residual stream moves too far for a gradient: in GPT-2, one layer's estimate was a fortieth of its effect.
+        """
+        edits = {site: own.edit for site, own in protocol.items() if own.edit and site.part}
+        if not edits:
+            return []
+        with training.folder.timed("encoding"):
+            training.data.encode(list(edits) * training.data.fits)
+        questions, (edit, *_) = [self._unfitted(training, site) for site in edits], edits.values()
+        # The plain eraser decides only where it is LEACE, which needs no Trainer run.
+        values = estimated(questions, LEACE if edit == AMNESIC else edit, self.evaluator(training, list(edits)))
+        return list(zip(questions, values, strict=True))
 
     def questions(self, training: Training, protocol: Mapping[Site, Protocol]) -> list[Question]:
         if training.data.fits:
@@ -127,8 +132,7 @@ class LayersStudy(ErasingStudy):
             with training.folder.timed("encoding"):  # a map's own erasers may be for other than the labelled words
                 training.data.encode(sites)
             recovery = _recovery(dict(zip(sites, self.fitted(training, sites), strict=True)), training)
-        contrast = max(findings, key=lambda finding: finding.verdict.effect or 0).contrast
-        return {"layers": findings, "recovery": recovery, "estimates": [x.stored(contrast) for x in self.cells] or None}
+        return {"layers": findings, "recovery": recovery, "estimates": self.estimates}
 
 
 def _recovery(questions: Mapping[Site, Question], training: Training) -> Recovery:

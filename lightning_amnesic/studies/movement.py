@@ -75,7 +75,7 @@ def _unfitted_vectors(data: StudyData, sites: Sequence[Site]) -> dict[Site, _Unf
         batch = replace(batch, read=places, outputs=batch.outputs if pooled else places)
         with torch.no_grad():
             batches.append(backbone.run(batch.to(backbone.device), sites))
-    # A whole text has one vector at the head.
+    # A whole text has one vector at the output head.
     kept = slice(1 if pooled and sites[0].is_head else None)
     labels = [one.window.labels[chosen][kept] for one, chosen in zip(passes, positions, strict=True)]
     sentences = np.repeat([one.window.sentence for one in passes], list(map(len, labels)))

@@ -129,7 +129,8 @@ class LayersSettings(StudySettings):
         positions: Several values of --data.edit_at, for a map of layer by position.
         parts: Any of residual, attention, heads and mlp, for a map of layer by part. With counterfactuals and few
             answers it only patches, unless --interventions has swap.
-        top: Estimate every cell of that map by gradient, and measure only this many of the largest.
+        top: Estimate every part in that map by gradient, and measure only this many of the largest. Any cells of the
+            residual stream are measured besides.
     """
 
     layers: list[int | str] | None = None
@@ -146,11 +147,17 @@ class LayersSettings(StudySettings):
             if name not in PART_KINDS:
                 raise unknown("part", name, PART_KINDS)
         require(self.top is None or self.top > 0, f"--top is {self.top}. Give 1 or more.")
-        require(self.top is None or self.parts, "--top chooses among the cells of --parts. Add that, or leave it out.")
+        require(
+            self.top is None or self._maps_inside,
+            "--top chooses among the parts of blocks. Add heads, attention or mlp to --parts, or leave it out.",
+        )
+
+    @property
+    def _maps_inside(self) -> bool:
+        return any(name != "residual" for name in self.parts or ())
 
     def purpose(self, site: Site) -> Purpose:
-        names_a_part = any(Site.parse(name).part for name in self.layers or ())
-        inside = names_a_part or bool(self.top or set(self.parts or ()) - {"residual"})
+        inside = self._maps_inside or any(Site.parse(name).part for name in self.layers or ())
         return (
             super()
             .purpose(site)

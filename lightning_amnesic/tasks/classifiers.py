@@ -138,7 +138,7 @@ class WordClass(Classifier):
 
 
 class TextClass(Classifier):
-    """Inner layers have a vector for each piece, and the head has one for each text."""
+    """Inner layers have a vector for each piece, and the output head has one for each text."""
 
     name, objective, long_sentences = "sequence-classification", TEXT_CLASSIFIER, "were cut to it"
     terms = Terms(aim="for its task", measure="task accuracy", unit="texts")

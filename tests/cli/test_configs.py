@@ -57,11 +57,13 @@ def test_a_shipped_study_runs_as_its_header_says(amnesic, root, tmp_path, monkey
         tiny["data.root"] = root
     if name.startswith("behaviours/") or command == "layers":  # the stand-in has two layers
         tiny |= {"layers": [1]} if command == "layers" else {"model.layer": 1}
+    if "parts" in config:  # and it cuts names into letters
+        tiny["data.edit_at"] = "scored"
     amnesic(command, tiny, "--config", name)
     for entry, changes in config.get("each", {"": {}}).items():
         settings = load_result(tmp_path / "out" / entry).settings
         assert changes.items() <= settings.items()
-        assert settings["controls"] == config.get("controls", ["auto"])
+        assert settings["controls"] == config.get("controls", ["rand", "leace"] if command == "layers" else ["auto"])
         assert not name.startswith("paper/") or settings["eraser.probe"] == "sgd"
 
 

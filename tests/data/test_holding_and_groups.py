@@ -68,7 +68,7 @@ def test_a_classifiers_numbered_classes_are_no_quantity_and_are_never_left_unhel
         rows = (f"text {i},{'ab'[i % 2]},{i % classes}\n" for i in range(500))
         return write("a.csv", "text,kind,gold\n" + "".join(rows))
 
-    assert load(table(28), "kind", target="gold").held == [("gold", False, True, True)]
+    assert load(table(28), "kind", target="gold").held == [("gold", False, True, True, False)]
     assert "give --data.hold []" in refusal(table(250), "kind", target="gold")
     assert load(table(250), "kind", target="gold", hold=[]).held == []
 

@@ -64,40 +64,35 @@ def plain_log_likelihood(folder, data, hooked):
 
 def test_a_site_inside_a_block_is_erased_as_a_plain_hook_would(add, amnesic, small_bert, study_data, few_sentences):
     data = study_data(dev=few_sentences["data.dev"])
-    settings = {**LEACE, "model.layer": "1.attention.1", **few_sentences, "trainer.max_epochs": 1}
-    assert "has no layer 1.attention.1" in amnesic("run", settings, code=2).error
+    settings = {**LEACE, "model.layer": "1.neurons", **few_sentences, "trainer.max_epochs": 1}
+    assert "Unknown part of a block 'neurons'" in amnesic("run", settings, code=2).error
     add("own_site.py")
-    assert "that part has 2 heads" in amnesic("run", {**settings, "model.layer": "1.attention.2"}, code=2).error
     amnesic("run", {**settings, "controls": ["selectivity"], "audit": False})
     result, eraser = load_result("out"), Eraser.load("out")
-    assert (result.layer, eraser.width, result.sizes.width) == ("1.attention.1", 64, 64)
-    assert "at layer 1.attention.1" in report()
+    assert (result.layer, eraser.width, result.sizes.width) == ("1.neurons", 512, 512)
+    assert "at layer 1.neurons" in report()
 
-    def at_the_head(model, labelled, _):
-        def change(_, inputs):
-            first, second = inputs[0].chunk(2, -1)
-            return torch.cat([first, torch.where(labelled, eraser(second), second)], -1)
-
-        return model.bert.encoder.layer[1].attention.output.dense.register_forward_pre_hook(change)
+    def at_the_neurons(model, labelled, _):
+        module = model.bert.encoder.layer[1].intermediate
+        return module.register_forward_hook(lambda _, __, states: torch.where(labelled, eraser(states), states))
 
     amnesic_, vanilla = (result.conditions[name].log_likelihood for name in ("amnesic", "vanilla"))
     assert abs(amnesic_ - vanilla) > 1e-3
-    for hooked in (at_the_head, lambda model, *_: erasing(model, eraser)):
+    for hooked in (at_the_neurons, lambda model, *_: erasing(model, eraser)):
         assert amnesic_ == pytest.approx(plain_log_likelihood(small_bert, data, hooked), abs=1e-5)
 
 
 def test_a_part_of_the_last_block_cannot_reach_a_classifiers_special_token(add, small_bert):
     add("own_site.py")
     model = transformers.AutoModelForSequenceClassification.from_pretrained(small_bert)
-    with pytest.raises(lightning_amnesic.AmnesicError, match=r"After layer 1\.neurons, .* does nothing"):
+    with pytest.raises(lightning_amnesic.AmnesicError, match=r"cannot reach the scored place from layer 1\.neurons"):
         lightning_amnesic.run(model, "sample", property="upos", layer="1.neurons")
 
 
 def test_sites_inside_blocks_are_ordered_among_the_layers(add, amnesic):
     add("own_site.py")
     settings = {**LEACE, "layers": [1, "0.neurons", 0, "0.attention.0"], "controls": [], "audit": False}
-    assert "--recovery false" in amnesic("layers", settings, code=2).error
-    amnesic("layers", {**settings, "recovery": False})
+    amnesic("layers", settings)
     findings = load_result("out").layers
     assert [(x.layer, x.sizes.width) for x in findings] == [
         (0, 128),
@@ -131,7 +126,7 @@ def test_an_edit_is_given_each_vectors_label(add, amnesic, small_bert, study_dat
 def test_a_task_with_its_own_positions_and_measure(add, amnesic, small_bert, study_data):
     add("own_task.py")
     settings = {"data.property": "feats:Number", "data.max_eval_tokens": None}
-    assert "cannot reach the scored place from the head" in amnesic("run", settings, code=2).error
+    assert "cannot reach the scored place from the output head" in amnesic("run", settings, code=2).error
     settings["model.layer"] = 1
     amnesic("run", {**LEACE, **settings, "controls": ["rand", "selectivity"], "trainer.max_epochs": 1})
     found, eraser = results("out"), Eraser.load("out")

@@ -78,7 +78,7 @@ def test_conditions_that_share_a_batch_and_spare_the_beginning_give_plain_logits
     by_site = [{Site(layer): edit for layer, edit in edits.items()} for edits in conditions]
     found = [vectors[HEAD] for vectors in backbone.compare(Passes.of(passes), [HEAD], by_site, 500)]
     changed = 1 + 7 + 200 + 10
-    assert computed == [421, *(changed * shared for shared in (2, 1, 1, 2, 1))]
+    assert computed == [421, *(changed * shared for shared in (2, 1, 2, 1, 1))]
     for vectors, edits in zip(found, [{}, *conditions], strict=True):
         expected = torch.cat([by_hooks(model, one, edits) for one in passes])
         torch.testing.assert_close(backbone.readout(vectors).logits, expected, atol=1e-3, rtol=1e-3)

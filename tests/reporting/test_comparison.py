@@ -26,7 +26,7 @@ def rows(*results):
         ([{}, {"property": "ner", "corpus": "other", "seed": 1}], ["c-pos", "ner"]),
         ([{}, {"property": "ner", "masked": True}], ["c-pos, non-masked", "ner, masked"]),
         ([{}, {"seed": 1}], ["seed 0", "seed 1"]),
-        ([{}, {"layer": 3}], ["at the head", "at layer 3"]),
+        ([{}, {"layer": 3}], ["at the output head", "at layer 3"]),
         ([{}, {"backbone": "made-up/gpt"}], ["bert", "gpt"]),
         ([{}, {"backbone": "other/bert"}], ["made-up/bert", "other/bert"]),
         ([{"eraser": ("inlp", "sklearn.svm.LinearSVC")}, {"eraser": ("leace", None)}], ["INLP (LinearSVC)", "LEACE"]),

@@ -119,7 +119,7 @@ def test_a_site_may_be_a_part_of_a_block():
     assert list(to_frame(result)["layer"].unique()) == sites
     for chart in study_charts(result).values():
         assert [text.get_text() for text in chart.draw().axes[0].get_xticklabels()] == names
-    assert "at layer 3.mlp" in notebook_html(made_up.bare().model_copy(update={"layer": "3.mlp"}))
+    assert "at the MLP of block 3" in notebook_html(made_up.bare().model_copy(update={"layer": "3.mlp"}))
 
 
 def test_an_unknown_format_is_refused_before_anything_is_written(tmp_path):

@@ -171,9 +171,9 @@ def test_sentences_in_memory_and_evaluation_data_with_no_labels(copier):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({}, r"line \d+: an edit at labelled cannot reach the scored place from the head.* a layer from 0 to 2"),
+        ({}, r"line \d+: an edit at labelled cannot reach the scored place from the output head.* a layer from 0 to 2"),
         ({"model.layer": 3}, "cannot reach the scored place from layer 3.* --data.edit_at scored"),
-        ({"data.score_at": "all", "data.foil": "bad"}, "cannot reach the scored place from the head"),
+        ({"data.score_at": "all", "data.foil": "bad"}, "cannot reach the scored place from the output head"),
         ({"model.layer": 1, "data.edit_at": "verb"}, "Edit words that come before it"),
     ],
 )

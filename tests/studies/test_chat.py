@@ -122,7 +122,7 @@ def with_template(template):
 
 
 def kl_by_plain_hooks(model, folder, reader, **arguments):
-    """At the head, for prompts that the template is given these arguments for."""
+    """At the output head, for prompts that the template is given these arguments for."""
     how = {"add_generation_prompt": True, "return_tensors": "pt", **arguments}
     with torch.no_grad():
         states = [model.model(**reader.apply_chat_template(chat(text), **how))[0][:, -1] for text in TEXTS[:4]]

@@ -45,7 +45,7 @@ def test_a_word_that_is_picked_out_for_scoring_is_masked(bert, small_bert, tmp_p
     assert inner.conditions["amnesic"].log_likelihood == log_likelihood(
         bert, [3], Eraser.load(tmp_path), torch.logical_not
     )
-    # At the head only the mask's vector counts, so that is what is fitted on.
+    # At the output head only the mask's vector counts, so that is what is fitted on.
     at_head, masked = (tiny.study(small_bert, TRAIN, DEV, score_at="verb", masked=each) for each in (False, True))
     assert (at_head.masked, at_head.conditions) == (True, masked.conditions)
 

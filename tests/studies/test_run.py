@@ -104,7 +104,7 @@ def test_a_used_folder_is_never_overwritten(amnesic, tmp_path):
         ({"data.label_of": "predicted"}, "needs a causal"),
         ({"data.target": "upos"}, "Leave out --data.target"),
         ({"model.layer": 3}, "from 0 to 2"),
-        ({"model.layer": -1}, "a whole number from 0, or head"),
+        ({"model.layer": -1}, "a whole number from 0, head, or a part"),
         ({"model.layer": 1, "model.head": "wide"}, "--model.head mix"),
         ({"model.head": "none"}, "Selectivity needs a head"),
         ({"model.backbone": "./bert-base-uncasd"}, "Did you mean 'google-bert/bert-base-uncased'?"),

@@ -136,7 +136,7 @@ class Comparer:
         }
         items, measure = list(_items("prompts" in settings)), "margin" if "foil" in settings else "log_likelihood"
         for site in (site for site in sites if site in (0, 1) or task != "texts"):
-            # At the head a study would fit on masks, as the task "masked" does.
+            # At the output head a study would fit on masks, as the task "masked" does.
             if module.task(backbone, Site.parse(site)).request.masked != data.request.masked:
                 continue
             ours = {key: Intervention({Site.parse(site): edit}) for key, (edit, _) in edits.items()}

@@ -28,11 +28,13 @@ _NAMED = {"data.train": None, "data.dev": None}
 _MANY_SHARDS = {**_NAMED, "data.max_train_tokens": 16_000, "data.max_eval_tokens": 4500}
 _INLP = {"data.property": "feats:Number", "eraser.method": "inlp", "eraser.rounds": 2}
 _TEXTS = {**_NAMED, "data.train": Path("texts.csv"), "data.property": "length", "data.target": "gold"}
+_WHOLE = {"data.max_train_tokens": None, "data.max_eval_tokens": None}
 _CHOICE: dict[str, Any] = {"data.property": "feats:Number@NOUN", "data.dev": "sample-agreement"}
 _CHOICE |= {"data.dev_property": "number", "data.score_at": "verb", "data.foil": "wrong", "interventions": ["swap"]}
 _MAP = {**_CHOICE, "layers": [0, 1], "positions": ["subject", "all"], "recovery": False, "data.max_eval_tokens": 40}
 _PAIRS: dict[str, Any] = {**_NAMED, "data.corpus": "sample-pairs", "data.property": "number", "data.pair": "pair"}
 _PAIRS |= {"data.score_at": "verb", "data.foil": "wrong", "layers": [1], "positions": ["subject", "scored"]}
+_PARTS: dict[str, Any] = {"layers": None, "positions": ["attractor", "scored"], "parts": ["heads", "mlp"], "top": 12}
 _LISTS = {"data.property": "article", "data.substitute": {"definite": ["the", "this"], "other": ["a", "one", "any"]}}
 _HELD = {"data.property": "feats:Number", "data.hold": ["c-pos"], "controls": ["rand"], "audit": True}
 
@@ -64,11 +66,14 @@ CASES = {
     "choice": Case("run", "bert", {**_CHOICE, "data.edit_at": "scored", "controls": ["rand"]}),
     "held": Case("run", "bert", _HELD),
     "scrub": Case("run", "gpt2", {"interventions": ["scrub"], "examples": 0}),
-    "classifier": Case("run", "classifier", {**_TEXTS, "data.max_train_tokens": None, "data.max_eval_tokens": None}),
+    "classifier": Case("run", "classifier", {**_TEXTS, **_WHOLE}),
     "labels": Case("labels", "bert", {"labels": ["NOUN", "DET"], "eraser.method": "mean", "controls": ["dropout"]}),
     "layers": Case("layers", "bert", {**_INLP, "eraser.probe": "ridge", "layers": [0, 2]}),
     "map": Case("layers", "gpt2", _MAP),
     "pairs": Case("layers", "gpt2", {**_PAIRS, "recovery": False}),
+    # Every cell is estimated and then measured, since rounding could change which are largest.
+    "heads": Case("layers", "gpt2", {**_PAIRS, **_PARTS}),
+    "scan": Case("scan", "classifier", {**_TEXTS, **_WHOLE}),
     "word-lists": Case("run", "classifier", {**_TEXTS, **_LISTS}),
     # A checkpoint holds the name of its training file, which must then be the same on every rank.
     "fit": Case("fit", "bert", _NAMED),

@@ -64,6 +64,6 @@ def write_inputs(folder: Path) -> None:
         _save(folder / "gpt2", transformers.GPT2LMHeadModel, pairs, 0.15, bos_token_id=0, eos_token_id=0)
     for split, count in _SENTENCES.items():
         (folder / f"{split}.conllu").write_text("\n\n".join(_sample(split).split("\n\n")[:count]) + "\n\n", "utf-8")
-    rows = ([text, f"length-{min(len(text) // 25, 6)}", len(text) % 2] for text in texts()[:300])
+    rows = ([text, f"length-{min(len(text) // 25, 6)}", len(text) % 2, "," in text] for text in texts()[:300])
     with open(folder / "texts.csv", "w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([["text", "length", "gold"], *rows])
+        csv.writer(file).writerows([["text", "length", "gold", "comma"], *rows])
