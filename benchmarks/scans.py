@@ -50,12 +50,11 @@ def main() -> None:
         print([(x.property, round(x.effect, 2), x.verdict.outcome) for x in ranking if x.property in ASPECTS], end=" ")
         print("used:", [x.property for x in ranking if x.property not in ASPECTS and x.verdict.outcome == "used"])
     twenty = with_meaningless_columns(rows, 20 - len(ASPECTS), 0)
-    for precision in ("auto", "float32") if arguments.repeats else ():
-        flag = f"--model.precision={precision}"
-        works = [partial(_cold, "scan", twenty, flag), partial(_cold, "run", twenty, flag, "--data.property=food")]
+    if arguments.repeats:
+        works = [partial(_cold, "scan", twenty), partial(_cold, "run", twenty, "--data.property=food")]
         scan, one = in_turns(works, arguments.repeats)
-        work = f"A scan of {len(scan.value.ranking)} properties, in {scan.value.precision}"
-        row(work, f"{scan.seconds:.1f} s", f"{one.seconds:.1f} s", f"{scan.seconds / one.seconds:.2f}x", scan.gigabytes)
+        times = f"{scan.seconds:.1f} s", f"{one.seconds:.1f} s for one study", f"{scan.seconds / one.seconds:.2f}x"
+        row(f"A scan of {len(scan.value.ranking)} properties", *times, scan.gigabytes)
 
 
 if __name__ == "__main__":

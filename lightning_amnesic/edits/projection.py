@@ -74,22 +74,23 @@ class Toward:
 
 
 class Relabelled:
-    """An edit that is given other `labels`, wherever there is a real one.
+    """An edit that is given other `labels` [keys], wherever there is a real one.
 
-    Those of a sentence begin at its entry of `starts`. It has one for each word, and then one for any other position.
+    A sentence's `keys` begin at its entry of `starts`. It has one for each word, and then one for any other position.
     """
 
-    def __init__(self, edit: Edit, labels: Tensor, starts: Tensor) -> None:
-        self.edit, self.labels, self.starts = edit, labels, starts
+    def __init__(self, edit: Edit, labels: Tensor, keys: Tensor, starts: Tensor) -> None:
+        self.edit, self.labels, self.keys, self.starts = edit, labels, keys, starts
 
     def __call__(self, vectors: Tensor, context: Context) -> Tensor:
         assert context.sentences is not None
         assert context.words is not None
-        self.labels, self.starts = self.labels.to(vectors.device), self.starts.to(vectors.device)
+        self.labels, self.keys, self.starts = (x.to(vectors.device) for x in (self.labels, self.keys, self.starts))
         last = self.starts[context.sentences + 1] - 1
         places = torch.where(context.words < 0, last, (self.starts[context.sentences] + context.words).minimum(last))
         real = ~context.labels.isnan() if context.labels.is_floating_point() else context.labels != NO_LABEL
-        return torch.where(real[:, None], self.edit(vectors, replace(context, labels=self.labels[places])), vectors)
+        relabelled = replace(context, labels=self.labels[self.keys[places]])
+        return torch.where(real[:, None], self.edit(vectors, relabelled), vectors)
 
 
 class ByFold:
@@ -110,7 +111,7 @@ def carried(edit: Edit, linear: Callable[[Tensor], Tensor]) -> Edit | None:
     if isinstance(edit, Shift):
         return Shift(linear(edit.moves[:-1]), edit.concept)
     if isinstance(edit, Relabelled) and (inner := carried(edit.edit, linear)):
-        return Relabelled(inner, edit.labels, edit.starts)
+        return Relabelled(inner, edit.labels, edit.keys, edit.starts)
     if isinstance(edit, ByFold) and all(edits := [carried(each, linear) for each in edit.edits]):
         return ByFold(list(filter(None, edits)), edit.folds)
     return None

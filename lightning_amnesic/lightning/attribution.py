@@ -15,7 +15,7 @@ from lightning_amnesic.models.engines.kernels import row_chunks
 from lightning_amnesic.models.engines.passes import Passes
 from lightning_amnesic.models.hooks import Context, Edit
 from lightning_amnesic.models.patching import patch
-from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.runtime.devices import to_device
 from lightning_amnesic.stats.measures import LOG_LIKELIHOOD
 
@@ -47,8 +47,9 @@ class FirstOrderScorer(BatchScorer):
             assert numbers is not None
             return torch.zeros(count, device=device).index_put_((numbers,), terms.float(), accumulate=True)
 
-        with torch.enable_grad():
-            head = backbone.run(passes, [HEAD], {site: partial(watch, site) for site, _ in edits})[HEAD]
+        head = backbone.differentiable(passes, {site: partial(watch, site) for site, _ in edits})
+        if not head.requires_grad:  # no position of this batch is edited
+            return values
         passes_of = {slot: owners[passes.outputs[own.clamp(min=0)]] for slot, own in rows.items()}
         sizes = {slot: by_pass(own, rows[slot] >= 0).clamp(min=1) for slot, own in passes_of.items()}
         changes = values.log_odds if self.answers else values.measures[..., self._log_likelihood, None]

@@ -18,7 +18,7 @@ from lightning_amnesic.data.no_label import blank
 from lightning_amnesic.models import architectures
 from lightning_amnesic.models.anatomy import Anatomy, anatomy_of, failure
 from lightning_amnesic.models.engines import rounding
-from lightning_amnesic.models.engines.end_to_end import end_to_end_engine
+from lightning_amnesic.models.engines.end_to_end import CausalEngine, end_to_end_engine
 from lightning_amnesic.models.engines.hooked import HookedEngine
 from lightning_amnesic.models.engines.kernels import faster_layers, has_native_bfloat16, lay_out_by_rows
 from lightning_amnesic.models.engines.passes import Pass, Passes, Vectors, in_batches, in_padded_batches
@@ -216,6 +216,19 @@ class Backbone:
         """
         with full_precision(self.device):
             return self._engine([*sites, *(edits or ())]).run(passes, sites, edits or {})
+
+    def differentiable(self, passes: Passes, edits: Edits) -> Tensor:
+        """The output head's vectors, with a graph back to whatever the `edits` add.
+
+        A causal engine keeps none for the positions before the first edit, and does not give those to the edits.
+        """
+        with torch.no_grad():
+            engine = self._engine(edits)
+        with torch.enable_grad(), full_precision(self.device):
+            if not isinstance(engine, CausalEngine):
+                return self.run(passes, [HEAD], edits)[HEAD]
+            _, edited = engine.compare(passes, [HEAD], [edits], len(passes.ids))
+            return edited[HEAD]
 
     def compare(
         self, passes: Passes, sites: Collection[Site], conditions: Sequence[Edits], batch_size: int

@@ -10,6 +10,7 @@ from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.ranking import measure_words
 from lightning_amnesic.reporting.text import capitalised, interval, number, percent, sentences
 from lightning_amnesic.stats.explanations import place
+from lightning_amnesic.stats.measures import LOG_ODDS
 from lightning_amnesic.stats.ranking import sizes
 from lightning_amnesic.stored.results import Estimate, Finding, LayersResult, place_of
 
@@ -58,6 +59,9 @@ def _lines(finding: Finding) -> Iterator[str]:
     in_all, beyond = sizes(finding)
     if size := beyond or in_all:
         yield f"{measure_words(finding)}: {number(size.value)} {interval((size.low, size.high))}"
+    if size and finding.contrast and finding.verdict.measure == LOG_ODDS.name:
+        where = f" where the label is {finding.contrast.label}" * bool(finding.contrast.label)
+        yield f"It is the fall in {wording.contrasted(finding.contrast)}{where}."
     if (placebo := finding.placebo) and placebo.interval:
         yield f"Placebo: {number(placebo.effect)} {interval(placebo.interval)}"
     if share := (finding.shares or {}).get("patch"):
@@ -118,9 +122,10 @@ def grids(result: LayersResult) -> list[Grid]:
 
 
 def caption(result: LayersResult, grid: Grid) -> str:
-    first = max(result.layers, key=lambda finding: finding.verdict.effect or 0)
+    contrasts = set(map(wording.contrast_caption, result.layers)) - {""}
+    of_each = "Each cell has the label and the answer that it moves most clearly." * bool(contrasts)
     return sentences(
-        wording.contrast_caption(first) or (grid.measure and f"{grid.measure}."),
+        contrasts.pop() if len(contrasts) == 1 else sentences(grid.measure and f"{grid.measure}.", of_each),
         "A numbered column is an attention head."
         * any(name.isdecimal() for name in grid.columns)
         * (grid.corner == "Block"),

@@ -53,7 +53,7 @@ class Frame:
     data: StudyData
     site: Site
     concepts: dict[str, Concept] = field(default_factory=dict)
-    _joints: dict[tuple[int, bytes], Adjustment] = field(default_factory=dict)
+    _joints: dict[Split, Adjustment] = field(default_factory=dict)
 
     def joined_by(self, data: StudyData) -> StudyData:
         """A property's data, with the frame's sample to fit on. All must join before any is fitted."""
@@ -93,14 +93,15 @@ class Frame:
         return self.data.folds.samples(sample) if self.data.folds else [sample]
 
     def adjustments(self, data: StudyData) -> list[JointAdjustment]:
-        """A property is fitted on the rows that have it, as in `run`. Those with the same rows share their sums."""
+        """A property is fitted on the rows that have it, as in `run`. Those in every row share one regression."""
         site, every, held = self.site, self._usable(self.data.corpus.held), self._usable(data.corpus.held)
         found = []
-        for fold, sample in enumerate(self._samples):
-            has_it = labelled(self._labels(data, sample.train))
-            if (key := (fold, has_it.tobytes())) not in self._joints:
-                rows = replace(sample, train=sample.train.where(has_it))
-                self._joints[key] = Adjustment(self.data, site, rows, every, self.concepts)
+        for sample in self._samples:
+            train = sample.train
+            if not (has_it := labelled(self._labels(data, train))).all():
+                train = train.where(has_it)
+            joint = Adjustment(self.data, site, replace(sample, train=train), every, self.concepts)
+            joint = self._joints.setdefault(train, joint) if has_it.all() else joint
             own = self._relabelled(sample, data)
-            found.append(JointAdjustment(data, site, own, held, self.concepts, joint=self._joints[key]))
+            found.append(JointAdjustment(data, site, own, held, self.concepts, joint=joint))
         return found

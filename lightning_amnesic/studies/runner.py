@@ -121,7 +121,8 @@ def _conclusions(
             if first[question.site] < most and not own.obstacle and data.ranks.first_says(may_decide):
                 scores |= evaluator({question.key: own.placebos(question, most)})[question.key]
                 conclusion = conclude(question, scores, audits, own.deciding, settings.resamples)
-            conclusions.append(conclusion)
+            # The other folds' sums would fill the memory of a long scan.
+            conclusions.append(conclusion._replace(question=replace(question, other_folds=())))
             progress.update()
     return conclusions
 

@@ -11,7 +11,7 @@ import transformers
 from scipy import stats
 
 import lightning_amnesic
-from lightning_amnesic import AmnesicError, load_result
+from lightning_amnesic import AmnesicError, Sentence, load_result
 from lightning_amnesic.data import sample_items
 from lightning_amnesic.models.sites import Site
 from tests import tiny
@@ -159,6 +159,22 @@ def test_the_last_blocks_heads_reach_a_classifier_through_its_special_token(aver
     head, mlp = result.layers
     assert (head.verdict.outcome, mlp.verdict.outcome) == ("used", "no evidence of use")
     assert head.conditions["patch"].log_odds == pytest.approx(planted.truth(folder, texts)[1], abs=1e-3)
+
+
+def test_a_small_swap_is_estimated_closely():
+    model = tiny.model("bert", "SequenceClassification", initializer_range=0.15)
+    texts = [Sentence(text, str(len(text) > 60)) for text in tiny.TEXTS[:80]]
+    settings = {**tiny.QUICK, "tokenizer": tiny.tokenizer(), "parts": "heads", "layers": [0], "top": 2}
+    result = lightning_amnesic.layers(model, texts, **settings)
+    exact = [finding.conditions["swap"].log_odds for finding in result.layers]
+    assert [each.estimate for each in result.estimates] == pytest.approx(exact, rel=0.1)
+
+
+def test_among_several_classes_an_estimate_is_of_the_one_that_the_changed_text_moves():
+    model = families.tiny("bert:SequenceClassification", num_labels=3, initializer_range=0.08)
+    result = mapped(model, parts="heads", layers=[1], top=4, score_at="labelled", foil=None)
+    exact = [finding.conditions["patch"].log_odds for finding in result.layers]
+    assert [each.estimate for each in result.estimates] == pytest.approx(exact, abs=0.05 * max(map(abs, exact)))
 
 
 def test_without_counterfactuals_the_cells_are_erased_and_estimated_by_the_log_likelihood():

@@ -54,7 +54,7 @@ def _handed_on(module: Any, *given: Any, attending: _Attending, scaling: float |
 
 
 class EndToEndEngine(HookedEngine):
-    """It serves no gradients."""
+    """A backward pass must not have to run its blocks again."""
 
     causal = False
 
@@ -154,7 +154,9 @@ class CausalEngine(EndToEndEngine):
 
         every = torch.arange(size, device=device)
         whole = replace(passes, read=every, outputs=every)
-        unedited = self.forward(self.layout(whole, keeping), whole, sites, {}, record=states if conditions else None)
+        with torch.no_grad():
+            record = states if conditions else None
+            unedited = self.forward(self.layout(whole, keeping), whole, sites, {}, record=record)
         yield picked(unedited)
         if not len(changed):
             yield from [picked(unedited)] * len(conditions)

@@ -11,6 +11,7 @@ from lightning_amnesic.edits.projection import Relabelled, Shift
 from lightning_amnesic.edits.regression import held_erasers
 from lightning_amnesic.edits.swap import swaps
 from lightning_amnesic.lightning.context import global_seed
+from lightning_amnesic.runtime.devices import to_device
 from lightning_amnesic.studies.conditions.condition import Condition, Draws
 from lightning_amnesic.studies.conditions.counterfactuals import PATCH
 from lightning_amnesic.studies.questions import Question, control_seeds
@@ -40,12 +41,13 @@ def _erased(question: Question, seeds: Sequence[int]) -> Draws:
 
 def _swapped(question: Question, seeds: Sequence[int]) -> Draws:
     data, concept, edits = question.data, question.sample.concept, []
-    (distinct, places, starts) = data.placebos.evaluated
+    distinct, *by_sentence = data.placebos.evaluated
+    keys, starts = (to_device(each, data.ranks.device) for each in by_sentence)
     offsets = question.adjustment.offsets_for(_for_training(question, seeds))
     for turn, (own, labels) in enumerate(zip(offsets, _labels(question, distinct, seeds), strict=True)):
         tables, _ = swaps(question.priors, own, global_seed())
         shift = Shift(data.ranks.share(tables[turn % len(tables)]), concept)
-        edits.append(Relabelled(shift, torch.from_numpy(labels[places]), torch.from_numpy(starts)))
+        edits.append(Relabelled(shift, torch.from_numpy(labels), keys, starts))
     return Draws(question.applying(*edits), labels=_labels(question, data.placebos.of_units(data.units), seeds))
 
 
