@@ -56,14 +56,13 @@ def nnsight(model: Any) -> Way:
 
 
 def transformer_lens(model: Any) -> Way:
-    from transformer_lens import HookedTransformer
+    from transformer_lens.model_bridge import TransformerBridge
 
-    lens = HookedTransformer.from_pretrained("gpt2", hf_model=model, device="cpu")
+    bridge = TransformerBridge.boot_transformers("gpt2", hf_model=model, device="cpu")
 
     def run(ids: Tensor, edits: Edits) -> Tensor:
         own = [(f"blocks.{i}.attn.hook_z", partial(lambda edit, z, hook: edit(z), x)) for i, x in edits.items()]
-        states = lens.run_with_hooks(ids, stop_at_layer=BLOCKS, fwd_hooks=own)
-        return lens.unembed(lens.ln_final(states[:, -1:]))[:, 0]
+        return bridge.run_with_hooks(ids, fwd_hooks=own, logits_to_keep=1)[:, -1]
 
     return run
 

@@ -124,11 +124,11 @@ def strength_with(
 
 
 def determines(name: str, sentences: Sequence[Sentence], numeric: bool) -> bool:
-    """Whether a key of `Sentence.others` leaves next to nothing of the sentences' labels open."""
+    """Whether a key of `Sentence.others` leaves next to nothing of the sentences' labels open. Empty is a value."""
     sample = _sample([each for each in sentences if any(each.word_labels())])
 
     def among(some: Sequence[Sentence]) -> float:
-        return strength_with(some, [each.others[name] for each in some], numeric) or 0.0
+        return strength_with(some, [each.others[name] or "" for each in some], numeric) or 0.0
 
     first = sample[:_FIRST_LOOK]
     clearly_not = len(values_in(each.labels for each in first)) > 1 and among(first) < WORTH_HOLDING

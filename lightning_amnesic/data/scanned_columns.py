@@ -79,7 +79,7 @@ def _roles(
     roles = {plain_key(name): f"It is the column of --data.{flag}." for name, flag in flags.items() if name}
     for name in names if every else ():
         endings = PAIR, CHANGED_TEXT, f"{CHANGED_TEXT}_{name}"
-        roles |= {plain_key(name + ending): f"It is for the counterfactuals of {name}." for ending in endings}
+        roles |= {plain_key(name + ending): "It is for a property's counterfactuals." for ending in endings}
         if name in BUILT_IN and isinstance(reader := readers.get(name), FromColumn) and reader.name not in BUILT_IN:
             roles[reader.name] = f"It is read as {name}."
     if every and {"upos", "dep"} & {*names}:
@@ -95,7 +95,7 @@ def _check_is_an_input(name: str, cells: Sequence[Column], gold: Sequence[Column
         numeric = is_quantity(values)
         labels = replace_values(gold, dict.fromkeys(x for x in values if numeric and not is_number(x)))
         sentences = [Sentence([""] * (len(x) if isinstance(x, list) else 1), x) for x in labels]
-        gives_away = (strength_with(sentences, cells, numeric) or 0) >= INSEPARABLE
+        gives_away = (strength_with(sentences, [cell or "" for cell in cells], numeric) or 0) >= INSEPARABLE
         require(not gives_away, f"It gives the gold label away, so holding it would hide other effects. {_ANYWAY}")
 
 

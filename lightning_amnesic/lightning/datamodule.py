@@ -286,7 +286,8 @@ class AmnesicDataModule(pl.LightningDataModule):
         if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * (width := backbone.width_at(site)):
             message = f"{fitted:,} training vectors are few for {width} dimensions, so erasure may not hold."
             data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
-        if self.purpose.only_patches and task.request.counterfactuals and data.has_shift:
+        unused_frame = corpus.scan and not any(each.frame for each in corpus.scan.properties.values())
+        if unused_frame or (self.purpose.only_patches and task.request.counterfactuals and data.has_shift):
             notes = [note for note in data.notes if note.code not in _OF_FITTING]
             data = replace(data, fits=False, folds=None, notes=notes)
         elif folds:

@@ -27,7 +27,7 @@ def caption(findings: Collection[Finding]) -> str:
     answers = list(dict.fromkeys(map(wording.contrasted, contrasts)))
     shift = f"the fall in {answers[0] if len(answers) == 1 else 'the log-odds of Answer'}"
     shift += " when Value is changed to another" * any(each.label for each in contrasts)
-    erasures = (measure_words(x).lower() for x in findings if x.verdict.measure not in (None, LOG_ODDS.name))
+    erasures = (f"the {measure_words(x).lower()}" for x in findings if x.verdict.measure not in (None, LOG_ODDS.name))
     effects = " or ".join([shift] * bool(contrasts) + list(dict.fromkeys(erasures)))
     return sentences(
         effects and f"The effect is {effects}.",

@@ -13,6 +13,7 @@ from lightning_amnesic.models.sites import Site
 from lightning_amnesic.stats.explanations import in_words
 from lightning_amnesic.stats.measures import LOG_ODDS
 from lightning_amnesic.stats.ranking import ranking
+from lightning_amnesic.stats.verdict import UNHELD
 from lightning_amnesic.stored.folder import safe_name
 from lightning_amnesic.stored.results import Note, ScanResult
 from lightning_amnesic.studies.evaluation import Evaluator
@@ -61,7 +62,9 @@ class ScanStudy(StudyKind):
         for data in samples:
             own = protocols(data, sites, plan.settings, plan.callback.fitter, lean=True)[site]
             twins = list(self.scan.properties[data.request.property].twins) if data.fits else []
-            found[data] = {site: replace(own, deciding=own.deciding.model_copy(update={"twins": twins or None}))}
+            own = replace(own, deciding=own.deciding.model_copy(update={"twins": twins or None}))
+            named = own.obstacle not in (None, UNHELD)
+            found[data] = {site: replace(own, obstacle=f"{data.request.property}: {own.obstacle}") if named else own}
         return corrected(found)
 
     def _data(self, name: str, scanned: Scanned, site: Site) -> StudyData:
@@ -110,8 +113,11 @@ class ScanStudy(StudyKind):
 
     def fields(self, conclusions: Sequence[Conclusion], training: Training) -> dict[str, Any]:
         findings = {conclusion.question.name: conclusion.finding for conclusion in conclusions}
-        for name, reason in self.skipped.items():
-            self.notes.append(Note(code="column-skipped", message=f"The column {name} was skipped. {reason}"))
+        for reason in dict.fromkeys(self.skipped.values()):
+            names = [name for name, own in self.skipped.items() if own == reason]
+            self.notes.append(
+                Note(code="column-skipped", message=f"Skipped {', '.join(names)}. {reason}", count=len(names))
+            )
         return {
             "property": in_words(list(findings)),
             "layer": self.plan.module.site.name,

@@ -1,13 +1,14 @@
 """Every language-model family of the installed transformers, made tiny, and held to that library's own outputs.
 
-`python -m tests.models.families` prints what becomes of each, and with `classifiers` of each classifier.
+`python -m tests.models.families` prints what becomes of each, and with `classifiers` of each classifier. With `parts`,
+it prints which sites each has inside its blocks.
 """
 
 import sys
 import warnings
 from collections import Counter
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -157,16 +158,18 @@ def _edited_logits(model, ids, layer):
     return logits
 
 
+def _assert_same(backbone, vectors, logits):
+    expected = torch.cat([each.reshape(-1, each.shape[-1]) for each in logits]).clamp(min=-1e6)
+    size = expected[expected > -1e6].std()
+    torch.testing.assert_close(backbone.readout(vectors).logits.clamp(min=-1e6), expected, rtol=0, atol=2e-3 * size)
+
+
 def compare(backbone, model):
     """On other inputs than the self-check's, in one padded batch, up to the longest that is allowed."""
     random = np.random.RandomState(1)
     inputs = [random.randint(7, VOCABULARY, length) for length in (3, 9, min(backbone.limit, LIMIT))]
 
-    def assert_same(vectors, logits):
-        expected = torch.cat([each.reshape(-1, each.shape[-1]) for each in logits]).clamp(min=-1e6)
-        size = expected[expected > -1e6].std()
-        torch.testing.assert_close(backbone.readout(vectors).logits.clamp(min=-1e6), expected, rtol=0, atol=2e-3 * size)
-
+    assert_same = partial(_assert_same, backbone)
     batch, edits = _passes(backbone, inputs), {Site(2): lambda vectors, _: 2 * vectors.flip(-1)}
     with torch.no_grad():
         unedited, resumed = backbone.compare(batch, [HEAD], [edits], 4096)
@@ -176,7 +179,40 @@ def compare(backbone, model):
             assert_same(vectors[HEAD], expected)
 
 
-def outcome(family):
+def parts(backbone, model):
+    """Which kinds it has, with * where some blocks lack one. An edit at one of each must match a hook on its module."""
+    inputs = [np.random.RandomState(length).randint(7, VOCABULARY, length) for length in (3, 9)]
+    by_kind = {site.kind: site for site in reversed(backbone.parts)}
+    for site in by_kind.values():
+        place, calls = backbone.anatomy.parts[site], []
+
+        def edit(states, place=place, site=site):
+            states = states.clone()
+            own = states.flatten(0, -2).chunk(place.heads or 1, -1)[site.attention_head or 0]
+            own[1::2] = 2 * own[1::2].flip(-1)
+            return states
+
+        def after(_, __, output, edit=edit, calls=calls):
+            calls.append(None)  # ALBERT calls one module for every block
+            if len(calls) == 1:
+                return edit(output) if isinstance(output, torch.Tensor) else (edit(output[0]), *output[1:])
+
+        def logits(ids, place=place, calls=calls, after=after):
+            calls.clear()
+            module = model.get_submodule(place.path)
+            before = lambda _, given: after(None, None, given)  # noqa: E731
+            with module.register_forward_pre_hook(before) if place.heads else module.register_forward_hook(after):
+                return plain(model, ids).logits
+
+        with torch.no_grad():
+            edits = {site: lambda vectors, _: 2 * vectors.flip(-1)}
+            _, edited = backbone.compare(_passes(backbone, inputs), [HEAD], [edits], 4096)
+            _assert_same(backbone, edited[HEAD], list(map(logits, inputs)))
+    blocks = {kind: len({site.layer for site in backbone.parts if site.kind == kind}) for kind in sorted(by_kind)}
+    return " ".join(kind + "*" * (count < backbone.depth) for kind, count in blocks.items()) or "no parts"
+
+
+def outcome(family, inside=False):
     """ "matches", "not tiny", or the refusal. Anything else is an AssertionError."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -189,14 +225,14 @@ def outcome(family):
         except AmnesicError as error:
             return "refused:" + str(error).replace(folder, "")
         compare(backbone, model)
-    return "matches"
+        return parts(backbone, model) if inside else "matches"
 
 
 if __name__ == "__main__":
-    counts = Counter()
-    for family in CLASSIFIERS if sys.argv[1:] == ["classifiers"] else sys.argv[1:] or FAMILIES:
+    counts, names = Counter(), [name for name in sys.argv[1:] if name != "parts"]
+    for family in CLASSIFIERS if names == ["classifiers"] else names or FAMILIES:
         try:
-            found = outcome(family)
+            found = outcome(family, inside="parts" in sys.argv)
         except Exception as error:
             found = f"WRONG: {type(error).__name__} {' '.join(str(error).split())[:200]}"
         counts[found.partition(":")[0]] += 1

@@ -122,14 +122,15 @@ def test_a_block_whose_heads_do_not_add_up_keeps_only_its_residual_sites(fault):
 @pytest.mark.parametrize(
     ("family", "kinds"),
     [
-        ("mamba:CausalLM", set()),
-        ("bitnet:CausalLM", set()),  # it normalises across its heads
-        ("granitemoe_swa:CausalLM", {"heads", "attention"}),  # its shared and its routed experts are two modules
-        ("albert:MaskedLM", {"heads", "attention", "mlp"}),
+        ("mamba:CausalLM", "no parts"),
+        ("bitnet:CausalLM", "no parts"),  # it normalises across its heads
+        ("granitemoe_swa:CausalLM", "attention heads"),  # its shared and its routed experts are two modules
+        ("albert:MaskedLM", "attention heads mlp"),
+        ("jamba:CausalLM", "attention* heads* mlp*"),  # every second block is recurrent
     ],
 )
 def test_a_model_has_the_parts_that_it_can_prove(family, kinds):
-    assert {site.kind for site in load(families.tiny(family)).parts} == kinds
+    assert families.outcome(family, inside=True) == kinds
 
 
 def test_a_head_under_an_adapter_is_the_input_of_the_adapted_projection():

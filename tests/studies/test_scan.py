@@ -118,7 +118,7 @@ def test_all_says_what_it_skipped_and_marks_what_cannot_be_told_apart(averager, 
     assert result.skipped.keys() == reasons.keys()
     for name, reason in reasons.items():
         assert reason in result.skipped[name]
-        assert f"The column {name} was skipped" in said.err
+        assert f"Skipped {name}. " in said.err
     first, second, *rest = result.ranking
     assert {(first.property, *first.twins), (second.property, *second.twins)} == {("cue", "twin"), ("twin", "cue")}
     assert (first.verdict.reason, abs(first.effect)) == ("association only", pytest.approx(abs(second.effect), rel=0.1))
@@ -141,6 +141,14 @@ def test_all_says_what_it_skipped_and_marks_what_cannot_be_told_apart(averager, 
         Path("out", name).unlink()
     amnesic("scan", settings | {"trainer.logger": False})
     assert numbers("out") == before
+
+
+def test_a_column_that_is_mostly_empty_determines_neither_the_gold_label_nor_another(averager):
+    rows = table(300)
+    rows = rows.assign(of_cue=(rows.cue + "!")[:40], of_gold=(rows.gold + "!")[40:80])
+    result = scan(averager(0.5), rows.drop(columns=["shadow", "coin"]))
+    assert {x.property: x.twins for x in result.ranking} == {"cue": None, "of_cue": ["cue"], "of_gold": None}
+    assert by_name(result)["cue"].verdict.outcome == "used"
 
 
 def with_other_cue(rows):
