@@ -264,11 +264,6 @@ class Source:
             sheet=self.dev_sheet or self.sheet,
         )
 
-    def without_sample(self) -> "Source":
-        """Where nothing is fitted, an evaluation file needs no training data beside it."""
-        alone = self.dev and not is_named(self.dev) and self.corpus == SAMPLE and not (self.train or self.dataset)
-        return replace(self.for_dev_file(), dev=None, dev_labels=None, dev_sheet=None) if alone else self
-
     def label_options(self) -> LabelOptions:
         return LabelOptions(
             property=self.property_name,

@@ -188,8 +188,6 @@ class AmnesicDataModule(pl.LightningDataModule):
                 asked |= {"label_sets": takes_label_sets(backbone()), "model_classes": classes_of(backbone())}
             if backbone and self.purpose.is_study:
                 asked |= {"study": lambda: self._needs(backbone()), "scans": bool(self.purpose.properties)}
-            if self.purpose.only_patches and source.label_options().counterfactuals:
-                source = source.without_sample()
             if sentences:
                 flags = {name: getattr(source, name) for name in SENTENCE_FLAGS}
                 flags["counterfactual"] = function or source.counterfactual
