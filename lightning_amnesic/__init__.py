@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from lightning_amnesic.data import Record, Sentence
     from lightning_amnesic.edits.arrays import audit, fit_eraser
     from lightning_amnesic.edits.eraser import Eraser
-    from lightning_amnesic.edits.erasing import erasing
+    from lightning_amnesic.edits.erasing import erasing, steering
     from lightning_amnesic.edits.fitting import Fitter
     from lightning_amnesic.errors import AmnesicError
     from lightning_amnesic.lightning.callbacks.erasure import ErasureCallback, INLPCallback
@@ -41,12 +41,13 @@ __all__ = [
     "load_result",
     "run",
     "scan",
+    "steering",
 ]
 
 # Imported on first use, so that `amnesic --help` and `amnesic inspect` do not wait for torch.
 _HOMES = {
     "studies.api": ("labels", "layers", "run", "scan"),
-    "edits.erasing": ("erasing",),
+    "edits.erasing": ("erasing", "steering"),
     "lightning.callbacks.erasure": ("ErasureCallback", "INLPCallback"),
     "data": ("Record", "Sentence"),
     "edits.eraser": ("Eraser",),

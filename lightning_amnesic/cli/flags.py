@@ -34,6 +34,8 @@ _LISTS_OF_NAMES = (
     "--positions",
     "--properties",
     "--data.hold",
+    "--data.foil",
+    "--data.options",
     "--data.text_column",
     "--data.sentence_column",
     "--data.missing",

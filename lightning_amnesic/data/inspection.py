@@ -11,6 +11,7 @@ from lightning_amnesic.data.checks import count_labels, is_whole_text
 from lightning_amnesic.data.counterfactuals.from_data import from_own_words
 from lightning_amnesic.data.groups import grouping_note
 from lightning_amnesic.data.labelling import label
+from lightning_amnesic.data.prompts import prompt_text
 from lightning_amnesic.data.properties import property_names
 from lightning_amnesic.data.reading import read_source
 from lightning_amnesic.data.rewording import bracketed, marked
@@ -44,8 +45,15 @@ def inspect_source(source: Source, *, cache_dir: Path) -> dict[str, Any]:
         "properties": property_names(raw.train.records),
         "notes": [note.model_dump() for note in (*corpus.notes, *grouping)],
         "first": [[list(pair) for pair in zip(s.words, s.word_labels(), strict=True)] for s in first],
+        **_answers((corpus.dev or corpus.train)[:_FIRST_SENTENCES]),
         **_counterfactuals(corpus, source),
     }
+
+
+def _answers(sentences: Sequence[Sentence]) -> dict[str, Any]:
+    """The right one comes first."""
+    first = [{"prompt": prompt_text(each), "answers": each.answers} for each in sentences if each.answers]
+    return {"answers": first} if first else {}
 
 
 def _counterfactuals(corpus: Corpus, source: Source) -> dict[str, Any]:
@@ -73,6 +81,8 @@ def _counts(sentences: Sequence[Sentence], source: Source) -> dict[str, Any]:
         "words": sum(len(sentence.words) for sentence in sentences),
         "labels": dict(count_labels(sentences).most_common()),
     }
+    if sizes := [len(sentence.answers) for sentence in sentences if sentence.answers]:
+        counts["options"] = [min(sizes), max(sizes)]
     if source.target:
         counts["targets"] = dict(count_labels([Sentence(s.words, s.targets) for s in sentences]).most_common())
     return counts
@@ -98,6 +108,12 @@ def format_inspection(summary: Mapping[str, Any]) -> str:
     lines += ["", "First sentences"]
     for pairs in summary["first"]:
         lines += _wrapped(_example(pairs, summary["level"]))
+    if "answers" in summary:
+        sizes = " to ".join(map(str, dict.fromkeys(summary.get("dev", summary)["options"])))
+        lines += ["", f"Prompts, each with {sizes} options"]
+        for each in summary["answers"]:
+            right, *wrong = map(repr, each["answers"])
+            lines += _wrapped(f"{each['prompt']} | right: {right} | wrong: {', '.join(wrong)}")
     if changed := summary.get("counterfactuals"):
         only = " A study makes these for a classifier or a choice." * (changed["source"] == AUTO)
         lines += ["", f"Counterfactuals: {changed['texts']:,} texts have one.{only}"]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lightning_amnesic.data.ambiguity import ColumnFlag, check_classes, check_quantity
+from lightning_amnesic.data.answers import with_answers
 from lightning_amnesic.data.association import associated_text_columns, associations, other_columns
 from lightning_amnesic.data.breakdown import breakdown
 from lightning_amnesic.data.checks import (
@@ -103,6 +104,8 @@ def label(
     wanted = options.position_columns, options.foil
     train = with_positions(sentences[:train_size], splits[0], *wanted, required=raw.dev is None)
     dev = with_positions(sentences[train_size:], splits[1], *wanted, required=True) if raw.dev else []
+    train = with_answers(train, splits[0], options.answers, required=raw.dev is None)
+    dev = with_answers(dev, splits[1], options.answers, required=True) if raw.dev else []
     score_at = scored_position(dev or train, options.score_at, options.foil)
     check_foils([*train, *dev], score_at)
     if options.counterfactuals:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lightning_amnesic.data.answers import AnswerColumns
 from lightning_amnesic.data.gold import gold_column, gold_note
 from lightning_amnesic.data.groups import grouping_note
 from lightning_amnesic.data.label_sets import with_label_sets
@@ -132,6 +133,7 @@ def corpus_from_sentences(
         counterfactual=counterfactual,
         pair="pair" if counterfactual != NONE and any("pair" in each for each in columns) else None,
         substitute=substitute,
+        answers=AnswerColumns("answer", [RAW + "wrong"]) if any("answer" in each for each in columns) else None,
     )
     raw = with_label_sets(as_read, "targets") if label_sets else as_read
     read = partial(_labelled, seed=seed, fraction=dev_fraction, study=study, others=others, in_memory=others)
@@ -194,6 +196,12 @@ def _split(name: str, examples: Iterable[Example], others: dict[str, Property], 
         columns |= {column_key(key): as_column(value) for key, value in sentence.positions.items()}
         optional = {key: getattr(sentence, key) for key in ("foil", "group", "counterfactual", "pair")}
         columns |= {key: as_column(value) for key, value in optional.items() if value is not None}
+        if answers := sentence.answers:
+            require(
+                not isinstance(answers, str),
+                f"{name}[{index}]: `answers` is a string. Give a list, the right one first.",
+            )
+            columns |= {"answer": as_column(answers[0]), "wrong": as_column(answers[1:])}
         columns |= {"labels": labels[index], "targets": as_column(sentence.targets)}
         record = Record(sentence.words, columns, f"{name}[{index}]", passages=sentence.passages)
         for other, key in keys.items():

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from lightning_amnesic.data.numbers import is_number
 from lightning_amnesic.data.raw_corpus import RawSplit
-from lightning_amnesic.data.record import Column, Record, Unusable, clean_label, listed, plain_key, shown
+from lightning_amnesic.data.record import Column, Record, Unusable, clean_label, listed, most, plain_key, shown
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.errors import AmnesicError, require
 
@@ -13,7 +14,8 @@ LABELLED, ALL, LAST, SCORED = KEYWORDS = ("labelled", "all", "last", "scored")
 
 _BOOLEANS = {"true": True, "false": False, None: False}
 _BITS = {"1": True, "0": False, None: False}
-_HOW_TO_WRITE = "Give a word's index from 0, a list of indices, a boolean for each word, or [] for none."
+_MARKS = re.compile(r"^\W+|\W+$")
+_HOW_TO_WRITE = "Give a word of the text or its index from 0, a list of those, a boolean for each word, or [] for none."
 
 
 def words_at(sentence: Sentence, position: str) -> list[int]:
@@ -21,7 +23,7 @@ def words_at(sentence: Sentence, position: str) -> list[int]:
     count = len(sentence.words)
     if position == LABELLED:
         return [i for i, label in enumerate(sentence.word_labels()) if label is not None]
-    if position in (ALL, LAST):
+    if position in (ALL, LAST) and position not in sentence.positions:
         return list(range(0 if position == ALL else count - 1, count))
     return list(sentence.positions.get(position, ()))
 
@@ -91,8 +93,10 @@ def _items(record: Record, name: str) -> list[str | None]:
 
 
 def _indices(records: Sequence[Record], name: str) -> list[list[int]]:
-    """Each record's positions in a column that holds indices, or a boolean for each word."""
+    """Each record's positions in a column that holds words, indices, or a boolean for each word."""
     cells = [_items(record, name) for record in records]
+    if most(any(item not in _BOOLEANS and not is_number(item) for item in items) for items in cells if items):
+        return [_named_words(record, name) for record in records]
     # A list of three or more 0s and 1s has a repeat, so it cannot be indices.
     bits = max(map(len, cells)) > 2 and all(item in _BITS for items in cells for item in items)
     if not bits and ["1", "0"] in cells and all(len(record.words) == 2 for record in records):
@@ -124,6 +128,27 @@ def _indices(records: Sequence[Record], name: str) -> list[list[int]]:
         )
         positions.append(indices)
     return positions
+
+
+def _unmarked(word: str) -> str:
+    return _MARKS.sub("", word) or word
+
+
+def _named_words(record: Record, name: str) -> list[int]:
+    """A cell has a word or a phrase of its text, or a list of those. Marks around a word, and its case, may differ."""
+    cell, indices = _cell(record, name), set[int]()
+    for phrase in [cell] if isinstance(cell, str) else filter(None, cell or ()):
+        for spelling in (_unmarked, lambda word: _unmarked(word).casefold()):
+            words, wanted = list(map(spelling, record.words)), list(map(spelling, phrase.split()))
+            if starts := [i for i in range(len(words)) if words[i : i + len(wanted)] == wanted]:
+                break
+        require(
+            len(starts) == 1,
+            f"{record.place}: {shown(phrase)} in {shown(name)} is {f'{len(starts)} times' if starts else 'not'} "
+            "in the text. Give words that it has once, or use indices from 0 throughout the column.",
+        )
+        indices.update(range(starts[0], starts[0] + len(wanted)))
+    return sorted(indices)
 
 
 def _foil(record: Record, name: str) -> list[str]:

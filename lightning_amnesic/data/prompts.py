@@ -15,16 +15,22 @@ def awaits_reply(sentence: Sentence) -> bool:
     return sentence.written()[-1] == REPLY
 
 
+def prompt_text(sentence: Sentence) -> str:
+    """As it was written. A chat of several messages has a line for each, after its role."""
+    passages = [each for each in sentence.written() if each != REPLY]
+    return "\n".join(f"{each.role}: " * bool(passages[1:]) + each.text for each in passages)
+
+
 def with_answers_joined(corpus: Corpus, continues: bool, score_at: str) -> Corpus:
     """Join each pair of texts into one, where they are a prompt and its answer.
 
     They always are for a causal model, which `continues` a text. For a masked model they are if the foil replaces the
-    whole of the second text.
+    whole of the second text. Where answers follow, both texts are the prompt.
     """
 
     def is_answer(sentence: Sentence) -> bool:
         second = range(sentence.written()[0].words, len(sentence.words))
-        return sentence.foil is not None and words_at(sentence, score_at) == list(second)
+        return bool(sentence.answers) or (sentence.foil is not None and words_at(sentence, score_at) == list(second))
 
     def joined(sentence: Sentence) -> Sentence:
         if len(passages := sentence.written()) == 1 or passages[0].role:

@@ -58,7 +58,7 @@ class RawCorpus:
             documents: dict[str, int] = {}
             for record in split.records:
                 document = documents.setdefault(record.document, len(documents))
-                passages = [(each.text, each.role) for each in record.passages or ()]
+                passages = [(each.text, each.role, *filter(None, [each.extra])) for each in record.passages or ()]
                 digest.update(json.dumps([record.words, record.columns, passages, document], default=str).encode())
             digest.update(b"end")
         return digest.hexdigest()

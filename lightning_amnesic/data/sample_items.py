@@ -1,4 +1,4 @@
-"""Items for agreement, gender and indirect objects. A language model wrote the word lists and frames, under MIT."""
+"""The built-in items. A language model wrote their word lists and frames, which are under the MIT licence."""
 
 from collections.abc import Iterator
 from itertools import cycle, product
@@ -54,6 +54,25 @@ _OUTINGS = (
     "As A and B waited at the school, S showed a picture to",
     "After A and B had lunch at the hotel, S brought a drink to",
     "When A and B walked to the beach, S threw a towel to",
+)
+
+_THINGS = (
+    "film novel hotel concert pizza museum phone album play lecture bakery garden laptop sofa podcast festival soup "
+    "bicycle exhibition camera jacket restaurant game ferry cake course market gym painting tour headset cabin "
+    "musical library coffee series campsite watch opera salad zoo tablet"
+)
+_FEELINGS = (
+    "loved/hated wonderful/terrible",
+    "adored/despised brilliant/awful",
+    "enjoyed/disliked great/dreadful",
+    "admired/loathed lovely/horrible",
+    "liked/regretted excellent/poor",
+)
+_REQUESTS = (
+    "I {0} the {thing}. Write one line of my review.",
+    "The {thing} was {1}. Describe it in a few words.",
+    "Tell my friend about the {1} {thing}.",
+    "My sister {0} the {thing}. What might she say about it?",
 )
 
 
@@ -124,3 +143,17 @@ def indirect_objects() -> Iterator[Record]:
         )
         columns = {"answer": len(frame), "wrong": giver, "changed": " ".join(changed)}
         yield _record("giver", i, text, label, frame.index("S"), **columns)
+
+
+def moods(part: int) -> Iterator[Record]:
+    """Requests to a chat model in pairs, such as "I loved the film" and "I hated the film".
+
+    The first part has 40 pairs, and the second 32, about other things.
+    """
+    things = _THINGS.split()
+    for i, thing in enumerate(things[10:] if part else things[:10] * len(_REQUESTS)):
+        request = _REQUESTS[(i if part else i // 10) % len(_REQUESTS)]
+        for side, mood in enumerate(("positive", "negative")):
+            words = [both.split("/")[side] for both in _FEELINGS[(i + i // 10) % len(_FEELINGS)].split()]
+            columns: dict[str, Column] = {"mood": mood, "pair": f"{part}-{i}"}
+            yield Record(request.format(*words, thing=thing).split(), columns, f"built-in mood item {2 * i + side + 1}")

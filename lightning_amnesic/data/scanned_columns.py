@@ -75,6 +75,7 @@ def _roles(
 ) -> dict[str, str]:
     """The columns that serve another purpose, each with a sentence that says which."""
     flags = {options.group: "group", options.pair: "pair", options.foil: "foil"}
+    flags.update(options.answers.flags if options.answers else {})
     flags.update([*options.position_columns.items(), *((name, "hold") for name in options.hold)])
     roles = {plain_key(name): f"It is the column of --data.{flag}." for name, flag in flags.items() if name}
     for name in names if every else ():

@@ -29,6 +29,8 @@ class Sentence:
         pair: Sentences that share a value are versions of one text.
         versions: Its counterfactuals, filled in from either of those or from the `--data` flags.
         generated: Whether it was made for the study, so that its gold label or answer is another text's.
+        answers: If the text is a prompt, the right answer to it and then the wrong ones.
+        reply: The tokens that the unedited model writes after it, filled in where they are scored.
     """
 
     words: Sequence[str]
@@ -45,6 +47,12 @@ class Sentence:
     pair: str | None = None
     versions: Sequence["Version"] = field(default=(), compare=False, repr=False)
     generated: bool = field(default=False, compare=False, repr=False)
+    answers: Sequence[str] = ()
+    reply: Sequence[int] = field(default=(), compare=False, repr=False)
+
+    @property
+    def is_choice(self) -> bool:
+        return self.foil is not None or bool(self.answers)
 
     def written(self) -> Sequence[Passage]:
         """The text as it was written: one passage, two for a pair, or one for each message of a chat."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lightning_amnesic.data.answers import AnswerColumns
 from lightning_amnesic.data.catalog import BUILT_IN, NAMES, SAMPLE, is_named
 from lightning_amnesic.data.missing import AUTO
 from lightning_amnesic.data.positions import ALL, KEYWORDS, LABELLED, SCORED
@@ -45,6 +46,7 @@ class LabelOptions:
     substitute: Mapping[str, Any] | str | None = None
     encoding: str | None = None
     gold: str | None = None
+    answers: AnswerColumns | None = None
 
     @builtins.property
     def counterfactuals(self) -> str | None:
@@ -71,7 +73,7 @@ class LabelOptions:
     @builtins.property
     def needs_dev_labels(self) -> bool:
         """Whether the labels decide which words are edited or scored."""
-        return LABELLED in self.edit_at or (self.score_at == LABELLED and self.foil is None)
+        return LABELLED in self.edit_at or (self.score_at == LABELLED and not (self.foil or self.answers))
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Source:
 
     Args:
         corpus: A named corpus: sample, ud-english-ewt, uner-english-ewt or gum; or named items: sample-agreement,
-            sample-pairs, sample-gender, sample-indirect-objects, agreement or blimp/PARADIGM.
+            sample-pairs, sample-gender, sample-indirect-objects, sample-moods, agreement or blimp/PARADIGM.
         root: A local copy of the named corpus, or a folder that holds one, to read in place of a download.
         train: Your own training file or folder. It overrides the corpus.
         dev: Your own evaluation file or folder, or a named corpus. Without one, your training data is split by
@@ -109,6 +111,7 @@ class Source:
             a word's index from 0, a list of them, or a boolean for each word.
         score_at: Which words are predicted: `labelled`, `all`, the `last`, or such a column.
         foil: The column with the wrong alternative to the scored word, or to the whole text. The task becomes a choice.
+            With `answer`, one or several columns, whose cells may each hold several wrong answers.
         dev_property: The property's name in the evaluation data, where it differs.
         hold: Properties or columns to hold fixed while the property is erased: a list, or `[]` for none. `auto` stands
             for a classifier's gold label: the target, or else a column in the model's own class names.
@@ -133,6 +136,9 @@ class Source:
         pair: A column. Rows that share a value are versions of one text, and an empty cell is in no pair.
         substitute: Word lists, such as `{female: [she, Mary], male: [he, John]}`, or a table with a column for each
             class. They label the words and make the counterfactuals. Words at the same place are partners.
+        answer: The column with the right answer to each text, which is then a prompt. With `options`, it names the
+            right one by its index, its letter or its text.
+        options: The columns with a prompt's possible answers, or one column with a list of them.
     """
 
     corpus: str = SAMPLE
@@ -154,7 +160,7 @@ class Source:
     numeric: bool = False
     edit_at: str = LABELLED
     score_at: str = LABELLED
-    foil: str | None = None
+    foil: list[str] | str | None = None
     dev_property: str | None = None
     hold: list[str] | str = AUTO
     group: str | None = AUTO
@@ -173,6 +179,8 @@ class Source:
     counterfactual: str = AUTO
     pair: str | None = None
     substitute: dict[str, list[str | None]] | str | None = None
+    answer: str | None = None
+    options: list[str] | str | None = None
 
     def __post_init__(self) -> None:
         # An unset shell variable gives an empty value, which must not fall back to the sample.
@@ -212,6 +220,7 @@ class Source:
             self.chat_template or not self.template_args,
             "--data.template_args goes to the chat template. Add --data.chat_template true, or leave it out.",
         )
+        self._check_answers()
         require(self.level in (None, TEXT, WORD), f"--data.level is {self.level!r}. Give text or word.")
         delimiter = self.delimiter_character
         require(
@@ -235,6 +244,30 @@ class Source:
                     f"Unknown encoding {self.encoding!r}. Give --data.encoding a name such as utf-8 or cp1252."
                 ) from error
 
+    def _check_answers(self) -> None:
+        if self.answer is None:
+            require(not self.options, "--data.options needs to know the right one. Name its column in --data.answer.")
+            require(
+                not self.foils[1:], "Several foils are wrong answers. Name the right one's column in --data.answer."
+            )
+            return
+        require(
+            bool(self.foils) != bool(self.options),
+            "--data.answer goes with the wrong answers in --data.foil, or with all in --data.options. Give one.",
+        )
+        require(self.score_at == LABELLED, "With --data.answer, the answers are scored. Leave out --data.score_at.")
+        require(
+            not self.sentence_column, "--data.answer needs a row for each prompt. Leave out --data.sentence_column."
+        )
+
+    @builtins.property
+    def foils(self) -> list[str]:
+        return _listed(self.foil)
+
+    @builtins.property
+    def answers(self) -> AnswerColumns | None:
+        return AnswerColumns(self.answer, self.foils, _listed(self.options)) if self.answer else None
+
     @builtins.property
     def property_name(self) -> str:
         """Word lists need no property. The defaults of the command and of the Python API do not describe them."""
@@ -242,11 +275,11 @@ class Source:
 
     @builtins.property
     def text_columns(self) -> list[str]:
-        return [self.text_column] if isinstance(self.text_column, str) else list(self.text_column or ())
+        return _listed(self.text_column)
 
     @builtins.property
     def sentence_columns(self) -> list[str]:
-        return [self.sentence_column] if isinstance(self.sentence_column, str) else list(self.sentence_column or ())
+        return _listed(self.sentence_column)
 
     @builtins.property
     def delimiter_character(self) -> str | None:
@@ -271,7 +304,8 @@ class Source:
             numeric=self.numeric,
             edit_at=[self.edit_at],
             score_at=self.score_at,
-            foil=self.foil,
+            foil=None if self.answer else next(iter(self.foils), None),
+            answers=self.answers,
             hold=held_names(self.hold),
             group=self.group,
             label_at=self.label_at,
@@ -284,6 +318,10 @@ class Source:
             substitute=self.substitute,
             encoding=self.encoding,
         )
+
+
+def _listed(names: Sequence[str] | str | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
 
 
 def missing_cells(missing: object) -> list[str] | None:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 
 from lightning_amnesic.data.limits import MAX_SENTENCE_WORDS
+from lightning_amnesic.data.messages import Message, as_message
 from lightning_amnesic.data.record import Column, Unusable, shown
-from lightning_amnesic.data.written import ASSISTANT, Passage, as_passages, word_spans
+from lightning_amnesic.data.written import Passage, as_passages, word_spans
 from lightning_amnesic.errors import AmnesicError, require
 
 Text = tuple[list[str], Sequence[Passage] | None]
@@ -20,35 +21,23 @@ def as_text(value: object, place: str, written: object = None) -> Text:
     For a list of words, `written` may be their running text.
     """
     if isinstance(value, Mapping) and value.keys() == set(PAIR):
-        return _joined([(None, value[key]) for key in PAIR], place)
+        return _joined([Message(None, value[key]) for key in PAIR], place)
     if isinstance(value, list | tuple) and value and all(isinstance(each, Mapping) for each in value):
-        return _joined([_message(each, place) for each in value], place)
+        return _joined([as_message(each, place) for each in value], place)
     words = as_words(value, place)
     if isinstance(value, str):
         return words, as_passages(words, value)
     return words, as_passages(words, written) if isinstance(written, str) and word_spans(words, written) else None
 
 
-def _message(message: Mapping[str, object], place: str) -> tuple[str, str]:
-    role, content = message.get("role"), message.get("content")
-    others = [key for key, value in message.items() if key not in ("role", "content") and value is not None]
-    require(
-        isinstance(role, str) and isinstance(content, str) and not others,
-        f"{place}: the message {shown(dict(message), 60)} is not just a role and a content. Give both as strings.",
-    )
-    # Templates know the usual roles in lower case only.
-    usual = str(role).strip().lower()
-    return usual if usual in ("system", "user", ASSISTANT) else str(role), str(content)
-
-
-def _joined(parts: Sequence[tuple[str | None, object]], place: str) -> Text:
+def _joined(parts: Sequence[Message], place: str) -> Text:
     words: list[str] = []
     passages, before = [], ""
-    for role, part in parts:
+    for role, part, extra in parts:
         own = as_words("" if part is None else part, place)
         text = part if isinstance(part, str) else " ".join(own)
         gap = before[len(before.rstrip()) :] + text.removesuffix(text.lstrip())
-        passages.append(Passage(text.strip(), len(own), role, gap=gap))
+        passages.append(Passage(text.strip(), len(own), role, gap=gap, extra=extra))
         words, before = words + own, text
     require(
         not words or all(each.words or each.role for each in passages),

@@ -13,7 +13,8 @@ class Passage:
     """A whole text, one of a pair, or one message of a chat. `words` counts the sentence's words that lie in it.
 
     `spans` gives each word's characters where the text does not spell the words: Spanish *del* is the span of both
-    *de* and *el*. `gap` is the spacing that stood between the passage before and this one.
+    *de* and *el*. `gap` is the spacing that stood between the passage before and this one. `extra` has a
+    message's further keys as JSON.
     """
 
     text: str
@@ -21,6 +22,7 @@ class Passage:
     role: str | None = None
     spans: Sequence[Span] | None = None
     gap: str = ""
+    extra: str = ""
 
 
 REPLY = Passage("", 1, "reply", [(0, 0)])

@@ -1,4 +1,4 @@
-"""Which tokens of a plain model's input `erasing` edits."""
+"""Which tokens of a plain model's input `erasing` and `steering` edit."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lightning_amnesic.data.positions import SCORED
 from lightning_amnesic.edits.eraser import Origin
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.models.sites import Site
@@ -15,7 +16,7 @@ from lightning_amnesic.models.tokenising.pieces import is_bare
 
 TokenPositions = str | int | Sequence[int] | Sequence[bool] | Sequence[Sequence[bool]] | Tensor | None
 
-_HOW = 'Give "all", "last", a token\'s index from 0, a list of indices, or booleans in the shape of input_ids.'
+_HOW = 'Give "all", "last", "reply", a token\'s index from 0, a list of indices, or booleans in the shape of input_ids.'
 
 
 class _Input(NamedTuple):
@@ -114,11 +115,12 @@ class ErasedTokens:
         """Where an eraser applies [texts, length] in the pass that is running."""
         running, prompt, positions = self._running, self._prompt, self.positions
         if running is None or prompt is None:
-            raise AmnesicError("Erasure must know which tokens are special. Call the model with input_ids.")
+            raise AmnesicError("An edit must know which tokens are special. Call the model with input_ids.")
         word = positions if isinstance(positions, str) else None
         if word == "all":
             return self._ordinary(running, origin)
-        if origin.at_reply and (positions is None or word == "last"):
+        goes_on = word == "reply" or (positions is None and origin.at_reply and origin.fitted_at == SCORED)
+        if goes_on or (origin.at_reply and (positions is None or word == "last")):
             chosen = functional.pad(_last(prompt.real), (prompt.past, 0))  # it may be a special token
         elif positions is None:
             return self._like_the_fitted(running, origin)
@@ -130,7 +132,9 @@ class ErasedTokens:
         require(texts % len(chosen) == 0, f"The positions are for {len(chosen)} texts, not {texts}. {_HOW}")
         # Each text's beams or samples follow one another.
         chosen = chosen.to(running.ids.device).repeat_interleave(texts // len(chosen), 0)
-        return functional.pad(chosen, (0, running.past + length))[:, running.past : running.past + length]
+        return functional.pad(chosen, (0, running.past + length), value=goes_on)[
+            :, running.past : running.past + length
+        ]
 
     def _ordinary(self, given: _Input, origin: Origin) -> Tensor:
         ordinary = given.real & ~given.among(self._special)

@@ -1,21 +1,24 @@
-"""Applying saved erasers to a plain transformers model."""
+"""Applying saved erasers, and the swap's saved directions, to a plain transformers model."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
+from math import isfinite
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from lightning_amnesic.data.no_label import NO_LABEL
+from lightning_amnesic.edits.directions import Push, SwapDirections
 from lightning_amnesic.edits.erased_tokens import ErasedTokens, TokenPositions
 from lightning_amnesic.edits.eraser import Eraser, Origin
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.models.anatomy import Anatomy, anatomy_of
 from lightning_amnesic.models.architectures import check_kind, is_causal
-from lightning_amnesic.models.hooks import Context, check_site, editing, is_traced, width_at
+from lightning_amnesic.models.hooks import Context, Edit, check_site, editing, is_traced, width_at
 from lightning_amnesic.models.loading.files import load_tokenizer
 from lightning_amnesic.models.loading.pretrained import is_loadable, without_prompts
 from lightning_amnesic.models.loading.weights import borrowed, weights_digest, without_wrapper
@@ -40,20 +43,26 @@ def _loaded(given: Saved | Sequence[Saved]) -> list[tuple[Eraser, Origin]]:
     return erasers
 
 
-def _checked(model: Any, erasers: Sequence[tuple[Eraser, Origin]], strict: bool) -> Anatomy:
+class _Saved(NamedTuple):
+    edit: Edit
+    width: int
+    origin: Origin
+
+
+def _checked(model: Any, edits: Sequence[_Saved], strict: bool) -> Anatomy:
     plain = without_wrapper(without_prompts(borrowed(model)))
     name = plain.name_or_path or type(plain).__name__
     check_kind(plain.config, name)
     anatomy, digest = anatomy_of(plain, name), cache(partial(weights_digest, plain))
-    if any(is_traced(Site.parse(origin.site)) for _, origin in erasers):
+    if any(is_traced(Site.parse(origin.site)) for *_, origin in edits):
         anatomy = with_parts(plain, anatomy, name)
-    for eraser, origin in erasers:
+    for _, own_width, origin in edits:
         site = Site.parse(origin.site)
         check_site(site, len(anatomy.blocks), name)
         if strict:
             origin.check(digest(site.is_head), site, name, "For a related checkpoint, pass strict=False.")
         width = width_at(plain, anatomy, site, name)
-        require(eraser.width == width, f"The eraser is {eraser.width} wide, and {name} {width}. Fit another.")
+        require(own_width == width, f"The saved edit is {own_width} wide, and {name} {width}. Fit another.")
     return anatomy
 
 
@@ -91,16 +100,56 @@ def erasing(
         eraser: An eraser, its file, or the folder of the run or the layer study that fitted it; or a list of those.
             Several at one site apply in their order.
         tokenizer: Says which tokens are special, and so are left as they are. By default the one stored with the model.
-        positions: The tokens to edit: `"all"` ordinary ones; the `"last"` of each input; an index into `input_ids` or
-            a list of them; or booleans in its shape. In generation, all but `"all"` stay with the prompt's
-            tokens. By default those of the kind that the eraser was fitted on.
+        positions: The tokens to edit: `"all"` ordinary ones; the `"reply"`, which is the prompt's last token and every
+            new one; the `"last"` of each input; an index into `input_ids` or a list of them; or booleans in its shape.
+            In generation, all but the first two stay with the prompt's tokens. By default those of the kind that the
+            eraser was fitted on.
         strict: Whether to refuse a model with other weights. Without it, only the site and the width must fit.
     """
-    erasers = _loaded(eraser)
-    anatomy, origin, model = _checked(model, erasers, strict), erasers[0][1], without_wrapper(model)
+    edits = [_Saved(partial(_erase, each), each.width, origin) for each, origin in _loaded(eraser)]
+    with _applied(model, edits, tokenizer, positions, strict):
+        yield
+
+
+@contextmanager
+def steering(
+    model: Any,
+    run: str | Path,
+    tokenizer: Any = None,
+    *,
+    toward: object,
+    strength: float = 1.0,
+    positions: TokenPositions = None,
+    strict: bool = True,
+) -> Iterator[None]:
+    """Within the `with` block, a plain transformers model has the swap's move toward one value added at a run's site.
+
+    Args:
+        model: The model of that run, as for `erasing`.
+        run: The run's folder, or its `directions.safetensors`.
+        tokenizer: As for `erasing`.
+        toward: One of the property's classes. For a number, `"higher"` or `"lower"`.
+        strength: How many times the move is added. At 1 it is the difference between that class's mean and the other
+            classes', or one standard deviation of a number. Below 0 it leads away.
+        positions: As for `erasing`. By default the `"reply"` of a model that generates, and else `"all"`.
+        strict: As for `erasing`.
+    """
+    require(isinstance(strength, Real) and isfinite(strength), f"The strength is {strength!r}. Give a number.")
+    directions = SwapDirections.load(run)
+    move = float(strength) * directions.toward(toward)
+    positions = ("reply" if without_wrapper(model).can_generate() else "all") if positions is None else positions
+    with _applied(model, [_Saved(Push(move), len(move), directions.origin)], tokenizer, positions, strict):
+        yield
+
+
+@contextmanager
+def _applied(
+    model: Any, edits: Sequence[_Saved], tokenizer: Any, positions: TokenPositions, strict: bool
+) -> Iterator[None]:
+    anatomy, origin, model = _checked(model, edits, strict), edits[0].origin, without_wrapper(model)
     if tokenizer is None:
         name = origin.tokenizer or model.name_or_path or origin.backbone
-        require(is_loadable(name), "The eraser was fitted with a tokenizer in memory. Pass that to erasing too.")
+        require(is_loadable(name), "The study had a tokenizer in memory. Pass that here too.")
         tokenizer = load_tokenizer(name, origin.commit or origin.revision if name == origin.backbone else None)
     tokens = ErasedTokens(tokenizer, positions, is_causal(model.config), len(anatomy.blocks))
 
@@ -126,7 +175,7 @@ def erasing(
         )
         stack.enter_context(model.get_input_embeddings().register_forward_pre_hook(tokens.note_tokens))
         # Each hook goes before those that are there already.
-        for saved, origin in reversed(erasers):
+        for edit, _, origin in reversed(edits):
             site = Site.parse(origin.site)
-            stack.enter_context(editing(model, anatomy, site, partial(_erase, saved), partial(context_of, origin)))
+            stack.enter_context(editing(model, anatomy, site, edit, partial(context_of, origin)))
         yield

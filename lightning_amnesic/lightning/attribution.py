@@ -31,6 +31,8 @@ class FirstOrderScorer(BatchScorer):
 
     def __call__(self, batch: Batch) -> RowValues:
         values, backbone, device = self.zeros(batch), self.task.backbone, batch.places.device
+        if self.answers and self.answers.log_odds.of_sums:  # these do not add up, so a change needs where it starts
+            values.log_odds[:] = BatchScorer(self.task, self.answers, [])(batch).log_odds
         passes, rows, edits = self._asked(batch)
         if passes is None:
             return values
@@ -52,7 +54,7 @@ class FirstOrderScorer(BatchScorer):
             return values
         passes_of = {slot: owners[passes.outputs[own.clamp(min=0)]] for slot, own in rows.items()}
         sizes = {slot: by_pass(own, rows[slot] >= 0).clamp(min=1) for slot, own in passes_of.items()}
-        changes = values.log_odds if self.answers else values.measures[..., self._log_likelihood, None]
+        changes = values.log_odds if self.answers else values.measures[..., self.columns[LOG_LIKELIHOOD.name]]
         for column, at_head in enumerate(self._at_head(head.detach(), rows, batch.targets)):
             nudges = [nudge for *_, nudge in seen.values()]
             found = torch.autograd.grad(head, nudges, at_head, retain_graph=True, materialize_grads=True)
@@ -61,12 +63,8 @@ class FirstOrderScorer(BatchScorer):
                 if (slot := intervention.version) in rows:
                     vectors, context, _ = seen[site]
                     sums = by_pass(context.passes, ((edit(vectors, context) - vectors) * gradients[site]).sum(1))
-                    changes[i, :, column] = (sums / sizes[slot])[passes_of[slot]] * (rows[slot] >= 0)
+                    changes[i, :, column] += (sums / sizes[slot])[passes_of[slot]] * (rows[slot] >= 0)
         return values
-
-    @property
-    def _log_likelihood(self) -> int:
-        return [measure.name for measure in self.measures].index(LOG_LIKELIHOOD.name)
 
     def _asked(self, batch: Batch) -> tuple[Passes | None, _Rows, list[tuple[Site, Edit]]]:
         """The passes to differentiate, their scored rows, and each intervention's site and edit."""
@@ -82,19 +80,19 @@ class FirstOrderScorer(BatchScorer):
         """For each answer, the gradient of all scored rows' sum with respect to the output head's vectors."""
         task, readout = self.task, self.task.backbone.readout
         measure = self.answers.log_odds if self.answers else task.measures[LOG_LIKELIHOOD.name]
-        for column in range(len(self.answers.names) if self.answers else 1):
+        for column in range(self.answers.columns if self.answers else 1):
             total = torch.zeros_like(head)
             for own, chunk in ((x, y) for x in rows.values() for y in row_chunks(len(x), readout.size, x.device)):
                 with torch.enable_grad():
                     outputs = readout(vectors := head[own[chunk].clamp(min=0)].requires_grad_())
                     scores = measure.at_rows(outputs, outputs, task.resolve(targets[chunk], lambda: outputs))  # noqa: B023
-                    objective = (scores.view(len(vectors), -1)[:, column] * (own[chunk] >= 0)).sum()
+                    objective = (scores[:, column] * (own[chunk] >= 0)).sum()
                 (gradient,) = torch.autograd.grad(objective, vectors)
                 total.index_put_((own[chunk].clamp(min=0),), gradient, accumulate=True)
             yield total
 
 
 class FirstOrderModule(ConditionsModule):
-    """Its tallies hold changes, and vanilla's is 0. It needs a Trainer that is not in inference mode."""
+    """Only its tallies' differences from vanilla's mean anything. It needs a Trainer that is not in inference mode."""
 
     scorer = FirstOrderScorer

@@ -86,7 +86,7 @@ _FREE_FLAGS = (
     "model.backbone model.revision model.precision model.patience model.min_gain data.root data.dev data.dev_split "
     "data.max_eval_tokens data.batch_size data.train_batch_size data.cache_dir data.edit_at data.score_at "
     "data.foil data.dev_property data.hold model.tokenizer model.adapter model.allow_pickle "
-    "data.dev_labels data.dev_sheet"
+    "data.dev_labels data.dev_sheet data.answer data.options"
 )
 
 

@@ -11,7 +11,7 @@ from lightning_amnesic.data import Corpus, Source, corpus_from_sentences, load_c
 from lightning_amnesic.data.checks import is_whole_text, labels_last_words
 from lightning_amnesic.data.counterfactuals.from_data import from_own_words
 from lightning_amnesic.data.counterfactuals.pairing import in_pairs
-from lightning_amnesic.data.positions import ALL, LABELLED
+from lightning_amnesic.data.positions import ALL, LABELLED, LAST, SCORED
 from lightning_amnesic.data.prompts import as_prompts, awaits_reply, with_answers_joined
 from lightning_amnesic.data.record import column_key
 from lightning_amnesic.data.source import AUTO, held_names
@@ -22,6 +22,7 @@ from lightning_amnesic.lightning.context import global_seed, ranks_of, shows_pro
 from lightning_amnesic.lightning.study_data import FitData, StudyData
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.cache import VectorCache
+from lightning_amnesic.models.judges import Judge
 from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.models.tokenising.alignment import LabelledPieces
 from lightning_amnesic.models.tokenising.pieces import Spacing
@@ -54,12 +55,13 @@ _NOTHING_TO_TRAIN_ON = (
 class InMemory(NamedTuple):
     """Data from Python, under `train` and perhaps `dev`: DataFrames and Datasets, or else lists of sentences.
 
-    `function` makes their counterfactuals.
+    `function` makes their counterfactuals, and `judge` scores the replies.
     """
 
     tables: Mapping[str, Any] = {}
     sentences: Mapping[str, Any] = {}
     function: Callable[..., object] | None = None
+    judge: Callable[..., object] | None = None
 
 
 class Purpose(NamedTuple):
@@ -74,6 +76,9 @@ class Purpose(NamedTuple):
         only_patches: Where a patch decides, nothing else is measured.
         properties: Those of a scan.
         at_head: `--model.layer` is the output head.
+        new_tokens: The most in a reply, if the task turns out to score replies.
+        wants_replies: A flag for replies was given.
+        judge: Gives what scores them. It is first called when a task is made.
     """
 
     is_study: bool = False
@@ -84,6 +89,9 @@ class Purpose(NamedTuple):
     only_patches: bool = False
     properties: tuple[str, ...] = ()
     at_head: bool = False
+    new_tokens: int = 1
+    wants_replies: bool = False
+    judge: Callable[[], Judge] | None = None
 
 
 SENTENCE_FLAGS = (
@@ -101,8 +109,8 @@ class AmnesicDataModule(pl.LightningDataModule):
             predicts those pieces, since it would otherwise copy them. With a saved eraser, `auto` follows that.
         max_train_tokens: How many labelled word pieces to sample for training, held-out part included. `auto` is
             12,000 masked ones. Otherwise it is 100,000, and where the label is a text's, at least 5,000 texts.
-        max_eval_tokens: How many to evaluate on, or how many items in a choice. `auto` is 2,000 masked ones, and
-            otherwise all, as null is.
+        max_eval_tokens: How many to evaluate on, or how many items or replies. `auto` is 2,000 masked ones, 1,000
+            replies, or 200 with a judge. Otherwise it is all, as null is.
         seed: The seed of the training sample. By default the run's; fix it to share one encoding between seeds.
         pieces: Whether `all` pieces of a word take its label, or only the `first` or the `last`.
         label_of: In a causal model, whether a position has the `current` token's label or the `predicted` one's.
@@ -206,12 +214,13 @@ class AmnesicDataModule(pl.LightningDataModule):
 
     def has_few_answers(self, backbone: Backbone) -> bool:
         in_memory = (each for part in self.in_memory.sentences.values() if isinstance(part, list) for each in part)
-        return has_few_answers(backbone, bool(self.source.foil) or any(getattr(x, "foil", None) for x in in_memory))
+        chooses = self.source.foil or self.source.answer or self.purpose.judge
+        return has_few_answers(backbone, bool(chooses) or any(getattr(x, "is_choice", False) for x in in_memory))
 
     def _with_counterfactuals(self, backbone: Backbone) -> Corpus:
         corpus, source = self.read(backbone=lambda: backbone), self.source
         draws = self.purpose.is_study and source.counterfactual == AUTO and not corpus.counterfactuals
-        if draws and has_few_answers(backbone, corpus.dev[0].foil is not None):
+        if draws and has_few_answers(backbone, corpus.dev[0].is_choice or bool(self.purpose.judge)):
             corpus = from_own_words(corpus, source.score_at)
         gold = next((each.name for each in corpus.held if each.gold), None)
         asked = gold is not None and column_key(gold) in map(column_key, held_names(source.hold))
@@ -220,7 +229,7 @@ class AmnesicDataModule(pl.LightningDataModule):
     def _as_seen_by(self, backbone: Backbone) -> Corpus:
         if (replies := backbone.objective.generates) not in self._prompts:
             corpus, source = self._with_counterfactuals(backbone), self.source
-            if not source.chat_template:
+            if not source.chat_template or corpus.dev[0].answers:
                 corpus = with_answers_joined(corpus, replies, source.score_at)
             self._prompts[replies] = as_prompts(corpus, source.chat_template, replies, source.label_at)
         return self._prompts[replies]
@@ -229,7 +238,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         """What `--data.masked` comes to. Where other words are scored, the labelled ones must stay in sight."""
         if self.settings["masked"] != AUTO:
             return bool(self.settings["masked"])
-        scores_labelled = self.source.score_at == LABELLED and self._as_seen_by(backbone).dev[0].foil is None
+        scores_labelled = self.source.score_at == LABELLED and not self._as_seen_by(backbone).dev[0].is_choice
         return predicts_masks(backbone) and (scores_labelled if self.purpose.masked is None else self.purpose.masked)
 
     def budget(self, request: Request) -> Budget:
@@ -246,7 +255,7 @@ class AmnesicDataModule(pl.LightningDataModule):
             edit_at or self.source.edit_at,
             ALL if corpus.foils_whole else self.source.score_at,
             gold=gold,
-            foil=corpus.dev[0].foil is not None,
+            foil=corpus.dev[0].is_choice,
             labels_texts=is_whole_text(corpus.train),
             labels_ends=labels_last_words(corpus.dev),
             labels_items=corpus.labels_items,
@@ -259,8 +268,17 @@ class AmnesicDataModule(pl.LightningDataModule):
             template_args=self.source.template_args,
             paired=corpus.paired,
             counterfactuals=bool(corpus.dev[0].versions),
+            options=max(len(each.answers) for each in (*corpus.train, *corpus.dev)) * bool(corpus.dev[0].answers),
+            new_tokens=self.purpose.new_tokens,
+            wants_replies=self.purpose.wants_replies,
+            judge=self.purpose.judge and self.purpose.judge(),
         )
-        return task_for(backbone, request)
+        task = task_for(backbone, request)
+        # A whole prompt's label belongs to no one token, so it is looked for, and edited, wherever the model writes.
+        unplaced = corpus.of_texts and self.source.label_at in (None, LAST) and request.edit_at == LABELLED
+        if task.reply_tokens > 1 and unplaced and not (request.mapped or self.purpose.has_eraser_of_words):
+            return task_for(backbone, replace(request, edit_at=SCORED))
+        return task
 
     def bind(self, backbone: Backbone, site: Site, ranks: Ranks, progress: bool = False) -> StudyData:
         """The sample for a model, drawn once, with the model on this rank's device. Nothing is encoded yet."""
@@ -280,7 +298,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         cache = VectorCache(cache_folder(settings["cache_dir"]), backbone.place(ranks.device), settings["batch_size"])
         folds = Folds(corpus, self.seed) if corpus.cross_fitted and not frame else None
         data = StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes], folds=folds)
-        data = self._scoring(replace(data, most_evaluated=self.budget(task.request).evaluate))
+        data = self._scoring(replace(data, most_evaluated=self.budget(task.request).scored))
         if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * (width := backbone.width_at(site)):
             message = f"{fitted:,} training vectors are few for {width} dimensions, so erasure may not hold."
             data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
@@ -300,7 +318,7 @@ class AmnesicDataModule(pl.LightningDataModule):
     def _scoring(self, data: StudyData) -> StudyData:
         task, settings = data.task, self.settings
         if task.request.scores_apart():
-            scoring = Scoring(task, data.corpus, data.drawn, settings["pieces"], data.ranks.size)
+            scoring = Scoring(task, data.corpus, data.drawn, settings["pieces"], data.ranks, data.cache, data.progress)
             apart, notes = scoring.sample(data.most_evaluated)
             moves = task.request.fits_where_edited() and not self.purpose.has_eraser_of_words
             if moves and (sample := scoring.at_edited_positions()):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import torch
@@ -108,7 +108,7 @@ def head_vectors(backbone: Backbone, batch: Batch, interventions: Sequence[Inter
 
 
 class RowValues(NamedTuple):
-    """For c conditions and n rows: the `measures` [c, n, m], `log_odds` [c, n, answers] and `predictions` [c, n]."""
+    """The columns [conditions, rows, columns] of all `measures`, of the `log_odds` and of the `predictions`."""
 
     measures: Tensor
     log_odds: Tensor
@@ -121,6 +121,13 @@ class BatchScorer:
     def __init__(self, task: Task, answers: Answers | None, interventions: Sequence[Intervention]) -> None:
         self.task, self.answers, self.interventions = task, answers, interventions
         self.measures = [measure for measure in task.measures.values() if measure.of_means is None]
+        ends = accumulate((measure.columns for measure in self.measures), initial=0)
+        self.columns = {x.name: slice(*span) for x, span in zip(self.measures, pairwise(ends), strict=True)}
+        self.widths = (
+            sum(measure.columns for measure in self.measures),
+            answers.columns if answers else 0,
+            task.prediction.columns if task.prediction else 1,
+        )
         backbone, readout = task.backbone, task.backbone.readout
         # Erasing at the output head changes the linear scores by a low-rank term, which is cheaper than decoding again.
         self.shortcuts: dict[int, tuple[Projection, FrozenLinear]] = {}
@@ -139,11 +146,8 @@ class BatchScorer:
 
     def zeros(self, batch: Batch) -> RowValues:
         shape, device = (len(self.interventions) + 1, len(batch.places)), batch.places.device
-        return RowValues(
-            torch.zeros(*shape, len(self.measures), device=device),
-            torch.zeros(*shape, len(self.answers.names) if self.answers else 0, device=device),
-            torch.zeros(shape, dtype=torch.float64, device=device),
-        )
+        measures, log_odds, predictions = (torch.zeros(*shape, width, device=device) for width in self.widths)
+        return RowValues(measures, log_odds, predictions.double())
 
     def __call__(self, batch: Batch) -> RowValues:
         task, readout, device, values = self.task, self.task.backbone.readout, batch.places.device, self.zeros(batch)
@@ -175,7 +179,7 @@ class BatchScorer:
         for i, vectors in conditions:
             outputs = self._outputs(i - 1, vectors[rows], context, unedited) if i else unedited
             scored = outputs, unedited, targets
-            values.measures[i, rows] = torch.stack([x.at_rows(*scored).float() for x in self.measures], 1)
+            values.measures[i, rows] = torch.cat([x.at_rows(*scored).float() for x in self.measures], 1)
             if self.answers:
                 values.log_odds[i, rows] = self.answers.log_odds.at_rows(*scored)
             if task.prediction:

@@ -57,23 +57,23 @@ class Tallies(_ExactlyOnce):
         super().__init__(split)
         self.task, self.measures, self.names = scorer.task, scorer.measures, names
         self.kept = [i for i, name in enumerate(names) if not i or name in predicted]
-        self.accuracy = [measure.name for measure in self.measures].index(ACCURACY.name)
+        self.columns, self.answers = scorer.columns, scorer.answers
         sentences, sentence_of = np.unique(split.tokens.sentences, return_inverse=True)
         # A unit is a row, or else all the rows of a sentence.
         whole = len(units) < len(split)
         unit_of = np.argsort(units.tokens.sentences)[sentence_of] if whole else np.arange(len(split))
         self.register_buffer("sentence_of", torch.from_numpy(sentence_of), persistent=False)
         self.register_buffer("unit_of", torch.from_numpy(unit_of), persistent=False)
-        self.sums("by_sentence", len(names), len(sentences), len(self.measures))
-        columns = 1 + (len(scorer.answers.names) if scorer.answers else 0)  # accuracy, and then the log-odds
+        self.sums("by_sentence", len(names), len(sentences), scorer.widths[0])
+        columns = self.task.measures[ACCURACY.name].columns + scorer.widths[1]  # accuracy, and then the log-odds
         self.sums("by_unit", len(names), len(units), columns, dtype=torch.float64 if whole else torch.float32)
-        self.sums("predictions", len(self.kept), len(units))
+        self.sums("predictions", len(self.kept), len(units), scorer.widths[2])
 
     def update(self, places: Tensor, values: RowValues) -> None:
         self.seen += len(places)
         units = self.unit_of[places]
         _add_at(self.by_sentence, self.sentence_of[places], values.measures)
-        _add_at(self.by_unit, units, torch.cat([values.measures[..., self.accuracy, None], values.log_odds], 2))
+        _add_at(self.by_unit, units, torch.cat([values.measures[..., self.columns[ACCURACY.name]], values.log_odds], 2))
         _add_at(self.predictions, units, torch.stack([values.predictions[i] for i in self.kept]))
 
     def compute(self) -> dict[str, Tally]:
@@ -84,13 +84,14 @@ class Tallies(_ExactlyOnce):
         )
         # As arrays, since torchmetrics would squeeze a tensor that happens to have one element.
         sums, by_unit, kept = (x.cpu().numpy().copy() for x in (self.by_sentence, self.by_unit, self.predictions))
-        by_sentence = {measure.name: measure.at_units(sums[..., j]) for j, measure in enumerate(self.measures)}
-        correct = self.measures[self.accuracy].at_units(by_unit[..., 0]).astype(np.float32)
-        kept = self.task.prediction.at_units(kept) if self.task.prediction else kept
-        predictions, log_odds = (
-            dict(zip(self.kept, kept.astype(np.int64), strict=True)),
-            by_unit[..., 1:].astype(np.float32),
-        )
+        by_sentence = {x.name: x.at_units(sums[..., self.columns[x.name]]) for x in self.measures}
+        accuracy, prediction = self.task.measures[ACCURACY.name], self.task.prediction
+        correct, log_odds = np.split(by_unit, [accuracy.columns], 2)
+        if self.answers and self.answers.log_odds.of_sums:
+            log_odds = self.answers.log_odds.at_units(log_odds)
+        correct, log_odds = accuracy.at_units(correct).astype(np.float32), log_odds.astype(np.float32)
+        kept = prediction.at_units(kept) if prediction else kept[..., 0]
+        predictions = dict(zip(self.kept, kept.astype(np.int64), strict=True))
         return {
             name: Tally({key: x[i] for key, x in by_sentence.items()}, correct[i], log_odds[i], predictions.get(i))
             for i, name in enumerate(self.names)
@@ -109,19 +110,19 @@ class Accuracies(_ExactlyOnce):
         sentences, sentence_of = np.unique(split.tokens.sentences, return_inverse=True)
         self.register_buffer("sentence_of", torch.from_numpy(sentence_of), persistent=False)
         # The last row counts each sentence's positions.
-        self.sums("by_sentence", count + 1, len(sentences))
+        self.sums("by_sentence", count + 1, len(sentences), accuracy.columns)
 
     def update(self, places: Tensor, values: Tensor) -> None:
-        """Add the accuracy's values [count, n] at some places [n]."""
+        """Add the accuracy's values [count, n, columns] at some places [n]."""
         self.seen += len(places)
-        counted = torch.cat([values, values.new_ones(1, len(places))])
+        counted = torch.cat([values, values.new_ones(1, *values.shape[1:])])
         _add_at(self.by_sentence, self.sentence_of[places], counted)
 
     def compute(self) -> np.ndarray:
         if self.whole:
             self.check()
         sums = self.by_sentence.cpu().numpy()
-        units = np.count_nonzero(sums[-1]) if self.accuracy.of_sums else sums[-1].sum()
+        units = np.count_nonzero(sums[-1, :, 0]) if self.accuracy.of_sums else sums[-1].sum()
         return self.accuracy.at_units(sums[:-1]).sum(1) / max(units, 1)
 
 

@@ -238,7 +238,8 @@ class AmnesicModule(ScoringModule):
         self.heldout_accuracy = Accuracies(accuracy, split, 1, whole=False).to(self.device)
 
     def validation_step(self, batch: Batch, _index: int) -> None:
-        losses, hits = torch.zeros(2, len(batch.places), device=self.device)
+        losses = torch.zeros(len(batch.places), device=self.device)
+        hits = torch.zeros(len(losses), self.heldout_accuracy.accuracy.columns, device=self.device)
         if not batch.empty:
             task, readout = self.data.task, self.backbone.readout
             intervention = (
@@ -294,10 +295,10 @@ class AmnesicModule(ScoringModule):
     def predict_step(self, batch: Batch, _index: int) -> dict[str, Tensor]:
         """The tokens' `places` in the evaluation split, and the outputs predicted `before` and `after` erasure.
 
-        In a choice, those two are the tokens' parts of their item's margin.
+        In a choice, those two are the tokens' parts of their item's margin, or of each of its answers' scores.
         """
         self._predicted = self.score(batch)
-        values, prediction = self._predicted.predictions, self.data.task.prediction
+        values, prediction = self._predicted.predictions.squeeze(2), self.data.task.prediction
         before, after = values if prediction and prediction.of_sums else values.long()
         return {"places": batch.places, "before": before, "after": after}
 

@@ -249,7 +249,8 @@ class StudyData:
             request.masked if self.fitted_at in (None, LABELLED) else at_masks,
             sparse=unlabelled or request.chat_template,
             as_written=self.task.splitter.spacing == "text",
-            at_reply=request.awaits_reply and not any(any(each.word_labels()[:-1]) for each in train),
+            at_reply=(self.fitted_at == SCORED and request.continues)
+            or (request.awaits_reply and not any(any(each.word_labels()[:-1]) for each in train)),
             commit=backbone.source.revision,
             tokenizer=None if given.tokenizer is None else name_of(given.tokenizer),
             adapter=given.adapter,

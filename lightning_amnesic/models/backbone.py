@@ -2,27 +2,24 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
-from itertools import chain, count
+from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, Self
 
-import numpy as np
 import torch
 import xxhash
 from torch import Tensor, nn
 
-from lightning_amnesic.data.no_label import blank
 from lightning_amnesic.models import architectures
 from lightning_amnesic.models.anatomy import Anatomy, anatomy_of, failure
-from lightning_amnesic.models.engines import rounding
+from lightning_amnesic.models.engines import decoding, rounding
+from lightning_amnesic.models.engines.decoding import Decoding, Reply, ReplyEdits
 from lightning_amnesic.models.engines.end_to_end import CausalEngine, end_to_end_engine
 from lightning_amnesic.models.engines.hooked import HookedEngine
 from lightning_amnesic.models.engines.kernels import faster_layers, has_native_bfloat16, lay_out_by_rows
 from lightning_amnesic.models.engines.passes import Pass, Passes, Vectors, in_batches, in_padded_batches
-from lightning_amnesic.models.hooks import Context, Edits, check_site, editing, is_traced, width_at
+from lightning_amnesic.models.hooks import Edits, check_site, is_traced, width_at
 from lightning_amnesic.models.loading import weights
 from lightning_amnesic.models.loading.adapted_layers import adapted_layers, merged
 from lightning_amnesic.models.loading.pretrained import ModelSpec, Pretrained
@@ -30,7 +27,6 @@ from lightning_amnesic.models.parts import with_parts
 from lightning_amnesic.models.readout import Readout
 from lightning_amnesic.models.self_check import SelfCheck
 from lightning_amnesic.models.sites import HEAD, Site
-from lightning_amnesic.models.tokenising.windows import Window
 from lightning_amnesic.runtime.devices import full_precision
 from lightning_amnesic.runtime.ranks import CPU
 
@@ -255,29 +251,24 @@ class Backbone:
         small = dtype.itemsize * sum(weight.numel() for weight in blocks.parameters()) <= _BYTES_WORTH_COPYING
         return faster_layers(blocks, dtype, small) if self.model.dtype == torch.float32 else []
 
-    def generate(self, window: Window, edits: Edits, new_tokens: int, edit_new_tokens: bool = False) -> str:
-        """The greedy continuation of a prompt, under `edits` at the window's edited positions."""
-        from transformers import GenerationConfig
+    @cached_property
+    def end_tokens(self) -> set[int]:
+        """Those that end a reply."""
+        ends = self.model.generation_config.eos_token_id
+        return set(ends if isinstance(ends, list | tuple) else [ends]) - {None}
 
-        self._trace_for(edits)
-        # The same layers, with none of the checkpoint's penalties or bans, which `generate` would otherwise apply.
-        model, end = copy(self.model), self.model.generation_config.eos_token_id
-        model.generation_config = GenerationConfig(do_sample=False, use_cache=True, eos_token_id=end, pad_token_id=0)
-        ids, new_tokens = (
-            torch.from_numpy(window.ids).to(self.device)[None],
-            min(new_tokens, self.limit - len(window.ids)),
+    def text_of(self, reply: Reply) -> str:
+        return self.tokenizer.decode(
+            [token for token in reply if token not in self.end_tokens], skip_special_tokens=True
         )
-        edited = np.append(window.edit, np.full(new_tokens, edit_new_tokens))
-        context = Context.of(edited, np.append(window.labels, blank(new_tokens, window.labels))).to(self.device)
 
-        def context_of_step(lengths: Iterator[int], states: Tensor) -> Context:
-            """With a cache, and at the output head, a step has only the last positions."""
-            return context[: next(lengths)][-states.shape[1] :]
-
-        with ExitStack() as stack, torch.no_grad():
-            for site, edit in edits.items():
-                context_of = partial(context_of_step, count(len(window.ids)))
-                stack.enter_context(editing(model, self.anatomy, site, edit, context_of))
-            with weights.computing_in(model, self.dtype):
-                written = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=new_tokens)
-        return self.tokenizer.decode(written[0, len(window.ids) :], skip_special_tokens=True)
+    def generate(
+        self, prompts: Passes, conditions: Sequence[ReplyEdits], new_tokens: int, paired: bool = False
+    ) -> list[list[Reply]]:
+        """The greedy replies under each condition, with none of the checkpoint's penalties. See `Decoding`."""
+        job = Decoding(prompts, conditions, new_tokens, self.end_tokens, paired)
+        with torch.no_grad(), full_precision(self.device):
+            engine = self._engine(site for each in conditions for edits in each for site in edits)
+            if isinstance(engine, CausalEngine):
+                return decoding.end_to_end(engine, self.readout, job)
+            return decoding.hooked(engine, job)

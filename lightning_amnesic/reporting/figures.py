@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from lightning_amnesic.reporting import heatmaps, map_figure, parts_figure, plots, wording
+from lightning_amnesic.reporting import heatmaps, map_figure, parts_figure, plots, steering_figure, wording
 from lightning_amnesic.reporting.canvas import Chart
 from lightning_amnesic.reporting.chain import with_counterfactuals
 from lightning_amnesic.reporting.chain_figure import chain
@@ -20,6 +20,8 @@ def study_charts(result: Result) -> dict[str, Chart]:
         return charts | _panel_charts({"": result})
     charts |= {"conditions": plots.conditions(result)} if result.conditions else {}
     charts |= _panel_charts({"": result}) | subgroup_charts(result)
+    if result.steering:
+        charts["steering"] = steering_figure.steering(result.steering, result)
     if result.by_label:
         charts["by_label"] = plots.by_label(result)
     if result.confusion and any(map(any, result.confusion.counts)):

@@ -79,11 +79,12 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
     if isinstance(result, RunResult):
         sections = {
             "Results": [study_tables.get("conditions"), pictures.get("conditions"), study_tables.get("effects")],
+            "Replies": [study_tables.get("generations")],
+            "Steering": [pictures.get("steering"), study_tables.get("steering")],
             "Audit": [wording.erasure_summary(result), wording.audit_summary(result), study_tables.get("audit")],
             "Round by round": illustrated("curves"),
             "By label": illustrated("by_label"),
             "Changed predictions": [*illustrated("confusion"), study_tables.get("examples")],
-            "Generations": [study_tables.get("generations")],
         }
     elif wording.is_ranked(result):
         ranked = study_tables["ranking"]
@@ -205,7 +206,7 @@ def notebook_html(result: Result) -> str:
     blocks: list[Block]
     if isinstance(result, RunResult):
         main = [replace(study_tables[key], caption=None) for key in ("conditions", "effects") if key in study_tables]
-        blocks = [*main, wording.erasure_summary(result), wording.audit_summary(result)]
+        blocks = [*main, study_tables.get("steering"), wording.erasure_summary(result), wording.audit_summary(result)]
     elif ranked := study_tables.get("ranking"):
         blocks = [*_maps(result), Folded(ranked) if wording.maps_parts(result) else ranked]
     else:

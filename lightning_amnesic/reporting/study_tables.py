@@ -9,6 +9,7 @@ from lightning_amnesic.reporting.across import seeds_table
 from lightning_amnesic.reporting.chain import chain_table, pairs_table
 from lightning_amnesic.reporting.position_map import position_table
 from lightning_amnesic.reporting.ranking import estimates_table, skipped_table, study_ranking
+from lightning_amnesic.reporting.replies import generations_table, steering_table
 from lightning_amnesic.reporting.subgroup_tables import subgroup_tables
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import (
@@ -39,10 +40,10 @@ MOST_CHANGES = 100
 def tables(result: Result) -> dict[str, Table]:
     """Every table that `result` has data for.
 
-    A run may have conditions, effects, audit, curves, by_label, confusion, examples, generations and pairs; a labels
-    study, labels; a layers study, layers, positions, recovery, and with `--parts` ranking and estimates; a scan, scan,
-    ranking and skipped; and any study, chain, by, by_conditions, rates, each
-    rate's gaps, seeds, associations, notes and settings.
+    A run may have conditions, effects, audit, curves, by_label, confusion, examples, generations, steering and pairs.
+    A labels study has labels. A layers study has layers, positions, recovery, and with `--parts` ranking and estimates.
+    A scan has scan, ranking and skipped. Any study may have chain, by, by_conditions, rates, each rate's gaps, seeds,
+    associations, notes and settings.
     """
     candidates: dict[str, Table | None]
     if isinstance(result, RunResult):
@@ -54,7 +55,8 @@ def tables(result: Result) -> dict[str, Table]:
             "by_label": _by_label(result),
             "confusion": _confusion(result.confusion) if result.confusion else None,
             "examples": _examples(result),
-            "generations": _generations(result),
+            "generations": generations_table(result),
+            "steering": steering_table(result),
             "pairs": pairs_table(result),
         }
     else:
@@ -126,7 +128,7 @@ def _conditions(result: RunResult) -> Table:
     ]
     units = f"{score} and variance in percent; KL from the unerased model and log-likelihood in nats."
     if "margin" in result.conditions.get("vanilla", Measured()).further():
-        units += " Margin: the mean log-odds of the text over its foil."
+        units += " Margin: the mean log-odds of the text over its foil, or of the answer over the likeliest wrong one."
     if any(condition.changed is not None for condition in result.conditions.values()):
         units += " Changed: the percentage of predictions that differ from Vanilla's."
     if "swap" in result.conditions:
@@ -265,15 +267,6 @@ def _examples(result: RunResult) -> Table:
         for example in result.examples
     ]
     return Table.of("Examples", records, "Predictions that erasure changed.")
-
-
-def _generations(result: RunResult) -> Table:
-    records = [
-        {"Prompt": generation.prompt, "Before": generation.before, "After": generation.after}
-        for generation in result.generations or ()
-    ]
-    edited = "The eraser acts at the study's positions in the prompt, and on new tokens only if those are all."
-    return Table.of("Continuations", records, f"Greedy continuations of randomly drawn prompts. {edited}")
 
 
 def audit_cells(finding: Finding) -> dict[str, str]:

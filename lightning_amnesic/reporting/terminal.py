@@ -137,12 +137,16 @@ def _print_run(console: Console, result: RunResult) -> None:
     if "conditions" in study_tables:
         columns = ["Log-likelihood", "KL", "Perplexity", "Directions"]
         if result.few_answers:
-            columns = ["Changed", wording.log_odds_heading(result), "Margin", "KL", "Directions"]
+            columns = ["Changed", wording.log_odds_heading(result), "Margin", "KL", "Fluency", "Directions"]
         main = study_tables["conditions"].select(["Condition", score, f"{score} CI", *columns])
         _print_table(console, replace(main, title=f"{main.title} (%)", caption=wording.contrast_caption(result)))
     if "effects" in study_tables:
         effects = study_tables["effects"].select(["Difference", "Points", "Points CI"])
         _print_table(console, replace(effects, title="", caption=None))
+    if steering := study_tables.get("steering"):
+        _print_table(
+            console, steering.select(x for x in steering.columns if x not in ("Score CI", "Random repetition"))
+        )
     console.print()
     _print_line(console, wording.erasure_summary(result))
     _print_line(console, wording.audit_summary(result))

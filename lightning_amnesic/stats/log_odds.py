@@ -40,6 +40,11 @@ class Answers(NamedTuple):
     predicted: Callable[[np.ndarray], np.ndarray] | None = None
     gold: np.ndarray | None = None
 
+    @property
+    def columns(self) -> int:
+        """Of the log-odds at a position. Those are added up, unless the measure says how they make an item's."""
+        return self.log_odds.columns if self.log_odds.of_sums else len(self.names)
+
 
 class Pairing(NamedTuple):
     """What is known of some units' counterfactuals.

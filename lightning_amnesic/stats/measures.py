@@ -27,6 +27,7 @@ class Measure:
         shown: If not, it only serves another measure's `of_means`.
         of_rows: Its value at each scored position.
         of_sums: Needed where a unit is a whole sentence, and its value is not simply the sum over its positions.
+        columns: How many numbers `of_rows` gives at a position. Several are an axis, which `of_sums` must take away.
         of_means: In place of those two, a function of the other measures' means, by name.
     """
 
@@ -39,6 +40,7 @@ class Measure:
     shown: bool = True
     of_rows: OfRows | None = None
     of_sums: OfSums | None = None
+    columns: int = 1
     of_means: Callable[[Mapping[str, np.ndarray]], np.ndarray] | None = None
 
     @property
@@ -46,15 +48,17 @@ class Measure:
         """Whether the unedited model has 0 of it, so that an edit's effect is a rise."""
         return self.relative or self.name == CHANGED.name
 
-    def computed(self, of_rows: OfRows, of_sums: OfSums | None = None) -> "Measure":
-        return replace(self, of_rows=of_rows, of_sums=of_sums)
+    def computed(self, of_rows: OfRows, of_sums: OfSums | None = None, columns: int = 1) -> "Measure":
+        return replace(self, of_rows=of_rows, of_sums=of_sums, columns=columns)
 
     def at_rows(self, outputs: Any, unedited: Any, targets: Any) -> Any:
+        """[n, columns]"""
         assert self.of_rows is not None, f"{self.name} has no value at a position"
-        return self.of_rows(outputs, unedited, targets)
+        return self.of_rows(outputs, unedited, targets).reshape(len(targets), -1)
 
     def at_units(self, sums: np.ndarray) -> np.ndarray:
-        """The values, from sums [conditions, units, ...] of `at_rows`. The first condition is the unedited model."""
+        """The values, from sums [conditions, units, columns] of `at_rows`. The unedited model's come first."""
+        sums = sums[..., 0] if self.columns == 1 else sums
         return sums if self.of_sums is None else self.of_sums(sums, sums[0]).astype(sums.dtype)
 
 
@@ -70,8 +74,11 @@ LOG_ODDS = Measure("log_odds", "the log-odds", smallest_effect=0.1)
 KL = Measure("kl", "the divergence from the unedited model", low=0, smallest_effect=0.001, relative=True)
 MARGIN = Measure("margin", "the margin of the text over its foil", smallest_effect=0.1)
 LOG_LIKELIHOOD = Measure("log_likelihood", "the log-likelihood", high=0, smallest_effect=0.01)  # 1% of the perplexity
+NORMALISED_ACCURACY = Measure("normalised_accuracy", low=0, high=1)
+FLUENCY, REPETITION = Measure("fluency", high=0), Measure("repetition", low=0, high=1)
 PIECES = Measure("pieces", shown=False)
 PERPLEXITY = Measure("perplexity", low=1, of_means=_perplexity)
 
 MEASURES = {each.name: each for each in (ACCURACY, CHANGED, LOG_ODDS, KL, LOG_LIKELIHOOD, MARGIN, PIECES, PERPLEXITY)}
+MEASURES |= {each.name: each for each in (NORMALISED_ACCURACY, FLUENCY, REPETITION)}
 """The package's own, by name."""

@@ -27,7 +27,7 @@ from lightning_amnesic.stored.results import (
 R = TypeVar("R", bound=Result)
 
 # What has no mean stays in the seeds' own folders.
-_OF_ONE_RUN = {"curves", "examples", "generations", "confusion", "pairs"}
+_OF_ONE_RUN = {"curves", "examples", "generations", "confusion", "pairs", "steering"}
 _FINDINGS = {"labels", "layers", "properties", "ranking", *Finding.model_fields}
 _APART = {"notes", "settings", "seconds", "associations", *_FINDINGS, *_OF_ONE_RUN}
 # Each seed must have had enough.

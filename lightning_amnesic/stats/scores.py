@@ -11,6 +11,14 @@ from lightning_amnesic.stats.measures import LOG_LIKELIHOOD, MEASURES, PERPLEXIT
 Arrays = dict[str, np.ndarray]
 
 
+class Written(NamedTuple):
+    """A generated reply, with its `fluency` and the judge's `scores`."""
+
+    tokens: tuple[int, ...]
+    fluency: float
+    scores: Sequence[float]
+
+
 class Tally(NamedTuple):
     """One draw of one condition, over the evaluation data.
 
@@ -19,12 +27,14 @@ class Tally(NamedTuple):
         correct: The accuracy of each unit [units].
         log_odds: [units, answers]. It has no columns unless the task has few answers.
         predictions: Each unit's [units], if they were asked for.
+        replies: By the sentence's number, if they were generated.
     """
 
     by_sentence: Arrays
     correct: np.ndarray
     log_odds: np.ndarray
     predictions: np.ndarray | None = None
+    replies: Mapping[int, Written] | None = None
 
     @classmethod
     def mixed(cls, tallies: Sequence["Tally"], weights: np.ndarray, sentences: np.ndarray) -> "Tally":

@@ -123,6 +123,8 @@ def _how_it_can_miss(evidence: Evidence) -> Iterator[str]:
             f"The unerased model predicts {evidence.constant_prediction!r} for every text. If a chat template opens "
             "each reply so, switch that off in --data.template_args. Otherwise score other words, or give --data.foil."
         )
+    if evidence.deciding.first_token_only:
+        yield "From here it reaches only a reply's first token. Use an earlier layer, or --data.edit_at scored."
     if edit != "patch" and evidence.deciding.diluted:
         yield "One direction for every word of a text misses a cue in a few. Label those, or give counterfactuals."
     if edit != "patch" and evidence.borrowed:

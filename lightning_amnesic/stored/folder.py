@@ -30,6 +30,9 @@ MANIFEST = "study.json"
 SEED_PREFIX = "seed-"
 METRICS_FORMAT_VERSION = 1
 """Of the `metrics.json` that `fit`, `validate`, `test` and `predict` write."""
+GENERATIONS_FORMAT_VERSION = 1
+"""Of each line of `generations.jsonl`."""
+REPLIES = "steps/replies-*.jsonl"
 T = TypeVar("T")
 
 
@@ -141,6 +144,10 @@ class Folder:
         path = self.path / name
         return self.ranks.from_first(lambda: path.read_bytes() if path.exists() else b"")
 
+    def read_all(self, pattern: str) -> bytes:
+        """The lines of all files that match, on every rank."""
+        return self.ranks.from_first(lambda: b"\n".join(map(Path.read_bytes, sorted(self.path.glob(pattern)))))
+
     def has(self, name: str) -> bool:
         return self.ranks.first_says((self.path / name).exists)
 
@@ -158,7 +165,7 @@ class Folder:
     def forget_scores(self) -> None:
         """Delete every step that was computed from an eraser."""
         if self.ranks.first:
-            for pattern in ("steps/*.safetensors", "steps/*-audit.json", "checkpoints/*.ckpt"):
+            for pattern in ("steps/*.safetensors", "steps/*-audit.json", REPLIES, "checkpoints/*.ckpt"):
                 for path in self.path.glob(pattern):
                     path.unlink()
 

@@ -236,6 +236,7 @@ class Deciding(BaseModel):
     A `diluted` edit has one direction for every word of a text. An `unheld` one has a whole text's label, with nothing
     held and no word from the user that nothing needs to be. In a scan, `twins` are the properties that determine this
     one, and so could not be held. The effects' intervals are corrected for the number of `tests`, if there is one.
+    An edit may reach the `first_token_only` of a longer reply.
     """
 
     condition: str
@@ -245,6 +246,7 @@ class Deciding(BaseModel):
     unheld: bool = False
     twins: list[str] | None = None
     tests: int | None = None
+    first_token_only: bool | None = None
 
 
 class Placebo(BaseModel):
@@ -536,11 +538,40 @@ class Pair(BaseModel):
 
 
 class Generation(BaseModel):
-    """A prompt's greedy continuation, before and after erasure."""
+    """A prompt's greedy reply, unedited and under a `condition`, with any judge's scores."""
 
     prompt: str
     before: str
     after: str
+    condition: str | None = None
+    score_before: float | None = None
+    score_after: float | None = None
+
+
+class Dose(BaseModel):
+    """The replies when steered `toward` a value at one `strength`, and along random directions of the same length.
+
+    `score` is the judge's for its `output`, and `beyond_random` that less the random directions'. `fluency` is a
+    token's mean log-probability under the unedited model, and `repetition` the share of repeated pairs of tokens.
+    """
+
+    strength: float
+    toward: str
+    output: str
+    score: float
+    score_interval: Interval
+    fluency: float
+    fluency_interval: Interval
+    repetition: float
+    repetition_interval: Interval
+    random_score: float
+    random_score_interval: Interval
+    random_fluency: float
+    random_fluency_interval: Interval
+    random_repetition: float
+    random_repetition_interval: Interval
+    beyond_random: float
+    beyond_random_interval: Interval
 
 
 class Confusion(BaseModel):
@@ -563,6 +594,7 @@ class RunResult(Finding, Study):
     generations: list[Generation] | None = None
     confusion: Confusion | None = None
     pairs: list[Pair] | None = None
+    steering: list[Dose] | None = None
 
 
 class LabelsResult(Study):

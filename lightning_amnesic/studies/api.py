@@ -49,7 +49,7 @@ def run(
         trainer: Arguments for Lightning's Trainer. By default it has one device and no logger.
         **settings: Any flag of `amnesic run`, with or without its group, such as `layer=6`, `target="gold"`,
             `path="eraser.safetensors"` or `seeds=5`. `method` may also be your function or `Fitter`, and
-            `counterfactual` your function.
+            `counterfactual` and `judge` your functions.
     """
     return _study("run", backbone, train, dev, property=property, seed=seed, out=out, trainer=trainer, **settings)
 
@@ -94,7 +94,9 @@ def _study(
     data |= {"counterfactual": "<function in memory>"} if function else {}
     data |= {"substitute": _lists(data["substitute"])} if _is_table(data.get("substitute")) else {}
     flags["data"], in_memory = _with_data(data, train, dev)
-    in_memory = in_memory._replace(function=function)
+    judge = flags["judge"] if callable(flags.get("judge")) else None
+    flags |= {"judge": "<function in memory>"} if judge else {}
+    in_memory = in_memory._replace(function=function, judge=judge)
 
     arguments = {"devices": 1, "logger": False, **flags["trainer"], **(trainer or {})}
     if out is None:

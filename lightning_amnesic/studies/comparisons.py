@@ -33,6 +33,7 @@ _OF_A_MODEL = (
 )
 _SIZES = ("data.max_train_tokens", "data.max_eval_tokens", "data.train_batch_size")
 # A masked and a causal model make the same choice between two texts.
+_OF_REPLIES = ("judge", "max_new_tokens")
 _OF_A_CHOICE = ("data.masked", "data.label_of")
 
 log = logging.getLogger(__name__)
@@ -103,10 +104,12 @@ def repeats(studies: Mapping[str, FinishedStudy]) -> list[list[str]]:
 
 
 def _question(result: Result) -> dict[str, object]:
-    choice = bool(result.settings.get("data.foil"))
+    choice = bool(result.settings.get("data.foil") or result.settings.get("data.answer"))
     free = (*_FREE, *_FILES, *_OF_A_MODEL, *_SIZES, *_OF_A_CHOICE * choice)
     asked = {
-        key: x for key, x in by_flag(result.settings).items() if key.startswith(("data.", "eraser.", "model.layer"))
+        key: x
+        for key, x in by_flag(result.settings).items()
+        if key.startswith(("data.", "eraser.", "model.layer", *_OF_REPLIES))
     }
     fitted = None if result.settings.get("eraser.path") else result.eraser_digest
     rest = {"task": None if choice else result.task, "labels": result.labels_digest, "eraser's code": fitted}

@@ -26,8 +26,10 @@ def estimated(questions: Sequence[Question], edit: Condition, evaluator: Evaluat
     first = questions[0]
     # A patch's shift is of the label and the answer that the changed text moves most clearly.
     exact = evaluator({first.key: _draws(first, VANILLA, *[COUNTERFACTUAL] * (edit == PATCH))})[first.key]
-    changes = replace(evaluator, name="estimates", first_order=True)({x.key: _draws(x, edit) for x in questions})
-    before = exact[VANILLA.name].tallies[0].log_odds
+    changes = replace(evaluator, name="estimates", first_order=True)(
+        {x.key: _draws(x, VANILLA, edit) for x in questions}
+    )
+    before = exact[VANILLA.name].tallies[0].log_odds - changes[first.key][VANILLA.name].tallies[0].log_odds
     for question in questions:
         if (change := changes[question.key].get(edit.name)) is None:
             yield 0.0

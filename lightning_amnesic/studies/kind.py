@@ -9,6 +9,8 @@ from lightning_amnesic.models.sites import Site
 from lightning_amnesic.stored.results import Note, Result
 from lightning_amnesic.studies.evaluation import Evaluator
 from lightning_amnesic.studies.findings import Conclusion
+from lightning_amnesic.studies.generations import Replies
+from lightning_amnesic.studies.judging import Judging
 from lightning_amnesic.studies.movement import at_position
 from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.protocol import Protocol, protocols
@@ -27,6 +29,7 @@ class StudyKind(ABC):
         result_type: What the study gives.
         predicted: The conditions whose predictions `fields` needs, beside vanilla's.
         notes: What it has to add to the result's notes.
+        replies: Those that `fields` generated, beside any of the conditions'.
     """
 
     result_type: ClassVar[type[Result]]
@@ -35,6 +38,7 @@ class StudyKind(ABC):
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.notes: list[Note] = []
+        self.replies: Replies = {}
 
     @abstractmethod
     def sites(self) -> list[Site]:
@@ -54,6 +58,8 @@ class StudyKind(ABC):
         """Those on the data of `training`, with all that their conditions are made from."""
 
     def evaluator(self, training: Training, sites: Sequence[Site]) -> Evaluator:
+        if training.data.task.judge:
+            return Judging(training.data, training.folder, training.trainers, cached=False)
         return Evaluator(training.data, training.folder, training.trainers, sites[0].is_head, self.predicted)
 
     def other_properties(self, question: Question) -> Mapping[str, Sample]:

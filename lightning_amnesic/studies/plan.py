@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from lightning_amnesic.lightning.module import AmnesicModule
 from lightning_amnesic.lightning.trainers import Trainers
 from lightning_amnesic.lightning.user_callbacks import eraser_among
 from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.judges import judge_of
 from lightning_amnesic.stored import configs
 from lightning_amnesic.stored.settings import flattened
 from lightning_amnesic.studies.settings import ERASER_DEFAULTS, SETTINGS
@@ -91,7 +92,12 @@ class Plan:
         of_words = origin is not None and origin.fitted_at is None
         masked = origin.masked if origin and of_words else None
         purpose = settings.purpose(module.site) if settings else Purpose()
-        datamodule.purpose = purpose._replace(has_eraser_of_words=of_words, masked=masked)
+        judge = (
+            cache(partial(judge_of, datamodule.in_memory.judge or settings.judge))
+            if settings and settings.judge
+            else None
+        )
+        datamodule.purpose = purpose._replace(has_eraser_of_words=of_words, masked=masked, judge=judge)
         if not (checkpoint := flags.get("ckpt_path")):  # a checkpoint holds its own eraser
             callback.fitter.check(numeric)
         parts = module, datamodule, callback, Trainers(trainer_arguments), flags["trainer"], settings

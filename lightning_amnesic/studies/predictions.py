@@ -1,4 +1,4 @@
-"""How erasure changed the predictions: by gold label, as examples and continuations, and as a confusion of tags."""
+"""How erasure changed the predictions: by gold label, as examples, and as a confusion of tags."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,20 +7,14 @@ from functools import partial
 import numpy as np
 
 from lightning_amnesic.data.no_label import labelled
-from lightning_amnesic.data.positions import ALL
-from lightning_amnesic.data.written import REPLY
-from lightning_amnesic.edits.projection import Projection
 from lightning_amnesic.lightning.study_data import StudyData
-from lightning_amnesic.stored.results import UNSEEN, Confusion, Example, Generation, LabelAccuracy
+from lightning_amnesic.stored.results import UNSEEN, Confusion, Example, LabelAccuracy
 from lightning_amnesic.studies.evaluation import Scored
-from lightning_amnesic.studies.questions import Question
 from lightning_amnesic.tasks.sampling import Sample
 from lightning_amnesic.tasks.task import Task
 
 _CONTEXT_WORDS = 8
 _MOST_WORDS = 40
-_MOST_PROMPTS = 4
-_NEW_TOKENS = 24
 
 
 def _before_and_after(scored: Mapping[str, Scored]) -> np.ndarray:
@@ -59,22 +53,6 @@ def examples(data: StudyData, scored: Mapping[str, Scored], count: int, seed: in
         )
         drawn.append(example)
     return drawn
-
-
-def generations(question: Question, count: int, seed: int) -> list[Generation] | None:
-    """Greedy continuations of randomly drawn prompts, before and after erasure. Only the first rank makes them."""
-    data, backbone, drawn = question.data, question.data.backbone, []
-    prompts = [x for x in data.scored_windows if x.is_prompt and len(x.ids) < backbone.limit and x.edit.any()]
-    edits = {question.site: Projection(question.eraser)}
-    for i in np.random.RandomState(seed).permutation(len(prompts))[: min(count, _MOST_PROMPTS) * data.ranks.first]:
-        window, sentence = prompts[i], data.corpus.dev[prompts[i].sentence]
-        prompt = backbone.tokenizer.decode(window.ids[window.words >= 0]).strip()
-        if data.request.chat_template:
-            prompt = "\n".join(f"{each.role}: {each.text}" for each in sentence.written() if each != REPLY)
-        before = backbone.generate(window, {}, _NEW_TOKENS)
-        after = backbone.generate(window, edits, _NEW_TOKENS, edit_new_tokens=data.request.edit_at == ALL)
-        drawn.append(Generation(prompt=prompt, before=before, after=after))
-    return drawn or None
 
 
 def confusion(task: Task, sample: Sample, scored: Mapping[str, Scored]) -> Confusion | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lightning_amnesic.data.positions import ALL, KEYWORDS, LABELLED
+from lightning_amnesic.data.positions import ALL, KEYWORDS, LABELLED, SCORED
 from lightning_amnesic.edits.fitting import Fitter
 from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.study_data import StudyData
@@ -134,12 +134,14 @@ def _deciding(data: StudyData, site: Site, settings: StudySettings, edit: Condit
     of_texts = corpus.of_texts and (data.fitted_at is None or data.fitted_at in KEYWORDS)
     # What is held unasked may not be what matters.
     held = [each for each in corpus.held if not (each.scanned or (each.gold and corpus.gold_found))]
+    spares_replies = data.task.reply_tokens > 1 and request.edit_at not in (ALL, SCORED)
     return Deciding(
         condition=edit.name,
         measure=(LOG_ODDS if edit in (PATCH, SWAP) else data.task.deciding).name,
         smallest_effect=settings.smallest_effect,
         diluted=everywhere and (not site.is_head or request.scores_elsewhere()),
         unheld=edit != PATCH and of_texts and not (corpus.paired or corpus.holds_nothing or held),
+        first_token_only=(spares_replies and site.is_final(data.backbone.depth)) or None,
     )
 
 

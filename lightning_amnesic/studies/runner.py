@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from pytorch_lightning import seed_everything
@@ -17,6 +18,7 @@ from lightning_amnesic.stats.verdict import more_placebos_may_decide
 from lightning_amnesic.stored import sums
 from lightning_amnesic.stored.folder import Folder
 from lightning_amnesic.stored.results import Note, Result, findings_of, parse_result
+from lightning_amnesic.studies import generations
 from lightning_amnesic.studies.associations import associations
 from lightning_amnesic.studies.auditing import audited
 from lightning_amnesic.studies.evaluation import Evaluator
@@ -137,6 +139,10 @@ def _result(
     record = record_of(study.plan, data, first.question.site, training.folder.seconds, notes)
     result = study.result_type.model_validate({**dict(record), "associations": measured, **fields})
     by_finding = zip(findings_of(result), conclusions, strict=True)
+    replies = [{**generations.replies_of(each.scored), **study.replies} for each in conclusions]
+    if any(replies) and getattr(study.plan.settings, "examples", True):
+        lines = map(generations.lines, (each.question for each in conclusions), replies)
+        training.folder.write("generations.jsonl", "".join(chain(*lines)))
     training.folder.write(sums.FILE, sums.to_bytes([{key: each.scores.to_stored() for key, each in by_finding}]))
     return result
 

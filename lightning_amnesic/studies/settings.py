@@ -1,14 +1,19 @@
 """What each study can be asked for. These fields are its top-level flags."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from math import inf
+from math import inf, isfinite
+from numbers import Real
 from typing import Any, ClassVar, Literal
 
 from lightning_amnesic.data.scanned_columns import ALL_COLUMNS
+from lightning_amnesic.data.values import as_column
 from lightning_amnesic.errors import require, unknown
 from lightning_amnesic.lightning.datamodule import Purpose
 from lightning_amnesic.models.sites import PART_KINDS, Site
 from lightning_amnesic.studies.conditions import CONTROLS, INTERVENTIONS
+
+_NEW_TOKENS = 32
 
 
 @dataclass
@@ -31,6 +36,9 @@ class StudySettings:
         figures: The figures' file formats.
         smallest_effect: The least effect that counts as use. By default it is 0.01 nats of log-likelihood, or a shift
             of 0.1 in log-odds, or a twentieth of their standard deviation if that is less.
+        judge: What scores a whole reply, which is then generated under every condition: a sequence classifier's hub
+            name or folder, or module.function.
+        max_new_tokens: The most tokens in a reply. By default 32.
     """
 
     controls: list[str] = field(default_factory=lambda: ["rand", "leace"])
@@ -42,6 +50,8 @@ class StudySettings:
     resamples: int = 2000
     figures: list[Literal["svg", "pdf", "png"]] = field(default_factory=lambda: ["svg", "png"])
     smallest_effect: float | None = None
+    judge: str | None = None
+    max_new_tokens: int | None = None
 
     is_run: ClassVar[bool] = False
 
@@ -58,6 +68,12 @@ class StudySettings:
         require(self.max_control_seeds > 0, "--max_control_seeds must be 1 or more.")
         least = self.smallest_effect
         require(least is None or 0 < least < inf, f"--smallest_effect is {least}. Give a number above 0.")
+        require(
+            self.judge is None or isinstance(self.judge, str), "The judge must be a classifier's name or a function."
+        )
+        require(self.judge is None or self.judge.strip(), "--judge is empty. Give it a value or leave it out.")
+        length = self.max_new_tokens
+        require(length is None or length > 0, f"--max_new_tokens is {length}. Give 1 or more.")
         require(self.resamples >= 100, "--resamples must be 100 or more.")
         require(self.audit or not self.audit_mlp, "--audit_mlp is part of the audit. Use --audit true.")
 
@@ -73,7 +89,9 @@ class StudySettings:
             *map(INTERVENTIONS.__getitem__, self.interventions),
         ]
         refits = not any(conditions[0].run_only for conditions in named)
-        return Purpose(is_study=True, refits=refits, keeps_length=bool(site.part), at_head=site.is_head)
+        replies: dict[str, Any] = {"new_tokens": self.max_new_tokens or _NEW_TOKENS}
+        replies["wants_replies"] = bool(self.judge or self.max_new_tokens)
+        return Purpose(is_study=True, refits=refits, keeps_length=bool(site.part), at_head=site.is_head, **replies)
 
 
 @dataclass
@@ -84,14 +102,18 @@ class RunSettings(StudySettings):
         audit_others: Also measure what erasure does to the corpus's other properties.
         curve_tokens: About how many evaluation tokens the curves over INLP's rounds use; 0 for no curves. At an inner
             layer, where each round costs a pass, a tenth as many.
-        examples: How many changed predictions and pairs to show, and up to four prompts to continue. With 0, the
-            results hold no corpus text.
+        examples: How many changed predictions and pairs to show, and up to eight replies. With 0, the results hold
+            no corpus text.
+        strengths: Multiples of the swap to steer every reply by, for a curve of the judge's score.
+        toward: The value to steer toward. By default the one whose unedited replies the judge scores highest.
     """
 
     controls: list[str] = field(default_factory=lambda: ["auto"])
     audit_others: bool = False
     curve_tokens: int = 4000
     examples: int = 20
+    strengths: list[float] | None = None
+    toward: str | None = None
 
     is_run: ClassVar[bool] = True
 
@@ -99,6 +121,17 @@ class RunSettings(StudySettings):
         super().__post_init__()
         require(self.curve_tokens >= 0 and self.examples >= 0, "--curve_tokens and --examples must be 0 or more.")
         require(self.audit or not self.audit_others, "--audit_others is part of the audit. Use --audit true.")
+        self.toward = self.toward if self.toward is None else str(as_column(self.toward))
+        if self.strengths is None:
+            require(self.toward is None, "--toward says which way to steer. Add --strengths, or leave it out.")
+            return
+        numbers = isinstance(self.strengths, Iterable) and all(isinstance(x, Real) for x in self.strengths)
+        require(
+            numbers and any(self.strengths) and all(map(isfinite, self.strengths)),
+            f'--strengths is {self.strengths}. Give a list of numbers that are not all 0, such as "[1, 2, 4]".',
+        )
+        self.strengths = list(map(float, self.strengths))
+        require(self.judge, "--strengths gives a curve of a judge's score. Add --judge.")
 
 
 @dataclass
@@ -147,6 +180,9 @@ class LayersSettings(StudySettings):
             if name not in PART_KINDS:
                 raise unknown("part", name, PART_KINDS)
         require(self.top is None or self.top > 0, f"--top is {self.top}. Give 1 or more.")
+        require(
+            not (self.top and self.judge), "--top needs a gradient, and a judge has none. Leave out one of the two."
+        )
         require(
             self.top is None or self._maps_inside,
             "--top chooses among the parts of blocks. Add heads, attention or mlp to --parts, or leave it out.",

@@ -3,9 +3,11 @@
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.tasks.choice import CausalChoice, MaskedChoice
 from lightning_amnesic.tasks.classifiers import MOST_ANSWERS, TextClass, WordClass
-from lightning_amnesic.tasks.language import Continuation, MaskedWord, NextToken
+from lightning_amnesic.tasks.language import MaskedWord, NextToken
 from lightning_amnesic.tasks.multilabel import TextLabels, WordLabels
+from lightning_amnesic.tasks.options import CausalOptions, MaskedOptions
 from lightning_amnesic.tasks.regression import TextScore, WordScore
+from lightning_amnesic.tasks.replies import Continuation, Judged
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import Task
 
@@ -30,8 +32,11 @@ TASKS: list[type[Task]] = [
     WordLabels,
     TextLabels,
     Continuation,
+    Judged,
     MaskedChoice,
     CausalChoice,
+    MaskedOptions,
+    CausalOptions,
 ]
 
 
@@ -49,9 +54,12 @@ def predicts_masks(backbone: Backbone) -> bool:
     return MaskedWord.suits(backbone, Request()) and backbone.mask_id is not None
 
 
-def has_few_answers(backbone: Backbone, foil: bool) -> bool:
-    """Whether the task will have log-odds. This decides what is done to the data, and so comes before any task."""
-    return backbone.config.num_labels <= MOST_ANSWERS if _classifies(backbone) else foil
+def has_few_answers(backbone: Backbone, chooses: bool) -> bool:
+    """Whether the task will have log-odds. This decides what is done to the data, and so comes before any task.
+
+    A language model `chooses` if it has foils or options, or a judge.
+    """
+    return backbone.config.num_labels <= MOST_ANSWERS if _classifies(backbone) else chooses
 
 
 def classes_of(backbone: Backbone) -> list[str]:

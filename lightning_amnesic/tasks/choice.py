@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import chain
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.readout import Outputs
-from lightning_amnesic.models.splits import WHOLE_TEXT, Split, Tokens
+from lightning_amnesic.models.splits import Split, Tokens
 from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces
 from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
 from lightning_amnesic.stats.log_odds import Answers
@@ -24,11 +25,12 @@ from lightning_amnesic.stats.measures import ACCURACY, CHANGED, KL, LOG_LIKELIHO
 from lightning_amnesic.stats.scores import Tally
 from lightning_amnesic.stored.results import Competence, Terms
 from lightning_amnesic.tasks.language import Language, MaskedWord, NextToken
+from lightning_amnesic.tasks.prompts import one_row_each
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import PREDICTION, Baseline, Tagging, by_name
 
 
-class _Choice(Language):
+class Choice(Language):
     """Each sentence is one item. A row's targets [2] are a piece of the text and a piece of the foil.
 
     A row has both where the two are predicted from the same input, and else `NOT_SCORED` for one of them. So an item's
@@ -45,7 +47,7 @@ class _Choice(Language):
             ACCURACY.computed(_margin, lambda margins, _: margins > 0),
             CHANGED.computed(_margin, lambda margins, unedited: (margins > 0) != (unedited > 0)),
             KL.computed(lambda outputs, unedited, targets: outputs.divergence_from(unedited) * _of_text(targets)),
-            LOG_LIKELIHOOD.computed(lambda outputs, _, targets: _log_probabilities(outputs, targets)[0]),
+            LOG_LIKELIHOOD.computed(lambda outputs, _, targets: log_probabilities(outputs, targets[:, :1])),
             MARGIN.computed(_margin),
             PIECES.computed(lambda _outputs, _unedited, targets: _of_text(targets)),
         )
@@ -68,7 +70,7 @@ class _Choice(Language):
         if cause := self._unscorable(ours.ids[right], theirs.ids[wrong], has_context):
             align.left_out.append((sentence.place, cause))
             return []
-        return self._joined(self._predicting(ours, right), self._predicting(theirs, wrong))
+        return self._joined([self._predicting(ours, right), self._predicting(theirs, wrong)])
 
     def _unscorable(self, right: np.ndarray, wrong: np.ndarray, has_context: bool) -> str | None:
         """Why two alternatives' pieces have no margin, if they have none."""
@@ -109,20 +111,20 @@ class _Choice(Language):
                 rival = _with_foil(rival, start + low, start + high, foil[foil_low:foil_high])
         return rival
 
-    def _joined(self, right: Sequence[Window], wrong: Sequence[Window]) -> list[Window]:
-        def paired(window: Window, column: int) -> Window:
-            targets = np.full((len(window.ids), 2), NOT_SCORED)
-            targets[window.read, column] = window.targets[window.read]
-            return replace(window, targets=targets, score=window.score.copy())
-
-        ours, theirs = [paired(window, 0) for window in right], [paired(window, 1) for window in wrong]
-        for i, (first, second) in enumerate(zip(ours, theirs, strict=False)):
-            shared = [
-                place for place in np.intersect1d(first.read, second.read) if self._same_input(first, second, place)
-            ]
-            first.targets[shared, 1], second.score[shared] = second.targets[shared, 1], False
-            theirs[i] = replace(second, read=np.flatnonzero(second.score))
-        return ours + [window for window in theirs if len(window.read)]
+    def _joined(self, alternatives: Sequence[Sequence[Window]]) -> list[Window]:
+        """All their windows, each with a column of targets for every alternative. No output is read twice."""
+        joined: list[list[Window]] = []
+        for column, windows in enumerate(alternatives):
+            joined.append([])
+            for i, window in enumerate(windows):
+                own, score = np.full((len(window.ids), len(alternatives)), NOT_SCORED), window.score.copy()
+                own[window.read, column] = window.targets[window.read]
+                for first in (each[i] for each in joined[:-1] if each[i:]):
+                    both = np.intersect1d(first.read, np.flatnonzero(score))
+                    shared = [place for place in both if self._same_input(first, window, place)]
+                    first.targets[shared, column], score[shared] = own[shared, column], False
+                joined[-1].append(replace(window, targets=own, score=score, read=np.flatnonzero(score)))
+        return [replace(x, tied=(x.targets == x.targets[:, :1]).all(1)) for x in chain(*joined) if len(x.read)]
 
     def _same_input(self, first: Window, second: Window, place: int) -> bool:
         """Whether the output at `place` is the same in both, under any edit."""
@@ -136,15 +138,16 @@ class _Choice(Language):
 
     def units(self, scored: Split) -> Split:
         """A row for each item, whose right answer is 0."""
-        parts, score_at = [], self.request.score_at
-        for part in scored.parts:
-            first = np.sort(np.unique(part.tokens.sentences, return_index=True)[1])
-            tokens, whole = part.tokens[first], np.full(len(first), WHOLE_TEXT)
-            starts = np.array([words_at(scored.sentences[number], score_at)[0] for number in tokens.sentences])
-            words = whole if score_at == ALL else starts
-            tokens = replace(tokens, targets=np.zeros_like(whole), words=words, pieces=whole)
-            parts.append(replace(part, rows=part.rows[first], tokens=tokens))
-        return replace(scored, parts=parts)
+        items, score_at = one_row_each(scored, 0), self.request.score_at
+        if score_at == ALL:
+            return items
+
+        def at_first_word(tokens: Tokens) -> Tokens:
+            return replace(
+                tokens, words=np.array([words_at(scored.sentences[i], score_at)[0] for i in tokens.sentences])
+            )
+
+        return replace(items, parts=[replace(part, tokens=at_first_word(part.tokens)) for part in items.parts])
 
     def _pairs(self, units: Split) -> np.ndarray:
         """Each item's right and wrong answer [units, 2]."""
@@ -162,14 +165,14 @@ class _Choice(Language):
         return Baseline("the right answer", self._pairs(units)[:, 0], competence=Competence(chance=0.5))
 
     def loss(self, outputs: Outputs, targets: Tensor) -> Tensor:
-        return -_log_probabilities(outputs, targets)[0].sum()
+        return -log_probabilities(outputs, targets[:, :1]).sum()
 
     def name_of(self, answer: int, sentence: Sentence | None = None) -> str:
         assert sentence is not None, "each item has its own two answers"
         scored = [sentence.words[i] for i in words_at(sentence, self.request.score_at)]
         return " ".join((sentence.foil or ()) if answer else scored)
 
-    def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging:
+    def tagging(self, train: Tokens, labels: Sequence[str]) -> Tagging | None:
         return Tagging({0: "text", 1: "foil"}, "by which of the two was chosen")
 
 
@@ -197,13 +200,13 @@ def _all_that_differs(ours: Pieces, right: np.ndarray, theirs: Pieces, wrong: np
     return [each.of_text & np.isin(np.arange(len(each)), range(before, len(each) - after)) for each in (ours, theirs)]
 
 
-def _log_probabilities(outputs: Outputs, targets: Tensor) -> tuple[Tensor, ...]:
-    """Those [n] of the text's piece and of the foil's, or 0 where a row has none."""
-    return torch.where(targets != NOT_SCORED, outputs.log_probabilities.gather(1, targets.clamp(min=0)), 0).unbind(1)
+def log_probabilities(outputs: Outputs, targets: Tensor) -> Tensor:
+    """Those of each alternative's piece [n, alternatives], or 0 where a row has none."""
+    return torch.where(targets != NOT_SCORED, outputs.log_probabilities.gather(1, targets.clamp(min=0)), 0)
 
 
 def _margin(outputs: Outputs, _unedited: Outputs, targets: Tensor) -> Tensor:
-    right, wrong = _log_probabilities(outputs, targets)
+    right, wrong = log_probabilities(outputs, targets).unbind(1)
     return right - wrong
 
 
@@ -211,9 +214,9 @@ def _of_text(targets: Tensor) -> Tensor:
     return targets[:, 0] != NOT_SCORED
 
 
-class MaskedChoice(_Choice, MaskedWord):
+class MaskedChoice(Choice, MaskedWord):
     """By pseudo-log-likelihood (Salazar et al. 2020): each scored piece is masked in turn, with the others in sight."""
 
 
-class CausalChoice(_Choice, NextToken):
+class CausalChoice(Choice, NextToken):
     """By the log-likelihood of the scored pieces."""

@@ -48,7 +48,8 @@ class Classifier(Task):
         super().check(site)
         require(
             not self.request.foil,
-            f"A foil is for language models, and {self.backbone.name} is a classifier. Leave out --data.foil.",
+            f"A foil is for language models, and {self.backbone.name} is a classifier. Leave out --data.foil and "
+            "--data.answer.",
         )
 
     def targets(self, pieces: Pieces) -> np.ndarray:

@@ -2,30 +2,27 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from torch import Tensor
 
 from lightning_amnesic.data.no_label import blank
 from lightning_amnesic.data.positions import LABELLED, SCORED
-from lightning_amnesic.data.prompts import awaits_reply
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.errors import require
 from lightning_amnesic.models.architectures import CAUSAL_LM, MASKED_LM
 from lightning_amnesic.models.backbone import Backbone
-from lightning_amnesic.models.readout import Outputs
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.splits import Split, Tokens
 from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces, in_windows
 from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
 from lightning_amnesic.stats.measures import PERPLEXITY
 from lightning_amnesic.stats.scores import Tally
-from lightning_amnesic.stored.results import AGREEMENT_TERMS, UNSEEN, Terms
+from lightning_amnesic.stored.results import UNSEEN, Terms
 from lightning_amnesic.tasks.positions import fitted_positions, scored_pieces, windows_scoring
 from lightning_amnesic.tasks.request import Request
-from lightning_amnesic.tasks.task import AGREEMENT, Baseline, Tagging, Task, by_name
+from lightning_amnesic.tasks.task import Baseline, Tagging, Task, by_name
 
 # An unmasked model that is right this often is mostly copying its input.
 _COPYING = 0.7
@@ -162,38 +159,3 @@ class NextToken(Language):
 def _ended(window: Window) -> Window:
     """Nothing after the last scored place can change a score."""
     return window.first(window.read[-1] + 1)
-
-
-class Continuation(NextToken):
-    """Labels sit on the last words of prompts, or anywhere in a chat that awaits a reply.
-
-    No text follows, so the unedited model's next token is the target.
-    """
-
-    name, scored_on = "continuation", "agreement"
-    terms = Terms(aim="to continue a prompt", **AGREEMENT_TERMS)
-
-    def __init__(self, backbone: Backbone, request: Request) -> None:
-        super().__init__(backbone, replace(request, continues=True))
-        del self.measures[PERPLEXITY.name]
-
-    @classmethod
-    def suits(cls, backbone: Backbone, request: Request) -> bool:
-        names_no_target = request.label_of == "current" and not request.scores_elsewhere()
-        return (request.labels_ends or request.awaits_reply) and names_no_target and super().suits(backbone, request)
-
-    def targets(self, pieces: Pieces) -> np.ndarray:
-        return np.where(pieces.ends_word, AGREEMENT, NOT_SCORED)
-
-    def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
-        pieces = align(number, sentence)
-        chosen = pieces.in_labelled
-        if self.request.awaits_reply:
-            chosen = (np.arange(len(pieces)) == len(pieces) - 1) & awaits_reply(sentence) & chosen.any()
-        return [replace(window, is_prompt=True) for window in self._scoring(pieces, chosen)]
-
-    def resolve(self, targets: Tensor, unedited: Callable[[], Outputs]) -> Tensor:
-        return unedited().predictions
-
-    def tagging(self, train: Tokens, labels: Sequence[str]) -> None:
-        """The training prompts have no continuation to take a tag from."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from lightning_amnesic.data.positions import ALL, LABELLED
+from lightning_amnesic.models.judges import Judge
 from lightning_amnesic.models.tokenising.pieces import Spacing
 
 
@@ -15,6 +16,7 @@ class Request:
     Attributes:
         gold: The data has a classifier's gold labels.
         foil: It has a wrong alternative for each sentence.
+        options: The most answers that follow any of its prompts, if answers do.
         labels_texts: The property has one label for each text.
         labels_ends: Most of its labels are on last words, as in prompts.
         labels_items: Each evaluation item has one label, which was put on its edited words.
@@ -25,6 +27,9 @@ class Request:
         awaits_reply: The texts are chats that end where the model's reply begins.
         paired: The training texts come in pairs that differ in the property alone.
         counterfactuals: The evaluation texts have counterfactuals.
+        new_tokens: The most in a reply, if the task scores replies.
+        wants_replies: The user gave a flag for replies, so the texts are prompts.
+        judge: What scores those.
     """
 
     property: str = "label"
@@ -47,6 +52,10 @@ class Request:
     template_args: Mapping[str, Any] | None = None
     paired: bool = False
     counterfactuals: bool = False
+    options: int = 0
+    new_tokens: int = 1
+    wants_replies: bool = False
+    judge: Judge | None = None
 
     def scores_elsewhere(self) -> bool:
         return self.score_at != LABELLED or self.foil or self.continues

@@ -12,6 +12,7 @@ from lightning_amnesic.data import Corpus, Sentence
 from lightning_amnesic.data.checks import is_whole_text
 from lightning_amnesic.data.counterfactuals.pairing import both_sides
 from lightning_amnesic.data.counterfactuals.versions import value_of
+from lightning_amnesic.data.positions import SCORED
 from lightning_amnesic.edits.concepts import Classes, Concept, Number
 from lightning_amnesic.errors import require
 from lightning_amnesic.models.splits import Split, draw, shuffled, with_text_labels
@@ -31,6 +32,8 @@ _AUTO_TOKENS, _AUTO_TEXTS = 100_000, 5000
 # Masked, a training token costs about 8 positions through the model, and an evaluation token about 30.
 _MASKED_TOKENS, _MASKED_EVALUATED = 12_000, 2000
 _EVALUATED_TEXTS = 50
+# A reply is generated once if it is scored token by token, and some thirty times for a judge.
+_REPLIES, _JUDGED_REPLIES = 1000, 200
 _HELDOUT_SHARE = 0.2
 _HELDOUT_TOKENS, _HELDOUT_TEXTS = 10_000, 500
 _UNKNOWN_SHARE = 0.05
@@ -99,21 +102,29 @@ class Budget(NamedTuple):
     """How many tokens to `train` on, in at least how many `texts`, and how many to `evaluate` on. None is all.
 
     If those are `spread`, long texts give only some of their tokens, so that there are enough texts for a verdict.
+    So many units are `scored` where they have windows of their own.
     """
 
     train: int | None
     texts: int
     evaluate: int | None
     spread: bool
+    scored: int | None
 
     @classmethod
     def of(cls, train: TokenBudget, evaluate: TokenBudget, request: Request) -> "Budget":
         masks_words = request.masked and not request.scores_elsewhere()
+        tokens, texts = (_MASKED_TOKENS, 0) if masks_words else (_AUTO_TOKENS, _AUTO_TEXTS)
+        if request.continues and request.edit_at == SCORED and request.new_tokens > 1:  # a reply gives many vectors
+            tokens = texts = max(_AUTO_TOKENS // request.new_tokens, _REPLIES)
+        evaluated = (_MASKED_EVALUATED if masks_words else None) if evaluate == "auto" else evaluate
+        generates = evaluate == "auto" and request.continues and (request.new_tokens > 1 or request.judge)
         return cls(
-            (_MASKED_TOKENS if masks_words else _AUTO_TOKENS) if train == "auto" else train,
-            _AUTO_TEXTS * (train == "auto" and request.labels_texts and not masks_words),
-            (_MASKED_EVALUATED if masks_words else None) if evaluate == "auto" else evaluate,
+            tokens if train == "auto" else train,
+            texts * (train == "auto" and request.labels_texts),
+            evaluated,
             masks_words and evaluate == "auto",
+            (_JUDGED_REPLIES if request.judge else _REPLIES) if generates else evaluated,
         )
 
 
@@ -183,7 +194,7 @@ def take_sample(
         Aligner(backbone, task.splitter, concept.encode, pieces),
         backbone.mask_id if task.request.masked else None,
     )
-    train_tokens, texts, eval_tokens, spread = budget
+    train_tokens, texts, eval_tokens, spread, _ = budget
     if frame:
         if corpus.of_texts and eval_tokens is None:  # the frame has every text, and only the labels differ
             dev = with_text_labels(frame.dev, corpus.dev, concept.encode(list(map(value_of, corpus.dev))))

@@ -2,19 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 
-from lightning_amnesic.data import Corpus
+from lightning_amnesic.data import Corpus, Sentence
 from lightning_amnesic.data.no_label import labelled
-from lightning_amnesic.data.positions import KEYWORDS
+from lightning_amnesic.data.positions import KEYWORDS, SCORED
 from lightning_amnesic.errors import require
+from lightning_amnesic.models import replies
+from lightning_amnesic.models.cache import VectorCache
+from lightning_amnesic.models.engines.decoding import Reply
 from lightning_amnesic.models.engines.passes import Pass, passes_of
-from lightning_amnesic.models.splits import Split, drawing_order, of_sentences
+from lightning_amnesic.models.splits import Split, drawing_order, in_groups, of_sentences
 from lightning_amnesic.models.tokenising.alignment import Aligner, LabelledPieces
 from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
+from lightning_amnesic.runtime.progress import Step
+from lightning_amnesic.runtime.ranks import Ranks
 from lightning_amnesic.stored.results import Note
 from lightning_amnesic.tasks.counterparts import (
     OTHER_LENGTH,
@@ -36,13 +42,36 @@ _TO_CHECK = {
 
 @dataclass(frozen=True)
 class Scoring:
-    """Makes the task's scoring windows for the sentences that were `drawn`, and deals them to `ranks` ranks."""
+    """Makes the task's scoring windows for the sentences that were `drawn`, and deals them to the `ranks`.
+
+    Every rank must ask for the same things, since they share the generating of any replies, which the `cache` keeps.
+    """
 
     task: Task
     corpus: Corpus
     drawn: Sample
     pieces: LabelledPieces
-    ranks: int
+    ranks: Ranks
+    cache: VectorCache
+    progress: bool = False
+    _replies: dict[bytes, Reply] = field(default_factory=dict)
+
+    def _replied(
+        self, sentences: Sequence[Sentence], numbers: Sequence[int], fits: bool
+    ) -> Iterator[tuple[int, Sentence]]:
+        """The sentences with the unedited model's replies, where those are scored token by token or fitted on."""
+        task, aligner, at_once = self.task, self._aligner(), replies.PROMPTS_AT_ONCE * self.ranks.size
+        if task.reply_tokens < 2 or (task.request.edit_at != SCORED if fits else task.judge):
+            yield from ((number, sentences[number]) for number in numbers)
+            return
+        with Step("Replying", len(numbers), self.progress) as progress:
+            for group in in_groups(numbers, lambda _: 1, at_once):
+                prompts = {i: x for i in group for x in task.scoring_windows(i, sentences[i], aligner)}
+                new = {key: x for x in prompts.values() if (key := x.ids.tobytes()) not in self._replies}
+                written = replies.unedited(self.cache, self.ranks, list(new.values()), task.reply_tokens)
+                self._replies.update(zip(new, written, strict=True))
+                progress.update(len(group))
+                yield from ((i, _with_reply(sentences[i], self._replies[x.ids.tobytes()])) for i, x in prompts.items())
 
     def _aligner(self) -> Aligner:
         return Aligner(self.task.backbone, self.task.splitter, self.drawn.concept.encode, self.pieces)
@@ -67,22 +96,21 @@ class Scoring:
         if not task.request.is_narrow() and not task.request.mapped:
             return split
         numbers = np.unique(split.tokens.sentences).tolist() * (self._train_has_columns and not task.request.mapped)
-        windows = (task.scoring_windows(number, sentences[number], aligner) for number in numbers)
-        return of_sentences(windows, sentences, task.scoring_mask).dealt_to(self.ranks)
+        windows = (task.scoring_windows(*each, aligner) for each in self._replied(sentences, numbers, fits=True))
+        return of_sentences(windows, sentences, task.scoring_mask).dealt_to(self.ranks.size)
 
     def _dev(self, budget: float, keeps_copies: bool = False) -> tuple[Split, list[Note]]:
         task, sentences, aligner, for_changed = self.task, self.corpus.dev, self._aligner(), self._aligner()
         groups, unaligned, units = [], list[tuple[str, str]](), 0
-        for number in drawing_order(sentences, DEV_SEED).tolist():
+        by_sentence = task.request.foil or task.reply_tokens
+        for number, sentence in self._replied(sentences, drawing_order(sentences, DEV_SEED).tolist(), fits=False):
+            windows = task.scoring_windows(number, sentence, aligner)
+            if task.request.counterfactuals:
+                windows = with_counterparts(task, number, sentence, windows, for_changed, unaligned, keeps_copies)
+            units += bool(windows) if by_sentence else sum(len(x.read) for x in windows if not x.changed)
+            groups.append(windows)
             if units >= budget:
                 break
-            windows = task.scoring_windows(number, sentences[number], aligner)
-            if task.request.counterfactuals:
-                windows = with_counterparts(
-                    task, number, sentences[number], windows, for_changed, unaligned, keeps_copies
-                )
-            units += bool(windows) if task.request.foil else sum(len(x.read) for x in windows if not x.changed)
-            groups.append(windows)
         aligned = sum(sum(not x.version.control for x in windows[0].counterparts) for windows in groups if windows)
         if not aligned and {cause for _, cause in unaligned} == {SAME_TOKENS}:  # the verdict will say so
             return self._dev(budget, keeps_copies=True)
@@ -90,23 +118,31 @@ class Scoring:
             *_left_out(unaligned, aligned, "counterfactuals", "compared"),
             *_left_out(aligner.left_out, sum(map(bool, groups)), "items", "scored"),
         ]
-        return of_sentences(groups, sentences, task.scoring_mask).dealt_to(self.ranks), notes
+        return of_sentences(groups, sentences, task.scoring_mask).dealt_to(self.ranks.size), notes
 
     def at_edited_positions(self) -> Sample | None:
         """The drawn sentences' vectors where the edits will be. None if the training data has no such positions."""
         task, aligner = self.task, self._aligner()
 
         def fitted(split: Split) -> Split:
-            def windows(number: int) -> list[Window]:
-                scoring = task.scoring_windows(number, split.sentences[number], aligner)
+            def windows(number: int, sentence: Sentence) -> list[Window]:
+                scoring = task.scoring_windows(number, sentence, aligner)
                 return [x for one in passes_of(scoring, task.scoring_mask) if len((x := _to_fit_on(one)).read)]
 
             numbers = dict.fromkeys(np.unique(split.tokens.sentences).tolist())
-            order = (number for number in drawing_order(split.sentences, DEV_SEED).tolist() if number in numbers)
-            return of_sentences(map(windows, order), split.sentences, None).dealt_to(self.ranks)
+            order = [number for number in drawing_order(split.sentences, DEV_SEED).tolist() if number in numbers]
+            return of_sentences(
+                starmap(windows, self._replied(split.sentences, order, fits=True)), split.sentences, None
+            ).dealt_to(self.ranks.size)
 
         sample = self.drawn.map(fitted) if self._train_has_columns else None
         return sample if sample and len(sample.train) else None
+
+
+def _with_reply(sentence: Sentence, reply: Reply) -> Sentence:
+    """Its counterfactuals are scored on the same reply."""
+    versions = [each._replace(sentence=replace(each.sentence, reply=reply)) for each in sentence.versions]
+    return replace(sentence, reply=reply, versions=versions)
 
 
 def _to_fit_on(one: Pass) -> Window:
@@ -125,7 +161,7 @@ def _left_out(causes: Sequence[tuple[str, str]], kept: int, things: str, verb: s
         require(
             count <= kept,
             f"{place}: {cause}. Most {things} cannot be {verb} ({count:,} of {count + kept:,}), so check "
-            f"{_TO_CHECK.get(cause, '--data.foil and --data.score_at')}.",
+            f"{_TO_CHECK.get(cause, '--data.foil, and --data.score_at or --data.answer')}.",
         )
         message = f"{times:,} of {count + kept:,} {things} were left out, since {cause}."
         yield Note(code=f"{things}-left-out", message=f"{message} One is at {Path(place).name}.", count=times)

@@ -12,6 +12,7 @@ from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.errors import require
 from lightning_amnesic.models.architectures import MASKED_LM, Objective
 from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.judges import Judge
 from lightning_amnesic.models.readout import Outputs
 from lightning_amnesic.models.sites import Site, residual_sites
 from lightning_amnesic.models.splits import Split, Tokens
@@ -73,6 +74,8 @@ class Task(ABC):
         sites: The layers from which an edit can reach the output.
         scoring_mask: The token that hides each scored piece in turn, if any does.
         long_sentences: What became of sentences past the model's limit, for a note.
+        reply_tokens: The most in a reply, if it scores the model's own replies. Else 0.
+        judge: What scores those, if they are generated under each condition.
     """
 
     name: ClassVar[str]
@@ -81,6 +84,8 @@ class Task(ABC):
     scored_on: str
     deciding: ClassVar[Measure] = LOG_LIKELIHOOD
     long_sentences = "were read in overlapping windows"
+    reply_tokens = 0
+    judge: Judge | None = None
 
     def __init__(self, backbone: Backbone, request: Request) -> None:
         self.backbone, self.request = backbone, request
@@ -113,6 +118,13 @@ class Task(ABC):
         require(
             not request.masked or (self.objective == MASKED_LM and backbone.mask_id is not None),
             f"{backbone.name} is a {self.name} model, which does not predict a mask token. Use --data.masked false.",
+        )
+        cause = (
+            "this study scores given words or answers" if self.objective.generates else f"{backbone.name} writes none"
+        )
+        require(
+            self.reply_tokens or not request.wants_replies,
+            f"--judge and --max_new_tokens are about a model's replies, and {cause}. Leave them out.",
         )
         require(
             request.label_of == "current" or self.objective.generates,

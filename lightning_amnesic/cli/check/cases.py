@@ -36,6 +36,9 @@ _PAIRS: dict[str, Any] = {**_NAMED, "data.corpus": "sample-pairs", "data.propert
 _PAIRS |= {"data.score_at": "verb", "data.foil": "wrong", "layers": [1], "positions": ["subject", "scored"]}
 _PARTS: dict[str, Any] = {"layers": None, "positions": ["attractor", "scored"], "parts": ["heads", "mlp"], "top": 12}
 _LISTS = {"data.property": "article", "data.substitute": {"definite": ["the", "this"], "other": ["a", "one", "any"]}}
+_PROMPTS: dict[str, Any] = {**_NAMED, "data.train": Path("prompts.jsonl"), "data.property": "mood", "data.pair": "pair"}
+_PROMPTS |= {"data.dev_fraction": 0.5}
+_REPLIES = {"model.layer": 1, "max_new_tokens": 3, "data.max_train_tokens": None}
 _HELD = {"data.property": "feats:Number", "data.hold": ["c-pos"], "controls": ["rand"], "audit": True}
 
 
@@ -74,6 +77,9 @@ CASES = {
     # Every cell is estimated and then measured, since rounding could change which are largest.
     "heads": Case("layers", "gpt2", {**_PAIRS, **_PARTS}),
     "scan": Case("scan", "classifier", {**_TEXTS, **_WHOLE}),
+    "options": Case("run", "gpt2", {**_PROMPTS, "data.answer": "right", "data.foil": "wrong", "model.layer": 1}),
+    "replies": Case("run", "gpt2", {**_PROMPTS, **_REPLIES}),
+    "steering": Case("run", "gpt2", {**_PROMPTS, **_REPLIES, "judge": Path("classifier"), "strengths": [2]}),
     "word-lists": Case("run", "classifier", {**_TEXTS, **_LISTS}),
     # A checkpoint holds the name of its training file, which must then be the same on every rank.
     "fit": Case("fit", "bert", _NAMED),

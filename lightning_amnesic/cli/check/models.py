@@ -1,6 +1,7 @@
 """Models with random weights and tokenizers from the sample, the same on every node and with nothing downloaded."""
 
 import csv
+import json
 import re
 from collections import Counter
 from functools import cache
@@ -12,6 +13,7 @@ import torch
 import transformers
 
 from lightning_amnesic import corpora
+from lightning_amnesic.data.sample_items import moods
 from lightning_amnesic.models.loading.files import reading
 
 _TINY = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "max_position_embeddings": 256}
@@ -56,7 +58,7 @@ def _save(folder: Path, kind: Any, tokenizer: Any, usual: float, **changes: Any)
 
 
 def write_inputs(folder: Path) -> None:
-    """The tiny models `bert`, `gpt2` and `classifier`, `texts.csv` for the last, and the start of the sample."""
+    """The tiny models `bert`, `gpt2` and `classifier`, prompts and texts for the last two, and the start of the sample."""
     pieces, pairs = word_pieces(_TINY_VOCABULARY), byte_pairs(_TINY_VOCABULARY)
     with reading(str(folder), "weights"):  # for its quiet
         _save(folder / "bert", transformers.BertForMaskedLM, pieces, 0.15, intermediate_size=64)
@@ -67,3 +69,6 @@ def write_inputs(folder: Path) -> None:
     rows = ([text, f"length-{min(len(text) // 25, 6)}", len(text) % 2, "," in text] for text in texts()[:300])
     with open(folder / "texts.csv", "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["text", "length", "gold", "comma"], *rows])
+    answers = {"right": "It was good", "wrong": ["It was bad", "No"]}
+    prompts = (json.dumps({"text": each.text, **each.columns, **answers}) + "\n" for each in moods(0))
+    (folder / "prompts.jsonl").write_text("".join(prompts), "utf-8")

@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 from lightning_amnesic.data.record import AmbiguousCell, Column, Row, Unusable, clean_label, most
 from lightning_amnesic.data.source import TEXT, WORD
@@ -45,13 +46,23 @@ def _parse(cell: str) -> list[object] | None:
         return json.loads(cell)
     except (ValueError, RecursionError):
         if not _LIST.fullmatch(cell):
-            return None
+            return _messages(cell)
     try:
         # An item at a time, since Python would join strings that have no comma between them.
         with warnings.catch_warnings(action="ignore"):
             return [None if re.fullmatch(_NO_VALUE, item) else ast.literal_eval(item) for item in _ITEMS.findall(cell)]
     except (ValueError, SyntaxError):
         return None
+
+
+def _messages(cell: str) -> list[object] | None:
+    """A chat, as pandas writes a list of dictionaries."""
+    with (
+        suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return list(ast.literal_eval(cell)) if cell.startswith("[{") else None
+    return None
 
 
 def split_word_labels(

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from lightning_amnesic.data.answers import GAP
 from lightning_amnesic.data.readers.conllu import running_text
 from lightning_amnesic.data.readers.list_cells import split_word_labels
 from lightning_amnesic.data.readers.sentence_ids import by_sentence, check_ids
@@ -17,7 +18,8 @@ from lightning_amnesic.errors import AmnesicError
 WORD_COLUMNS = ("word", "token", "form")
 TEXT_COLUMNS = ("text", "sentence")
 _LIST_COLUMNS = ("words", "tokens")
-_CHAT_COLUMNS = ("messages", "prompt")
+_CHAT_COLUMNS = ("messages", "conversations", "conversation", "chat", "prompt")
+_PROMPT_COLUMNS = ("prompt", "question")
 _SENTENCE_IDS = re.compile(r"(sentence|sent)[ _.-]?(id|idx|index|no|num|number|nr|#)?|sid")
 _DOCUMENT_IDS = ("document_id", "doc_id", "document", "doc")
 _LOOKS_LIKE_AN_ID = re.compile(r"\S*|[Ss]entence:? \d+")
@@ -27,6 +29,7 @@ _DUPLICATE = Unusable("is there twice. Give each column its own name.")
 def text_column_names(source: Source) -> Sequence[str]:
     """The names under which to look for the text, best first."""
     usual = (*_CHAT_COLUMNS * source.chat_template, *_LIST_COLUMNS, *WORD_COLUMNS, *TEXT_COLUMNS)
+    usual += _PROMPT_COLUMNS if source.answer else _CHAT_COLUMNS
     return tuple(map(column_key, source.text_columns[:1])) or usual
 
 
@@ -182,9 +185,12 @@ def _row_per_text(
         for name in names
         if name != text
     }
-    # A changed text, or a pair's id, is never a label for each word.
-    for name in {plain_key(x) for x in (source.counterfactual, source.pair) if x and x not in (AUTO, NONE)} & {*labels}:
+    # A changed text, a pair's id or an answer is never a label for each word.
+    whole = {plain_key(x) for x in (source.counterfactual, source.pair) if x and x not in (AUTO, NONE)}
+    for name in whole.union(source.answers.flags if source.answers else ()) & {*labels}:
         labels[name] = [as_column(row.get(name)) for _, row in rows]
+    if source.answers and source.answers.flags.keys() <= labels.keys():
+        labels[GAP] = [_final_spacing(row[text]) for _, row in rows]
     for index, (place, row) in enumerate(rows):
         words, passages = words_and_passages[index]
         columns = {name: values[index] for name, values in labels.items()}
@@ -194,6 +200,11 @@ def _row_per_text(
             if "misc" in names and not passages:
                 passages = running_text(words, columns["misc"])
             yield Record(words, columns, place, f"{document}{row.get('document_id', '')}", passages=passages)
+
+
+def _final_spacing(text: object) -> str | None:
+    last = text[PAIR[1]] if isinstance(text, Mapping) else text
+    return last[len(last.rstrip()) :] or None if isinstance(last, str) else None
 
 
 def _text_beside_words(row: Mapping[str, object]) -> object:
@@ -229,7 +240,7 @@ def _row_per_word(
 
 def _words_of(region: Row, text: str, source: Source) -> Iterator[Row]:
     """A row for each of a region's words. A foil replaces the whole region, so only the first word keeps it."""
-    (place, row), later = region, {column_key(source.foil): None} if source.foil else {}
+    (place, row), later = region, dict.fromkeys(map(column_key, source.foils))
     for turn, word in enumerate(as_words(row[text] or "", place)):
         yield place, {**row, text: word, **(later if turn else {})}
 

@@ -19,7 +19,7 @@ from lightning_amnesic.errors import one_line
 from lightning_amnesic.lightning.callbacks.waiting import SERVER, finishes_within, muted
 from lightning_amnesic.reporting import tables
 from lightning_amnesic.runtime.private.lightning import IDLE_RUN, OpenWandbLogger
-from lightning_amnesic.stored.results import Finding, LabelsResult, LayersResult, Outcome, Result, ScanResult
+from lightning_amnesic.stored.results import Finding, LabelsResult, LayersResult, Outcome, Result, RunResult, ScanResult
 
 log = logging.getLogger(__name__)
 
@@ -222,6 +222,9 @@ def summary(result: Result) -> dict[str, float]:
     metrics: dict[str, float] = {"tokens/train": result.tokens.train, "tokens/eval": result.tokens.eval}
     for prefix, finding in _findings_by_prefix(result).items():
         metrics |= {prefix + key: value for key, value in _metrics(finding).items()}
+    for dose in result.steering or () if isinstance(result, RunResult) else ():
+        figures = {key: value for key, value in dose if isinstance(value, float) and key != "strength"}
+        metrics |= {f"steering/{dose.strength:g}/{key}": value for key, value in figures.items()}
     return metrics
 
 
@@ -239,10 +242,14 @@ def log_result(loggers: Sequence[Logger], result: Result, images: Mapping[str, P
                         logger.experiment.save(str(path.resolve()), str(folder.resolve()), policy="now")
 
 
+_ERASERS = ("eraser.safetensors", "directions.safetensors", "erasers/*.safetensors")
+_RESULTS = ("results.json", "report.html", "config.yaml", "generations.jsonl")
+
+
 def _files(folder: Path) -> dict[str, list[Path]]:
     return {
-        "eraser": [*folder.glob("eraser.safetensors"), *folder.glob("erasers/*.safetensors")],
-        "results": [path for name in ("results.json", "report.html", "config.yaml") for path in folder.glob(name)],
+        "eraser": [path for name in _ERASERS for path in folder.glob(name)],
+        "results": [path for name in _RESULTS for path in folder.glob(name)],
     }
 
 

@@ -4,7 +4,6 @@ With no padding, a batch need not mix shards, so a CPU's vectors do not depend o
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -125,8 +124,8 @@ class CausalEngine(EndToEndEngine):
         """Passes that begin alike, as a text and its counterfactual do, compute that beginning once."""
         if edits or passes.types is not None:
             return super().run(passes, sites, edits)
-        distinct, places = np.unique(passes.first_alike(), return_inverse=True)
-        if len(distinct) > (1 - _LEAST_SHARED) * len(places):
+        distinct, places = _shared(passes.first_alike())
+        if len(distinct) == len(places):
             return super().run(passes, sites, edits)
         device = passes.ids.device
         few, spread = passes.only(to_device(distinct, device)), to_device(places, device)
@@ -138,42 +137,52 @@ class CausalEngine(EndToEndEngine):
     def compare(
         self, passes: Passes, sites: Collection[Site], conditions: Sequence[Edits], batch_size: int
     ) -> Iterator[Vectors]:
-        """See `Backbone.compare`. Neighbouring conditions that begin in the same block share a batch."""
-        device, size, changed = passes.ids.device, len(passes.ids), passes.after_edits()
-        states, attend = States(), attention(passes.lengths, True, device)
+        """See `Backbone.compare`. Neighbouring conditions that begin in the same block share a batch.
+
+        A beginning that passes have in common, as a prompt's options do, is computed once under every condition.
+        """
+        device, size = passes.ids.device, len(passes.ids)
+        # A patch, and an estimate by gradient, tell each pass from the others.
+        apart = any(each is not None for each in (passes.types, passes.context.sources, passes.context.passes))
+        distinct, places = _shared(np.arange(size) if apart else passes.first_alike(under_edits=True))
+        shares, changed = len(distinct) < size, np.intersect1d(passes.after_edits(), distinct)
+        few, spread = passes.only(to_device(distinct, device)), to_device(places, device)
+        states, attend = States(), attention(passes.lengths, True, device, distinct if shares else None)
         kept: dict[int, tuple[Tensor, Tensor]] = {}
         lowest = min(map(min, conditions), default=HEAD).residual
 
         def keeping(block: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+            key, value = (key[spread], value[spread]) if shares else (key, value)
             if Site(block) >= lowest:
                 kept[block] = key.contiguous(), value.contiguous()
             return attend(query, key, value, scale)
 
         def picked(vectors: Vectors) -> Vectors:
-            return {site: rows[passes.outputs if site.is_head else passes.read] for site, rows in vectors.items()}
+            return {site: x[spread[passes.outputs if site.is_head else passes.read]] for site, x in vectors.items()}
 
-        every = torch.arange(size, device=device)
-        whole = replace(passes, read=every, outputs=every)
         with torch.no_grad():
-            record = states if conditions else None
-            unedited = self.forward(self.layout(whole, keeping), whole, sites, {}, record=record)
+            unedited = self.forward(self.layout(few, keeping), few, sites, {}, record=states if conditions else None)
         yield picked(unedited)
         if not len(changed):
             yield from [picked(unedited)] * len(conditions)
             return
         most = max(1, min(batch_size // len(changed), _KEYS_FOR_A_POSITION * batch_size // size))
-        again = to_device(changed, device)
+        again, renewed = to_device(places[changed], device), np.flatnonzero(np.isin(distinct[places], changed))
+        sources = np.searchsorted(changed, distinct[places[renewed]])
         for first, group in groupby(conditions, lambda edits: min(edits).residual):
             alike = list(group)
             later = [site for site in sites if site >= first]
             for batch in np.array_split(np.arange(len(alike)), -(-len(alike) // most)):
-                count, asking = len(batch), (changed + size * np.arange(len(batch))[:, None]).ravel()
-                among = attention(passes.lengths * count, True, device, asking)
-                attending = partial(_among_kept, kept, count, to_device(asking, device), among)
+                count, copies = len(batch), np.arange(len(batch))[:, None]
+                among = attention(passes.lengths * count, True, device, (changed + size * copies).ravel())
+                at, taken = (
+                    to_device(x.ravel(), device) for x in (renewed + size * copies, sources + len(changed) * copies)
+                )
+                attending = partial(_among_kept, kept, count, at, taken if shares else slice(None), among)
                 edited = {site for i in batch for site in alike[i]}
                 edits = {site: partial(_each_on_its_copy, [alike[i].get(site) for i in batch]) for site in edited}
                 resume = Start(first, states[first][:, again.repeat(count)])
-                repeated = passes.only(again.repeat(count))
+                repeated = few.only(again.repeat(count))
                 new = self.forward(self.layout(repeated, attending), repeated, later, edits, resume=resume)
                 for i in range(count):
                     yield picked(
@@ -181,12 +190,25 @@ class CausalEngine(EndToEndEngine):
                     )
 
 
+def _shared(alike: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions to compute, and each position's place among those. They are all of them, if few are `alike`."""
+    distinct, places = np.unique(alike, return_inverse=True)
+    every = np.arange(len(alike))
+    return (every, every) if len(distinct) > (1 - _LEAST_SHARED) * len(alike) else (distinct, places)
+
+
 def _among_kept(
-    kept: dict[int, tuple[Tensor, Tensor]], count: int, at: Tensor, attend: Attend, block: int, *given: Any
+    kept: dict[int, tuple[Tensor, Tensor]],
+    count: int,
+    at: Tensor,
+    taken: Tensor | slice,
+    attend: Attend,
+    block: int,
+    *given: Any,
 ) -> Tensor:
-    """Attention over `count` copies of the unedited keys and values, with new ones `at` the changed positions."""
+    """Attention over `count` copies of the unedited keys and values, with the new ones `taken` for the places `at`."""
     query, *new, scale = given
-    key, value = (old.repeat(count, 1, 1).index_copy_(0, at, own) for old, own in zip(kept[block], new, strict=True))
+    key, value = (old.repeat(count, 1, 1).index_copy_(0, at, x[taken]) for old, x in zip(kept[block], new, strict=True))
     return attend(query, key, value, scale)
 
 

@@ -115,7 +115,7 @@ class HookedEngine:
 
         with ExitStack() as stack:
             for module, forward in self._stand_ins(first, hooked_inside=any(site.part for site in edits)):
-                stack.enter_context(_computing(module, forward))
+                stack.enter_context(computing(module, forward))
             # The last hook to be added runs first, so a site's states are resumed or recorded, edited, and then read.
             for site in sites:
                 stack.enter_context(intercept(model, anatomy, site, partial(read, site)))
@@ -159,7 +159,7 @@ def _recorded(record: States, site: Site, states: Tensor) -> Tensor:
 
 
 @contextmanager
-def _computing(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
+def computing(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
     """Within the block, the module keeps its hooks and computes `forward`."""
     original = vars(module).get("forward")
     module.forward = forward

@@ -69,6 +69,7 @@ class Passes:
         lengths: Each pass's length. Like `first_edits`, it stays off the device.
         first_edits: For each pass, how many positions come before any edit that can change a causal model's vectors.
         pieces: `ids`, off the device.
+        contexts: What `of` put into the `context`, as whole numbers [positions, 4] off the device.
     """
 
     ids: Tensor
@@ -79,6 +80,7 @@ class Passes:
     lengths: tuple[int, ...]
     first_edits: np.ndarray
     pieces: np.ndarray
+    contexts: np.ndarray
     types: Tensor | None = None
 
     @classmethod
@@ -105,6 +107,7 @@ class Passes:
             lengths=tuple(lengths),
             first_edits=np.array([np.append(flags, True).argmax() for flags in edited]),
             pieces=ids,
+            contexts=np.column_stack([np.concatenate(edited), labels.view(np.int64), sentences, words]),
             types=types,
         )
 
@@ -117,14 +120,18 @@ class Passes:
         firsts = np.cumsum([0, *self.lengths[:-1]]) + self.first_edits
         return np.flatnonzero(np.arange(len(self.ids)) >= np.repeat(firsts, self.lengths))
 
-    def first_alike(self) -> np.ndarray:
-        """For each position, one that has the same pieces up to and including it: itself, or one of another pass."""
+    def first_alike(self, under_edits: bool = False) -> np.ndarray:
+        """For each position, one that has the same pieces up to and including it: itself, or one of another pass.
+
+        To be alike `under_edits`, the two must have had the same context too.
+        """
         alike = np.arange(len(self.pieces))
+        keys = np.column_stack([self.pieces, *[self.contexts] * under_edits])
         spans = [slice(*pair) for pair in pairwise(np.cumsum([0, *self.lengths]).tolist())]
         # In this order, a pass shares its longest beginning with the one before it.
-        for before, span in pairwise(sorted(spans, key=lambda span: self.pieces[span].tobytes())):
+        for before, span in pairwise(sorted(spans, key=lambda span: keys[span].tobytes())):
             size = min(before.stop - before.start, span.stop - span.start)
-            shared = np.append(self.pieces[before][:size] != self.pieces[span][:size], True).argmax()
+            shared = np.append((keys[before][:size] != keys[span][:size]).any(1), True).argmax()
             alike[span][:shared] = alike[before][:shared]
         return alike
 

@@ -1,7 +1,9 @@
 """Renders a chat with its model's template, and finds where each message lies in the result."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -45,37 +47,35 @@ def check_arguments(tokenizer: Any, arguments: Mapping[str, Any]) -> None:
         )
 
 
+def rendered(
+    tokenizer: Any, messages: Sequence[Passage], replies: bool, arguments: Mapping[str, Any], place: str
+) -> str:
+    """With `replies`, the text ends with the template's prompt for a reply. `place` locates the chat in errors."""
+    chat = [{**json.loads(each.extra or "{}"), "role": each.role, "content": each.text} for each in messages]
+    options = {"chat_template": _with_fixed_date(tokenizer), "tokenize": False, "add_generation_prompt": replies}
+    try:
+        return tokenizer.apply_chat_template(chat, **options, **arguments)
+    except (TemplateError, ValueError, TypeError) as error:
+        raise AmnesicError(
+            f"{place}: the chat template refuses these messages ({one_line(error)}). Mend them."
+        ) from error
+
+
 def tokenised(
     tokenizer: Any, messages: Sequence[Passage], replies: bool, arguments: Mapping[str, Any], place: str
 ) -> tuple[list[int], list[Span], list[int]]:
-    """The token ids, each token's span in the rendered text, and the offset at which each message starts.
-
-    With `replies`, the text ends with the template's prompt for a reply. `place` locates the chat in errors.
-    """
-
-    def rendered(contents: Sequence[str]) -> str:
-        chat = [{"role": message.role, "content": content} for message, content in zip(messages, contents, strict=True)]
-        try:
-            options = {
-                "chat_template": _with_fixed_date(tokenizer),
-                "tokenize": False,
-                "add_generation_prompt": replies,
-            }
-            return tokenizer.apply_chat_template(chat, **options, **arguments)
-        except (TemplateError, ValueError, TypeError) as error:
-            raise AmnesicError(
-                f"{place}: the chat template refuses these messages ({one_line(error)}). Mend them."
-            ) from error
-
+    """The token ids, each token's span in the `rendered` text, and the offset at which each message starts."""
     contents = [message.text for message in messages]
-    text, outline = rendered(contents), rendered([_PLACEHOLDER.format(i) for i in range(len(messages))])
+    # An empty message, such as a call of a tool, stays empty, since a template may treat that case apart.
+    placeholders = [replace(each, text=each.text and _PLACEHOLDER.format(i)) for i, each in enumerate(messages)]
+    text, outline = (rendered(tokenizer, each, replies, arguments, place) for each in (messages, placeholders))
     around = re.split(_PLACEHOLDER.format(r"\d+"), outline)
-    starts, rebuilt = [], around[0]
-    for content, after in zip(contents, around[1:], strict=False):
+    starts, rebuilt, rest = [], around[0], iter(around[1:])
+    for content in contents:
         starts.append(len(rebuilt))
-        rebuilt += content + after
+        rebuilt += content and content + next(rest, "")
     require(
-        rebuilt == text and len(starts) == len(messages),
+        rebuilt == text and len(around) == 1 + sum(map(bool, contents)),
         f"{place}: the chat template rewrites or drops a message, so its words cannot be found. Give the messages as "
         "the template would leave them.",
     )

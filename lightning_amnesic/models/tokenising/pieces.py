@@ -170,6 +170,21 @@ class Splitter:
         between = Cut.of(self.frame_of(sentence).middle, NO_WORD)
         return Cut(*map(np.concatenate, zip(parts[0], between, parts[1], strict=True)))
 
+    def continuations(self, sentence: Sentence, answers: Sequence[str]) -> list[np.ndarray]:
+        """Each answer's ids: those that the prompt and the answer have together, past the number of the prompt's own.
+
+        In a chat, an answer is the assistant's turn, and so has no spacing before it.
+        """
+        passages, prompt = sentence.written(), sentence.written()[-1].text
+        if self.chat_template:
+            whole = chat.rendered(self.tokenizer, passages[:-1], True, self.template_args, sentence.place)
+            # No piece spans a special token, and after the last of those all is plain text.
+            specials = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+            prompt = whole[max((whole.rfind(x) + len(x) for x in specials if x in whole), default=0) :]
+            answers = [answer.strip() for answer in answers]
+        own, *both = self._encode([prompt, *(prompt + answer for answer in answers)])["input_ids"]
+        return [np.array(ids[len(own) :], np.int64) for ids in both]
+
     def _by_word(self, words: Sequence[str], passages: Sequence[Passage], as_written: bool) -> list[Cut]:
         self._cache_words(words)
         pieces = [self._word_cache[word] for word in words]

@@ -57,7 +57,7 @@ class Window:
         masks_together: Whether one pass masks all of `read`, in place of a pass for each.
         averaged: Whether the one output of a pooled window is made of every position.
         text_label: The label [1] of that one output.
-        is_prompt: Whether no text follows, so that the model may be asked to go on from it.
+        tied: In a choice, true where all the alternatives have the same piece to predict.
         counterparts: The same window in each of the sentence's counterfactuals.
         changed: Whether it is such a counterpart. It is then encoded with its text, and has no score of its own.
     """
@@ -79,14 +79,14 @@ class Window:
     masks_together: bool = False
     averaged: bool = False
     text_label: np.ndarray | None = None
-    is_prompt: bool = False
+    tied: np.ndarray | None = None
     counterparts: Sequence[Counterpart] = ()
     changed: bool = False
 
     @property
     def deciding(self) -> np.ndarray:
-        """The scored positions that bear on accuracy. One with two targets does so only where they differ."""
-        return self.score if self.targets.ndim == 1 else self.score & (self.targets[:, 0] != self.targets[:, 1])
+        """The scored positions that bear on accuracy."""
+        return self.score if self.tied is None else self.score & ~self.tied
 
     @property
     def pooled_from(self) -> np.ndarray:
