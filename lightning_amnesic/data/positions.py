@@ -95,7 +95,7 @@ def _items(record: Record, name: str) -> list[str | None]:
 def _indices(records: Sequence[Record], name: str) -> list[list[int]]:
     """Each record's positions in a column that holds words, indices, or a boolean for each word."""
     cells = [_items(record, name) for record in records]
-    if most(any(item not in _BOOLEANS and not is_number(item) for item in items) for items in cells if items):
+    if most(any(item and item not in _BOOLEANS and not is_number(item) for item in items) for items in cells if items):
         return [_named_words(record, name) for record in records]
     # A list of three or more 0s and 1s has a repeat, so it cannot be indices.
     bits = max(map(len, cells)) > 2 and all(item in _BITS for items in cells for item in items)

@@ -190,7 +190,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         """
         self._positions = self._positions or positions
         if self._corpus is None:
-            source, (tables, sentences, function) = self.source, self.in_memory
+            source, (tables, sentences, function, _) = self.source, self.in_memory
             asked: dict[str, Any] = {"seed": self.seed, "positions": positions}
             if backbone and (source.target or sentences):
                 asked |= {"label_sets": takes_label_sets(backbone()), "model_classes": classes_of(backbone())}

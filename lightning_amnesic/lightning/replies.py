@@ -46,7 +46,8 @@ class RepliesModule(OnBackbone):
         if judge := data.task.judge:
             asked = [prompt_text(data.corpus.dev[prompts[i].sentence]) for i, _ in distinct]
             scores = judge(asked, [data.backbone.text_of(reply) for _, reply in distinct], self.device)
-        written = {key: Written(key[1], *own) for key, *own in zip(distinct, fluency, scores.tolist(), strict=True)}
+        figures = zip(distinct, fluency, scores.tolist(), strict=True)
+        written = {key: Written(key[1], fluent, own) for key, fluent, own in figures}
         for name, own in by_name.items():
             yield from (json.dumps([name, prompts[i].sentence, written[i, x]]) + "\n" for i, x in enumerate(own))
 

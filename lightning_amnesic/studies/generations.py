@@ -34,14 +34,14 @@ def lines(question: Question, replies: Replies) -> Iterator[str]:
     for (condition, draw), by_number in replies.items():
         for number, written in sorted(by_number.items()):
             sentence = data.corpus.dev[number]
+            row: dict[str, object]
             row = {"format_version": GENERATIONS_FORMAT_VERSION, **asked, "condition": condition, "draw": draw}
             row |= {"item": number, "label": value_of(sentence), "prompt": prompt_text(sentence)}
             if condition == "counterfactual":
                 row["changed_prompt"] = prompt_text(data.versions.of_text[number][draw].sentence)
             row |= {"reply": data.backbone.text_of(written.tokens), "fluency": written.fluency}
-            yield (
-                json.dumps(row | {"scores": dict(zip(outputs, written.scores, strict=True))}, ensure_ascii=False) + "\n"
-            )
+            row["scores"] = dict(zip(outputs, written.scores, strict=True))
+            yield json.dumps(row, ensure_ascii=False) + "\n"
 
 
 def most_disturbed(conclusion: Conclusion, judging: Judging, count: int) -> Replies:

@@ -78,7 +78,7 @@ class _Options(Choice):
         ]
 
     def _padded(self, sentence: Sentence) -> list[str]:
-        return [*sentence.answers, *sentence.answers[-1:] * (self.alternatives - len(sentence.answers))]
+        return [*sentence.answers, *[sentence.answers[-1]] * (self.alternatives - len(sentence.answers))]
 
     def units(self, scored: Split) -> Split:
         return one_row_each(scored, 0)
@@ -112,7 +112,7 @@ class _Options(Choice):
 
     def baseline(self, units: Split, vanilla: Tally) -> Baseline:
         chance = np.mean([1 / len(units.sentences[number].answers) for number in units.tokens.sentences])
-        return Baseline("the right answer", self._names(units)[:, 0], competence=Competence(chance=chance))
+        return Baseline("the right answer", self._names(units)[:, 0], competence=Competence(chance=float(chance)))
 
     def name_of(self, answer: int, sentence: Sentence | None = None) -> str:
         assert sentence is not None, "each item has its own answers"

@@ -1,6 +1,7 @@
 """What the tasks share whose scored tokens follow the text: a prompt's answers, or the model's reply to it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,8 @@ def continued(prompt: Pieces, ids: np.ndarray, room: int) -> tuple[Pieces, np.nd
     last, no = len(sentence.words) - 1, np.zeros(count, bool)
     word, none = np.full(count, last + 1), blank(count, prompt.labels)
     added = {"ids": ids, "words": word, "until": word, "labels": none, "word_labels": none}
-    arrays = {k: np.concatenate([getattr(prompt, k), x]) for k, x in (added | {"bare": no, "in_labelled": no}).items()}
+    added |= {"bare": no, "in_labelled": no}
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(prompt, name), x]) for name, x in added.items()}
     sentence = replace(sentence, words=[*sentence.words, ""], positions={**sentence.positions, LAST: [last]})
     return replace(prompt, sentence=sentence, **arrays), arrays["words"] > last
 

@@ -202,7 +202,8 @@ def test_the_saved_direction_is_the_difference_of_means_and_the_swap_adds_it(ste
     model, folder, result, vectors = steered
     # Some prompts are held out of the fit.
     whole = torch.cat(vectors["cross"]).mean(0) - torch.cat(vectors["calm"]).mean(0)
-    assert torch.cosine_similarity(move := move_of(folder), whole, 0) > 0.7
+    move = move_of(folder)
+    assert torch.cosine_similarity(move, whole, 0) > 0.7
     for row in written(folder, "swap"):
         ids, sign = ids_of(row["prompt"]), 1 if row["label"] == "calm" else -1
         with hooked(model, 1, from_position(len(ids) - 1, lambda x, sign=sign: x + sign * move)):

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 # Verdicts, intervals and the choice of a contrast are left out: they follow from these, by thresholds.
-_SMOOTH = ("kl", "log_likelihood", "margin", "loss", "heldout_loss", "variance_removed", "estimate")
-_SMOOTH += ("fluency", "random_fluency", "score", "random_score")
+_OF_REPLIES = ("fluency", "random_fluency", "score", "random_score")
+_SMOOTH = ("kl", "log_likelihood", "margin", "loss", "heldout_loss", "variance_removed", "estimate", *_OF_REPLIES)
 _COUNTED = ("accuracy", "changed", "before", "after", "unerased", "erased")
 _WHOLE = ("directions", "epochs", "train", "heldout", "eval")
 _NOT_FOUND = ("settings", "seconds", "effects", "by_label", "examples", "generations", "curves")

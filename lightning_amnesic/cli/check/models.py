@@ -58,7 +58,7 @@ def _save(folder: Path, kind: Any, tokenizer: Any, usual: float, **changes: Any)
 
 
 def write_inputs(folder: Path) -> None:
-    """The tiny models `bert`, `gpt2` and `classifier`, prompts and texts for the last two, and the start of the sample."""
+    """The tiny models `bert`, `gpt2` and `classifier`, texts for the last two, and the start of the sample."""
     pieces, pairs = word_pieces(_TINY_VOCABULARY), byte_pairs(_TINY_VOCABULARY)
     with reading(str(folder), "weights"):  # for its quiet
         _save(folder / "bert", transformers.BertForMaskedLM, pieces, 0.15, intermediate_size=64)
