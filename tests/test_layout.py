@@ -98,7 +98,8 @@ def branches_on(tree, names):
     ("names", "owner"),
     [
         (
-            {"classification", "objective", *(name for task in TASKS for name in (task.name, task.__name__))},
+            # Any code may have a variable called `options`.
+            {"classification", "objective", *(name for x in TASKS for name in (x.name, x.__name__))} - {"options"},
             ("tasks",),
         ),
         # A classifier's config has a pooling called "mean".

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import ceil
 
-from lightning_amnesic.data.positions import ALL
+from lightning_amnesic.data.positions import ALL, LAST, SCORED
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.stats.effects import Size, effect
 from lightning_amnesic.stats.log_odds import LEAST_WORDS
@@ -43,7 +43,8 @@ def held(evidence: Evidence, phrase: str) -> str:
 
 def place(cell: Evidence | Estimate) -> str:
     site = Site.parse(cell.layer).in_words
-    return f"{site} at {cell.edit_at}{' positions' * (cell.edit_at == ALL)}" if cell.edit_at else site
+    where = {ALL: "all positions", SCORED: "the scored positions", LAST: "the last word"}
+    return f"{site} at {where.get(cell.edit_at, cell.edit_at)}" if cell.edit_at else site
 
 
 def chain(evidence: Evidence) -> str:

@@ -69,8 +69,7 @@ class _Options(Choice):
         if cause := next(filter(None, causes), None):
             align.left_out.append((sentence.place, cause))
             return []
-        # A causal model is never given an answer's last piece.
-        by_answer = [self._predicting(*continued(prompt, own, room - len(own) + self.backbone.causal)) for own in ids]
+        by_answer = [self._predicting(*continued(prompt, own, room - len(own))) for own in ids]
         lengths = [len(answer.strip()) for answer in answers]
         return [
             replace(each, targets=np.hstack([each.targets, np.tile(lengths, (len(each.ids), 1))]))

@@ -12,6 +12,7 @@ from lightning_amnesic import load_result
 from lightning_amnesic.cli.lightning_cli import AmnesicCLI
 from lightning_amnesic.data import sample_items
 from lightning_amnesic.stored import configs
+from tests import tiny as models
 from tests.support import SAMPLE, generated_tab
 
 STUDIES = [name for name in configs.names() if not name.startswith(("sweeps/", "trainer/"))]
@@ -59,6 +60,9 @@ def test_a_shipped_study_runs_as_its_header_says(amnesic, root, tmp_path, monkey
         tiny |= {"layers": [1]} if command == "layers" else {"model.layer": 1}
     if "parts" in config:  # and it cuts names into letters
         tiny["data.edit_at"] = "scored"
+    if "judge" in config:
+        tiny |= {"model.backbone": models.saved(tmp_path / "chat", models.model("llama"), models.tokenizer())}
+        tiny |= {"judge": "tests.studies.test_replies.vowels", "max_new_tokens": 2}
     amnesic(command, tiny, "--config", name)
     for entry, changes in config.get("each", {"": {}}).items():
         settings = load_result(tmp_path / "out" / entry).settings

@@ -10,7 +10,7 @@ from lightning_amnesic.cli.help import MAIN_FLAGS
 
 def test_the_main_flags_are_shown_with_their_defaults_and_all_exist(capsys):
     shown = set()
-    for command in ("labels", "layers", "scan", "fit", "check"):
+    for command in ("run", "labels", "layers", "scan", "fit", "check"):
         with pytest.raises(SystemExit, match="0"):
             main([command, "--out", "anywhere", "-h"])
         text = capsys.readouterr().out

@@ -19,7 +19,7 @@ def read(folder, rows, suffix="jsonl", **flags):
     frame, path = pd.DataFrame(rows), folder / f"rows.{suffix}"
     frame["kind"] = ["ab"[i % 2] for i in range(len(frame))]
     frame.to_csv(path, index=False) if suffix == "csv" else frame.to_json(path, orient="records", lines=True)
-    source = Source(train=str(path), property="kind", **flags)
+    source = Source(train=str(path), property="kind", group=None, **flags)
     return label(read_source(source, folder), source.label_options()).train
 
 

@@ -90,7 +90,7 @@ def test_a_messages_column_is_a_chat(first):
     content = "\n".join(json.dumps({"messages": messages, "kind": kind}) for kind in "xy")
     sentence = first("a.jsonl", content, "kind", chat_template=True)
     assert [(each.role, each.text) for each in sentence.written()] == [("system", "Be brief."), ("user", "Why?")]
-    with pytest.raises(AmnesicError, match="not just a role and a content"):
+    with pytest.raises(AmnesicError, match="which is not text"):
         first("a.jsonl", content.replace('"Why?"', '[{"type": "image"}]'), "kind", chat_template=True)
 
 

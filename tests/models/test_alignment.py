@@ -103,7 +103,7 @@ def test_a_rare_property_is_encoded_only_where_it_is_labelled(models):
 
 def test_train_and_dev_shards_are_dealt_together(small_bert):
 
-    data, budget = AmnesicDataModule(masked=False), Budget(3000, 0, 1000, False)
+    data, budget = AmnesicDataModule(masked=False), Budget(3000, 0, 1000, False, 1000)
     sample, _ = take_sample(data.read(), data.task(AmnesicModule(small_bert).backbone, HEAD), "all", budget, None, 0, 3)
     owners = {part.shard.digest: part.owner for split in sample.splits for part in split.parts}
     assert sorted(owners.values()) == [0, 1, 2]

@@ -1,4 +1,4 @@
-"""Chats go through the model's template whole, and are scored where the reply begins."""
+"""Chats go through the model's template whole, and the reply begins where it says."""
 
 import html
 from dataclasses import replace
@@ -36,15 +36,15 @@ def kl(before, after):
 
 
 @pytest.mark.parametrize("layer", [1, "head"])
-def test_the_label_is_on_the_templates_last_token_and_the_report_shows_replies(layer, tmp_path):
+def test_a_reply_of_one_token_is_fitted_and_scored_at_the_templates_last_token(layer, tmp_path):
     model, reader = tiny.model("llama"), tiny.tokenizer()
-    result = tiny.study(model, DATA, DATA[:4], chat_template=True, layer=layer, out=tmp_path)
+    result = tiny.study(model, DATA, DATA[:4], chat_template=True, layer=layer, max_new_tokens=1, out=tmp_path)
     assert (result.task, result.tokens.train, result.tokens.eval) == ("continuation", 50, 4)
 
     def replies():
-        written = {text: model.generate(**prompt(text), max_new_tokens=24, do_sample=False) for text in TEXTS[:4]}
+        written = {text: model.generate(**prompt(text), max_new_tokens=1, do_sample=False) for text in TEXTS[:4]}
         return {
-            f"user: {text}": reader.decode(ids[0, prompt(text).input_ids.shape[1] :], skip_special_tokens=True)
+            text: reader.decode(ids[0, prompt(text).input_ids.shape[1] :], skip_special_tokens=True)
             for text, ids in written.items()
         }
 
@@ -57,14 +57,15 @@ def test_the_label_is_on_the_templates_last_token_and_the_report_shows_replies(l
     with site.register_forward_pre_hook(lambda _, args: torch.cat([args[0][:, :-1], eraser(args[0][:, -1:])], 1)):
         assert 0 < kl(before, last_log_probabilities(model)) == pytest.approx(result.conditions["amnesic"].kl, abs=1e-5)
     page = (tmp_path / "report.html").read_text()
-    assert html.escape("user: <b> " + TEXTS[0][4:9]) in page
+    assert html.escape("<b> " + TEXTS[0][4:9]) in page
     assert "<b> " not in page
 
 
 def test_a_label_on_a_word_of_the_prompt_is_scored_at_the_reply(tmp_path):
     model, reader = tiny.model("llama"), tiny.tokenizer()
     data = [replace(each, words=f"So the {each.words}") for each in DATA]
-    result = tiny.study(model, data, data[:1], chat_template=True, label_at="second", layer=1, examples=0, out=tmp_path)
+    settings = {"chat_template": True, "label_at": "second", "layer": 1, "examples": 0, "max_new_tokens": 1}
+    result = tiny.study(model, data, data[:1], out=tmp_path, **settings)
     inputs = prompt(data[0].words)
     with torch.no_grad():
         before = model(**inputs).logits[:, -1].log_softmax(1)
@@ -134,7 +135,7 @@ def kl_by_plain_hooks(model, folder, reader, **arguments):
 def test_arguments_reach_the_template(tmp_path):
     model = tiny.model("llama")
     reader = with_template(tiny.TEMPLATE + "{% if enable_thinking is false %}<think></think>{% endif %}")
-    settings = {"tokenizer": reader, "chat_template": True, "examples": 0}
+    settings = {"tokenizer": reader, "chat_template": True, "examples": 0, "max_new_tokens": 1}
     result = tiny.study(model, DATA, DATA[:4], template_args={"enable_thinking": False}, out=tmp_path, **settings)
     expected = kl_by_plain_hooks(model, tmp_path, reader, enable_thinking=False)
     assert result.conditions["amnesic"].kl == pytest.approx(expected, abs=1e-5)
@@ -155,7 +156,7 @@ def test_a_reply_that_always_opens_alike_gives_no_verdict():
 
 def test_a_template_that_prints_the_date_gets_the_recorded_one(tmp_path):
     model, dated = tiny.model("llama"), "{{ strftime_now('%d %b %Y') }}"
-    settings = {"chat_template": True, "examples": 0, "out": tmp_path}
+    settings = {"chat_template": True, "examples": 0, "max_new_tokens": 1, "out": tmp_path}
     result = tiny.study(model, DATA, DATA[:4], tokenizer=with_template(dated + tiny.TEMPLATE), **settings)
     expected = kl_by_plain_hooks(model, tmp_path, with_template("01 Jan 2025" + tiny.TEMPLATE))
     assert result.conditions["amnesic"].kl == pytest.approx(expected, abs=1e-5)
@@ -167,7 +168,7 @@ def test_continuations_are_greedy_whatever_the_checkpoint_prefers():
     model.generation_config.update(repetition_penalty=5.0, no_repeat_ngram_size=1)
     (written,) = tiny.study(model, DATA, DATA[:1], chat_template=True).generations
     ids = start = prompt(TEXTS[0]).input_ids
-    while ids.shape[1] < start.shape[1] + 24 and ids[0, -1] != 0:
+    while ids.shape[1] < start.shape[1] + 32 and ids[0, -1] != 0:
         ids = torch.cat([ids, model(ids).logits[:, -1:].argmax(2)], 1)
     assert len(set(new := ids[0, start.shape[1] :].tolist())) < len(new)
     assert written.before == tiny.tokenizer().decode(new, skip_special_tokens=True)

@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 import torch
 import transformers
+from pytorch_lightning.loggers import WandbLogger
 
 import lightning_amnesic
 from lightning_amnesic import AmnesicError, Eraser, erasing, load_result, steering
 from lightning_amnesic.lightning.replies import RepliesModule
 from tests import tiny
+from tests.support import wandb_history, wandb_records
 
 NEW = 6
 KINDS = ["gpt2", "llama", "gemma"]  # the last has no engine of its own
@@ -140,7 +142,7 @@ def test_the_models_own_reply_is_scored_token_by_token(kind, layer, tmp_path):
 @pytest.mark.parametrize(("layer", "edit_at"), [(1, "scored"), (1, "all"), (1, "last"), (1, "cue"), ("head", "scored")])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_judge_scores_what_plain_hooks_generate(kind, layer, edit_at, tmp_path):
-    model, data = model_of(kind), prompts(6)
+    model, data = model_of(kind), prompts(10)
     data["cue"] = [
         list(range(len(text.split()) - 1 - (mood == "cross"), len(text.split())))
         for text, mood in zip(data.text, data.mood, strict=True)
@@ -307,6 +309,20 @@ def test_a_killed_study_generates_only_what_it_lacks(tmp_path, monkeypatch):
     assert (tmp_path / "cut/generations.jsonl").read_text() == (tmp_path / "whole/generations.jsonl").read_text()
     with pytest.raises(AmnesicError, match="the judge's digest"):
         study(model, out=tmp_path / "cut", **settings | {"judge": lambda reply: len(reply)})
+
+
+def test_the_replies_and_the_curve_are_logged(tmp_path):
+    logger = WandbLogger(save_dir=tmp_path, offline=True)
+    trainer = tiny.QUICK["trainer"] | {"logger": logger}
+    result = study(model_of("llama"), layer=1, judge=vowels, strengths=[2], trainer=trainer, out=tmp_path)
+    logger.experiment.finish()
+    records = wandb_records(tmp_path)
+    last = {key: value for row in wandb_history(records) for key, value in row.items()}
+    assert last["steering/2/random_score"] == result.steering[-1].random_score
+    files = {each.path for record in records for each in record.artifact.manifest.contents}
+    assert {"generations.jsonl", "directions.safetensors"} <= files
+    (table,) = tmp_path.glob("wandb/offline-run-*/files/media/table/tables/generations*.json")
+    assert [row[0] for row in json.loads(table.read_text())["data"]] == [each.prompt for each in result.generations]
 
 
 def test_the_judge_may_read_the_prompt_and_a_small_file_is_cross_fitted(tmp_path):

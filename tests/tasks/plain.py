@@ -114,7 +114,7 @@ class Plain:
         return sum(self.at(item, pieces, i, scored, len(pieces))[pieces[i + 1][0]] for i in scored)
 
     def continuation(self, item):
-        pieces = self.pieces(item["words"])
+        pieces = self.pieces(item["words"])[1 - self.room :]  # with room for a reply of one token
         last, unedited = len(pieces) - 1, Plain(self.model, self.tokenizer, self.settings, self.site, lambda x, _: x)
         before, after = (each.at(item, pieces, last, [last], len(pieces)) for each in (unedited, self))
         return after[before.argmax()]

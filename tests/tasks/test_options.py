@@ -1,5 +1,7 @@
 """Options after a prompt are scored as plain transformers scores them, by lm-evaluation-harness's rule."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -24,16 +26,18 @@ def items(count=24, same=None):
 
 @torch.no_grad()
 def scores(model, tokenizer, item, chat=False, edit=None):
-    """Each answer's log-likelihood. `edit` is given layer 1's vectors, and the number of the prompt's tokens."""
+    """Each answer's log-likelihood. `edit` is given layer 1's vectors, and the last word's places."""
     context, gap = tokenizer.bos_token + item.words, " "
     if chat:
         messages = [{"role": "user", "content": item.words}]
         context, gap = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True), ""
     own, found = tokenizer(context, add_special_tokens=False).input_ids, []
     blocks = model.transformer.h if hasattr(model, "transformer") else model.model.layers
+    last = range(len(own) - (1 if chat else len(tokenizer(" " + item.words.split()[-1]).input_ids)), len(own))
+    last = [i for i in last if chat or tokenizer.decode(own[i]) != " "]
     for answer in item.answers:
         rest = tokenizer(context + gap + answer, add_special_tokens=False).input_ids[len(own) :]
-        with blocks[0].register_forward_hook(lambda *given: edit and edit(given[2], len(own))):
+        with blocks[0].register_forward_hook(lambda *given: edit and edit(given[2], last)):
             logits = model(torch.tensor([own + rest[:-1]])).logits[0, len(own) - 1 :]
         found.append(float(logits.log_softmax(1)[range(len(rest)), rest].sum()))
     return np.array(found)
@@ -62,8 +66,8 @@ def test_scores_equal_plain_transformers_unedited_and_erased(kind, edit_at, chat
     result = tiny.study(model, data, data, layer=1, edit_at=edit_at, chat_template=chat, out=tmp_path)
     eraser = Eraser.load(tmp_path)
 
-    def erase(states, prompt):
-        at = slice(prompt - 1, prompt if edit_at == "last" else None)
+    def erase(states, last):
+        at = last if edit_at == "last" else slice(last[-1], None)
         states[0, at] = eraser(states[0, at])
 
     before, after = ([scores(model, reader, item, chat, edit) for item in data] for edit in (None, erase))
@@ -89,10 +93,11 @@ def test_a_prompt_is_computed_once_for_all_its_options(monkeypatch):
 
 def test_the_same_options_throughout_are_classes_with_a_shift_of_their_own():
     model, reader, names = tiny.model("llama"), tiny.tokenizer(), ["maybe so", "no", "yes"]
-    data = [Sentence(f"She said {x.words}", None, answers=x.answers) for x in items(40, names)]
+    without = [x for x in items(40, names) if not re.search("she|nobody", x.words.lower())]
+    data = [Sentence(f"She said {x.words}", None, answers=x.answers) for x in without]
     result = tiny.study(model, data, data, layer=1, substitute={"f": ["she"], "m": ["nobody"]})
     falls = []
-    for item in (x for x in data if x.words.lower().split().count("she") == 1 and "obody" not in x.words):
+    for item in data:
         both = (
             scores(model, reader, Sentence(x, None, answers=names)) for x in (item.words, f"Nobody{item.words[3:]}")
         )

@@ -5,20 +5,23 @@ import shutil
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 
 from lightning_amnesic import AmnesicError, Eraser, load_result
 from lightning_amnesic.__main__ import main
+from lightning_amnesic.edits.directions import SwapDirections
 from lightning_amnesic.stats.scores import Scores
 from lightning_amnesic.stored import sums
+from tests.studies.test_replies import model_of, prompts, study, vowels, written
 
 V1 = Path(__file__).parent / "v1"
 
 
-@pytest.mark.parametrize("study", ["run", "labels", "layers", "seeds"])
-def test_results_open_whole_and_a_later_version_is_refused(study, tmp_path):
-    stored = json.loads((V1 / study / "results.json").read_text())
-    loaded = load_result(V1 / study).model_dump(mode="json", exclude_none=True)
+@pytest.mark.parametrize("kind", ["run", "labels", "layers", "seeds", "replies"])
+def test_results_open_whole_and_a_later_version_is_refused(kind, tmp_path):
+    stored = json.loads((V1 / kind / "results.json").read_text())
+    loaded = load_result(V1 / kind).model_dump(mode="json", exclude_none=True)
     assert loaded == {"terms": loaded["terms"], **stored}
     (tmp_path / "results.json").write_text(json.dumps({**stored, "format_version": 2}))
     with pytest.raises(AmnesicError, match="Upgrade"):
@@ -42,6 +45,23 @@ def test_an_eraser_opens_and_a_later_version_is_refused():
     later = (V1 / "run" / "eraser.safetensors").read_bytes().replace(b'version\\": 1', b'version\\": 2')
     with pytest.raises(AmnesicError, match="Upgrade"):
         Eraser.from_bytes(later)
+
+
+def test_directions_open_and_a_later_version_is_refused(tmp_path):
+    directions, stored = SwapDirections.load(V1 / "replies"), (V1 / "replies/directions.safetensors").read_bytes()
+    calm, cross = safetensors.torch.load(stored)["offsets"]
+    assert (directions.values, directions.origin.site) == (["calm", "cross"], 1)
+    torch.testing.assert_close(directions.toward("cross"), cross - calm)
+    (tmp_path / "directions.safetensors").write_bytes(stored.replace(b'version\\": 1', b'version\\": 2'))
+    with pytest.raises(AmnesicError, match="Upgrade"):
+        SwapDirections.load(tmp_path)
+
+
+def test_generations_keep_their_keys(tmp_path):
+    study(model_of("llama"), prompts(2), layer=1, judge=vowels, strengths=[1], control_seeds=1, out=tmp_path)
+    again, stored = (written(folder, "steering 1") for folder in (tmp_path, V1 / "replies"))
+    assert [list(row) for row in again] == [list(row) for row in stored] != []
+    assert [(row["format_version"], row["prompt"]) for row in again] == [(1, row["prompt"]) for row in stored]
 
 
 def test_a_config_repeats_its_study_in_the_folder_that_it_began(tmp_path):
