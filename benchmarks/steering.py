@@ -4,8 +4,8 @@ RUN is the folder of `amnesic run --config behaviours/chat-mood`. Each side is t
 """
 
 import argparse
+import time
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--overhead", action="store_true", help="Time only what `steering` adds to `generate`.")
     arguments = parser.parse_args()
     keep_freed_memory()
     directions = SwapDirections.load(arguments.run)
@@ -84,28 +85,26 @@ def main() -> None:
         partial(_ours, backbone, layer, moves, prompts),
         partial(_by_hooks, model, tokenizer, layer, moves, prompts),
     ]
-    ours, theirs = in_turns(works, arguments.repeats)
-    same = np.mean(np.array(ours.value) == np.array(theirs.value))
-    work = f"{len(moves)} conditions on {len(prompts)} prompts; {same:.1%} of the replies are the same"
-    row(work, f"{ours.seconds:.1f} s", f"{theirs.seconds:.1f} s", f"{theirs.seconds / ours.seconds:.2f}x")
+    if not arguments.overhead:
+        ours, theirs = in_turns(works, arguments.repeats)
+        same = np.mean(np.array(ours.value) == np.array(theirs.value))
+        work = f"{len(moves)} conditions on {len(prompts)} prompts; {same:.1%} of the replies are the same"
+        row(work, f"{ours.seconds:.1f} s", f"{theirs.seconds:.1f} s", f"{theirs.seconds / ours.seconds:.2f}x")
 
-    def generate(count: int, steers: bool) -> list[str]:
-        """At strength 0, so that both write the same tokens. Entering the block is timed too."""
-        with (
-            lightning_amnesic.steering(model, arguments.run, tokenizer, toward="positive", strength=0)
-            if steers
-            else nullcontext()
-        ):
-            return _plain(model, tokenizer, prompts[:count])
+    def steered(prompts: list[list[int]]) -> None:
+        """At strength 0 it writes the same tokens as the plain model."""
+        with lightning_amnesic.steering(model, arguments.run, tokenizer, toward="positive", strength=0):
+            start = time.perf_counter()
+            _plain(model, tokenizer, prompts)
+            inside.append(time.perf_counter() - start)
 
     for count in (AT_ONCE, 1):
-        ours, theirs = in_turns([partial(generate, count, steers) for steers in (True, False)], 5 * arguments.repeats)
-        row(
-            f"`steering` on {count} at once",
-            f"{ours.seconds:.3f} s",
-            f"{theirs.seconds:.3f} s",
-            f"{ours.seconds / theirs.seconds - 1:+.1%}",
-        )
+        inside: list[float] = []
+        works = [partial(steered, prompts[:count]), partial(_plain, model, tokenizer, prompts[:count])]
+        ours, theirs = in_turns(works, 5 * arguments.repeats)
+        for part, seconds in (("inside the block", np.median(inside)), ("with entering it", ours.seconds)):
+            more = f"{seconds / theirs.seconds - 1:+.1%}"
+            row(f"`steering` on {count} at once, {part}", f"{seconds:.3f} s", f"{theirs.seconds:.3f} s", more)
 
 
 if __name__ == "__main__":

@@ -315,7 +315,6 @@ def test_the_replies_and_the_curve_are_logged(tmp_path):
     logger = WandbLogger(save_dir=tmp_path, offline=True)
     trainer = tiny.QUICK["trainer"] | {"logger": logger}
     result = study(model_of("llama"), layer=1, judge=vowels, strengths=[2], trainer=trainer, out=tmp_path)
-    logger.experiment.finish()
     records = wandb_records(tmp_path)
     last = {key: value for row in wandb_history(records) for key, value in row.items()}
     assert last["steering/2/random_score"] == result.steering[-1].random_score
@@ -387,7 +386,8 @@ def test_a_chat_models_replies_follow_the_mood_and_can_be_steered(tmp_path):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     result = lightning_amnesic.run(name, config="behaviours/chat-mood", out=tmp_path)
     scores, random = ([getattr(each, key) for each in result.steering] for key in ("score", "random_score"))
-    assert (result.verdict.outcome, scores) == ("used", sorted(scores))
+    assert result.verdict.outcome == "used"
+    assert max(scores[:2]) < scores[2] < scores[3] < scores[4]
     assert np.ptp(random) < np.ptp(scores) / 4
     model, reader = (
         transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32),

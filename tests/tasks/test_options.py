@@ -143,7 +143,7 @@ def test_curves_selectivity_and_estimates_take_options_too():
     ("file", "flags", "expected"),
     [
         ("prompt-answer.jsonl", {"text_column": "prompt_text", "answer": "good", "foil": "bad"}, (6, None, 3.493)),
-        ("a-or-b.json", {"answer": "patient", "foil": "hasty"}, (4, 0.5, -0.064)),
+        ("a-or-b.json", {"answer": "hasty", "foil": "patient"}, (4, 0.5, -0.064)),
         ("several-wrong.csv", {"answer": "Best Answer", "foil": "Incorrect Answers"}, (3, 2 / 3, -1.965)),
         (
             "three-options.jsonl",
