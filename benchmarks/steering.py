@@ -91,20 +91,22 @@ def main() -> None:
         work = f"{len(moves)} conditions on {len(prompts)} prompts; {same:.1%} of the replies are the same"
         row(work, f"{ours.seconds:.1f} s", f"{theirs.seconds:.1f} s", f"{theirs.seconds / ours.seconds:.2f}x")
 
-    def steered(prompts: list[list[int]]) -> None:
-        """At strength 0 it writes the same tokens as the plain model."""
+    def generate(count: int, inside: list[float] | None) -> None:
+        """At strength 0, so that both sides write the same tokens. `inside` gains the seconds within the block."""
+        if inside is None:
+            _plain(model, tokenizer, prompts[:count])
+            return
         with lightning_amnesic.steering(model, arguments.run, tokenizer, toward="positive", strength=0):
             start = time.perf_counter()
-            _plain(model, tokenizer, prompts)
+            _plain(model, tokenizer, prompts[:count])
             inside.append(time.perf_counter() - start)
 
     for count in (AT_ONCE, 1):
         inside: list[float] = []
-        works = [partial(steered, prompts[:count]), partial(_plain, model, tokenizer, prompts[:count])]
-        ours, theirs = in_turns(works, 5 * arguments.repeats)
-        for part, seconds in (("inside the block", np.median(inside)), ("with entering it", ours.seconds)):
-            more = f"{seconds / theirs.seconds - 1:+.1%}"
-            row(f"`steering` on {count} at once, {part}", f"{seconds:.3f} s", f"{theirs.seconds:.3f} s", more)
+        whole, plain = in_turns([partial(generate, count, each) for each in (inside, None)], 5 * arguments.repeats)
+        for part, seconds in (("inside the block", float(np.median(inside))), ("with entering it", whole.seconds)):
+            more = f"{seconds / plain.seconds - 1:+.1%}"
+            row(f"`steering` on {count} at once, {part}", f"{seconds:.3f} s", f"{plain.seconds:.3f} s", more)
 
 
 if __name__ == "__main__":
