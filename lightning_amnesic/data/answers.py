@@ -6,6 +6,7 @@ from dataclasses import replace
 from string import ascii_uppercase
 from typing import NamedTuple
 
+from lightning_amnesic.data.matching import with_gold_span
 from lightning_amnesic.data.raw_corpus import RawSplit
 from lightning_amnesic.data.record import RAW, Record, Unusable, is_raw, listed, most, plain_key, shown
 from lightning_amnesic.data.sentence import Sentence
@@ -20,16 +21,20 @@ _LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
 
 
 class AnswerColumns(NamedTuple):
-    """The columns of `--data.answer`, and of `--data.foil` or `--data.options`."""
+    """The columns of `--data.answer`, and of any `--data.foil` or `--data.options`.
+
+    With neither, the column holds references, and `flag` says which one named it.
+    """
 
     answer: str
     foils: Sequence[str] = ()
     options: Sequence[str] = ()
+    flag: str = "answer"
 
     @property
     def flags(self) -> dict[str, str]:
         """The flag that names each column, by its key."""
-        named = {**dict.fromkeys(self.foils, "foil"), **dict.fromkeys(self.options, "options"), self.answer: "answer"}
+        named = {**dict.fromkeys(self.foils, "foil"), **dict.fromkeys(self.options, "options"), self.answer: self.flag}
         return {plain_key(name): flag for name, flag in named.items()}
 
 
@@ -49,10 +54,22 @@ def with_answers(
                 f"--data.{flag} to one that it has ({listed(present, 30) or 'none'}).",
             )
             return list(sentences)
+    if not (columns.foils or columns.options):
+        return [_with_references(each, record, columns) for each, record in zip(sentences, records, strict=True)]
     answers = _from_options(records, columns) if columns.options else _from_foils(records, columns)
     return [
         replace(x, answers=_checked(own, record)) for x, own, record in zip(sentences, answers, records, strict=True)
     ]
+
+
+def _with_references(sentence: Sentence, record: Record, columns: AnswerColumns) -> Sentence:
+    texts = list(dict.fromkeys(filter(None, map(str.strip, _texts(record, columns.answer)))))
+    require(texts, f"{record.place}: {shown(columns.answer)} is empty. Fill it in, or leave the row out.")
+    if columns.flag == "answer":
+        return with_gold_span(replace(sentence, references=texts), record)
+    require(not texts[1:], f"{record.place}: {shown(columns.answer)} has several texts. Give each a row of its own.")
+    require(len(sentence.written()) == 1, f"With --data.{columns.flag}, name only one column in --data.text_column.")
+    return replace(sentence, references=texts)
 
 
 def _texts(record: Record, name: str) -> list[str]:

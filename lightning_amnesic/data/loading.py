@@ -35,6 +35,11 @@ Example = Sentence | tuple[object, object] | str
 
 # Keeps a key of `Sentence.others` from clashing with the columns that stand for a `Sentence`'s own fields.
 _OTHERS_PREFIX = "others:"
+_ANSWERS = {
+    "answer": AnswerColumns("answer", [RAW + "wrong"]),
+    "(answers)": AnswerColumns("(answers)"),
+    "(document)": AnswerColumns("(document)", flag="document"),
+}
 
 
 def load_corpus(
@@ -133,7 +138,7 @@ def corpus_from_sentences(
         counterfactual=counterfactual,
         pair="pair" if counterfactual != NONE and any("pair" in each for each in columns) else None,
         substitute=substitute,
-        answers=AnswerColumns("answer", [RAW + "wrong"]) if any("answer" in each for each in columns) else None,
+        answers=next((own for key, own in _ANSWERS.items() if any(key in each for each in columns)), None),
     )
     raw = with_label_sets(as_read, "targets") if label_sets else as_read
     read = partial(_labelled, seed=seed, fraction=dev_fraction, study=study, others=others, in_memory=others)
@@ -202,6 +207,9 @@ def _split(name: str, examples: Iterable[Example], others: dict[str, Property], 
                 f"{name}[{index}]: `answers` is a string. Give a list, the right one first.",
             )
             columns |= {"answer": as_column(answers[0]), "wrong": as_column(answers[1:])}
+        if texts := sentence.references:
+            key = "(answers)" if len(sentence.written()) == 2 else "(document)"
+            columns[key] = as_column(texts)
         columns |= {"labels": labels[index], "targets": as_column(sentence.targets)}
         record = Record(sentence.words, columns, f"{name}[{index}]", passages=sentence.passages)
         for other, key in keys.items():

@@ -30,6 +30,7 @@ class Sentence:
         versions: Its counterfactuals, filled in from either of those or from the `--data` flags.
         generated: Whether it was made for the study, so that its gold label or answer is another text's.
         answers: If the text is a prompt, the right answer to it and then the wrong ones.
+        references: The one text that it is matched with or, for a question and its context, the accepted answers.
         reply: The tokens that the unedited model writes after it, filled in where they are scored.
     """
 
@@ -48,6 +49,7 @@ class Sentence:
     versions: Sequence["Version"] = field(default=(), compare=False, repr=False)
     generated: bool = field(default=False, compare=False, repr=False)
     answers: Sequence[str] = ()
+    references: Sequence[str] = ()
     reply: Sequence[int] = field(default=(), compare=False, repr=False)
 
     @property

@@ -137,8 +137,10 @@ class Source:
         substitute: Word lists, such as `{female: [she, Mary], male: [he, John]}`, or a table with a column for each
             class. They label the words and make the counterfactuals. Words at the same place are partners.
         answer: The column with the right answer to each text, which is then a prompt. With `options`, it names the
-            right one by its index, its letter or its text.
+            right one by its index, its letter or its text. For a question and its context, it is a stretch of that.
         options: The columns with a prompt's possible answers, or one column with a list of them.
+        document: For an embedding model, the column with the document that each text, as a query, is matched with.
+        query: The same where the texts are the documents. In both, `target` may grade the relevance.
     """
 
     corpus: str = SAMPLE
@@ -181,6 +183,8 @@ class Source:
     substitute: dict[str, list[str | None]] | str | None = None
     answer: str | None = None
     options: list[str] | str | None = None
+    document: str | None = None
+    query: str | None = None
 
     def __post_init__(self) -> None:
         # An unset shell variable gives an empty value, which must not fall back to the sample.
@@ -245,6 +249,10 @@ class Source:
                 ) from error
 
     def _check_answers(self) -> None:
+        require(
+            sum(each is not None for each in (self.answer, self.document, self.query)) < 2,
+            "--data.answer, --data.document and --data.query each say what a text is scored against. Give only one.",
+        )
         if self.answer is None:
             require(not self.options, "--data.options needs to know the right one. Name its column in --data.answer.")
             require(
@@ -252,8 +260,8 @@ class Source:
             )
             return
         require(
-            bool(self.foils) != bool(self.options),
-            "--data.answer goes with the wrong answers in --data.foil, or with all in --data.options. Give one.",
+            not (self.foils and self.options),
+            "--data.answer goes with the wrong answers in --data.foil, or with all in --data.options. Give only one.",
         )
         require(self.score_at == LABELLED, "With --data.answer, the answers are scored. Leave out --data.score_at.")
         require(
@@ -266,6 +274,8 @@ class Source:
 
     @builtins.property
     def answers(self) -> AnswerColumns | None:
+        if other := self.document or self.query:
+            return AnswerColumns(other, flag="document" if self.document else "query")
         return AnswerColumns(self.answer, self.foils, _listed(self.options)) if self.answer else None
 
     @builtins.property

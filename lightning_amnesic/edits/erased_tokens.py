@@ -79,9 +79,13 @@ def _named(positions: TokenPositions, prompt: Tensor) -> Tensor:
 
 
 class ErasedTokens:
-    """Follows a model's calls. `positions` speak of the prompt: what `generate` was given, or else the input itself."""
+    """Follows a model's calls. `positions` speak of the prompt: what `generate` was given, or else the input itself.
 
-    def __init__(self, tokenizer: Any, positions: TokenPositions, causal: bool, depth: int) -> None:
+    The decoder of an encoder-decoder has no prompt, and writes its reply from the position `start`.
+    """
+
+    def __init__(self, tokenizer: Any, positions: TokenPositions, causal: bool, depth: int, start: int | None) -> None:
+        self.start = start
         self.tokenizer, self.positions, self.causal, self.depth = tokenizer, positions, causal, depth
         self._special, self._is_bare = _special_ids(tokenizer), cache(partial(is_bare, tokenizer))
         self._running: _Input | None = None
@@ -117,6 +121,8 @@ class ErasedTokens:
         if running is None or prompt is None:
             raise AmnesicError("An edit must know which tokens are special. Call the model with input_ids.")
         word = positions if isinstance(positions, str) else None
+        if self.start is not None and (positions is None or word == "reply"):
+            return running.real & (torch.arange(running.past, running.end, device=running.ids.device) >= self.start)
         if word == "all":
             return self._ordinary(running, origin)
         goes_on = word == "reply" or (positions is None and origin.at_reply and origin.fitted_at == SCORED)

@@ -25,8 +25,8 @@ class Origin:
     """What an eraser was fitted on, and what was `held`. `weights` is the model's digest.
 
     If `sparse`, some words had no label. With `as_written` the pieces were the running text's, and with `at_reply` the
-    labels sat where a reply begins. `commit` is the hub's; `tokenizer` and `adapter` are named if they were given.
-    `fitted_at` is the `--data.edit_at` at whose positions it was fitted, unless that was on the labelled words as such.
+    labels sat where a reply begins. `commit` is the hub's; `fitted_at` is the `--data.edit_at` at whose positions it was fitted, unless that was on the labelled words as such.
+    `tokenizer`, `adapter`, `task` and `prompts` are the `--model` flags, if they were given.
     """
 
     backbone: str
@@ -44,6 +44,8 @@ class Origin:
     tokenizer: str | None = field(default=None, compare=False)
     adapter: str | None = field(default=None, compare=False)
     fitted_at: str | None = field(default=None, compare=False)
+    task: str | None = field(default=None, compare=False)
+    prompts: dict[str, str] | None = field(default=None, compare=False)
 
     def check(self, weights: str, site: Site, name: str, remedy: str = "") -> None:
         """Refuse any other model or site: the same directions mean nothing there."""

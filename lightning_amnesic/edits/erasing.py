@@ -16,14 +16,14 @@ from lightning_amnesic.edits.directions import Push, SwapDirections
 from lightning_amnesic.edits.erased_tokens import ErasedTokens, TokenPositions
 from lightning_amnesic.edits.eraser import Eraser, Origin
 from lightning_amnesic.errors import AmnesicError, require
-from lightning_amnesic.models.anatomy import Anatomy, anatomy_of
-from lightning_amnesic.models.architectures import check_kind, is_causal
+from lightning_amnesic.models.anatomy import Anatomy, anatomies_of
+from lightning_amnesic.models.architectures import depths_of, is_causal
 from lightning_amnesic.models.hooks import Context, Edit, check_site, editing, is_traced, width_at
 from lightning_amnesic.models.loading.files import load_tokenizer
 from lightning_amnesic.models.loading.pretrained import is_loadable, without_prompts
 from lightning_amnesic.models.loading.weights import borrowed, weights_digest, without_wrapper
 from lightning_amnesic.models.parts import with_parts
-from lightning_amnesic.models.sites import Site
+from lightning_amnesic.models.sites import DECODER, ENCODER, HEAD, Site
 
 Saved = Eraser | str | Path
 
@@ -49,21 +49,26 @@ class _Saved(NamedTuple):
     origin: Origin
 
 
-def _checked(model: Any, edits: Sequence[_Saved], strict: bool) -> Anatomy:
+def _checked(model: Any, edits: Sequence[_Saved], strict: bool) -> list[Anatomy]:
+    """That of each edit's stack."""
     plain = without_wrapper(without_prompts(borrowed(model)))
-    name = plain.name_or_path or type(plain).__name__
-    check_kind(plain.config, name)
-    anatomy, digest = anatomy_of(plain, name), cache(partial(weights_digest, plain))
-    if any(is_traced(Site.parse(origin.site)) for *_, origin in edits):
-        anatomy = with_parts(plain, anatomy, name)
-    for _, own_width, origin in edits:
-        site = Site.parse(origin.site)
-        check_site(site, len(anatomy.blocks), name)
+    name, sites = plain.name_or_path or type(plain).__name__, [Site.parse(origin.site) for *_, origin in edits]
+    require(
+        not (hasattr(model, "encode_query") and HEAD in sites),
+        "This eraser is for the finished embedding. `amnesic export` writes the SentenceTransformer with it built in.",
+    )
+    anatomies, digest = anatomies_of(plain, name), cache(partial(weights_digest, plain))
+    if any(map(is_traced, sites)):
+        anatomies = {stack: with_parts(plain, each, name) for stack, each in anatomies.items()}
+    own = []
+    for site, (_, own_width, origin) in zip(sites, edits, strict=True):
+        check_site(site, depths_of(plain.config, name), name)
         if strict:
             origin.check(digest(site.is_head), site, name, "For a related checkpoint, pass strict=False.")
+        own.append(anatomy := anatomies[[*anatomies][-1] if site.is_head else site.stack])
         width = width_at(plain, anatomy, site, name)
         require(own_width == width, f"The saved edit is {own_width} wide, and {name} {width}. Fit another.")
-    return anatomy
+    return own
 
 
 def _erase(eraser: Eraser, vectors: Tensor, _context: Context) -> Tensor:
@@ -137,7 +142,9 @@ def steering(
     require(isinstance(strength, Real) and isfinite(strength), f"The strength is {strength!r}. Give a number.")
     directions = SwapDirections.load(run)
     move = float(strength) * directions.toward(toward)
-    positions = ("reply" if without_wrapper(model).can_generate() else "all") if positions is None else positions
+    if positions is None:
+        writes = without_wrapper(model).can_generate() and Site.parse(directions.origin.site).stack != ENCODER
+        positions = "reply" if writes else "all"
     with _applied(model, [_Saved(Push(move), len(move), directions.origin)], tokenizer, positions, strict):
         yield
 
@@ -146,14 +153,13 @@ def steering(
 def _applied(
     model: Any, edits: Sequence[_Saved], tokenizer: Any, positions: TokenPositions, strict: bool
 ) -> Iterator[None]:
-    anatomy, origin, model = _checked(model, edits, strict), edits[0].origin, without_wrapper(model)
+    anatomies, origin, model = _checked(model, edits, strict), edits[0].origin, without_wrapper(model)
     if tokenizer is None:
         name = origin.tokenizer or model.name_or_path or origin.backbone
         require(is_loadable(name), "The study had a tokenizer in memory. Pass that here too.")
         tokenizer = load_tokenizer(name, origin.commit or origin.revision if name == origin.backbone else None)
-    tokens = ErasedTokens(tokenizer, positions, is_causal(model.config), len(anatomy.blocks))
 
-    def context_of(origin: Origin, states: Tensor) -> Context:
+    def context_of(tokens: ErasedTokens, origin: Origin, states: Tensor) -> Context:
         if states.ndim == 2:
             require(
                 positions is None or (isinstance(positions, str) and positions == "all"),
@@ -168,14 +174,25 @@ def _applied(
     with ExitStack() as stack:
         # A graph that torch.compile has cached would not see the hooks.
         stack.enter_context(torch.compiler.set_stance("force_eager"))
-        if model.can_generate():
-            stack.enter_context(_watching_generate(model, tokens))
-        stack.enter_context(
-            model.get_submodule(anatomy.body).register_forward_pre_hook(tokens.note_call, with_kwargs=True)
-        )
-        stack.enter_context(model.get_input_embeddings().register_forward_pre_hook(tokens.note_tokens))
         # Each hook goes before those that are there already.
-        for edit, _, origin in reversed(edits):
+        for (edit, _, origin), anatomy in reversed(list(zip(edits, anatomies, strict=True))):
+            tokens = stack.enter_context(_watched(model, anatomy, tokenizer, positions))
             site = Site.parse(origin.site)
-            stack.enter_context(editing(model, anatomy, site, edit, partial(context_of, origin)))
+            stack.enter_context(editing(model, anatomy, site, edit, partial(context_of, tokens, origin)))
         yield
+
+
+@contextmanager
+def _watched(model: Any, anatomy: Anatomy, tokenizer: Any, positions: TokenPositions) -> Iterator[ErasedTokens]:
+    """Follows what the stack is given. All that a decoder is given, after its start, is the reply."""
+    body, replies = model.get_submodule(anatomy.body), anatomy.stack == DECODER and model.can_generate()
+    start = int(model.generation_config.forced_bos_token_id is not None) if replies else None
+    causal = is_causal(model.config) and not anatomy.stack
+    tokens = ErasedTokens(tokenizer, positions, causal, len(anatomy.blocks), start)
+    embeddings = body.embed_tokens if hasattr(body, "embed_tokens") else model.get_input_embeddings()
+    with ExitStack() as stack:
+        if model.can_generate() and not anatomy.stack:
+            stack.enter_context(_watching_generate(model, tokens))
+        stack.enter_context(body.register_forward_pre_hook(tokens.note_call, with_kwargs=True))
+        stack.enter_context(embeddings.register_forward_pre_hook(tokens.note_tokens))
+        yield tokens

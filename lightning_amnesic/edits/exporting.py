@@ -9,15 +9,17 @@ from torch import Tensor, nn
 
 from lightning_amnesic.edits.eraser import Eraser
 from lightning_amnesic.errors import AmnesicError, require
-from lightning_amnesic.models.anatomy import Anatomy, anatomy_of, ordinary_ids
+from lightning_amnesic.models.anatomy import Anatomy, anatomies_of, inputs_of, ordinary_ids
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.engines.kernels import row_chunks
 from lightning_amnesic.models.hooks import intercept
 from lightning_amnesic.models.loading import files
 from lightning_amnesic.models.loading.adapted_layers import adapted_layers, merged
+from lightning_amnesic.models.loading.placement import is_quantised
 from lightning_amnesic.models.loading.pretrained import ModelSpec
 from lightning_amnesic.models.loading.weights import computing_in
 from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.models.wrappers import Embedder
 from lightning_amnesic.runtime.files import new_folder_atomically
 
 # Of the logits' size, for weights that are rounded to 32 bits and to 16.
@@ -42,9 +44,17 @@ def export(path: str, out: Path, flags: dict[str, Any]) -> None:
         flags["tokenizer"] or (origin.tokenizer if own else None),
         flags["adapter"] or (origin.adapter if own else None),
         flags["allow_pickle"],
+        origin.task,
+        origin.prompts,
     )
     backbone = Backbone(given, "float32").load()
     origin.check(backbone.digest(HEAD), HEAD, backbone.name)
+    require(
+        not is_quantised(backbone.config),
+        f"{backbone.name} is quantised, so no eraser can be folded into it. Apply it with lightning_amnesic.erasing.",
+    )
+    if isinstance(backbone.model, Embedder):
+        return _export_embedder(backbone.model, eraser, out)
     model, objective = backbone.model, backbone.objective
     with intercept(model, backbone.anatomy, HEAD, eraser):
         expected = _logits(model)
@@ -60,17 +70,46 @@ def export(path: str, out: Path, flags: dict[str, Any]) -> None:
         gc.collect()
         config = files.load_config(str(folder), None)
         saved, _ = files.load_weights(str(folder), None, config, objective, False, dtype=dtype)
-        error = float((_logits(saved.eval()) - expected).norm() / expected.norm())
-        require(
-            error <= (_TOLERANCE if dtype == torch.float32 else _HALF_TOLERANCE),
-            f"Saved and loaded again, the model's logits are {error:.2%} off the erased ones, so nothing was written. "
-            "Apply the eraser with lightning_amnesic.erasing.",
-        )
+        _check_saved(_logits(saved.eval()), expected, _TOLERANCE if dtype == torch.float32 else _HALF_TOLERANCE)
+
+
+def _export_embedder(model: Embedder, eraser: Eraser, out: Path) -> None:
+    """The eraser becomes one of the library's own dense layers, before any normalisation."""
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.models import Dense
+
+    library, texts = model.inner, ["The eraser is checked on this text.", "And on another."]
+    pooled = SentenceTransformer(modules=list(library)[: model.pooling], device="cpu")
+    expected = model.finished(eraser(pooled.encode(texts, convert_to_tensor=True)))
+    keep, shift = (each.float().contiguous() for each in _affine(eraser))
+    modules = list(library)
+    modules.insert(model.pooling, Dense(eraser.width, eraser.width, True, nn.Identity(), keep.T.contiguous(), shift))
+    settings = {name: getattr(library, name) for name in ("prompts", "default_prompt_name", "similarity_fn_name")}
+    erased = SentenceTransformer(modules=modules, device="cpu", truncate_dim=library.truncate_dim, **settings)
+    with new_folder_atomically(out) as folder, files.reading(str(out), "weights"):
+        erased.save(str(folder), create_model_card=False)
+        saved = SentenceTransformer(str(folder), device="cpu").encode(texts, prompt="", convert_to_tensor=True)
+        _check_saved(saved, expected, _TOLERANCE)
+
+
+def _check_saved(outputs: Tensor, expected: Tensor, tolerance: float) -> None:
+    error = float((outputs - expected).norm() / expected.norm())
+    require(
+        error <= tolerance,
+        f"Saved and loaded again, the model's outputs are {error:.2%} off the erased ones, so nothing was written. "
+        "Apply the eraser with lightning_amnesic.erasing.",
+    )
+
+
+def _affine(eraser: Eraser) -> tuple[Tensor, Tensor]:
+    """The eraser is `x -> x @ keep + shift`."""
+    removed = eraser.read @ eraser.write
+    return torch.eye(eraser.width, dtype=torch.float64) - removed, eraser.centre @ removed
 
 
 def _logits(model: Any) -> Tensor:
     with torch.no_grad(), computing_in(model, torch.float32):
-        return model(input_ids=ordinary_ids(model, 1, 9), return_dict=True).logits.double().clamp(min=-1e6)
+        return model(**inputs_of(model, ordinary_ids(model, 1, 9)), return_dict=True).logits.double().clamp(min=-1e6)
 
 
 def _merge_adapter(backbone: Backbone) -> Anatomy:
@@ -80,14 +119,13 @@ def _merge_adapter(backbone: Backbone) -> Anatomy:
         return backbone.anatomy
     for path, layer in layers:
         model.set_submodule(path, merged(layer))
-    return anatomy_of(model.float(), backbone.name)
+    return [*anatomies_of(model.float(), backbone.name).values()][-1]
 
 
 def _fold(model: Any, anatomy: Anatomy, eraser: Eraser, name: str) -> None:
-    """The eraser is `x -> x @ keep + shift`. The decoder takes `keep` into its weight, and `shift` into its bias."""
+    """The decoder takes the eraser's `keep` into its weight, and its `shift` into its bias."""
     decoder: Any = anatomy.decoder_in(model)
-    keep = torch.eye(eraser.width, dtype=torch.float64) - eraser.read @ eraser.write
-    shift, bias = eraser.centre @ eraser.read @ eraser.write, decoder.bias
+    (keep, shift), bias = _affine(eraser), decoder.bias
     if bias is None and shift.any():
         keep, shift = _through_norm(anatomy.norm and model.get_submodule(anatomy.norm), keep, shift, name), shift * 0
     weight = torch.empty_like(decoder.weight)

@@ -47,7 +47,9 @@ class FirstOrderScorer(BatchScorer):
 
         def by_pass(numbers: Tensor | None, terms: Tensor) -> Tensor:
             assert numbers is not None
-            return torch.zeros(count, device=device).index_put_((numbers,), terms.float(), accumulate=True)
+            return torch.zeros(count, device=device).index_put_(
+                (numbers.to(device),), terms.float().to(device), accumulate=True
+            )
 
         head = backbone.differentiable(passes, {site: partial(watch, site) for site, _ in edits})
         if not head.requires_grad:  # no position of this batch is edited

@@ -7,13 +7,15 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import pytorch_lightning as pl
 
-from lightning_amnesic.data import Corpus, Source, corpus_from_sentences, load_corpus
+from lightning_amnesic.data import Corpus, Sentence, Source, corpus_from_sentences, load_corpus
 from lightning_amnesic.data.checks import is_whole_text, labels_last_words
 from lightning_amnesic.data.counterfactuals.from_data import from_own_words
 from lightning_amnesic.data.counterfactuals.pairing import in_pairs
+from lightning_amnesic.data.counterfactuals.versions import value_of
+from lightning_amnesic.data.matching import is_ranking
 from lightning_amnesic.data.positions import ALL, LABELLED, LAST, SCORED
 from lightning_amnesic.data.prompts import as_prompts, awaits_reply, with_answers_joined
-from lightning_amnesic.data.record import column_key
+from lightning_amnesic.data.record import column_key, most
 from lightning_amnesic.data.source import AUTO, held_names
 from lightning_amnesic.data.splitting import StudyNeeds
 from lightning_amnesic.errors import AmnesicError, require
@@ -23,7 +25,7 @@ from lightning_amnesic.lightning.study_data import FitData, StudyData
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.cache import VectorCache
 from lightning_amnesic.models.judges import Judge
-from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.models.sites import ENCODER, HEAD, Site
 from lightning_amnesic.models.tokenising.alignment import LabelledPieces
 from lightning_amnesic.models.tokenising.pieces import Spacing
 from lightning_amnesic.runtime.files import cache_folder
@@ -33,6 +35,7 @@ from lightning_amnesic.tasks import (
     Request,
     Task,
     classes_of,
+    embeds,
     has_few_answers,
     predicts_masks,
     takes_label_sets,
@@ -44,7 +47,7 @@ from lightning_amnesic.tasks.scoring import Scoring
 
 log = logging.getLogger(__name__)
 
-_TOKENS_PER_DIMENSION = 5
+_TOKENS_PER_DIMENSION, _LOOKED_AT = 5, 200
 _OF_FITTING = ("cross-fitted", "few-tokens-for-width", "fewer-train-tokens", "dev-in-train", "labels-seen-once")
 _NOTHING_TO_TRAIN_ON = (
     "No training text has a gold label to fine-tune on. Give the training data the columns that --data.target, "
@@ -191,6 +194,8 @@ class AmnesicDataModule(pl.LightningDataModule):
         self._positions = self._positions or positions
         if self._corpus is None:
             source, (tables, sentences, function, _) = self.source, self.in_memory
+            if backbone and source.text_columns[1:] and not source.answers and embeds(backbone()):
+                source = replace(source, text_column=source.text_columns[0], document=source.text_columns[1])
             asked: dict[str, Any] = {"seed": self.seed, "positions": positions}
             if backbone and (source.target or sentences):
                 asked |= {"label_sets": takes_label_sets(backbone()), "model_classes": classes_of(backbone())}
@@ -208,7 +213,10 @@ class AmnesicDataModule(pl.LightningDataModule):
         return self._corpus
 
     def _needs(self, backbone: Backbone) -> StudyNeeds:
-        purpose, pools = self.purpose, self.purpose.at_head and backbone.objective.pools
+        purpose, pools = (
+            self.purpose,
+            self.purpose.at_head and backbone.objective.pools and backbone.resolved(HEAD).is_head,
+        )
         few = self.has_few_answers(backbone)
         return StudyNeeds(classes_of(backbone), few, purpose.refits, purpose.only_patches, purpose.properties, pools)
 
@@ -246,6 +254,7 @@ class AmnesicDataModule(pl.LightningDataModule):
 
     def task(self, backbone: Backbone, site: Site, edit_at: str | None = None) -> Task:
         """What this data asks of a model at a site, and in a map at one position. No weights are read."""
+        backbone.check(site)
         corpus, settings = self._as_seen_by(backbone), self.settings
         gold = any(sentence.targets is not None for sentence in corpus.dev)
         request = Request(
@@ -272,18 +281,39 @@ class AmnesicDataModule(pl.LightningDataModule):
             new_tokens=self.purpose.new_tokens,
             wants_replies=self.purpose.wants_replies,
             judge=self.purpose.judge and self.purpose.judge(),
+            stack=backbone.stack_of(site),
+            one_label=most(value_of(x) is not None for x in corpus.train[:_LOOKED_AT] if any(x.word_labels())),
+            references=self._references(corpus.dev[0]),
+            ranks=is_ranking(corpus.dev),
         )
         task = task_for(backbone, request)
         # A whole prompt's label belongs to no one token, so it is looked for, and edited, wherever the model writes.
         unplaced = corpus.of_texts and self.source.label_at in (None, LAST) and request.edit_at == LABELLED
-        if task.reply_tokens > 1 and unplaced and not (request.mapped or self.purpose.has_eraser_of_words):
+        if (
+            task.reply_tokens > 1
+            and unplaced
+            and site.stack != ENCODER
+            and not (request.mapped or self.purpose.has_eraser_of_words)
+        ):
             return task_for(backbone, replace(request, edit_at=SCORED))
         return task
+
+    def _references(self, sentence: Sentence) -> str:
+        if not sentence.references:
+            return ""
+        return (
+            "document" if self.source.query else "answer" if self.source.answer or sentence.written()[1:] else "query"
+        )
 
     def bind(self, backbone: Backbone, site: Site, ranks: Ranks, progress: bool = False) -> StudyData:
         """The sample for a model, drawn once, with the model on this rank's device. Nothing is encoded yet."""
         task = self.task(backbone, site)
         task.check(site)
+        require(
+            ranks.size == 1 or not backbone.is_split,
+            "A device map spreads one copy of the model over the devices, and each rank would need its own. Give "
+            "--trainer.devices 1, or leave out the map.",
+        )
         if self._bound is None or (self._bound.backbone, self._bound.ranks) != (backbone, ranks):
             self._bound = data = self._draw(task, site, ranks, progress)
             for note in data.notes if ranks.first else ():
@@ -293,9 +323,10 @@ class AmnesicDataModule(pl.LightningDataModule):
 
     def _draw(self, task: Task, site: Site, ranks: Ranks, progress: bool, frame: Sample | None = None) -> StudyData:
         corpus, settings, backbone = self._as_seen_by(task.backbone), self.settings, task.backbone
+        backbone.place(ranks.device)
         how = settings["pieces"], self.budget(task.request), settings["mask_every"]
         sample, notes = take_sample(corpus, task, *how, self.seed, ranks.size, frame)
-        cache = VectorCache(cache_folder(settings["cache_dir"]), backbone.place(ranks.device), settings["batch_size"])
+        cache = VectorCache(cache_folder(settings["cache_dir"]), backbone, settings["batch_size"])
         folds = Folds(corpus, self.seed) if corpus.cross_fitted and not frame else None
         data = StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes], folds=folds)
         data = self._scoring(replace(data, most_evaluated=self.budget(task.request).scored))

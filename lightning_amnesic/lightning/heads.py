@@ -40,7 +40,8 @@ class ConcatHead(nn.Module):
         self.new = nn.Parameter(0.002 * torch.randn(len(old), EMBEDDING_SIZE, generator=generator))
 
     def forward(self, vectors: Tensor, context: Context) -> Tensor:
-        rows, values = self.concept.slots(context.labels)
+        vectors = vectors.to(self.old.device)
+        rows, values = self.concept.slots(context.labels.to(self.old.device))
         if self.withheld:
             rows, values = torch.full_like(rows, self.concept.columns), torch.ones_like(values)
         embedded = values[:, None] * functional.embedding(rows, self.embedding)

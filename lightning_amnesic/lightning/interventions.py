@@ -121,10 +121,13 @@ class BatchScorer:
     def __init__(self, task: Task, answers: Answers | None, interventions: Sequence[Intervention]) -> None:
         self.task, self.answers, self.interventions = task, answers, interventions
         self.measures = [measure for measure in task.measures.values() if measure.of_means is None]
-        ends = accumulate((measure.columns for measure in self.measures), initial=0)
-        self.columns = {x.name: slice(*span) for x, span in zip(self.measures, pairwise(ends), strict=True)}
+        # Measures that differ only in what they make of the sums share their columns.
+        self.distinct = {measure.of_rows: measure for measure in self.measures}
+        ends = list(accumulate((measure.columns for measure in self.distinct.values()), initial=0))
+        spans = dict(zip(self.distinct, pairwise(ends), strict=True))
+        self.columns = {measure.name: slice(*spans[measure.of_rows]) for measure in self.measures}
         self.widths = (
-            sum(measure.columns for measure in self.measures),
+            ends[-1],
             answers.columns if answers else 0,
             task.prediction.columns if task.prediction else 1,
         )
@@ -179,7 +182,7 @@ class BatchScorer:
         for i, vectors in conditions:
             outputs = self._outputs(i - 1, vectors[rows], context, unedited) if i else unedited
             scored = outputs, unedited, targets
-            values.measures[i, rows] = torch.cat([x.at_rows(*scored).float() for x in self.measures], 1)
+            values.measures[i, rows] = torch.cat([x.at_rows(*scored).float() for x in self.distinct.values()], 1)
             if self.answers:
                 values.log_odds[i, rows] = self.answers.log_odds.at_rows(*scored)
             if task.prediction:

@@ -1,6 +1,7 @@
 """The LightningModule of an experiment: a frozen backbone, a frozen projection, and an optional concat head."""
 
 import math
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import pytorch_lightning as pl
@@ -55,7 +56,8 @@ class AmnesicModule(ScoringModule):
         backbone: A pretrained model's hub name or folder. In Python, also the model itself.
         revision: Its branch, tag or commit on the hub, such as a training step.
         layer: Where to erase: `head` (the output head's input), a layer from 0 (the embeddings) up, or a part of the
-            block that reads a layer, such as 9.mlp, 9.attention, or 9.attention.6 for one attention head.
+            block that reads a layer, such as 9.mlp, 9.attention, or 9.attention.6 for one attention head. An
+            encoder-decoder has encoder.3, decoder.3.mlp and so on.
         precision: The backbone's arithmetic. `auto` is bfloat16 for a BERT-like model on hardware that has it
             natively, and otherwise float32.
         head: The selectivity head: `mix` maps the vector and the label's embedding back to the model's width, `wide`
@@ -67,6 +69,12 @@ class AmnesicModule(ScoringModule):
         tokenizer: The tokenizer's hub name or folder, if the model's has none. In Python, also the tokenizer itself.
         adapter: A PEFT adapter's hub name or folder, to put on the backbone.
         allow_pickle: Load `.bin` weights, through torch's `weights_only`, where there are no safetensors.
+        task: What the checkpoint is for, if it does not say: masked-lm, causal-lm, seq2seq, sequence-classification,
+            token-classification, span or similarity.
+        prompts: What an embedding model puts before each text, such as `{query: "query: ", document: "passage: "}`.
+        device_map: Spread the model over GPUs, memory and disk, as transformers does: `auto`, or a place for each
+            module.
+        max_memory: The most that an automatic device map may put in each place, such as `{0: 20GiB, cpu: 60GiB}`.
     """
 
     def __init__(
@@ -83,20 +91,27 @@ class AmnesicModule(ScoringModule):
         tokenizer: NameOrObject | None = None,
         adapter: str | None = None,
         allow_pickle: bool = False,
+        task: str | None = None,
+        prompts: dict[str, str] | None = None,
+        device_map: dict[str, int | str] | str | None = None,
+        max_memory: dict[Any, int | str] | None = None,
     ) -> None:
         super().__init__()
-        self.given = ModelSpec(backbone, revision, tokenizer, adapter and str(adapter), allow_pickle)
+        how = allow_pickle, task, prompts, device_map, max_memory
+        self.given = ModelSpec(backbone, revision, tokenizer, adapter and str(adapter), *how)
+        require(device_map or not max_memory, "--model.max_memory bounds a device map. Add --model.device_map auto.")
         # Hyper-parameters go into checkpoints, and so are names.
         backbone, tokenizer, adapter = (
             None if each is None else name_of(each) for each in (backbone, tokenizer, adapter)
         )
-        self.site = Site.parse(layer)
-        layer = self.site.name
+        self.asked_site = Site.parse(layer)
+        layer = self.asked_site.name
         self.save_hyperparameters(logger=False)
         require(head in ("mix", "wide", "none"), f"--model.head is {head!r}. Give mix, wide or none.")
         require(precision in ("auto", "float32", "bfloat16", "float16"), f"Unknown precision {precision!r}. Try auto.")
         require(
-            head != "wide" or self.site.is_head, "The wide head replaces the decoder. Use --model.head mix at a layer."
+            head != "wide" or self.asked_site.is_head,
+            "The wide head replaces the decoder. Use --model.head mix at a layer.",
         )
         require(learning_rate > 0 and patience > 0, "--model.learning_rate and --model.patience must be above 0.")
         self.strict_loading = False  # `on_load_checkpoint` checks the weights, and can name the remedy
@@ -123,6 +138,11 @@ class AmnesicModule(ScoringModule):
     @property
     def backbone(self) -> Backbone:
         return self.backbone_under(trainer_of(self))
+
+    @cached_property
+    def site(self) -> Site:
+        """What `layer` comes to in this model."""
+        return self.backbone.resolved(self.asked_site)
 
     @property
     def data(self) -> StudyData:

@@ -41,7 +41,7 @@ class RepliesModule(OnBackbone):
         data, by_name = self.data, self._replies(prompts, interventions)
         # Many edits leave a reply as it was, and it is then scored once.
         distinct = list(dict.fromkeys(each for own in by_name.values() for each in enumerate(own)))
-        fluency = replies.fluency(data.backbone, [(prompts[i].ids, x) for i, x in distinct], data.cache.batch_size)
+        fluency = replies.fluency(data.backbone, [(prompts[i], x) for i, x in distinct], data.cache.batch_size)
         scores = np.empty((len(distinct), 0))
         if judge := data.task.judge:
             asked = [prompt_text(data.corpus.dev[prompts[i].sentence]) for i, _ in distinct]

@@ -255,6 +255,8 @@ class StudyData:
             tokenizer=None if given.tokenizer is None else name_of(given.tokenizer),
             adapter=given.adapter,
             fitted_at=self.fitted_at,
+            task=given.task,
+            prompts=given.prompts and dict(given.prompts),
         )
 
     def fit_data(self, sample: Sample, site: Site) -> FitData:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from lightning_amnesic.errors import AmnesicError, one_line
-from lightning_amnesic.models.architectures import architecture_of, size_of
+from lightning_amnesic.models.architectures import architecture_of, depths_of, has_two_stacks, size_of
 from lightning_amnesic.models.loading.adapted_layers import base_of
-from lightning_amnesic.models.sites import Site
+from lightning_amnesic.models.loading.placement import device_of
+from lightning_amnesic.models.sites import ENCODER, Site, residual_sites
 
 STATES_KEYWORD = "hidden_states"
 TRACED_POSITIONS = 7
@@ -28,15 +29,18 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Anatomy:
-    """Paths in a model, so that they serve for a copy of it too.
+    """Paths in one stack of a model, so that they serve for a copy of it too.
 
     Attributes:
         body: The outermost module that a pass enters within the base model. OPT never calls its base model itself.
+            In an encoder-decoder it is the stack.
         blocks: In the order that they run. ALBERT has one block many times.
         returns: For each, how many more values it returns beside the states, or None if it returns them alone.
         decoder: The last linear layer, whose input is the output head's site. A model with no head has none.
         norm: The layer norm that gives the decoder its input, if one does.
         parts: The sites inside its blocks, once `parts.with_parts` has looked for them.
+        stack: Its name in sites.
+        encoder: The body of the stack that runs before it, if one does.
     """
 
     body: str
@@ -45,6 +49,12 @@ class Anatomy:
     decoder: str | None
     norm: str | None
     parts: Mapping[Site, Place] = field(default_factory=dict)
+    stack: str = ""
+    encoder: str | None = None
+
+    @property
+    def layers(self) -> list[Site]:
+        return residual_sites(len(self.blocks), self.stack)
 
     def decoder_in(self, model: Any) -> nn.Module:
         if self.decoder is None:
@@ -84,7 +94,19 @@ def checking(name: str, check: str) -> Iterator[None]:
 def ordinary_ids(model: Any, *shape: int) -> Tensor:
     """Seeded ids from the middle of the vocabulary, since special ones lie at its ends."""
     size = model.config.get_text_config(decoder=True).vocab_size
-    return torch.randint(size // 8, size // 2 + 1, shape, generator=torch.Generator().manual_seed(0)).to(model.device)
+    return torch.randint(size // 8, size // 2 + 1, shape, generator=torch.Generator().manual_seed(0)).to(
+        device_of(model)
+    )
+
+
+def inputs_of(model: Any, ids: Tensor) -> dict[str, Tensor]:
+    """The arguments of `forward`. Two stacks both get the `ids`, and the encoder's end as a text's do."""
+    inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+    if has_two_stacks(model.config):
+        inputs |= {"decoder_input_ids": ids} if model.can_generate() else {}
+        if isinstance(end := getattr(model.config, "eos_token_id", None), int):
+            inputs["input_ids"] = torch.cat([ids[:, :-1], torch.full_like(ids[:, :1], end)], 1)
+    return inputs
 
 
 def _calls(model: Any) -> list[Call]:
@@ -100,25 +122,39 @@ def _calls(model: Any) -> list[Call]:
     with ExitStack() as stack, torch.no_grad():
         for path, module in model.named_modules():
             stack.enter_context(module.register_forward_hook(noting(path), with_kwargs=True))
-        model(input_ids=ids, attention_mask=torch.ones_like(ids))
+        model(**inputs_of(model, ids))
     return calls
 
 
 def _same(first: Any, second: Any) -> bool:
-    return isinstance(first, Tensor) and isinstance(second, Tensor) and torch.equal(first.float(), second.float())
-
-
-def anatomy_of(model: Any, name: str) -> Anatomy:
-    """The blocks are the outermost list whose members hand the states [texts, positions, width] on, once a layer."""
-    config = model.config
-    depth, shape = (
-        size_of(config, name, "num_hidden_layers"),
-        (1, TRACED_POSITIONS, size_of(config, name, "hidden_size")),
+    return (
+        isinstance(first, Tensor)
+        and isinstance(second, Tensor)
+        and torch.equal(first.float(), second.to(first.device).float())
     )
+
+
+def anatomies_of(model: Any, name: str) -> dict[str, Anatomy]:
+    """That of each stack, in the order that they run."""
     with checking(name, "runs"):
         calls = _calls(model)
+    anatomies: dict[str, Anatomy] = {}
+    for stack, depth in depths_of(model.config, name).items():
+        anatomy = _anatomy(model, name, calls, stack, depth)
+        anatomies[stack] = replace(anatomy, encoder=next((each.body for each in anatomies.values()), None))
+    return anatomies
+
+
+def _anatomy(model: Any, name: str, calls: list[Call], stack: str, depth: int) -> Anatomy:
+    """The blocks are the outermost list whose members hand the states [texts, positions, width] on, once a layer."""
+    config = model.config
+    shape = 1, TRACED_POSITIONS, size_of(config, name, "hidden_size")
     lists = [each for each in model.modules() if isinstance(each, nn.ModuleList)]
-    if path := architecture_of(config).blocks:
+    if stack:
+        with checking(name, "blocks"):
+            own = model.base_model.get_encoder() if stack == ENCODER else model.base_model.get_decoder()
+        lists = [each for each in own.modules() if isinstance(each, nn.ModuleList)]
+    elif path := architecture_of(config).blocks:
         lists = [model.base_model.get_submodule(path)]
 
     def is_stack(run: list[Call]) -> bool:
@@ -134,7 +170,7 @@ def anatomy_of(model: Any, name: str) -> Anatomy:
     # A layer returns after its parts, so one with an adapter counts, and not the adapter's own linear layers.
     linear = [call for call in later if isinstance(base_of(call.module), nn.Linear) and not headless]
     norms = [call for call in later if linear and isinstance(call.module, nn.LayerNorm)]
-    inside = set(model.base_model.modules())
+    inside = set((own if stack else model.base_model).modules())
     return Anatomy(
         body=next(
             call.path for call in reversed(later) if call.module in inside and blocks[0].module in call.module.modules()
@@ -143,4 +179,5 @@ def anatomy_of(model: Any, name: str) -> Anatomy:
         returns=tuple(None if isinstance(call.returned, Tensor) else len(call.returned) - 1 for call in blocks),
         decoder=linear[-1].path if linear else None,
         norm=norms[-1].path if norms and _same(norms[-1].states, linear[-1].given) else None,
+        stack=stack,
     )

@@ -1,12 +1,14 @@
 """What a config says of a model before its weights are read: its task, its direction and its size."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from lightning_amnesic.errors import AmnesicError, require
+from lightning_amnesic.errors import AmnesicError, require, unknown
+from lightning_amnesic.models.sites import DECODER, ENCODER
 
 # For a model whose config and tokenizer state no limit, as with recurrent ones.
 _UNSTATED_LIMIT = 2048
@@ -40,6 +42,11 @@ MASKED_LM = Objective("masked-lm", "ForMaskedLM")
 CAUSAL_LM = Objective("causal-lm", "ForCausalLM", generates=True)
 TEXT_CLASSIFIER = Objective("sequence-classification", "ForSequenceClassification", pools=True)
 WORD_CLASSIFIER = Objective("token-classification", "ForTokenClassification")
+SEQ2SEQ = Objective("seq2seq", "ForSeq2SeqLM", generates=True)
+SPAN = Objective("span", "ForQuestionAnswering", pools=True)
+SIMILARITY = Objective("similarity", "", pools=True)
+OBJECTIVES = {x.name: x for x in (MASKED_LM, CAUSAL_LM, SEQ2SEQ, TEXT_CLASSIFIER, WORD_CLASSIFIER, SPAN, SIMILARITY)}
+_OF_LANGUAGE_MODELS = ("MaskedLM", "CausalLM", "PreTraining", "ConditionalGeneration", "Generation")
 
 _ROBERTA = Architecture("encoder.layer", counts_from_padding=True)
 _LLAMA = Architecture("layers", causal=True, counts_from_padding=False)
@@ -61,16 +68,18 @@ def architecture_of(config: Any) -> Architecture:
     return ARCHITECTURES.get(config.model_type, Architecture())
 
 
-def check_kind(config: Any, name: str) -> None:
-    require(
-        not getattr(config, "is_encoder_decoder", False),
-        f"{name} is an encoder-decoder model ({config.model_type}), which has two stacks of layers and no one place "
-        "to erase at. Use an encoder-only or a decoder-only model.",
-    )
-    require(
-        not getattr(config, "quantization_config", None),
-        f"{name} is quantised, so its weights cannot be read as they compute. Use its unquantised checkpoint.",
-    )
+def has_two_stacks(config: Any) -> bool:
+    return bool(getattr(config, "is_encoder_decoder", False))
+
+
+def depths_of(config: Any, name: str) -> dict[str, int]:
+    """The number of blocks in each stack, in the order that they run. A model with one stack has no name for it."""
+    if not has_two_stacks(config):
+        return {"": size_of(config, name, "num_hidden_layers")}
+    own = config if hasattr(config, "num_hidden_layers") else config.get_text_config(encoder=True)
+    stated = (getattr(config, key, None) for key in ("num_decoder_layers", "decoder_layers"))
+    last = next(filter(None, stated), None) or size_of(config, name, "num_hidden_layers")
+    return {ENCODER: getattr(own, "num_hidden_layers", last), DECODER: last}
 
 
 def _language_models(config: Any) -> tuple[bool, bool]:
@@ -83,26 +92,50 @@ def _language_models(config: Any) -> tuple[bool, bool]:
 
 
 def is_causal(config: Any) -> bool:
+    """An encoder-decoder is, in that nothing depends on the decoder's later tokens."""
+    if has_two_stacks(config):
+        return True
     if (known := architecture_of(config).causal) is not None:
         return known
     masked, causal = _language_models(config)
     return causal and (not masked or bool(getattr(config, "is_decoder", False) or getattr(config, "causal", False)))
 
 
-def objective_of(config: Any, name: str) -> Objective:
-    """A classifier is known by the class that it was saved from.
+def objective_of(config: Any, name: str, asked: str | None = None) -> Objective:
+    """Unless it is `asked` for, a classifier or a question answerer is known by the class that it was saved from.
 
     A language model is known by whether it is causal, since pre-training classes have many names.
     """
-    saved_as = " ".join(config.architectures or ())
-    for classifier in (TEXT_CLASSIFIER, WORD_CLASSIFIER):
-        if classifier.suffix in saved_as:
-            return classifier
-    require(
-        any(_language_models(config)),
-        f"{name} ({config.model_type}) is no language model or classifier of text. Give --model.backbone one.",
+    import transformers
+
+    if asked is not None and asked not in OBJECTIVES:
+        raise unknown("task", asked, OBJECTIVES)
+    saved_for = re.findall(r"For([A-Z]\w*)", " ".join(config.architectures or ()))
+    heads = (
+        each
+        for each in (TEXT_CLASSIFIER, WORD_CLASSIFIER, SPAN)
+        if any(f"For{x}".startswith(each.suffix) for x in saved_for)
     )
-    return CAUSAL_LM if is_causal(config) else MASKED_LM
+    objective = OBJECTIVES[asked] if asked else next(heads, None)
+    supported = (
+        f"These tasks are: {', '.join(OBJECTIVES)}. If its weights serve one of them, name that in --model.task."
+    )
+    if objective is None:
+        other = next((x for x in saved_for if not x.startswith(_OF_LANGUAGE_MODELS)), "")
+        task = re.sub("(?<=[a-z])(?=[A-Z])", " ", other).lower()
+        require(not task, f"{name} was saved for {task}, which is not supported. {supported}")
+        writes = type(config) in transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+        require(
+            writes if has_two_stacks(config) else any(_language_models(config)),
+            f"{name} is a {config.model_type} model, which is no language model or classifier of text. {supported}",
+        )
+        objective = SEQ2SEQ if has_two_stacks(config) else CAUSAL_LM if is_causal(config) else MASKED_LM
+    require(
+        objective in ((SEQ2SEQ, TEXT_CLASSIFIER) if has_two_stacks(config) else {*OBJECTIVES.values()} - {SEQ2SEQ}),
+        f"The task {objective.name} is not supported for {name}, which is {'an' if has_two_stacks(config) else 'no'} "
+        "encoder-decoder. Use another model, or another --model.task.",
+    )
+    return objective
 
 
 def size_of(config: Any, name: str, what: str) -> int:

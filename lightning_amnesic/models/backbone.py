@@ -11,8 +11,9 @@ import torch
 import xxhash
 from torch import Tensor, nn
 
+from lightning_amnesic.errors import require
 from lightning_amnesic.models import architectures
-from lightning_amnesic.models.anatomy import Anatomy, anatomy_of, failure
+from lightning_amnesic.models.anatomy import Anatomy, anatomies_of, failure
 from lightning_amnesic.models.engines import decoding, rounding
 from lightning_amnesic.models.engines.decoding import Decoding, Reply, ReplyEdits
 from lightning_amnesic.models.engines.end_to_end import CausalEngine, end_to_end_engine
@@ -20,13 +21,15 @@ from lightning_amnesic.models.engines.hooked import HookedEngine
 from lightning_amnesic.models.engines.kernels import faster_layers, has_native_bfloat16, lay_out_by_rows
 from lightning_amnesic.models.engines.passes import Pass, Passes, Vectors, in_batches, in_padded_batches
 from lightning_amnesic.models.hooks import Edits, check_site, is_traced, width_at
-from lightning_amnesic.models.loading import weights
-from lightning_amnesic.models.loading.adapted_layers import adapted_layers, merged
-from lightning_amnesic.models.loading.pretrained import ModelSpec, Pretrained
+from lightning_amnesic.models.loading import placement, weights
+from lightning_amnesic.models.loading.adapted_layers import adapted_layers
+from lightning_amnesic.models.loading.embedders import source_of
+from lightning_amnesic.models.loading.pretrained import ModelSpec
 from lightning_amnesic.models.parts import with_parts
 from lightning_amnesic.models.readout import Readout
 from lightning_amnesic.models.self_check import SelfCheck
 from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.models.wrappers import Wrapper
 from lightning_amnesic.runtime.devices import full_precision
 from lightning_amnesic.runtime.ranks import CPU
 
@@ -46,103 +49,131 @@ _INERT_CONFIG = ("_name_or_path", "transformers_version", "dtype", "torch_dtype"
 class Backbone:
     """Its sites are the layers from 0 to `depth`, the output head, and the `parts` of its blocks.
 
+    An encoder-decoder has layers and parts in each of its stacks, and its `depth` is the decoder's.
+
     Building one reads the config and the tokenizer only, so that settings are checked before `load` reads weights.
     It is no torch module, so that a Trainer neither moves it, broadcasts it nor saves it.
     """
 
     def __init__(self, given: ModelSpec | str, precision: Precision = "auto") -> None:
-        self.source = source = Pretrained(given if isinstance(given, ModelSpec) else ModelSpec(given))
+        self.source = source = source_of(given if isinstance(given, ModelSpec) else ModelSpec(given))
         self.name, self.config, self.tokenizer = source.name, source.config, source.tokenizer
         self.objective, self.requested_precision = source.objective, precision
         self.causal = architectures.is_causal(self.config)
-        self.depth, self.width, self.vocabulary = (
-            architectures.size_of(self.config, self.name, what)
-            for what in ("num_hidden_layers", "hidden_size", "vocab_size")
+        self.depths, self.limit = architectures.depths_of(self.config, self.name), source.limit
+        *_, (self._last_stack, self.depth) = self.depths.items()
+        self.width, self.vocabulary = (
+            architectures.size_of(self.config, self.name, what) for what in ("hidden_size", "vocab_size")
         )
-        self.limit = architectures.position_limit(self.config, self.tokenizer, lambda: source.skeleton)
         self.model: Any = None
-        self.anatomy: Anatomy
-        self._check: SelfCheck
+        self.device = CPU
+        self._checks: dict[str, SelfCheck] = {}
         self._derived: dict[object, Any] = {}
         self._digests: dict[bool, str] = {}
         self._fast_inside = False
+
+    def stack_of(self, site: Site) -> str:
+        return self._last_stack if site.is_head else site.stack
+
+    def resolved(self, site: Site) -> Site:
+        """A question answerer's head reads each position of the last layer, so that layer stands for it."""
+        return Site(self.depth) if site.is_head and self.objective == architectures.SPAN else site
+
+    @property
+    def anatomy(self) -> Anatomy:
+        """That of the last stack."""
+        return self._checks[self._last_stack].anatomy
 
     def width_at(self, site: Site) -> int:
         if site.is_residual:
             return self.width
         self.load()._trace_for([site])
-        return self._once(site, lambda: width_at(self.model, self.anatomy, site, self.name))
+        return self._once(
+            site, lambda: width_at(self.model, self._checks[self.stack_of(site)].anatomy, site, self.name)
+        )
 
     @cached_property
     def parts(self) -> list[Site]:
         """The sites inside its blocks that pass their checks. They are looked for only when one is wanted."""
         with torch.inference_mode(False), full_precision(self.load().device):
-            self.anatomy = with_parts(self.model, self.anatomy, self.name)
-            if self.anatomy.parts and self._has_kernels:
-                check, parts = replace(self._check, anatomy=self.anatomy), list(self.anatomy.parts)
+            for stack, check in self._checks.items():
+                self._checks[stack] = replace(check, anatomy=with_parts(self.model, check.anatomy, self.name))
+            if (parts := list(self.anatomy.parts)) and self._has_kernels:
                 fastest = self._built(self._end_to_end or HookedEngine, torch.float32, self.dtype == torch.float32)
-                self._fast_inside = check.trusts(fastest, [*parts[:2], *parts[-2:]])
-        return list(self.anatomy.parts)
+                self._fast_inside = self._checks[self._last_stack].trusts(fastest, [*parts[:2], *parts[-2:]])
+        return [site for check in self._checks.values() for site in check.anatomy.parts]
 
     def _trace_for(self, sites: Iterable[Site]) -> None:
         if any(map(is_traced, sites)):
             _ = self.parts
 
     def check(self, site: Site) -> None:
-        check_site(site, self.depth, self.name)
+        check_site(site, self.depths, self.name)
 
     def load(self, device: torch.device = CPU) -> Self:
         """Read the weights straight to `device` and check the model, unless that is done."""
         if self.model is None:
             # A model first loaded during `test` must still be usable in a later `fit`.
             with torch.inference_mode(False), full_precision(device):
-                self._adopt(self.source.load(self.requested_precision, device))
+                self._adopt(self.source.load(self.requested_precision, device), device)
         return self
 
-    def _adopt(self, wrapped: Any) -> None:
+    def _adopt(self, wrapped: Any, device: torch.device) -> None:
         model = weights.without_wrapper(wrapped)
-        lay_out_by_rows(model)
+        self._dispatched, self._quantised = placement.is_dispatched(model), placement.is_quantised(self.config)
+        self.device = device if self._dispatched else placement.device_of(model)
+        if not (self._dispatched or self._quantised):
+            lay_out_by_rows(model)
         model.config.use_cache = model.config.get_text_config(decoder=True).use_cache = False
         with weights.computing_in(model, torch.float32):
-            self.anatomy = anatomy_of(model, self.name)
+            for stack, anatomy in anatomies_of(model, self.name).items():
+                self._checks[stack] = SelfCheck(self.name, model, wrapped, anatomy, self.causal, self.objective.pools)
         if self.anatomy.decoder is None:
             raise failure(self.name, "logits", "no linear layer follows its blocks, as a task's head has")
-        self._check = check = SelfCheck(self.name, model, wrapped, self.anatomy, self.causal, self.objective.pools)
-        self._after, self.model = check.finish(), model
+        self._after, self.model = self._checks[self._last_stack].finish(), model
         try:
-            check.run(self._readout(torch.float32))
-            self._choose_engine(check)
+            for check in self._checks.values():
+                check.run(self._readout(torch.float32, placement.device_of(model)))
+            self._choose_engine(self._checks[self._last_stack])
         except BaseException:
             self.model, self._derived = None, {}
             raise
 
     def _choose_engine(self, check: SelfCheck) -> None:
         """Take each shortcut only if the model gives the same vectors with it."""
-        self._skips = check.can_skip()
-        self._has_kernels = check.trusts(self._built(HookedEngine, torch.float32))
-        kind = end_to_end_engine(self.config) if self._has_kernels else None
+        self._skips = {stack: each.can_skip() for stack, each in self._checks.items()}
+        plain = not (self._dispatched or self._quantised)
+        self._has_kernels = plain and check.trusts(self._built(HookedEngine, torch.float32))
+        kind = end_to_end_engine(self.config) if self._has_kernels and not isinstance(self.model, Wrapper) else None
         self._end_to_end = kind if kind and check.trusts(self._built(kind, torch.float32)) else None
         if not self._has_kernels or self.dtype != torch.float32:
-            del self._derived[torch.float32]  # the kernels' copy of the weights
+            self._derived.pop(torch.float32, None)  # the kernels' copy of the weights
+
+    @property
+    def is_split(self) -> bool:
+        """Whether a device map decides where the weights are."""
+        given = self.source.given
+        return bool(given.device_map) or (isinstance(given.model, nn.Module) and placement.is_dispatched(given.model))
 
     def place(self, device: torch.device) -> Self:
-        """Load the weights or move them to `device`, unless they are there."""
+        """Load the weights or move them to `device`, unless they are there. A dispatched model's stay where they are."""
         if self.load(device).device != device:
+            require(
+                self._dispatched or not self.source.given.device_map,
+                f"--model.device_map puts all of {self.name} on {self.device}, and the Trainer works on {device}. "
+                "Leave out the map, or change --trainer.accelerator.",
+            )
             self._derived.clear()
             with torch.inference_mode(False):
-                self.model.to(device)
+                self.device = device if self._dispatched else placement.device_of(self.model.to(device))
         return self
 
     @property
-    def device(self) -> torch.device:
-        return self.model.device
-
-    @property
     def readout(self) -> Readout:
-        return self._once("readout", lambda: self._readout(self.dtype))
+        return self._once("readout", lambda: self._readout(self.dtype, self.device))
 
-    def _readout(self, dtype: torch.dtype) -> Readout:
-        return Readout(merged(self.anatomy.decoder_in(self.model)), self._after, dtype)
+    def _readout(self, dtype: torch.dtype, device: torch.device) -> Readout:
+        return Readout(placement.plain_linear(self.anatomy.decoder_in(self.model), device), self._after, dtype)
 
     @property
     def mask_id(self) -> int | None:
@@ -151,12 +182,14 @@ class Backbone:
     @property
     def precision(self) -> str:
         """The type the blocks compute in. Erasers, probes and the decoder never use less than float32."""
+        if self.model is not None and self._quantised:
+            return str(self.model.dtype).removeprefix("torch.")
         if self.requested_precision != "auto":
             return self.requested_precision
         return "bfloat16" if self._once("halves", self._halves) else "float32"
 
     def _halves(self) -> bool:
-        if self.width < _WIDTH_WORTH_HALVING or not has_native_bfloat16(self.device):
+        if self.width < _WIDTH_WORTH_HALVING or not has_native_bfloat16(self.device) or self._last_stack:
             return False
         if self.objective.generates:
             return self.device.type == "cuda" and self.rounding() <= rounding.MOST_DIVERGENCE
@@ -169,7 +202,7 @@ class Backbone:
         with full_precision(self.device):
             return rounding.divergence(
                 lambda dtype: self._built(HookedEngine, dtype, fast=False).run(passes, [HEAD], {})[HEAD],
-                self._readout(torch.float32),
+                self._readout(torch.float32, self.device),
             )
 
     @property
@@ -237,17 +270,26 @@ class Backbone:
 
     def _engine(self, sites: Iterable[Site]) -> HookedEngine:
         """The shortcuts keep no gradient, and serve only the sites where they were checked. Others get hooks."""
+        sites = list(sites)
         self._trace_for(inside := [site for site in sites if site.part])
         checked = all(self._fast_inside and is_traced(site) for site in inside)
         fast = self._has_kernels and not torch.is_grad_enabled() and checked
-        return self._built(self._end_to_end if fast and self._end_to_end else HookedEngine, self.dtype, fast)
+        return self._built(
+            self._end_to_end if fast and self._end_to_end else HookedEngine, self.dtype, fast, min(sites, default=HEAD)
+        )
 
-    def _built(self, kind: type[HookedEngine], dtype: torch.dtype, fast: bool = True) -> HookedEngine:
+    def _built(
+        self, kind: type[HookedEngine], dtype: torch.dtype, fast: bool = True, site: Site = HEAD
+    ) -> HookedEngine:
+        """For the stack that has the `site`."""
         kernels = self._once(dtype, lambda: self._kernels(dtype)) if fast else ()
-        return kind(self.model, self.anatomy, dtype, self._skips, kernels)
+        stack = self.stack_of(site)
+        return kind(self.model, self._checks[stack].anatomy, dtype, self._skips[stack], kernels)
 
     def _kernels(self, dtype: torch.dtype) -> list[Any]:
-        blocks = nn.ModuleList(map(self.model.get_submodule, self.anatomy.blocks))
+        blocks = nn.ModuleList(
+            self.model.get_submodule(x) for each in self._checks.values() for x in each.anatomy.blocks
+        )
         small = dtype.itemsize * sum(weight.numel() for weight in blocks.parameters()) <= _BYTES_WORTH_COPYING
         return faster_layers(blocks, dtype, small) if self.model.dtype == torch.float32 else []
 
@@ -256,6 +298,14 @@ class Backbone:
         """Those that end a reply."""
         ends = self.model.generation_config.eos_token_id
         return set(ends if isinstance(ends, list | tuple) else [ends]) - {None}
+
+    @cached_property
+    def decoder_start(self) -> list[int]:
+        """What an encoder-decoder's decoder is given first, with any token that `generate` forces, such as a language."""
+        own = self.model.generation_config
+        start = own.bos_token_id if own.decoder_start_token_id is None else own.decoder_start_token_id
+        require(start is not None, f"{self.name} has no decoder_start_token_id. Put one in its generation_config.json.")
+        return [token for token in (start, own.forced_bos_token_id) if token is not None]
 
     def text_of(self, reply: Reply) -> str:
         return self.tokenizer.decode(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_amnesic.errors import require, unknown
-from lightning_amnesic.models.anatomy import STATES_KEYWORD, Anatomy, checking, failure, ordinary_ids
+from lightning_amnesic.models.anatomy import STATES_KEYWORD, Anatomy, checking, failure, inputs_of, ordinary_ids
 from lightning_amnesic.models.architectures import size_of
 from lightning_amnesic.models.loading.adapted_layers import base_of
 from lightning_amnesic.models.sites import ATTENTION, MLP, Site
@@ -77,11 +77,19 @@ def is_traced(site: Site) -> bool:
     return bool(site.part) and site.part not in PARTS
 
 
-def check_site(site: Site, depth: int, name: str) -> None:
-    """Refuse a site that no model of `depth` blocks has."""
-    last = depth - bool(site.part)
+def check_site(site: Site, depths: Mapping[str, int], name: str) -> None:
+    """Refuse a site that no model has whose stacks have these `depths`."""
+    if site.is_head:
+        return
     require(
-        site.is_head or site.residual <= Site(last),
+        site.stack in depths,
+        f"{name} has one stack of layers. Give --model.layer {replace(site, stack='')}."
+        if site.stack
+        else f"{name} is an encoder-decoder. Give --model.layer encoder.{site} or decoder.{site}.",
+    )
+    last = depths[site.stack] - bool(site.part)
+    require(
+        site.residual <= Site(last, stack=site.stack),
         f"{name} has no layer {site}. Give --model.layer a number from 0 to {last}, or head.",
     )
     if site.part and site.part not in (known := [ATTENTION, MLP, *PARTS]):
@@ -121,18 +129,22 @@ def width_at(model: Any, anatomy: Anatomy, site: Site, name: str) -> int:
         return states
 
     with checking(name, "site"), torch.no_grad(), intercept(model, anatomy, site, note):
-        model(input_ids=ids, attention_mask=torch.ones_like(ids))
+        model(**inputs_of(model, ids))
     if [shape[:-1] for shape in shapes] != [ids.shape]:
         raise failure(name, "site", f"{site.in_words} does not hold one vector for each token")
     return shapes[0][-1]
 
 
 def apply_edit(edit: Edit, states: Tensor, context: Context) -> Tensor:
-    """Edit states [..., width]. The context has a row for each of their positions, in order."""
+    """Edit states [..., width]. The context has a row for each of their positions, in order.
+
+    The edit is made on the states' own device, which in a dispatched model need not be the batch's.
+    """
     vectors = states.flatten(0, -2)
+    context = context if context.edited.device == states.device else context.to(states.device)
     with torch.autocast(states.device.type, enabled=False):
         new = edit(vectors.to(torch.promote_types(vectors.dtype, torch.float32)), context)
-        return torch.where(context.edited[:, None], new.to(states.dtype), vectors).view(states.shape)
+        return torch.where(context.edited[:, None], new.to(states), vectors).view(states.shape)
 
 
 def editing(

@@ -3,6 +3,7 @@
 Every pass hands each block the input that it had in the first, so one pass tests all blocks apart from each other.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
@@ -14,11 +15,11 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from lightning_amnesic.errors import AmnesicError
-from lightning_amnesic.models.anatomy import TRACED_POSITIONS, Anatomy, Call, Place, checking, ordinary_ids
+from lightning_amnesic.models.anatomy import TRACED_POSITIONS, Anatomy, Call, Place, checking, inputs_of, ordinary_ids
 from lightning_amnesic.models.hooks import changing_input, changing_output
 from lightning_amnesic.models.loading.adapted_layers import base_of
 from lightning_amnesic.models.loading.weights import computing_in
-from lightning_amnesic.models.sites import ATTENTION, MLP, Site
+from lightning_amnesic.models.sites import ATTENTION, DECODER, MLP, Site
 
 _TOLERANCE = 1e-3
 _MLP_CANDIDATES = 3
@@ -49,18 +50,19 @@ def _factors(heads: int, device: torch.device) -> Tensor:
 
 
 class _ScalingHeads(TorchFunctionMode):
-    """Multiplies each head of a block's first attention by a factor of its own, and notes how many `heads` it has."""
+    """Multiplies each head of a block's attention number `turn` by its own factor, and notes how many `heads` it has."""
 
-    def __init__(self, block: Callable[[], int]) -> None:
+    def __init__(self, block: Callable[[], int], turn: int) -> None:
         super().__init__()
-        self.block, self.heads = block, dict[int, int]()
+        self.block, self.turn, self.heads, self.calls = block, turn, dict[int, int](), Counter[int]()
 
     def __torch_function__(self, function: Any, _types: Any, args: Any = (), keywords: Any = None) -> Any:
         output, name = function(*args, **(keywords or {})), getattr(function, "__name__", "")
         # Attention weights may have one more column, for a sink.
         weights = name == "softmax" and output.shape[-1] - TRACED_POSITIONS in (0, 1)
         attends = (weights or name == "scaled_dot_product_attention") and output.shape[-2:-1] == (TRACED_POSITIONS,)
-        if not attends or self.block() in self.heads:
+        self.calls[self.block()] += attends
+        if not attends or self.calls[self.block()] != self.turn:
             return output
         count = self.heads[self.block()] = output.shape[:-2].numel()
         return output * _factors(count, output.device).view(*output.shape[:-2], 1, 1)
@@ -94,7 +96,7 @@ class _Tracer:
                     stack.enter_context(changing_output(module, lambda x, path=path: change(self.block, path, x)))  # type: ignore[misc]
                     stack.enter_context(module.register_forward_hook(partial(note, path)))
             with mode or nullcontext():
-                self.model(input_ids=ids, attention_mask=torch.ones_like(ids))
+                self.model(**inputs_of(self.model, ids))
         return calls
 
     def outputs(self, change: Callable[[Tensor], Tensor], *paths: Mapping[int, str]) -> list[Tensor]:
@@ -103,9 +105,9 @@ class _Tracer:
         return [calls[-1].states[0] for calls in changed]
 
 
-def _projections(tracer: _Tracer) -> Iterator[tuple[int, Place]]:
+def _projections(tracer: _Tracer, turn: int = 1) -> Iterator[tuple[int, Place]]:
     """The first linear layer that scaled heads reach. Its input must be those heads side by side."""
-    scaling = _ScalingHeads(lambda: tracer.block)
+    scaling = _ScalingHeads(lambda: tracer.block, turn)
     for block, (before, after) in enumerate(zip(tracer.calls, tracer.run(mode=scaling), strict=True)):
         # An adapter's own layers lie inside the one that it adapts.
         linear = [x.path for x in before if _is_linear(x.module)]
@@ -128,8 +130,8 @@ def _heads_add_up(projection: Call, heads: Tensor) -> bool:
     return _close((projection.module(alone.flatten(-2)) - bias).sum(0).view_as(bias) + bias, projection.states)
 
 
-def _mlps(tracer: _Tracer, attention: Mapping[int, str]) -> dict[int, str]:
-    """Without its attention and its MLP, a block must do what it does with no weight matrix at all."""
+def _mlps(tracer: _Tracer, attention: Mapping[int, str], cross: Mapping[int, str]) -> dict[int, str]:
+    """Without its attention, any `cross`-attention and its MLP, a block must do what it does with no weight matrix at all."""
     matrices = {call.path for calls in tracer.calls for call in calls if _has_matrix(call.module)}
     bare = [calls[-1].states[0] for calls in tracer.run(lambda _, path, x: x * 0 if path in matrices else x)]
 
@@ -148,7 +150,7 @@ def _mlps(tracer: _Tracer, attention: Mapping[int, str]) -> dict[int, str]:
     by_block, found = {block: candidates(block) for block in attention}, dict[int, str]()
     for turn in range(_MLP_CANDIDATES):
         if tried := {block: own[turn] for block, own in by_block.items() if own[turn:] and block not in found}:
-            outputs = tracer.outputs(torch.zeros_like, attention, tried)
+            outputs = tracer.outputs(torch.zeros_like, attention, cross, tried)
             found |= {block: path for block, path in tried.items() if _close(outputs[block], bare[block])}
     return found
 
@@ -173,7 +175,8 @@ def _places(model: Any, anatomy: Anatomy) -> Iterator[tuple[Site, Place]]:
     for block in attention:
         yield Site(block, ATTENTION), Place(attention[block], width)
         yield from ((Site(block, ATTENTION, head), projections[block]) for head in range(projections[block].heads))
-    mlps = _mlps(tracer, attention)
+    cross = {block: place.path for block, place in _projections(tracer, 2)} if anatomy.stack == DECODER else {}
+    mlps = _mlps(tracer, attention, cross)
     yield from ((Site(block, MLP), Place(mlps[block], width)) for block in _staying_in_place(tracer, mlps))
 
 
@@ -181,6 +184,8 @@ def with_parts(model: Any, anatomy: Anatomy, name: str) -> Anatomy:
     """With the `parts` that pass their checks. A model that cannot be traced inside its blocks has none."""
     try:
         with checking(name, "parts"), torch.no_grad(), computing_in(model, torch.float32):
-            return replace(anatomy, parts=dict(sorted(_places(model, anatomy))))
+            return replace(
+                anatomy, parts={replace(x, stack=anatomy.stack): at for x, at in sorted(_places(model, anatomy))}
+            )
     except AmnesicError:
         return anatomy

@@ -82,8 +82,9 @@ def patched(one: Pass, counterpart: Counterpart) -> Patched | None:
     return Patched(Pass(window, outputs, one.mask_id), taken, True, alike)
 
 
-def patch(states: Tensor, _vectors: Tensor, context: Context) -> Tensor:
-    return states[context.sources]
+def patch(states: Tensor, vectors: Tensor, context: Context) -> Tensor:
+    assert context.sources is not None
+    return states[context.sources.to(states.device)].to(vectors.device)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 import torch
@@ -114,9 +114,14 @@ def _cached(cache: VectorCache, prompts: Sequence[Window], new_tokens: int) -> l
     return replies
 
 
-def fluency(backbone: Backbone, texts: Sequence[tuple[np.ndarray, Reply]], batch_size: int) -> Iterator[float]:
-    """For each prompt's ids with a reply, the mean log-probability of the reply's tokens."""
-    passes = [Pass.whole(np.array([*prompt, *reply[:-1]])) for prompt, reply in texts]
+def fluency(backbone: Backbone, texts: Sequence[tuple[Window, Reply]], batch_size: int) -> Iterator[float]:
+    """For each prompt with a reply, the mean log-probability of the reply's tokens."""
+
+    def whole(prompt: Window, reply: Reply) -> Pass:
+        ids = np.array([*prompt.ids, *reply[:-1]])
+        return Pass.whole(ids) if prompt.types is None else Pass.of_two_stacks(*np.split(ids, [prompt.types.argmax()]))
+
+    passes = list(starmap(whole, texts))
     passes = [replace(one, read=one.read[-len(reply) :]) for one, (_, reply) in zip(passes, texts, strict=True)]
     for run in backbone.batches(passes, batch_size):
         replies, device = [reply for _, reply in texts[run]], backbone.device

@@ -9,18 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_amnesic.models.anatomy import Anatomy, checking, failure, ordinary_ids
+from lightning_amnesic.models.anatomy import Anatomy, checking, failure, inputs_of, ordinary_ids
 from lightning_amnesic.models.architectures import architecture_of
 from lightning_amnesic.models.engines.hooked import HookedEngine
 from lightning_amnesic.models.engines.passes import Pass, Passes
 from lightning_amnesic.models.hooks import Context, Edits
+from lightning_amnesic.models.loading.placement import device_of, is_quantised
 from lightning_amnesic.models.loading.weights import computing_in
 from lightning_amnesic.models.readout import After, Finish, Readout
-from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.models.sites import ENCODER, HEAD, Site
 
 _LONG, _SHORT = 13, 5
 # Relative errors: of the same arithmetic, and of sums taken in another order.
 _SAME, _REORDERED = 1e-5, 1e-3
+# A quantised model rounds its activations too, in ways that depend on its batch.
+_REQUANTISED = 0.05
 # Scores that any soft cap bends, and scores so far out that it has flattened them.
 _LARGE_SCORES, _HUGE_SCORES = 50.0, 2.0**20
 
@@ -29,7 +32,7 @@ def _distance(ours: Tensor, theirs: Tensor) -> float:
     if ours.shape != theirs.shape:
         return np.inf
     # A model may rule out some outputs with the lowest number there is.
-    ours, theirs = (each.double().clamp(min=-_HUGE_SCORES) for each in (ours, theirs))
+    ours, theirs = (each.double().clamp(min=-_HUGE_SCORES) for each in (ours, theirs.to(ours.device)))
     return float(
         ((ours - theirs).norm() / (theirs * (theirs > -_HUGE_SCORES)).norm().clamp(min=1e-12)).nan_to_num(np.inf)
     )
@@ -61,9 +64,19 @@ class SelfCheck:
     def _ids(self) -> np.ndarray:
         return ordinary_ids(self.model, 2, _LONG).cpu().numpy()
 
+    @property
+    def _reordered(self) -> float:
+        return _REQUANTISED if is_quantised(self.model.config) else _REORDERED
+
+    def _pass(self, ids: np.ndarray) -> Pass:
+        """What an encoder is given depends only on the length, unless the model classifies it."""
+        if not self.anatomy.stack:
+            return Pass.whole(ids, (len(ids) - 1) * self.causal if self.pools else None)
+        text = torch.from_numpy(ids if self.pools else self._ids[0, : len(ids)])
+        return Pass.of_two_stacks(inputs_of(self.model, text[None])["input_ids"][0].numpy(), ids, self.pools)
+
     def _passes(self, *inputs: np.ndarray) -> Passes:
-        passes = [Pass.whole(ids, (len(ids) - 1) * self.causal if self.pools else None) for ids in inputs]
-        return Passes.of(passes).to(self.model.device)
+        return Passes.of(list(map(self._pass, inputs))).to(device_of(self.model))
 
     def _head(self, *inputs: np.ndarray, edits: Edits | None = None) -> Tensor:
         return self._engine.run(self._passes(*inputs), [HEAD], edits or {})[HEAD]
@@ -74,13 +87,13 @@ class SelfCheck:
 
     def _own_logits(self, scores: Callable[[Tensor], Tensor] | None = None, length: int = _LONG) -> Tensor:
         """The model's own [outputs, classes], if its decoder gave `scores` in place of its own."""
-        ids = torch.from_numpy(self._ids[:1, :length]).to(self.model.device)
+        ids = torch.from_numpy(self._ids[:1, :length]).to(device_of(self.model))
         decoder = self.anatomy.decoder_in(self.model)
         with (
-            decoder.register_forward_hook(lambda _, __, output: scores and scores(output)),
+            decoder.register_forward_hook(lambda _, __, output: scores and scores(output).to(output)),
             computing_in(self.model, torch.float32),
         ):
-            logits = self.wrapped(input_ids=ids, attention_mask=torch.ones_like(ids), return_dict=True).logits
+            logits = self.wrapped(**inputs_of(self.model, ids), return_dict=True).logits
         return logits.reshape(-1, logits.shape[-1]).float()
 
     def _require(self, check: str, ours: Tensor, theirs: Tensor, tolerance: float, cause: str) -> None:
@@ -108,7 +121,7 @@ class SelfCheck:
 
     def _spread(self, shape: torch.Size) -> Tensor:
         """The same large scores at every position."""
-        return (_LARGE_SCORES * torch.arange(shape[-1], device=self.model.device).cos()).expand(shape).clone()
+        return (_LARGE_SCORES * torch.arange(shape[-1], device=device_of(self.model)).cos()).expand(shape).clone()
 
     def run(self, readout: Readout) -> None:
         """Refuse the model unless it passes every check."""
@@ -124,7 +137,7 @@ class SelfCheck:
 
     def _logits(self, readout: Readout) -> None:
         cause = "what is read from its last linear layer differs from its own logits"
-        self._require("logits", readout(self._unedited).logits, self._own_logits(), _REORDERED, cause)
+        self._require("logits", readout(self._unedited).logits, self._own_logits(), self._reordered, cause)
         if readout.after:
             theirs = self._own_logits(lambda scores: self._spread(scores.shape), _SHORT)
             ours = readout.after(self._spread(torch.Size([len(theirs), readout.size])))
@@ -134,24 +147,24 @@ class SelfCheck:
         short = self._ids[1, :_SHORT]
         alone, together = self._head(short), self._head(short, self._ids[0])
         cause = "padding changes its vectors"
-        self._require("padding", together[: len(alone)], alone, _REORDERED, cause)
-        self._require("padding", together[len(alone) :], self._unedited, _REORDERED, cause)
+        self._require("padding", together[: len(alone)], alone, self._reordered, cause)
+        self._require("padding", together[len(alone) :], self._unedited, self._reordered, cause)
 
     def _edit(self) -> None:
-        for layer in dict.fromkeys((0, len(self.anatomy.blocks))):
-            if _distance(self._head(self._ids[0], edits={Site(layer): _shaken}), self._unedited) < _REORDERED:
-                raise failure(self.name, "edit", f"an edit at layer {layer} does not reach its output")
+        for site in (self.anatomy.layers[0], self.anatomy.layers[-1]):
+            if _distance(self._head(self._ids[0], edits={site: _shaken}), self._unedited) < _REORDERED:
+                raise failure(self.name, "edit", f"an edit at {site.in_words} does not reach its output")
 
     def _direction(self) -> None:
-        if self.causal:
-            last, changed = Site(len(self.anatomy.blocks)), np.append(self._ids[0, :_SHORT], self._ids[1, _SHORT:])
+        if self.causal and self.anatomy.stack != ENCODER and not (self.anatomy.stack and self.pools):
+            last, changed = self.anatomy.layers[-1], np.append(self._ids[0, :_SHORT], self._ids[1, _SHORT:])
             both = self._engine.run(self._passes(self._ids[0], changed), [last], {})[last]
             cause = "it is saved as a causal model, but later tokens change its earlier vectors"
-            self._require("direction", both[_LONG : _LONG + _SHORT], both[:_SHORT], _REORDERED, cause)
+            self._require("direction", both[_LONG : _LONG + _SHORT], both[:_SHORT], self._reordered, cause)
 
     def can_skip(self) -> bool:
         """Whether a pass can go on from a layer's states alone. In some models, later blocks also read earlier ones."""
-        edits = {Site(max(len(self.anatomy.blocks) - 1, 1)): _shaken}
+        edits = {self.anatomy.layers[max(len(self.anatomy.blocks) - 1, 1)]: _shaken}
         return self._agrees(replace(self._engine, skips=True), self._passes(self._ids[0]), [edits], _SAME)
 
     def trusts(self, engine: HookedEngine, sites: Sequence[Site] = ()) -> bool:
@@ -159,11 +172,13 @@ class SelfCheck:
 
         Those are at any `sites`. It may not, where the model's code has changed or its user has put a hook on it.
         """
-        inputs = self._ids[1, :_SHORT], self._ids[0]
-        short, long = (Pass.whole(ids, (len(ids) - 1) * self.causal if self.pools else None) for ids in inputs)
-        late = replace(long, window=replace(long.window, edit=long.read == _SHORT), read=long.read[_SHORT:][:2])
-        conditions = [{site: _shaken} for site in sites or [Site(min(1, len(self.anatomy.blocks) - 1))] * 2]
-        return self._agrees(engine, Passes.of([short, late]).to(self.model.device), conditions, _REORDERED)
+        short, long = self._pass(self._ids[1, :_SHORT]), self._pass(self._ids[0])
+        edit = np.arange(len(long.window.ids)) % _LONG == _SHORT
+        late = replace(long, window=replace(long.window, edit=edit), read=long.read[_SHORT:][:2])
+        conditions = [
+            {site: _shaken} for site in sites or [self.anatomy.layers[min(1, len(self.anatomy.blocks) - 1)]] * 2
+        ]
+        return self._agrees(engine, Passes.of([short, late]).to(device_of(self.model)), conditions, _REORDERED)
 
     def _agrees(self, engine: HookedEngine, passes: Passes, conditions: Sequence[Edits], tolerance: float) -> bool:
         with torch.no_grad():

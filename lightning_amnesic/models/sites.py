@@ -1,14 +1,15 @@
 """Sites: the places in a model where vectors are read or edited. Only this module parses, prints and orders them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import total_ordering
 from math import inf
 
 from lightning_amnesic.errors import AmnesicError
 
-_SPELLING = re.compile(r"(\d+)(?:\.([a-z_]+)(?:\.(\d+))?)?", re.ASCII)
+_SPELLING = re.compile(r"(?:(encoder|decoder)\.)?(\d+)(?:\.([a-z_]+)(?:\.(\d+))?)?", re.ASCII)
 ATTENTION, MLP = "attention", "mlp"
+ENCODER, DECODER = "encoder", "decoder"
 PART_KINDS = ("residual", "heads", ATTENTION, MLP)
 
 
@@ -23,41 +24,44 @@ class Site:
         part: Empty for the residual stream. Else a part of the next block: `attention`, `mlp`, or a name in
             `hooks.PARTS`. So `0.mlp` is in the first block, between the layers 0 and 1.
         attention_head: One head of the attention, before the heads are projected and added up.
+        stack: In an encoder-decoder, `encoder` or `decoder`. Each has its own layers from 0.
     """
 
     layer: int | None
     part: str = ""
     attention_head: int | None = None
+    stack: str = ""
 
     @classmethod
     def parse(cls, name: object) -> "Site":
-        """The site that a flag or a stored file names: `head`, `6`, or a part such as `6.mlp`."""
+        """The site that a flag or a stored file names: `head`, `6`, `6.mlp` or `encoder.6`."""
         if name == "head":
             return HEAD
         if not (match := _SPELLING.fullmatch(str(name))):
             raise AmnesicError(
                 f"There is no layer {name!r}. Give a whole number from 0, head, or a part of a block such as 9.mlp, "
-                "9.attention or 9.attention.6."
+                "9.attention or 9.attention.6. In an encoder-decoder, put encoder. or decoder. before it."
             )
-        layer, part, head = match.groups()
-        return cls(int(layer), part or "", None if head is None else int(head))
+        stack, layer, part, head = match.groups()
+        return cls(int(layer), part or "", None if head is None else int(head), stack or "")
 
     @property
     def name(self) -> int | str:
         """The reverse of `parse`. A layer of the residual stream is stored as a number."""
         if self.layer is None:
             return "head"
-        return (
-            f"{self.layer}.{self.part}{'' if self.attention_head is None else f'.{self.attention_head}'}"
-            if self.part
-            else self.layer
-        )
+        parts = [
+            str(each) for each in (self.stack, self.layer, self.part, self.attention_head) if each not in ("", None)
+        ]
+        return ".".join(parts) if parts[1:] else self.layer
 
     def __str__(self) -> str:
         return str(self.name)
 
     @property
     def in_words(self) -> str:
+        if self.stack:
+            return f"{replace(self, stack='').in_words} of the {self.stack}"
         if self.attention_head is not None:
             return f"attention head {self.layer}.{self.attention_head}"
         if self.part in (ATTENTION, MLP):
@@ -73,9 +77,9 @@ class Site:
         return self._order < other._order
 
     @property
-    def _order(self) -> tuple[float, str, float]:
+    def _order(self) -> tuple[bool, float, str, float]:
         layer, head = (inf if each is None else each for each in (self.layer, self.attention_head))
-        return layer, self.part, head
+        return self.stack != ENCODER, layer, self.part, head
 
     @property
     def is_head(self) -> bool:
@@ -90,22 +94,22 @@ class Site:
     @property
     def residual(self) -> "Site":
         """The site itself or, for a part of a block, that block's input."""
-        return Site(self.layer)
+        return Site(self.layer, stack=self.stack)
 
     @property
     def next_residual(self) -> "Site":
         """The site itself or, for a part of a block, that block's output. No attention lies between the two."""
-        return Site(self.layer + 1) if self.layer is not None and self.part else self
+        return Site(self.layer + 1, stack=self.stack) if self.layer is not None and self.part else self
 
     def is_final(self, depth: int) -> bool:
-        """Whether no attention follows in a model of `depth` blocks, so that an edit stays at its own position."""
-        return self.next_residual.layer in (None, depth)
+        """Whether no attention follows where the last stack has `depth` blocks, so that an edit stays at its own position."""
+        return self.stack != ENCODER and self.next_residual.layer in (None, depth)
 
 
 HEAD = Site(None)
 EMBEDDINGS = Site(0)
 
 
-def residual_sites(depth: int) -> list[Site]:
+def residual_sites(depth: int, stack: str = "") -> list[Site]:
     """The embeddings, and the output of each of `depth` blocks."""
-    return [Site(layer) for layer in range(depth + 1)]
+    return [Site(layer, stack=stack) for layer in range(depth + 1)]

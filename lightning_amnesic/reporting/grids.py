@@ -107,7 +107,7 @@ def grids(result: LayersResult) -> list[Grid]:
     headings = [_HEADINGS.get(site.kind, str(site.attention_head)) for site in columns.values()]
 
     def grid(at: str | None) -> Grid:
-        rows = [[cells.get((at, Site(i, x.part, x.attention_head))) for x in columns.values()] for i in layers]
+        rows = [[cells.get((at, Site(i, x.part, x.attention_head, x.stack))) for x in columns.values()] for i in layers]
         return Grid(
             _TITLES.get(at or LABELLED, f"Edited at {at}"),
             "Block",

@@ -94,7 +94,7 @@ def _task_measure_cells(measured: Measured, result: RunResult) -> dict[str, str]
     cells: dict[str, str] = {}
     for name in dict.fromkeys(name for condition in result.conditions.values() for name in condition.further()):
         value, bounds = measured.further().get(name, (None, None))
-        heading = capitalised(name.replace("_", " "))
+        heading = wording.MEASURE_HEADINGS.get(name) or capitalised(name.replace("_", " "))
         cells |= {heading: number(value), f"{heading} CI": interval(bounds)}
     return cells
 

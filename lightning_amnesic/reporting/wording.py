@@ -58,6 +58,8 @@ CONDITIONS = {
     "scrubbed_rand": ("Scrubbed Rand", "random directions removed at every layer"),
 }
 
+MEASURE_HEADINGS = {"ndcg": "nDCG@10", "mrr": "MRR@10"}
+
 DEMONSTRATION = "Demonstration: this uses the small, model-labelled sample corpus. Do not cite these figures."
 LIMIT = (
     "A verdict covers only what a linear map removes at the site erased. The model may hold the property in another "

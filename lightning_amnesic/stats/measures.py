@@ -76,9 +76,11 @@ MARGIN = Measure("margin", "the margin of the text over its foil", smallest_effe
 LOG_LIKELIHOOD = Measure("log_likelihood", "the log-likelihood", high=0, smallest_effect=0.01)  # 1% of the perplexity
 NORMALISED_ACCURACY = Measure("normalised_accuracy", low=0, high=1)
 FLUENCY, REPETITION = Measure("fluency", high=0), Measure("repetition", low=0, high=1)
+F1, NDCG, MRR = (Measure(name, low=0, high=1) for name in ("f1", "ndcg", "mrr"))
+SCORE = Measure("score")
 PIECES = Measure("pieces", shown=False)
 PERPLEXITY = Measure("perplexity", low=1, of_means=_perplexity)
 
 MEASURES = {each.name: each for each in (ACCURACY, CHANGED, LOG_ODDS, KL, LOG_LIKELIHOOD, MARGIN, PIECES, PERPLEXITY)}
-MEASURES |= {each.name: each for each in (NORMALISED_ACCURACY, FLUENCY, REPETITION)}
+MEASURES |= {each.name: each for each in (NORMALISED_ACCURACY, FLUENCY, REPETITION, F1, NDCG, MRR, SCORE)}
 """The package's own, by name."""

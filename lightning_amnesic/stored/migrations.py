@@ -26,7 +26,7 @@ def identity(stored: Mapping[str, Any]) -> dict[str, Any]:
     no study had counterfactuals, and each masked piece had a pass of its own.
     """
     of_0_2 = {"masking for --data.score_at alone": False, "data.counterfactual": "none", "data.mask_every": None}
-    later = ("smallest_effect", "parts", "top", "judge", "max_new_tokens", "strengths", "data.answer")
+    later = ("smallest_effect", "parts", "top", "judge", "max_new_tokens", "strengths", "data.answer", "model.prompts")
     return {**_STUDY_OF_0_1, **of_0_2, **dict.fromkeys(later), **stored}
 
 

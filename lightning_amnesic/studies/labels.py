@@ -38,7 +38,7 @@ class LabelsStudy(ErasingStudy):
         for label in chosen or ():
             if label not in known:
                 raise unknown("label", label, known)
-        return [plan.module.site]
+        return [plan.site]
 
     def fitted(self, training: Training, sites: Sequence[Site]) -> list[Question]:
         (site,), plan, data = sites, self.plan, training.data
@@ -63,7 +63,7 @@ class LabelsStudy(ErasingStudy):
 
     def fields(self, conclusions: Sequence[Conclusion], training: Training) -> dict[str, Any]:
         findings = {conclusion.question.sample.concept.names[1]: conclusion.finding for conclusion in conclusions}
-        return {"layer": self.plan.module.site.name, "labels": findings}
+        return {"layer": self.plan.site.name, "labels": findings}
 
 
 def balanced(split: Split, seed: int) -> Split:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from lightning_amnesic.data.positions import LABELLED
+from lightning_amnesic.data.positions import LABELLED, SCORED
 from lightning_amnesic.edits.probes.problems import problem_of
 from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.recovery import Pair, RecoveryModule, in_groups
 from lightning_amnesic.lightning.study_data import StudyData
-from lightning_amnesic.models.sites import EMBEDDINGS, HEAD, Site
+from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.stored.folder import safe_name
 from lightning_amnesic.stored.results import Estimate, LayersResult, Note, Recovery
 from lightning_amnesic.studies.adjustment import Adjustment
@@ -38,7 +38,7 @@ class LayersStudy(ErasingStudy):
     def sites(self) -> list[Site]:
         plan, settings = self.plan, self.plan.settings
         require(plan.callback.saved is None, "`layers` fits an eraser for each layer. Leave out --eraser.path.")
-        require(plan.module.site.is_head, "`layers` takes its layers from --layers. Leave out --model.layer.")
+        require(plan.module.asked_site.is_head, "`layers` takes its layers from --layers. Leave out --model.layer.")
         require(settings.layers != [], "--layers is empty. Name a layer, or leave it out for all.")
         require(settings.positions != [], "--positions is empty. Name a position, or leave it out.")
         positions, sites = list(dict.fromkeys(settings.positions or ())), set(map(Site.parse, settings.layers or ()))
@@ -48,9 +48,15 @@ class LayersStudy(ErasingStudy):
             "--positions and --data.edit_at are both set. Give only one.",
         )
         plan.read(positions=positions)
-        task = plan.datamodule.task(plan.backbone, EMBEDDINGS)
         for site in sites:
             plan.backbone.check(site)
+        stacks = list(dict.fromkeys(site.stack for site in sites))
+        require(
+            len(stacks) < 2,
+            "--layers names both stacks, whose vectors are of different tokens. Run one study for each.",
+        )
+        scored = set(positions or [plan.datamodule.source.edit_at]) == {SCORED}
+        task = plan.datamodule.task(plan.backbone, Site(0, stack=(stacks or list(plan.backbone.depths))[-scored]))
         layers = sorted(sites or task.sites)
         return self._parts(layers) if settings.parts else layers
 
@@ -67,7 +73,7 @@ class LayersStudy(ErasingStudy):
                 f"{backbone.name} has no {kind} in those blocks that pass the check 'parts'. Take {kind} out of "
                 "--parts. The residual stream needs no such check.",
             )
-            if lacking := [str(x) for x in layers if x.layer not in having and x != Site(backbone.depth)]:
+            if lacking := [str(x) for x in layers if x.layer not in having and x.layer != backbone.depths[x.stack]]:
                 message = f"The map has no {kind} in the blocks {', '.join(lacking)}, where tracing found none."
                 self.notes.append(Note(code="part-not-found", message=message, count=len(lacking)))
         return sorted(site for site in known if site.kind in kinds)

@@ -21,6 +21,7 @@ from lightning_amnesic.lightning.trainers import Trainers
 from lightning_amnesic.lightning.user_callbacks import eraser_among
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.judges import judge_of
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.stored import configs
 from lightning_amnesic.stored.settings import flattened
 from lightning_amnesic.studies.settings import ERASER_DEFAULTS, SETTINGS
@@ -91,7 +92,7 @@ class Plan:
         origin = callback.saved.origin if callback.saved else None
         of_words = origin is not None and origin.fitted_at is None
         masked = origin.masked if origin and of_words else None
-        purpose = settings.purpose(module.site) if settings else Purpose()
+        purpose = settings.purpose(module.asked_site) if settings else Purpose()
         judge = (
             cache(partial(judge_of, datamodule.in_memory.judge or settings.judge))
             if settings and settings.judge
@@ -113,6 +114,10 @@ class Plan:
     @cached_property
     def backbone(self) -> Backbone:
         return self.module.backbone_under(self.trainers.launcher)
+
+    @property
+    def site(self) -> Site:
+        return self.backbone.resolved(self.module.asked_site)
 
     def read(self, others: bool = False, positions: Sequence[str] | None = None) -> Corpus:
         return self.datamodule.read(others, positions, lambda: self.backbone)

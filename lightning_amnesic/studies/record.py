@@ -23,6 +23,7 @@ _FREE = (
     *(*LOCATIONS, "figures", "data.batch_size", "max_control_seeds"),
     *("data.train", "data.dev", "data.labels", "data.dev_labels"),
     *("model.backbone", "model.precision", "model.tokenizer", "model.adapter", "model.allow_pickle"),
+    *("model.task", "model.device_map", "model.max_memory"),
 )
 OF_A_SEED = ("seed_everything", "the data's digest", "the digest of --data.by")
 """The parts of an identity in which two seeds of one study differ."""

@@ -36,7 +36,7 @@ class RunStudy(ErasingStudy):
             require(not plan.settings.judge, "Selectivity cannot be fine-tuned for a judge. Take it out of --controls.")
             check_monitors(plan.trainers.arguments(), heads)
         require(not hparams["withhold_label"], "`run` fine-tunes both with and without the label. Drop withhold_label.")
-        return [plan.module.site]
+        return [plan.site]
 
     def protocols(self, sites: Sequence[Site]) -> Protocols:
         names, toward = self.plan.datamodule.bound.training_concept.names, self.plan.settings.toward

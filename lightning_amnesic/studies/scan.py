@@ -47,7 +47,7 @@ class ScanStudy(StudyKind):
     def sites(self) -> list[Site]:
         require(self.plan.callback.saved is None, "`scan` fits each property's directions. Leave out --eraser.path.")
         self.skipped |= self.scan.skipped
-        return [self.plan.module.site]
+        return [self.plan.site]
 
     def protocols(self, sites: Sequence[Site]) -> Protocols:
         (site,), plan, samples = sites, self.plan, []
@@ -120,7 +120,7 @@ class ScanStudy(StudyKind):
             )
         return {
             "property": in_words(list(findings)),
-            "layer": self.plan.module.site.name,
+            "layer": self.plan.site.name,
             "properties": findings,
             "ranking": ranking(findings),
             "skipped": self.skipped,

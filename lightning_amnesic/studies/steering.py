@@ -12,7 +12,7 @@ from lightning_amnesic.edits.controls import rotated
 from lightning_amnesic.edits.directions import Push, SwapDirections
 from lightning_amnesic.lightning.context import global_seed
 from lightning_amnesic.stats.bootstrap import bootstrap, interval
-from lightning_amnesic.stats.measures import FLUENCY, REPETITION, Measure
+from lightning_amnesic.stats.measures import FLUENCY, REPETITION, SCORE
 from lightning_amnesic.stored.results import Dose
 from lightning_amnesic.studies.conditions.condition import Condition, Draws
 from lightning_amnesic.studies.cross_fitting import drawn
@@ -21,8 +21,6 @@ from lightning_amnesic.studies.findings import Conclusion
 from lightning_amnesic.studies.judging import Judging
 from lightning_amnesic.studies.questions import Question, control_seeds
 from lightning_amnesic.studies.settings import RunSettings
-
-_SCORE = Measure("score")
 
 
 def swap_directions(question: Question) -> SwapDirections:
@@ -77,13 +75,13 @@ def dose_response(
         ).transpose(0, 2, 1)
         for name, each in {"vanilla": vanilla, **scored}.items()
     }
-    scores = replace(conclusion.scores, measures=[_SCORE, FLUENCY, REPETITION], sums=sums, refits={})
+    scores = replace(conclusion.scores, measures=[SCORE, FLUENCY, REPETITION], sums=sums, refits={})
     (figures,) = bootstrap(
         [[scores]], [dict(names.values()) | {"vanilla": "vanilla"}], settings.resamples, global_seed()
     )
 
     def dose(strength: float, name: str, random: str) -> Dose:
-        wanted = {"beyond_random": figures["effects", name, _SCORE.name]}
+        wanted = {"beyond_random": figures["effects", name, SCORE.name]}
         for measure in scores.columns:
             wanted |= {measure: figures["conditions", name, measure]}
             wanted |= {f"random_{measure}": figures["conditions", random, measure]}

@@ -33,7 +33,8 @@ def run_trainer_command(plan: Plan) -> dict[str, float]:
     plan.datamodule.source = replace(source, hold=[])
     if plan.command == "fit":
         check_monitors(plan.trainers.arguments())
-    data = bound_data(plan, [module.site])
+    plan.read()
+    data = bound_data(plan, [plan.site])
     with claimed_folder(plan, data, [module.site]) as folder:
         if stored := folder.read("metrics.json"):
             if data.ranks.first:

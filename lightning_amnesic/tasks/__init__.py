@@ -9,6 +9,9 @@ from lightning_amnesic.tasks.options import CausalOptions, MaskedOptions
 from lightning_amnesic.tasks.regression import TextScore, WordScore
 from lightning_amnesic.tasks.replies import Continuation, Judged
 from lightning_amnesic.tasks.request import Request
+from lightning_amnesic.tasks.seq2seq import Seq2SeqJudged, Seq2SeqOptions, Seq2SeqReply
+from lightning_amnesic.tasks.similarity import Reranking, Similarity
+from lightning_amnesic.tasks.span import Span
 from lightning_amnesic.tasks.task import Task
 
 __all__ = [
@@ -16,6 +19,7 @@ __all__ = [
     "Request",
     "Task",
     "classes_of",
+    "embeds",
     "has_few_answers",
     "predicts_masks",
     "takes_label_sets",
@@ -37,6 +41,12 @@ TASKS: list[type[Task]] = [
     CausalChoice,
     MaskedOptions,
     CausalOptions,
+    Seq2SeqReply,
+    Seq2SeqJudged,
+    Seq2SeqOptions,
+    Reranking,
+    Similarity,
+    Span,
 ]
 
 
@@ -50,6 +60,11 @@ def takes_label_sets(backbone: Backbone) -> bool:
     return TextLabels.suits(backbone, Request())
 
 
+def embeds(backbone: Backbone) -> bool:
+    """Whether the two texts of a pair go through the model apart."""
+    return Similarity.suits(backbone, Request())
+
+
 def predicts_masks(backbone: Backbone) -> bool:
     return MaskedWord.suits(backbone, Request()) and backbone.mask_id is not None
 
@@ -59,7 +74,7 @@ def has_few_answers(backbone: Backbone, chooses: bool) -> bool:
 
     A language model `chooses` if it has foils or options, or a judge.
     """
-    return backbone.config.num_labels <= MOST_ANSWERS if _classifies(backbone) else chooses
+    return backbone.config.num_labels <= MOST_ANSWERS if _classifies(backbone) else chooses or backbone.objective.pools
 
 
 def classes_of(backbone: Backbone) -> list[str]:

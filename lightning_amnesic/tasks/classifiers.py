@@ -17,7 +17,7 @@ from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.models.architectures import TEXT_CLASSIFIER, WORD_CLASSIFIER, padding_id
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.readout import Outputs
-from lightning_amnesic.models.sites import Site
+from lightning_amnesic.models.sites import ENCODER, Site
 from lightning_amnesic.models.splits import Split, Tokens
 from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces
 from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
@@ -27,6 +27,7 @@ from lightning_amnesic.stats.scores import Tally
 from lightning_amnesic.stored.results import AGREEMENT_TERMS, Competence, Terms
 from lightning_amnesic.tasks.positions import only_label, scored_pieces, windows_scoring
 from lightning_amnesic.tasks.request import Request
+from lightning_amnesic.tasks.stacks import read_twice
 from lightning_amnesic.tasks.task import AGREEMENT, Baseline, Tagging, Task
 
 # Log-odds are kept for every unit, answer and draw.
@@ -142,17 +143,20 @@ class TextClass(Classifier):
     """Inner layers have a vector for each piece, and the output head has one for each text."""
 
     name, objective, long_sentences = "sequence-classification", TEXT_CLASSIFIER, "were cut to it"
+    reads_padding = False
+    """Whether a causal model's answer comes from the last token even if that is also the padding token."""
     terms = Terms(aim="for its task", measure="task accuracy", unit="texts")
 
     def __init__(self, backbone: Backbone, request: Request) -> None:
-        super().__init__(backbone, request)
-        self._averages = getattr(backbone.config, "classifier_pooling", None) == "mean"
+        # An encoder-decoder needs its two stacks' inputs to be equally long.
+        super().__init__(backbone, replace(request, keeps_length=True) if request.stack else request)
+        self._averages, self._padding = backbone.source.averages, padding_id(backbone.config)
         if not (backbone.causal or self._averages):  # after the last layer, it reads only a special token
             self.sites = self.sites[:-1]
 
     def check(self, site: Site) -> None:
         super().check(site)
-        name, inner = self.backbone.name, f"Give --model.layer a number from 0 to {self.backbone.depth - 1}"
+        name, inner = self.backbone.name, f"Give --model.layer one from {self.sites[0]} to {self.sites[-1]}"
         require(
             not site.is_head or self.request.labels_texts or self.request.paired,
             f"At the output head, {name} has one vector for a text, but {self.request.property} labels words. {inner}.",
@@ -188,11 +192,12 @@ class TextClass(Classifier):
         return [self._pooled(window, edits_output=request.edit_at == SCORED) for window in windows]
 
     def _pooled(self, window: Window, edits_output: bool = False) -> Window:
+        window = read_twice(window, self.request.stack) if self.request.stack else window
         # A causal classifier reads its last token that is not the padding token, which may also end a message.
-        last = int(np.flatnonzero(window.ids != padding_id(self.backbone.config)).max(initial=0))
+        last = int(np.flatnonzero((window.ids != self._padding) | self.reads_padding).max(initial=0))
         window = replace(window, pooled_at=last if self.backbone.causal else 0, averaged=self._averages)
         if edits_output:
-            window = replace(window, edit=window.pooled_from)
+            window = replace(window, edit=window.pooled_from & (self.request.stack != ENCODER))
         if self.request.labels_texts:
             labels = window.labels[window.read]
             return replace(window, text_label=labels[labelled(labels).argmax(0, keepdims=True)])

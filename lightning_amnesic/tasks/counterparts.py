@@ -19,7 +19,7 @@ from lightning_amnesic.tasks.task import Task
 OTHER_OUTPUTS = "the changed text is scored at other words, or against other answers"
 SAME_TOKENS = "the model is given the same tokens as for the text, as where a change lies past its limit"
 OTHER_POSITIONS = "the edited words have no counterpart in the changed text"
-OTHER_LENGTH = "the edited words have more or fewer pieces in the changed text, which a part of a block cannot take"
+OTHER_LENGTH = "the edited words have more or fewer pieces in the changed text, which this site cannot take"
 
 
 class _Output(NamedTuple):
@@ -58,7 +58,7 @@ def _to_patch(window: Window, sentence: Sentence, edit_at: str) -> np.ndarray:
     Where every word is edited, so are the special tokens, which by then hold much of the text.
     """
     if edit_at == ALL or (edit_at == LABELLED and None not in sentence.word_labels()):
-        return np.ones_like(window.edit)
+        return np.ones_like(window.edit) if window.at_site is None else window.at_site
     return window.edit | (np.asarray(window.bare) & np.append(window.edit[1:], False) & (edit_at != SCORED))
 
 

@@ -21,6 +21,7 @@ from lightning_amnesic.stats.measures import PERPLEXITY
 from lightning_amnesic.stats.scores import Tally
 from lightning_amnesic.stored.results import UNSEEN, Terms
 from lightning_amnesic.tasks.positions import fitted_positions, scored_pieces, windows_scoring
+from lightning_amnesic.tasks.prompts import continued
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import Baseline, Tagging, Task, by_name
 
@@ -34,6 +35,10 @@ class Language(Task):
     @abstractmethod
     def _predicting(self, pieces: Pieces, chosen: np.ndarray) -> list[Window]:
         """Windows in which the model predicts the `chosen` pieces [n] themselves."""
+
+    def _followed_by(self, prompt: Pieces, ids: np.ndarray, longest: int) -> list[Window]:
+        """Windows in which it predicts `ids` after the prompt, which leaves room for the `longest` such answer."""
+        return self._predicting(*continued(prompt, ids, self.backbone.limit - prompt.frame.size - longest))
 
     def check(self, site: Site) -> None:
         super().check(site)

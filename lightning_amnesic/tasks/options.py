@@ -22,12 +22,12 @@ from lightning_amnesic.stats.scores import Tally
 from lightning_amnesic.stored.results import Competence, Terms
 from lightning_amnesic.tasks.choice import Choice, log_probabilities
 from lightning_amnesic.tasks.language import MaskedWord, NextToken
-from lightning_amnesic.tasks.prompts import continued, one_row_each
+from lightning_amnesic.tasks.prompts import one_row_each
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import PREDICTION, Baseline, by_name
 
 
-class _Options(Choice):
+class Options(Choice):
     """A row's targets are a piece of each of k answers, the right one first, and then each one's length in characters.
 
     An item with fewer answers repeats its last. The margin is over the likeliest wrong one, which is known only once an
@@ -63,18 +63,21 @@ class _Options(Choice):
         if not sentence.answers:
             return []
         prompt, answers = align(number, sentence), self._padded(sentence)
-        ids, room = self.splitter.continuations(sentence, answers), self.backbone.limit - prompt.frame.size
+        ids, room = self._ids(sentence, answers), self.backbone.limit - prompt.frame.size
         causes = [self._unscorable(ids[0], wrong, has_context=True) for wrong in ids[1:]]
         causes += ["an answer is longer than the model's limit"] * (max(map(len, ids)) >= room)
         if cause := next(filter(None, causes), None):
             align.left_out.append((sentence.place, cause))
             return []
-        by_answer = [self._predicting(*continued(prompt, own, room - len(own))) for own in ids]
+        by_answer = [self._followed_by(prompt, own, len(own)) for own in ids]
         lengths = [len(answer.strip()) for answer in answers]
         return [
             replace(each, targets=np.hstack([each.targets, np.tile(lengths, (len(each.ids), 1))]))
             for each in self._joined(by_answer)
         ]
+
+    def _ids(self, sentence: Sentence, answers: Sequence[str]) -> list[np.ndarray]:
+        return self.splitter.continuations(sentence, answers)
 
     def _padded(self, sentence: Sentence) -> list[str]:
         return [*sentence.answers, *[sentence.answers[-1]] * (self.alternatives - len(sentence.answers))]
@@ -129,9 +132,9 @@ def _chosen(scores: np.ndarray) -> np.ndarray:
     return np.where(_margins(scores) > 0, 0, 1 + scores[..., 1:].argmax(-1))
 
 
-class MaskedOptions(_Options, MaskedWord):
+class MaskedOptions(Options, MaskedWord):
     """By each answer's pseudo-log-likelihood."""
 
 
-class CausalOptions(_Options, NextToken):
+class CausalOptions(Options, NextToken):
     """By each answer's log-likelihood."""

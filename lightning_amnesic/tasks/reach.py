@@ -7,7 +7,7 @@ import numpy as np
 from lightning_amnesic.errors import AmnesicError
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.engines.passes import Pass
-from lightning_amnesic.models.sites import EMBEDDINGS, Site
+from lightning_amnesic.models.sites import Site
 from lightning_amnesic.models.tokenising.windows import Window
 from lightning_amnesic.tasks.request import Request
 
@@ -42,7 +42,7 @@ def share_reached(windows: Sequence[Window], site: Site, backbone: Backbone, pat
 
 def out_of_reach(windows: Sequence[Window], site: Site, backbone: Backbone, edit_at: str, place: str) -> AmnesicError:
     """The error for a site from which no edit reaches a score. `place` names one of the sentences."""
-    edits_masks, from_embeddings = windows[0].edits_masks, share_reached(windows, EMBEDDINGS, backbone)
+    edits_masks, from_embeddings = windows[0].edits_masks, share_reached(windows, Site(0, stack=site.stack), backbone)
     remedy = "Edit words that come before it"
     if not any(window.edit.any() for window in windows) and not backbone.causal:
         remedy = "It names no word there. Name some"
@@ -50,7 +50,7 @@ def out_of_reach(windows: Sequence[Window], site: Site, backbone: Backbone, edit
         remedy = "An eraser from masked words edits only masks. For the words around them, use --data.masked false"
     elif edits_masks is False and not from_embeddings:
         remedy = "An eraser from unmasked words spares masks. Use --data.masked true"
-    elif site != EMBEDDINGS and (from_embeddings or edits_masks):
+    elif site.layer != 0 and (from_embeddings or edits_masks):
         remedy = f"No block follows to carry it there. Use a layer from 0 to {backbone.depth - 1}"
     return AmnesicError(
         f"{place}: an edit at {edit_at} cannot reach the scored place from {site.in_words}, here or in any other "

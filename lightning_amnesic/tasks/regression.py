@@ -16,22 +16,20 @@ from lightning_amnesic.tasks.classifiers import Classifier, TextClass, WordClass
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import Baseline, by_name
 
-_NEAR = 0.1
-
 
 class _Score(Classifier):
     """The target is the unedited model's score. Gold scores are only held."""
 
-    deciding = CHANGED
+    deciding, near = CHANGED, 0.1
 
     def __init__(self, backbone: Backbone, request: Request) -> None:
         super().__init__(backbone, replace(request, gold=False))
-        measure = f"share of scores within {_NEAR} of the unerased model's"
+        measure = f"share of scores within {self.near} of the unerased model's"
         self.terms = Terms(aim="for its score", measure=measure, heading="Agreement", unit=self.terms.unit)
         self.prediction = None
         self.measures = by_name(
-            ACCURACY.computed(lambda outputs, _, targets: _is_near(outputs, targets)),
-            CHANGED.computed(lambda outputs, unedited, _: ~_is_near(outputs, unedited.logits)),
+            ACCURACY.computed(lambda outputs, unedited, targets: self._is_near(outputs, unedited, targets)),
+            CHANGED.computed(lambda outputs, unedited, targets: ~self._is_near(outputs, unedited, targets)),
         )
 
     @classmethod
@@ -41,6 +39,13 @@ class _Score(Classifier):
             config.num_labels == 1 or getattr(config, "problem_type", None) == "regression"
         )
 
+    def _score(self, outputs: Outputs, targets: Tensor) -> Tensor:
+        """[n, scores]"""
+        return outputs.logits
+
+    def _is_near(self, outputs: Outputs, unedited: Outputs, targets: Tensor) -> Tensor:
+        return ((self._score(outputs, targets) - self._score(unedited, targets)).abs() <= self.near).all(1)
+
     def resolve(self, targets: Tensor, unedited: Callable[[], Outputs]) -> Tensor:
         return unedited().logits
 
@@ -49,14 +54,10 @@ class _Score(Classifier):
 
     def answers(self, units: Split) -> Answers:
         names = self._classes if len(self._classes) > 1 else [""]
-        return Answers(names, LOG_ODDS.computed(lambda outputs, *_: outputs.logits), scores=True)
+        return Answers(names, LOG_ODDS.computed(lambda outputs, _, targets: self._score(outputs, targets)), scores=True)
 
     def baseline(self, units: Split, vanilla: Tally) -> Baseline:
         return Baseline("the model's score", vanilla.log_odds[:, 0])
-
-
-def _is_near(outputs: Outputs, scores: Tensor) -> Tensor:
-    return ((outputs.logits - scores).abs() <= _NEAR).all(1)
 
 
 class TextScore(_Score, TextClass):

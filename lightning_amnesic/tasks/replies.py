@@ -22,7 +22,7 @@ from lightning_amnesic.stats.measures import ACCURACY, CHANGED, FLUENCY, KL, LOG
 from lightning_amnesic.stats.scores import Tally
 from lightning_amnesic.stored.results import AGREEMENT_TERMS, Terms
 from lightning_amnesic.tasks.language import NextToken
-from lightning_amnesic.tasks.prompts import continued, one_row_each
+from lightning_amnesic.tasks.prompts import one_row_each
 from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import AGREEMENT, PREDICTION, Baseline, by_name
 
@@ -73,9 +73,8 @@ class Continuation(NextToken):
             return []
         if self.request.awaits_reply and not awaits_reply(sentence):
             return []
-        room = self.backbone.limit - prompt.frame.size - self.reply_tokens
         # The special tokens that a tokenizer puts after a text are cut off with the reply's last token.
-        (window,) = self._predicting(*continued(prompt, reply, room))
+        (window,) = self._followed_by(prompt, reply, self.reply_tokens)
         first = np.arange(len(window.ids)) == window.read[0]
         return [replace(window, targets=np.column_stack([window.targets, first]))]
 

@@ -30,6 +30,11 @@ class Request:
         new_tokens: The most in a reply, if the task scores replies.
         wants_replies: The user gave a flag for replies, so the texts are prompts.
         judge: What scores those.
+        stack: In an encoder-decoder, the one that is edited.
+        one_label: Most texts that have any label have only one value.
+        references: What each text is, `query` or `document`, if it is matched with another. Or `answer`, if it has one
+            within it.
+        ranks: The rows grade each document's relevance to a query.
     """
 
     property: str = "label"
@@ -56,6 +61,10 @@ class Request:
     new_tokens: int = 1
     wants_replies: bool = False
     judge: Judge | None = None
+    stack: str = ""
+    one_label: bool = True
+    references: str = ""
+    ranks: bool = False
 
     def scores_elsewhere(self) -> bool:
         return self.score_at != LABELLED or self.foil or self.continues
@@ -66,7 +75,7 @@ class Request:
 
     def scores_apart(self) -> bool:
         """Whether scoring has windows of its own. Otherwise it shares those, and the vectors, that are fitted on."""
-        return self.is_narrow() or self.mapped or self.paired or self.counterfactuals
+        return self.is_narrow() or self.mapped or self.paired or self.counterfactuals or bool(self.references)
 
     def fits_where_edited(self) -> bool:
         """Whether directions are best fitted in the scoring windows, at the edited positions, with the item's label."""

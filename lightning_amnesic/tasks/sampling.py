@@ -34,6 +34,8 @@ _MASKED_TOKENS, _MASKED_EVALUATED = 12_000, 2000
 _EVALUATED_TEXTS = 50
 # A reply is generated once if it is scored token by token, and some thirty times for a judge.
 _REPLIES, _JUDGED_REPLIES = 1000, 200
+# Ranking keeps each text's embedding under every condition.
+_MATCHED = 5000
 _HELDOUT_SHARE = 0.2
 _HELDOUT_TOKENS, _HELDOUT_TEXTS = 10_000, 500
 _UNKNOWN_SHARE = 0.05
@@ -119,12 +121,13 @@ class Budget(NamedTuple):
             tokens = texts = max(_AUTO_TOKENS // request.new_tokens, _REPLIES)
         evaluated = (_MASKED_EVALUATED if masks_words else None) if evaluate == "auto" else evaluate
         generates = evaluate == "auto" and request.continues and (request.new_tokens > 1 or request.judge)
+        scored = _MATCHED if evaluate == "auto" and request.references else evaluated
         return cls(
             tokens if train == "auto" else train,
             texts * (train == "auto" and request.labels_texts),
             evaluated,
             masks_words and evaluate == "auto",
-            (_JUDGED_REPLIES if request.judge else _REPLIES) if generates else evaluated,
+            (_JUDGED_REPLIES if request.judge else _REPLIES) if generates else scored,
         )
 
 

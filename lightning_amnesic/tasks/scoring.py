@@ -102,7 +102,7 @@ class Scoring:
     def _dev(self, budget: float, keeps_copies: bool = False) -> tuple[Split, list[Note]]:
         task, sentences, aligner, for_changed = self.task, self.corpus.dev, self._aligner(), self._aligner()
         groups, unaligned, units = [], list[tuple[str, str]](), 0
-        by_sentence = task.request.foil or task.reply_tokens
+        by_sentence = task.request.foil or task.reply_tokens or task.request.references
         for number, sentence in self._replied(sentences, drawing_order(sentences, DEV_SEED).tolist(), fits=False):
             windows = task.scoring_windows(number, sentence, aligner)
             if task.request.counterfactuals:

@@ -89,7 +89,7 @@ class Task(ABC):
 
     def __init__(self, backbone: Backbone, request: Request) -> None:
         self.backbone, self.request = backbone, request
-        self.sites = residual_sites(backbone.depth)
+        self.sites = residual_sites(backbone.depths[request.stack], request.stack)
         self.scoring_mask = backbone.mask_id if request.masked else None
         self.prediction: Measure | None = PREDICTION.computed(lambda outputs, *_: outputs.predictions)
         self.measures = by_name(
@@ -109,6 +109,7 @@ class Task(ABC):
         """Refuse a request that this model cannot serve at `site`."""
         backbone, request = self.backbone, self.request
         backbone.check(site)
+        self._check_references()
         spacing_for(backbone.tokenizer, request.spacing, request.chat_template)
         check_arguments(backbone.tokenizer, request.template_args or {})
         require(
@@ -131,11 +132,22 @@ class Task(ABC):
             f"--data.label_of predicted needs a causal language model, and {backbone.name} is not one. Leave it out.",
         )
 
+    def _check_references(self) -> None:
+        require(
+            self.request.references != "answer",
+            "--data.answer goes with the wrong answers in --data.foil, or with all in --data.options. Give one.",
+        )
+        require(
+            not self.request.references,
+            f"--data.query and --data.document are for embedding models, and {self.backbone.name} is none. For a "
+            'cross-encoder, give --data.text_column "[query, document]".',
+        )
+
     # From sentences to model inputs
 
     @cached_property
     def splitter(self) -> Splitter:
-        request, begins = self.request, self.objective.generates
+        request, begins = self.request, self.objective.generates and not self.request.stack
         return Splitter(self.backbone.tokenizer, begins, request.spacing, request.chat_template, request.template_args)
 
     @abstractmethod

@@ -81,11 +81,10 @@ def version_of(
     """`changed`, with the sentence's answer and foil in place of any of its own. None if they have no place there."""
     if changed is not None and sentence.foil is not None:
         changed = None if ANSWER in unaligned else _with_answer(changed, sentence, score_at == ALL)
-    return (
-        None
-        if changed is None
-        else Version(replace(changed, versions=(), answers=sentence.answers), value, control, unaligned)
-    )
+    if changed is None:
+        return None
+    changed = replace(changed, versions=(), answers=sentence.answers, references=sentence.references)
+    return Version(changed, value, control, unaligned)
 
 
 def _with_answer(changed: Sentence, sentence: Sentence, whole: bool) -> Sentence | None:

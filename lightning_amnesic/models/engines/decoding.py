@@ -17,7 +17,7 @@ from lightning_amnesic.models.engines.passes import Passes
 from lightning_amnesic.models.hooks import Context, Edit, Edits, editing
 from lightning_amnesic.models.loading.weights import computing_in
 from lightning_amnesic.models.readout import Readout
-from lightning_amnesic.models.sites import HEAD, Site
+from lightning_amnesic.models.sites import ENCODER, HEAD, Site
 from lightning_amnesic.runtime.devices import to_device
 
 Reply = tuple[int, ...]
@@ -176,9 +176,9 @@ def end_to_end(engine: CausalEngine, readout: Readout, job: Decoding) -> list[li
 
 
 def hooked(engine: HookedEngine, job: Decoding) -> list[list[Reply]]:
-    """Any model's own `generate`. Not every model bears padding, so prompts of one length are decoded together."""
+    """Any model's own `generate`. Not every decoder bears padding, so prompts of one length are decoded together."""
     written: dict[int, list[int]] = {}
-    for prompts in _of_one_length(job):
+    for prompts in [np.arange(len(job.last))] if engine.anatomy.stack else _of_one_length(job):
         rows = (prompts + len(job.last) * np.arange(len(job.conditions))[:, None]).ravel()
         written |= zip(rows.tolist(), _generated(engine, job, rows), strict=True)
     return job.replies([written[row] for row in sorted(written)])
@@ -196,9 +196,13 @@ def _generated(engine: HookedEngine, job: Decoding, rows: np.ndarray) -> list[li
 
     device, prompts = job.prompts.ids.device, rows % len(job.last)
     lengths = np.array(job.prompts.lengths)[prompts]
-    back = np.arange(lengths.max())[::-1]
-    real = back < lengths[:, None]
-    positions = job.last[prompts, None] - back * real
+    own_lengths = np.full_like(lengths, job.prompts.in_decoder[: lengths[0]].sum()) if engine.anatomy.stack else lengths
+    back = np.arange(own_lengths.max())[::-1]
+    real = back < own_lengths[:, None]
+    decoded = encoded = job.last[prompts, None] - back * real
+    if engine.anatomy.stack:  # an encoder is padded on the right
+        real = np.arange((lengths - own_lengths).max()) < (lengths - own_lengths)[:, None]
+        encoded = (job.last[prompts] + 1 - lengths)[:, None] + np.arange(real.shape[1]) * real
     # The same layers, with none of the checkpoint's penalties or bans, which `generate` would otherwise apply.
     model, ends = copy(engine.model), sorted(job.ends) or None
     model.generation_config = GenerationConfig(do_sample=False, use_cache=True, eos_token_id=ends, pad_token_id=0)
@@ -212,29 +216,29 @@ def _generated(engine: HookedEngine, job: Decoding, rows: np.ndarray) -> list[li
     def edit(site: Site, vectors: Tensor, _context: Context) -> Tensor:
         """With a cache, and at the output head, a step has only the last positions."""
         states = vectors.unflatten(0, (len(rows), -1)).clone()
-        new = min(steps, states.shape[1])
+        new, positions = min(steps, states.shape[1]), encoded if site.stack == ENCODER else decoded
         spans = {False: slice(states.shape[1] - new), True: slice(states.shape[1] - new, None)}
         for is_new, span in spans.items():
             own, size = states[:, span], states[:, span].shape[1]
             at = positions[:, -1:].repeat(size, 1) if is_new else positions[:, positions.shape[1] - size :]
             if size and (change := job.edits(rows.repeat(size), is_new).get(site)):
-                context = job.context(at.ravel(), is_new)
+                context = job.context(at.ravel(), is_new).to(vectors.device)
                 changed = torch.where(context.edited[:, None], change(own.flatten(0, 1), context), own.flatten(0, 1))
                 states[:, span] = changed.view_as(own)
         return states.flatten(0, 1)
 
     def everywhere(states: Tensor) -> Context:
-        return Context(*[torch.ones(states.shape[:-1].numel(), dtype=torch.bool, device=device)] * 2)
+        return Context(*[torch.ones(states.shape[:-1].numel(), dtype=torch.bool, device=states.device)] * 2)
 
     with ExitStack() as stack:
         for module, forward in engine.kernels:
             stack.enter_context(computing(module, forward))
         for site in {site for each in job.conditions for edits in each for site in edits}:
             stack.enter_context(editing(model, engine.anatomy, site, partial(edit, site), everywhere))
-        ids, mask = job.prompts.ids[to_device(positions, device)], to_device(real, device).long()
+        ids, start = (job.prompts.ids[to_device(each, device)] for each in (encoded, decoded))
+        inputs = {"attention_mask": to_device(real, device).long(), "max_new_tokens": job.new_tokens}
+        if engine.anatomy.stack:
+            inputs |= {"decoder_input_ids": start, "decoder_start_token_id": int(start[0, 0])}
         with computing_in(model, engine.dtype):
-            processors = LogitsProcessorList([after_a_step])
-            written = model.generate(
-                ids, attention_mask=mask, max_new_tokens=job.new_tokens, logits_processor=processors
-            )
-    return written[:, ids.shape[1] :].tolist()
+            written = model.generate(ids, **inputs, logits_processor=LogitsProcessorList([after_a_step]))
+    return written[:, start.shape[1] :].tolist()

@@ -16,7 +16,7 @@ from lightning_amnesic.models.architectures import padding_id
 from lightning_amnesic.models.engines.passes import Passes, States, Vectors
 from lightning_amnesic.models.hooks import Context, Edits, editing, intercept
 from lightning_amnesic.models.loading.weights import computing_in, is_large
-from lightning_amnesic.models.sites import EMBEDDINGS, Site, residual_sites
+from lightning_amnesic.models.sites import ENCODER, Site
 from lightning_amnesic.runtime.devices import to_device
 
 
@@ -38,17 +38,23 @@ class Layout(NamedTuple):
         inputs: The arguments of `forward`.
         context: For every position, padding included.
         real: Where each of the passes' positions lies among the padding. None if there is no padding.
+        outputs: The same at the output head, where that differs.
     """
 
     inputs: dict[str, Any]
     context: Context
     real: Tensor | None = None
+    outputs: Tensor | None = None
 
     @classmethod
-    def padded(cls, passes: Passes, padding: int) -> "Layout":
-        present = np.arange(max(passes.lengths)) < np.array(passes.lengths)[:, None]
+    def padded(cls, passes: Passes, padding: int, among: np.ndarray | None = None) -> "Layout":
+        """Of the positions that are true in `among`, or of all. Any other is said to lie first."""
+        among = np.ones(len(passes.ids), bool) if among is None else among
+        lengths = np.add.reduceat(among, np.cumsum([0, *passes.lengths[:-1]]))
+        present, places = np.arange(lengths.max()) < lengths[:, None], np.zeros(len(among), np.int64)
+        places[among] = np.flatnonzero(present)
         # Padding repeats the position before it, and is then masked.
-        arrays = present, np.flatnonzero(present), present.cumsum() - 1
+        arrays = present, places, np.flatnonzero(among)[present.cumsum() - 1]
         mask, real, source = (to_device(array, passes.ids.device) for array in arrays)
         inputs = {"input_ids": passes.ids[source].view(mask.shape).where(mask, padding), "attention_mask": mask.long()}
         if passes.types is not None:
@@ -56,9 +62,18 @@ class Layout(NamedTuple):
         context = passes.context[source]
         return cls(inputs, replace(context, edited=context.edited & mask.flatten()), real)
 
-    def pick(self, states: Tensor, positions: Tensor) -> Tensor:
+    @classmethod
+    def of_two_stacks(cls, passes: Passes, padding: int, stack: str, generates: bool) -> "Layout":
+        """For the sites in `stack`. A model that does not generate makes its decoder's input by itself."""
+        sides = passes.in_decoder
+        encoder, decoder = (cls.padded(replace(passes, types=None), padding, each) for each in (~sides, sides))
+        inputs = encoder.inputs | {f"decoder_{name}": x for name, x in decoder.inputs.items() if generates}
+        return (encoder if stack == ENCODER else decoder)._replace(inputs=inputs, outputs=decoder.real)
+
+    def pick(self, states: Tensor, positions: Tensor, at_head: bool = False) -> Tensor:
         """From states [rows, length, width], those at some of the passes' positions."""
-        return states.flatten(0, 1)[positions if self.real is None else self.real[positions]]
+        real = self.outputs if at_head and self.outputs is not None else self.real
+        return states.flatten(0, 1)[(positions if real is None else real[positions]).to(states.device)]
 
 
 @dataclass(frozen=True)
@@ -84,13 +99,23 @@ class HookedEngine:
     ) -> Iterator[Vectors]:
         """See `Backbone.compare`."""
         layout, states = self.layout(passes), States()
-        yield self.forward(layout, passes, sites, {}, record=states if conditions else None)
+        with ExitStack() as stack:
+            if self.anatomy.encoder:  # no edit in the decoder changes what the encoder gives
+                encoder = self.model.get_submodule(self.anatomy.encoder)
+                stack.enter_context(
+                    encoder.register_forward_hook(lambda *x: layout.inputs.update(encoder_outputs=x[2]))
+                )
+            unedited = self.forward(layout, passes, sites, {}, record=states if conditions else None)
+        yield unedited
         for edits in conditions:
             later, first = [site for site in sites if site >= min(edits)], min(edits).residual
             yield self.forward(layout, passes, later, edits, resume=Start(first, states[first]) if self.skips else None)
 
     def layout(self, passes: Passes) -> Layout:
-        return Layout.padded(passes, padding_id(self.model.config) or 0)
+        padding = padding_id(self.model.config) or 0
+        if self.anatomy.stack:
+            return Layout.of_two_stacks(passes, padding, self.anatomy.stack, self.model.can_generate())
+        return Layout.padded(passes, padding)
 
     def forward(
         self,
@@ -102,13 +127,14 @@ class HookedEngine:
         resume: Start | None = None,
     ) -> Vectors:
         """One call of the model. `record` gains the states that it lacks, and `resume` skips the earlier blocks."""
-        first = resume.site if resume else EMBEDDINGS
+        first = resume.site if resume else self.anatomy.layers[0]
         model, anatomy, vectors = self.model, self.anatomy, Vectors()
 
         def read(site: Site, states: Tensor) -> Tensor:
             # A model that pools before its decoder has one vector for each pass already.
             rows = passes.outputs if site.is_head else passes.read
-            vectors[site] = (states if states.ndim == 2 else layout.pick(states, rows)).float()
+            own = states if states.ndim == 2 else layout.pick(states, rows, site.is_head)
+            vectors[site] = own.to(passes.ids.device, torch.float32)
             if len(vectors) == len(set(sites)):
                 raise Finished
             return states
@@ -124,7 +150,7 @@ class HookedEngine:
             if resume:
                 stack.enter_context(intercept(model, anatomy, first, lambda _: resume.states))
             if record is not None:
-                for site in residual_sites(len(anatomy.blocks)):
+                for site in anatomy.layers:
                     stack.enter_context(intercept(model, anatomy, site, partial(_recorded, record, site)))
             with computing_in(model, self.dtype), suppress(Finished):
                 model(**layout.inputs)

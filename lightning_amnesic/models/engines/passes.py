@@ -37,6 +37,13 @@ class Pass:
         every, read = np.ones(len(ids), bool), np.arange(len(ids))
         return cls(Window(0, ids, read, read, read, every, every, every, read, pooled_at), read)
 
+    @classmethod
+    def of_two_stacks(cls, encoded: np.ndarray, decoded: np.ndarray, pools: bool = False) -> "Pass":
+        """As `whole`, for an encoder-decoder. Only the decoder's pieces are read."""
+        ids, types = np.append(encoded, decoded), np.repeat([0, 1], [len(encoded), len(decoded)])
+        window = cls.whole(ids, len(ids) - 1 if pools else None).window
+        return cls(replace(window, types=types), np.flatnonzero(types))
+
     @property
     def is_read(self) -> np.ndarray:
         flags = np.zeros(len(self.window.ids), bool)
@@ -114,6 +121,12 @@ class Passes:
     def to(self, device: torch.device) -> "Passes":
         moved: dict[str, Any] = {name: to_device(x, device) for name, x in vars(self).items() if isinstance(x, Tensor)}
         return replace(self, **moved, context=self.context.to(device))
+
+    @property
+    def in_decoder(self) -> np.ndarray:
+        """For an encoder-decoder, true at the decoder's positions."""
+        assert self.types is not None
+        return self.types.cpu().numpy() == 1
 
     def after_edits(self) -> np.ndarray:
         """The positions that are edited, or follow one that is."""

@@ -1,10 +1,12 @@
 """A model as its user has it: on the hub, in a folder or in memory, with a tokenizer and perhaps an adapter."""
 
 import warnings
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -13,14 +15,17 @@ from torch import nn
 from lightning_amnesic.errors import require
 from lightning_amnesic.models import architectures
 from lightning_amnesic.models.anatomy import checking
-from lightning_amnesic.models.loading import adapters, files, weights
+from lightning_amnesic.models.loading import adapters, files, placement, weights
 from lightning_amnesic.models.loading.adapted_layers import unmergeable
 from lightning_amnesic.models.loading.adapters import Adapter
+from lightning_amnesic.models.wrappers import SpanReader
 from lightning_amnesic.runtime.resources import check_memory
 
 _IN_MEMORY = " (in memory)"
 # Embeddings are padded to a round number, but not by this much.
 _LEAST_VOCABULARY_SHARE = 0.9
+# A question answerer's outputs are kept for this many positions, whatever a text's length.
+_LONGEST_CONTEXT = 512
 
 
 def name_of(source: Any) -> str:
@@ -51,6 +56,10 @@ class ModelSpec:
     tokenizer: Any = None
     adapter: str | None = None
     allow_pickle: bool = False
+    task: str | None = None
+    prompts: Mapping[str, str] | None = None
+    device_map: Mapping[str, Any] | str | None = None
+    max_memory: Mapping[str, Any] | None = None
 
 
 class Pretrained:
@@ -66,10 +75,13 @@ class Pretrained:
         self._model_object: Any = None
         self._base_name = self.name
         self._base_vocabulary: int | None = None
+        self._read()
+
+    def _read(self) -> None:
+        spec = self.given
         in_files = isinstance(spec.model, str | PathLike)
         self.config = self._config_from_files() if in_files else self._config_from_object()
-        architectures.check_kind(self.config, self.name)
-        self.objective = architectures.objective_of(self.config, self.name)
+        self.objective = architectures.objective_of(self.config, self.name, spec.task)
         if self.adapter and (size := self.adapter.vocabulary(self.skeleton)):
             self.config.get_text_config(decoder=True).vocab_size = size
         self.tokenizer = self._load_tokenizer()
@@ -102,12 +114,12 @@ class Pretrained:
             f"The backbone is a {type(spec.model).__name__}. Give a transformers model, or its hub name or folder.",
         )
         require(
-            not (spec.revision or spec.adapter),
-            "A model in memory takes no revision or adapter. Load it with them, as a PeftModel for an adapter.",
+            not (spec.revision or spec.adapter or spec.device_map),
+            "A model in memory takes no revision, adapter or device map. Load it with them, as a PeftModel for an adapter.",
         )
         require(
-            not any(weight.is_meta for weight in spec.model.parameters()),
-            f"Some weights of {self.name} are offloaded. Load it whole, on one device.",
+            placement.is_dispatched(spec.model) or not any(weight.is_meta for weight in spec.model.parameters()),
+            f"Some weights of {self.name} were never loaded. Load it whole, or with a device map.",
         )
         self._model_object = without_prompts(weights.borrowed(spec.model))
         inner = weights.without_wrapper(self._model_object)
@@ -152,6 +164,17 @@ class Pretrained:
         """The commit of what `--model.backbone` names, which may be an adapter."""
         return self.commit if self._base_name == self.name or self.adapter is None else self.adapter.commit
 
+    @property
+    def limit(self) -> int:
+        """The most tokens in one input."""
+        limit = architectures.position_limit(self.config, self.tokenizer, lambda: self.skeleton)
+        return min(limit, _LONGEST_CONTEXT) if self.objective == architectures.SPAN else limit
+
+    @property
+    def averages(self) -> bool:
+        """Whether a text's one output is made of every position's last vector."""
+        return self.objective == architectures.SPAN or getattr(self.config, "classifier_pooling", None) == "mean"
+
     @cached_property
     def skeleton(self) -> nn.Module:
         """The model's modules and shapes, with no weights read."""
@@ -166,17 +189,43 @@ class Pretrained:
             auto_class = getattr(transformers, f"AutoModel{self.objective.suffix}")
             return auto_class.from_config(deepcopy(self.config), trust_remote_code=False)
 
+    def _dispatching(self) -> dict[str, Any]:
+        """The arguments of `from_pretrained` for a device map, if there is one."""
+        if not self.given.device_map:
+            return {}
+        # Only weights that cannot be read from the checkpoint's own files are written there.
+        self._offloaded = TemporaryDirectory(prefix="amnesic-offload-")
+        limits = {int(key) if str(key).isdecimal() else key: x for key, x in (self.given.max_memory or {}).items()}
+        return {
+            "device_map": self.given.device_map,
+            "max_memory": limits or None,
+            "offload_folder": self._offloaded.name,
+        }
+
     def load(self, precision: str, device: torch.device) -> Any:
-        """The frozen model on `device`, as its user would call it: inside its PEFT wrapper, if it has one."""
+        """The frozen model as its user would call it: inside its PEFT wrapper, if it has one.
+
+        It is on `device`, unless it has a device map.
+        """
+        model = self._loaded(precision, device)
+        if self.objective == architectures.SPAN:
+            return SpanReader(model, weights.without_wrapper(model), self.limit)
+        return model
+
+    def _loaded(self, precision: str, device: torch.device) -> Any:
+        given, quantised = self._model_object, placement.is_quantised(self.config)
+        if given is not None and (quantised or placement.is_dispatched(given)):
+            return given if placement.is_dispatched(given) else given.to(device)
         dtype = weights.held_type(self.config.dtype, precision, self.skeleton)
-        if self._model_object is None or (self._model_object.dtype, self._model_object.device) != (dtype, device):
+        if quantised:  # it can compute only in the type that it is loaded in
+            dtype = getattr(torch, precision, dtype)
+        elif not self.given.device_map and (given is None or (given.dtype, given.device) != (dtype, device)):
             size = dtype.itemsize * sum(weight.numel() for weight in self.skeleton.parameters())
             halved = "save it in bfloat16, " if dtype == torch.float32 else ""
-            remedy = f"Use a device with more memory, {halved}or use a smaller model."
+            remedy = f"Give --model.device_map auto, {halved}or use a smaller model."
             check_memory(size, device, f"The weights of {self.name}", remedy)
-        if self._model_object is not None:
-            model = self._model_object if self._model_object.dtype == dtype else self._model_object.to(dtype)
-            return model.to(device)
+        if given is not None:
+            return (given if given.dtype == dtype else given.to(dtype)).to(device)
         config = deepcopy(self.config)
         if self.adapter:  # it may add tokens, which the base model's weights do not have
             config.get_text_config(decoder=True).vocab_size = self._base_vocabulary
@@ -187,14 +236,14 @@ class Pretrained:
             self.objective,
             self.given.allow_pickle,
             dtype=dtype,
-            device_map=device,
+            **self._dispatching() or {"device_map": device},
         )
         missing = [name for name in missing if not (self.adapter and self.adapter.supplies(name))]
         require(
             not missing,
             f"The model {self.name!r} lacks weights that a {self.objective.name} model needs "
             f"({', '.join(missing[:3])}), so its predictions would be random. Use a checkpoint saved with its "
-            "language-model or classification head.",
+            "head or, to compare its embeddings of texts, give --model.task similarity.",
         )
         if self.adapter:
             model = without_prompts(self.adapter.put_on(model))

@@ -11,6 +11,9 @@ from torch import nn
 
 from lightning_amnesic.models.engines.kernels import HALF_TYPES, Widening
 from lightning_amnesic.models.loading.adapted_layers import adapted_layers, base_of, is_active, merged
+from lightning_amnesic.models.loading.placement import device_of, is_quantised, with_weights
+from lightning_amnesic.models.wrappers import Wrapper
+from lightning_amnesic.runtime.private.accelerate import hook_of
 from lightning_amnesic.runtime.private.torch import strip_compilation
 
 # From this many parameters, a float32 copy of weights that are stored in 16 bits costs a gigabyte more.
@@ -29,18 +32,21 @@ def held_type(stored: torch.dtype | None, precision: str, skeleton: nn.Module) -
 
 
 def computing_in(model: Any, dtype: torch.dtype) -> AbstractContextManager[Any]:
-    """Within the block, the model multiplies in `dtype`, whatever type it is held in."""
-    if dtype == model.dtype:
+    """Within the block, the model multiplies in `dtype`, whatever type it is held in. A quantised one cannot."""
+    if dtype == model.dtype or is_quantised(model.config):
         return nullcontext()
-    return Widening() if dtype == torch.float32 else torch.autocast(model.device.type, dtype)
+    return Widening() if dtype == torch.float32 else torch.autocast(device_of(model).type, dtype)
 
 
 def _weights_in(module: nn.Module, prefix: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
-    """As `named_parameters`, but a layer with an active adapter stands for all of its own."""
+    """As `named_parameters`, but a layer with an active adapter stands for all of its own.
+
+    Any other weight is given as its module, since an offloaded one must be fetched.
+    """
     for name, weight in module.named_parameters(recurse=False):
         if id(weight) not in seen:
             seen.add(id(weight))
-            yield prefix + name, weight
+            yield prefix + name, module
     for name, child in module.named_children():
         path = f"{prefix}{name}."
         yield from [(path, child)] if is_active(child) else _weights_in(base_of(child), path, seen)
@@ -54,17 +60,20 @@ def weights_digest(model: Any, with_head: bool) -> str:
     digest = xxhash.xxh3_128()
     for name, entry in sorted(_weights_in(model if with_head else model.base_model, "", set())):
         if with_head or not name.startswith("pooler."):
-            own = sorted(merged(entry).named_parameters()) if isinstance(entry, nn.Module) else [(name, entry)]
-            for part in (part for _, weight in own for part in weight.detach().flatten().split(_DIGESTED_AT_ONCE)):
-                digest.update(part.to("cpu", torch.float32).contiguous().numpy())
+            with with_weights(entry):
+                own = name.rpartition(".")[2]
+                for _, weight in [(own, getattr(entry, own))] if own else sorted(merged(entry).named_parameters()):
+                    plain = weight if type(weight) is nn.Parameter else weight.dequantize()
+                    for part in plain.detach().flatten().split(_DIGESTED_AT_ONCE):
+                        digest.update(part.to("cpu", torch.float32).contiguous().numpy())
     return digest.hexdigest()
 
 
 def without_wrapper(model: nn.Module) -> Any:
-    """The transformers model inside a PEFT or a compiled one."""
+    """The transformers model inside a PEFT or a compiled one. One of our own wrappers stays as it is."""
     from transformers import PreTrainedModel
 
-    return next((each for each in model.modules() if isinstance(each, PreTrainedModel)), model)
+    return next((each for each in model.modules() if isinstance(each, PreTrainedModel | Wrapper)), model)
 
 
 def borrowed(model: Any) -> Any:
@@ -76,8 +85,11 @@ def borrowed(model: Any) -> Any:
         if layer.disable_adapters and getattr(layer, "merged", False)
         for weight in layer.parameters()
     }
-    shared = {
+    shared: dict[int, Any] = {
         id(weight): nn.Parameter(weight.data.clone() if id(weight) in written else weight.data, requires_grad=False)
+        if type(weight) is nn.Parameter
+        else weight  # a quantised one carries its scales
         for weight in model.parameters()
     }
+    shared |= {id(hook): hook for hook in map(hook_of, model.modules()) if hook}  # they hold the offloaded weights
     return strip_compilation(deepcopy(model, shared)).eval()

@@ -80,7 +80,7 @@ class Splitter:
     """Tokenises sentences.
 
     With the spacing "text", it tokenises the running text and finds each piece's words by character offsets. With
-    "words", it tokenises each word alone.
+    "words", it tokenises each word alone. A `prompt` goes before every text, and belongs to no word.
     """
 
     def __init__(
@@ -90,9 +90,10 @@ class Splitter:
         spacing: Spacing = "auto",
         chat_template: bool = False,
         template_args: Mapping[str, Any] | None = None,
+        prompt: str = "",
     ) -> None:
         self.tokenizer, self.chat_template, self.template_args = tokenizer, chat_template, template_args or {}
-        self.spacing = spacing_for(tokenizer, spacing, chat_template)
+        self.prompt, self.spacing = prompt, spacing_for(tokenizer, "text" if prompt else spacing, chat_template)
         self._word_cache: dict[str, list[int]] = {}
         self._text_cache: dict[str, tuple[list[int], list[Span]]] = {}
         self._bare_cache: dict[int, bool] = {}
@@ -161,6 +162,8 @@ class Splitter:
             passages[0].role is None,
             f"{sentence.place}: this is a chat, which needs the model's template. Add --data.chat_template true.",
         )
+        if self.prompt:
+            return self._prompted(sentence)
         if self.spacing == "words":
             parts = self._by_word(sentence.words, passages, as_written)
         else:
@@ -184,6 +187,18 @@ class Splitter:
             answers = [answer.strip() for answer in answers]
         own, *both = self._encode([prompt, *(prompt + answer for answer in answers)])["input_ids"]
         return [np.array(ids[len(own) :], np.int64) for ids in both]
+
+    def pieces_of(self, text: str) -> tuple[list[int], list[Span]]:
+        """A text's ids with no special tokens, and each one's characters if the tokenizer gives them."""
+        encoded = self._encode([text], return_offsets_mapping=self.tokenizer.is_fast)
+        return encoded["input_ids"][0], encoded.get("offset_mapping", [[]])[0]
+
+    def _prompted(self, sentence: Sentence) -> Cut:
+        ((passage, spans),), shift = with_spans(sentence.words, sentence.written()), len(self.prompt)
+        ids, offsets = self.pieces_of(self.prompt + passage.text)
+        cut = self._assign_to_words(ids, offsets, [(low + shift, high + shift) for low, high in spans], 0)
+        inside = np.array([high > shift for _, high in offsets], bool)
+        return Cut(cut.ids, *(np.where(inside, each, NO_WORD) for each in (cut.words, cut.until)), cut.bare & inside)
 
     def _by_word(self, words: Sequence[str], passages: Sequence[Passage], as_written: bool) -> list[Cut]:
         self._cache_words(words)

@@ -51,7 +51,9 @@ class Window:
         pooled_at: Where the model gives one output for the whole window, the position that it comes from.
         own_label: True in a word that has a label itself. Others may hold their sentence's in `labels`.
         bare: True at a piece that is only the space before a word.
-        types: In a pair of texts, the token type ids, if the model takes any.
+        types: In a pair of texts, the token type ids, if the model takes any. In an encoder-decoder, 1 at the
+            decoder's positions, which follow the encoder's.
+        at_site: In an encoder-decoder, true in the stack that is edited.
         edits_masks: In a pass with a piece masked, whether `edit` holds at the mask alone, or at the other pieces
             alone. None for both.
         masks_together: Whether one pass masks all of `read`, in place of a pass for each.
@@ -75,6 +77,7 @@ class Window:
     own_label: np.ndarray | None = None
     bare: np.ndarray | None = None
     types: np.ndarray | None = None
+    at_site: np.ndarray | None = None
     edits_masks: bool | None = None
     masks_together: bool = False
     averaged: bool = False

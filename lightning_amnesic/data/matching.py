@@ -1,0 +1,63 @@
+"""What a text is scored against where it has no choice: a query or a document, or an answer that lies within it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lightning_amnesic.data.numbers import without_point
+from lightning_amnesic.data.record import Record, shown
+from lightning_amnesic.data.sentence import Sentence
+from lightning_amnesic.data.written import Span, with_spans
+from lightning_amnesic.errors import require
+
+GOLD_SPAN = "(span)"
+"""The name of the positions of the words that hold the answer. They follow it into a counterfactual."""
+_START_COLUMNS = ("answer_start", "answers.answer_start")
+_GRADES = {"true": 1, "false": 0}
+
+
+def relevance_of(sentence: Sentence) -> int | None:
+    """Its gold label as a grade from 0, or 1 if it has none. None for any other label, such as a similarity of 3.8."""
+    if not isinstance(gold := sentence.targets, str):
+        return 1 if gold is None else None
+    return int(grade) if (grade := without_point(gold)).isdecimal() else _GRADES.get(gold.lower())
+
+
+def is_ranking(sentences: Sequence[Sentence]) -> bool:
+    """Whether documents can be ranked: every row has a grade, and pairs of texts come as lists for each query."""
+    grades = {relevance_of(each) for each in sentences}
+    if None in grades or len({each.targets is None for each in sentences}) > 1 or grades == {0}:
+        return False
+    queries = Counter(each.written()[0].text for each in sentences if len(each.written()) == 2)
+    return bool(sentences[0].references) or (0 in grades and queries.total() == len(sentences) > len(queries))
+
+
+def with_gold_span(sentence: Sentence, record: Record) -> Sentence:
+    """Of several places that have the first answer, the one nearest any `answer_start`, or else the first as a word."""
+    if len(sentence.written()) != 2:
+        return sentence
+    (question, _), (context, spans) = with_spans(sentence.words, sentence.written())
+    answer = sentence.references[0]
+    starts = [match.start() for match in re.finditer(f"(?={re.escape(answer)})", context.text)]
+    require(starts, f"{record.place}: the answer {shown(answer)} is not in the context. Spell it as it stands there.")
+    given = next(filter(None, map(record.columns.get, _START_COLUMNS)), "")
+    if (stated := without_point(str(given[0] if isinstance(given, list) else given))).isdecimal():
+        start = min(starts, key=lambda start: abs(start - int(stated)))
+    else:
+        whole = re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", context.text)
+        start = whole.start() if whole else starts[0]
+    words = [question.words + i for i, (low, high) in enumerate(spans) if high > start and low < start + len(answer)]
+    return replace(sentence, positions={**sentence.positions, GOLD_SPAN: words})
+
+
+def answer_span(sentence: Sentence) -> Span:
+    """The answer's characters in the context. Where a counterfactual reworded it, those of the new words."""
+    if not (words := sentence.positions.get(GOLD_SPAN)):
+        return 0, 0
+    (question, _), (context, spans) = with_spans(sentence.words, sentence.written())
+    low, high = spans[words[0] - question.words][0], spans[words[-1] - question.words][1]
+    if (start := context.text.find(answer := sentence.references[0], low, high)) >= 0:
+        return start, start + len(answer)
+    inner = re.compile(r"\w(.*\w)?", re.DOTALL).search(context.text, low, high)
+    return inner.span() if inner else (low, high)
