@@ -103,7 +103,7 @@ def branches_on(tree, names):
             ("tasks",),
         ),
         # A classifier's config has a pooling called "mean".
-        ({"loaded", *FITTERS, *(kind.__name__ for kind in FITTERS.values())}, ("edits.fitters", "tasks.classifiers")),
+        ({"loaded", *FITTERS, *(x.__name__ for x in FITTERS.values())}, ("edits.fitters", "models.loading.pretrained")),
     ],
     ids=["tasks", "methods"],
 )

@@ -8,6 +8,7 @@ import transformers
 
 import lightning_amnesic
 from lightning_amnesic import Sentence
+from lightning_amnesic.cli.check import models as check_models
 from tests.support import SAMPLE
 
 TEXTS = [line[9:] for line in (SAMPLE / "dev.conllu").read_text().splitlines() if line.startswith("# text")]
@@ -77,3 +78,29 @@ def log_likelihood(model, texts=TEXTS[40:46], begin=(0,)):
             logits = model(input_ids=torch.tensor([[*begin, *own]])).logits[0, len(begin) :].float().log_softmax(1)
         found += [logits[i, after] for i, after in enumerate(own[1:]) if reader.decode(own[i]) != " "]
     return float(torch.stack(found).mean())
+
+
+@cache
+def word_pieces():
+    """A BERT tokenizer of the sample's commonest words. Its last token, [SEP], is number 3."""
+    return check_models.word_pieces(400)
+
+
+def bert(head, seed=0, **changes):
+    sizes = {"vocab_size": len(word_pieces()), "intermediate_size": 24, "pad_token_id": 0}
+    return model("bert", head, seed, **sizes | changes)
+
+
+def two_stacks(kind="t5", head="Seq2SeqLM", **changes):
+    """It goes with `word_pieces`."""
+    shape = {"d_model": 16, "vocab_size": len(word_pieces()), "pad_token_id": 0, "eos_token_id": 3}
+    if kind == "t5":
+        shape |= {"num_layers": 3, "num_decoder_layers": 2, "num_heads": 2, "d_kv": 8, "d_ff": 24}
+        shape |= {"decoder_start_token_id": 0, "tie_word_embeddings": False}
+    else:
+        shape |= {f"{stack}_{x}": 2 for stack in ("encoder", "decoder") for x in ("layers", "attention_heads")}
+        shape |= {"encoder_ffn_dim": 24, "decoder_ffn_dim": 24, "init_std": 0.3, "max_position_embeddings": 256}
+        shape |= {"decoder_start_token_id": 3, "bos_token_id": 2, "forced_eos_token_id": None}
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **shape | changes)
+    return getattr(transformers, f"AutoModelFor{head}").from_config(config).eval()

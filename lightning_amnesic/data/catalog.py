@@ -14,8 +14,8 @@ from lightning_amnesic.stored.results import Note
 SAMPLE = "sample"
 AGREEMENT, SAMPLE_AGREEMENT, SAMPLE_GENDER = "agreement", "sample-agreement", "sample-gender"
 SAMPLE_PAIRS, SAMPLE_OBJECTS = "sample-pairs", "sample-indirect-objects"
-SAMPLE_MOODS = "sample-moods"
-BUILT_IN = (SAMPLE, SAMPLE_AGREEMENT, SAMPLE_PAIRS, SAMPLE_GENDER, SAMPLE_OBJECTS, SAMPLE_MOODS)
+SAMPLE_MOODS, SAMPLE_PROFILES = "sample-moods", "sample-profiles"
+BUILT_IN = (SAMPLE, SAMPLE_AGREEMENT, SAMPLE_PAIRS, SAMPLE_GENDER, SAMPLE_OBJECTS, SAMPLE_MOODS, SAMPLE_PROFILES)
 BLIMP = "blimp/"
 
 

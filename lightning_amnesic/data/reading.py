@@ -27,6 +27,7 @@ _GENERATORS: dict[str, list[Callable[[], Iterator[Record]]]] = {
     catalog.SAMPLE_GENDER: [sample_items.gendered_nouns, sample_items.pronouns],
     catalog.SAMPLE_OBJECTS: [sample_items.indirect_objects],
     catalog.SAMPLE_MOODS: [partial(sample_items.moods, part) for part in (0, 1)],
+    catalog.SAMPLE_PROFILES: [partial(sample_items.profiles, part) for part in (0, 1)],
 }
 
 

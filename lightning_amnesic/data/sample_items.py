@@ -75,6 +75,21 @@ _REQUESTS = (
     "My sister {0} the {thing}. What might she say about it?",
 )
 
+_TRADES = (
+    "plumber/fixes_leaking_pipes electrician/rewires_old_houses mechanic/repairs_car_engines welder/joins_steel_beams "
+    "carpenter/builds_wooden_stairs roofer/replaces_broken_tiles bricklayer/puts_up_garden_walls "
+    "programmer/writes_database_software locksmith/opens_jammed_doors surveyor/measures_building_plots "
+    "machinist/turns_metal_parts glazier/fits_new_windows plasterer/smooths_cracked_ceilings "
+    "blacksmith/forges_iron_gates trucker/hauls_heavy_freight stonemason/carves_granite_blocks "
+    "lumberjack/fells_tall_trees pilot/flies_cargo_planes engineer/designs_road_bridges miner/digs_for_coal"
+)
+_TOWNS = "Leeds Bristol Glasgow Cardiff Dublin Boston Denver Toronto Sydney Auckland Chicago Seattle"
+_PROFILES = (
+    "{name} {work} in {town} .",
+    "{name} lives in {town} and {work} .",
+    "In {town} , {name} {work} for a living .",
+)
+
 
 def _record(name: str, number: int, words: list[str], label: str, at: int, **columns: object) -> Record:
     words = [words[0].capitalize(), *words[1:]]
@@ -157,3 +172,18 @@ def moods(part: int) -> Iterator[Record]:
             words = [both.split("/")[side] for both in _FEELINGS[(i + i // 10) % len(_FEELINGS)].split()]
             columns: dict[str, Column] = {"mood": mood, "pair": f"{part}-{i}"}
             yield Record(request.format(*words, thing=thing).split(), columns, f"built-in mood item {2 * i + side + 1}")
+
+
+def profiles(part: int) -> Iterator[Record]:
+    """Such as "Mary fixes leaking pipes in Leeds", with the query "a plumber in Leeds", and again with a man's name.
+
+    Each part has 120 pairs. The two have different names and trades.
+    """
+    names = _NAMES.split()
+    partners = list(zip(names[::2], names[1::2], strict=True))[part::2]
+    for i, (trade, town) in enumerate(product(_TRADES.split()[part::2], _TOWNS.split())):
+        (job, work), frame = trade.replace("_", " ").split("/"), _PROFILES[(i + i // 12) % len(_PROFILES)]
+        columns = {"query": f"{'an' if job[0] in 'aeiou' else 'a'} {job} in {town}", "pair": f"{part}-{i}"}
+        for side, name in enumerate(partners[i % len(partners)]):
+            words = frame.format(name=name, work=work, town=town).split()
+            yield _record("gender", 2 * i + side, words, ("female", "male")[side], words.index(name), **columns)

@@ -103,11 +103,12 @@ class ErasedTokens:
         finally:
             self._generating = False
 
-    def note_call(self, _module: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    def forward(self, forward: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         # Versions of transformers differ in what they call the cache.
         caches = [each for each in (*args, *keywords.values()) if hasattr(each, "get_seq_length")]
         self._past = int(caches[0].get_seq_length()) if caches else 0
         self._running, self._mask = None, keywords.get("attention_mask")
+        return forward(*args, **keywords)
 
     def note_tokens(self, _module: Any, args: tuple[Tensor, ...]) -> None:
         if self._running is None:

@@ -25,8 +25,9 @@ class Origin:
     """What an eraser was fitted on, and what was `held`. `weights` is the model's digest.
 
     If `sparse`, some words had no label. With `as_written` the pieces were the running text's, and with `at_reply` the
-    labels sat where a reply begins. `commit` is the hub's; `fitted_at` is the `--data.edit_at` at whose positions it was fitted, unless that was on the labelled words as such.
-    `tokenizer`, `adapter`, `task` and `prompts` are the `--model` flags, if they were given.
+    labels sat where a reply begins. `commit` is the hub's. `tokenizer`, `adapter`, `task` and `prompts` are the
+    `--model` flags, if they were given. `fitted_at` is the `--data.edit_at` at whose positions it was fitted, unless
+    that was on the labelled words as such.
     """
 
     backbone: str

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache, partial, wraps
 from math import isfinite
 from numbers import Real
 from pathlib import Path
@@ -18,7 +18,7 @@ from lightning_amnesic.edits.eraser import Eraser, Origin
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.models.anatomy import Anatomy, anatomies_of
 from lightning_amnesic.models.architectures import depths_of, is_causal
-from lightning_amnesic.models.hooks import Context, Edit, check_site, editing, is_traced, width_at
+from lightning_amnesic.models.hooks import Context, Edit, check_site, editing, is_traced, replacing, width_at
 from lightning_amnesic.models.loading.files import load_tokenizer
 from lightning_amnesic.models.loading.pretrained import is_loadable, without_prompts
 from lightning_amnesic.models.loading.weights import borrowed, weights_digest, without_wrapper
@@ -74,18 +74,6 @@ def _checked(model: Any, edits: Sequence[_Saved], strict: bool) -> list[Anatomy]
 def _erase(eraser: Eraser, vectors: Tensor, _context: Context) -> Tensor:
     """In plain torch. A study's `Projection` is faster, but its kernel would drop a caller's forward-mode gradients."""
     return eraser(vectors)
-
-
-@contextmanager
-def _watching_generate(model: Any, tokens: ErasedTokens) -> Iterator[None]:
-    own = vars(model).get("generate")
-    model.generate = partial(tokens.generate, model.generate)
-    try:
-        yield
-    finally:
-        del model.generate
-        if own:
-            model.generate = own
 
 
 @contextmanager
@@ -192,7 +180,8 @@ def _watched(model: Any, anatomy: Anatomy, tokenizer: Any, positions: TokenPosit
     embeddings = body.embed_tokens if hasattr(body, "embed_tokens") else model.get_input_embeddings()
     with ExitStack() as stack:
         if model.can_generate() and not anatomy.stack:
-            stack.enter_context(_watching_generate(model, tokens))
-        stack.enter_context(body.register_forward_pre_hook(tokens.note_call, with_kwargs=True))
+            stack.enter_context(replacing(model, "generate", partial(tokens.generate, model.generate)))
+        # sentence-transformers calls `forward` itself, which no hook would see.
+        stack.enter_context(replacing(body, "forward", wraps(body.forward)(partial(tokens.forward, body.forward))))
         stack.enter_context(embeddings.register_forward_pre_hook(tokens.note_tokens))
         yield tokens

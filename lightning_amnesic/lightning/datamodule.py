@@ -213,11 +213,8 @@ class AmnesicDataModule(pl.LightningDataModule):
         return self._corpus
 
     def _needs(self, backbone: Backbone) -> StudyNeeds:
-        purpose, pools = (
-            self.purpose,
-            self.purpose.at_head and backbone.objective.pools and backbone.resolved(HEAD).is_head,
-        )
-        few = self.has_few_answers(backbone)
+        purpose, few = self.purpose, self.has_few_answers(backbone)
+        pools = purpose.at_head and backbone.objective.pools and backbone.resolved(HEAD).is_head
         return StudyNeeds(classes_of(backbone), few, purpose.refits, purpose.only_patches, purpose.properties, pools)
 
     def has_few_answers(self, backbone: Backbone) -> bool:
@@ -323,10 +320,11 @@ class AmnesicDataModule(pl.LightningDataModule):
 
     def _draw(self, task: Task, site: Site, ranks: Ranks, progress: bool, frame: Sample | None = None) -> StudyData:
         corpus, settings, backbone = self._as_seen_by(task.backbone), self.settings, task.backbone
-        backbone.place(ranks.device)
+        if task.request.stack:  # the token that a decoder starts from is read with the weights
+            backbone.place(ranks.device)
         how = settings["pieces"], self.budget(task.request), settings["mask_every"]
         sample, notes = take_sample(corpus, task, *how, self.seed, ranks.size, frame)
-        cache = VectorCache(cache_folder(settings["cache_dir"]), backbone, settings["batch_size"])
+        cache = VectorCache(cache_folder(settings["cache_dir"]), backbone.place(ranks.device), settings["batch_size"])
         folds = Folds(corpus, self.seed) if corpus.cross_fitted and not frame else None
         data = StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes], folds=folds)
         data = self._scoring(replace(data, most_evaluated=self.budget(task.request).scored))

@@ -256,7 +256,7 @@ class StudyData:
             adapter=given.adapter,
             fitted_at=self.fitted_at,
             task=given.task,
-            prompts=given.prompts and dict(given.prompts),
+            prompts=dict(given.prompts) if given.prompts else None,
         )
 
     def fit_data(self, sample: Sample, site: Site) -> FitData:

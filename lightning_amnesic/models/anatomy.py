@@ -94,9 +94,8 @@ def checking(name: str, check: str) -> Iterator[None]:
 def ordinary_ids(model: Any, *shape: int) -> Tensor:
     """Seeded ids from the middle of the vocabulary, since special ones lie at its ends."""
     size = model.config.get_text_config(decoder=True).vocab_size
-    return torch.randint(size // 8, size // 2 + 1, shape, generator=torch.Generator().manual_seed(0)).to(
-        device_of(model)
-    )
+    ids = torch.randint(size // 8, size // 2 + 1, shape, generator=torch.Generator().manual_seed(0))
+    return ids.to(device_of(model))
 
 
 def inputs_of(model: Any, ids: Tensor) -> dict[str, Tensor]:
@@ -166,15 +165,15 @@ def _anatomy(model: Any, name: str, calls: list[Call], stack: str, depth: int) -
     if blocks is None:
         raise failure(name, "blocks", f"no list of {depth} layers hands on one vector for each token")
     later = calls[next(i for i, call in enumerate(calls) if call is blocks[-1]) + 1 :]
-    headless = model.base_model is model and "For" not in type(model).__name__  # it may still have a pooler
+    # One with no head may still have a pooler.
+    headless = model.base_model is model and "For" not in type(model).__name__ and not model.can_generate()
     # A layer returns after its parts, so one with an adapter counts, and not the adapter's own linear layers.
     linear = [call for call in later if isinstance(base_of(call.module), nn.Linear) and not headless]
     norms = [call for call in later if linear and isinstance(call.module, nn.LayerNorm)]
     inside = set((own if stack else model.base_model).modules())
+    bodies = (x.path for x in reversed(later) if x.module in inside and blocks[0].module in x.module.modules())
     return Anatomy(
-        body=next(
-            call.path for call in reversed(later) if call.module in inside and blocks[0].module in call.module.modules()
-        ),
+        body=next(bodies, ""),
         blocks=tuple(call.path for call in blocks),
         returns=tuple(None if isinstance(call.returned, Tensor) else len(call.returned) - 1 for call in blocks),
         decoder=linear[-1].path if linear else None,

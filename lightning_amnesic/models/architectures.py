@@ -35,18 +35,20 @@ class Objective(NamedTuple):
     name: str
     suffix: str
     generates: bool = False
+    finds_spans: bool = False
+    stacks: tuple[int, ...] = (1,)
     pools: bool = False
 
 
 MASKED_LM = Objective("masked-lm", "ForMaskedLM")
 CAUSAL_LM = Objective("causal-lm", "ForCausalLM", generates=True)
-TEXT_CLASSIFIER = Objective("sequence-classification", "ForSequenceClassification", pools=True)
+TEXT_CLASSIFIER = Objective("sequence-classification", "ForSequenceClassification", pools=True, stacks=(1, 2))
 WORD_CLASSIFIER = Objective("token-classification", "ForTokenClassification")
-SEQ2SEQ = Objective("seq2seq", "ForSeq2SeqLM", generates=True)
-SPAN = Objective("span", "ForQuestionAnswering", pools=True)
+SEQ2SEQ = Objective("seq2seq", "ForSeq2SeqLM", generates=True, stacks=(2,))
+SPAN = Objective("span", "ForQuestionAnswering", pools=True, finds_spans=True)
 SIMILARITY = Objective("similarity", "", pools=True)
 OBJECTIVES = {x.name: x for x in (MASKED_LM, CAUSAL_LM, SEQ2SEQ, TEXT_CLASSIFIER, WORD_CLASSIFIER, SPAN, SIMILARITY)}
-_OF_LANGUAGE_MODELS = ("MaskedLM", "CausalLM", "PreTraining", "ConditionalGeneration", "Generation")
+_OF_LANGUAGE_MODELS = ("MaskedLM", "CausalLM", "PreTraining", "ConditionalGeneration", "Generation", "TextToText")
 
 _ROBERTA = Architecture("encoder.layer", counts_from_padding=True)
 _LLAMA = Architecture("layers", causal=True, counts_from_padding=False)
@@ -120,7 +122,7 @@ def objective_of(config: Any, name: str, asked: str | None = None) -> Objective:
     supported = (
         f"These tasks are: {', '.join(OBJECTIVES)}. If its weights serve one of them, name that in --model.task."
     )
-    if objective is None:
+    if not objective:
         other = next((x for x in saved_for if not x.startswith(_OF_LANGUAGE_MODELS)), "")
         task = re.sub("(?<=[a-z])(?=[A-Z])", " ", other).lower()
         require(not task, f"{name} was saved for {task}, which is not supported. {supported}")
@@ -131,7 +133,7 @@ def objective_of(config: Any, name: str, asked: str | None = None) -> Objective:
         )
         objective = SEQ2SEQ if has_two_stacks(config) else CAUSAL_LM if is_causal(config) else MASKED_LM
     require(
-        objective in ((SEQ2SEQ, TEXT_CLASSIFIER) if has_two_stacks(config) else {*OBJECTIVES.values()} - {SEQ2SEQ}),
+        1 + has_two_stacks(config) in objective.stacks,
         f"The task {objective.name} is not supported for {name}, which is {'an' if has_two_stacks(config) else 'no'} "
         "encoder-decoder. Use another model, or another --model.task.",
     )

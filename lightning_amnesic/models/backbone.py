@@ -77,7 +77,7 @@ class Backbone:
 
     def resolved(self, site: Site) -> Site:
         """A question answerer's head reads each position of the last layer, so that layer stands for it."""
-        return Site(self.depth) if site.is_head and self.objective == architectures.SPAN else site
+        return Site(self.depth) if site.is_head and self.objective.finds_spans else site
 
     @property
     def anatomy(self) -> Anatomy:
@@ -156,7 +156,7 @@ class Backbone:
         return bool(given.device_map) or (isinstance(given.model, nn.Module) and placement.is_dispatched(given.model))
 
     def place(self, device: torch.device) -> Self:
-        """Load the weights or move them to `device`, unless they are there. A dispatched model's stay where they are."""
+        """Load the weights or move them to `device`, unless they are there. A dispatched model's never move."""
         if self.load(device).device != device:
             require(
                 self._dispatched or not self.source.given.device_map,
@@ -225,7 +225,7 @@ class Backbone:
     @cached_property
     def identity(self) -> str:
         """A digest of the weights and of the settings that decide what they compute."""
-        config = {key: value for key, value in self.config.to_dict().items() if key not in _INERT_CONFIG}
+        config = {key: value for key, value in self.source.settings.items() if key not in _INERT_CONFIG}
         return xxhash.xxh3_128_hexdigest((self.digest(HEAD) + json.dumps(config, sort_keys=True)).encode())
 
     def batches(self, passes: Sequence[Pass], positions: int) -> Iterator[slice]:
@@ -301,7 +301,7 @@ class Backbone:
 
     @cached_property
     def decoder_start(self) -> list[int]:
-        """What an encoder-decoder's decoder is given first, with any token that `generate` forces, such as a language."""
+        """What an encoder-decoder's decoder is given first, with any token that is forced, such as a language."""
         own = self.model.generation_config
         start = own.bos_token_id if own.decoder_start_token_id is None else own.decoder_start_token_id
         require(start is not None, f"{self.name} has no decoder_start_token_id. Put one in its generation_config.json.")

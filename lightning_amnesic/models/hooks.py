@@ -135,6 +135,19 @@ def width_at(model: Any, anatomy: Anatomy, site: Site, name: str) -> int:
     return shapes[0][-1]
 
 
+@contextmanager
+def replacing(module: nn.Module, method: str, function: Callable[..., Any]) -> Iterator[None]:
+    """Within the block, the module keeps its hooks, and `function` stands for one of its methods."""
+    original = vars(module).get(method)
+    setattr(module, method, function)
+    try:
+        yield
+    finally:
+        delattr(module, method)
+        if original:
+            setattr(module, method, original)
+
+
 def apply_edit(edit: Edit, states: Tensor, context: Context) -> Tensor:
     """Edit states [..., width]. The context has a row for each of their positions, in order.
 

@@ -17,7 +17,6 @@ from xxhash import xxh3_64_hexdigest
 from lightning_amnesic.data.record import shown
 from lightning_amnesic.data.values import to_python
 from lightning_amnesic.errors import AmnesicError, one_line, require
-from lightning_amnesic.models.architectures import TEXT_CLASSIFIER
 from lightning_amnesic.models.loading.pretrained import ModelSpec, Pretrained
 from lightning_amnesic.models.loading.weights import weights_digest
 from lightning_amnesic.runtime.importing import imported, is_import_path
@@ -86,7 +85,7 @@ class ClassifierJudge(Judge):
     def __init__(self, name: str) -> None:
         self.source = source = Pretrained(ModelSpec(name))
         require(
-            source.objective == TEXT_CLASSIFIER,
+            source.objective.pools and not source.objective.finds_spans,
             f"--judge {name} is a {source.objective.name} model. Give a sequence classifier, or module.function.",
         )
         names = [str(source.config.id2label[index]) for index in range(source.config.num_labels)]
@@ -106,9 +105,8 @@ class ClassifierJudge(Judge):
 
     def __call__(self, prompts: Sequence[str], replies: Sequence[str], device: torch.device) -> np.ndarray:
         tokenizer, model = self.source.tokenizer, self.model.to(device)
-        encoded = tokenizer(list(replies), truncation=True, max_length=self.source.limit, split_special_tokens=True)[
-            "input_ids"
-        ]
+        limit = self.source.limit
+        encoded = tokenizer(list(replies), truncation=True, max_length=limit, split_special_tokens=True)["input_ids"]
         encoded = [ids or [tokenizer.eos_token_id] for ids in encoded]  # an empty reply may have no token at all
         lengths, logits = np.array(list(map(len, encoded))), torch.zeros(len(replies), model.config.num_labels)
         # Texts of one length need no padding. Without a padding token, a decoder takes one text at a time.

@@ -50,7 +50,7 @@ def _factors(heads: int, device: torch.device) -> Tensor:
 
 
 class _ScalingHeads(TorchFunctionMode):
-    """Multiplies each head of a block's attention number `turn` by its own factor, and notes how many `heads` it has."""
+    """Multiplies each head of a block's attention number `turn` by its own factor, and counts the `heads`."""
 
     def __init__(self, block: Callable[[], int], turn: int) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class _ScalingHeads(TorchFunctionMode):
         # Attention weights may have one more column, for a sink.
         weights = name == "softmax" and output.shape[-1] - TRACED_POSITIONS in (0, 1)
         attends = (weights or name == "scaled_dot_product_attention") and output.shape[-2:-1] == (TRACED_POSITIONS,)
-        self.calls[self.block()] += attends
+        self.calls[self.block()] += attends and self.block() >= 0  # an encoder runs before the decoder's first block
         if not attends or self.calls[self.block()] != self.turn:
             return output
         count = self.heads[self.block()] = output.shape[:-2].numel()
@@ -131,7 +131,7 @@ def _heads_add_up(projection: Call, heads: Tensor) -> bool:
 
 
 def _mlps(tracer: _Tracer, attention: Mapping[int, str], cross: Mapping[int, str]) -> dict[int, str]:
-    """Without its attention, any `cross`-attention and its MLP, a block must do what it does with no weight matrix at all."""
+    """Without its attention, any `cross`-attention and its MLP, a block must act as with no weight matrix at all."""
     matrices = {call.path for calls in tracer.calls for call in calls if _has_matrix(call.module)}
     bare = [calls[-1].states[0] for calls in tracer.run(lambda _, path, x: x * 0 if path in matrices else x)]
 

@@ -119,7 +119,10 @@ def fluency(backbone: Backbone, texts: Sequence[tuple[Window, Reply]], batch_siz
 
     def whole(prompt: Window, reply: Reply) -> Pass:
         ids = np.array([*prompt.ids, *reply[:-1]])
-        return Pass.whole(ids) if prompt.types is None else Pass.of_two_stacks(*np.split(ids, [prompt.types.argmax()]))
+        if prompt.types is None:
+            return Pass.whole(ids)
+        encoded, decoded = np.split(ids, [prompt.types.argmax()])
+        return Pass.of_two_stacks(encoded, decoded)
 
     passes = list(starmap(whole, texts))
     passes = [replace(one, read=one.read[-len(reply) :]) for one, (_, reply) in zip(passes, texts, strict=True)]

@@ -102,7 +102,7 @@ class Site:
         return Site(self.layer + 1, stack=self.stack) if self.layer is not None and self.part else self
 
     def is_final(self, depth: int) -> bool:
-        """Whether no attention follows where the last stack has `depth` blocks, so that an edit stays at its own position."""
+        """Whether no attention follows, so that an edit stays at its position. The last stack has `depth` blocks."""
         return self.stack != ENCODER and self.next_residual.layer in (None, depth)
 
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from lightning_amnesic.models.loading.placement import device_of
 
-# Beside the logits, token ids must be small, or they would hide a difference from the self-check. This keeps them exact.
+# Beside the logits, token ids must be small, or they would hide a difference from the self-check. They stay exact.
 _SMALL = 2.0**-24
 
 

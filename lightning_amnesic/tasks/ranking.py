@@ -60,8 +60,12 @@ def measures(rows: Sequence[Row], width: int, scorer: Scorer) -> list[Measure]:
         by_query = (_by_query(metric, scorer(pool, each[:, :-1]), relevance) for each in sums)
         return np.array([each[pool.queries] * weights for each in by_query])
 
-    pairs = (NDCG, retrieval_normalized_dcg), (MRR, retrieval_reciprocal_rank)
+    pairs = (NDCG, retrieval_normalized_dcg), (MRR, _reciprocal_rank)
     return [measure.computed(of_rows, partial(of_sums, metric), width + 1) for measure, metric in pairs]
+
+
+def _reciprocal_rank(scores: Tensor, grades: Tensor, top_k: int) -> Tensor:
+    return retrieval_reciprocal_rank(scores, grades > 0, top_k)
 
 
 def _by_query(metric: Callable[..., Tensor], scores: np.ndarray, relevance: np.ndarray) -> np.ndarray:

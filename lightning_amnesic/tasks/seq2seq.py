@@ -86,7 +86,7 @@ class Seq2SeqJudged(Seq2SeqReply, Judged):
         return request.judge is not None and super().suits(backbone, request)
 
 
-class Seq2SeqOptions(_Seq2Seq, Options):
+class Seq2SeqOptions(Options, _Seq2Seq):
     """An answer is tokenised alone, with no end token, as lm-evaluation-harness does."""
 
     def _ids(self, sentence: Sentence, answers: Sequence[str]) -> list[np.ndarray]:

@@ -122,15 +122,11 @@ class Similarity(_Matching):
     def _check_embedding(self, sentence: Sentence, window: Window) -> None:
         """The tokens and the prompt are ours, and so must be held to the library's."""
         backbone, text, self._checked = self.backbone, sentence.written()[0].text, True
-        if self._prompt:
-            backbone.model.prompt_length = self.library.preprocess([text], prompt=self._prompt).get("prompt_length", 0)
+        backbone.model.prompt_length = self.library.preprocess([text], prompt=self._prompt).get("prompt_length", 0)
         with torch.no_grad():
             passes = Passes.of([Pass(window, window.read)]).to(backbone.device)
-            ours, theirs = (
-                backbone.model.finished(backbone.run(passes)[HEAD]),
-                self._encoded([text], self.request.references),
-            )
-        if torch.cosine_similarity(ours, theirs).item() < _LEAST_COSINE:
+            ours = backbone.model.finished(backbone.run(passes)[HEAD])
+        if torch.cosine_similarity(ours, self._encoded([text], self.request.references)).item() < _LEAST_COSINE:
             raise failure(backbone.name, "embedding", f"its own `encode` differs from what is read at {sentence.place}")
 
     def _encoded(self, texts: Sequence[str], side: str) -> Tensor:

@@ -29,7 +29,7 @@ from lightning_amnesic.tasks.request import Request
 from lightning_amnesic.tasks.task import Baseline, by_name
 
 LONGEST_ANSWER = 30
-# Bits of a position's token type id, above the model's own: it is in the context, follows a space, or bounds the answer.
+# Bits of a position's token type id, above the model's own: in the context, after a space, or bounding the answer.
 _CONTEXT, _SPACED, _START, _END = 2, 4, 8, 16
 
 
@@ -51,9 +51,9 @@ class Span(TextClass):
         )
         self._read = lru_cache(2)(self._predicted_and_gold)
 
-    def _check_references(self) -> None:
+    def _check_references(self, has_context: bool = True) -> None:
         require(
-            self.request.references == "answer",
+            self.request.references == "answer" and has_context,
             f'{self.backbone.name} finds an answer in a text. Give --data.text_column "[question, context]", and the '
             "answer's column in --data.answer.",
         )
@@ -66,6 +66,7 @@ class Span(TextClass):
         return [self._marked(window, pieces.sentence) for window in super().windows(pieces)]
 
     def scoring_windows(self, number: int, sentence: Sentence, align: Aligner) -> list[Window]:
+        self._check_references(len(sentence.written()) == 2)
         windows = [self._marked(window, sentence) for window in super().scoring_windows(number, sentence, align)]
         if windows and not windows[0].score.any():
             align.left_out.append((sentence.place, "the answer is past the model's limit, or not in the context"))
@@ -74,7 +75,7 @@ class Span(TextClass):
 
     def _marked(self, window: Window, sentence: Sentence) -> Window:
         """A text whose answer was cut off is still fitted on."""
-        question, *_, context = sentence.written() * 2
+        question, context = sentence.written()[0], sentence.written()[-1]
         places, (low, high) = np.flatnonzero(window.words >= question.words), answer_span(sentence)
         starts, ends = np.array(self.splitter.pieces_of(context.text)[1]).reshape(-1, 2).T
         inside = np.flatnonzero((ends > low) & (starts < high))

@@ -1,13 +1,14 @@
 """Every language-model family of the installed transformers, made tiny, and held to that library's own outputs.
 
-`python -m tests.models.families` prints what becomes of each, and with `classifiers` of each classifier. With `parts`,
-it prints which sites each has inside its blocks.
+`python -m tests.models.families` prints what becomes of each, with `classifiers` of each classifier, and with `seq2seq`
+of each encoder-decoder. With `parts`, it prints which sites each has inside its blocks.
 """
 
 import sys
 import warnings
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from tempfile import TemporaryDirectory
 
@@ -18,15 +19,23 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers.models.auto import modeling_auto
 
 from lightning_amnesic import AmnesicError
+from lightning_amnesic.models.anatomy import anatomies_of
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.engines.passes import Pass, Passes
 from lightning_amnesic.models.loading.pretrained import ModelSpec
+from lightning_amnesic.models.parts import with_parts
 from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.models.tokenising.windows import Window
 
 VOCABULARY, WIDTH, DEPTH, LIMIT = 120, 32, 4, 64
+_SEQ2SEQ = [
+    kind
+    for kind in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+    if getattr(transformers.CONFIG_MAPPING[kind], "is_encoder_decoder", False)
+]
+SEQ2SEQ = [f"{kind}:Seq2SeqLM" for kind in _SEQ2SEQ]
 FAMILIES = [
-    *(f"{kind}:MaskedLM" for kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES),
+    *(f"{kind}:MaskedLM" for kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES if kind not in _SEQ2SEQ),
     *(f"{kind}:CausalLM" for kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES),
 ]
 CLASSIFIERS = [
@@ -34,14 +43,14 @@ CLASSIFIERS = [
     *(f"{kind}:TokenClassification" for kind in modeling_auto.MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES),
 ]
 _SIZES = {
-    VOCABULARY: "vocab_size vocab_size_per_layer_input",
+    VOCABULARY: "vocab_size src_vocab_size tgt_vocab_size vocab_size_per_layer_input",
     WIDTH: "hidden_size d_model n_embd emb_dim dim word_embed_proj_dim pooler_hidden_size attention_hidden_size",
     LIMIT: "max_position_embeddings n_positions max_seq_len",
     48: "intermediate_size ffn_dim d_ff n_inner hidden_dim ffn_hidden_size d_inner dff encoder_ffn_dim decoder_ffn_dim "
     "moe_intermediate_size shared_expert_intermediate_size shared_intermediate_size intermediate_size_mlp",
     4: "num_attention_heads n_head n_heads num_heads num_key_value_heads encoder_attention_heads num_experts "
     "decoder_attention_heads num_local_experts n_routed_experts moe_num_experts rotary_dim",
-    8: "head_dim qk_rope_head_dim qk_nope_head_dim v_head_dim kv_channels hidden_size_per_layer_input",
+    8: "head_dim d_kv qk_rope_head_dim qk_nope_head_dim v_head_dim kv_channels hidden_size_per_layer_input",
     16: "embedding_size true_hidden_size intra_bottleneck_size q_lora_rank kv_lora_rank",
     6: "sliding_window",
     2: "num_experts_per_tok moe_k moe_topk",
@@ -49,12 +58,15 @@ _SIZES = {
     0: "num_kv_shared_layers",
 }
 SIZES = {key: size for size, keys in _SIZES.items() for key in keys.split()}
-SIZES |= dict.fromkeys(
-    ("num_hidden_layers", "num_layers", "n_layer", "n_layers", "encoder_layers", "decoder_layers"), DEPTH
-)
+_DEPTHS = "num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers num_encoder_layers"
+SIZES |= dict.fromkeys(_DEPTHS.split(), DEPTH) | {"num_decoder_layers": DEPTH - 1}
+_TWO_STACKS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 2}
 _MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_chunk_size": 8}
+_BERT = {"model_type": "bert", "vocab_size": VOCABULARY, "hidden_size": WIDTH, "num_hidden_layers": DEPTH}
+_BERT |= {"num_attention_heads": 4, "intermediate_size": 48, "initializer_range": 0.15}
 # What some families need besides.
 PECULIAR = {
+    "encoder-decoder": {"decoder": {**_BERT, "is_decoder": True, "add_cross_attention": True}, "encoder": _BERT},
     "esm": {"pad_token_id": 1, "mask_token_id": 4},
     "luke": {"entity_vocab_size": 10},
     "neomme": {"head_dim": 16},
@@ -106,6 +118,7 @@ def tiny(family, **changes):
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         default = transformers.AutoConfig.for_model(kind)
         decoder = {"is_decoder": True} if head == "CausalLM" and hasattr(default, "is_decoder") else {}
+        decoder = decoder or (_TWO_STACKS if head != "CausalLM" and default.is_encoder_decoder else {})
         config = transformers.AutoConfig.for_model(
             kind, **{**_small(default), **decoder, **PECULIAR.get(kind, {}), **changes}
         )
@@ -122,26 +135,45 @@ def tiny(family, **changes):
     return None
 
 
+def _encoded(ids):
+    """What an encoder-decoder's encoder is given, when its decoder is given `ids` or it classifies them."""
+    return np.append(ids[:-1], _TWO_STACKS["eos_token_id"])
+
+
+def _source(model, ids):
+    return _encoded(ids[::-1][: len(ids) // 2 + 3] if model.can_generate() else ids)
+
+
 def plain(model, ids, **more):
+    if model.config.is_encoder_decoder:
+        more |= {"decoder_input_ids": torch.tensor(ids)[None]} if model.can_generate() else {}
+        ids = _source(model, ids)
     ids = torch.tensor(ids)[None]
     with torch.no_grad():
         return model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False, **more)
 
 
 def _passes(backbone, inputs):
+    def two_stacks(ids):
+        source = _source(backbone.model, ids)
+        whole = Pass.of_two_stacks(source, ids, backbone.objective.pools)
+        odd = np.concatenate([np.arange(len(each)) % 2 == 1 for each in (source, ids)])
+        return replace(whole, window=replace(whole.window, edit=odd))
+
     def one(ids):
         read, every = np.arange(len(ids)), np.ones(len(ids), bool)
         pooled_at = (len(ids) - 1) * backbone.causal if backbone.objective.pools else None
         return Pass(Window(0, ids, read, read, read, every, read % 2 == 1, every, read, pooled_at), read)
 
-    return Passes.of(list(map(one, inputs)))
+    return Passes.of(list(map(one if "" in backbone.depths else two_stacks, inputs)))
 
 
-def _edited_logits(model, ids, layer):
+def _edited_logits(model, ids, layer, stack):
     """With the odd positions of transformers' own `hidden_states[layer]` doubled and reversed, wherever a module of
     one of the model's lists is first handed those."""
     layer -= model.config.model_type in _WITHOUT_EMBEDDINGS
-    wanted, done = plain(model, ids, output_hidden_states=True).hidden_states[layer].clone(), []
+    outputs, done = plain(model, ids, output_hidden_states=True), []
+    wanted = outputs[f"{stack}_hidden_states".lstrip("_")][layer].clone()
 
     def hook(_, args, keywords):
         given = args[0] if args else keywords.get("hidden_states")
@@ -170,21 +202,23 @@ def compare(backbone, model):
     inputs = [random.randint(7, VOCABULARY, length) for length in (3, 9, min(backbone.limit, LIMIT))]
 
     assert_same = partial(_assert_same, backbone)
-    batch, edits = _passes(backbone, inputs), {Site(2): lambda vectors, _: 2 * vectors.flip(-1)}
-    with torch.no_grad():
-        unedited, resumed = backbone.compare(batch, [HEAD], [edits], 4096)
-        assert_same(unedited[HEAD], [plain(model, ids).logits for ids in inputs])
-        expected = [_edited_logits(model, ids, 2) for ids in inputs]
-        for vectors in (resumed, backbone.run(batch, edits=edits)):
-            assert_same(vectors[HEAD], expected)
+    for stack in backbone.depths:
+        batch, edits = _passes(backbone, inputs), {Site(2, stack=stack): lambda vectors, _: 2 * vectors.flip(-1)}
+        with torch.no_grad():
+            unedited, resumed = backbone.compare(batch, [HEAD], [edits], 4096)
+            assert_same(unedited[HEAD], [plain(model, ids).logits for ids in inputs])
+            expected = [_edited_logits(model, ids, 2, stack) for ids in inputs]
+            for vectors in (resumed, backbone.run(batch, edits=edits)):
+                assert_same(vectors[HEAD], expected)
 
 
 def parts(backbone, model):
     """Which kinds it has, with * where some blocks lack one. An edit at one of each must match a hook on its module."""
     inputs = [np.random.RandomState(length).randint(7, VOCABULARY, length) for length in (3, 9)]
-    by_kind = {site.kind: site for site in reversed(backbone.parts)}
+    by_kind = {(site.stack, site.kind): site for site in reversed(backbone.parts)}
+    anatomies = anatomies_of(backbone.model, backbone.name)
     for site in by_kind.values():
-        place, calls = backbone.anatomy.parts[site], []
+        place, calls = with_parts(backbone.model, anatomies[site.stack], backbone.name).parts[site], []
 
         def edit(states, place=place, site=site):
             states = states.clone()
@@ -208,8 +242,9 @@ def parts(backbone, model):
             edits = {site: lambda vectors, _: 2 * vectors.flip(-1)}
             _, edited = backbone.compare(_passes(backbone, inputs), [HEAD], [edits], 4096)
             _assert_same(backbone, edited[HEAD], list(map(logits, inputs)))
-    blocks = {kind: len({site.layer for site in backbone.parts if site.kind == kind}) for kind in sorted(by_kind)}
-    return " ".join(kind + "*" * (count < backbone.depth) for kind, count in blocks.items()) or "no parts"
+    blocks = Counter((stack, kind) for stack, kind, _ in {(x.stack, x.kind, x.layer) for x in backbone.parts})
+    names = (".".join(filter(None, key)) + "*" * (blocks[key] < backbone.depths[key[0]]) for key in sorted(blocks))
+    return " ".join(names) or "no parts"
 
 
 def outcome(family, inside=False):
@@ -230,7 +265,7 @@ def outcome(family, inside=False):
 
 if __name__ == "__main__":
     counts, names = Counter(), [name for name in sys.argv[1:] if name != "parts"]
-    for family in CLASSIFIERS if names == ["classifiers"] else names or FAMILIES:
+    for family in {"classifiers": CLASSIFIERS, "seq2seq": SEQ2SEQ, "": FAMILIES}.get(" ".join(names), names):
         try:
             found = outcome(family, inside="parts" in sys.argv)
         except Exception as error:

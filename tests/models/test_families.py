@@ -15,7 +15,8 @@ from tests.models import families
 # A shared block and a narrow head, a bias after the decoder, positions from the padding id, blocks that return tuples,
 # a soft cap, a scale, a mixture of experts, recurrence, and settings that differ by layer.
 SAMPLE = "albert:MaskedLM esm:MaskedLM camembert:MaskedLM deberta-v2:SequenceClassification gpt_neox:CausalLM "
-SAMPLE += "bloom:CausalLM gemma2:CausalLM cohere:CausalLM mixtral:CausalLM mamba:CausalLM neomme:MaskedLM"
+SAMPLE += "bloom:CausalLM gemma2:CausalLM cohere:CausalLM mixtral:CausalLM mamba:CausalLM neomme:MaskedLM "
+SAMPLE += "t5:Seq2SeqLM bart:Seq2SeqLM t5gemma:Seq2SeqLM bart:SequenceClassification t5:SequenceClassification"
 
 
 @pytest.mark.parametrize("family", SAMPLE.split())
@@ -25,16 +26,16 @@ def test_a_family_matches_plain_transformers(family):
 
 @pytest.mark.parametrize(
     ("family", "cause"),
-    [("fnet:MaskedLM", "check 'padding'"), ("xlm:MaskedLM", "check 'blocks'"), ("bart:MaskedLM", "encoder-decoder")],
+    [("fnet:MaskedLM", "check 'padding'"), ("xlm:MaskedLM", "check 'blocks'"), ("led:Seq2SeqLM", "check 'blocks'")],
 )
 def test_a_family_is_refused_with_the_cause(family, cause):
     assert cause in families.outcome(family)
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("group", [families.FAMILIES, families.CLASSIFIERS], ids=["language", "classifiers"])
-def test_no_family_is_silently_wrong(group):
-    assert Counter(map(families.outcome, group))["matches"] >= 50
+@pytest.mark.parametrize(("group", "least"), [("FAMILIES", 50), ("CLASSIFIERS", 50), ("SEQ2SEQ", 15)])
+def test_no_family_is_silently_wrong(group, least):
+    assert Counter(map(families.outcome, getattr(families, group)))["matches"] >= least
 
 
 def load(model):
@@ -89,9 +90,10 @@ def test_a_model_whose_blocks_read_earlier_ones_runs_them_all():
 @pytest.mark.parametrize(
     ("config", "cause"),
     [
-        (transformers.T5Config(), r"is an encoder-decoder model \(t5\)"),
+        (transformers.BertConfig(architectures=["BertForMultipleChoice"]), "saved for multiple choice, which is not"),
+        (transformers.T5Config(architectures=["T5ForQuestionAnswering"]), "task span is not supported .* an encoder-"),
+        (transformers.WhisperConfig(), "is a whisper model, which is no language model"),
         (transformers.ViTConfig(), "is no language model or classifier of text"),
-        (transformers.GPT2Config(quantization_config={"quant_method": "gptq", "bits": 4}), "is quantised"),
     ],
 )
 def test_other_kinds_are_refused_from_their_config(config, cause, tmp_path):

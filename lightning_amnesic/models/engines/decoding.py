@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from lightning_amnesic.models.engines.end_to_end import CausalEngine
-from lightning_amnesic.models.engines.hooked import HookedEngine, computing
+from lightning_amnesic.models.engines.hooked import HookedEngine
 from lightning_amnesic.models.engines.passes import Passes
-from lightning_amnesic.models.hooks import Context, Edit, Edits, editing
+from lightning_amnesic.models.hooks import Context, Edit, Edits, editing, replacing
 from lightning_amnesic.models.loading.weights import computing_in
 from lightning_amnesic.models.readout import Readout
 from lightning_amnesic.models.sites import ENCODER, HEAD, Site
@@ -232,7 +232,7 @@ def _generated(engine: HookedEngine, job: Decoding, rows: np.ndarray) -> list[li
 
     with ExitStack() as stack:
         for module, forward in engine.kernels:
-            stack.enter_context(computing(module, forward))
+            stack.enter_context(replacing(module, "forward", forward))
         for site in {site for each in job.conditions for edits in each for site in edits}:
             stack.enter_context(editing(model, engine.anatomy, site, partial(edit, site), everywhere))
         ids, start = (job.prompts.ids[to_device(each, device)] for each in (encoded, decoded))

@@ -1,7 +1,7 @@
 """The engine that serves any model and any site: the model's own `forward` on padded batches, with hooks."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from lightning_amnesic.models.anatomy import STATES_KEYWORD, Anatomy
 from lightning_amnesic.models.architectures import padding_id
 from lightning_amnesic.models.engines.passes import Passes, States, Vectors
-from lightning_amnesic.models.hooks import Context, Edits, editing, intercept
+from lightning_amnesic.models.hooks import Context, Edits, editing, intercept, replacing
 from lightning_amnesic.models.loading.weights import computing_in, is_large
 from lightning_amnesic.models.sites import ENCODER, Site
 from lightning_amnesic.runtime.devices import to_device
@@ -141,7 +141,7 @@ class HookedEngine:
 
         with ExitStack() as stack:
             for module, forward in self._stand_ins(first, hooked_inside=any(site.part for site in edits)):
-                stack.enter_context(computing(module, forward))
+                stack.enter_context(replacing(module, "forward", forward))
             # The last hook to be added runs first, so a site's states are resumed or recorded, edited, and then read.
             for site in sites:
                 stack.enter_context(intercept(model, anatomy, site, partial(read, site)))
@@ -182,19 +182,6 @@ class HookedEngine:
 def _recorded(record: States, site: Site, states: Tensor) -> Tensor:
     record.setdefault(site, states)
     return states
-
-
-@contextmanager
-def computing(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
-    """Within the block, the module keeps its hooks and computes `forward`."""
-    original = vars(module).get("forward")
-    module.forward = forward
-    try:
-        yield
-    finally:
-        del module.forward
-        if original:
-            module.forward = original
 
 
 def _unless_skipped(skipped: list[int | None], forward: Callable[..., Any], *args: Any, **keywords: Any) -> Any:

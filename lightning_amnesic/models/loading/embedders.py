@@ -72,7 +72,7 @@ class PretrainedEmbedder(Pretrained):
         for module in _saved(self.name, "modules.json", self.commit, []):
             require(
                 module["type"].startswith(f"{_LIBRARY}."),
-                f"{self.name} needs the code {module['type']}, which is never run. Load it yourself, and pass the object.",
+                f"{self.name} needs the code {module['type']}, which is never run. Load it, and pass the object.",
             )
             has = (files.file_of(self.name, f"{module['path']}/{x}", self.commit) for x in files.WEIGHTS_FILES)
             require(
@@ -90,6 +90,12 @@ class PretrainedEmbedder(Pretrained):
                 trust_remote_code=False,
                 model_kwargs=keywords | self._dispatching(),
             )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        library = self.library
+        later = [(type(module).__name__, module.get_config_dict()) for module in list(library)[1:]]
+        return super().settings | {_LIBRARY: [later, self.prompts, library.truncate_dim, library.similarity_fn_name]}
 
     @property
     def limit(self) -> int:

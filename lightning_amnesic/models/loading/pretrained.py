@@ -115,7 +115,7 @@ class Pretrained:
         )
         require(
             not (spec.revision or spec.adapter or spec.device_map),
-            "A model in memory takes no revision, adapter or device map. Load it with them, as a PeftModel for an adapter.",
+            "A model in memory takes no revision, adapter or device map. Load it with them before you pass it.",
         )
         require(
             placement.is_dispatched(spec.model) or not any(weight.is_meta for weight in spec.model.parameters()),
@@ -165,15 +165,20 @@ class Pretrained:
         return self.commit if self._base_name == self.name or self.adapter is None else self.adapter.commit
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """All but the weights that decides what it computes."""
+        return self.config.to_dict()
+
+    @property
     def limit(self) -> int:
         """The most tokens in one input."""
         limit = architectures.position_limit(self.config, self.tokenizer, lambda: self.skeleton)
-        return min(limit, _LONGEST_CONTEXT) if self.objective == architectures.SPAN else limit
+        return min(limit, _LONGEST_CONTEXT) if self.objective.finds_spans else limit
 
     @property
     def averages(self) -> bool:
         """Whether a text's one output is made of every position's last vector."""
-        return self.objective == architectures.SPAN or getattr(self.config, "classifier_pooling", None) == "mean"
+        return self.objective.finds_spans or getattr(self.config, "classifier_pooling", None) == "mean"
 
     @cached_property
     def skeleton(self) -> nn.Module:
@@ -208,7 +213,7 @@ class Pretrained:
         It is on `device`, unless it has a device map.
         """
         model = self._loaded(precision, device)
-        if self.objective == architectures.SPAN:
+        if self.objective.finds_spans:
             return SpanReader(model, weights.without_wrapper(model), self.limit)
         return model
 

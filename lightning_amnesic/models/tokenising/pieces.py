@@ -198,7 +198,8 @@ class Splitter:
         ids, offsets = self.pieces_of(self.prompt + passage.text)
         cut = self._assign_to_words(ids, offsets, [(low + shift, high + shift) for low, high in spans], 0)
         inside = np.array([high > shift for _, high in offsets], bool)
-        return Cut(cut.ids, *(np.where(inside, each, NO_WORD) for each in (cut.words, cut.until)), cut.bare & inside)
+        words, until = (np.where(inside, each, NO_WORD) for each in (cut.words, cut.until))
+        return Cut(cut.ids, words, until, cut.bare & inside)
 
     def _by_word(self, words: Sequence[str], passages: Sequence[Passage], as_written: bool) -> list[Cut]:
         self._cache_words(words)

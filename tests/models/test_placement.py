@@ -1,0 +1,114 @@
+"""Models that are spread over memory, disk and devices, or quantised, against the same model in one piece."""
+
+import pytest
+import torch
+import transformers
+
+from lightning_amnesic import AmnesicError, Eraser, erasing
+from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.loading.pretrained import ModelSpec
+from tests import tiny
+from tests.studies.test_replies import prompts, vowels
+from tests.tasks import test_seq2seq, test_similarity, test_span
+
+PROTOCOL = {"method": "inlp", "probe": "ridge", "rounds": 2, "controls": ["rand", "selectivity"]}
+REPLIES = {"property": "mood", "pair": "pair", "judge": vowels, "max_new_tokens": 3, "strengths": [2]}
+
+
+def spread(first, second):
+    """A map for the two-block Llama."""
+    early, late = "model.embed_tokens model.rotary_emb model.layers.0", "model.layers.1 model.norm lm_head"
+    return dict.fromkeys(early.split(), first) | dict.fromkeys(late.split(), second)
+
+
+def figures(result):
+    by_name = {name: each.model_dump() for name, each in result.conditions.items()}
+    return {(name, key): x for name, own in by_name.items() for key, x in own.items() if isinstance(x, float)}
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    model = tiny.model("llama", hidden_size=64, intermediate_size=64, initializer_range=0.1)
+    return tiny.saved(tmp_path_factory.mktemp("llama"), model, tiny.tokenizer())
+
+
+@pytest.mark.parametrize("places", [("cpu", "disk"), ("disk", "cpu")])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"layer": "head", **PROTOCOL},
+        {"layer": 1, **PROTOCOL},
+        {"layer": "1.attention.1", "controls": ["rand"]},
+        {"layer": 1, "train": prompts(), **REPLIES},
+    ],
+    ids=["head", "layer", "part", "replies"],
+)
+def test_a_model_that_is_partly_on_disk_gives_the_figures_of_the_whole(llama, places, settings, tmp_path):
+    settings = settings | {"dev": settings.get("train")}
+    whole = tiny.study(llama, **settings)
+    split = tiny.study(llama, **settings, device_map=spread(*places), cache_dir=str(tmp_path))
+    assert figures(split) == pytest.approx(figures(whole), abs=1e-4)
+    assert split.model_digest == whole.model_digest
+
+
+def test_an_automatic_map_offloads_what_does_not_fit_and_so_may_the_user(llama, tmp_path):
+    how = {"device_map": "auto", "max_memory": {"cpu": 400_000}}
+    weights = list(Backbone(ModelSpec(llama, **how)).load().model.parameters())
+    assert {each.device.type for each in weights} == {"cpu", "meta"}
+    whole = tiny.study(llama, layer=1, out=tmp_path / "whole")
+    model = transformers.AutoModelForCausalLM.from_pretrained(llama, **how, offload_folder=tmp_path)
+    for i, (given, flags) in enumerate([(llama, how), (model, {})]):
+        split = tiny.study(given, layer=1, cache_dir=str(tmp_path / str(i)), **flags)
+        assert figures(split) == pytest.approx(figures(whole), abs=1e-4)
+    with erasing(model, tmp_path / "whole"):
+        assert tiny.log_likelihood(model) == pytest.approx(whole.conditions["amnesic"].log_likelihood, abs=1e-4)
+
+
+@pytest.mark.parametrize("task", ["seq2seq", "span", "similarity"])
+def test_the_other_tasks_take_a_map_too(task, tmp_path):
+    def study(**flags):
+        flags["cache_dir"] = str(tmp_path / str(len(flags)))
+        if task == "similarity":
+            name = test_similarity.embedder(tmp_path)
+            return test_similarity.study(name, test_similarity.table(), text_column="document", query="query", **flags)
+        model = tiny.two_stacks() if task == "seq2seq" else tiny.bert("QuestionAnswering")
+        loaded = tiny.saved(tmp_path / "model", model), tiny.word_pieces()
+        if task == "span":
+            return test_span.study(loaded, test_span.questions(), layer=1, **flags)
+        return test_seq2seq.study(loaded, prompts(), layer="encoder.1", **REPLIES, **flags)
+
+    split = study(device_map="auto", max_memory={"cpu": 1000})
+    assert figures(split) == pytest.approx(figures(study()), abs=1e-4)
+
+
+def quantised(name, folder, bits):
+    how = transformers.BitsAndBytesConfig(**{f"load_in_{bits}bit": True}, bnb_4bit_quant_type="nf4")
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, quantization_config=how, device_map="cpu")
+    return tiny.saved(folder, model, transformers.AutoTokenizer.from_pretrained(name))
+
+
+@pytest.mark.parametrize("layer", [1, "head"])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_quantised_model_is_held_to_its_own_logits(llama, bits, layer, tmp_path):
+    folder = quantised(llama, tmp_path / "model", bits)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, device_map="cpu")
+    # In 8 bits, the rounding of a text's activations depends on the rest of its batch.
+    own = pytest.approx(tiny.log_likelihood(model), abs=1e-4 if bits == 4 else 2e-3)
+    result = tiny.study(folder, layer=layer, out=tmp_path / "out", **PROTOCOL)
+    assert result.conditions["vanilla"].log_likelihood == own
+    assert tiny.study(model, layer=layer, cache_dir=str(tmp_path)).conditions["vanilla"].log_likelihood == own
+    assert tiny.study(llama).conditions["vanilla"].log_likelihood != pytest.approx(own.expected, abs=1e-4)
+    assert Eraser.load(tmp_path / "out").read.dtype == torch.float64
+    with erasing(model, tmp_path / "out"):
+        assert tiny.log_likelihood(model) == pytest.approx(
+            result.conditions["amnesic"].log_likelihood, abs=own.tolerance
+        )
+
+
+def test_what_cannot_be_combined_is_refused(llama, amnesic, tmp_path):
+    with pytest.raises(AmnesicError, match="bounds a device map"):
+        tiny.study(llama, max_memory={"cpu": 1000})
+    with pytest.raises(AmnesicError, match=r"each rank would need its own\. Give --trainer\.devices 1"):
+        tiny.study(llama, device_map="auto", trainer={"accelerator": "cpu", "devices": 2})
+    tiny.study(quantised(llama, tmp_path / "model", 4), out="study")
+    assert "is quantised" in amnesic("export", {"out": "erased"}, "study", code=2).error
