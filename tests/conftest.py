@@ -15,6 +15,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection():
+    from lightning_amnesic.models.loading.files import reading
+
+    with reading("", "weights"):  # or it would ask the hub for a kernel
+        import bitsandbytes  # noqa: F401
+
+
 def pytest_collection_finish():
     gc.freeze()  # or every full collection would go through all that the imports made
     gc.set_threshold(50_000)  # reading a corpus makes many small lists, and no cycles

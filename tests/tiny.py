@@ -66,7 +66,8 @@ def by_length(texts):
 
 def study(backbone, train=None, dev=None, **settings):
     settings = {**({} if isinstance(backbone, str) else {"tokenizer": tokenizer()}), **QUICK, **settings}
-    return lightning_amnesic.run(backbone, train or by_length(TEXTS[:40]), dev or by_length(TEXTS[40:46]), **settings)
+    train, dev = by_length(TEXTS[:40]) if train is None else train, by_length(TEXTS[40:46]) if dev is None else dev
+    return lightning_amnesic.run(backbone, train, dev, **settings)
 
 
 def log_likelihood(model, texts=TEXTS[40:46], begin=(0,)):

@@ -306,11 +306,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         """The sample for a model, drawn once, with the model on this rank's device. Nothing is encoded yet."""
         task = self.task(backbone, site)
         task.check(site)
-        require(
-            ranks.size == 1 or not backbone.is_split,
-            "A device map spreads one copy of the model over the devices, and each rank would need its own. Give "
-            "--trainer.devices 1, or leave out the map.",
-        )
+        backbone.check_ranks(ranks.size)
         if self._bound is None or (self._bound.backbone, self._bound.ranks) != (backbone, ranks):
             self._bound = data = self._draw(task, site, ranks, progress)
             for note in data.notes if ranks.first else ():

@@ -149,11 +149,14 @@ class Backbone:
         if not self._has_kernels or self.dtype != torch.float32:
             self._derived.pop(torch.float32, None)  # the kernels' copy of the weights
 
-    @property
-    def is_split(self) -> bool:
-        """Whether a device map decides where the weights are."""
+    def check_ranks(self, ranks: int) -> None:
         given = self.source.given
-        return bool(given.device_map) or (isinstance(given.model, nn.Module) and placement.is_dispatched(given.model))
+        split = given.device_map or (isinstance(given.model, nn.Module) and placement.is_dispatched(given.model))
+        require(
+            ranks == 1 or not split,
+            "A device map spreads one copy of the model over the devices, and each rank would need its own. Give "
+            "--trainer.devices 1, or leave out the map.",
+        )
 
     def place(self, device: torch.device) -> Self:
         """Load the weights or move them to `device`, unless they are there. A dispatched model's never move."""

@@ -31,6 +31,7 @@ def bound_data(plan: Plan, sites: Sequence[Site]) -> StudyData:
     task = plan.datamodule.task(plan.backbone, sites[0])
     for site in sites:
         task.check(site)
+    plan.backbone.check_ranks(plan.trainers.launcher.world_size)
     ranks = plan.trainers.ranks
     warn_of_idle_gpus(ranks)
     data = plan.datamodule.bind(plan.backbone, sites[0], ranks, ranks.first and shows_progress(plan.trainers.launcher))

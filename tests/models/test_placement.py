@@ -1,11 +1,13 @@
 """Models that are spread over memory, disk and devices, or quantised, against the same model in one piece."""
 
+import kernels
 import pytest
 import torch
 import transformers
 
 from lightning_amnesic import AmnesicError, Eraser, erasing
 from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.loading.files import reading
 from lightning_amnesic.models.loading.pretrained import ModelSpec
 from tests import tiny
 from tests.studies.test_replies import prompts, vowels
@@ -21,9 +23,13 @@ def spread(first, second):
     return dict.fromkeys(early.split(), first) | dict.fromkeys(late.split(), second)
 
 
+def _is_figure(key, value):
+    return isinstance(value, float) and key != "perplexity"  # which repeats the log-likelihood, on a scale of hundreds
+
+
 def figures(result):
     by_name = {name: each.model_dump() for name, each in result.conditions.items()}
-    return {(name, key): x for name, own in by_name.items() for key, x in own.items() if isinstance(x, float)}
+    return {(name, key): x for name, own in by_name.items() for key, x in own.items() if _is_figure(key, x)}
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +111,20 @@ def test_a_quantised_model_is_held_to_its_own_logits(llama, bits, layer, tmp_pat
         )
 
 
+def test_no_kernel_is_fetched_while_weights_are_read_unless_the_user_allows_it(monkeypatch):
+    monkeypatch.setattr(kernels, "get_kernel", str.upper)
+    monkeypatch.delenv("USE_HUB_KERNELS")
+    with pytest.raises(AmnesicError, match="no code is fetched"), reading("", "weights"):
+        kernels.get_kernel("a")
+    monkeypatch.setenv("USE_HUB_KERNELS", "1")
+    with reading("", "weights"):
+        assert kernels.get_kernel("a") == "A"
+
+
 def test_what_cannot_be_combined_is_refused(llama, amnesic, tmp_path):
+    for places in ("atuo", {"model.layers.0": "cpu", "lm_head": "disk"}):
+        with pytest.raises(AmnesicError, match="gives each module a place that exists"):
+            tiny.study(llama, device_map=places)
     with pytest.raises(AmnesicError, match="bounds a device map"):
         tiny.study(llama, max_memory={"cpu": 1000})
     with pytest.raises(AmnesicError, match=r"each rank would need its own\. Give --trainer\.devices 1"):

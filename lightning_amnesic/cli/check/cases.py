@@ -39,16 +39,21 @@ _LISTS = {"data.property": "article", "data.substitute": {"definite": ["the", "t
 _PROMPTS: dict[str, Any] = {**_NAMED, "data.train": Path("prompts.jsonl"), "data.property": "mood", "data.pair": "pair"}
 _PROMPTS |= {"data.dev_fraction": 0.5}
 _REPLIES = {"model.layer": 1, "max_new_tokens": 3, "data.max_train_tokens": None}
+_PROFILES: dict[str, Any] = {**_NAMED, "data.train": Path("profiles.csv"), "data.property": "gender", **_WHOLE}
+_PROFILES |= {"data.pair": "pair", "data.dev_fraction": 0.5}
+_QUESTIONS = {"data.text_column": ["query", "text"], "data.answer": "town"}
+_SEARCHES = {"data.query": "query", "model.task": "similarity"}
 _HELD = {"data.property": "feats:Number", "data.hold": ["c-pos"], "controls": ["rand"], "audit": True}
 
 
 class Case(NamedTuple):
-    """`precision` is the devices'. The CPU's is always float32."""
+    """`precision` is the devices'. The CPU's is always float32. `extra` is an optional module that it needs."""
 
     command: str
     model: str
     flags: dict[str, Any]
     precision: str = "float32"
+    extra: str | None = None
 
     @property
     def needs_checkpoint(self) -> bool:
@@ -80,6 +85,9 @@ CASES = {
     "options": Case("run", "gpt2", {**_PROMPTS, "data.answer": "right", "data.foil": "wrong", "model.layer": 1}),
     "replies": Case("run", "gpt2", {**_PROMPTS, **_REPLIES}),
     "steering": Case("run", "gpt2", {**_PROMPTS, **_REPLIES, "judge": Path("classifier"), "strengths": [2]}),
+    "seq2seq": Case("run", "bart", {**_PROMPTS, **_REPLIES, "model.layer": "encoder.1"}),
+    "span": Case("run", "answerer", {**_PROFILES, **_QUESTIONS, "model.layer": 1}),
+    "similarity": Case("run", "bert", {**_PROFILES, **_SEARCHES}, extra="sentence_transformers"),
     "word-lists": Case("run", "classifier", {**_TEXTS, **_LISTS}),
     # A checkpoint holds the name of its training file, which must then be the same on every rank.
     "fit": Case("fit", "bert", _NAMED),

@@ -4,6 +4,7 @@ import inspect
 import traceback
 from collections import Counter
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -89,6 +90,8 @@ def _compare(chosen: dict[str, cases.Case], sides: Sides, lines: _Lines) -> bool
     emulated = ranks.total(torch.tensor(int(not has_native_bfloat16(ranks.device))))
     for name, case in chosen.items():
         lacking = "the device has no native bfloat16" if case.precision == "bfloat16" and emulated else ""
+        if case.extra and not find_spec(case.extra):
+            lacking = f"{case.extra} is not installed"
         if case.needs_checkpoint and not (sides.scratch / cases.CHECKPOINT).exists():
             lacking = "fit left no checkpoint"
         if lacking:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 # Verdicts, intervals and the choice of a contrast are left out: they follow from these, by thresholds.
 _OF_REPLIES = ("fluency", "random_fluency", "score", "random_score")
 _SMOOTH = ("kl", "log_likelihood", "margin", "loss", "heldout_loss", "variance_removed", "estimate", *_OF_REPLIES)
-_COUNTED = ("accuracy", "changed", "before", "after", "unerased", "erased")
+_COUNTED = ("accuracy", "changed", "before", "after", "unerased", "erased", "f1", "ndcg", "mrr")
 _WHOLE = ("directions", "epochs", "train", "heldout", "eval")
-_NOT_FOUND = ("settings", "seconds", "effects", "by_label", "examples", "generations", "curves")
+_NOT_FOUND = ("settings", "seconds", "effects", "by_label", "examples", "pairs", "generations", "curves")
 
 _SMOOTH_LIMITS = {"float32": 1e-3, "bfloat16": 0.05}
 # A near tie may fall either way, so a share may differ by this much or by two of its units.

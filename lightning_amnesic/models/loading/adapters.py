@@ -43,9 +43,9 @@ class Adapter:
 
     @cached_property
     def _weights(self) -> dict[str, Tensor]:
-        import peft
-
         with reading(self.name, "adapter"):
+            import peft
+
             saved = peft.load_peft_weights(self.name, "cpu", revision=self.commit)
         return {key.removeprefix(_SAVED_UNDER): weight for key, weight in saved.items()}
 
@@ -73,9 +73,9 @@ class Adapter:
 
     def put_on(self, model: Any) -> Any:
         """A PEFT model around `model`, which gains the adapter's layers."""
-        import peft
-
         with reading(self.name, "adapter"), warnings.catch_warnings(action="ignore"), torch.random.fork_rng([]):
+            import peft
+
             if (size := self.vocabulary(model)) is not None:
                 model.resize_token_embeddings(size, mean_resizing=False)
             wrapped = peft.PeftModel.from_pretrained(model, self.name, revision=self.commit, torch_device="cpu")

@@ -80,7 +80,7 @@ class PretrainedEmbedder(Pretrained):
                 f"{self.name} keeps {module['path']} as a pickle. To read it, give --model.allow_pickle true.",
             )
         keywords = {"use_safetensors": None if spec.allow_pickle else True, "dtype": torch.float32}
-        with files.reading(self.name, "weights"):
+        with files.reading(self.name, "weights", bool(spec.device_map)):
             from sentence_transformers import SentenceTransformer
 
             return SentenceTransformer(

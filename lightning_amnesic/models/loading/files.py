@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from pickle import UnpicklingError
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -22,15 +25,33 @@ _REMEDIES = {
     "config": "Give --model.backbone a hub name or a folder with config.json, and check --model.revision.",
     "tokenizer": "Give --model.tokenizer the hub name or the folder of the tokenizer that it was trained with.",
     "weights": "Give a checkpoint with safetensors weights or, for .bin weights, --model.allow_pickle true.",
+    "map": "Check that --model.device_map gives each module a place that exists, and that the weights are safetensors.",
     "adapter": "Give --model.adapter a PEFT adapter's hub name or folder, and --model.backbone its base model.",
 }
 
 
 @contextmanager
-def reading(name: str, part: str) -> Iterator[Any]:
+def _without_hub_kernels() -> Iterator[None]:
+    """bitsandbytes fetches one as it is imported, whatever USE_HUB_KERNELS says. It runs without, if that fails."""
+    kernels: Any = import_module("kernels") if find_spec("kernels") else SimpleNamespace(get_kernel=None)
+    fetch = kernels.get_kernel
+
+    def guarded(*args: Any, **keywords: Any) -> Any:
+        require(os.environ.get("USE_HUB_KERNELS") != "0", "no code is fetched unless USE_HUB_KERNELS is 1")
+        return fetch(*args, **keywords)
+
+    kernels.get_kernel = guarded
+    try:
+        yield
+    finally:
+        kernels.get_kernel = fetch
+
+
+@contextmanager
+def reading(name: str, part: str, mapped: bool = False) -> Iterator[Any]:
     """Yields the transformers module, with its logging and its hosted services off, and rewords its errors.
 
-    `part` is what is being read, as a key of `_REMEDIES`.
+    `part` is what is being read, as a key of `_REMEDIES`. Weights may be `mapped` to devices.
     """
     # Imported here because it takes seconds, which `--help` should not wait for.
     import transformers
@@ -43,12 +64,13 @@ def reading(name: str, part: str) -> Iterator[Any]:
     unset = {key: value for key, value in _NO_SERVICES.items() if key not in os.environ}
     os.environ.update(unset)
     try:
-        yield transformers
+        with _without_hub_kernels() if part in ("weights", "adapter") else nullcontext():
+            yield transformers
     except (AmnesicError, torch.OutOfMemoryError):
         raise
     except (OSError, ValueError, ImportError, RuntimeError, SafetensorError, UnpicklingError) as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        remedy = f"{suggestion(name)} {_REMEDIES[part]}"
+        remedy = f"{suggestion(name)} {_REMEDIES['map' if mapped else part]}"
         raise AmnesicError(f"Cannot load the {part} of the model {name!r}: {cause}{remedy}") from error
     finally:
         for key in unset:
@@ -100,7 +122,7 @@ def load_weights(
         allow_pickle or not weights_file.endswith(".bin"),
         f"The model {name!r} names {weights_file}. {_REMEDIES['weights']}",
     )
-    with reading(name, "weights") as transformers:
+    with reading(name, "weights", "offload_folder" in placement) as transformers:
         model, report = getattr(transformers, f"AutoModel{objective.suffix}").from_pretrained(
             name,
             revision=revision,

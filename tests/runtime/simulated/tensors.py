@@ -91,6 +91,10 @@ class Rules(TorchFunctionMode):
         name, keywords = getattr(function, "__name__", ""), dict(keywords or {})
         if name == "__get__":
             return _attribute(function, args[0])
+        if type(keywords.get("device")) is int:  # a device map names a GPU by its number
+            keywords["device"] = f"cuda:{keywords['device']}"
+        if name in ("to", "device", "_parse_to"):
+            args = tuple(f"cuda:{x}" if type(x) is int and i == (name == "to") else x for i, x in enumerate(args))
         if name in ("to", "cpu", "cuda", "type_as"):
             return _moved(name, *args, **keywords)
         if name in ("device", "_parse_to"):

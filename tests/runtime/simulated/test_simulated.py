@@ -10,7 +10,9 @@ from lightning_amnesic import load_result
 from lightning_amnesic.__main__ import _WITHOUT_TRAINER, COMMANDS
 from lightning_amnesic.cli.check.cases import CASES
 from tests import tiny
+from tests.models.test_placement import figures, spread
 from tests.runtime.simulated.machine import NAME
+from tests.studies.test_replies import prompts
 from tests.support import ROOT, SHARED, TINY_BERT, finish, flags, free_port, large_but, start
 
 # One of each command. `test_the_whole_check` has the rest of `run`'s cases.
@@ -24,11 +26,11 @@ ON_GPU = {"trainer.accelerator": "gpu", "trainer.logger": False, "trainer.enable
 FEED_FORWARD, BLOCKS = "128x512", 2
 
 
-def simulated(folder, ranks, *commands):
+def simulated(folder, ranks, *commands, gpus=None):
     """What the ranks printed, and for each command each rank's exit code and counters."""
     lines = [[*line, "--trainer.devices", str(ranks)] for line in commands]
     process = start(
-        [ranks, folder, json.dumps(lines)],
+        [gpus or ranks, folder, json.dumps(lines)],
         [sys.executable, "-m", "tests.runtime.simulated"],
         folder,
         PYTHONPATH=ROOT,
@@ -81,6 +83,30 @@ def test_every_command_gives_the_cpus_figures_and_a_default_study_keeps_its_budg
         assert bool(counters["broadcast"]) == (ranks > 1)
     for (counters,) in planted:
         assert "Expected all tensors to be on the same device" in counters["code"]
+
+
+def test_a_model_across_two_devices_gives_the_figures_of_the_whole(amnesic, tmp_path):
+    model = tiny.saved(tmp_path / "model", tiny.model("llama"), tiny.tokenizer())
+    prompts().to_csv("prompts.csv")
+    common = {**ON_GPU, "model.backbone": model, "data.max_train_tokens": 600, "data.max_eval_tokens": 100}
+    common |= {"eraser.method": "leace", "audit": False, "max_control_seeds": 4, "trainer.max_epochs": 1}
+    replies = {"data.train": "prompts.csv", "data.property": "mood", "data.pair": "pair", "max_new_tokens": 3}
+    studies = [
+        ("run", {"controls": ["rand", "selectivity"]}),
+        ("run", {"controls": ["rand", "selectivity"], "model.layer": 0}),
+        ("run", {**replies, "controls": [], "model.layer": 1, "judge": "tests.studies.test_replies.vowels"}),
+        ("layers", {"controls": [], "interventions": ["swap"], "recovery": True}),
+        ("layers", {**replies, "judge": None, "controls": [], "parts": ["heads", "mlp"], "data.edit_at": "scored"}),
+    ]
+    split = {"model.device_map": spread(0, 1)}
+    lines = [[name, *flags(common | own | split | {"out": f"split-{i}"})] for i, (name, own) in enumerate(studies)]
+    output, counters = simulated(tmp_path, 1, *lines, gpus=2)
+    assert [each["code"] for (each,) in counters] == [0] * len(studies), output
+    for i, (name, own) in enumerate(studies):
+        amnesic(name, common | own | {"trainer.accelerator": "cpu", "out": f"whole-{i}"})
+        ours, theirs = (load_result(f"{side}-{i}") for side in ("split", "whole"))
+        for one, other in zip(ours.layers, theirs.layers, strict=True) if name == "layers" else [(ours, theirs)]:
+            assert figures(one) == pytest.approx(figures(other), abs=1e-3)
 
 
 @pytest.mark.large
