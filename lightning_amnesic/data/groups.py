@@ -1,15 +1,18 @@
 """Reading `--data.group`: sentences that belong together, such as a document's, and so are not independent."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
+
+from xxhash import xxh3_64_hexdigest
 
 from lightning_amnesic.data.ambiguity import ColumnFlag, check_spellings
 from lightning_amnesic.data.copies import share_across_groups
 from lightning_amnesic.data.missing import with_column_names, without_missing
 from lightning_amnesic.data.numbers import in_one_spelling
-from lightning_amnesic.data.raw_corpus import RawSplit
+from lightning_amnesic.data.raw_corpus import RawCorpus, RawSplit
 from lightning_amnesic.data.record import (
     RAW,
     Column,
@@ -26,7 +29,8 @@ from lightning_amnesic.data.source import LabelOptions
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
 
-DOCUMENT = "document"
+DOCUMENT, QUERY = "document", "(query)"
+BY_QUERY = Note(code="grouped", message="Each query's rows are one group. To turn that off, add --data.group null.")
 # Fewer values than this are more likely to be categories than ids, unless the column's name says who wrote.
 _MIN_GROUPS = 10
 _SOURCES = ("author", "writer", "speaker", "user", "participant")
@@ -151,6 +155,25 @@ def constant_within(properties: Mapping[str, Sequence[Column]], splits: Sequence
                 found[property] = name
                 break
     return found
+
+
+def by_query(raw: RawCorpus, options: LabelOptions) -> RawCorpus | None:
+    """With a column `QUERY`, if that can group the rows. The query is the one of `--data.query`, or the first text."""
+
+    def query(record: Record) -> str:
+        if options.answers and options.answers.flag == "query":
+            return str(record.columns.get(plain_key(options.answers.answer)))
+        return record.passages[0].text if record.passages else record.text
+
+    def numbered(split: RawSplit) -> RawSplit:
+        records = [
+            replace(x, columns={**x.columns, QUERY: xxh3_64_hexdigest(query(x).encode())}) for x in split.records
+        ]
+        return replace(split, records=records)
+
+    if sum(count > 1 for count in Counter(map(query, raw.records)).values()) < _MIN_GROUPS:
+        return None
+    return replace(raw, train=numbered(raw.train), dev=raw.dev and numbered(raw.dev))
 
 
 def grouping_note(name: str) -> Note:

@@ -1,13 +1,14 @@
 """The ways to get a `Corpus`: from a `Source`, or from sentences in memory."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from lightning_amnesic.data.answers import AnswerColumns
 from lightning_amnesic.data.gold import gold_column, gold_note
-from lightning_amnesic.data.groups import grouping_note
+from lightning_amnesic.data.groups import BY_QUERY, QUERY, by_query, grouping_note
 from lightning_amnesic.data.label_sets import with_label_sets
 from lightning_amnesic.data.labelling import label
 from lightning_amnesic.data.positions import LABELLED
@@ -161,13 +162,17 @@ def _labelled(
 ) -> Corpus:
     """Split and label the records. A default group or gold label shows only then, and so takes a second round."""
 
-    def read(options: LabelOptions) -> Corpus:
+    def read(options: LabelOptions, raw: RawCorpus = raw) -> Corpus:
         whole = study is not None and is_small(raw, fraction, options, study)
         corpus = label(raw if whole else with_dev(raw, seed, fraction, options), options, others, in_memory)
         return cross_fitted(corpus) if whole else corpus
 
     finds_group = options.group == AUTO
     corpus, notes = read(first := replace(options, group=None if finds_group else options.group)), []
+    if finds_group and study and study().matches and (grouped := by_query(raw, options)):
+        with suppress(AmnesicError):  # queries that share their documents, or a pair, are no groups
+            corpus = read(replace(options, group=QUERY), grouped)
+            return replace(corpus, notes=[*corpus.notes, BY_QUERY])
     if options.counterfactuals:
         return corpus
     options = first

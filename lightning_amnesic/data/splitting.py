@@ -23,7 +23,8 @@ class StudyNeeds(NamedTuple):
     """What a study means for its data: a classifier's `classes`, whether it has `few_answers`, and whether it `refits`.
 
     It does so if every edit is quick to fit again, as cross-fitting needs. If it `only_patches`, counterfactuals leave
-    nothing to fit. A scan has `properties`, and may be at the output head of a model that `pools`.
+    nothing to fit. A scan has `properties`, and may be at the output head of a model that `pools`. A model
+    that `matches` gives a query and a document one score.
     """
 
     classes: Collection[str]
@@ -32,6 +33,7 @@ class StudyNeeds(NamedTuple):
     only_patches: bool = False
     properties: tuple[str, ...] = ()
     pools: bool = False
+    matches: bool = False
 
 
 def _clusters(raw: RawCorpus, options: LabelOptions) -> list[int]:

@@ -37,6 +37,7 @@ from lightning_amnesic.tasks import (
     classes_of,
     embeds,
     has_few_answers,
+    matches,
     predicts_masks,
     takes_label_sets,
     task_for,
@@ -215,7 +216,8 @@ class AmnesicDataModule(pl.LightningDataModule):
     def _needs(self, backbone: Backbone) -> StudyNeeds:
         purpose, few = self.purpose, self.has_few_answers(backbone)
         pools = purpose.at_head and backbone.objective.pools and backbone.resolved(HEAD).is_head
-        return StudyNeeds(classes_of(backbone), few, purpose.refits, purpose.only_patches, purpose.properties, pools)
+        needs = few, purpose.refits, purpose.only_patches, purpose.properties, pools
+        return StudyNeeds(classes_of(backbone), *needs, matches(backbone, self.source.target is not None))
 
     def has_few_answers(self, backbone: Backbone) -> bool:
         in_memory = (each for part in self.in_memory.sentences.values() if isinstance(part, list) for each in part)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -67,6 +68,10 @@ def _perplexity(means: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.exp(np.minimum(-means["log_likelihood"] / pieces, 700))  # JSON has no infinity
 
 
+def _by_query(share: str, means: Mapping[str, np.ndarray]) -> np.ndarray:
+    return means[share] / np.maximum(means["queries"], 1e-12)
+
+
 ACCURACY = Measure("accuracy", "accuracy", 0, 1)
 CHANGED = Measure("changed", "the share of answers that differ", 0, 1, smallest_effect=0.02)
 LOG_ODDS = Measure("log_odds", "the log-odds", smallest_effect=0.1)
@@ -76,11 +81,14 @@ MARGIN = Measure("margin", "the margin of the text over its foil", smallest_effe
 LOG_LIKELIHOOD = Measure("log_likelihood", "the log-likelihood", high=0, smallest_effect=0.01)  # 1% of the perplexity
 NORMALISED_ACCURACY = Measure("normalised_accuracy", low=0, high=1)
 FLUENCY, REPETITION = Measure("fluency", high=0), Measure("repetition", low=0, high=1)
-F1, NDCG, MRR = (Measure(name, low=0, high=1) for name in ("f1", "ndcg", "mrr"))
-SCORE = Measure("score")
+F1, SCORE = Measure("f1", low=0, high=1), Measure("score")
+# Each query is shared out among its relevant rows, and so are its figures.
+QUERIES, NDCG_SHARE, MRR_SHARE = (Measure(name, shown=False) for name in ("queries", "ndcg_share", "mrr_share"))
+NDCG, MRR = (Measure(x, low=0, high=1, of_means=partial(_by_query, f"{x}_share")) for x in ("ndcg", "mrr"))
 PIECES = Measure("pieces", shown=False)
 PERPLEXITY = Measure("perplexity", low=1, of_means=_perplexity)
 
 MEASURES = {each.name: each for each in (ACCURACY, CHANGED, LOG_ODDS, KL, LOG_LIKELIHOOD, MARGIN, PIECES, PERPLEXITY)}
-MEASURES |= {each.name: each for each in (NORMALISED_ACCURACY, FLUENCY, REPETITION, F1, NDCG, MRR, SCORE)}
+MEASURES |= {each.name: each for each in (NORMALISED_ACCURACY, FLUENCY, REPETITION, F1, SCORE)}
+MEASURES |= {each.name: each for each in (QUERIES, NDCG_SHARE, MRR_SHARE, NDCG, MRR)}
 """The package's own, by name."""

@@ -21,6 +21,7 @@ __all__ = [
     "classes_of",
     "embeds",
     "has_few_answers",
+    "matches",
     "predicts_masks",
     "takes_label_sets",
     "task_for",
@@ -63,6 +64,11 @@ def takes_label_sets(backbone: Backbone) -> bool:
 def embeds(backbone: Backbone) -> bool:
     """Whether the two texts of a pair go through the model apart."""
     return Similarity.suits(backbone, Request())
+
+
+def matches(backbone: Backbone, graded: bool) -> bool:
+    """Whether it scores a query with a document. A cross-encoder is known by that only if their relevance is given."""
+    return embeds(backbone) or Reranking.suits(backbone, Request(ranks=graded))
 
 
 def predicts_masks(backbone: Backbone) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torchmetrics.functional.retrieval import retrieval_normalized_dcg, retrieval_reciprocal_rank
 
 from lightning_amnesic.models.readout import Outputs
-from lightning_amnesic.stats.measures import MRR, NDCG, Measure
+from lightning_amnesic.stats.measures import MRR, MRR_SHARE, NDCG, NDCG_SHARE, QUERIES, Measure
 
 TOP = 10
 
@@ -50,18 +50,17 @@ def measures(rows: Sequence[Row], width: int, scorer: Scorer) -> list[Measure]:
     def of_rows(outputs: Outputs, _unedited: Outputs, targets: Tensor) -> Tensor:
         return torch.cat([outputs.logits, targets[:, :1]], 1)
 
-    def of_sums(metric: Callable[..., Tensor], sums: np.ndarray, unedited: np.ndarray) -> np.ndarray:
+    def of_sums(metric: Callable[..., Tensor] | None, sums: np.ndarray, unedited: np.ndarray) -> np.ndarray:
         pool = Pool.of([rows[int(number)] for number in unedited[:, -1]])
-        relevance = pool.table(np.array([row.relevance for row in pool.rows]), 0)
-        # A query's figure is shared among its relevant rows, so that the rows' mean is the mean over queries.
-        counted = np.array([row.relevance > 0 for row in pool.rows])
-        sizes = np.bincount(pool.queries, counted)
-        weights = counted * len(counted) / np.maximum(np.count_nonzero(sizes) * sizes[pool.queries], 1)
-        by_query = (_by_query(metric, scorer(pool, each[:, :-1]), relevance) for each in sums)
-        return np.array([each[pool.queries] * weights for each in by_query])
+        grades = np.array([row.relevance for row in pool.rows])
+        shares = (grades > 0) / np.maximum(np.bincount(pool.queries, grades > 0), 1)[pool.queries]
+        if metric is None:
+            return np.tile(shares, (len(sums), 1))
+        by_query = (_by_query(metric, scorer(pool, each[:, :-1]), pool.table(grades, 0)) for each in sums)
+        return np.array([each[pool.queries] * shares for each in by_query])
 
-    pairs = (NDCG, retrieval_normalized_dcg), (MRR, _reciprocal_rank)
-    return [measure.computed(of_rows, partial(of_sums, metric), width + 1) for measure, metric in pairs]
+    pairs = (QUERIES, None), (NDCG_SHARE, retrieval_normalized_dcg), (MRR_SHARE, _reciprocal_rank)
+    return [*(measure.computed(of_rows, partial(of_sums, metric), width + 1) for measure, metric in pairs), NDCG, MRR]
 
 
 def _reciprocal_rank(scores: Tensor, grades: Tensor, top_k: int) -> Tensor:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import starmap
+from itertools import accumulate, starmap
 from pathlib import Path
 
 import numpy as np
@@ -103,7 +103,10 @@ class Scoring:
         task, sentences, aligner, for_changed = self.task, self.corpus.dev, self._aligner(), self._aligner()
         groups, unaligned, units = [], list[tuple[str, str]](), 0
         by_sentence = task.request.foil or task.reply_tokens or task.request.references
-        for number, sentence in self._replied(sentences, drawing_order(sentences, DEV_SEED).tolist(), fits=False):
+        order = drawing_order(sentences, DEV_SEED).tolist()
+        if task.request.ranks:
+            order, budget = _whole_groups(sentences, order, budget), np.inf
+        for number, sentence in self._replied(sentences, order, fits=False):
             windows = task.scoring_windows(number, sentence, aligner)
             if task.request.counterfactuals:
                 windows = with_counterparts(task, number, sentence, windows, for_changed, unaligned, keeps_copies)
@@ -165,3 +168,12 @@ def _left_out(causes: Sequence[tuple[str, str]], kept: int, things: str, verb: s
         )
         message = f"{times:,} of {count + kept:,} {things} were left out, since {cause}."
         yield Note(code=f"{things}-left-out", message=f"{message} One is at {Path(place).name}.", count=times)
+
+
+def _whole_groups(sentences: Sequence[Sentence], order: Sequence[int], budget: float) -> list[int]:
+    """As many groups as fill the budget, since a query is ranked among all of its documents."""
+    members: dict[object, list[int]] = {}
+    for number in order:
+        members.setdefault(sentences[number].group or number, []).append(number)
+    before = accumulate(map(len, members.values()), initial=0)
+    return [number for own, count in zip(members.values(), before, strict=False) if count < budget for number in own]

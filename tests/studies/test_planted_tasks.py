@@ -37,7 +37,9 @@ def planted(model):
 
 
 def embedder(folder):
-    body = modules.Transformer(tiny.saved(folder, planted(tiny.bert("MaskedLM", vocab_size=len(TOKENIZER)).bert), TOKENIZER))
+    body = modules.Transformer(
+        tiny.saved(folder, planted(tiny.bert("MaskedLM", vocab_size=len(TOKENIZER)).bert), TOKENIZER)
+    )
     blind = modules.Dense(WIDTH, WIDTH, False, torch.nn.Identity(), torch.eye(WIDTH) - UNREAD.outer(UNREAD))
     model = SentenceTransformer(modules=[body, modules.Pooling(WIDTH), blind], device="cpu")
     return model, {"document": "other"}, lambda text: model.similarity(*model.encode([text, "w0bx"]))

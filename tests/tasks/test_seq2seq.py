@@ -74,7 +74,7 @@ def greedy(loaded, text, *edit):
 @pytest.mark.parametrize("site", SITES)
 def test_options_are_scored_as_plain_transformers_scores_them(loaded, site, tmp_path):
     data = items()
-    result = study(loaded, data, layer=site, edit_at="all" if site == "encoder.1" else "scored", out=tmp_path)
+    result = study(loaded, data, layer=site, out=tmp_path)
     for name, change in (("vanilla", None), ("amnesic", Eraser.load(tmp_path))):
         answers = ((x.words, loaded[1](list(x.answers), add_special_tokens=False).input_ids) for x in data)
         scores = [np.array([likelihood(loaded, text, ids, site, change) for ids in own]) for text, own in answers]

@@ -175,6 +175,30 @@ def test_a_cross_encoder_ranks_the_documents_that_are_listed_with_each_query(nam
         assert (ours.score, ours.ndcg, ours.mrr) == pytest.approx((scores.mean(), *expected), abs=1e-4)
 
 
+def test_a_querys_list_is_never_cut_and_each_subgroup_has_its_own_queries_mean(tmp_path):
+    name = tiny.saved(tmp_path, tiny.bert("SequenceClassification", num_labels=1), tiny.word_pieces())
+    rows = [(i, j, size) for i, size in enumerate([4, 12] * 30) for j in range(size)]
+    data = pd.DataFrame(
+        {
+            "query": tiny.TEXTS[i],
+            "document": f"{i} {j}",
+            "relevance": int(j < 2),
+            "kind": "ab"[j % 2],
+            "size": f"of {n}",
+        }
+        for i, j, n in rows
+    )
+    data["score"] = CrossEncoder(name).predict(list(zip(data["query"], data.document, strict=True)))
+    lists = data.groupby(["size", "query"]).apply(lambda x: ndcg_score([x.relevance], [x.score], k=10))
+    settings = {**tiny.QUICK, "property": "kind", "text_column": ["query", "document"], "target": "relevance"}
+    whole = lightning_amnesic.run(name, data.drop(columns="score"), by="size", hold=[], **settings)
+    assert whole.conditions["vanilla"].ndcg == pytest.approx(lists.mean(), abs=1e-4)
+    for size, own in whole.subgroups.items():
+        assert own.conditions["vanilla"].ndcg == pytest.approx(lists[size].mean(), abs=1e-4)
+    part = lightning_amnesic.run(name, data, dev_fraction=0.5, max_eval_tokens=101, out=tmp_path / "out", **settings)
+    assert part.tokens.eval in (104, 108, 112)
+
+
 @pytest.mark.parametrize(
     ("settings", "remedy"),
     [
