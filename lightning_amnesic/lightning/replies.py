@@ -14,6 +14,7 @@ from lightning_amnesic.lightning.interventions import Intervention
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models import replies
 from lightning_amnesic.models.engines.decoding import UNEDITED, Reply, ReplyEdits
+from lightning_amnesic.models.sites import ENCODER
 from lightning_amnesic.models.tokenising.windows import Window
 from lightning_amnesic.stats.scores import Written
 
@@ -24,7 +25,8 @@ Job = tuple[Sequence[Window], Mapping[str, Intervention]]
 class RepliesModule(OnBackbone):
     """In each step every rank does one of the `jobs`, and `keep` is given all their replies as JSON lines.
 
-    If the edits `steer`, they apply from the prompt's last token on, wherever the study's own do.
+    If the edits `steer`, they apply from the prompt's last token on, wherever the study's own do. In an encoder they
+    apply at every word.
     """
 
     def __init__(self, data: StudyData, jobs: Sequence[Job], keep: Callable[[bytes], None], steer: bool) -> None:
@@ -53,7 +55,9 @@ class RepliesModule(OnBackbone):
 
     def _replies(self, prompts: Sequence[Window], interventions: Mapping[str, Intervention]) -> dict[str, list[Reply]]:
         data, goes_on = self.data, self.steer or self.data.request.edit_at in (ALL, SCORED)
-        if self.steer:
+        if self.steer and data.request.stack == ENCODER:
+            prompts = [replace(prompt, edit=(prompt.words >= 0) & ~np.asarray(prompt.bare)) for prompt in prompts]
+        elif self.steer:
             prompts = [replace(prompt, edit=prompt.score) for prompt in prompts]
         sizes = data.task.reply_tokens, data.cache.batch_size
         edits = {name: x.edits for name, x in interventions.items() if x.version is None}

@@ -8,10 +8,10 @@ from lightning_amnesic.reporting.text import interval, number, percent
 from lightning_amnesic.stored.results import Dose, RunResult
 
 STEERING = (
-    "Strength is a multiple of the swap, added from the prompt's last token on. Random is a direction of the same "
-    "length. Fluency is the mean log-probability of a reply's tokens under the unedited model, and repetition the "
-    "percentage of its pairs of tokens that it has had before. Where either is far from its value at strength 0, the "
-    "text may be broken, so read the replies."
+    "Strength is a multiple of the swap, added from the prompt's last token on, or in an encoder at every word. Random "
+    "is a direction of the same length. Fluency is the mean log-probability of a reply's tokens under the unedited "
+    "model, and repetition the percentage of its pairs of tokens that it has had before. Where either is far from its "
+    "value at strength 0, the text may be broken, so read the replies."
 )
 
 

@@ -75,7 +75,8 @@ class Request:
 
     def scores_apart(self) -> bool:
         """Whether scoring has windows of its own. Otherwise it shares those, and the vectors, that are fitted on."""
-        return self.is_narrow() or self.mapped or self.paired or self.counterfactuals or bool(self.references)
+        matched = self.ranks or bool(self.references)
+        return self.is_narrow() or self.mapped or self.paired or self.counterfactuals or matched
 
     def fits_where_edited(self) -> bool:
         """Whether directions are best fitted in the scoring windows, at the edited positions, with the item's label."""

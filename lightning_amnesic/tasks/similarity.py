@@ -65,7 +65,7 @@ class Reranking(_Matching):
 
     @classmethod
     def suits(cls, backbone: Backbone, request: Request) -> bool:
-        return request.ranks and backbone.config.num_labels == 1 and super().suits(backbone, request)
+        return request.ranks and super().suits(backbone, request) and backbone.config.num_labels == 1
 
 
 class Similarity(_Matching):

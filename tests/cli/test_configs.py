@@ -60,6 +60,8 @@ def test_a_shipped_study_runs_as_its_header_says(amnesic, root, tmp_path, monkey
         tiny |= {"layers": [1]} if command == "layers" else {"model.layer": 1}
     if "parts" in config:  # and it cuts names into letters
         tiny["data.edit_at"] = "scored"
+    if "query" in config.get("data", {}):
+        tiny["model.task"] = "similarity"
     if "judge" in config:
         tiny |= {"model.backbone": models.saved(tmp_path / "chat", models.model("llama"), models.tokenizer())}
         tiny |= {"judge": "tests.studies.test_replies.vowels", "max_new_tokens": 2}

@@ -94,7 +94,14 @@ def test_a_reply_is_the_models_own_and_is_scored_whole(loaded, site, tmp_path):
 @pytest.mark.parametrize("site", SITES)
 def test_a_judged_reply_is_generated_under_the_edit_as_erasing_and_steering_do(loaded, site, tmp_path):
     (model, tokenizer), data = loaded, prompts(8)
-    settings = {"property": "mood", "pair": "pair", "judge": vowels, "strengths": [3], "max_new_tokens": NEW}
+    settings = {
+        "property": "mood",
+        "pair": "pair",
+        "judge": vowels,
+        "strengths": [30],
+        "toward": "calm",
+        "max_new_tokens": NEW,
+    }
     result = study(loaded, data, layer=site, out=tmp_path, **settings)
     rows = list(map(json.loads, (tmp_path / "generations.jsonl").read_text().splitlines()))
     eraser, batch = Eraser.load(tmp_path), tokenizer(list(data.text), padding=True, return_tensors="pt")
@@ -118,8 +125,11 @@ def test_a_judged_reply_is_generated_under_the_edit_as_erasing_and_steering_do(l
         assert generated() == expected["amnesic"]
     with steering(model, tmp_path, strength=0, toward="calm", tokenizer=tokenizer):
         assert generated() == expected["vanilla"]
-    with steering(model, tmp_path, strength=300, toward="calm", tokenizer=tokenizer):
-        assert generated() != expected["vanilla"]
+    with steering(model, tmp_path, strength=30, toward="calm", tokenizer=tokenizer):
+        steered = generated()
+    assert steered != expected["vanilla"]
+    ours = {row["prompt"]: row["reply"] for row in rows if row["condition"] == "steering 30"}
+    assert ours == dict(zip(data.text, steered, strict=True))
     assert {"counterfactual", "patch", "swap"} <= set(result.conditions)
 
 

@@ -193,7 +193,7 @@ def test_a_querys_list_is_never_cut_and_each_subgroup_has_its_own_queries_mean(t
     settings = {**tiny.QUICK, "property": "kind", "text_column": ["query", "document"], "target": "relevance"}
     whole = lightning_amnesic.run(name, data.drop(columns="score"), by="size", hold=[], **settings)
     assert whole.conditions["vanilla"].ndcg == pytest.approx(lists.mean(), abs=1e-4)
-    for size, own in whole.subgroups.items():
+    for size, own in whole.by.items():
         assert own.conditions["vanilla"].ndcg == pytest.approx(lists[size].mean(), abs=1e-4)
     part = lightning_amnesic.run(name, data, dev_fraction=0.5, max_eval_tokens=101, out=tmp_path / "out", **settings)
     assert part.tokens.eval in (104, 108, 112)
