@@ -1,6 +1,7 @@
 """Models that are spread over memory, disk and devices, or quantised, against the same model in one piece."""
 
 import kernels
+import peft
 import pytest
 import torch
 import transformers
@@ -131,3 +132,26 @@ def test_what_cannot_be_combined_is_refused(llama, amnesic, tmp_path):
         tiny.study(llama, device_map="auto", trainer={"accelerator": "cpu", "devices": 2})
     tiny.study(quantised(llama, tmp_path / "model", 4), out="study")
     assert "is quantised" in amnesic("export", {"out": "erased"}, "study", code=2).error
+
+
+def test_an_adapter_goes_on_a_quantised_model_and_on_no_offloaded_one(llama, tmp_path):
+    base = quantised(llama, tmp_path / "model", 4)
+    config = peft.LoraConfig(target_modules=["q_proj", "down_proj"], init_lora_weights=False, task_type="CAUSAL_LM")
+    model = peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(base, device_map="cpu"), config)
+    adapter, expected = tiny.saved(tmp_path / "adapter", model), tiny.log_likelihood(model.eval())
+    for result in (tiny.study(base, adapter=adapter, layer=1), tiny.study(model, layer=1)):
+        assert result.conditions["vanilla"].log_likelihood == pytest.approx(expected, abs=1e-3)
+    with model.disable_adapter():
+        without = tiny.study(model, layer=1).conditions["vanilla"].log_likelihood
+        assert without == pytest.approx(tiny.log_likelihood(model), abs=1e-3) != expected
+    with pytest.raises(AmnesicError, match="take no adapter"):
+        tiny.study(llama, adapter=adapter, device_map=spread("cpu", "disk"))
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_weights_in_16_bits_may_be_spread(precision, tmp_path, monkeypatch):
+    monkeypatch.setattr("lightning_amnesic.models.loading.weights._LARGE", 0)
+    folder = tiny.saved(tmp_path / "model", tiny.model("llama").to(torch.bfloat16), tiny.tokenizer())
+    whole = tiny.study(folder, layer=1, precision=precision)
+    split = tiny.study(folder, layer=1, precision=precision, device_map=spread("cpu", "disk"), cache_dir=str(tmp_path))
+    assert figures(split) == pytest.approx(figures(whole), abs=1e-4 if precision == "float32" else 0.05)

@@ -23,7 +23,7 @@ class PredictionWriter(pl.Callback):
 
     def on_predict_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         task = trainer.datamodule.bound.task  # type: ignore[attr-defined]
-        require(task.prediction, f"{task.backbone.name} gives scores, which `predict` cannot list. Use `run`.")
+        require(task.prediction, f"{task.backbone.name} gives scores or spans, which `predict` cannot list. Use `run`.")
 
     def on_predict_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         assert isinstance(pl_module, AmnesicModule)

@@ -70,6 +70,8 @@ class Widening(TorchFunctionMode):
         keywords, name = keywords or {}, getattr(function, "__name__", "")
         if function is functional.linear and len(args) > 1 and args[1].dtype in HALF_TYPES:
             return widened_product(*args, **keywords)
+        if name in ("view", "frombuffer") and not (isinstance(args[0], Tensor) and args[0].is_floating_point()):
+            return function(*args, **keywords)  # an offloaded weight is read as bytes
         # These pick a part of a large weight, or ask for its shape or its type.
         if function is functional.embedding or name in ("__getitem__", "__get__", "size", "dim"):
             return _widened(function(*args, **keywords))

@@ -16,7 +16,7 @@ from lightning_amnesic.errors import require
 from lightning_amnesic.models import architectures
 from lightning_amnesic.models.anatomy import checking
 from lightning_amnesic.models.loading import adapters, files, placement, weights
-from lightning_amnesic.models.loading.adapted_layers import unmergeable
+from lightning_amnesic.models.loading.adapted_layers import adapted_layers, unmergeable
 from lightning_amnesic.models.loading.adapters import Adapter
 from lightning_amnesic.models.wrappers import SpanReader
 from lightning_amnesic.runtime.resources import check_memory
@@ -45,6 +45,14 @@ def without_prompts(model: Any) -> Any:
         if settings.is_prompt_learning:
             raise unmergeable(settings.peft_type.value)
     return model
+
+
+def _check_adaptable(model: nn.Module, name: str) -> None:
+    require(
+        not any(weight.is_meta for weight in model.parameters()),
+        f"The device map offloads some weights of {name}, which then take no adapter. Merge the adapter and save the "
+        "model, or give it more room.",
+    )
 
 
 @dataclass(frozen=True)
@@ -123,6 +131,8 @@ class Pretrained:
         )
         self._model_object = without_prompts(weights.borrowed(spec.model))
         inner = weights.without_wrapper(self._model_object)
+        if any(adapted_layers(inner)):
+            _check_adaptable(inner, self.name)
         config = deepcopy(inner.config)
         config.architectures = [
             base_class.__name__ for base_class in type(inner).__mro__ if base_class.__name__ != "object"
@@ -251,5 +261,6 @@ class Pretrained:
             "head or, to compare its embeddings of texts, give --model.task similarity.",
         )
         if self.adapter:
+            _check_adaptable(model, self.name)
             model = without_prompts(self.adapter.put_on(model))
         return model.eval().requires_grad_(False)

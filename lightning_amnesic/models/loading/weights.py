@@ -52,20 +52,28 @@ def _weights_in(module: nn.Module, prefix: str, seen: set[int]) -> Iterator[tupl
         yield from [(path, child)] if is_active(child) else _weights_in(base_of(child), path, seen)
 
 
+def _plain_weights(model: nn.Module, with_pooler: bool) -> Iterator[torch.Tensor]:
+    for name, entry in sorted(_weights_in(model, "", set())):
+        if with_pooler or not name.startswith("pooler."):
+            with with_weights(entry):
+                own = name.rpartition(".")[2]
+                yield from [getattr(entry, own)] if own else (x for _, x in sorted(merged(entry).named_parameters()))
+
+
 def weights_digest(model: Any, with_head: bool) -> str:
     """A digest of the weights. The vectors at an inner site do not depend on those of the task's head.
 
-    It is the same whether an adapter has been merged or not.
+    It is the same whether an adapter has been merged or not. A quantised model's is of all that it would save, since
+    its scales are no parameters, and merging would round.
     """
-    digest = xxhash.xxh3_128()
-    for name, entry in sorted(_weights_in(model if with_head else model.base_model, "", set())):
-        if with_head or not name.startswith("pooler."):
-            with with_weights(entry):
-                own = name.rpartition(".")[2]
-                for _, weight in [(own, getattr(entry, own))] if own else sorted(merged(entry).named_parameters()):
-                    plain = weight if type(weight) is nn.Parameter else weight.dequantize()
-                    for part in plain.detach().flatten().split(_DIGESTED_AT_ONCE):
-                        digest.update(part.to("cpu", torch.float32).contiguous().numpy())
+    digest, part = xxhash.xxh3_128(), model if with_head else model.base_model
+    weights = _plain_weights(part, with_head)
+    if is_quantised(model.config):
+        weights = (x for _, x in sorted(part.state_dict().items()) if isinstance(x, torch.Tensor) and not x.is_meta)
+        digest.update(repr([x.active_adapters for _, x in adapted_layers(part) if is_active(x)]).encode())
+    for weight in weights:
+        for piece in weight.detach().flatten().split(_DIGESTED_AT_ONCE):
+            digest.update(piece.to("cpu", torch.float32).contiguous().numpy())
     return digest.hexdigest()
 
 
