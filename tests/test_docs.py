@@ -78,6 +78,19 @@ def test_the_counterfactuals_page(replacements):
     assert (result.verdict.basis, result.property, len(result.pairs)) == ("counterfactual", "gender", 20)
 
 
+def test_the_matching_page(replacements, small_bert):
+    if CLASSIFIER in replacements:
+        replacements["--out runs/profiles"] = (
+            f"--out runs/profiles --model.backbone {small_bert} --model.task similarity"
+        )
+    follow("matching.md", replacements)
+    before, after = (load_result(f"runs/{name}") for name in ("profiles", "erased"))
+    assert after.conditions["amnesic"].changed < 0.01 < before.conditions["amnesic"].changed
+    if CLASSIFIER not in replacements:
+        assert before.verdict.outcome == "used" != after.verdict.outcome
+        assert after.conditions["vanilla"].ndcg > 0.98 * before.conditions["vanilla"].ndcg
+
+
 @pytest.mark.large
 def test_the_examples_page(replacements):
     follow("examples.md", replacements)

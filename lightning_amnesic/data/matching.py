@@ -5,29 +5,39 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lightning_amnesic.data.numbers import without_point
+from lightning_amnesic.data.numbers import is_number, without_point
 from lightning_amnesic.data.record import Record, shown
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.data.written import Span, with_spans
-from lightning_amnesic.errors import require
+from lightning_amnesic.errors import AmnesicError, require
 
 GOLD_SPAN = "(span)"
 """The name of the positions of the words that hold the answer. They follow it into a counterfactual."""
 _START_COLUMNS = ("answer_start", "answers.answer_start")
 _GRADES = {"true": 1, "false": 0}
+_SLIPS = 0.1  # where more labels than this are no grades, they are similarities
 
 
-def relevance_of(sentence: Sentence) -> int | None:
-    """Its gold label as a grade from 0, or 1 if it has none. None for any other label, such as a similarity of 3.8."""
+def relevance_of(sentence: Sentence, graded: bool) -> int | None:
+    """Its gold label as a grade from 0, or None for any other label, such as a similarity of 3.8.
+
+    If the data is not `graded`, every row is relevant. If it is, one with no label or a negative one is not.
+    """
     if not isinstance(gold := sentence.targets, str):
-        return 1 if gold is None else None
-    return int(grade) if (grade := without_point(gold)).isdecimal() else _GRADES.get(gold.lower())
+        return int(not graded) if gold is None else None
+    return max(int(float(gold)), 0) if is_number(gold) and float(gold).is_integer() else _GRADES.get(gold.lower())
 
 
-def is_ranking(sentences: Sequence[Sentence]) -> bool:
-    """Whether documents can be ranked: every row has a grade, and pairs of texts come as lists for each query."""
-    grades = {relevance_of(each) for each in sentences}
-    if None in grades or len({each.targets is None for each in sentences}) > 1 or grades == {0}:
+def is_ranking(sentences: Sequence[Sentence], graded: bool) -> bool:
+    """Whether documents can be ranked: the labels are grades, and pairs of texts come as lists for each query."""
+    grades = [relevance_of(each, graded) for each in sentences]
+    odd = [each for each, grade in zip(sentences, grades, strict=True) if grade is None]
+    if odd and len(odd) <= _SLIPS * len(sentences):
+        raise AmnesicError(
+            f"{odd[0].place}: the relevance {shown(odd[0].targets)} is no whole number, as nearly all the others are. "
+            "Correct it, or leave out --data.target."
+        )
+    if odd or not any(grades):
         return False
     queries = Counter(each.written()[0].text for each in sentences if len(each.written()) == 2)
     return bool(sentences[0].references) or (0 in grades and queries.total() == len(sentences) > len(queries))

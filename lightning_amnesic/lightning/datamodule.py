@@ -283,7 +283,7 @@ class AmnesicDataModule(pl.LightningDataModule):
             stack=backbone.stack_of(site),
             one_label=most(value_of(x) is not None for x in corpus.train[:_LOOKED_AT] if any(x.word_labels())),
             references=self._references(corpus.dev[0]),
-            ranks=matches(backbone, gold) and is_ranking(corpus.dev),
+            ranks=matches(backbone, gold) and is_ranking(corpus.dev, gold),
         )
         task = task_for(backbone, request)
         # A whole prompt's label belongs to no one token, so it is looked for, and edited, wherever the model writes.

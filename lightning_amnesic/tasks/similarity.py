@@ -36,11 +36,12 @@ class _Matching(TextScore):
     def __init__(self, backbone: Backbone, request: Request) -> None:
         super().__init__(backbone, request)
         self.rows: list[Row] = []
+        self._graded = request.gold
         self.measures |= by_name(SCORE.computed(lambda outputs, _, targets: self._score(outputs, targets)))
 
     def _row(self, sentence: Sentence) -> Row:
         query, document = sentence.written()
-        return Row(query.text, document.text, relevance_of(sentence) or 0)
+        return Row(query.text, document.text, relevance_of(sentence, self._graded) or 0)
 
     def targets(self, pieces: Pieces) -> np.ndarray:
         self.rows.append(self._row(pieces.sentence))
@@ -108,7 +109,7 @@ class Similarity(_Matching):
     def _row(self, sentence: Sentence) -> Row:
         texts = sentence.written()[0].text, next(iter(sentence.references), "")
         query, document = texts if self.request.references == QUERY else texts[::-1]
-        return Row(query, document, relevance_of(sentence) or 0)
+        return Row(query, document, relevance_of(sentence, self._graded) or 0)
 
     def targets(self, pieces: Pieces) -> np.ndarray:
         return super().targets(pieces) if pieces.sentence.references else np.full(len(pieces), NOT_SCORED)

@@ -140,6 +140,17 @@ def test_pairs_are_scored_by_cosine_however_they_are_given(plain):
         assert hasattr(result.conditions["vanilla"], "ndcg") == (result.settings["data.target"] is None)
 
 
+def test_an_unjudged_row_is_irrelevant_and_a_slip_among_grades_is_refused(plain):
+    def ndcg(first):
+        data = table().astype({"relevance": object})
+        data.loc[[0, 6, 12, 18], "relevance"] = first
+        return study(plain, data, text_column="document", query="query", target="relevance").conditions["vanilla"].ndcg
+
+    assert ndcg(0) == ndcg(None) == ndcg(-1) != ndcg(2)
+    with pytest.raises(AmnesicError, match="'about 1' is no whole number"):
+        ndcg("about 1")
+
+
 def test_erasing_edits_the_librarys_own_model_at_a_layer(plain, tmp_path):
     library, texts = SentenceTransformer(plain, device="cpu"), ["Mary lives in Leeds", "No", "It is", "We all left"]
     study(plain, table(), text_column="document", query="query", layer=1, out=tmp_path)
