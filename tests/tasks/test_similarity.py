@@ -3,11 +3,13 @@
 import json
 import sys
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from sklearn.metrics import ndcg_score
@@ -16,6 +18,7 @@ import lightning_amnesic
 from lightning_amnesic import AmnesicError, Eraser, Sentence, erasing
 from lightning_amnesic.data.sample_items import profiles
 from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.loading.pretrained import ModelSpec
 from tests import tiny
 from tests.support import large_but
 
@@ -239,6 +242,14 @@ def test_a_model_whose_library_reads_other_tokens_is_refused(tmp_path):
 def test_two_poolings_of_the_same_weights_share_no_cache(tmp_path):
     names = [embedder(tmp_path / kind, kind) for kind in ("mean", "cls")]
     assert len({Backbone(name).load().identity for name in names}) == 2
+
+
+def test_missing_weights_are_refused_unless_they_are_never_run(small_bert, tmp_path):
+    assert len({Backbone(ModelSpec(small_bert, task="similarity")).load().identity for _ in range(2)}) == 1
+    weights = load_file(path := Path(name := embedder(tmp_path), "model.safetensors"))
+    save_file({key: x for key, x in weights.items() if "layer.1.output.dense" not in key}, path)
+    with pytest.raises(AmnesicError, match="its embeddings would be random"):
+        Backbone(name)
 
 
 def test_a_missing_extra_is_named(plain, monkeypatch):

@@ -58,13 +58,25 @@ class PretrainedEmbedder(Pretrained):
             set(spec.prompts or ()) <= set(_PROMPT_NAMES),
             f"--model.prompts is {spec.prompts}. Give a prompt for query, for document, or for both.",
         )
-        self.library = weights.borrowed(spec.model) if isinstance(spec.model, torch.nn.Module) else self._from_files()
+        self.library = weights.borrowed(spec.model) if isinstance(spec.model, torch.nn.Module) else self._whole()
         require(
             hasattr(self.library, "encode_query") and type(self.library[0]).__name__ == "Transformer",
             f"{self.name} is no SentenceTransformer that begins with one transformer. Give one, or its name or folder.",
         )
         self.library.prompts = {**self.library.prompts, **(spec.prompts or {})}
         self.config, self.tokenizer = deepcopy(self.library[0].config), deepcopy(self.library.tokenizer)
+
+    def _whole(self) -> Any:
+        """The library fills missing weights at random. That is harmless in a part that it never runs, as a pooler."""
+        with torch.random.fork_rng([]):
+            state, library = torch.get_rng_state(), self._from_files()
+            if not torch.equal(state, torch.get_rng_state()):
+                first, again = (x.encode("a text", convert_to_tensor=True) for x in (library, self._from_files()))
+                require(
+                    torch.allclose(first, again, atol=1e-5),
+                    f"{self.name} lacks some weights, so its embeddings would be random. Use a whole checkpoint.",
+                )
+        return library
 
     def _from_files(self) -> Any:
         spec = self.given

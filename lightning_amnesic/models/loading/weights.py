@@ -52,9 +52,10 @@ def _weights_in(module: nn.Module, prefix: str, seen: set[int]) -> Iterator[tupl
         yield from [(path, child)] if is_active(child) else _weights_in(base_of(child), path, seen)
 
 
-def _plain_weights(model: nn.Module, with_pooler: bool) -> Iterator[torch.Tensor]:
+def _plain_weights(model: nn.Module, with_head: bool) -> Iterator[torch.Tensor]:
+    """A pooler belongs to the head, and an embedding model never runs one."""
     for name, entry in sorted(_weights_in(model, "", set())):
-        if with_pooler or not name.startswith("pooler."):
+        if (with_head or not name.startswith("pooler.")) and not (isinstance(model, Wrapper) and ".pooler." in name):
             with with_weights(entry):
                 own = name.rpartition(".")[2]
                 yield from [getattr(entry, own)] if own else (x for _, x in sorted(merged(entry).named_parameters()))
