@@ -6,12 +6,15 @@ import lightning_amnesic
 from lightning_amnesic.models.loading.files import reading
 
 MODEL = "openai-community/gpt2"
-METHODS = {"8 bits": {"load_in_8bit": True}, "4 bits": {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}}
+METHODS: dict[str, dict[str, object]] = {
+    "8 bits": {"load_in_8bit": True},
+    "4 bits": {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"},
+}
 
 
 def study(name: str, model: str) -> None:
     result = lightning_amnesic.run(model, config="behaviours/gender", trainer={"enable_progress_bar": False})
-    margins = (f"{x} {result.conditions[x].margin:.3f}" for x in ("vanilla", "amnesic", "swap"))
+    margins = (f"{x} {result.conditions[x].further()['margin'][0]:.3f}" for x in ("vanilla", "amnesic", "swap"))
     print(name, *margins, f"effect {result.verdict.effect}", result.verdict.outcome, sep=", ")
 
 

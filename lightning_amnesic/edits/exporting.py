@@ -76,7 +76,7 @@ def export(path: str, out: Path, flags: dict[str, Any]) -> None:
 def _export_embedder(model: Embedder, eraser: Eraser, out: Path) -> None:
     """The eraser becomes one of the library's own dense layers, before any normalisation."""
     from sentence_transformers import SentenceTransformer
-    from sentence_transformers.models import Dense
+    from sentence_transformers.sentence_transformer.modules import Dense
 
     library, texts = model.inner, ["The eraser is checked on this text.", "And on another."]
     pooled = SentenceTransformer(modules=list(library)[: model.pooling], device="cpu")

@@ -20,6 +20,7 @@ from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.models.tokenising.alignment import Aligner, Pieces
 from lightning_amnesic.models.tokenising.pieces import Splitter
 from lightning_amnesic.models.tokenising.windows import NOT_SCORED, Window
+from lightning_amnesic.runtime.devices import full_precision
 from lightning_amnesic.stats.measures import SCORE
 from lightning_amnesic.tasks import ranking
 from lightning_amnesic.tasks.ranking import Pool, Row
@@ -124,7 +125,7 @@ class Similarity(_Matching):
         """The tokens and the prompt are ours, and so must be held to the library's."""
         backbone, text, self._checked = self.backbone, sentence.written()[0].text, True
         backbone.model.prompt_length = self.library.preprocess([text], prompt=self._prompt).get("prompt_length", 0)
-        with torch.no_grad():
+        with torch.no_grad(), full_precision(backbone.device):
             passes = Passes.of([Pass(window, window.read)]).to(backbone.device)
             ours = backbone.model.finished(backbone.run(passes)[HEAD])
         if torch.cosine_similarity(ours, self._encoded([text], self.request.references)).item() < _LEAST_COSINE:
@@ -132,7 +133,8 @@ class Similarity(_Matching):
 
     def _encoded(self, texts: Sequence[str], side: str) -> Tensor:
         encode = self.library.encode_query if side == QUERY else self.library.encode_document
-        embeddings = encode(list(texts), convert_to_tensor=True, show_progress_bar=False)
+        with full_precision(self.backbone.device):
+            embeddings = encode(list(texts), convert_to_tensor=True, show_progress_bar=False)
         with torch.inference_mode(False):  # fine-tuning may need them
             return embeddings.to(self.backbone.device, torch.float32, copy=True)
 
@@ -153,4 +155,5 @@ class Similarity(_Matching):
         own, other = (np.unique(each, return_index=True)[1] for each in (pool.queries, pool.documents)[::step])
         ours = self.backbone.model.finished(torch.from_numpy(vectors[own]).to(self.backbone.device, torch.float32))
         sides = ours, self._other_side([pool.rows[i] for i in other])
-        return self.library.similarity(*sides[::step]).cpu().numpy()
+        with full_precision(self.backbone.device):
+            return self.library.similarity(*sides[::step]).cpu().numpy()

@@ -12,6 +12,7 @@ from lightning_amnesic.models.loading.files import reading
 from lightning_amnesic.models.loading.pretrained import ModelSpec
 from tests import tiny
 from tests.studies.test_replies import prompts, vowels
+from tests.support import large_but
 from tests.tasks import test_seq2seq, test_similarity, test_span
 
 PROTOCOL = {"method": "inlp", "probe": "ridge", "rounds": 2, "controls": ["rand", "selectivity"]}
@@ -39,7 +40,7 @@ def llama(tmp_path_factory):
     return tiny.saved(tmp_path_factory.mktemp("llama"), model, tiny.tokenizer())
 
 
-@pytest.mark.parametrize("places", [("cpu", "disk"), ("disk", "cpu")])
+@pytest.mark.parametrize("places", large_but([("cpu", "disk"), ("disk", "cpu")], ("cpu", "disk")))
 @pytest.mark.parametrize(
     "settings",
     [

@@ -46,7 +46,7 @@ def embedder(folder, kind="mean", template=None):
     return str(folder / "model")
 
 
-@pytest.fixture(scope="module", params=large_but([*KINDS, MINI, E5], *KINDS))
+@pytest.fixture(scope="module", params=large_but([*KINDS, MINI, E5], "prompts", "cls", "decoder"))
 def model(request, tmp_path_factory):
     """Its name, the library's own copy, and the flags that it needs."""
     name = embedder(tmp_path_factory.mktemp("embedder"), request.param) if request.param in KINDS else request.param

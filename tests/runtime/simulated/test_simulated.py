@@ -18,7 +18,7 @@ from tests.support import ROOT, SHARED, TINY_BERT, finish, flags, free_port, lar
 # One of each command. `test_the_whole_check` has the rest of `run`'s cases.
 EVERY_COMMAND = ["labels", "fit", "validate", "test", "predict"]
 SOME = {
-    1: [*EVERY_COMMAND, "map", "classifier", "heads", "scan"],
+    1: [*EVERY_COMMAND, "map", "classifier", "heads", "scan", "similarity"],
     2: [*EVERY_COMMAND, "layers", "leace", "held", "scrub", "heads", "scan"],
 }
 ON_GPU = {"trainer.accelerator": "gpu", "trainer.logger": False, "trainer.enable_progress_bar": False, "figures": []}
