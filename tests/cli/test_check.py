@@ -20,11 +20,14 @@ from lightning_amnesic.cli.check import cases, speed
 from lightning_amnesic.cli.check.differences import largest
 from lightning_amnesic.cli.check.sides import Sides
 from lightning_amnesic.edits.projection import Projection
+from lightning_amnesic.lightning.interventions import BatchScorer
 from lightning_amnesic.lightning.study_data import StudyData
 from lightning_amnesic.models.backbone import Backbone
+from lightning_amnesic.models.readout import Outputs
 from tests.support import ROOT, finish, flags, free_port, large_but, start
 
 CPU = {"trainer.accelerator": "cpu"}
+NO_ERASURE = ["heads", "scan"]
 FLOAT32 = [name for name, case in cases.CASES.items() if case.precision == "float32"]
 
 
@@ -145,7 +148,14 @@ def test_every_study_passes_rounding(amnesic, plant):
 @pytest.mark.usefixtures("native_bfloat16")
 def test_every_study_sees_an_erasure_that_goes_half_way(amnesic, plant):
     plant(Projection, "coordinates", halved)
-    assert verdicts(amnesic("check", CPU, code=1).out) == dict.fromkeys(cases.CASES, "MISMATCH")
+    erasing = [name for name in cases.CASES if name not in NO_ERASURE]
+    assert verdicts(amnesic("check", CPU | {"only": erasing}, code=1).out) == dict.fromkeys(erasing, "MISMATCH")
+
+
+@pytest.mark.large
+def test_the_other_studies_see_a_wrong_edited_output(amnesic, plant):
+    plant(BatchScorer, "_outputs", lambda outputs, *_: Outputs(lambda: outputs.logits / 2, None))
+    assert verdicts(amnesic("check", CPU | {"only": NO_ERASURE}, code=1).out) == dict.fromkeys(NO_ERASURE, "MISMATCH")
 
 
 @pytest.mark.parametrize("size", large_but(["tiny", "full"], "tiny"))
@@ -178,10 +188,12 @@ def script(folder, first_lines):
 
 @pytest.mark.large
 def test_two_ranks_started_by_lightning_without_wandb_and_datasets(tmp_path):
-    command = script(tmp_path, "sys.modules.update(wandb=None, datasets=None)")
+    command = script(tmp_path, "sys.modules.update(wandb=None, datasets=None, sentence_transformers=None)")
     arguments = ["check", "--config", "trainer/multi-gpu", *flags({**CPU, "trainer.devices": 2, "out": "out"})]
     output = finish(start(arguments, command, tmp_path, PYTHONPATH=ROOT, HF_HUB_OFFLINE=1))
-    assert [verdicts(output)[name] for name in FLOAT32] == ["ok"] * len(FLOAT32)
+    assert {name: verdicts(output)[name] for name in FLOAT32} == dict.fromkeys(FLOAT32, "ok") | {
+        "similarity": "skipped"
+    }
     (folder,) = (tmp_path / "out").iterdir()
     assert [load_result(folder / side / "leace").hardware["ranks"] for side in ("devices", "cpu")] == [2, 1]
 

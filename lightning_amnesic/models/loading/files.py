@@ -71,6 +71,7 @@ def reading(name: str, part: str, mapped: bool = False) -> Iterator[Any]:
     except (OSError, ValueError, ImportError, RuntimeError, SafetensorError, UnpicklingError) as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         remedy = f"{suggestion(name)} {_REMEDIES['map' if mapped else part]}"
+        remedy = " Install what it needs." if isinstance(error, ImportError) else remedy
         raise AmnesicError(f"Cannot load the {part} of the model {name!r}: {cause}{remedy}") from error
     finally:
         for key in unset:
