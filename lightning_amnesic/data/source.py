@@ -82,7 +82,8 @@ class Source:
 
     Args:
         corpus: A named corpus: sample, ud-english-ewt, uner-english-ewt or gum; or named items: sample-agreement,
-            sample-pairs, sample-gender, sample-indirect-objects, sample-moods, agreement or blimp/PARADIGM.
+            sample-pairs, sample-gender, sample-indirect-objects, sample-moods, sample-profiles, agreement or
+            blimp/PARADIGM.
         root: A local copy of the named corpus, or a folder that holds one, to read in place of a download.
         train: Your own training file or folder. It overrides the corpus.
         dev: Your own evaluation file or folder, or a named corpus. Without one, your training data is split by

@@ -162,11 +162,12 @@ def _applied(
     with ExitStack() as stack:
         # A graph that torch.compile has cached would not see the hooks.
         stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stacks = {anatomy.stack: anatomy for anatomy in anatomies}
+        tokens = {name: stack.enter_context(_watched(model, x, tokenizer, positions)) for name, x in stacks.items()}
         # Each hook goes before those that are there already.
         for (edit, _, origin), anatomy in reversed(list(zip(edits, anatomies, strict=True))):
-            tokens = stack.enter_context(_watched(model, anatomy, tokenizer, positions))
-            site = Site.parse(origin.site)
-            stack.enter_context(editing(model, anatomy, site, edit, partial(context_of, tokens, origin)))
+            context = partial(context_of, tokens[anatomy.stack], origin)
+            stack.enter_context(editing(model, anatomy, Site.parse(origin.site), edit, context))
         yield
 
 

@@ -79,11 +79,13 @@ def _export_embedder(model: Embedder, eraser: Eraser, out: Path) -> None:
     from sentence_transformers.sentence_transformer.modules import Dense
 
     library, texts = model.inner, ["The eraser is checked on this text.", "And on another."]
-    pooled = SentenceTransformer(modules=list(library)[: model.pooling], device="cpu")
+    pooled = SentenceTransformer(modules=list(library)[: model.before_norm], device="cpu")
     expected = model.finished(eraser(pooled.encode(texts, convert_to_tensor=True)))
     keep, shift = (each.float().contiguous() for each in _affine(eraser))
     modules = list(library)
-    modules.insert(model.pooling, Dense(eraser.width, eraser.width, True, nn.Identity(), keep.T.contiguous(), shift))
+    modules.insert(
+        model.before_norm, Dense(eraser.width, eraser.width, True, nn.Identity(), keep.T.contiguous(), shift)
+    )
     settings = {name: getattr(library, name) for name in ("prompts", "default_prompt_name", "similarity_fn_name")}
     erased = SentenceTransformer(modules=modules, device="cpu", truncate_dim=library.truncate_dim, **settings)
     with new_folder_atomically(out) as folder, files.reading(str(out), "weights"):

@@ -48,7 +48,8 @@ from lightning_amnesic.tasks.scoring import Scoring
 
 log = logging.getLogger(__name__)
 
-_TOKENS_PER_DIMENSION, _LOOKED_AT = 5, 200
+_TOKENS_PER_DIMENSION = 5
+_TEXTS_LOOKED_AT = 200  # to see whether each has one label
 _OF_FITTING = ("cross-fitted", "few-tokens-for-width", "fewer-train-tokens", "dev-in-train", "labels-seen-once")
 _NOTHING_TO_TRAIN_ON = (
     "No training text has a gold label to fine-tune on. Give the training data the columns that --data.target, "
@@ -281,7 +282,7 @@ class AmnesicDataModule(pl.LightningDataModule):
             wants_replies=self.purpose.wants_replies,
             judge=self.purpose.judge and self.purpose.judge(),
             stack=backbone.stack_of(site),
-            one_label=most(value_of(x) is not None for x in corpus.train[:_LOOKED_AT] if any(x.word_labels())),
+            one_label=most(value_of(x) is not None for x in corpus.train[:_TEXTS_LOOKED_AT] if any(x.word_labels())),
             references=self._references(corpus.dev[0]),
             ranks=matches(backbone, gold) and is_ranking(corpus.dev, gold),
         )

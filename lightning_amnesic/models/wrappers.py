@@ -47,25 +47,26 @@ class Wrapper(nn.Module, ABC):
 class Embedder(Wrapper):
     """A SentenceTransformer. Its vector is the embedding before any final normalisation, which `finished` applies.
 
-    `prompt_length` is the number of tokens before the text, which some models leave out of their pooling.
+    `before_norm` counts the modules that make it. `prompt_length` is the number of tokens before the text, which some
+    models leave out of their pooling.
     """
 
     inner: Any
 
     def __init__(self, inner: Any) -> None:
         modules = list(inner)
-        self.pooling = len(modules) - (type(modules[-1]).__name__ == "Normalize")
+        self.before_norm = len(modules) - (type(modules[-1]).__name__ == "Normalize")
         with inner.truncate_embeddings(None):
             super().__init__(inner, inner.transformers_model, inner.get_embedding_dimension())
         self.prompt_length = 0
 
     def vectors(self, ids: Tensor, mask: Tensor, types: Tensor | None) -> Tensor:
         features = {"input_ids": ids, "attention_mask": mask, "prompt_length": self.prompt_length}
-        return _embedding(features, list(self.inner)[: self.pooling])
+        return _embedding(features, list(self.inner)[: self.before_norm])
 
     def finished(self, vectors: Tensor) -> Tensor:
         """What `encode` would return."""
-        whole = _embedding({"sentence_embedding": vectors}, list(self.inner)[self.pooling :])
+        whole = _embedding({"sentence_embedding": vectors}, list(self.inner)[self.before_norm :])
         return whole[:, : self.inner.truncate_dim]
 
 

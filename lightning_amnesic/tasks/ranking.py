@@ -56,7 +56,8 @@ def measures(rows: Sequence[Row], width: int, scorer: Scorer) -> list[Measure]:
         shares = (grades > 0) / np.maximum(np.bincount(pool.queries, grades > 0), 1)[pool.queries]
         if metric is None:
             return np.tile(shares, (len(sums), 1))
-        by_query = (_by_query(metric, scorer(pool, each[:, :-1]), pool.table(grades, 0)) for each in sums)
+        relevance = pool.table(grades, 0)
+        by_query = (_by_query(metric, scorer(pool, each[:, :-1]), relevance) for each in sums)
         return np.array([each[pool.queries] * shares for each in by_query])
 
     pairs = (QUERIES, None), (NDCG_SHARE, retrieval_normalized_dcg), (MRR_SHARE, _reciprocal_rank)

@@ -252,6 +252,12 @@ def test_missing_weights_are_refused_unless_they_are_never_run(small_bert, tmp_p
         Backbone(name)
 
 
+def test_a_sparse_model_is_refused_by_its_kind(tmp_path):
+    Path(name := embedder(tmp_path), "config_sentence_transformers.json").write_text('{"model_type": "SparseEncoder"}')
+    with pytest.raises(AmnesicError, match="is a SparseEncoder"):
+        Backbone(name)
+
+
 def test_a_missing_extra_is_named(plain, monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     with pytest.raises(AmnesicError, match=r"lightning-amnesic\[similarity\]"):

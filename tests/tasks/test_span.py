@@ -107,7 +107,7 @@ def test_answer_start_chooses_among_places_and_a_changed_text_moves_the_answer(l
 
 def test_any_accepted_answer_counts_and_one_past_the_limit_is_left_out():
     loaded, data = (tiny.bert("QuestionAnswering"), tiny.word_pieces()), questions()
-    data = data.assign(context="left", answer=[["left"]] * len(data), question=tiny.TEXTS[: len(data)])
+    data = data.assign(question=tiny.TEXTS[: len(data)])
     data = data.assign(context="left right", answer=[["left", "right", "left right"]] * len(data))
     data.loc[0, "context"] = "so " * 300 + "left right"
     result = study(loaded, data, layer=1)

@@ -24,16 +24,22 @@ def source_of(spec: ModelSpec) -> Pretrained:
     if spec.task is not None:
         embeds = spec.task == architectures.SIMILARITY.name
     elif not isinstance(spec.model, torch.nn.Module) and is_loadable(name := name_of(spec.model)):
-        kind = _saved(name, "config_sentence_transformers.json", spec.revision, {}).get("model_type")
-        require(
-            kind in (None, "SentenceTransformer", "CrossEncoder"),
-            f"{name} is a {kind} of sentence-transformers, which is not supported. Use a dense embedding model.",
-        )
-        embeds = kind != "CrossEncoder" and bool(_saved(name, "modules.json", spec.revision, []))
+        embeds = _saved_to_embed(name, spec.revision)
     else:
         embeds = hasattr(spec.model, "encode_query")
     require(embeds or not spec.prompts, "--model.prompts is for embedding models. Leave it out.")
     return PretrainedEmbedder(spec) if embeds else Pretrained(spec)
+
+
+def _saved_to_embed(name: str, revision: str | None) -> bool:
+    if not _saved(name, "modules.json", revision, []):
+        return False
+    kind = _saved(name, "config_sentence_transformers.json", revision, {}).get("model_type")
+    require(
+        kind in (None, "SentenceTransformer", "CrossEncoder"),
+        f"{name} is a {kind} of sentence-transformers, which is not supported. Use a dense embedding model.",
+    )
+    return kind != "CrossEncoder"
 
 
 def _saved(name: str, file: str, revision: str | None, otherwise: Any) -> Any:
@@ -78,6 +84,10 @@ class PretrainedEmbedder(Pretrained):
                 )
         return library
 
+    def _has_only_a_pickle(self, folder: str) -> bool:
+        safe, pickled = f"{folder}/model.safetensors", f"{folder}/pytorch_model.bin"
+        return not files.file_of(self.name, safe, self.commit) and bool(files.file_of(self.name, pickled, self.commit))
+
     def _from_files(self) -> Any:
         spec = self.given
         self.commit = files.commit_of(self.name, "config.json", spec.revision)
@@ -86,9 +96,8 @@ class PretrainedEmbedder(Pretrained):
                 module["type"].startswith(f"{_LIBRARY}."),
                 f"{self.name} needs the code {module['type']}, which is never run. Load it, and pass the object.",
             )
-            has = (files.file_of(self.name, f"{module['path']}/{x}", self.commit) for x in files.WEIGHTS_FILES)
             require(
-                spec.allow_pickle or not module["path"] or next(has) or not next(has),
+                spec.allow_pickle or not (module["path"] and self._has_only_a_pickle(module["path"])),
                 f"{self.name} keeps {module['path']} as a pickle. To read it, give --model.allow_pickle true.",
             )
         keywords = {"use_safetensors": None if spec.allow_pickle else True, "dtype": torch.float32}

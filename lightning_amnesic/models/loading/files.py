@@ -20,7 +20,6 @@ from lightning_amnesic.models.loading.names import suggestion
 # Left alone, transformers asks a hosted service to open a pull request on a repository that has only .bin weights, and
 # some models fetch compiled kernels from the hub.
 _NO_SERVICES = {"DISABLE_SAFETENSORS_CONVERSION": "1", "USE_HUB_KERNELS": "0"}
-WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
 _REMEDIES = {
     "config": "Give --model.backbone a hub name or a folder with config.json, and check --model.revision.",
     "tokenizer": "Give --model.tokenizer the hub name or the folder of the tokenizer that it was trained with.",
