@@ -10,6 +10,9 @@ from lightning_amnesic import AmnesicError, Eraser, erasing
 from lightning_amnesic.models.backbone import Backbone
 from lightning_amnesic.models.loading.files import reading
 from lightning_amnesic.models.loading.pretrained import ModelSpec
+from lightning_amnesic.models.loading.weights import weights_digest
+from lightning_amnesic.models.sites import HEAD
+from lightning_amnesic.runtime.private.bitsandbytes import prevent_repacking
 from tests import tiny
 from tests.studies.test_replies import prompts, vowels
 from tests.support import large_but
@@ -89,17 +92,54 @@ def test_the_other_tasks_take_a_map_too(task, tmp_path):
     assert figures(split) == pytest.approx(figures(study()), abs=1e-4)
 
 
-def quantised(name, folder, bits):
-    how = transformers.BitsAndBytesConfig(**{f"load_in_{bits}bit": True}, bnb_4bit_quant_type="nf4")
+def quantised(name, folder, bits, **more):
+    how = transformers.BitsAndBytesConfig(**{f"load_in_{bits}bit": True}, bnb_4bit_quant_type="nf4", **more)
     model = transformers.AutoModelForCausalLM.from_pretrained(name, quantization_config=how, device_map="cpu")
     return tiny.saved(folder, model, transformers.AutoTokenizer.from_pretrained(name))
+
+
+def in_float32(folder):
+    """Left alone, a 4-bit model computes in bfloat16 on some CPUs."""
+    prevent_repacking(model := transformers.AutoModelForCausalLM.from_pretrained(folder, device_map="cpu"))
+    return model
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_4_bit_model_that_has_run_is_left_whole_and_passes_gradients(nested, tmp_path):
+    """Each row of its weights has two scales, so that their order matters."""
+    wide = tiny.model("llama", hidden_size=128, intermediate_size=128, initializer_range=0.1)
+    folder = quantised(
+        tiny.saved(tmp_path / "wide", wide, tiny.tokenizer()), tmp_path / "4", 4, bnb_4bit_use_double_quant=nested
+    )
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, device_map="cpu")
+    own = tiny.log_likelihood(model)
+    results = [tiny.study(x, layer=1, cache_dir=str(tmp_path / str(i))) for i, x in enumerate((folder, model))]
+    assert tiny.log_likelihood(model) == own
+    assert results[0].conditions["vanilla"].log_likelihood == pytest.approx(
+        tiny.log_likelihood(in_float32(folder)), abs=1e-4
+    )
+    assert results[1].conditions["vanilla"].log_likelihood == pytest.approx(own, abs=0.01)
+    backbones = [Backbone(ModelSpec(given, tokenizer=tiny.tokenizer())).load() for given in (folder, model)]
+    assert len({each.digest(HEAD) for each in backbones}) == 1
+    for backbone in backbones:
+        layer, x = backbone.model.model.layers[0].mlp.down_proj, torch.eye(128, requires_grad=True)
+        (gradient,) = torch.autograd.grad((transposed := layer(x)).sum(), x)
+        torch.testing.assert_close(gradient[0], transposed.detach().sum(1), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_quantised_models_scales_are_in_its_digest(llama, bits, tmp_path):
+    model = in_float32(quantised(llama, tmp_path, bits))
+    before, weight = weights_digest(model, True), model.model.layers[0].mlp.down_proj.weight
+    (weight.quant_state.absmax if bits == 4 else weight.SCB).mul_(2)
+    assert weights_digest(model, True) != before
 
 
 @pytest.mark.parametrize("layer", [1, "head"])
 @pytest.mark.parametrize("bits", [4, 8])
 def test_a_quantised_model_is_held_to_its_own_logits(llama, bits, layer, tmp_path):
     folder = quantised(llama, tmp_path / "model", bits)
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, device_map="cpu")
+    model = in_float32(folder)
     # In 8 bits, the rounding of a text's activations depends on the rest of its batch.
     own = pytest.approx(tiny.log_likelihood(model), abs=1e-4 if bits == 4 else 2e-3)
     result = tiny.study(folder, layer=layer, out=tmp_path / "out", **PROTOCOL)
@@ -138,7 +178,7 @@ def test_what_cannot_be_combined_is_refused(llama, amnesic, tmp_path):
 def test_an_adapter_goes_on_a_quantised_model_and_on_no_offloaded_one(llama, tmp_path):
     base = quantised(llama, tmp_path / "model", 4)
     config = peft.LoraConfig(target_modules=["q_proj", "down_proj"], init_lora_weights=False, task_type="CAUSAL_LM")
-    model = peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(base, device_map="cpu"), config)
+    model = peft.get_peft_model(in_float32(base), config)
     adapter, expected = tiny.saved(tmp_path / "adapter", model), tiny.log_likelihood(model.eval())
     for result in (tiny.study(base, adapter=adapter, layer=1), tiny.study(model, layer=1)):
         assert result.conditions["vanilla"].log_likelihood == pytest.approx(expected, abs=1e-3)

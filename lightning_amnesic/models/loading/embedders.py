@@ -13,6 +13,7 @@ from lightning_amnesic.models import architectures
 from lightning_amnesic.models.loading import files, placement, weights
 from lightning_amnesic.models.loading.pretrained import ModelSpec, Pretrained, is_loadable, name_of
 from lightning_amnesic.models.wrappers import Embedder
+from lightning_amnesic.runtime.private.bitsandbytes import prevent_repacking
 
 QUERY, DOCUMENT = "query", "document"
 _PROMPT_NAMES = {QUERY: [QUERY], DOCUMENT: [DOCUMENT, "passage", "corpus"]}
@@ -104,13 +105,15 @@ class PretrainedEmbedder(Pretrained):
         with files.reading(self.name, "weights", bool(spec.device_map)):
             from sentence_transformers import SentenceTransformer
 
-            return SentenceTransformer(
+            library = SentenceTransformer(
                 self.name,
                 revision=self.commit,
                 device=None if spec.device_map else "cpu",
                 trust_remote_code=False,
                 model_kwargs=keywords | self._dispatching(),
             )
+        prevent_repacking(library)
+        return library
 
     @property
     def settings(self) -> dict[str, Any]:

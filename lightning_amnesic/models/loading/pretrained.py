@@ -19,6 +19,7 @@ from lightning_amnesic.models.loading import adapters, files, placement, weights
 from lightning_amnesic.models.loading.adapted_layers import adapted_layers, unmergeable
 from lightning_amnesic.models.loading.adapters import Adapter
 from lightning_amnesic.models.wrappers import SpanReader
+from lightning_amnesic.runtime.private.bitsandbytes import prevent_repacking
 from lightning_amnesic.runtime.resources import check_memory
 
 _IN_MEMORY = " (in memory)"
@@ -260,6 +261,7 @@ class Pretrained:
             f"({', '.join(missing[:3])}), so its predictions would be random. Use a checkpoint saved with its "
             "head or, to compare its embeddings of texts, give --model.task similarity.",
         )
+        prevent_repacking(model)
         if self.adapter:
             _check_adaptable(model, self.name)
             model = without_prompts(self.adapter.put_on(model))

@@ -14,6 +14,7 @@ from lightning_amnesic.models.loading.adapted_layers import adapted_layers, base
 from lightning_amnesic.models.loading.placement import device_of, is_quantised, with_weights
 from lightning_amnesic.models.wrappers import Wrapper
 from lightning_amnesic.runtime.private.accelerate import hook_of
+from lightning_amnesic.runtime.private.bitsandbytes import as_saved, prevent_repacking, scales_of
 from lightning_amnesic.runtime.private.torch import strip_compilation
 
 # From this many parameters, a float32 copy of weights that are stored in 16 bits costs a gigabyte more.
@@ -64,13 +65,14 @@ def _plain_weights(model: nn.Module, with_head: bool) -> Iterator[torch.Tensor]:
 def weights_digest(model: Any, with_head: bool) -> str:
     """A digest of the weights. The vectors at an inner site do not depend on those of the task's head.
 
-    It is the same whether an adapter has been merged or not. A quantised model's is of all that it would save, since
-    its scales are no parameters, and merging would round.
+    It is the same whether an adapter has been merged or not. That is not so for a quantised model, where merging
+    would round, and whose buffers and scales count too.
     """
     digest, part = xxhash.xxh3_128(), model if with_head else model.base_model
     weights = _plain_weights(part, with_head)
     if is_quantised(model.config):
-        weights = (x for _, x in sorted(part.state_dict().items()) if isinstance(x, torch.Tensor) and not x.is_meta)
+        stored = (x for own in part.modules() for x in (*own.parameters(False), *own.buffers(False), *scales_of(own)))
+        weights = (x for x in stored if not x.is_meta)
         digest.update(repr([x.active_adapters for _, x in adapted_layers(part) if is_active(x)]).encode())
     for weight in weights:
         for piece in weight.detach().flatten().split(_DIGESTED_AT_ONCE):
@@ -97,8 +99,9 @@ def borrowed(model: Any) -> Any:
     shared: dict[int, Any] = {
         id(weight): nn.Parameter(weight.data.clone() if id(weight) in written else weight.data, requires_grad=False)
         if type(weight) is nn.Parameter
-        else weight  # a quantised one carries its scales
+        else as_saved(weight)  # a quantised one carries its scales
         for weight in model.parameters()
     }
     shared |= {id(hook): hook for hook in map(hook_of, model.modules()) if hook}  # they hold the offloaded weights
-    return strip_compilation(deepcopy(model, shared)).eval()
+    prevent_repacking(copy := deepcopy(model, shared))
+    return strip_compilation(copy).eval()
