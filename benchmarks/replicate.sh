@@ -1,47 +1,43 @@
 #!/usr/bin/env bash
-# The commands behind docs/replication.md and docs/erasers.md. They skip what has finished.
-# Arguments, such as --data.root FOLDER, go to every command.
+# The commands behind the manual's replication and its comparison of erasers. They skip what has finished.
+# Usage: benchmarks/replicate.sh PART [FLAG...]. The flags, such as --data.root FOLDER, go to every command.
 set -euo pipefail
 
-amnesic run --config paper/table1 --examples 0 --curve_tokens 0 --trainer.max_epochs 1 --model.precision float32 --out runs/table1 "$@"
+table1() {
+  amnesic run --config paper/table1 --curve_tokens 0 --trainer.max_epochs 1 --out runs/table1 "$@"
+}
 
-table2=(amnesic run --config paper/table2 --examples 0 --out runs/table2 --eraser.probe svm "$@")
-"${table2[@]}" --only "[dep, f-pos]" --trainer.max_epochs 1
-table2+=(--controls "[rand, selectivity, control_task]")
-"${table2[@]}" --only "[c-pos]" --trainer.max_epochs 1
-"${table2[@]}" --only "[ner, phrase-start, phrase-end]" --trainer.max_epochs 3 \
-  --data.max_train_tokens 20000 --data.max_eval_tokens 10000 --model.precision float32
+table2() {
+  local run=(amnesic run --config paper/table2 --eraser.probe svm --trainer.max_epochs 1 --out runs/table2 "$@")
+  "${run[@]}" --only "[dep, f-pos]"
+  run+=(--controls "[rand, selectivity, control_task]")
+  "${run[@]}" --only "[c-pos]"
+  "${run[@]}" --only "[ner, phrase-start, phrase-end]" --data.max_train_tokens 20000 --data.max_eval_tokens 10000
+}
 
-amnesic labels --config paper/table4 --out runs/table4 --eraser.probe svm --data.max_eval_tokens 10000 "$@"
+table4() {
+  amnesic labels --config paper/table4 --eraser.probe svm --data.max_eval_tokens 10000 --out runs/table4 "$@"
+}
 
-layers=(amnesic layers --config paper/figures3-4 --out runs/layers --eraser.probe svm --data.max_train_tokens 10000 \
-  --model.precision float32 "$@")
-"${layers[@]}" --only "[c-pos, ner, phrase-start, phrase-end]" --data.max_eval_tokens 2000
-"${layers[@]}" --only "[c-pos-masked]" --data.max_eval_tokens 1000
+layers() {
+  local run=(amnesic layers --config paper/figures3-4 --eraser.probe svm --data.max_train_tokens 10000 --out runs/layers "$@")
+  "${run[@]}" --only "[c-pos, ner, phrase-start, phrase-end]" --data.max_eval_tokens 2000
+  "${run[@]}" --only "[c-pos-masked]" --data.max_eval_tokens 1000
+}
 
 # Entities once erasure is complete: INLP stops on its probe's loss.
-ner=(amnesic run --data.corpus uner-english-ewt --data.property ner --examples 0 --curve_tokens 0 \
-  --controls "[rand, matched, leace]" --model.precision float32 "$@")
-"${ner[@]}" --out runs/ner/non-masked --data.masked false
-"${ner[@]}" --out runs/ner/masked --data.masked true --data.mask_every null --data.max_train_tokens 10000 --data.max_eval_tokens 4000
+entities() {
+  local run=(amnesic run --data.corpus uner-english-ewt --data.property ner --curve_tokens 0 --controls "[rand]" "$@")
+  "${run[@]}" --data.masked false --out runs/ner/non-masked
+  "${run[@]}" --data.mask_every null --data.max_train_tokens 10000 --data.max_eval_tokens 4000 --out runs/ner/masked
+}
 
-# Each property beside a placebo, for which only LEACE is needed.
-placebo=(amnesic run --config paper/table1 --eraser.method leace --eraser.probe svm --eraser.stop null --controls "[rand]" \
-  --examples 0 --model.precision float32 "$@")
-"${placebo[@]}" --out runs/placebo/masked --data.masked true --data.max_train_tokens 12000
-"${placebo[@]}" --out runs/placebo/non-masked --data.max_train_tokens 30000 --data.max_eval_tokens 5000
+erasers() {
+  amnesic run --config erasers --only "[inlp-svm, inlp-ridge, mean, leace]" --controls "[rand, matched]" \
+    --data.corpus ud-english-ewt --data.masked false --out runs/erasers "$@"
+}
 
-# Table 1's runs stand for the sgd probe in the comparison of erasers.
-while read -r corpus property tokens; do
-  amnesic run --config erasers --only "[inlp-svm, inlp-ridge, mean, leace]" --examples 0 \
-    --out "runs/erasers/${property#feats:}" --controls "[rand, matched]" --model.precision float32 --data.masked false \
-    --data.corpus "$corpus" --data.property "$property" --data.max_train_tokens "$tokens" --data.max_eval_tokens 5000 "$@"
-done <<SIZES
-ud-english-ewt c-pos 100000
-ud-english-ewt dep 30000
-ud-english-ewt f-pos 30000
-ud-english-ewt feats:Number 50000
-uner-english-ewt ner 100000
-gum phrase-start 30000
-gum phrase-end 30000
-SIZES
+case "${1:-}" in
+  table1 | table2 | table4 | layers | entities | erasers) "$@" ;;
+  *) echo "Name a part: table1, table2, table4, layers, entities or erasers." >&2 && exit 2 ;;
+esac

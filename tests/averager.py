@@ -39,7 +39,7 @@ def plant(folder, cue, outputs=2):
 
 
 def texts(count, seed, agreement=0.5, prefix=""):
-    """The cue agrees with the gold label with this probability."""
+    """The cue agrees with the gold answer with this probability."""
     random, found = np.random.default_rng(seed), []
     for gold, agrees, numbers in zip(
         random.integers(2, size=count),

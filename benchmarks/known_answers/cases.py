@@ -83,7 +83,7 @@ def _questions(name: str) -> Iterator[tuple[str, str, bool, list[str]]]:
         yield "unnamed confounder", "head", True, ["auto"]
         return
     for site in SITES:
-        # A choice has no gold label to hold unasked, so its answer is a confounder to name.
+        # A choice has no gold answer to hold unasked, so its answer is a confounder to name.
         hold = ["answer"] if FAMILIES[name].choice and site in ("head", "every position") else ["auto"]
         yield name, site, FAMILIES[name].trained.computes and site == "head", hold
 

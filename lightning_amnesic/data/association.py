@@ -1,4 +1,4 @@
-"""How strongly the property is associated with the gold label and with the corpus's other columns.
+"""How strongly the property is associated with the gold answer and with the corpus's other columns.
 
 Erasing the property also erases part of whatever is associated with it, so a strong association is worth holding.
 """
@@ -75,7 +75,7 @@ def other_columns(
 
 
 def associations(corpus: Corpus, target: str | None, others: Mapping[str, Sequence[Column]]) -> list[Association]:
-    """The gold label comes first, and then the strongest. `others` is from `other_columns`."""
+    """The gold answer comes first, and then the strongest. `others` is from `other_columns`."""
     train, held = _sample(corpus.train), {variable.name for variable in corpus.held}
     columns = {name: column for name, column in others.items() if column_key(name) not in map(column_key, held)}
     columns |= {name: [sentence.others[name] for sentence in train] for name in held}
@@ -111,7 +111,7 @@ def strength_with(
         elif column is not None and (is_gold or not isinstance(labels, str)):
             all_labels += sentence.word_labels()
             all_values += column
-    # Having no value is a class of its own, except among gold labels and numbers.
+    # Having no value is a class of its own, except among gold answers and numbers.
     usable = [
         (label, value or "", times)
         for (label, value), times in Counter(zip(all_labels, all_values, strict=True)).items()

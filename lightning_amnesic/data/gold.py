@@ -1,4 +1,4 @@
-"""Finding a classifier's gold labels where `--data.target` names none, so that they can be held."""
+"""Finding a classifier's gold answers where `--data.target` names none, so that they can be held."""
 
 from collections.abc import Collection, Mapping
 
@@ -23,7 +23,7 @@ def gold_column(columns: Mapping[str, Collection[str]], classes: Collection[str]
 
 def gold_note(name: str) -> Note:
     message = (
-        f"The column {name} has the model's own class names, so it is held as the gold label. To score against it too, "
+        f"The column {name} has the model's own class names, so it is held as the gold answer. To score against it, "
         f"add --data.target {name}. To hold nothing, add --data.hold []."
     )
     return Note(code="gold-found", message=message)

@@ -54,7 +54,7 @@ def held_variables(
             classes = options.model_classes if is_gold else ()
             columns = in_one_spelling(without_missing(columns, name, train.where, options.missing, classes)[0])
         if entry == AUTO and (is_property or _have_same_values(labels[:train_size], columns[:train_size])):
-            message = f"The property is the gold label {shown(name)} itself, so erasing it removes the task's signal."
+            message = f"The property is the gold answer {shown(name)} itself, so erasing it removes the task's signal."
             advice.append(Note(code="gold-not-held", message=message))
             continue
         require(
@@ -109,7 +109,7 @@ def variable_of(name: str, columns: Sequence[Column], is_gold: bool, train: RawS
 
 
 def _have_same_values(labels: Sequence[Column], targets: Sequence[Column]) -> bool:
-    """Whether there are gold labels, and they equal the property's wherever both are given."""
+    """Whether there are gold answers, and they equal the property's wherever both are given."""
 
     def agree(label: Column, gold: Column) -> bool:
         if isinstance(label, list) and isinstance(gold, list):

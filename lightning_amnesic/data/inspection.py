@@ -104,7 +104,7 @@ def format_inspection(summary: Mapping[str, Any]) -> str:
         lines += ["", f"{summary['property']}: {len(summary['labels']):,} classes, a label for each {summary['level']}"]
         lines += _table(labelled)
     if "targets" in summary:
-        lines += ["", "The task's gold labels", *_table({name: split["targets"] for name, split in splits.items()})]
+        lines += ["", "The task's gold answers", *_table({name: split["targets"] for name, split in splits.items()})]
     lines += ["", "First sentences"]
     for pairs in summary["first"]:
         lines += _wrapped(_example(pairs, summary["level"]))

@@ -1,4 +1,4 @@
-"""A multi-label classifier's gold labels: a list of classes for each text, stored as one string."""
+"""A multi-label classifier's gold answers: a list of classes for each text, stored as one string."""
 
 import re
 from dataclasses import replace

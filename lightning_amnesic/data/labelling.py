@@ -1,4 +1,4 @@
-"""From records to labelled sentences: the property's labels, the gold labels, held variables and positions."""
+"""From records to labelled sentences: the property's labels, the gold answers, held variables and positions."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -264,7 +264,7 @@ def _word_columns(properties: Mapping[str, Property], records: Sequence[Record])
 def _missing_targets_note(targets: Sequence[Column], name: str) -> Iterator[Note]:
     values = [value for column in targets for value in (column if isinstance(column, list) else [column])]
     if count := values.count(None):
-        message = f"{count:,} of {len(values):,} gold labels in {shown(name)} are missing."
+        message = f"{count:,} of {len(values):,} gold answers in {shown(name)} are missing."
         yield Note(code="missing-targets", message=message, count=count)
 
 

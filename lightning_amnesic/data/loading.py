@@ -65,7 +65,7 @@ def load_corpus(
         cache_dir: Downloads are kept below it.
         others: Whether to fill `Sentence.others` with the files' other built-in properties of words.
         positions: Several places to edit at, in place of the source's one `edit_at`.
-        label_sets: Whether a list of gold labels is a text's classes, and not a label for each word.
+        label_sets: Whether a list of gold answers is a text's classes, and not a label for each word.
         tables: A DataFrame or a Dataset to read in place of the source's `train` or `dev`, under that key.
         model_classes: A classifier's names for its classes.
         function: What makes the counterfactuals, where the source only has a name for it.
@@ -160,7 +160,7 @@ def _labelled(
     others: Mapping[str, Property] | None,
     in_memory: Mapping[str, Property] | None = None,
 ) -> Corpus:
-    """Split and label the records. A default group or gold label shows only then, and so takes a second round."""
+    """Split and label the records. A default group or gold answer shows only then, and so takes a second round."""
 
     def read(options: LabelOptions, raw: RawCorpus = raw) -> Corpus:
         whole = study is not None and is_small(raw, fraction, options, study)

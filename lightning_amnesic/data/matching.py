@@ -19,7 +19,7 @@ _SLIPS = 0.1  # where more labels than this are no grades, they are similarities
 
 
 def relevance_of(sentence: Sentence, graded: bool) -> int | None:
-    """Its gold label as a grade from 0, or None for any other label, such as a similarity of 3.8.
+    """Its gold answer as a grade from 0, or None for any other label, such as a similarity of 3.8.
 
     If the data is not `graded`, every row is relevant. If it is, one with no label or a negative one is not.
     """

@@ -21,7 +21,7 @@ def with_column_names(missing: Sequence[str] | None, property: str) -> list[str]
     """`--data.missing`, with each entry as `COLUMN=CELL`.
 
     An entry that names no column is for the property alone. Otherwise 0 for an unknown height would also remove the
-    gold label 0.
+    gold answer 0.
     """
     if missing is None:
         return None

@@ -188,7 +188,7 @@ def is_tag_set(key: str) -> bool:
 
 
 def find_target(name: str, records: Sequence[Record], where: str) -> Property:
-    """The column with a classifier's gold labels, which stay as the file has them."""
+    """The column with a classifier's gold answers, which stay as the file has them."""
     if reader := _first_that_applies([FromColumn(column_key(name))], records):
         return reader
     raise _no_labels(where, "target", name, _labelled_columns(records))

@@ -85,7 +85,7 @@ def _roles(
             roles[reader.name] = f"It is read as {name}."
     if every and {"upos", "dep"} & {*names}:
         roles |= dict.fromkeys(_OF_A_TREEBANK, "A treebank's column of this name holds no one property.")
-    return roles | ({plain_key(gold): "It is the gold label."} if gold else {})
+    return roles | ({plain_key(gold): "It is the gold answer."} if gold else {})
 
 
 def _check_is_an_input(name: str, cells: Sequence[Column], gold: Sequence[Column] | None) -> None:
@@ -97,7 +97,7 @@ def _check_is_an_input(name: str, cells: Sequence[Column], gold: Sequence[Column
         labels = replace_values(gold, dict.fromkeys(x for x in values if numeric and not is_number(x)))
         sentences = [Sentence([""] * (len(x) if isinstance(x, list) else 1), x) for x in labels]
         gives_away = (strength_with(sentences, [cell or "" for cell in cells], numeric) or 0) >= INSEPARABLE
-        require(not gives_away, f"It gives the gold label away, so holding it would hide other effects. {_ANYWAY}")
+        require(not gives_away, f"It gives the gold answer away, so holding it would hide other effects. {_ANYWAY}")
 
 
 def _candidate(name: str, cells: Sequence[Column], raw: RawCorpus, options: LabelOptions, is_column: bool) -> Candidate:

@@ -17,7 +17,7 @@ class Sentence:
     Attributes:
         words: The text, already split.
         labels: A label or None for each word, or one string for the whole text. Unlabelled words are context only.
-        targets: For a classifier, the task's gold label: one for the text, or one for each word.
+        targets: For a classifier, the task's gold answer: one for the text, or one for each word.
         others: Further properties of the words or of the text, which can be held, or audited for damage.
         positions: Words' indices from 0, by the name that `edit_at` or `score_at` gives.
         foil: The wrong alternative to the scored word, or to the whole text.
@@ -28,7 +28,7 @@ class Sentence:
         counterfactual: The text again, with the property changed.
         pair: Sentences that share a value are versions of one text.
         versions: Its counterfactuals, filled in from either of those or from the `--data` flags.
-        generated: Whether it was made for the study, so that its gold label or answer is another text's.
+        generated: Whether it was made for the study, so that its gold answer is another text's.
         answers: If the text is a prompt, the right answer to it and then the wrong ones.
         references: The one text that it is matched with or, for a question and its context, the accepted answers.
         reply: The tokens that the unedited model writes after it, filled in where they are scored.
@@ -125,7 +125,7 @@ class Corpus:
         foils_whole: Whether each foil replaces its whole text.
         labels_items: Whether each evaluation sentence had one label, which was put on its edited words.
         held: The variables that are controlled for.
-        associations: How strongly the property is associated with the gold label and with other columns.
+        associations: How strongly the property is associated with the gold answer and with other columns.
         advice: Notes that matter only in a study that gives a verdict.
         by: Each evaluation sentence's value of `--data.by`.
         text_columns: Each evaluation sentence's value in each column that labels whole texts and is worth holding.
@@ -134,7 +134,7 @@ class Corpus:
         paired: Whether the training sentences come in pairs, so that directions are fitted within those.
         of_texts: Whether the labels were given for whole texts, wherever they are put later.
         holds_nothing: Whether the user said that nothing needs holding.
-        gold_found: Whether a gold label is held that the user did not name.
+        gold_found: Whether a gold answer is held that the user did not name.
         cross_fitted: Whether the training and the evaluation sentences are the same ones.
         constant_within: If there are no groups, a column that should make them.
         few_values: The values of each further column that has few.

@@ -91,7 +91,7 @@ class Source:
         property: What to erase: c-pos, f-pos, upos, dep, ner, phrase-start, phrase-end, position, word-length,
             sentence-length, a feature such as feats:Number or feats:Number@NOUN, a column's name, or the import path
             of a labelling function.
-        target: For a classifier, the column with the task's gold label, one a text or one a word.
+        target: For a classifier, the column with the task's gold answer, one a text or one a word.
         format: conllu, ontonotes, trees, columns, jsonl, csv, excel, text, tagged or parquet. By default it is
             detected, but for text and tagged.
         encoding: The files' text encoding, such as cp1252. By default UTF-8, or what a byte-order mark says.
@@ -115,7 +115,7 @@ class Source:
             With `answer`, one or several columns, whose cells may each hold several wrong answers.
         dev_property: The property's name in the evaluation data, where it differs.
         hold: Properties or columns to hold fixed while the property is erased: a list, or `[]` for none. `auto` stands
-            for a classifier's gold label: the target, or else a column in the model's own class names.
+            for a classifier's gold answer: the target, or else a column in the model's own class names.
         group: A column such as a document's id, or `document` for a treebank's own. No split, fold or resample cuts
             a group. `auto` takes a column within which the label is constant, such as the author, and null takes none.
         chat_template: Put each text, as the user's message, or a `messages` column through the model's chat template.

@@ -52,7 +52,7 @@ _TOKENS_PER_DIMENSION = 5
 _TEXTS_LOOKED_AT = 200  # to see whether each has one label
 _OF_FITTING = ("cross-fitted", "few-tokens-for-width", "fewer-train-tokens", "dev-in-train", "labels-seen-once")
 _NOTHING_TO_TRAIN_ON = (
-    "No training text has a gold label to fine-tune on. Give the training data the columns that --data.target, "
+    "No training text has a gold answer to fine-tune on. Give the training data the columns that --data.target, "
     "--data.edit_at, --data.score_at and --data.foil name."
 )
 
@@ -354,7 +354,7 @@ class AmnesicDataModule(pl.LightningDataModule):
             data = replace(data, apart=apart, notes=[*data.notes, *(note for note in notes if note not in data.notes)])
         require(
             len(data.scored.dev),
-            "No evaluation text has a gold label. Check --data.target."
+            "No evaluation text has a gold answer. Check --data.target."
             if task.request.gold
             else f"No evaluation word at {task.request.score_at} can be scored. Check --data.score_at.",
         )

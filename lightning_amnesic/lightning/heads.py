@@ -19,7 +19,7 @@ _PRETRAINED_RATE = 0.03
 
 
 class ConcatHead(nn.Module):
-    """Concatenates a learned embedding of the gold label to a vector. A number scales its one embedding.
+    """Concatenates a learned embedding of the property's label to a vector. A number scales its one embedding.
 
     `mix` maps the result back to the model's width, beginning near the identity. `wide` is a copy of the decoder with
     new columns for the embedding, and so gives logits. With `withheld`, every token gets the same embedding.

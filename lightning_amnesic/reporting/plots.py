@@ -162,9 +162,9 @@ def by_label(result: RunResult) -> Chart:
         name_rows(axes, [f"{label(name, 24)}  ({rows[name].tokens:,})" for name in names])
         axes.set_xlim(-2, 102)
         axes.grid(axis="x")
-        return label_figure(figure, [axes], f"{capitalised(wording.measure(result))} (%)", "Gold label (tokens)")
+        return label_figure(figure, [axes], f"{capitalised(wording.measure(result))} (%)", "Label (tokens)")
 
-    caption = f"{capitalised(wording.measure(result))} on the tokens of each gold label, the largest drop first."
+    caption = f"{capitalised(wording.measure(result))} on the tokens of each label, the largest drop first."
     cut_note = f"Only the {MOST_LABELS} commonest of {len(rows)} labels are drawn." if len(rows) > MOST_LABELS else ""
     return Chart(sentences(caption, "Figures for rare labels are noisy.", cut_note), draw)
 

@@ -31,7 +31,7 @@ def caption(findings: Collection[Finding]) -> str:
     effects = " or ".join([shift] * bool(contrasts) + list(dict.fromkeys(erasures)))
     return sentences(
         effects and f"The effect is {effects}.",
-        f"{IN_ALL} leaves the gold label free. {BEYOND_GOLD} holds it too, and the verdict reads that."
+        f"{IN_ALL} leaves the gold answer free. {BEYOND_GOLD} holds it too, and the verdict reads that."
         * any("swap_total" in each.conditions for each in findings),
         wording.correction(findings),
     )

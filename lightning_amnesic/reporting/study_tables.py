@@ -214,7 +214,7 @@ def _curves(result: RunResult) -> Table:
 
 
 def label_drops(result: RunResult) -> dict[str, float | None]:
-    """Vanilla minus amnesic accuracy for each gold label, the largest first."""
+    """Vanilla minus amnesic accuracy for each label, the largest first."""
     drops = {
         label: row.accuracy["vanilla"] - row.accuracy["amnesic"]
         if {"vanilla", "amnesic"} <= set(row.accuracy)
@@ -233,7 +233,7 @@ def _by_label(result: RunResult) -> Table:
         for label, drop in label_drops(result).items()
     ]
     caption = f"{capitalised(wording.measure(result))} in percent. Drop: Vanilla minus Amnesic, in points."
-    return Table.of(f"{wording.score_heading(result)} by gold label", records, caption)
+    return Table.of(f"{wording.score_heading(result)} by label", records, caption)
 
 
 def tagging_note(confusion: Confusion) -> str:

@@ -102,7 +102,7 @@ def _gaps_table(result: Result, field: str) -> Table:
     ]
     against = next((gap.against for gap in rate_gaps if gap.against), "")
     predicted_class = classes[0] if len(classes) == 1 else "a class"
-    among = " among those whose gold label it is" if field == "true_positive_rate" else ""
+    among = " among those whose gold answer it is" if field == "true_positive_rate" else ""
     caption = (
         f"The rate is the share that is given {predicted_class}{among}. Gap: a subgroup's rate less that of "
         f"{against}, in points. Change: the gap less Vanilla's. {wording.intervals_caption(result)}"

@@ -100,7 +100,7 @@ def measured(evidence: Evidence) -> Iterator[str]:
         yield effect_of(evidence, deciding.condition)
     if deciding.condition == "swap" and "swap_total" in evidence.conditions:
         total = effect(evidence, "swap_total", deciding.measure).times(sign)
-        yield f"With the gold label left free, it is {amount(total, '')}."
+        yield f"With the gold answer left free, it is {amount(total, '')}."
     if deciding.condition == "swap" and (moved := evidence.movement) and moved.separated is not None:
         present = max(moved.present or 0, 0) * bool(moved.separated)
         if present < 1:

@@ -29,7 +29,7 @@ class Answers(NamedTuple):
         by_label: If not, a fall means the same whatever a unit's label is.
         scores: They are a regression head's scores, which have no natural scale.
         predicted: If the answers are classes, maps log-odds to whether each is predicted [units, answers].
-        gold: Whether each is a unit's gold label [units, answers], if there are gold labels.
+        gold: Whether each is a unit's gold answer [units, answers], if there are gold answers.
     """
 
     names: Sequence[str]

@@ -9,7 +9,7 @@ from lightning_amnesic.stored.results import Finding, Ranked
 
 
 def sizes(finding: Finding) -> tuple[Size | None, Size | None]:
-    """The effect in all, and beyond the gold label if that was measured too.
+    """The effect in all, and beyond the gold answer if that was measured too.
 
     A shift is as it was measured. Any erasure does harm, and more with more classes, so its effect is less a placebo's.
     """

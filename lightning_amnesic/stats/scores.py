@@ -61,7 +61,7 @@ class Scores:
         values: The subgroups, which are the values of `--data.by`.
         codes: Each sentence's place [n] among them.
         classes: A classifier's c classes, whose rates are compared between subgroups.
-        gold: How many of a sentence's units [n, c] have each class as their gold label.
+        gold: How many of a sentence's units [n, c] have each class as their gold answer.
         positives: For each erasure, how many [n, c] are predicted to have it.
         hits: And how many [n, c] are rightly predicted to have it.
         shifts: For each condition, the shift in log-odds and its interval's half-width [2, labels, answers].

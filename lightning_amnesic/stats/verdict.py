@@ -16,7 +16,7 @@ _BASES: dict[str, Basis] = {"patch": "counterfactual", "swap": "association"}
 USED, NO_EVIDENCE, NOT_ENCODED = "used", "no evidence of use", "not encoded"
 UNHELD = (
     "The label is the whole text's and nothing is held, so whatever else differs between such texts is put down to "
-    "it. Give counterfactuals, name the gold label in --data.target or other columns in --data.hold, or say with "
+    "it. Give counterfactuals, name the gold answer in --data.target or other columns in --data.hold, or say with "
     "--data.hold [] that nothing else differs."
 )
 

@@ -214,7 +214,7 @@ class Share(BaseModel):
 
 
 class Competence(BaseModel):
-    """The accuracy of guessing; and the unerased model's with its classes `renamed` as suits the gold labels best."""
+    """The accuracy of guessing; and the unerased model's with its classes `renamed` as suits the gold answers best."""
 
     chance: float
     renamed: dict[str, str] | None = None
@@ -505,7 +505,7 @@ class Curve(BaseModel):
 
 
 class LabelAccuracy(BaseModel):
-    """Task accuracy on the tokens of one gold label, for each condition."""
+    """Task accuracy on the tokens of one label, for each condition."""
 
     tokens: int
     accuracy: dict[str, float]
@@ -639,7 +639,7 @@ class LayersResult(Study):
 
 
 class Ranked(BaseModel):
-    """A property's `effect` on `measure`, with the other properties held and the gold label left free.
+    """A property's `effect` on `measure`, with the other properties held and the gold answer left free.
 
     Where gold was held too, that effect is `beyond_gold`, and the verdict reads it. An erasure's effects are less the
     placebo's. `twins` are the properties from which it cannot be told apart.

@@ -79,7 +79,7 @@ def conclude(
 
 
 def _holds_the_task(data: StudyData, scored: Mapping[str, Scored]) -> bool:
-    """Whether a column that was taken for the gold label, by its values alone, goes with the model's answers."""
+    """Whether a column that was taken for the gold answer, by its values alone, goes with the model's answers."""
     predictions = scored["vanilla"].tallies[0].predictions
     if predictions is None or not (gold := [each.name for each in data.corpus.held if each.gold]):
         return False

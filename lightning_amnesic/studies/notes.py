@@ -54,7 +54,7 @@ def _on_model(conclusion: Conclusion, associations: Sequence[Association]) -> It
     if competence and competence.renamed:
         renamed = ", ".join(f"{gold} as {own}" for gold, own in competence.renamed.items())
         message = (
-            f"The gold labels look permuted: the model scores {accuracy:.1%}, and {competence.renamed_accuracy:.1%} "
+            f"The gold answers look permuted: the model scores {accuracy:.1%}, and {competence.renamed_accuracy:.1%} "
             f"if they are read with {renamed}. Give --data.target the model's own names for its classes."
         )
         yield Note(code="gold-permuted", message=message)

@@ -1,4 +1,4 @@
-"""How erasure changed the predictions: by gold label, as examples, and as a confusion of tags."""
+"""How erasure changed the predictions: by label, as examples, and as a confusion of tags."""
 
 from collections import Counter
 from collections.abc import Mapping

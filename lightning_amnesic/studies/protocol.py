@@ -107,7 +107,7 @@ def _protocol(data: StudyData, site: Site, settings: StudySettings, fitter: Fitt
         reasons, notes = _usual(data, controls) | changed | interventions | controls, [*left_out, *notes]
     reasons.setdefault(edit, "It erases the property with the least change.")
     if SWAP in reasons and any(each.gold for each in held):
-        reasons[TOTAL_SWAP] = "It is the swap with the gold label left free."
+        reasons[TOTAL_SWAP] = "It is the swap with the gold answer left free."
     reasons[placebo_for(edit)] = f"It is {edit.name}, for meaningless labels."
     deciding, groups = _deciding(data, site, settings, edit), len(np.unique(group_numbers(data.units)))
     obstacle = shortfall(groups, data.corpus.dev[0].group is not None) or (
@@ -120,7 +120,7 @@ def _usual(data: StudyData, controls: Mapping[Condition, str]) -> dict[Condition
     reasons = {VANILLA: "Every study scores the unedited model.", AMNESIC: "Every study erases the property."}
     reasons |= {each: why for each, why in controls.items() if not each.run_only}
     if held := " and ".join(variable.name for variable in data.corpus.held):
-        reasons[HELD] = f"--data.hold holds {held}. By default it holds a classifier's gold label."
+        reasons[HELD] = f"--data.hold holds {held}. By default it holds a classifier's gold answer."
         reasons |= {
             held_control(each): f"It is {each.name}, for held erasure." for each in controls if each.role == "control"
         }

@@ -57,7 +57,7 @@ def task_for(backbone: Backbone, request: Request) -> Task:
 
 
 def takes_label_sets(backbone: Backbone) -> bool:
-    """Whether a list of gold labels is one text's classes. The data cannot be read before this is known."""
+    """Whether a list of gold answers is one text's classes. The data cannot be read before this is known."""
     return TextLabels.suits(backbone, Request())
 
 
@@ -84,7 +84,7 @@ def has_few_answers(backbone: Backbone, chooses: bool) -> bool:
 
 
 def classes_of(backbone: Backbone) -> list[str]:
-    """A classifier's names for its classes, which a column of gold labels may hold whatever they look like."""
+    """A classifier's names for its classes, which a column of gold answers may hold whatever they look like."""
     return list(map(str, backbone.config.id2label.values())) if _classifies(backbone) else []
 
 

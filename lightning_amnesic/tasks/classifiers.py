@@ -32,7 +32,7 @@ from lightning_amnesic.tasks.task import AGREEMENT, Baseline, Tagging, Task
 
 # Log-odds are kept for every unit, answer and draw.
 MOST_ANSWERS = 32
-# Gold labels look permuted if renaming the classes gains this share of the accuracy that is missing.
+# Gold answers look permuted if renaming the classes gains this share of the accuracy that is missing.
 _RENAMING_GAINS = 0.25
 
 
@@ -73,7 +73,7 @@ class Classifier(Task):
         if (number := without_point(label)).isdecimal() and int(number) in names:
             return int(number)
         raise AmnesicError(
-            f"The gold label {label!r} is none of the model's ({', '.join(names.values())}). "
+            f"The gold answer {label!r} is none of the model's ({', '.join(names.values())}). "
             "Use those names or their numbers in --data.target, or leave it out to score agreement."
         )
 

@@ -44,7 +44,7 @@ class Language(Task):
         super().check(site)
         require(
             not self.request.gold,
-            f"Gold labels are for classifiers, and {self.backbone.name} predicts words. Leave out --data.target.",
+            f"Gold answers are for classifiers, and {self.backbone.name} predicts words. Leave out --data.target.",
         )
 
     def name_of(self, answer: int, sentence: Sentence | None = None) -> str:

@@ -64,7 +64,7 @@ class _MultiLabel(Classifier):
             return sum(int(item) << i for i, item in enumerate(items))
         require(
             len(set(items)) == len(items),
-            f"The gold label {label!r} repeats a class. Name each once, or give a 0 or a 1 for each of {self._count}.",
+            f"The gold answer {label!r} repeats a class. Name each once, or give a 0 or a 1 for each of {self._count}.",
         )
         return sum({1 << index for index in map(super()._output, items)})
 

@@ -14,7 +14,7 @@ class Request:
     """A field that is not described here is the `--data` flag of its name.
 
     Attributes:
-        gold: The data has a classifier's gold labels.
+        gold: The data has a classifier's gold answers.
         foil: It has a wrong alternative for each sentence.
         options: The most answers that follow any of its prompts, if answers do.
         labels_texts: The property has one label for each text.

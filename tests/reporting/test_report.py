@@ -90,7 +90,7 @@ def test_with_no_formats_there_are_tables_alone(tmp_path):
     assert write_report(made_up.run(), tmp_path, formats=()) == {}
     assert files(tmp_path) == ALWAYS
     page = Page(read(tmp_path))
-    assert {"64.90", "Accuracy by gold label", "After each INLP round"} <= set(page.texts)
+    assert {"64.90", "Accuracy by label", "After each INLP round"} <= set(page.texts)
     assert "img" not in page.tags
 
 

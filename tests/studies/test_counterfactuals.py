@@ -49,7 +49,7 @@ def given_as(source, sentences):
 
 @pytest.mark.parametrize("source", ["pair", "column", "function", "lists", "field"])
 def test_every_source_gives_the_true_effect_and_a_swap_that_needs_nothing_held(averager, source):
-    """The cue always agrees with the gold label, so no regression on the texts alone could tell the two apart."""
+    """The cue always agrees with the gold answer, so no regression on the texts alone could tell the two apart."""
     dev = texts(100, 1, agreement=1)
     (train, flags), (rows, _) = given_as(source, texts(100, 0, agreement=1)), given_as(source, dev)
     result, (changed, shift) = ask(averager(0.8), train, rows, **flags), truth(averager(0.8), dev)
@@ -67,7 +67,7 @@ def test_every_source_gives_the_true_effect_and_a_swap_that_needs_nothing_held(a
 
 
 def test_the_eraser_removes_the_cue_and_spares_the_task_that_goes_with_it(averager, tmp_path):
-    """Each pair has three rows with one value, which is the one that goes with its gold label."""
+    """Each pair has three rows with one value, which is the one that goes with its gold answer."""
     rows = [
         Sentence([cue + str(number), *each.words[1:]], cue, each.targets, pair=str(i))
         for i, each in enumerate(texts(150, 0, agreement=1))
@@ -95,7 +95,7 @@ def test_labelled_words_are_changed_unasked_beside_words_of_their_own_class(aver
 
 
 def test_words_that_carry_the_gold_label_too_are_drawn_among_texts_with_the_same_one(averager):
-    """The task's word has a class that goes with the gold label, and that the model cannot see."""
+    """The task's word has a class that goes with the gold answer, and that the model cannot see."""
 
     def marked(sentence):
         gold, number = sentence.targets == "yes", int(sentence.words[1].lstrip("yesno"))

@@ -32,7 +32,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def table():
-    # A data frame's gold labels are floats as soon as one is missing.
+    # A data frame's gold answers are floats as soon as one is missing.
     rows = [{"text": " ".join(x.words), "cue": x.labels, "gold": float(x.targets == "yes")} for x in texts(400, 0)]
     return pd.DataFrame([*rows, {"text": "w1 w2", "cue": "m"}])
 

@@ -113,8 +113,8 @@ def test_all_says_what_it_skipped_and_marks_what_cannot_be_told_apart(averager, 
     settings |= {"figures": ["svg"], "max_control_seeds": 8, "resamples": 200, "trainer.logger": True}
     said, result = amnesic("scan", settings), load_result("out")
     assert isinstance(result, ScanResult)
-    reasons = {"gold": "the gold label", "id": "an id", "same": "one value", "rare": "10 texts", "typed": "'Heads'"}
-    reasons |= {"stars": "gives the gold label away", "predicted": "a model's output", "url": "300 different values"}
+    reasons = {"gold": "the gold answer", "id": "an id", "same": "one value", "rare": "10 texts", "typed": "'Heads'"}
+    reasons |= {"stars": "gives the gold answer away", "predicted": "a model's output", "url": "300 different values"}
     assert result.skipped.keys() == reasons.keys()
     for name, reason in reasons.items():
         assert reason in result.skipped[name]
@@ -217,7 +217,7 @@ def test_properties_of_words_are_erased_with_the_others_held():
     ("settings", "cause"),
     [
         ({"properties": ["cue", "coins"]}, "Did you mean 'coin'.*--properties"),
-        ({"properties": ["cue", "gold"]}, "It is the gold label"),
+        ({"properties": ["cue", "gold"]}, "It is the gold answer"),
         ({"properties": []}, "Give a list of columns, or all"),
         ({"substitute": {"a": ["m1"], "b": ["f1"]}}, "about one property"),
         ({"controls": ["rand"]}, "use `run`"),

@@ -58,7 +58,7 @@ def _with_drawn_words(
     """None unless nearly every labelled sentence gets a counterfactual.
 
     The words come from these sentences alone, since another corpus's may not suit them. They also come from texts with
-    the same held values, or a word that carries the gold label too would change that along with the property.
+    the same held values, or a word that carries the gold answer too would change that along with the property.
     """
     if not _suits(sentences, classes):
         return None

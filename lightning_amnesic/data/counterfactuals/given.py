@@ -37,7 +37,7 @@ def from_pairs(sentences: Sequence[Sentence], score_at: str) -> list[Sentence]:
         others = [each for each in members.get(sentence.pair or "", ()) if own not in (None, each[1])]
         if len(others) > MOST_VERSIONS:
             others = sorted(others, key=lambda _: random.random())[:MOST_VERSIONS]
-        # The model is scored against the text's own gold labels, whatever those of its counterfactual are.
+        # The model is scored against the text's own gold answers, whatever those of its counterfactual are.
         return with_versions(sentence, [version_of(sentence, _with_gold(x, sentence), v, score_at) for x, v in others])
 
     return list(map(paired, sentences))

@@ -42,7 +42,7 @@ def _grouped(sentences: Sequence[Sentence]) -> list[Sentence]:
 
 
 def in_pairs(corpus: Corpus, default_gold: str | None) -> Corpus:
-    """`default_gold` names the gold label if it is held unasked. Within a pair, nothing needs holding."""
+    """`default_gold` names the gold answer if it is held unasked. Within a pair, nothing needs holding."""
     notes = list(corpus.notes)
     if any(kept := [bool(each.versions) for each in corpus.dev]):
         notes += [*_left_out(corpus.dev, "evaluation"), *_unknown_values(corpus.dev), *_large_pairs(corpus.dev)]

@@ -1,4 +1,4 @@
-"""Selectivity: fine-tune a head on erased vectors with the gold label, and without it."""
+"""Selectivity: fine-tune a head on erased vectors with the property's label, and without it."""
 
 from collections.abc import Sequence
 
