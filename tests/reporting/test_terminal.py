@@ -30,7 +30,7 @@ def test_a_run_has_its_table_audit_verdict_and_mark():
     ("task", "scored_on", "expected"),
     [
         ("causal-lm", "words", "Next-token accuracy"),
-        ("token-classification", "gold answers", "Task accuracy"),
+        ("token-classification", "gold labels", "Task accuracy"),
         ("sequence-classification", "agreement", "Agreement with the unerased model"),
     ],
 )

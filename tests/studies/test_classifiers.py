@@ -55,7 +55,7 @@ def test_a_sequence_classifier_is_scored_once_a_text(small_bert, corpus, tmp_pat
     with lightning_amnesic.erasing(model, tmp_path / "out"):
         after = model(**inputs).logits
     targets = torch.arange(len(dev)) % 2 if gold else before.argmax(1)
-    assert (result.tokens.eval, result.scored_on) == (len(dev), "gold answers" if gold else "agreement")
+    assert (result.tokens.eval, result.scored_on) == (len(dev), "gold labels" if gold else "agreement")
     for name, logits in (("vanilla", before), ("amnesic", after)):
         assert result.conditions[name].accuracy == pytest.approx((logits.argmax(1) == targets).double().mean().item())
         likelihood = -torch.nn.functional.cross_entropy(logits, targets).item()
