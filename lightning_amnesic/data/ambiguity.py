@@ -13,7 +13,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from lightning_amnesic.data.numbers import is_missing, is_number
-from lightning_amnesic.data.record import RAW, Column, flag_name, is_raw, listed, shown, value_counts
+from lightning_amnesic.data.record import RAW, Column, flag_name, is_raw, listed, most, shown, value_counts
 from lightning_amnesic.data.tags import is_tag, several_in
 from lightning_amnesic.errors import AmnesicError
 
@@ -24,6 +24,9 @@ _WITH_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 # What surveys write for no answer: -1, 9, 98, 99, 999, -99.9 and so on.
 _MISSING_CODE = re.compile(r"-1|-?9+[78]?(\.9+)?")
 _MAX_OUTLIERS = 3
+_WITH_COMMA = re.compile(r"[+-]?(\d+(\.\d{3})*,\d+|\d{1,3}(,\d{3})+(\.\d+)?)", re.ASCII)
+# What a person or a language model leaves around a label. Signs such as those of A+ and C# tell classes apart.
+_STRAY_MARKS = " .,;:!?\"'‘’“”。"
 
 
 class ColumnFlag(NamedTuple):
@@ -39,13 +42,31 @@ class ColumnFlag(NamedTuple):
 
 
 def check_spellings(labels: Sequence[Column], column: ColumnFlag) -> None:
-    """Refuse values that differ only in case, in Unicode form or in how a number is written."""
+    """Refuse values that differ only in case, Unicode form, spacing, stray punctuation or how a number is written."""
     spellings = defaultdict(list)
     for value in [] if is_raw(column.name) else sorted(value_counts(labels)):
-        spellings[Decimal(value) if is_number(value) else normalize("NFKC", value).casefold()].append(value)
+        spellings[_essence(value, column.flag != "group")].append(value)
     if alike := next((each for each in spellings.values() if len(each) > 1), None):
         problem = f"holds {listed(alike)}. If they are one value, spell them one way."
         raise column.refusal(problem, "If they are different values")
+
+
+def _essence(value: str, is_label: bool) -> Decimal | str:
+    """A group's id may be a whole text, whose punctuation is meant."""
+    if is_number(value):
+        return Decimal(value)
+    folded = normalize("NFKC", value).casefold()
+    return " ".join(folded.strip(_STRAY_MARKS).split()) if is_label and any(map(str.isalnum, folded)) else folded
+
+
+def check_commas(labels: Sequence[Column], column: ColumnFlag) -> None:
+    """Refuse numbers such as 3,5, which would each be a class."""
+    values = [] if is_raw(column.name) else sorted(value_counts(labels))
+    with_comma = list(filter(_WITH_COMMA.fullmatch, values))
+    if with_comma and most(_WITH_COMMA.fullmatch(value) or is_number(value) for value in values):
+        numeric = ", and for one quantity add --data.numeric true" * (column.flag == "property")
+        problem = f"holds {shown(with_comma[0])}. If that is a number, write the numbers as 1234.5{numeric}."
+        raise column.refusal(problem, "To take each value as a class")
 
 
 def check_classes(labels: Sequence[Column], column: ColumnFlag) -> None:
@@ -65,6 +86,7 @@ def check_classes(labels: Sequence[Column], column: ColumnFlag) -> None:
         if (parts := several_in(value)) and all(part in counts or is_tag(part) for part in parts):
             problem = f"holds several labels in a cell, as in {shown(value)}. To ask of one, give it its own column."
             raise column.refusal(problem, "To take each combination as a class")
+    check_commas(labels, column)
 
 
 def check_quantity(labels: Sequence[Column], column: ColumnFlag) -> None:

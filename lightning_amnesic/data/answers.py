@@ -8,7 +8,18 @@ from typing import NamedTuple
 
 from lightning_amnesic.data.matching import with_gold_span
 from lightning_amnesic.data.raw_corpus import RawSplit
-from lightning_amnesic.data.record import RAW, Record, Unusable, is_raw, listed, most, plain_key, shown
+from lightning_amnesic.data.record import (
+    RAW,
+    Record,
+    Unusable,
+    fields_of,
+    is_raw,
+    listed,
+    most,
+    plain_key,
+    shown,
+    unusable,
+)
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.data.written import ASSISTANT
 from lightning_amnesic.errors import AmnesicError, require
@@ -51,7 +62,7 @@ def with_answers(
             require(
                 not required,
                 f"{records[0].place}: there is no column {shown(name)} here or elsewhere in {split.where}. Set "
-                f"--data.{flag} to one that it has ({listed(present, 30) or 'none'}).",
+                f"--data.{flag} to one that it has ({listed([*present, *fields_of(records)], 30) or 'none'}).",
             )
             return list(sentences)
     if not (columns.foils or columns.options):
@@ -66,7 +77,7 @@ def _with_references(sentence: Sentence, record: Record, columns: AnswerColumns)
     texts = list(dict.fromkeys(filter(None, map(str.strip, _texts(record, columns.answer)))))
     require(texts, f"{record.place}: {shown(columns.answer)} is empty. Fill it in, or leave the row out.")
     if columns.flag == "answer":
-        return with_gold_span(replace(sentence, references=texts), record)
+        return with_gold_span(replace(sentence, references=texts), record, columns.answer)
     require(not texts[1:], f"{record.place}: {shown(columns.answer)} has several texts. Give each a row of its own.")
     require(len(sentence.written()) == 1, f"With --data.{columns.flag}, name only one column in --data.text_column.")
     return replace(sentence, references=texts)
@@ -76,7 +87,7 @@ def _texts(record: Record, name: str) -> list[str]:
     """A cell's one text or several, as they are. An empty one is an empty string."""
     cell = record.columns.get(plain_key(name))
     if isinstance(cell, Unusable):
-        raise AmnesicError(f"{record.place}: the column {shown(name)} {cell.reason}")
+        raise unusable(record, name, cell)
     return [text or "" for text in ([cell] if cell is None or isinstance(cell, str) else cell)]
 
 

@@ -60,11 +60,11 @@ def check_labels(
 def unlabelled_note(sentences: Sequence[Sentence], missing: Counter[str]) -> Iterator[Note]:
     """`missing` counts the cells that were read as no label."""
     if is_whole_text(sentences):
-        unit, total = "texts", len(sentences)
+        total, what = len(sentences), "texts have no label, so nothing is fitted on them."
     else:
-        unit, total = "words", sum(len(sentence.words) for sentence in sentences)
+        total, what = sum(len(x.words) for x in sentences), "words have no label. By default they are context only."
     if count := total - count_labels(sentences).total():
-        message = f"{count:,} of {total:,} {unit} have no label. By default they are context only."
+        message = f"{count:,} of {total:,} {what}"
         if missing:
             message += f" {listed(list(missing))} means no label in {missing.total():,} of them; see --data.missing."
         yield Note(code="unlabelled", message=message, count=count)

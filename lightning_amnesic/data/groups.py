@@ -18,6 +18,7 @@ from lightning_amnesic.data.record import (
     Column,
     Record,
     column_key,
+    fields_of,
     listed,
     plain_key,
     plain_name,
@@ -45,7 +46,7 @@ def groups_of(splits: Sequence[RawSplit], name: str | None) -> list[list[str | N
     require(
         name is None or any(has_column),
         f"{splits[0].where} has no column {shown(name)}. Set --data.group to one that it has: "
-        f"{listed(_column_names(splits[0].records), 30) or 'none'}.",
+        f"{listed([*_column_names(splits[0].records), *fields_of(splits[0].records)], 30) or 'none'}.",
     )
     groups = [
         [_group(record, column) if column and present else None for record in split.records]
@@ -71,7 +72,7 @@ def pairs_of(splits: Sequence[RawSplit], options: LabelOptions) -> list[list[str
     require(
         plain_key(name) in names,
         f"{splits[0].where} has no column {shown(name)}. Set --data.pair to one that it has: "
-        f"{listed(names, 30) or 'none'}.",
+        f"{listed([*names, *fields_of(splits[0].records)], 30) or 'none'}.",
     )
 
     def pair(record: Record, column: Column) -> str | None:

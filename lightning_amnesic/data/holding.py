@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from lightning_amnesic.data.ambiguity import MAX_NUMBERED_CLASSES, ColumnFlag, check_quantity
+from lightning_amnesic.data.ambiguity import MAX_NUMBERED_CLASSES, ColumnFlag, check_commas, check_quantity
 from lightning_amnesic.data.limits import MAX_HELD_CLASSES
 from lightning_amnesic.data.missing import AUTO, without_missing
 from lightning_amnesic.data.numbers import as_numbers, in_one_spelling, is_missing, is_number
@@ -69,6 +69,8 @@ def held_variables(
             if not is_gold and column_key(name) not in COMPUTED:
                 check_quantity(columns, ColumnFlag(name, "hold", train.where))
             columns = [as_numbers(column, record, name) for column, record in zip(columns, records, strict=True)]
+        elif not is_gold:
+            check_commas(columns, ColumnFlag(name, "hold", train.where))
         variables.append(variable)
         columns_by_name[name] = columns
     return variables, columns_by_name, advice

@@ -11,9 +11,11 @@ from lightning_amnesic.data.checks import count_labels, is_whole_text
 from lightning_amnesic.data.counterfactuals.from_data import from_own_words
 from lightning_amnesic.data.groups import grouping_note
 from lightning_amnesic.data.labelling import label
+from lightning_amnesic.data.list_labels import with_text_labels
 from lightning_amnesic.data.prompts import prompt_text
 from lightning_amnesic.data.properties import property_names
 from lightning_amnesic.data.reading import read_source
+from lightning_amnesic.data.record import fields_of
 from lightning_amnesic.data.rewording import bracketed, marked
 from lightning_amnesic.data.sentence import Corpus, Sentence
 from lightning_amnesic.data.source import AUTO, Source
@@ -29,7 +31,7 @@ def inspect_source(source: Source, *, cache_dir: Path) -> dict[str, Any]:
 
     `labels` counts words, or texts where `level` is "text". `dev` is there only if the source has dev data.
     """
-    raw = read_source(source, cache_dir)
+    raw = with_text_labels(read_source(source, cache_dir), source.label_options())
     corpus = label(raw, replace(source.label_options(), group=None if source.group == AUTO else source.group))
     grouping = [grouping_note(corpus.constant_within)] if corpus.constant_within and source.group == AUTO else []
     first = corpus.train[:_FIRST_SENTENCES]
@@ -42,7 +44,8 @@ def inspect_source(source: Source, *, cache_dir: Path) -> dict[str, Any]:
         "property": source.property_name,
         "level": "text" if is_whole_text(corpus.train) else "word",
         "numeric": source.numeric,
-        "properties": property_names(raw.train.records),
+        "properties": list(dict.fromkeys([*property_names(raw.train.records), *fields_of(raw.train.records)])),
+        **({"target_map": source.target_map} if source.target_map else {}),
         "notes": [note.model_dump() for note in (*corpus.notes, *grouping)],
         "first": [[list(pair) for pair in zip(s.words, s.word_labels(), strict=True)] for s in first],
         **_answers((corpus.dev or corpus.train)[:_FIRST_SENTENCES]),
@@ -104,7 +107,14 @@ def format_inspection(summary: Mapping[str, Any]) -> str:
         lines += ["", f"{summary['property']}: {len(summary['labels']):,} classes, a label for each {summary['level']}"]
         lines += _table(labelled)
     if "targets" in summary:
-        lines += ["", "The task's gold answers", *_table({name: split["targets"] for name, split in splits.items()})]
+        lines += [
+            "",
+            "The task's gold answers",
+            *_table({name: split["targets"] for name, split in splits.items() if split["targets"]}),
+        ]
+    if "target_map" in summary:
+        renamed = (f"{answer} as {own or 'no gold answer'}" for answer, own in summary["target_map"].items())
+        lines += _wrapped(f"--data.target_map reads {', '.join(renamed)}.")
     lines += ["", "First sentences"]
     for pairs in summary["first"]:
         lines += _wrapped(_example(pairs, summary["level"]))

@@ -7,7 +7,7 @@ from lightning_amnesic.data.numbers import without_point
 from lightning_amnesic.data.raw_corpus import RawCorpus, RawSplit
 from lightning_amnesic.data.record import AmbiguousCell, Record, column_key
 
-_NONE = "[]"
+NO_CLASSES = "[]"
 
 
 def items_of(label: str) -> list[str]:
@@ -26,7 +26,7 @@ def with_label_sets(raw: RawCorpus, target: str) -> RawCorpus:
             return record
         items = [item for item in cell if item]
         # A list of 0s and 1s has an entry for each class, so its order matters.
-        label = ", ".join(items if set(items) <= {"0", "1"} else sorted(items)) or _NONE
+        label = ", ".join(items if set(items) <= {"0", "1"} else sorted(items)) or NO_CLASSES
         return replace(record, columns={**record.columns, key: label})
 
     def changed(split: RawSplit) -> RawSplit:

@@ -19,7 +19,7 @@ from lightning_amnesic.data.counterfactuals.sources import with_counterfactuals
 from lightning_amnesic.data.groups import constant_within, group_advice, groups_and_pairs, groups_of, pairs_of
 from lightning_amnesic.data.holding import held_variables
 from lightning_amnesic.data.limits import MAX_HELD_CLASSES
-from lightning_amnesic.data.missing import with_column_names, without_missing
+from lightning_amnesic.data.missing import check_columns, with_column_names, without_missing
 from lightning_amnesic.data.numbers import as_numbers, in_one_spelling, is_number
 from lightning_amnesic.data.positions import check_foils, labels_on_edited_words, scored_position, with_positions
 from lightning_amnesic.data.properties import (
@@ -37,6 +37,7 @@ from lightning_amnesic.data.record import Column, Record, column_key, listed, sh
 from lightning_amnesic.data.sentence import Corpus, Sentence
 from lightning_amnesic.data.source import AUTO, TEXT, WORD, LabelOptions
 from lightning_amnesic.data.tags import kind_of
+from lightning_amnesic.data.target_map import mapped
 from lightning_amnesic.errors import AmnesicError, require
 from lightning_amnesic.stored.results import Note
 
@@ -57,6 +58,7 @@ def label(
             of columns.
     """
     name, target, where = options.property, options.target, raw.train.where
+    require(target or not options.target_map, "--data.target_map renames gold answers. Name them in --data.target.")
     options = replace(options, missing=with_column_names(options.missing, name))
     readers = _label_readers(raw, options)
     splits, no_parse = _with_a_parse(raw.splits) if column_key(name) in NEED_A_PARSE else (raw.splits, [])
@@ -64,6 +66,9 @@ def label(
     # From here on, a list has an entry for each training record, and then one for each evaluation record.
     records = [record for split in splits for record in split.records]
     train_size = len(splits[0].records)
+    if options.missing:
+        named = filter(None, [name, options.dev_property, options.by, *options.hold, *(in_memory or ())])
+        check_columns(options.missing, {*named, *(key for record in records for key in record.columns)})
 
     columns = [list(map(reader, split.records)) for reader, split in zip(readers, splits, strict=True)]
     item_labels = None
@@ -115,7 +120,8 @@ def label(
     if options.dev_property and labelled_dev and not options.numeric:
         _check_same_classes(train, dev, name, options.dev_property)
     notes += [
-        *unlabelled_note([*train, *labelled_dev], missing),
+        # An item's one label was put on its edited words, and its other words do not lack one.
+        *unlabelled_note([*train, *([] if item_labels else labelled_dev)], missing),
         *check_labels(both_sides(train), both_sides(labelled_dev), name, where, splits[-1].where, options.numeric),
         *check_one_word_sentences([*train, *labelled_dev], options.level, where),
     ]
@@ -164,7 +170,7 @@ def _dev_reader(train_reader: Property, dev: RawSplit, options: LabelOptions) ->
     if not isinstance(train_reader, FromColumn) or any(train_reader.name in record.columns for record in dev.records):
         return train_reader
     try:
-        return find_property(options.property, dev.records, dev.where, "dev_property")
+        return find_property(options.property, dev.records, dev.where, "dev_property", functions=False)
     except NoLabels as error:
         if options.needs_dev_labels:
             raise NoLabels(f"{error} Data with no labels needs --data.edit_at and --data.score_at.") from error
@@ -235,7 +241,9 @@ def _checked_values(
 def _gold_labels(target: str, records: Sequence[Record], dev: RawSplit, options: LabelOptions) -> list[Column]:
     """For each of `records`. The evaluation data `dev` must have some."""
     columns = _at_one_level(list(map(find_target(target, dev.records, dev.where), records)), records, target)
-    return in_one_spelling(without_missing(columns, target, dev.where, options.missing, options.model_classes)[0])
+    classes = [*options.model_classes, *(options.target_map or ())]
+    columns = in_one_spelling(without_missing(columns, target, dev.where, options.missing, classes)[0])
+    return mapped(columns, options.target_map, target, dev.where, options.label_sets) if options.target_map else columns
 
 
 def _check_same_classes(train: Sequence[Sentence], dev: Sequence[Sentence], name: str, dev_name: str) -> None:
@@ -273,6 +281,9 @@ def _reading_notes(splits: Sequence[RawSplit]) -> Iterator[Note]:
     yield from {note.message: note for split in splits for note in split.notes}.values()
     if count := sum(split.empty for split in splits):
         yield Note(code="empty-texts", message=f"Texts with no words were left out: {count:,}.", count=count)
+    if count := sum(record.cuts for split in splits for record in split.records):
+        message = f"Words were split in {count:,} places, where a labelled span begins or ends with no space beside it."
+        yield Note(code="words-split", message=message, count=count)
     if count := sum(split.hidden for split in splits):
         message = f"Sentences of documents whose words are hidden were left out: {count:,}."
         yield Note(code="hidden-words", message=message, count=count)

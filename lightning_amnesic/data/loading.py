@@ -11,23 +11,28 @@ from lightning_amnesic.data.gold import gold_column, gold_note
 from lightning_amnesic.data.groups import BY_QUERY, QUERY, by_query, grouping_note
 from lightning_amnesic.data.label_sets import with_label_sets
 from lightning_amnesic.data.labelling import label
+from lightning_amnesic.data.list_labels import with_text_labels
 from lightning_amnesic.data.positions import LABELLED
 from lightning_amnesic.data.properties import FromColumn, Property, other_properties
 from lightning_amnesic.data.raw_corpus import RawCorpus, RawSplit, make_split
 from lightning_amnesic.data.readers.list_cells import split_word_labels
 from lightning_amnesic.data.reading import read_source
 from lightning_amnesic.data.record import RAW, Record, column_key, is_raw, shown
+from lightning_amnesic.data.scanned_columns import named_by_scan
 from lightning_amnesic.data.scanning import scanned
 from lightning_amnesic.data.sentence import Corpus, Sentence
 from lightning_amnesic.data.source import (
     AUTO,
     NONE,
     LabelOptions,
+    NamedColumn,
     Source,
+    StudySource,
     held_names,
     missing_cells,
 )
 from lightning_amnesic.data.splitting import StudyNeeds, cross_fitted, is_small, with_dev
+from lightning_amnesic.data.target_map import as_target_map
 from lightning_amnesic.data.values import as_column, as_text
 from lightning_amnesic.data.written import word_spans
 from lightning_amnesic.errors import AmnesicError, require
@@ -55,7 +60,7 @@ def load_corpus(
     model_classes: Collection[str] = (),
     function: Callable[[Record], object] | None = None,
     study: Callable[[], StudyNeeds] | None = None,
-    scans: bool = False,
+    scans: Sequence[str] = (),
 ) -> Corpus:
     """Read and check the training and evaluation sentences.
 
@@ -70,14 +75,16 @@ def load_corpus(
         model_classes: A classifier's names for its classes.
         function: What makes the counterfactuals, where the source only has a name for it.
         study: Given for a study. It is called late, so that a fault in the data is told before one in the model.
-        scans: Whether to read that study's `properties`, in place of the source's one.
+        scans: That study's `properties`, if they are to be read in place of the source's one.
     """
-    as_read = read_source(source, cache_dir, tables)
+    further = [*(NamedColumn(name, "positions") for name in positions or ()), *named_by_scan(scans)]
+    as_read = read_source(StudySource(**vars(source), further=further), cache_dir, tables)
     options = replace(source.label_options(), edit_at=positions or [source.edit_at], model_classes=model_classes)
-    options = replace(options, counterfactual=function or options.counterfactual)
+    options = replace(options, counterfactual=function or options.counterfactual, label_sets=label_sets)
     raw = with_label_sets(as_read, source.target) if label_sets and source.target else as_read
-    further = other_properties(raw, source.property) if others else None
-    read = partial(_labelled, seed=seed, fraction=source.dev_fraction, study=study, others=further)
+    raw = with_text_labels(raw, options, scans)
+    audited = other_properties(raw, source.property) if others else None
+    read = partial(_labelled, seed=seed, fraction=source.dev_fraction, study=study, others=audited)
     corpus = scanned(raw, options, study(), read, None) if scans and study else read(raw, options)
     return replace(corpus, digest=as_read.digest())
 
@@ -104,7 +111,8 @@ def corpus_from_sentences(
     substitute: Mapping[str, object] | str | None = None,
     group: str | None = AUTO,
     study: Callable[[], StudyNeeds] | None = None,
-    scans: bool = False,
+    scans: Sequence[str] = (),
+    target_map: Mapping[object, object] | None = None,
 ) -> Corpus:
     """A corpus of `Sentence` objects or `(words, labels)` pairs, checked as a file's sentences are.
 
@@ -140,8 +148,11 @@ def corpus_from_sentences(
         pair="pair" if counterfactual != NONE and any("pair" in each for each in columns) else None,
         substitute=substitute,
         answers=next((own for key, own in _ANSWERS.items() if any(key in each for each in columns)), None),
+        target_map=None if target_map is None else as_target_map(target_map),
+        label_sets=label_sets,
     )
     raw = with_label_sets(as_read, "targets") if label_sets else as_read
+    raw = with_text_labels(raw, options)
     read = partial(_labelled, seed=seed, fraction=dev_fraction, study=study, others=others, in_memory=others)
     corpus = scanned(raw, options, study(), read, others) if scans and study else read(raw, options)
     return replace(corpus, digest=as_read.digest())

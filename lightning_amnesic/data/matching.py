@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lightning_amnesic.data.numbers import is_number, without_point
-from lightning_amnesic.data.record import Record, shown
+from lightning_amnesic.data.record import Record, column_key, plain_name, shown
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.data.written import Span, with_spans
 from lightning_amnesic.errors import AmnesicError, require
 
 GOLD_SPAN = "(span)"
 """The name of the positions of the words that hold the answer. They follow it into a counterfactual."""
-_START_COLUMNS = ("answer_start", "answers.answer_start")
+_START = "answer_start"
 _GRADES = {"true": 1, "false": 0}
 _SLIPS = 0.1  # where more labels than this are no grades, they are similarities
 
@@ -43,7 +43,13 @@ def is_ranking(sentences: Sequence[Sentence], graded: bool) -> bool:
     return bool(sentences[0].references) or (0 in grades and queries.total() == len(sentences) > len(queries))
 
 
-def with_gold_span(sentence: Sentence, record: Record) -> Sentence:
+def start_column(answer: str) -> str:
+    """Where the answer's first character is given. Beside SQuAD's `answers.text`, that is `answers.answer_start`."""
+    beside = re.sub(r"(?i)(?<=\.)text\b(?!.*\.)", _START, plain_name(answer))
+    return beside if beside != plain_name(answer) else _START
+
+
+def with_gold_span(sentence: Sentence, record: Record, column: str) -> Sentence:
     """Of several places that have the first answer, the one nearest any `answer_start`, or else the first as a word."""
     if len(sentence.written()) != 2:
         return sentence
@@ -51,7 +57,8 @@ def with_gold_span(sentence: Sentence, record: Record) -> Sentence:
     answer = sentence.references[0]
     starts = [match.start() for match in re.finditer(f"(?={re.escape(answer)})", context.text)]
     require(starts, f"{record.place}: the answer {shown(answer)} is not in the context. Spell it as it stands there.")
-    given = next(filter(None, map(record.columns.get, _START_COLUMNS)), "")
+    names = (column_key(start_column(column)), _START, f"answers.{_START}")
+    given = next(filter(None, map(record.columns.get, names)), "")
     if (stated := without_point(str(given[0] if isinstance(given, list) else given))).isdecimal():
         start = min(starts, key=lambda start: abs(start - int(stated)))
     else:

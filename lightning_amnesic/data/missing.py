@@ -28,6 +28,22 @@ def with_column_names(missing: Sequence[str] | None, property: str) -> list[str]
     return [each if each == AUTO or each.find("=") > 0 else f"{property}={each}" for each in missing]
 
 
+def _readings(entry: str) -> list[tuple[str, str]]:
+    """Each way to read `COLUMN=CELL`, since a path and a cell may both hold that sign too."""
+    return [(plain_key(entry[:at]), entry[at + 1 :].strip()) for at, sign in enumerate(entry) if sign == "="]
+
+
+def check_columns(missing: Sequence[str] | None, names: Collection[str]) -> None:
+    """Refuse an entry from `with_column_names` that is for none of these columns, and so would do nothing."""
+    keys = set(map(plain_key, names))
+    for entry in missing or ():
+        require(
+            entry == AUTO or any(key in keys for key, _ in _readings(entry)),
+            f"--data.missing has {shown(entry)}, but there is no column {shown(entry.partition('=')[0])}. Write "
+            "COLUMN=CELL, with the column's name as the other flags have it.",
+        )
+
+
 def without_missing(
     columns: Sequence[Column], name: str, where: str, missing: Sequence[str] | None, classes: Collection[str] = ()
 ) -> tuple[list[Column], Counter[str]]:
@@ -35,8 +51,10 @@ def without_missing(
 
     `missing` comes from `with_column_names`. A model's own `classes`, such as NA, are kept unless it lists them.
     """
-    counts, pairs = value_counts(columns), (each.partition("=") for each in missing or () if each != AUTO)
-    listed_cells = {_comparable(cell.strip()) for column, _, cell in pairs if plain_key(column) == plain_key(name)}
+    counts = value_counts(columns)
+    listed_cells = {
+        _comparable(cell) for each in missing or () for key, cell in _readings(each) if key == plain_key(name)
+    }
     no_value = {value for value in counts if _comparable(value) in listed_cells}
     if missing is None or AUTO in missing:
         others = [value for value in counts if value.casefold() not in map(str.casefold, classes)]

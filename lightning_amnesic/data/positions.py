@@ -6,7 +6,18 @@ from dataclasses import replace
 
 from lightning_amnesic.data.numbers import is_number
 from lightning_amnesic.data.raw_corpus import RawSplit
-from lightning_amnesic.data.record import Column, Record, Unusable, clean_label, listed, most, plain_key, shown
+from lightning_amnesic.data.record import (
+    Column,
+    Record,
+    Unusable,
+    clean_label,
+    fields_of,
+    listed,
+    most,
+    plain_key,
+    shown,
+    unusable,
+)
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.errors import AmnesicError, require
 
@@ -44,7 +55,8 @@ def with_positions(
         require(
             not required,
             f"{records[0].place}: there is no column {shown(missing[0])} here or elsewhere in {split.where}. Set "
-            f"--data.{flag} to one that it has ({listed(list(present), 30) or 'none'}){keywords.get(flag, '')}.",
+            f"--data.{flag} to one that it has ({listed([*present, *fields_of(records)], 30) or 'none'})"
+            f"{keywords.get(flag, '')}.",
         )
         return list(sentences)
     positions = {name: _indices(records, name) for name in columns}
@@ -79,7 +91,7 @@ def labels_on_edited_words(
 def _cell(record: Record, name: str) -> str | list[str | None] | None:
     cell = record.columns.get(plain_key(name))
     if isinstance(cell, Unusable):
-        raise AmnesicError(f"{record.place}: the column {shown(name)} {cell.reason}")
+        raise unusable(record, name, cell)
     return clean_label(cell) if cell is None or isinstance(cell, str) else [clean_label(item) for item in cell]
 
 

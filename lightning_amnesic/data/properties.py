@@ -7,9 +7,11 @@ from difflib import get_close_matches
 from functools import lru_cache, partial
 from unicodedata import normalize
 
+from lightning_amnesic.data.paths import keys_in, names_a_function
 from lightning_amnesic.data.raw_corpus import RawCorpus
 from lightning_amnesic.data.readers.conllu import attributes
 from lightning_amnesic.data.record import (
+    ENTITIES,
     RAW,
     Column,
     Record,
@@ -17,6 +19,7 @@ from lightning_amnesic.data.record import (
     cells_of,
     clean_label,
     column_key,
+    fields_of,
     flag_name,
     listed,
     plain_key,
@@ -24,6 +27,7 @@ from lightning_amnesic.data.record import (
     shown,
     values_in,
 )
+from lightning_amnesic.data.source import NamedColumn
 from lightning_amnesic.data.tags import (
     COARSE_OF_PENN,
     COARSE_OF_UNIVERSAL,
@@ -40,7 +44,6 @@ from lightning_amnesic.runtime.importing import column_function, is_import_path
 Property = Callable[[Record], Column]
 
 _FEATURE = "feats:"
-_ENTITIES = "ner:"
 
 
 class NoLabels(AmnesicError):
@@ -142,23 +145,38 @@ COMPUTED: dict[str, Property] = {
 NEED_A_PARSE = ("phrase-start", "phrase-end")
 
 
-def find_property(name: str, records: Sequence[Record], where: str, flag: str = "property") -> Property:
-    """The property of that name, which must label something in `records`. `where` and `flag` are for the error."""
+def find_property(
+    name: str, records: Sequence[Record], where: str, flag: str = "property", functions: bool = True
+) -> Property:
+    """The property of that name, which must label something in `records`. `where` and `flag` are for the error.
+
+    Without `functions`, a name with a dot in it is known to be a column or a path.
+    """
     key = column_key(name)
     candidates = BUILT_IN.get(key) or [FromColumn(plain_key(name))]
     if key.startswith(_FEATURE):
         feature, _, tags = key.removeprefix(_FEATURE).partition("@")
         candidates = [FromColumn("feats", partial(_feature, name=feature), only=tags.replace(",", " ").split())]
-    if key.startswith(_ENTITIES) and not any(key in record.columns for record in records):
-        candidates = [FromColumn(key.removeprefix(_ENTITIES), _entity)]
+    if key.startswith(ENTITIES) and not any(key in record.columns for record in records):
+        candidates = [FromColumn(key.removeprefix(ENTITIES), _entity)]
     if reader := _first_that_applies(candidates, records):
         return reader
     is_column = any(key in record.columns for record in records)
     if plain_key(name) in COMPUTED and not is_column:
         return COMPUTED[plain_key(name)]
-    if is_import_path(path := plain_name(name)) and not is_column and not key.startswith(_FEATURE):
-        return _labelling_function(path)
-    raise _no_labels(where, flag, name, property_names(records))
+    if functions and not is_column and not key.startswith(_FEATURE) and means_a_function(name, records):
+        return _labelling_function(plain_name(name))
+    raise _no_labels(where, flag, name, [*property_names(records), *fields_of(records)])
+
+
+def means_a_function(name: str, records: Sequence[Record]) -> bool:
+    """For a name that is no column. One that begins with a column is a mistyped path, unless the function exists."""
+    path = plain_name(name)
+    if not is_import_path(path):
+        return False
+    column = keys_in(NamedColumn(path, "").path)[:1]
+    is_path = any(key in record.columns for key in column for record in records)
+    return not is_path or names_a_function(path)
 
 
 def _labelling_function(path: str) -> Property:
@@ -191,7 +209,7 @@ def find_target(name: str, records: Sequence[Record], where: str) -> Property:
     """The column with a classifier's gold answers, which stay as the file has them."""
     if reader := _first_that_applies([FromColumn(column_key(name))], records):
         return reader
-    raise _no_labels(where, "target", name, _labelled_columns(records))
+    raise _no_labels(where, "target", name, [*_labelled_columns(records), *fields_of(records)])
 
 
 def _built_in(records: Sequence[Record]) -> dict[str, FromColumn]:
@@ -245,10 +263,11 @@ def _first_usable(candidates: Sequence[FromColumn], records: Sequence[Record]) -
 
 
 def _no_labels(where: str, flag: str, name: str, names: list[str]) -> AmnesicError:
+    names = list(dict.fromkeys(names))
     # A built-in name is no typo, and its nearest neighbour would be another property altogether.
     nearest = [] if flag != "target" and name in BUILT_IN else get_close_matches(name, names, n=1, cutoff=0.6)
     hint = f" Did you mean {shown(nearest[0])}?" if nearest else ""
     remedy = f"Set {flag_name(flag)} to one it has: {listed(names, 60)}." if names else "Add a column of labels."
-    hint += f" To read a column as entity tags, write {_ENTITIES}NAME." * (name == "ner")
+    hint += f" To read a column as entity tags, write {ENTITIES}NAME." * (name == "ner")
     what = {"by": "breakdown by", "dev_property": "property", "properties": "property"}.get(flag, flag)
     return NoLabels(f"{where} has no labels for the {what} {shown(name)}.{hint} {remedy}")

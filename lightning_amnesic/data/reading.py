@@ -35,11 +35,11 @@ def read_source(source: Source, cache_dir: Path, tables: Mapping[str, Any] | Non
     """`tables` may hold a DataFrame or a Dataset under `train` or `dev`. The source's field is then only its name."""
     tables = tables or {}
     if _is_one_file(source):
-        source = replace(source.for_dev_file(), dev=None, dev_labels=None, dev_sheet=None)
+        source = replace(source.for_dev_file(), dev=None, dev_labels=None, dev_sheet=None, dev_rows=None)
     train_path = _existing_path(source.train) if source.train and "train" not in tables else None
     dev = dev_corpus = None
     if "dev" in tables:
-        dev = _dataset_dev_split(str(source.dev), tables["dev"], source)
+        dev = _dataset_dev_split(str(source.dev), tables["dev"], replace(source, rows=source.dev_rows or source.rows))
     elif source.dev and catalog.is_named(source.dev) and not Path(source.dev).exists():
         dev_corpus = _named_corpus(source.dev, source.root, cache_dir)
         dev = dev_corpus.splits[-1]
@@ -52,6 +52,10 @@ def read_source(source: Source, cache_dir: Path, tables: Mapping[str, Any] | Non
     else:
         raw = _with_train(train_path, dev, source, cache_dir)
     check_flags_are_used(source, raw.train.format, dev.format if dev and not dev_corpus else None)
+    # It cannot be refused: the configs and checkpoints of earlier releases have it beside their dev data.
+    if raw.dev and source.dev_fraction is not None:
+        message = "--data.dev_fraction has no effect, since there is evaluation data already. Leave it out."
+        raw = replace(raw, notes=[*raw.notes, Note(code="dev-fraction-unused", message=message)])
     if dev_corpus:
         notes, demonstration = [*raw.notes, *dev_corpus.notes], raw.demonstration or dev_corpus.demonstration
         return replace(raw, name=f"{raw.name} + {dev_corpus.name}", notes=notes, demonstration=demonstration)

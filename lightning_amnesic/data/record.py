@@ -19,6 +19,9 @@ Row = tuple[str, Mapping[str, object]]
 RAW = "column:"
 """Before a name, this asks for the column of that name, with its values as they are."""
 
+ENTITIES = "ner:"
+"""Before a name, this reads the column as entity tags, or as the spans of entities."""
+
 _RAW_PREFIX = re.compile(rf"^\s*{RAW}", re.IGNORECASE)
 
 
@@ -27,9 +30,14 @@ class Unusable:
     """A cell that cannot give labels. That is an error only if someone asks for its column.
 
     Its repr goes into the corpus's digest, so a new class name or reason stops stored studies from resuming.
+    `text` is the cell as a file had it, where a path may still be able to read it.
     """
 
     reason: str
+    text: str = field(default="", compare=False, repr=False)
+
+
+DUPLICATE = Unusable("is there twice. Give each column its own name.")
 
 
 class AmbiguousCell(str):
@@ -55,6 +63,8 @@ class Record:
         document: Equal for the sentences of one document.
         unparsed: Whether the treebank marks this sentence as having no parse.
         passages: The text as it was written, unless that is the words with one space between each two.
+        fields: The paths into its table's nested cells, to suggest. Only those that a flag names are columns.
+        cuts: How often a word was split, because a labelled span ended at punctuation.
     """
 
     words: Sequence[str]
@@ -63,6 +73,8 @@ class Record:
     document: str = ""
     unparsed: bool = False
     passages: Sequence[Passage] | None = field(default=None, compare=False, repr=False)
+    fields: Sequence[str] = field(default=(), compare=False, repr=False)
+    cuts: int = field(default=0, compare=False, repr=False)
 
     @property
     def text(self) -> str:
@@ -79,16 +91,38 @@ def cells_of(record: Record, name: str) -> Column:
     """A column as the file has it, once it is known to fit the words."""
     values = record.columns.get(column_key(name))
     if isinstance(values, Unusable):
-        raise AmnesicError(f"{record.place}: the column {shown(name)} {values.reason}")
+        raise unusable(record, name, values)
     if isinstance(values, AmbiguousCell):
         raise AmnesicError(f"{record.place}: the column {shown(name)} holds {shown(values)}, {values.reason}")
     if not (values is None or isinstance(values, str) or len(values) == len(record.words)):
         raise AmnesicError(
             f"{record.place}: {len(record.words)} words but {len(values)} labels in {shown(name)}. "
             "Give one label for each word; text is split at whitespace only. If a cell is one label for its text, add "
-            "--data.level text."
+            "--data.level text." + f" To take the first of each list, write {name}[0]." * (len(values) == 1)
         )
     return values
+
+
+def unusable(record: Record, name: str, cell: Unusable) -> AmnesicError:
+    """The error for a flag that names such a cell. It suggests the paths into it, if there are any."""
+    inside = [x for x in record.fields if re.match(rf"({ENTITIES})?{re.escape(plain_key(name))}(\.|$)", x)]
+    hint = f" Or name what is inside it: {listed(inside)}." if inside else ""
+    return AmnesicError(f"{record.place}: the column {shown(name)} {cell.reason}{hint}")
+
+
+def by_name(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
+    """A row by lower-case column name."""
+    row: dict[str, object] = {}
+    for name, value in pairs:
+        if key := column_key(name):
+            row[key] = DUPLICATE if key in row else value
+    return row
+
+
+def fields_of(records: Iterable[Record]) -> list[str]:
+    """The paths into the nested cells of the records' tables."""
+    of_tables = {id(record.fields): record.fields for record in records}
+    return list(dict.fromkeys(path for fields in of_tables.values() for path in fields))
 
 
 @lru_cache(4096)
@@ -144,8 +178,8 @@ def plain_key(name: str) -> str:
 
 
 def flag_name(name: str) -> str:
-    """The flag that names a column, for a message. Only a scan's lies outside `--data`."""
-    return f"--{name}" if name == "properties" else f"--data.{name}"
+    """The flag that names a column, for a message. Only a scan's and a map's lie outside `--data`."""
+    return f"--{name}" if name in ("properties", "positions") else f"--data.{name}"
 
 
 def shown(text: object, limit: int = 40) -> str:

@@ -16,7 +16,7 @@ from lightning_amnesic.data.properties import BUILT_IN, COMPUTED, FromColumn, Pr
 from lightning_amnesic.data.raw_corpus import RawCorpus
 from lightning_amnesic.data.record import Column, column_key, plain_key, replace_values, shown, value_counts, values_in
 from lightning_amnesic.data.sentence import Sentence
-from lightning_amnesic.data.source import LabelOptions
+from lightning_amnesic.data.source import EVERY_FIELD, LabelOptions, NamedColumn
 from lightning_amnesic.data.splitting import StudyNeeds
 from lightning_amnesic.errors import AmnesicError, require
 
@@ -36,6 +36,12 @@ class Candidate(NamedTuple):
     labels: Sequence[Column]
     numeric: bool
     of_texts: bool
+
+
+def named_by_scan(properties: Sequence[str]) -> list[NamedColumn]:
+    """The columns that a scan may read, any of which may be a nested field."""
+    names = [name + ending for name in properties for ending in ("", PAIR, CHANGED_TEXT)]
+    return [NamedColumn(name, "properties") for name in ([EVERY_FIELD] if tuple(properties) == ALL_COLUMNS else names)]
 
 
 def candidates(

@@ -4,12 +4,16 @@ import builtins
 import io
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from lightning_amnesic.data.answers import AnswerColumns
 from lightning_amnesic.data.catalog import BUILT_IN, NAMES, SAMPLE, is_named
+from lightning_amnesic.data.matching import start_column
 from lightning_amnesic.data.missing import AUTO
+from lightning_amnesic.data.paths import compiled
 from lightning_amnesic.data.positions import ALL, KEYWORDS, LABELLED, SCORED
+from lightning_amnesic.data.record import ENTITIES, column_key, plain_name
+from lightning_amnesic.data.target_map import TargetMap, as_target_map
 from lightning_amnesic.errors import AmnesicError, require, unknown
 
 FORMATS = ("conllu", "ontonotes", "trees", "columns", "jsonl", "csv", "excel", "text", "tagged", "parquet")
@@ -17,6 +21,25 @@ TEXT, WORD = "text", "word"
 NONE = "none"
 _LISTED_WORDS = "the listed words"
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+EVERY_FIELD = "(every field)"
+"""As the name of a column, this asks for all the fields of nested cells."""
+
+
+class NamedColumn(NamedTuple):
+    """A name that a flag gave, which may be a column or a path into one."""
+
+    name: str
+    flag: str
+
+    @property
+    def path(self) -> str:
+        """The name without `column:` or `ner:` before it."""
+        name = plain_name(self.name).strip()
+        return name[len(ENTITIES) :] if name.lower().startswith(ENTITIES) else name
+
+    @property
+    def key(self) -> str:
+        return column_key(self.path)
 
 
 @dataclass(frozen=True)
@@ -24,7 +47,7 @@ class LabelOptions:
     """The fields of `Source` that say what to take from the records. They also apply to sentences in memory.
 
     `edit_at` is a list, since one study can edit at several places. `model_classes` are a classifier's class names,
-    and `gold` is a column that has them, where there is no `target`.
+    and `gold` is a column that has them, where there is no `target`. With `label_sets`, a gold answer is a set of them.
     """
 
     property: str
@@ -47,6 +70,8 @@ class LabelOptions:
     encoding: str | None = None
     gold: str | None = None
     answers: AnswerColumns | None = None
+    target_map: TargetMap | None = None
+    label_sets: bool = False
 
     @builtins.property
     def counterfactuals(self) -> str | None:
@@ -90,7 +115,7 @@ class Source:
             sentence.
         property: What to erase: c-pos, f-pos, upos, dep, ner, phrase-start, phrase-end, position, word-length,
             sentence-length, a feature such as feats:Number or feats:Number@NOUN, a column's name, or the import path
-            of a labelling function.
+            of a labelling function. Wherever a column is named, a path such as meta.source reaches a nested field.
         target: For a classifier, the column with the task's gold answer, one a text or one a word.
         format: conllu, ontonotes, trees, columns, jsonl, csv, excel, text, tagged or parquet. By default it is
             detected, but for text and tagged.
@@ -142,6 +167,11 @@ class Source:
         options: The columns with a prompt's possible answers, or one column with a list of them.
         document: For an embedding model, the column with the document that each text, as a query, is matched with.
         query: The same where the texts are the documents. In both, `target` may grade the relevance.
+        target_map: The model's class for each gold answer, such as `{good: POSITIVE, bad: NEGATIVE, unsure: null}`.
+            With null, a text has no gold answer.
+        rows: The key or path under which a JSON object keeps the rows, such as `samples` or `data[].paragraphs[]`. By
+            default its only list of objects.
+        dev_rows: The same for --data.dev, where it differs.
     """
 
     corpus: str = SAMPLE
@@ -186,8 +216,13 @@ class Source:
     options: list[str] | str | None = None
     document: str | None = None
     query: str | None = None
+    target_map: dict[Any, Any] | None = None
+    rows: str | None = None
+    dev_rows: str | None = None
 
     def __post_init__(self) -> None:
+        if self.target_map is not None:
+            object.__setattr__(self, "target_map", as_target_map(self.target_map))
         # An unset shell variable gives an empty value, which must not fall back to the sample.
         for name, value in vars(self).items():
             filled = value is None or (str(value) if name == "delimiter" else str(value).strip())
@@ -234,8 +269,15 @@ class Source:
         )
         require(self.train or not self.labels, "--data.labels goes with --data.train. Give that, or --data.dev_labels.")
         require(
-            self.dev or not (self.dev_labels or self.dev_sheet), "--data.dev is not set. Name the file to evaluate on."
+            self.dev or not (self.dev_labels or self.dev_sheet or self.dev_rows),
+            "--data.dev is not set. Name the file to evaluate on.",
         )
+        for flag, path in (("rows", self.rows), ("dev_rows", self.dev_rows)):
+            require(
+                path is None or compiled(path),
+                f"--data.{flag} {path} is no path. Write a key, or keys such as data[].paragraphs[], and put one that "
+                'has other marks than letters, digits and _ in double quotation marks, as in data."test-set".',
+            )
         dev_share(self.dev_fraction, self.label_options())
         require(
             self.label_options().counterfactuals != "substitute" or not (self.dev_property or self.level == TEXT),
@@ -293,11 +335,29 @@ class Source:
         return _listed(self.sentence_column)
 
     @builtins.property
+    def named_columns(self) -> list[NamedColumn]:
+        """Every name in the flags that may be a column, with the property's first."""
+        flags = ["property", "dev_property", "target", "hold", "by", "group", "pair", "counterfactual", "text_column"]
+        flags += [
+            "sentence_column",
+            "answer",
+            "foil",
+            "options",
+            "document",
+            "query",
+            "edit_at",
+            "score_at",
+            "label_at",
+        ]
+        named = [NamedColumn(name, flag) for flag in flags for name in _listed(getattr(self, flag))]
+        return named + ([NamedColumn(start_column(self.answer), "answer_start")] if self.answer else [])
+
+    @builtins.property
     def delimiter_character(self) -> str | None:
         return self.delimiter and _DELIMITER_NAMES.get(self.delimiter, self.delimiter)
 
     def for_dev_file(self) -> "Source":
-        """A source with the evaluation file, its labels and its sheet in place of the training file's."""
+        """A source with the evaluation file, its labels, its sheet and its rows in place of the training file's."""
         return replace(
             self,
             train=self.dev,
@@ -306,6 +366,7 @@ class Source:
             dataset_revision=None,
             labels=self.dev_labels,
             sheet=self.dev_sheet or self.sheet,
+            rows=self.dev_rows or self.rows,
         )
 
     def label_options(self) -> LabelOptions:
@@ -328,7 +389,19 @@ class Source:
             pair=self.pair,
             substitute=self.substitute,
             encoding=self.encoding,
+            target_map=self.target_map,
         )
+
+
+@dataclass(frozen=True)
+class StudySource(Source):
+    """A source with the `further` columns that a study's own flags name, such as a scan's properties."""
+
+    further: Sequence[NamedColumn] = ()
+
+    @property
+    def named_columns(self) -> list[NamedColumn]:
+        return [*super().named_columns, *self.further]
 
 
 def _listed(names: Sequence[str] | str | None) -> list[str]:

@@ -16,7 +16,7 @@ END_OF_FILE = "\x1a"
 """DOS programs end a file with this character."""
 
 _WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
-_JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"')
+_JSON_ARRAY = re.compile(r'\s*(\{\s*".*?)?\[\s*\{\s*"')
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _SET_ENCODING = "Save it as UTF-8, or name its encoding with --data.encoding, such as cp1252 or utf-16-le."
 _IF_BINARY = "If it is gzipped, end its name in .gz; if it is a workbook or Parquet, set --data.format."
@@ -59,7 +59,7 @@ class TextFile:
         while line := text.readline(MAX_LINE_CHARACTERS + 1):
             number += 1
             limit = MAX_LINE_CHARACTERS
-            # `json.dump` writes a whole corpus on one line.
+            # `json.dump` writes a whole corpus on one line, as an array or under a key.
             if number == 1 and _JSON_ARRAY.match(line) and line[-1] != "\n":
                 line += text.readline(limit := MAX_JSON_ARRAY_CHARACTERS)
             line = line.removesuffix("\n")

@@ -10,6 +10,7 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 from torch import Tensor, nn
 
 from lightning_amnesic.data.record import RAW
+from lightning_amnesic.data.target_map import as_target_map
 from lightning_amnesic.edits.concepts import Classes, Concept, Number
 from lightning_amnesic.edits.eraser import Eraser
 from lightning_amnesic.edits.fitting import Fit
@@ -86,7 +87,8 @@ _FREE_FLAGS = (
     "model.backbone model.revision model.precision model.patience model.min_gain data.root data.dev data.dev_split "
     "data.max_eval_tokens data.batch_size data.train_batch_size data.cache_dir data.edit_at data.score_at "
     "data.foil data.dev_property data.hold model.tokenizer model.adapter model.allow_pickle "
-    "data.dev_labels data.dev_sheet data.answer data.options"
+    "data.dev_labels data.dev_sheet data.dev_rows data.answer data.options data.query data.document "
+    "model.device_map model.max_memory"
 )
 
 
@@ -103,6 +105,7 @@ def stored_flags(path: str) -> dict[str, Any]:
 def check_flags(stored: dict[str, Any], given: dict[str, Any], path: str) -> None:
     """Refuse a flag that the checkpoint would make meaningless. The model's weights are checked when they load."""
     for name, value in given.items():
+        value = as_target_map(value) if name == "data.target_map" and value else value
         if name not in _FREE_FLAGS.split() and value not in (stored[name], f"{RAW}{stored[name]}"):
             raise AmnesicError(
                 f"{path} was made with --{name} {stored[name]}, so --{name} {value} cannot be honoured. "

@@ -101,7 +101,7 @@ class Purpose(NamedTuple):
 
 SENTENCE_FLAGS = (
     *("property", "numeric", "level", "missing", "dev_fraction"),
-    *("edit_at", "score_at", "label_at", "hold", "group", "by", "counterfactual", "substitute"),
+    *("edit_at", "score_at", "label_at", "hold", "group", "by", "counterfactual", "substitute", "target_map"),
 )
 """The `--data` flags that bear on how sentences in memory are read."""
 
@@ -202,7 +202,7 @@ class AmnesicDataModule(pl.LightningDataModule):
             if backbone and (source.target or sentences):
                 asked |= {"label_sets": takes_label_sets(backbone()), "model_classes": classes_of(backbone())}
             if backbone and self.purpose.is_study:
-                asked |= {"study": lambda: self._needs(backbone()), "scans": bool(self.purpose.properties)}
+                asked |= {"study": lambda: self._needs(backbone()), "scans": self.purpose.properties}
             if sentences:
                 flags = {name: getattr(source, name) for name in SENTENCE_FLAGS}
                 flags["counterfactual"] = function or source.counterfactual

@@ -74,7 +74,8 @@ class Classifier(Task):
             return int(number)
         raise AmnesicError(
             f"The gold answer {label!r} is none of the model's ({', '.join(names.values())}). "
-            "Use those names or their numbers in --data.target, or leave it out to score agreement."
+            "Give each gold answer one of those classes or null in --data.target_map, as in "
+            f'"{{{label}: {self._classes[0]}}}", or leave out --data.target to score agreement.'
         )
 
     def resolve(self, targets: Tensor, unedited: Callable[[], Outputs]) -> Tensor:

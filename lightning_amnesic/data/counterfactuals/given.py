@@ -14,7 +14,7 @@ from lightning_amnesic.data.counterfactuals.versions import (
     with_versions,
 )
 from lightning_amnesic.data.numbers import as_numbers, without_point
-from lightning_amnesic.data.record import Record, Unusable, clean_label, listed, plain_key, shown
+from lightning_amnesic.data.record import Record, Unusable, clean_label, listed, plain_key, shown, unusable
 from lightning_amnesic.data.sentence import Sentence, Version
 from lightning_amnesic.data.values import PAIR, Text, as_column, as_text
 from lightning_amnesic.errors import AmnesicError, one_line, require
@@ -51,7 +51,7 @@ def in_column(name: str, value_column: str) -> Changes:
     def changes(record: Record) -> Sequence[tuple[object, object]]:
         cell = record.columns.get(plain_key(name))
         if isinstance(cell, Unusable):
-            raise AmnesicError(f"{record.place}: the column {shown(name)} {cell.reason}")
+            raise unusable(record, name, cell)
         if isinstance(cell, list) and not all(map(clean_label, cell)):  # with a row for each word, a gap is no change
             filled = len(cell) == len(record.words) and any(map(clean_label, cell))
             cell = [clean_label(new) or old for new, old in zip(cell, record.words, strict=True)] if filled else None

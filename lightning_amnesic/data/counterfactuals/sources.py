@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from lightning_amnesic.data.counterfactuals import given
 from lightning_amnesic.data.counterfactuals.versions import with_answer_marked, with_versions
 from lightning_amnesic.data.counterfactuals.word_lists import Finder, read_lists
+from lightning_amnesic.data.properties import means_a_function
 from lightning_amnesic.data.raw_corpus import RawSplit
-from lightning_amnesic.data.record import listed, plain_key, shown, values_in
+from lightning_amnesic.data.record import fields_of, listed, plain_key, shown, values_in
 from lightning_amnesic.data.sentence import Sentence
 from lightning_amnesic.data.source import LabelOptions
 from lightning_amnesic.errors import require
-from lightning_amnesic.runtime.importing import column_function, is_import_path
+from lightning_amnesic.runtime.importing import column_function
 
 
 def with_counterfactuals(
@@ -50,13 +51,14 @@ def _without_copies(sentence: Sentence) -> Sentence:
 def _changes(options: LabelOptions, splits: Sequence[RawSplit]) -> given.Changes:
     if callable(name := options.counterfactual):
         return given.by_function(name, "the counterfactual function")
-    columns = list(dict.fromkeys(column for split in splits for record in split.records for column in record.columns))
+    records = [record for split in splits for record in split.records]
+    columns = list(dict.fromkeys(column for record in records for column in record.columns))
     if plain_key(name) in columns:
         return given.in_column(name, f"{plain_key(name)}_{plain_key(options.dev_property or options.property)}")
     require(
-        is_import_path(name),
+        means_a_function(name, records),
         f"{splits[-1].where} has no column {shown(name)}. Set --data.counterfactual to one that it has "
-        f"({listed(columns, 30) or 'none'}), to module.function, to auto or to none.",
+        f"({listed([*columns, *fields_of(records)], 30) or 'none'}), to module.function, to auto or to none.",
     )
     function = column_function(name, f"--data.counterfactual {name}")
     return given.by_function(function, name)

@@ -70,7 +70,7 @@ def _find_header(head: _Lines, source: Source) -> _Header | None:
 def _numbered_header(file: TextFile, head: _Lines, source: Source) -> _Header:
     """column1, column2 and so on, for a file with no header."""
     first_number, first_line = head[0]
-    numbers = [int(match[1]) for name in source.text_columns if (match := re.fullmatch(r"(?i)column(\d{1,3})", name))]
+    numbers = [int(match[1]) for name in source.text_columns if (match := re.match(r"(?i)column(\d{1,3})\b", name))]
     if not numbers:
         raise file.error(
             first_number, "a table with no header needs --data.text_column, such as column2 for its second."

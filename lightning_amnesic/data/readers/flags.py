@@ -8,6 +8,7 @@ _TABLES = {"csv", "excel", "jsonl", "parquet", "dataset"}
 _FORMATS_THAT_USE = {
     "text_column": _TABLES,
     "sentence_column": _TABLES,
+    "rows": _TABLES,
     "header": {"csv", "excel"},
     "delimiter": {"csv", "tagged"},
     "sheet": {"excel"},
@@ -24,7 +25,7 @@ def check_flags_are_used(source: Source, train_format: str, own_dev_format: str 
         name: {own_train_format} if name == "labels" or getattr(source, f"dev_{name}", None) else own_formats
         for name in _FORMATS_THAT_USE
     }
-    formats_by_flag |= {"dev_sheet": {own_dev_format}, "dev_labels": {own_dev_format}}
+    formats_by_flag |= {name: {own_dev_format} for name in ("dev_sheet", "dev_labels", "dev_rows")}
     unused = [
         name
         for name, formats in formats_by_flag.items()
@@ -32,7 +33,8 @@ def check_flags_are_used(source: Source, train_format: str, own_dev_format: str 
     ]
     if source.format not in (None, *(own_formats or [train_format])):
         unused.append("format")
-    if source.encoding is not None and own_formats == {"excel"}:
+    has_text_file = own_formats - {"excel", "parquet", "dataset"} or isinstance(source.substitute, str)
+    if source.encoding is not None and not has_text_file:
         unused.append("encoding")
     if not unused:
         return

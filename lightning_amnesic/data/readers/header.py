@@ -7,7 +7,7 @@ from statistics import median
 from lightning_amnesic.data.limits import LONG_SENTENCE_WORDS, MAX_COLUMNS
 from lightning_amnesic.data.readers import table
 from lightning_amnesic.data.readers.list_cells import parse_lists
-from lightning_amnesic.data.record import Row, column_key
+from lightning_amnesic.data.record import Row, by_name, column_key
 from lightning_amnesic.data.source import TEXT, Source
 from lightning_amnesic.data.tags import is_tag
 from lightning_amnesic.data.textfile import END_OF_FILE
@@ -25,7 +25,7 @@ def candidates(rows: Sequence[Sequence[str]], source: Source) -> Iterator[tuple[
 
     The row of highest rank is the header. A title above it, such as "Text, by mood", can name the column too.
     """
-    text_names = set(table.text_column_names(source))
+    text_names = table.text_holders(source)
     wanted = {column_key(name) for name in (source.property, source.target, *source.sentence_columns) if name}
     for index, row in enumerate(rows):
         names, below = {column_key(cell) for cell in row} - {""}, rows[index + 1 :]
@@ -78,7 +78,7 @@ def named_rows(
         if len(cells) != width:
             remedy = "Give every column a cell, even an empty one." if len(cells) < width else long_row_remedy
             raise AmnesicError(f"{place(number)}: expected {width} columns, found {len(cells)}. {remedy}")
-        rows.append((place(number), table.by_name(zip(names, cells, strict=True))))
+        rows.append((place(number), by_name(zip(names, cells, strict=True))))
         blocks.append(block)
     require(rows, f"{where} has a header and no rows. Add the sentences below it.")
     if len(set(blocks)) > 1 and _blank_rows_end_sentences(rows, source):

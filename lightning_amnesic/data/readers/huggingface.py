@@ -6,7 +6,7 @@ from typing import Any
 
 from lightning_amnesic.data.readers import table
 from lightning_amnesic.data.readers.list_cells import parse_lists
-from lightning_amnesic.data.record import Record, Row
+from lightning_amnesic.data.record import Record, Row, by_name
 from lightning_amnesic.data.source import Source
 from lightning_amnesic.data.textfile import TextFile
 from lightning_amnesic.data.values import to_python
@@ -73,7 +73,7 @@ def _frame_rows(frame: Any, where: str) -> Iterator[Row]:
         frame = frame.reset_index(allow_duplicates=True)
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
     for index, values in zip(frame.index, cells, strict=True):
-        yield f"{where}, row {index}", table.by_name(zip(map(str, frame.columns), map(to_python, values), strict=True))
+        yield f"{where}, row {index}", by_name(zip(map(str, frame.columns), map(to_python, values), strict=True))
 
 
 def read_parquet(file: TextFile, source: Source) -> Iterator[Record]:

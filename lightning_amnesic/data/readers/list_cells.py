@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from lightning_amnesic.data.record import AmbiguousCell, Column, Row, Unusable, clean_label, most
 from lightning_amnesic.data.source import TEXT, WORD
@@ -34,8 +35,8 @@ def parse_lists(rows: Sequence[Row]) -> list[Row]:
         filled = [(row, cell) for row in parsed if isinstance(cell := row[name], str) and cell]
         lists = [_parse(cell) for _, cell in filled]
         if most(items is not None for items in lists):
-            for (row, _), items in zip(filled, lists, strict=True):
-                row[name] = _NOT_A_LIST if items is None else items
+            for (row, cell), items in zip(filled, lists, strict=True):
+                row[name] = replace(_NOT_A_LIST, text=cell) if items is None else items
     return [(place, row) for (place, _), row in zip(rows, parsed, strict=True)]
 
 

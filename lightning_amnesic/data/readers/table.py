@@ -6,24 +6,41 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lightning_amnesic.data.answers import GAP
+from lightning_amnesic.data.paths import keys_in
 from lightning_amnesic.data.readers.conllu import running_text
+from lightning_amnesic.data.readers.inner_rows import rows_at
 from lightning_amnesic.data.readers.list_cells import split_word_labels
+from lightning_amnesic.data.readers.nested import named_columns, nested_fields, span_cells, with_paths
 from lightning_amnesic.data.readers.sentence_ids import by_sentence, check_ids
+from lightning_amnesic.data.readers.spans import is_span, with_span_labels
 from lightning_amnesic.data.readers.trees import parse_columns, plain_word
-from lightning_amnesic.data.record import Column, Record, Row, Unusable, column_key, listed, most, plain_key, shown
+from lightning_amnesic.data.record import (
+    DUPLICATE,
+    Column,
+    Record,
+    Row,
+    Unusable,
+    by_name,
+    column_key,
+    listed,
+    most,
+    plain_key,
+    shown,
+)
 from lightning_amnesic.data.source import AUTO, NONE, Source
 from lightning_amnesic.data.values import PAIR, as_column, as_text, as_words
 from lightning_amnesic.errors import AmnesicError
 
 WORD_COLUMNS = ("word", "token", "form")
 TEXT_COLUMNS = ("text", "sentence")
+SENTENCES = "sentences"
 _LIST_COLUMNS = ("words", "tokens")
 _CHAT_COLUMNS = ("messages", "conversations", "conversation", "chat", "prompt")
 _PROMPT_COLUMNS = ("prompt", "question")
 _SENTENCE_IDS = re.compile(r"(sentence|sent)[ _.-]?(id|idx|index|no|num|number|nr|#)?|sid")
 _DOCUMENT_IDS = ("document_id", "doc_id", "document", "doc")
+_ROWS_FOR_SUGGESTIONS = 200
 _LOOKS_LIKE_AN_ID = re.compile(r"\S*|[Ss]entence:? \d+")
-_DUPLICATE = Unusable("is there twice. Give each column its own name.")
 
 
 def text_column_names(source: Source) -> Sequence[str]:
@@ -31,6 +48,12 @@ def text_column_names(source: Source) -> Sequence[str]:
     usual = (*_CHAT_COLUMNS * source.chat_template, *_LIST_COLUMNS, *WORD_COLUMNS, *TEXT_COLUMNS)
     usual += _PROMPT_COLUMNS if source.answer else _CHAT_COLUMNS
     return tuple(map(column_key, source.text_columns[:1])) or usual
+
+
+def text_holders(source: Source) -> set[str]:
+    """The columns that the text may be in, or that a path to it or to the rows begins with."""
+    paths = [source.rows] if source.rows and keys_in(source.rows) else []
+    return {*text_column_names(source), *(key for x in (*paths, *source.text_columns[:1]) for key in keys_in(x)[:1])}
 
 
 def no_text_column(where: object, names: Collection[str], source: Source) -> AmnesicError:
@@ -41,26 +64,27 @@ def no_text_column(where: object, names: Collection[str], source: Source) -> Amn
     )
 
 
-def by_name(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
-    """A row by lower-case column name."""
-    row: dict[str, object] = {}
-    for name, value in pairs:
-        if key := column_key(name):
-            row[key] = _DUPLICATE if key in row else value
-    return row
-
-
 def records(file_rows: Iterable[Row], source: Source, document: str) -> Iterator[Record]:
     """`document` is the file's name, which stands for the document of sentences that name none."""
-    rows = [sentence for place, row in file_rows for sentence in _sentence_rows(place, by_name(row.items()), source)]
-    if not rows:
-        return
+    rows: list[Row] = [(place, by_name(row.items())) for place, row in file_rows]
+    if rows and source.rows:
+        rows = rows_at(rows, source.rows)
+    # A path through a document's sentences chooses among them, so then each document stays one row.
+    if not any(SENTENCES in keys_in(each.path) for each in source.named_columns if each.key != SENTENCES):
+        rows = [sentence for place, row in rows for sentence in _sentence_rows(place, row, source)]
+    if rows:
+        fields = nested_fields(rows[:_ROWS_FOR_SUGGESTIONS])
+        for record in _records(with_paths(rows, named_columns(source, rows)), fields, source, document):
+            yield replace(record, fields=fields) if fields else record
+
+
+def _records(rows: Sequence[Row], fields: Sequence[str], source: Source, document: str) -> Iterator[Record]:
     names = dict.fromkeys(name for _, row in rows for name in row)
     text = find_text_column(rows, names, source)
     if text is None:
-        raise no_text_column(rows[0][0], names, source)
+        raise no_text_column(rows[0][0], [*names, *fields], source)
     for place, row in rows:
-        if text not in row or row[text] is _DUPLICATE:
+        if text not in row or row[text] is DUPLICATE:
             raise AmnesicError(f"{place}: the column {shown(text)} is missing or there twice. Give each row one.")
     if not source.text_column:
         _check_one_text(rows, names, text)
@@ -116,9 +140,14 @@ def _paired(rows: Sequence[Row], names: Collection[str], first: str, source: Sou
 
 def find_text_column(rows: Sequence[Row], names: Collection[str], source: Source) -> str | None:
     """The best of the usual names. A column of nothing but numbers, even one named `words`, is a count or an id."""
-    present = [name for name in text_column_names(source) if name in names]
+    present = [name for name in text_column_names(source) if name in names and not _are_offsets(rows[0][1].get(name))]
     with_words = (name for name in present if any(not str(row.get(name) or 0).isdecimal() for _, row in rows))
     return next(with_words, present[0] if present and source.text_column else None)
+
+
+def _are_offsets(cell: object) -> bool:
+    """Prodigy and spaCy write `tokens` as spans of the text beside them."""
+    return isinstance(cell, list) and bool(cell) and is_span(cell[0])
 
 
 def find_sentence_column(rows: Sequence[Row], names: Collection[str], text: str) -> str | None:
@@ -136,7 +165,7 @@ def has_a_word_in_each_row(rows: Sequence[Row], text: str) -> bool:
 
 def _sentence_rows(place: str, row: dict[str, object], source: Source) -> Iterator[Row]:
     """The row itself or, if it is a document as in OntoNotes, its sentences."""
-    sentences = row.get("sentences")
+    sentences = row.get(SENTENCES)
     if isinstance(sentences, Mapping) and all(isinstance(values, list) for values in sentences.values()):
         if len({len(values) for values in sentences.values()}) > 1:
             raise AmnesicError(f"{place}: the lists under 'sentences' differ in length. Give one entry a sentence.")
@@ -144,7 +173,7 @@ def _sentence_rows(place: str, row: dict[str, object], source: Source) -> Iterat
     if not isinstance(sentences, list) or not all(isinstance(sentence, Mapping) for sentence in sentences):
         yield place, row
         return
-    shared = {name: value for name, value in row.items() if name not in ("sentences", *text_column_names(source))}
+    shared = {name: value for name, value in row.items() if name not in (SENTENCES, *text_column_names(source))}
     for number, sentence in enumerate(sentences, 1):
         yield f"{place}, sentence {number}", shared | by_name(sentence.items())
 
@@ -191,6 +220,8 @@ def _row_per_text(
         labels[name] = [as_column(row.get(name)) for _, row in rows]
     if source.answers and source.answers.flags.keys() <= labels.keys():
         labels[GAP] = [_final_spacing(row[text]) for _, row in rows]
+    named = source.named_columns
+    spans = span_cells(rows, named)
     for index, (place, row) in enumerate(rows):
         words, passages = words_and_passages[index]
         columns = {name: values[index] for name, values in labels.items()}
@@ -199,7 +230,9 @@ def _row_per_text(
         else:
             if "misc" in names and not passages:
                 passages = running_text(words, columns["misc"])
-            yield Record(words, columns, place, f"{document}{row.get('document_id', '')}", passages=passages)
+            record = Record(words, columns, place, f"{document}{row.get('document_id', '')}", passages=passages)
+            cells = {column: own[index] for column, own in spans.items()}
+            yield with_span_labels(record, row[text], _text_beside_words(row), cells, named) if cells else record
 
 
 def _final_spacing(text: object) -> str | None:
