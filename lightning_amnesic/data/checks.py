@@ -49,10 +49,11 @@ def check_labels(
             "property."
         )
     require(not dev or in_dev, f"{dev_place}: {what} has no labels to evaluate on. Add labelled sentences.")
+    remedy = "Add more texts of each class." if dev_place == train_place else "Spell them the same way in both."
     require(
         numeric or not dev or len(in_dev) < 2 or in_train.keys() & in_dev.keys(),
         f"{dev_place}: {what} has the classes {listed(sorted(in_dev))} here, and {listed(sorted(in_train))} in the "
-        "training data. Spell them the same way in both.",
+        f"training data. {remedy}",
     )
     return [*([] if numeric else _rare_label_notes(in_train, in_dev)), *_overlap_note(train, dev)]
 

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas
+import pyarrow
 import pytest
 
 from lightning_amnesic.data import Source, load_corpus
@@ -157,3 +159,25 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real corpora are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(params=["jsonl", "json", "csv", "xlsx", "parquet", "dataset", "frame"])
+def load_table(request, tmp_path):
+    """Load rows as both train and dev, once through each reader of tables. pandas and `datasets` write them."""
+
+    def load_table(given, property, **flags):
+        frame, path, tables = pandas.DataFrame(given), tmp_path / f"rows.{request.param}", {}
+        if request.param == "dataset":
+            import datasets
+
+            tables = dict.fromkeys(("train", "dev"), datasets.Dataset.from_list(given))
+        elif request.param == "frame":  # by way of Arrow, so that its lists are arrays
+            tables = dict.fromkeys(("train", "dev"), pyarrow.Table.from_pylist(given).to_pandas())
+        elif request.param in ("json", "jsonl"):
+            frame.to_json(path, orient="records", lines=request.param == "jsonl")
+        else:
+            {"csv": frame.to_csv, "xlsx": frame.to_excel, "parquet": frame.to_parquet}[request.param](path, index=False)
+        source = Source(train=str(path), dev=str(path), property=property, **flags)
+        return load_corpus(source, seed=0, cache_dir=tmp_path / "cache", tables=tables)
+
+    return load_table

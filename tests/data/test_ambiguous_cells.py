@@ -233,3 +233,31 @@ def test_a_column_of_measurements(write, load, refusal):
     assert all(flag in refusal(path, "ms") for flag in ("--data.numeric true", "--data.property column:ms"))
     assert load(path, "ms", numeric=True).numeric
     assert len({s.labels for s in load(path, "column:ms").train}) == 40
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["Positive", "Positive.", "Negative"], "spell them one way"),
+        (["very good", "'very  good'", "bad"], "spell them one way"),
+        (["3,5", "4,25", "2"], "write the numbers as 1234.5"),
+        (["1.200,50", "980,00"], "write the numbers as 1234.5"),
+    ],
+)
+def test_stray_marks_and_decimal_commas_make_no_classes(write, refusal, labels, cells, expected):
+    path = write("a.csv", "text;kind\n" + "".join(f"Owls hunt at dusk again tonight;{cell}\n" for cell in cells))
+    assert expected in refusal(path, "kind")
+    assert labels(path, "column:kind") == cells
+
+
+def test_signs_tell_classes_apart_and_held_numbers_are_checked_for_commas(write, refusal, labels):
+    cells = ["A", "A+", "A-", ".", "?"]
+    path = write("a.csv", "text;kind;size\n" + "".join(f"Owls hunt;{x};{i % 2},5\n" for i, x in enumerate(cells)))
+    assert labels(path, "kind") == cells
+    assert "--data.hold column:size" in refusal(path, "kind", hold="size")
+
+
+def test_the_other_words_of_an_item_with_one_label_do_not_count_as_unlabelled(write, notes):
+    train = write("a.jsonl", '{"text": "Owls hunt", "number": ["many", "one"]}\n')
+    dev = write("b.csv", "text,number,subject\nThe owls hunt,many,1\nThe owl hunts,one,1\n")
+    assert "unlabelled" not in notes(train, "number", dev=dev, edit_at="subject")

@@ -130,7 +130,7 @@ def _span(item: Any, text: str, where: str, needs_label: bool) -> _Marked:
         start, end = next((item[start], item[end]) for start, end in _BOUNDS if start in item and end in item)
         label, quoted = next((item[key] for key in _LABEL_KEYS if item.get(key) is not None), None), item.get("text")
     else:
-        start, end, label, quoted = *item[:2], item[2:], None
+        start, end, label, quoted = item[0], item[1], item[2:], None
     low, high = _offset(start), _offset(end)
     if low is None or high is None or not (0 <= low < high <= len(text) and text[low:high].strip()):
         raise AmnesicError(

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from lightning_amnesic.data.answers import GAP
 from lightning_amnesic.data.paths import keys_in
+from lightning_amnesic.data.positions import KEYWORDS
 from lightning_amnesic.data.readers.conllu import running_text
 from lightning_amnesic.data.readers.inner_rows import rows_at
 from lightning_amnesic.data.readers.list_cells import split_word_labels
 from lightning_amnesic.data.readers.nested import named_columns, nested_fields, span_cells, with_paths
 from lightning_amnesic.data.readers.sentence_ids import by_sentence, check_ids
-from lightning_amnesic.data.readers.spans import is_span, with_span_labels
+from lightning_amnesic.data.readers.spans import POSITION_FLAGS, is_span, with_span_labels
 from lightning_amnesic.data.readers.trees import parse_columns, plain_word
 from lightning_amnesic.data.record import (
     DUPLICATE,
@@ -39,6 +40,7 @@ _CHAT_COLUMNS = ("messages", "conversations", "conversation", "chat", "prompt")
 _PROMPT_COLUMNS = ("prompt", "question")
 _SENTENCE_IDS = re.compile(r"(sentence|sent)[ _.-]?(id|idx|index|no|num|number|nr|#)?|sid")
 _DOCUMENT_IDS = ("document_id", "doc_id", "document", "doc")
+_BOTH = "(both texts)"
 _ROWS_FOR_SUGGESTIONS = 200
 _LOOKS_LIKE_AN_ID = re.compile(r"\S*|[Ss]entence:? \d+")
 
@@ -89,7 +91,7 @@ def _records(rows: Sequence[Row], fields: Sequence[str], source: Source, documen
     if not source.text_column:
         _check_one_text(rows, names, text)
     if source.text_columns[1:]:
-        yield from _row_per_text(*_paired(rows, names, text, source), text, document, source)
+        yield from _row_per_text(*_paired(rows, names, text, source), _BOTH, document, source)
     elif id_columns := _id_columns(rows, names, text, source):
         if not (source.text_column or source.sentence_column):
             _check_are_words(rows, text, id_columns[0])
@@ -130,12 +132,18 @@ def _letters(text: str) -> str:
 
 
 def _paired(rows: Sequence[Row], names: Collection[str], first: str, source: Source) -> tuple[list[Row], list[str]]:
-    """The rows with both texts of each pair in the column `first`, and the names that are left."""
+    """The rows with both texts of each pair in the column `_BOTH`, and the names that are left."""
     second = column_key(source.text_columns[1])
     if second not in names:
         raise no_text_column(rows[0][0], names, replace(source, text_column=second))
-    pairs = [(at, {**row, first: dict(zip(PAIR, (row[first], row.get(second)), strict=True))}) for at, row in rows]
-    return list(pairs), [name for name in names if name != second]
+    pairs = [(at, {**row, _BOTH: dict(zip(PAIR, (row[first], row.get(second)), strict=True))}) for at, row in rows]
+    return list(pairs), [name for name in names if name not in (first, second) or name in _with_another_use(source)]
+
+
+def _with_another_use(source: Source) -> set[str]:
+    """A text of a pair may also say which rows belong together, as a premise does, or which words are meant."""
+    named = {each.key for each in source.named_columns if each.flag in ("group", "pair", *POSITION_FLAGS)}
+    return named.difference([AUTO], KEYWORDS).intersection(map(column_key, source.text_columns))
 
 
 def find_text_column(rows: Sequence[Row], names: Collection[str], source: Source) -> str | None:
@@ -163,7 +171,7 @@ def has_a_word_in_each_row(rows: Sequence[Row], text: str) -> bool:
     return most(isinstance(cell := row.get(text), str) and " " not in cell for _, row in rows)
 
 
-def _sentence_rows(place: str, row: dict[str, object], source: Source) -> Iterator[Row]:
+def _sentence_rows(place: str, row: Mapping[str, object], source: Source) -> Iterator[Row]:
     """The row itself or, if it is a document as in OntoNotes, its sentences."""
     sentences = row.get(SENTENCES)
     if isinstance(sentences, Mapping) and all(isinstance(values, list) for values in sentences.values()):
@@ -216,7 +224,7 @@ def _row_per_text(
     }
     # A changed text, a pair's id or an answer is never a label for each word.
     whole = {plain_key(x) for x in (source.counterfactual, source.pair) if x and x not in (AUTO, NONE)}
-    for name in whole.union(source.answers.flags if source.answers else ()) & {*labels}:
+    for name in whole.union(source.answers.flags if source.answers else (), _with_another_use(source)) & {*labels}:
         labels[name] = [as_column(row.get(name)) for _, row in rows]
     if source.answers and source.answers.flags.keys() <= labels.keys():
         labels[GAP] = [_final_spacing(row[text]) for _, row in rows]
