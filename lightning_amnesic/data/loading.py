@@ -31,7 +31,7 @@ from lightning_amnesic.data.source import (
     held_names,
     missing_cells,
 )
-from lightning_amnesic.data.splitting import StudyNeeds, cross_fitted, is_small, with_dev
+from lightning_amnesic.data.splitting import StudyNeeds, cross_fitted, is_small, noting_unused_fraction, with_dev
 from lightning_amnesic.data.target_map import as_target_map
 from lightning_amnesic.data.values import as_column, as_text
 from lightning_amnesic.data.written import word_spans
@@ -152,7 +152,7 @@ def corpus_from_sentences(
         label_sets=label_sets,
     )
     raw = with_label_sets(as_read, "targets") if label_sets else as_read
-    raw = with_text_labels(raw, options)
+    raw = noting_unused_fraction(with_text_labels(raw, options), dev_fraction)
     read = partial(_labelled, seed=seed, fraction=dev_fraction, study=study, others=others, in_memory=others)
     corpus = scanned(raw, options, study(), read, others) if scans and study else read(raw, options)
     return replace(corpus, digest=as_read.digest())

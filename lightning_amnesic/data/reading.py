@@ -15,6 +15,7 @@ from lightning_amnesic.data.readers.folders import data_files
 from lightning_amnesic.data.readers.formats import read_files
 from lightning_amnesic.data.record import Record
 from lightning_amnesic.data.source import Source
+from lightning_amnesic.data.splitting import noting_unused_fraction
 from lightning_amnesic.data.textfile import TextFile
 from lightning_amnesic.errors import AmnesicError, require, unknown
 from lightning_amnesic.stored.results import Note
@@ -52,10 +53,7 @@ def read_source(source: Source, cache_dir: Path, tables: Mapping[str, Any] | Non
     else:
         raw = _with_train(train_path, dev, source, cache_dir)
     check_flags_are_used(source, raw.train.format, dev.format if dev and not dev_corpus else None)
-    # It cannot be refused: the configs and checkpoints of earlier releases have it beside their dev data.
-    if raw.dev and source.dev_fraction is not None:
-        message = "--data.dev_fraction has no effect, since there is evaluation data already. Leave it out."
-        raw = replace(raw, notes=[*raw.notes, Note(code="dev-fraction-unused", message=message)])
+    raw = noting_unused_fraction(raw, source.dev_fraction)
     if dev_corpus:
         notes, demonstration = [*raw.notes, *dev_corpus.notes], raw.demonstration or dev_corpus.demonstration
         return replace(raw, name=f"{raw.name} + {dev_corpus.name}", notes=notes, demonstration=demonstration)

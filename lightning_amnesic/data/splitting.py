@@ -62,6 +62,14 @@ def cross_fitted(corpus: Corpus) -> Corpus:
     return replace(corpus, dev=corpus.train, cross_fitted=True, notes=[*corpus.notes, note])
 
 
+def noting_unused_fraction(raw: RawCorpus, fraction: float | None) -> RawCorpus:
+    """The flag cannot be refused, since the configs and checkpoints of earlier releases have it beside dev data."""
+    if raw.dev is None or fraction is None:
+        return raw
+    message = "--data.dev_fraction has no effect, since there is evaluation data already. Leave it out."
+    return replace(raw, notes=[*raw.notes, Note(code="dev-fraction-unused", message=message)])
+
+
 def with_dev(raw: RawCorpus, seed: int, fraction: float | None, options: LabelOptions) -> RawCorpus:
     """Where there is no evaluation data, set a random share of the texts or groups aside. Labels play no part."""
     fraction = dev_share(fraction, options)

@@ -42,7 +42,11 @@ def test_a_path_stands_wherever_a_column_does(load_table):
     assert [x.others["meta.shift"] for x in corpus.dev] == corpus.by == ["night", "day", "day", "night"]
     assert [x.group for x in corpus.dev] == ["Ann", "Ann", "Bo", "Bo"]
     first = corpus.dev[0]
-    assert (first.words, first.positions, first.foil) == ("Owls hunt at dusk".split(), {"check.verb": [1]}, ["slept"])
+    assert (first.written()[0].text, first.positions, first.foil) == (
+        "Owls hunt at dusk",
+        {"check.verb": [1]},
+        ["slept"],
+    )
 
 
 def test_paths_give_counterfactuals_answers_and_queries(write, load):
