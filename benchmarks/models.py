@@ -1,4 +1,4 @@
-"""Studies on models of several kinds, on UD English EWT: the figures of docs/models.md.
+"""Studies on models of several kinds, on UD English EWT, with their time and memory.
 
 python -m benchmarks.models OUT [--root FOLDER_WITH_THE_TREEBANK] [--only pythia albert chat lora large]
 """

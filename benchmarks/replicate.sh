@@ -4,37 +4,38 @@
 set -euo pipefail
 
 table1() {
-  amnesic run --config paper/table1 --curve_tokens 0 --trainer.max_epochs 1 --out runs/table1 "$@"
+  amnesic run --config paper/table1 --curve_tokens 0 --trainer.max_epochs 1 --data.max_eval_tokens 10000 --out runs/table1 "$@"
 }
 
+# Training vectors have every seventh piece masked at once, where the paper masks one at a time.
+masked=(--eraser.probe svm --data.mask_every 7 --data.max_eval_tokens 5000)
+
 table2() {
-  local run=(amnesic run --config paper/table2 --eraser.probe svm --trainer.max_epochs 1 --out runs/table2 "$@")
+  local run=(amnesic run --config paper/table2 "${masked[@]}" --trainer.max_epochs 1 --out runs/table2 "$@")
   "${run[@]}" --only "[dep, f-pos]"
-  run+=(--controls "[rand, selectivity, control_task]")
-  "${run[@]}" --only "[c-pos]"
-  "${run[@]}" --only "[ner, phrase-start, phrase-end]" --data.max_train_tokens 20000 --data.max_eval_tokens 10000
+  "${run[@]}" --only "[c-pos]" --controls "[rand, selectivity, control_task]"
+  "${run[@]}" --only "[ner, phrase-start, phrase-end]" --data.max_train_tokens 20000
 }
 
 table4() {
-  amnesic labels --config paper/table4 --eraser.probe svm --data.max_eval_tokens 10000 --out runs/table4 "$@"
+  amnesic labels --config paper/table4 "${masked[@]}" --out runs/table4 "$@"
 }
 
 layers() {
-  local run=(amnesic layers --config paper/figures3-4 --eraser.probe svm --data.max_train_tokens 10000 --out runs/layers "$@")
-  "${run[@]}" --only "[c-pos, ner, phrase-start, phrase-end]" --data.max_eval_tokens 2000
-  "${run[@]}" --only "[c-pos-masked]" --data.max_eval_tokens 1000
+  amnesic layers --config paper/figures3-4 --eraser.probe svm --data.max_train_tokens 10000 --data.max_eval_tokens 2000 \
+    --only "[c-pos, ner, phrase-start, phrase-end]" --max_control_seeds 4 --out runs/layers "$@"
 }
 
 # Entities once erasure is complete: INLP stops on its probe's loss.
 entities() {
   local run=(amnesic run --data.corpus uner-english-ewt --data.property ner --curve_tokens 0 --controls "[rand]" "$@")
-  "${run[@]}" --data.masked false --out runs/ner/non-masked
-  "${run[@]}" --data.mask_every null --data.max_train_tokens 10000 --data.max_eval_tokens 4000 --out runs/ner/masked
+  "${run[@]}" --data.masked false --data.max_eval_tokens 10000 --out runs/ner/non-masked
+  "${run[@]}" --data.max_train_tokens 20000 --data.max_eval_tokens 5000 --out runs/ner/masked
 }
 
 erasers() {
   amnesic run --config erasers --only "[inlp-svm, inlp-ridge, mean, leace]" --controls "[rand, matched]" \
-    --data.corpus ud-english-ewt --data.masked false --out runs/erasers "$@"
+    --data.corpus ud-english-ewt --data.masked false --data.max_eval_tokens 10000 --out runs/erasers "$@"
 }
 
 case "${1:-}" in

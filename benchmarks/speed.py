@@ -51,7 +51,7 @@ PARTS = (
     "ranks",
 )
 CAUSAL = ("openai-community/gpt2", "EleutherAI/pythia-70m")
-RELEASE = "840a4ef"
+RELEASE = "3d86ad8"
 
 
 @dataclass
@@ -222,24 +222,25 @@ class Bench:
             precision.compare(model, partial(self.data, model=model))
 
     def cold(self) -> None:
+        """In float32, which is what a processor without native bfloat16 gets."""
         with TemporaryDirectory() as scratch:
             subprocess.run(["git", "archive", "--output", archive := Path(scratch, "old.tar"), RELEASE], check=True)
             shutil.unpack_archive(archive, released := Path(scratch, "released"), filter="data")
             folders = (Path(scratch, str(i)) for i in count())
 
             def run(code: Path | None) -> Any:
-                return self.command(next(folders), "--controls", "[rand]", cwd=code)
+                return self.command(next(folders), "--controls", "[rand]", "--model.precision", "float32", cwd=code)
 
             ours, old = in_turns([partial(run, None), partial(run, released)], self.long_repeats)
             shown = [
                 f"{each.seconds:.0f} s ({', '.join(f'{name} {x:.0f}' for name, x in each.value.seconds.items())})"
                 for each in (ours, old)
             ]
-            name = f"A cold `amnesic run` beside release 0.1, {ours.value.precision}"
+            name = f"A cold `amnesic run` beside release 0.2, {ours.value.precision}"
             row(name, shown[0], shown[1], f"{old.seconds / ours.seconds:.2f}x", ours.gigabytes)
             rest = [f"{1 - each.value.seconds['encoding'] / each.seconds:.0%}" for each in (ours, old)]
             row("... all but encoding", rest[0], rest[1], "")
-            second = self.data(property="dep", cache_dir=str(Path(scratch, "0", "cache")))
+            second = self.data("float32", property="dep", cache_dir=str(Path(scratch, "0", "cache")))
             second.encode([HEAD])
             row("A second property on the same corpus", f"{second.cache.encoded} shards encoded", "", "")
 

@@ -1,6 +1,7 @@
 # Every eraser on one property, from one encoding. Add --data.corpus and --data.property for your own question.
 # amnesic run --config erasers --out runs/erasers
 format_version: 1
+verbose: true
 controls: [rand, matched, leace]
 curve_tokens: 0
 each:

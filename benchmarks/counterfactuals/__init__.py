@@ -1,1 +1,1 @@
-"""Counterfactuals, patches and swaps, beside plain transformers. docs/counterfactuals.md has the figures."""
+"""Counterfactuals, patches and swaps, beside plain transformers. docs/known-answers.md has the figures."""

@@ -2,6 +2,7 @@
 # amnesic layers --config paper/figures3-4 --out runs/figures3-4
 # Masked, the paper fits at the mask and erases at every position, which `edit_at: all` asks for.
 format_version: 1
+verbose: true
 data: {corpus: ud-english-ewt, masked: false, mask_every: null, max_train_tokens: 100000, max_eval_tokens: null}
 eraser: {probe: sgd, stop: majority}
 controls: [rand]

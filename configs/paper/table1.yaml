@@ -1,6 +1,7 @@
 # Table 1: six properties, non-masked.
 # amnesic run --config paper/table1 --out runs/table1
 format_version: 1
+verbose: true
 data: {corpus: ud-english-ewt, masked: false, max_train_tokens: 100000}
 eraser: {probe: sgd, stop: majority}
 controls: [rand, matched, selectivity]

@@ -14,7 +14,7 @@ from lightning_amnesic.studies.plan import Plan
 from lightning_amnesic.studies.runner import execute
 
 
-def run_each(plans: dict[str, Plan], names: Sequence[str], out: str | None) -> None:
+def run_each(plans: dict[str, Plan], names: Sequence[str], out: str | None, verbose: bool) -> None:
     """Run the `plans`, which it uses up, and compare all of `names` that are finished in `out`."""
     last = list(plans)[-1]
     with quiet_lightning():
@@ -30,4 +30,4 @@ def run_each(plans: dict[str, Plan], names: Sequence[str], out: str | None) -> N
         studies = {name: FinishedStudy.at(file) for name, file in files.items() if file.exists()}
         results, paired = {name: study.result for name, study in studies.items()}, list(pairs(studies))
         reporting.write_comparison(results, folder, paired)
-        reporting.print_comparison(results, report=folder / "report.html", paired=paired)
+        reporting.print_comparison(results, report=folder / "report.html", paired=paired, in_full=verbose)

@@ -93,6 +93,10 @@ class BriefErrors(ArgumentParser):
             "--format_version", type=int, default=configs.FORMAT_VERSION, help="The version of a config file."
         )
 
+    def add_verbose(self) -> None:
+        purpose = "Also print every condition under the paper's names, the eraser and its audit."
+        self.add_argument("--verbose", type=bool, nargs="?", const=True, default=False, help=purpose)
+
     def parse(self, arguments: Sequence[str]) -> Any:
         config = self.parse_args(with_names_as_text(arguments))
         check_version(config.format_version, configs.FORMAT_VERSION, "The config")

@@ -7,9 +7,9 @@ from typing import Any
 from lightning_amnesic.runtime.private.jsonargparse import hide_flags_but
 
 MAIN_FLAGS = """
-    config print_config out seed_everything seeds ckpt_path only speed
+    config print_config out verbose seed_everything seeds ckpt_path only speed
     smallest_effect controls interventions labels layers positions parts top recovery properties judge strengths
-    data.corpus data.train data.dev data.property data.masked data.target data.hold data.by
+    data.corpus data.train data.dev data.property data.masked data.target data.hold data.by data.substitute data.pair
     data.max_train_tokens data.max_eval_tokens data.batch_size
     model.backbone model.layer model.head eraser.method eraser.path
     trainer.accelerator trainer.devices trainer.num_nodes trainer.logger trainer.max_epochs

@@ -1,6 +1,7 @@
 """LightningCLI wiring: from flags and configs to a `Plan`, which the runner carries out."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,7 @@ class AmnesicCLI(UnseededCLI):
             parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint; its settings become the defaults.")
             return
         parser.add_class_arguments(SETTINGS[self.command])
+        parser.add_verbose()
         parser.add_argument(
             "--seeds",
             type=int | list[int] | None,
@@ -107,8 +109,8 @@ class AmnesicCLI(UnseededCLI):
         def trainer_arguments() -> dict[str, Any]:
             return dict(vars(self.parser.instantiate(Namespace(trainer=config.trainer.clone())).trainer))
 
-        show = None if entry is not None else _print_result if self.command in SETTINGS else _print_metrics
-        return Plan.of(self.command, flags, trainer_arguments, show=show)
+        show = partial(_print_result, in_full=config.verbose) if self.command in SETTINGS else _print_metrics
+        return Plan.of(self.command, flags, trainer_arguments, show=show if entry is None else None)
 
     def execute(self) -> None:
         if self.config.out:
@@ -121,11 +123,12 @@ class AmnesicCLI(UnseededCLI):
             if name not in each:
                 raise unknown("name in --each", name, each)
         # Every plan is made first, so that a mistake in the last does not wait for the first to finish.
-        run_each({name: self._plan(each[name]) for name in self.config.only or each}, list(each), self.config.out)
+        plans = {name: self._plan(each[name]) for name in self.config.only or each}
+        run_each(plans, list(each), self.config.out, self.config.verbose)
 
 
-def _print_result(result: Any, folder: Path) -> None:
-    reporting.print_result(result, report=folder / "report.html")
+def _print_result(result: Any, folder: Path, in_full: bool) -> None:
+    reporting.print_result(result, report=folder / "report.html", in_full=in_full)
 
 
 def _print_metrics(metrics: dict[str, float], folder: Path) -> None:

@@ -61,6 +61,7 @@ def report(arguments: Sequence[str], description: str) -> None:
     )
     formats = Literal["terminal", "markdown", "csv", "latex"]
     parser.add_argument("--format", type=formats, default="terminal", help="What to print.")
+    parser.add_verbose()
     parser.add_argument(
         "--pool",
         type=Literal["beside", "only", "none"],
@@ -95,9 +96,9 @@ def report(arguments: Sequence[str], description: str) -> None:
     if config.format != "terminal":
         print(reporting.format_comparison(results, config.format, paired), end="")
     elif others:
-        reporting.print_comparison(results, report=folder / "report.html", paired=paired)
+        reporting.print_comparison(results, report=folder / "report.html", paired=paired, in_full=config.verbose)
     else:
-        reporting.print_result(first, report=folder / "report.html")
+        reporting.print_result(first, report=folder / "report.html", in_full=config.verbose)
 
 
 def cache(arguments: Sequence[str], description: str) -> None:

@@ -194,7 +194,7 @@ def directions_for(rows: Rows, covariates: Covariates, labels: Tensor, pairs: Te
         made = (make(own, places) for make, own in zip(makers, labels[:, places], strict=True))
         design, weighted = map(torch.stack, zip(*made, strict=True))
         sums[:, :, :size] += weighted.mT @ design
-        sums[:, :, size:] += weighted.mT @ vectors.double()
+        sums[:, :, size:] += (weighted.mT.flatten(0, 1) @ vectors.double()).unflatten(0, (len(labels), size))
     return _solve(rows.ranks.total(sums).cpu(), rows.concept.columns)
 
 

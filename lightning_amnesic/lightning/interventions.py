@@ -162,7 +162,11 @@ class BatchScorer:
         first = next(edited)
         # Each group decodes the unedited vectors again, which is cheaper than keeping every condition's.
         for group in in_groups(enumerate(chain([first], edited)), lambda x: x[1].numel(), _MOST_KEPT[device.type]):
-            quick = [each for each in group if each[0] - 1 in self.shortcuts]
+            quick = [
+                (i, self.shortcuts[i - 1][0].coordinates(vectors) * batch.context.edited[:, None])
+                for i, vectors in group
+                if i - 1 in self.shortcuts
+            ]
             for rows in row_chunks(len(batch.places), readout.size, device):
                 unedited = readout(first[rows])
                 self._measure(values, batch, rows, unedited, [x for x in group if x[0] - 1 not in self.shortcuts])
@@ -176,7 +180,10 @@ class BatchScorer:
     def _measure(
         self, values: RowValues, batch: Batch, rows: slice, unedited: Outputs, conditions: Sequence[tuple[int, Tensor]]
     ) -> None:
-        """Fill in some `rows` of some conditions, given each one's number and its vectors for the whole batch."""
+        """Fill in some `rows` of some conditions, given each one's number and its vectors for the whole batch.
+
+        A shortcut is given its eraser's coordinates in place of the vectors.
+        """
         task, context = self.task, batch.context[rows]
         targets = task.resolve(batch.targets[rows], lambda: unedited)
         for i, vectors in conditions:
@@ -194,6 +201,4 @@ class BatchScorer:
             return readout.of_scores(lambda: apply_edit(self.on_scores[i], unedited.linear, context))
         if i not in self.shortcuts:
             return self.interventions[i].outputs(readout, vectors, context)
-        projection, shift = self.shortcuts[i]
-        coordinates = projection.coordinates(vectors) * context.edited[:, None]
-        return readout.of_scores(lambda: shift.plus(coordinates, unedited.linear))
+        return readout.of_scores(lambda: self.shortcuts[i][1].plus(vectors, unedited.linear))

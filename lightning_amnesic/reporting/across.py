@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 
-from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.headings import headings
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import capitalised, interval, number, percent, percent_interval, sentences
-from lightning_amnesic.stored.results import Paired, PairedRow, Result, RunResult
+from lightning_amnesic.stats.effects import Size
+from lightning_amnesic.stored.results import Paired, PairedRow, Result, RunResult, findings_of
 
+_SHARES = ("accuracy", "changed")
 _MEASURE_PREFIXES = {"accuracy": "", "changed": "Changed, ", "log_odds": "Shift, "}
+_MEASURE_PREFIXES |= {"log_likelihood": "Log-likelihood, "}
 
 
 def seeds_table(result: Result) -> Table:
@@ -27,7 +30,7 @@ def seeds_table(result: Result) -> Table:
 
 
 def _cells(row: PairedRow) -> dict[str, str]:
-    format_value, format_interval = (number, interval) if row.measure == "log_odds" else (percent, percent_interval)
+    format_value, format_interval = (percent, percent_interval) if row.measure in _SHARES else (number, interval)
     conditions = " minus ".join(map(wording.condition_name, filter(None, (row.condition, row.against))))
     return {
         "Quantity": _MEASURE_PREFIXES[row.measure] + conditions,
@@ -70,3 +73,20 @@ def paired_table(paired: Paired, results: Mapping[str, Result]) -> Table:
         run_headings.caption(),
     )
     return Table.of(f"{first.property}: {run_headings.names[0]} minus {run_headings.names[1]}", records, caption)
+
+
+def paired_summary(paired: Paired, results: Mapping[str, Result]) -> Table:
+    """The difference between the two models in the effect that decided, where that was measured."""
+    both = {name: results[name] for name in (paired.first, paired.second)}
+    findings, names, records = findings_of(both[paired.first]), headings(both).names, []
+    for row in paired.differences:
+        finding = findings[row.finding]
+        sides = {row.condition, row.against} - {"vanilla", None}
+        is_effect = row.measure == "log_odds" or "vanilla" in (row.condition, row.against)
+        if is_effect and row.measure == deciding.measure(finding) and sides == {deciding.condition(finding)}:
+            scale = (-1 if row.against == "vanilla" else 1) * (100 if row.measure in _SHARES else 1)
+            difference = Size(row.difference, *row.difference_interval).times(scale)
+            cells = {"Difference": number(difference.value), "95% interval": interval(difference[1:])}
+            records.append({"Effect": row.finding or deciding.heading([finding])} | cells)
+    caption = "The models differ if the interval leaves out 0. No placebo's effect is taken off."
+    return Table.of(f"The effect in {names[0]} minus that in {names[1]}", records, caption)

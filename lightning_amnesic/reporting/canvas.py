@@ -125,7 +125,9 @@ def _find_new_fonts() -> None:
 @cache
 def _font_for(character: str) -> str | None:
     """An installed font that has `character`."""
-    if character.isascii() or ord(character) in _glyphs(font_manager.findfont(font_manager.FontProperties([FONT]))):
+    if character.isascii() or ord(character) in _glyphs(
+        font_manager.findfont(font_manager.FontProperties(family=[FONT]))
+    ):
         return FONT
     _find_new_fonts()
     shipped = Path(matplotlib.get_data_path())

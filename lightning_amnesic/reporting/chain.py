@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lightning_amnesic.data.rewording import bracketed
-from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import capitalised, interval, number, percent, percent_interval, sentences
-from lightning_amnesic.stored.results import Finding, Interval, Pair, Result, RunResult
+from lightning_amnesic.stored.results import Finding, Pair, Result, RunResult
 
 LINKS = ("counterfactual", "patch", "swap", "amnesic")
-SHARES = "Shares are in percent, of the link before. One is left out where that link's effect is not clear of zero."
+SHARES = "A share is the percentage of the row above. It is left out where that row's interval includes zero."
 
 
 @dataclass(frozen=True)
@@ -26,23 +26,6 @@ def with_counterfactuals(result: Result) -> dict[str, Finding]:
     return {name: x for name, x in findings.items() if "counterfactual" in x.conditions}
 
 
-def effect(finding: Finding, key: str) -> tuple[float, Interval] | None:
-    """On the measure that decides: the shift in log-odds or, where there is none, the points of accuracy lost."""
-    if key not in finding.conditions:
-        return None
-    if finding.contrast:
-        condition = finding.conditions[key]
-        return (condition.log_odds or 0.0, condition.log_odds_interval or (0.0, 0.0))
-    # Every effect but vanilla's own is the condition's figure less vanilla's.
-    difference, sign = (finding.effects["vanilla"], 100) if key == "amnesic" else (finding.effects[key], -100)
-    low, high = sorted(sign * end for end in difference.accuracy_interval)
-    return sign * difference.accuracy, (low, high)
-
-
-def measure_heading(result: Result, finding: Finding) -> str:
-    return wording.log_odds_heading(finding) if finding.contrast else f"{wording.score_heading(result)} lost (points)"
-
-
 def measure_caption(result: Result) -> str:
     return sentences(*dict.fromkeys(map(wording.contrast_caption, with_counterfactuals(result).values())))
 
@@ -53,7 +36,7 @@ def chain_table(result: Result) -> Table | None:
         return None
 
     def cells(finding: Finding, key: str, heading: str, share_heading: str) -> dict[str, str]:
-        value, bounds = effect(finding, key) or (None, None)
+        value, bounds = deciding.harm(finding, key) or (None, None)
         share = (finding.shares or {}).get(key)
         return {
             heading: number(value),
@@ -62,7 +45,8 @@ def chain_table(result: Result) -> Table | None:
             f"{share_heading} CI": percent_interval(share.share_interval if share else None),
         }
 
-    heading = measure_heading(result, next(iter(findings.values())))
+    first = next(iter(findings.values()))
+    heading = wording.log_odds_heading(first) if first.contrast else deciding.heading(findings.values())
     if isinstance(result, RunResult):
         links = (key for key in LINKS if key in result.conditions)
         records = [{"Condition": wording.condition_name(key), **cells(result, key, heading, "Share")} for key in links]

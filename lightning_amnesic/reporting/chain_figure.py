@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.canvas import GREY, Chart, label, label_figure, name_rows, panels, style_of
-from lightning_amnesic.reporting.chain import LINKS, effect, measure_caption, measure_heading, with_counterfactuals
+from lightning_amnesic.reporting.chain import LINKS, measure_caption, with_counterfactuals
+from lightning_amnesic.reporting.effect_plots import draw_series
 from lightning_amnesic.reporting.plots import BARS, row_offset
 from lightning_amnesic.reporting.text import sentences
 from lightning_amnesic.stored.results import Finding, LabelsResult, Result, RunResult
@@ -17,32 +18,31 @@ _ROWS = {
     "patch": "The site's vectors patched",
     "swap": "The linear encoding swapped",
     "amnesic": "The linear encoding erased",
+    "placebo": "A made-up property",
 }
 
 
 def _one_site(result: RunResult) -> Figure:
-    effects = {key: found for key in LINKS if (found := effect(result, key))}
+    effects = {key: found for key in (*LINKS, "placebo") if (found := deciding.harm(result, key))}
+    sign = deciding.direction(result)
     figure, (axes,) = panels([""], 0.36 * len(effects) + 0.1)
     axes.axvline(0, color=GREY, linewidth=0.8)
     for row, (key, (value, bounds)) in enumerate(effects.items()):
-        axes.barh(row, value, 0.55, color=style_of(key)["color"], alpha=0.75)
-        axes.hlines(row, *bounds, color="#222222", linewidth=1.2)
+        axes.barh(row, value := sign * value, 0.55, color=style_of(key)["color"], alpha=0.75)
+        axes.plot([sign * end for end in bounds or ()], [row for _ in bounds or ()], color="#222222", linewidth=1.2)
         share = (result.shares or {}).get(key)
         text = f"{value:z.2f}" + (f"  ({share.share:z.0%})" if share else "")
         axes.text(1.02, row, text, va="center", transform=axes.get_yaxis_transform())
     name_rows(axes, [f"{_ROWS[key]}\n({wording.condition_name(key)})" for key in effects])
-    return label_figure(figure, [axes], measure_heading(result, result), legend_columns=0)
+    return label_figure(figure, [axes], label(deciding.heading([result], sign), 60), legend_columns=0)
 
 
 def _panel(axes: Axes, findings: Mapping[str, Finding], joined: bool) -> None:
     axes.axhline(0, color=GREY, linewidth=0.8)
     for index, key in enumerate(LINKS):
         places = (x + row_offset(index, len(LINKS)) / 3 for x in range(len(findings)))
-        effects = {x: found for x, each in zip(places, findings.values(), strict=True) if (found := effect(each, key))}
-        if effects:
-            values, bounds = zip(*effects.values(), strict=True)
-            axes.vlines(list(effects), *zip(*bounds, strict=True), color=style_of(key)["color"], linewidth=1)
-            axes.plot(list(effects), values, ms=3.5, lw=1.1 * joined, **style_of(key))
+        harms = dict(zip(places, (deciding.harm(each, key) for each in findings.values()), strict=True))
+        draw_series(axes, harms, ms=3.5, lw=1.1 * joined, **style_of(key))
     step = 1 + (len(findings) - 1) // 9 * joined
     axes.set_xticks(range(0, len(findings), step), [label(name, 12) for name in findings][::step])
     axes.grid(axis="y")
@@ -61,7 +61,7 @@ def chain(result: Result) -> Chart:
         figure, grid = panels(list(by_position), 2.3, sharey=True)
         for axes, own in zip(grid, by_position.values(), strict=True):
             _panel(axes, own, joined=not by_label)
-        heading = measure_heading(result, next(iter(findings.values())))
+        heading = label(deciding.heading(findings.values()))
         return label_figure(figure, grid, "Label" if by_label else "Layer edited", heading)
 
     return Chart(

@@ -2,7 +2,15 @@
 
 from collections.abc import Mapping
 
-from lightning_amnesic.reporting import heatmaps, map_figure, parts_figure, plots, steering_figure, wording
+from lightning_amnesic.reporting import (
+    effect_plots,
+    heatmaps,
+    map_figure,
+    parts_figure,
+    plots,
+    steering_figure,
+    wording,
+)
 from lightning_amnesic.reporting.canvas import Chart
 from lightning_amnesic.reporting.chain import with_counterfactuals
 from lightning_amnesic.reporting.chain_figure import chain
@@ -18,7 +26,7 @@ def study_charts(result: Result) -> dict[str, Chart]:
         return {"scan": chart} if (chart := forest(result.properties)) else {}
     if not isinstance(result, RunResult):
         return charts | _panel_charts({"": result})
-    charts |= {"conditions": plots.conditions(result)} if result.conditions else {}
+    charts |= {"conditions": effect_plots.conditions(result)} if len(result.conditions) > 1 else {}
     charts |= _panel_charts({"": result}) | subgroup_charts(result)
     if result.steering:
         charts["steering"] = steering_figure.steering(result.steering, result)
@@ -33,9 +41,9 @@ def comparison_charts(results: Mapping[str, Result]) -> dict[str, Chart]:
     charts = {}
     if runs := group(results, RunResult):
         if compares_erasers(runs):
-            charts["erasers"] = plots.runs(runs.results)
+            charts["erasers"] = effect_plots.erasers(runs.results)
         else:  # older results have no deciding measure
-            charts["runs"] = forest(runs.results) or plots.runs(runs.results)
+            charts["runs"] = forest(runs.results) or effect_plots.erasers(runs.results)
     if scans := group(results, ScanResult):
         findings = {f"{name}, {run}": x for run, scan in scans.results.items() for name, x in scan.properties.items()}
         charts |= {"scan": chart} if (chart := forest(findings)) else {}
@@ -53,18 +61,22 @@ def _panel_charts(results: Mapping[str, Result]) -> dict[str, Chart]:
     with_effects = {
         name: result
         for name, result in results.items()
-        if wording.controls_of(wording.findings_by_name(result).values())
+        if any(each.effects for each in wording.findings_by_name(result).values())
     }
     if curves := {name: result for name, result in results.items() if isinstance(result, RunResult) and result.curves}:
         charts["curves"] = plots.curves(curves)
     if labels := {name: result for name, result in with_effects.items() if isinstance(result, LabelsResult)}:
-        charts["labels"] = plots.labels(labels)
+        charts["labels"] = effect_plots.labels(labels)
     if layers := {
         name: result
         for name, result in with_effects.items()
         if isinstance(result, LayersResult) and not wording.positions(result)
     }:
-        charts["layers"] = plots.layers(layers)
+        charts["layers"] = effect_plots.layers(layers)
+        if with_inlp := {
+            name: x for name, x in layers.items() if "INLP" in wording.erasers(x) and x.layers[0].deciding
+        }:
+            charts["layers_inlp"] = effect_plots.layers(with_inlp, ("amnesic", "rand"))
     if maps := {
         name: result
         for name, result in results.items()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lightning_amnesic.errors import unknown
-from lightning_amnesic.reporting import grids, wording
+from lightning_amnesic.reporting import grids, summary, wording
 from lightning_amnesic.reporting.across import paired_table
 from lightning_amnesic.reporting.chain import MarkedPairs
 from lightning_amnesic.reporting.comparison import (
@@ -66,7 +66,8 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
         from lightning_amnesic.reporting.figures import study_charts
 
         pictures = _write_figures(study_charts(result), folder, formats, result.demonstration)
-    study_tables = tables(result)
+    study_tables, images = tables(result), {name: folder / "figures" / f"{name}.png" for name in pictures}
+    opening = next((pictures.pop(key) for key in ("chain", "conditions", "labels", "layers") if key in pictures), None)
 
     def illustrated(key: str) -> list[Block]:
         table = study_tables.get(key)
@@ -98,7 +99,13 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
         main, rest = split_findings(findings_table(result))
         sections = {
             "Map": [pictures.get("positions"), *_maps(result), study_tables.get("positions")],
-            "Results": [main, pictures.get(result.study), rest, Folded(_explanations(result))],
+            "Results": [
+                main,
+                pictures.get(result.study),
+                pictures.get("layers_inlp"),
+                rest,
+                Folded(_explanations(result)),
+            ],
             "Recovery": illustrated("recovery"),
         }
     subgroup_table, *gap_tables = map(study_tables.get, MAIN_TABLES)
@@ -106,7 +113,8 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
     # Seeds and subgroups go directly after the main results.
     leading: dict[str, list[Block]] = {key: sections.pop(key) for key in ("Map", "Results") if key in sections}
     sections = {
-        "Counterfactuals": [pictures.get("chain"), *_counterfactual_blocks(result, study_tables)],
+        "Summary": [opening, _summary(result)],
+        "Counterfactuals": [*_counterfactual_blocks(result, study_tables)],
         **leading,
         "Seeds": [study_tables.get("seeds")],
         "Subgroups": [*subgroup_blocks, *folded("rates")],
@@ -117,7 +125,12 @@ def write_report(result: Result, folder: Path, formats: Sequence[str] = ("svg", 
     }
     write_tables({result.property: result}, folder)
     write_atomically(folder / "report.html", _render("report.html", sections, **_page_header(result)))
-    return {name: folder / "figures" / f"{name}.png" for name in pictures if "png" in formats}
+    return images if "png" in formats else {}
+
+
+def _summary(result: Result) -> Table | None:
+    table = summary.summary_table(result)
+    return replace(table, title=table.title or "Effects") if table.rows else None
 
 
 def _maps(result: Result) -> list[Block]:
@@ -171,7 +184,9 @@ def write_comparison(results: Mapping[str, Result], folder: Path, paired: Sequen
         }
     for studies in finding_groups(results):
         kind = next(iter(studies.results.values())).study
-        layer_pictures = [pictures.get(name) for name in ("positions", "parts", "recovery") if kind == "layers"]
+        layer_pictures = [
+            pictures.get(name) for name in ("layers_inlp", "positions", "parts", "recovery") if kind == "layers"
+        ]
         sections[kind.capitalize()] = [pictures.get(kind), *layer_pictures, *finding_tables(studies)]
     sections["Subgroups"] = [*subgroup_and_paired_tables(results)]
     sections["Two models"] = [paired_table(pair, results) for pair in paired]
@@ -201,20 +216,13 @@ def write_comparison(results: Mapping[str, Result], folder: Path, paired: Sequen
 
 
 def notebook_html(result: Result) -> str:
-    """The verdict and the main table, as an HTML fragment whose styles affect nothing outside it."""
+    """The verdict and its table, as an HTML fragment whose styles affect nothing outside it. Others are folded."""
     study_tables = tables(result)
-    blocks: list[Block]
-    if isinstance(result, RunResult):
-        main = [replace(study_tables[key], caption=None) for key in ("conditions", "effects") if key in study_tables]
-        blocks = [*main, study_tables.get("steering"), wording.erasure_summary(result), wording.audit_summary(result)]
-    elif ranked := study_tables.get("ranking"):
-        blocks = [*_maps(result), Folded(ranked) if wording.maps_parts(result) else ranked]
-    else:
-        main_table, rest = split_findings(findings_table(result))
-        blocks = [study_tables.get("positions"), main_table, Folded(rest)]
-    blocks += [study_tables.get(key) for key in MAIN_TABLES]
-    notes = Folded(study_tables["notes"]) if "notes" in study_tables else None
-    return _render("notebook.html", {"": [study_tables.get("chain"), *blocks, notes]}, **_page_header(result))
+    asked_for = [study_tables.get(key) for key in ("steering", *MAIN_TABLES)]
+    further = ("conditions", "effects", "chain", "audit", result.study, "notes")
+    folded = [Folded(study_tables[key]) for key in further if key in study_tables]
+    blocks: list[Block] = [_summary(result), *_maps(result), *asked_for, *folded]
+    return _render("notebook.html", {"": blocks}, **_page_header(result) | {"setup": summary.setting(result)})
 
 
 def _explanations(result: Result) -> Table:

@@ -22,6 +22,7 @@ def steering(doses: Sequence[Dose], result: RunResult) -> Chart:
                 figures = np.array([[getattr(each, key), *getattr(each, f"{key}_interval")] for each in doses])
                 values, low, high = figures.T * (100 if measure == "repetition" else 1)
                 axes.plot(strengths, values, color=colour, marker="s" if prefix else "o", label=name)
+                low = np.maximum(low, 0) if measure == "repetition" else low
                 axes.fill_between(strengths, low, high, color=colour, alpha=0.15, linewidth=0)
             axes.grid(axis="y")
         label_figure(figure, grid, "Strength")

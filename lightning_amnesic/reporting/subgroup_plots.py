@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.canvas import GREY, Chart, label, label_figure, name_rows, panels, style_of
 from lightning_amnesic.reporting.plots import BARS, draw_dots, row_offset, shade_rows
 from lightning_amnesic.reporting.subgroup_tables import Gap, gaps, subgroup_column
-from lightning_amnesic.reporting.text import capitalised
+from lightning_amnesic.stats.measures import CHANGED, LOG_ODDS
 from lightning_amnesic.stored.results import RunResult
 
 MOST_ROWS = 30
@@ -29,22 +29,20 @@ def _conditions_chart(result: RunResult) -> Chart:
     subgroups = result.by or {}
     largest = sorted(subgroups, key=lambda value: -subgroups[value].sentences)[:MOST_ROWS]
     shown = {value: subgroup for value, subgroup in subgroups.items() if value in largest}
-    keys = [key for key in ("vanilla", "rand", "amnesic", "held", "swap") if key in result.conditions]
-
-    measure, column = capitalised(wording.measure(result)), subgroup_column(result)
+    keys = [key for key in (deciding.condition(result), "placebo") if key in result.conditions]
+    # A shift in log-odds compares the labels, which one subgroup may not have.
+    is_shift, column = deciding.measure(result) == LOG_ODDS.name, subgroup_column(result)
+    measure = "Predictions changed (%)" if is_shift else deciding.heading([result])
 
     def draw() -> Figure:
         figure, (axes,) = panels([""], (0.1 + 0.09 * len(keys)) * len(shown) + 0.4)
         for index, key in enumerate(keys):
-            conditions = enumerate(subgroup.conditions[key] for subgroup in shown.values())
-            points = [
-                (row + row_offset(index, len(keys)), condition.accuracy, condition.accuracy_interval)
-                for row, condition in conditions
-            ]
-            draw_dots(axes, points, **style_of(key))
+            harms = (deciding.harm(result, key, each, CHANGED.name if is_shift else None) for each in shown.values())
+            points = [(row + row_offset(index, len(keys)), *harm) for row, harm in enumerate(harms) if harm]
+            draw_dots(axes, points, 100 if is_shift else 1, **style_of(key))
         name_rows(axes, [f"{label(value, 24)} ({subgroup.sentences:,})" for value, subgroup in shown.items()])
         shade_rows(axes, len(shown))
-        return label_figure(figure, [axes], f"{measure} (%)", label(column, 16), legend_columns=5)
+        return label_figure(figure, [axes], measure, label(column, 16), legend_columns=5)
 
     caption = f"{measure} by {column}, with each subgroup's number of sentences."
     return Chart(f"{caption} {BARS}{_cut_note(len(subgroups), 'largest')}", draw)

@@ -53,6 +53,10 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def uncapitalised(text: str) -> str:
+    return text[:1].lower() + text[1:]
+
+
 def sentences(*parts: str) -> str:
     """The non-empty parts, joined by spaces."""
     return " ".join(filter(None, parts))

@@ -1,12 +1,11 @@
 """The words for conditions, tasks and verdicts, shared by every output."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from pathlib import PureWindowsPath
 
 from lightning_amnesic.models.sites import Site
-from lightning_amnesic.reporting.text import capitalised, percent, percent_interval, plural, sentences
-from lightning_amnesic.stats.explanations import chain, effect_of, in_words, measured
+from lightning_amnesic.reporting.text import capitalised, percent, plural, sentences
+from lightning_amnesic.stats.explanations import in_words, outcome_of_edit, place
 from lightning_amnesic.stats.ranking import ranking
 from lightning_amnesic.stored.results import (
     Condition,
@@ -28,7 +27,7 @@ from lightning_amnesic.stored.results import (
 
 # In the order shown: each condition's name, and what it does.
 CONDITIONS = {
-    "vanilla": ("Vanilla", "nothing erased"),
+    "vanilla": ("Vanilla", "the unedited model"),
     "counterfactual": ("Counterfactual", "the model on the changed text"),
     "counterfactual_rand": ("Counterfactual Rand", "the same words drawn again from their own class"),
     "patch": ("Patch", "the edited vectors taken whole from the changed text"),
@@ -46,8 +45,8 @@ CONDITIONS = {
     "held_dropout": ("Held Dropout", "Dropout for held erasure, sparing the held directions"),
     "swap": ("Swap", "each edited vector moved to another value of the property"),
     "swap_rand": ("Swap Rand", "a random move of the same length"),
-    "swap_total": ("Swap in all", "the swap with the gold answer left free"),
-    "placebo": ("Placebo", "the deciding edit for meaningless labels at the property's rates"),
+    "swap_total": ("Swap in all", "the swap when the gold answer is not held fixed"),
+    "placebo": ("Placebo", "the edit that decides the verdict, for a made-up property"),
     "control_task": ("Control task", "a fixed random label for each word type erased"),
     "selectivity": ("Selectivity", "erased, then fine-tuned with the label given back"),
     "selectivity_withheld": ("Selectivity, no label", "the same fine-tuning with the label withheld"),
@@ -60,7 +59,7 @@ CONDITIONS = {
 
 MEASURE_HEADINGS = {"ndcg": "nDCG@10", "mrr": "MRR@10"}
 
-DEMONSTRATION = "Demonstration: this uses the small, model-labelled sample corpus. Do not cite these figures."
+DEMONSTRATION = "Demonstration: a language model wrote and labelled this small sample, so do not cite these figures."
 LIMIT = (
     "A verdict covers only what a linear map removes at the site erased. The model may hold the property in another "
     "form, and erasure also removes what is correlated with it and not held."
@@ -74,15 +73,22 @@ ESTIMATES = (
     "An estimate is the gradient times the change in the vectors. It only chose the cells to measure, and can be off "
     "by half or more."
 )
-LEFT = "Left: the share of a linear probe's advantage in loss over the constant predictor that survives erasure."
+LEFT = "Left: how much a new probe recovers after erasure, as a percentage of what it could before."
+NOT_READ = "This is one of the paper's measures, and the verdict does not read it."
 
 # Each method's name, and what to add to it if it kept the mean. LEACE always does, so it needs nothing.
 _METHODS = {"inlp": ("INLP", ["mean kept"]), "leace": ("LEACE", []), "mean": ("mean projection", ["mean kept"])}
-_MOST_NAMES_LISTED = 15
+_PROPERTIES = {
+    "c-pos": "part of speech",
+    "upos": "part of speech",
+    "f-pos": "fine part of speech",
+    "dep": "dependency relations",
+    "ner": "entity types",
+}
 _STOPS = {
-    "majority": "its probe fell to the majority",
-    "loss": "its probe's loss met the constant predictor's",
-    "no rank left": "no rank was left",
+    "majority": "its probe did no better than the commonest label",
+    "loss": "its probe's loss was no better than guessing",
+    "no rank left": "no direction was left",
     "stall": "it stalled",
     "cap": "it reached its cap",
     "fixed rounds": "its fixed rounds were done",
@@ -107,7 +113,7 @@ def intervals_caption(*studies: Study) -> str:
 
 def correction(findings: Collection[Finding]) -> str:
     if tests := max((each.deciding.tests or 0 for each in findings if each.deciding), default=0):
-        return f"Effects' 95% intervals, and the verdicts, are corrected for {tests:,} tests."
+        return f"The intervals and the verdicts are corrected for {tests:,} comparisons."
     return "The 95% intervals are not corrected for their number." * (len(findings) > 1)
 
 
@@ -241,7 +247,8 @@ def question(result: Result) -> str:
     opening = "Does"
     if isinstance(result, LayersResult):
         opening = "Where does" if positions(result) or maps_parts(result) else "At which layers does"
-    return f"{opening} {model} use {result.property} {aim}?"
+    name = f"{_PROPERTIES[result.property]} ({result.property})" if result.property in _PROPERTIES else result.property
+    return f"{opening} {model} use {name} {aim}?"
 
 
 def counted_units(result: Result) -> dict[str, str]:
@@ -295,7 +302,7 @@ def associations(study: Study) -> str:
         f"{variable.name} {variable.strength:.2f}{' (held)' * variable.held}"
         for variable in (study.associations or ())[:4]
     ]
-    return f"Association of {study.property}, from 0 to 1, with: {', '.join(shown)}." if shown else ""
+    return f"How strongly {study.property} goes with other columns, from 0 to 1: {', '.join(shown)}." if shown else ""
 
 
 def erasure_summary(finding: Finding) -> str:
@@ -318,104 +325,50 @@ def erasure_summary(finding: Finding) -> str:
 
 
 def audit_summary(finding: Finding) -> str:
-    if finding.audit is None:
+    if (audit := finding.audit) is None:
         return "No audit was run, so the erasure is unchecked." * bool(finding.erasure)
-    evaluation, held = finding.audit.evaluation, finding.holding and finding.holding.audit
-    audit, linear = finding.audit, finding.audit.linear
+    evaluation, held, linear = audit.evaluation, finding.holding and finding.holding.audit, audit.linear
     if linear.before.explained_variance is None:
         scores = (
-            f"scores {percent(linear.before.accuracy)}% before erasure and {percent(linear.after.accuracy)}% after "
-            f"(constant predictor {percent(linear.constant.accuracy)}%)"
+            f"accuracy goes from {percent(linear.before.accuracy)}% to {percent(linear.after.accuracy)}%, where "
+            f"guessing gives {percent(linear.constant.accuracy)}%"
         )
     else:
-        scores = (
-            f"explains {percent(linear.before.explained_variance)}% of the property's variance before erasure and "
-            f"{percent(linear.after.explained_variance)}% after"
-        )
+        before, after = percent(linear.before.explained_variance), percent(linear.after.explained_variance)
+        scores = f"explained variance goes from {before}% to {after}%"
     return sentences(
-        f"Audit {'passed' if audit.passed else 'failed'}: on {audit.tokens:,} held-out tokens, a converged linear "
-        f"probe {scores}. Of the linear advantage in loss, {percent(audit.left, 1)}% is left.",
-        f"Within the evaluation data, {percent(evaluation.left, 1)}% is {percent_interval(evaluation.left_interval)}."
+        f"Audit {'passed' if audit.passed else 'failed'}: after erasure, a new probe recovers "
+        f"{percent(audit.left, 1)}% of what it could before. On {audit.tokens:,} held-out tokens, its {scores}.",
+        f"A probe that is trained on the evaluation data recovers {percent(evaluation.left, 1)}% (95% interval "
+        f"{percent(evaluation.left_interval[0], 1)} to {percent(evaluation.left_interval[1], 1)})."
         if evaluation
         else "",
-        f"Held erasure {'passed' if held.passed else 'failed'} its own, with {percent(held.left, 1)}% left."
+        f"Held erasure {'passed' if held.passed else 'failed'} its own audit, with {percent(held.left, 1)}% recovered."
         if held
         else "",
     )
 
 
-def _outcome_by_position(outcome: str, findings: Sequence[Finding]) -> str:
-    layers_at: dict[str | None, list[str]] = {}
-    for finding in findings:
-        layers_at.setdefault(finding.edit_at, []).append(str(finding.layer))
-    places = (
-        f"{at} at {'layers' if len(names) > 1 else 'layer'} {', '.join(names)}" for at, names in layers_at.items()
-    )
-    return f"{capitalised(outcome)}: {'; '.join(places)}."
-
-
-def _outcome_by_name(outcome: str, names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES_LISTED} more" if len(names) > _MOST_NAMES_LISTED else ""
-    return f"{capitalised(outcome)}: {', '.join(names[:_MOST_NAMES_LISTED])}{more}."
-
-
-def _ranked_headline(result: Findings) -> tuple[str, str]:
-    findings, kind = findings_by_name(result), finding_kind(result)
-    entries = ranking(findings)
-    used, largest = [entry.property for entry in entries if entry.verdict.outcome == "used"], entries[0]
-    others = Counter(entry.verdict.outcome for entry in entries if entry.verdict.outcome != "used")
-    estimates = result.estimates or () if isinstance(result, LayersResult) else ()
-    unmeasured = len(set(map(place_of, estimates)) - set(map(place_of, findings.values())))
-    explanation = sentences(
-        _outcome_by_name("used", used) if used else "",
-        *(f"{capitalised(outcome)}: {count:,}." for outcome, count in others.items()),
-        f"The other {unmeasured:,} were only estimated, and have no verdict." * bool(unmeasured),
-        f"The largest effect is that of {largest.property}." * (largest.effect is not None),
-        largest.verdict.explanation,
-    )
-    several = "properties" if kind == "property" else "measured cells" if estimates else "cells"
-    share = f"{len(used)} of {len(entries):,} {several if entries[1:] else kind}"
-    return f"Verdict: used {'for' if kind == 'property' else 'at'} {share}", explanation
-
-
 def headline(result: Result) -> tuple[str, str]:
-    """The verdict in a few words, and its explanation in full sentences."""
+    """The verdict in a few words, and its explanation in a few sentences."""
     if isinstance(result, RunResult):
         counts = f"Of {len(result.seeds)} seeds: {counted_verdicts(result)}." if result.seeds else ""
         return f"Verdict: {verdict(result.verdict)}", sentences(result.verdict.explanation, counts)
-    if is_ranked(result):
-        return _ranked_headline(result)
-    findings = findings_by_name(result)
-    names_by_outcome: dict[str, list[str]] = {}
-    for name, finding in findings.items():
-        names_by_outcome.setdefault(verdict(finding.verdict), []).append(name)
-    order = sorted(names_by_outcome, key=lambda outcome: not outcome.startswith("used"))
-    if len(positions(result)) > 1:
-        summary = [
-            _outcome_by_position(outcome, [findings[name] for name in names_by_outcome[outcome]]) for outcome in order
-        ]
-    else:
-        summary = [_outcome_by_name(outcome, names_by_outcome[outcome]) for outcome in order]
-    patched = {
-        name: each for name, each in findings.items() if each.verdict.basis == "counterfactual" and each.contrast
-    }
-    if patched:
-        name = max(patched, key=lambda name: abs(patched[name].conditions["patch"].log_odds or 0))
-        which = f"The patch does most for {finding_kind(result).replace('place', 'layer')} {name}."
-        summary += [which, effect_of(patched[name], "counterfactual"), chain(patched[name])]
-    sizes = {name: size for name, each in findings.items() if (size := each.verdict.effect) is not None}
-    if sizes and not patched:
-        name = max(sizes, key=sizes.__getitem__)
-        which = f"The effect beyond a placebo is largest for {finding_kind(result).replace('place', 'layer')} {name}."
-        summary += [which, *measured(findings[name])]
-    for key in control_effects(findings.values())[: not (patched or sizes)]:  # a stored result with no placebo
-        effects = {name: finding.effects[key] for name, finding in findings.items() if key in finding.effects}
-        name, effect = max(effects.items(), key=lambda item: item[1].accuracy)
-        summary.append(
-            f"{effect_name(effect)} is largest for {finding_kind(result).replace('place', 'layer')} {name}: "
-            f"{percent(effect.accuracy)} points {percent_interval(effect.accuracy_interval)}."
-        )
-    summary.append(borrowed_caption(findings.values()))
-    used = sum(finding.verdict.outcome == "used" for finding in findings.values())
-    share = f"{used} of {plural(len(findings), finding_kind(result))}"
-    return f"Verdict: used {'at' if isinstance(result, LayersResult) else 'for'} {share}", sentences(*summary)
+    findings, kind = findings_by_name(result), finding_kind(result)
+    used = [name for name, finding in findings.items() if finding.verdict.outcome == "used"]
+    ranked = [entry.property for entry in ranking(findings) if entry.effect is not None]
+    largest = next((name for name in ranked if name in used), next(iter(ranked), None))
+    estimates = result.estimates or () if isinstance(result, LayersResult) else ()
+    unmeasured = len(set(map(place_of, estimates)) - set(map(place_of, findings.values())))
+    explanation = []
+    if largest is not None:
+        finding, edit = findings[largest], outcome_of_edit(findings[largest])
+        where = f"at {place(finding)}" if isinstance(result, LayersResult) else f"for {largest}"
+        explanation += [f"The effect is largest {where}."]
+        explanation += [edit if used else finding.verdict.explanation.removeprefix(edit).strip()]
+    elif len(reasons := {finding.verdict.explanation for finding in findings.values()}) == 1:
+        explanation += reasons
+    explanation += [f"The other {unmeasured:,} were only estimated, and have no verdict."] * bool(unmeasured)
+    noun = {"property": "properties", "cell": "measured sites" if estimates else "sites"}.get(kind, f"{kind}s")
+    share = f"{len(used)} of {len(findings):,} {noun}"
+    return f"Verdict: used {'at' if isinstance(result, LayersResult) else 'for'} {share}", sentences(*explanation)

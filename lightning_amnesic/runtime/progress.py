@@ -123,7 +123,7 @@ class Messages(logging.Handler):
         self.printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := self.format(record)) not in self.printed:
+        if (message := "Note: " * (record.levelno == logging.WARNING) + self.format(record)) not in self.printed:
             self.printed.add(message)
             if _DISPLAY.bar is None:
                 print(message, file=sys.stderr, flush=True)

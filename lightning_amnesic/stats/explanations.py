@@ -1,29 +1,20 @@
-"""A verdict's figures and conclusion, in the user's terms."""
+"""A verdict in two or three plain sentences: what the edit did, what follows from it, and what that assumes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import ceil
 
 from lightning_amnesic.data.positions import ALL, LAST, SCORED
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.stats.effects import Size, effect
 from lightning_amnesic.stats.log_odds import LEAST_WORDS
-from lightning_amnesic.stats.measures import MEASURES
+from lightning_amnesic.stats.measures import LOG_ODDS, MEASURES
 from lightning_amnesic.stored.results import Estimate, Evidence
 
 _MOST_NAMED = 4
-_PLACEBOS = {
-    "words": "random labels for words",
-    "texts": "labels shuffled among the texts",
-    "groups": "labels shuffled among the groups",
-}
 
 
 def number(value: float) -> str:
     return f"{value:z,.2f}" if abs(value) >= 0.1 or abs(value) < 1e-6 else f"{value:#.2g}"
-
-
-def amount(size: Size, what: str = "95% interval ") -> str:
-    return f"{number(size.value)} ({what}{number(size.low)} to {number(size.high)})"
 
 
 def units(grouped: bool) -> str:
@@ -43,111 +34,78 @@ def held(evidence: Evidence, phrase: str) -> str:
 
 def place(cell: Evidence | Estimate) -> str:
     site = Site.parse(cell.layer).in_words
-    where = {ALL: "all positions", SCORED: "the scored positions", LAST: "the last word"}
-    return f"{site} at {where.get(cell.edit_at, cell.edit_at)}" if cell.edit_at else site
+    where = {ALL: "all positions", SCORED: "the position that predicts the answer", LAST: "the last word"}
+    return f"{site}, at {where.get(cell.edit_at, f'the {cell.edit_at} position')}" if cell.edit_at else site
 
 
-def chain(evidence: Evidence) -> str:
-    """A sentence on how much of the changed text's effect passes through the site, and through the linear encoding."""
-    shares = {
-        name: f"{each.share:z.0%} ({each.share_interval[0]:z.0%} to {each.share_interval[1]:z.0%})"
-        for name, each in (evidence.shares or {}).items()
-    }
-    encoding = "a direction from other words" if evidence.borrowed else "the linear encoding there"
-    if "patch" in shares:
-        carried = f", and {encoding} carries {shares['swap']} of this" if "swap" in shares else ""
-        return f"Of that, {shares['patch']} passes through {place(evidence)}{carried}."
-    if evidence.contrast and evidence.conditions["patch"].log_odds == evidence.conditions["counterfactual"].log_odds:
-        return f"All of that passes through {place(evidence)}."
-    return effect_of(evidence, "patch") + (f" Of that, {encoding} carries {shares['swap']}." if shares else "")
+def measured_in(evidence: Evidence, measure: str) -> str:
+    """Such as "the log-odds of POSITIVE"."""
+    if measure != LOG_ODDS.name or not (contrast := evidence.contrast):
+        return MEASURES[measure].words
+    return f"the score {contrast.output}".strip() if contrast.score else f"the log-odds of {contrast.output}"
 
 
-def _edit(evidence: Evidence, edit: str) -> str:
-    name = evidence.erased
-    if edit == "counterfactual":
-        return f"Changing {name} in the text"
-    if edit == "patch":
-        return f"Patching {place(evidence)} from the changed text"
-    doing = f"Swapping {name} for another value" if edit == "swap" else f"Erasing {name} with the least change"
-    return doing + " along a direction from other words" * bool(evidence.borrowed) + held(evidence, ", with {} held,")
-
-
-def effect_of(evidence: Evidence, edit: str) -> str:
-    """A sentence on what an edit does on the deciding measure.
-
-    Only a changed text's flips are given. A swap moves every text alike, so its flips are not those of the input.
-    """
-    contrast, measure = evidence.contrast, MEASURES[evidence.deciding.measure if evidence.deciding else "log_odds"]
-    size, what, flips = effect(evidence, edit, measure.name), measure.words, ""
-    if measure.name == "log_odds" and contrast:
-        what = f"the score {contrast.output}".strip() if contrast.score else f"the log-odds of {contrast.output}"
-        what += f" where it was {contrast.label}" if contrast.label else ""
-        if edit in ("counterfactual", "patch") and not contrast.score:
-            flips = f", and changes {evidence.conditions[edit].changed:.1%} of predictions"
-    verb = "lowers" if (size.sign > 0) != measure.is_distance else "raises"
-    return f"{_edit(evidence, edit)} {verb} {what} by {amount(size.times(size.sign))}{flips}."
-
-
-def measured(evidence: Evidence) -> Iterator[str]:
-    """The deciding effect, and the placebo's."""
-    deciding, placebo, sizes = evidence.deciding, evidence.placebo, evidence.sizes
+def outcome_of_edit(evidence: Evidence) -> str:
+    """A sentence on what the deciding edit does. For a patch, it starts from the changed text."""
+    deciding, contrast, name = evidence.deciding, evidence.contrast, evidence.erased
     assert deciding is not None
-    assert placebo is not None
-    sign = effect(evidence, deciding.condition, deciding.measure).sign
-    if deciding.condition == "patch":
-        yield f"{effect_of(evidence, 'counterfactual')} {chain(evidence)}"
+    patched, measure = deciding.condition == "patch", MEASURES[deciding.measure]
+    own = effect(evidence, deciding.condition, measure.name)
+    size = effect(evidence, "counterfactual", measure.name) if patched else own
+    where = f'where {name} is "{contrast.label}", ' if measure is LOG_ODDS and contrast and contrast.label else ""
+    name, rest = "it" if where else name, ""
+    if patched:
+        edit = f"changing {name} in the text"
+        part = "all" if number(own.value) == number(size.value) else number(own.value * size.sign)
+        rest = f", and {part} of that passes through {place(evidence)}"
     else:
-        yield effect_of(evidence, deciding.condition)
-    if deciding.condition == "swap" and "swap_total" in evidence.conditions:
-        total = effect(evidence, "swap_total", deciding.measure).times(sign)
-        yield f"With the gold answer left free, it is {amount(total, '')}."
-    if deciding.condition == "swap" and (moved := evidence.movement) and moved.separated is not None:
-        present = max(moved.present or 0, 0) * bool(moved.separated)
-        if present < 1:
-            yield f"The edited words differ by {present:.0%} of the swap's length, so that share of it counts."
-    fake = Size(placebo.effect or 0, *(placebo.interval or (0, 0))).times(sign)
-    yield f"A placebo, with {_PLACEBOS[placebo.carrier]}, gives {amount(fake, '')}."
-    if deciding.tests:
-        yield f"The intervals are corrected for {deciding.tests:,} tests."
-    if sizes and sizes.words and sizes.words < LEAST_WORDS:
-        yield "So few different words were changed that this holds for them alone, and may not for others."
+        edit = f"swapping {name} for another value" if deciding.condition == "swap" else f"erasing {name}"
+        edit += f" at {place(evidence)}" + ", along a direction from other words," * bool(evidence.borrowed)
+        rest = held(evidence, ", with {} held fixed")
+    moved = evidence.movement if deciding.condition == "swap" else None
+    if moved and moved.separated is not None and (present := max(moved.present or 0, 0) * bool(moved.separated)) < 1:
+        rest += f", but only {present:.0%} of that counts, since the edited words differ by only that much"
+    verb = "lowers" if (size.sign > 0) != measure.is_distance else "raises"
+    text = f"{where}{edit} {verb} {measured_in(evidence, measure.name)} by {number(abs(size.value))}{rest}."
+    return text[0].upper() + text[1:]
 
 
 def _assumed(evidence: Evidence) -> str:
     if evidence.deciding and evidence.deciding.condition == "patch":
-        return ""
+        few = evidence.sizes and evidence.sizes.words and evidence.sizes.words < LEAST_WORDS
+        return " So few different words were changed that this holds for them alone." if few else ""
     return (
-        f" No text was changed, so this assumes that nothing else which the model uses goes with {evidence.erased}"
-        f"{held(evidence, ', apart from {}')}."
+        f" No text was changed, so this assumes that nothing else that the model uses is correlated with "
+        f"{evidence.erased}{held(evidence, ', apart from {}')}."
     )
 
 
-def used(evidence: Evidence, least: float) -> str:
-    return (
-        f"The effect is clear of that, by more than the smallest effect of interest, {least:.2g}.{_assumed(evidence)}"
-    )
+def used(evidence: Evidence) -> str:
+    return f"That is clearly more than for a made-up property, or placebo.{_assumed(evidence)}"
 
 
 def ruled_out(evidence: Evidence, size: Size, least: float) -> str:
-    gold = held(evidence, " The model may still use it to work out {}.") * bool(_assumed(evidence))
+    patched = evidence.deciding and evidence.deciding.condition == "patch"
+    gold = "" if patched else held(evidence, ", though the model may use it to work out {}")
     return (
-        f"Any effect beyond that at {place(evidence)} is at most {number(max(size.high, 0))}, which is under the "
-        f"smallest effect of interest, {least:.2g}.{gold}{_assumed(evidence)}"
+        f"Beyond that of a made-up property, or placebo, the effect is at most {number(max(size.high, 0))}, which is "
+        f"under the smallest effect of interest, {least:.2g}{gold}.{_assumed(evidence)}"
     )
 
 
 def not_encoded(evidence: Evidence, top: float) -> str:
     return (
-        f"A linear probe hardly reads {evidence.erased} here{held(evidence, ', beyond {}')}: it saves at most "
-        f"{top:.1%} of the loss. It may still be encoded non-linearly, or elsewhere."
+        f"A linear probe can hardly read {evidence.erased} here{held(evidence, ', beyond {}')}: its loss is at most "
+        f"{top:.1%} below that of guessing. It may still be encoded non-linearly, or elsewhere."
     )
 
 
 def inseparable(evidence: Evidence) -> str:
     assert evidence.holding is not None
     return (
-        f"In this data {evidence.erased} cannot be separated from {held(evidence, '{}')}, which leaves "
-        f"{evidence.holding.free:.1%} of it open. Add texts where they differ, or erase both with --data.hold []."
+        f"In this data {evidence.erased} cannot be separated from {held(evidence, '{}')}, which leaves only "
+        f"{evidence.holding.free:.1%} of it unexplained. Add texts where they differ, or erase both with "
+        "--data.hold []."
     )
 
 
@@ -161,16 +119,10 @@ def twinned(evidence: Evidence) -> str:
 
 def like_a_placebo(evidence: Evidence) -> str:
     patched = evidence.deciding and evidence.deciding.condition == "patch"
-    other = (
-        ""
-        if patched
-        else ", or give counterfactuals"
-        if evidence.few_answers
-        else ", or give a choice with --data.foil"
-    )
+    other = ", or give counterfactuals" if evidence.few_answers else ", or give a choice with --data.foil"
     return (
-        "Meaningless labels of these words can do as much, and more texts with the same words would not change that. "
-        f"Label more different words{other}."
+        "A made-up property of the same words, or placebo, can do as much, and more texts with those words would not "
+        f"change that. Label more different words{'' if patched else other}."
     )
 
 
@@ -187,14 +139,16 @@ def data_needed(evidence: Evidence, size: Size, least: float) -> str:
     what, advice = f"the {sizes.sentences:,} {units(sizes.grouped)} that were evaluated", []
     if deciding.condition == "swap":
         what = "as many labelled words or texts to fit on"
-        advice += ["Raise --data.max_train_tokens."] * bool(sizes.capped)
-        advice += [held(evidence, "Only those with a value of {} count. Give the rest one.")] * bool(sizes.lack_held)
+        advice += ["raise --data.max_train_tokens"] * bool(sizes.capped)
+        advice += [held(evidence, "give a value of {} to the texts that lack one")] * bool(sizes.lack_held)
     else:
         what += (
             f", and {times:,.0f} times their {sizes.words:,} different words,"
             if (sizes.words or 0) >= LEAST_WORDS
             else ""
         )
-        advice += ["Raise --data.max_eval_tokens."] * bool(sizes.partly_evaluated)
-    opening = f"That neither shows nor rules out the smallest effect of interest, {least:.2g}."
-    return " ".join([opening, f"About {times:,.0f} times {what} would decide.", *advice])
+        advice += ["raise --data.max_eval_tokens"] * bool(sizes.partly_evaluated)
+    return (
+        f"That is too uncertain to show or to rule out an effect of {least:.2g}, the smallest of interest. "
+        f"About {times:,.0f} times {what} would decide{', so ' * bool(advice)}{' and '.join(advice)}."
+    )

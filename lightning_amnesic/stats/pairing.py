@@ -36,10 +36,13 @@ def _resampled(
         against = effects[0][name] if kind == "effects" else None
         alike = (kind, name, measure) in theirs and (not against or effects[1][name] == against)
         changes = measure == "changed" and findings[0].few_answers and not against and name in MAIN_EDITS
-        if alike and (measure == "accuracy" or changes):
+        decides = (
+            measure == "log_likelihood" == findings[0].verdict.measure and "vanilla" in (name, against) and against
+        )
+        if alike and (measure == "accuracy" or changes or decides):
             gap = figure - (other := theirs[kind, name, measure])
             exact = agreement and name == "vanilla" and not against
-            bounds = interval(gap) if exact else of_change(gap[0], interval(gap), count)
+            bounds = interval(gap) if exact or decides else of_change(gap[0], interval(gap), count)
             yield PairedRow(
                 finding=key,
                 condition=name,

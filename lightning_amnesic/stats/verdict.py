@@ -1,4 +1,4 @@
-"""The rule of docs/results.md: one effect, beside one placebo, against one smallest effect of interest."""
+"""The rule: one effect, beside one placebo, against one smallest effect of interest."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,8 +15,8 @@ _MOST_CHANGED, _MOST_LEFT_OUT = 0.02, 0.01
 _BASES: dict[str, Basis] = {"patch": "counterfactual", "swap": "association"}
 USED, NO_EVIDENCE, NOT_ENCODED = "used", "no evidence of use", "not encoded"
 UNHELD = (
-    "The label is the whole text's and nothing is held, so whatever else differs between such texts is put down to "
-    "it. Give counterfactuals, name the gold answer in --data.target or other columns in --data.hold, or say with "
+    "Texts with different labels may differ in other ways too, and the effect could come from those. "
+    "Give counterfactuals, name the gold answer in --data.target or other columns in --data.hold, or say with "
     "--data.hold [] that nothing else differs."
 )
 
@@ -31,7 +31,7 @@ def judge(evidence: Evidence) -> Verdict:
     return Verdict(
         outcome=outcome,
         reason=reason,
-        explanation=" ".join(filter(None, [*(say.measured(evidence) if size else ()), conclusion])),
+        explanation=" ".join(filter(None, [size and say.outcome_of_edit(evidence), conclusion])),
         measure=evidence.deciding.measure,
         beyond=evidence.holding.names if evidence.holding and basis != "counterfactual" else None,
         basis=basis,
@@ -71,9 +71,9 @@ def _decide(evidence: Evidence, size: Size | None, least: float) -> tuple[Any, A
     if outcome == USED and evidence.deciding.twins:
         return "inconclusive", "association only", say.twinned(evidence)
     if outcome == USED:
-        return USED, None, say.used(evidence, least)
+        return USED, None, say.used(evidence)
     if missed := missed or (outcome and next(_why_unproven(evidence), None)):
-        return "inconclusive", "edit can miss", f"That shows no use, but rules none out. {missed}"
+        return "inconclusive", "edit can miss", f"That does not show use, but cannot rule it out, since {missed}"
     if outcome:
         return NO_EVIDENCE, None, say.ruled_out(evidence, size, least)
     # More texts narrow the effect's own interval. They bring few new words, and so leave the placebos as they are.
@@ -113,34 +113,34 @@ def _top(evidence: Evidence, audit: Audit) -> float:
 
 
 def _how_it_can_miss(evidence: Evidence) -> Iterator[str]:
-    """Ways in which the edit may leave the property, or its effect, untouched."""
+    """Ways in which the edit may leave the property, or its effect, untouched. Each follows the word "since"."""
     assert evidence.deciding is not None
     edit = evidence.deciding.condition
     if (evidence.reached or 1) < _LEAST_REACHED:
-        yield f"It can reach the score in only {evidence.reached:.1%} of the texts. Evaluate on those alone."
+        yield f"the edit can reach the score in only {evidence.reached:.1%} of the texts. Evaluate on those alone."
     if evidence.constant_prediction is not None:
         yield (
-            f"The unerased model predicts {evidence.constant_prediction!r} for every text. If a chat template opens "
-            "each reply so, switch that off in --data.template_args. Otherwise score other words, or give --data.foil."
+            f"the unedited model predicts {evidence.constant_prediction!r} for every text. Score other words, give "
+            "--data.foil or, if a chat template opens each reply so, switch that off in --data.template_args."
         )
     if evidence.deciding.first_token_only:
-        yield "From here it reaches only a reply's first token. Use an earlier layer, or --data.edit_at scored."
+        yield "the edit reaches only a reply's first token. Use an earlier layer, or --data.edit_at scored."
     if edit != "patch" and evidence.deciding.diluted:
-        yield "One direction for every word of a text misses a cue in a few. Label those, or give counterfactuals."
+        yield "one edit for all words of a text can miss a cue in a few. Label those words, or give counterfactuals."
     if edit != "patch" and evidence.borrowed:
-        yield "Its direction comes from other words than the edited ones. Fit on items like those evaluated."
+        yield "the direction comes from other words than the edited ones. Fit on items like those evaluated."
     audit = _audit(evidence)
     if audit and audit.evaluation and not audit.evaluation.passed and audit.evaluation.carried < _LEAST_CARRIED:
-        yield "The evaluation data has the property along other directions than the training data. Fit on text like it."
+        yield "the training and the evaluation data encode the property differently. Fit on text like the latter."
     if (contrast := evidence.contrast) is None or evidence.deciding.measure != "log_odds":
         return
     if (contrast.left_out or 0) > _MOST_LEFT_OUT:
-        yield f"It leaves out {contrast.left_out:.1%} of the texts, whose labels are each in under ten. Give more."
+        yield f"{contrast.left_out:.1%} of the texts have labels that occur under ten times. Give more such texts."
     control = evidence.effects.get(f"{edit}_rand")
     changed = Size.of(control, "changed").times(-1) if control else Size.of(evidence.conditions[edit], "changed")
     too_small = contrast.bound < min(smallest_effect(evidence), SHARE_OF_SPREAD * contrast.spread)
     if changed.low > _MOST_CHANGED and too_small and not contrast.score:
-        yield "Predictions change, though not in one direction, so effects of opposite signs may cancel."
+        yield "predictions change in both directions, and so the effects may cancel."
 
 
 def _why_unproven(evidence: Evidence) -> Iterator[str]:
@@ -151,4 +151,4 @@ def _why_unproven(evidence: Evidence) -> Iterator[str]:
     # A swap's interval covers the error in its directions, and an erasure's does not.
     if evidence.deciding.measure != "log_odds" and not (audit and (audit.encoded_interval or [0])[0] > 0):
         remedy = "Fit on more data" if audit or not sizes.audited else "Use --audit true"
-        yield f"No probe shows that the erased directions hold the property. {remedy}."
+        yield f"no probe shows that the erased directions hold the property. {remedy}."

@@ -449,6 +449,7 @@ class Study(BaseModel):
     """
 
     as_html: ClassVar[Callable[[Any], str] | None] = None  # set by `reporting/notebook.py`
+    as_text: ClassVar[Callable[[Any], str] | None] = None
     as_frame: ClassVar[Callable[[Any], Any]]
 
     format_version: int = FORMAT_VERSION
@@ -487,6 +488,9 @@ class Study(BaseModel):
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each figure, and its interval."""
         return Study.as_frame(self)
+
+    def __str__(self) -> str:
+        return Study.as_text(self) if Study.as_text else super().__str__()
 
     def _repr_html_(self) -> str | None:
         return Study.as_html and Study.as_html(self)

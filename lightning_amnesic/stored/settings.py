@@ -9,7 +9,7 @@ def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in nested.items():
         flat.update(
-            flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) and value else {prefix + key: value}
+            flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) and value else {f"{prefix}{key}": value}
         )
     return flat
 

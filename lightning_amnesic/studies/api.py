@@ -13,6 +13,7 @@ from lightning_amnesic.data.catalog import is_named
 from lightning_amnesic.errors import require
 from lightning_amnesic.lightning.callbacks.tracking import resolve_loggers
 from lightning_amnesic.lightning.datamodule import SENTENCE_FLAGS, InMemory
+from lightning_amnesic.reporting import print_result
 from lightning_amnesic.reporting.notebook import LabelsResult, LayersResult, RunResult, ScanResult
 from lightning_amnesic.studies.keywords import as_flags
 from lightning_amnesic.studies.plan import Plan
@@ -105,7 +106,8 @@ def _study(
         arguments["logger"] = resolve_loggers(arguments["logger"], Path.cwd())
     flags["trainer"] = {name: x for name, x in arguments.items() if isinstance(x, bool | int | float | str)}
     with nullcontext(out) if out else TemporaryDirectory() as folder:
-        return execute(Plan.of(command, flags | {"out": folder}, lambda: arguments, in_memory))
+        show = (lambda result, _: print_result(result, in_full=True)) if flags.get("verbose") else None
+        return execute(Plan.of(command, flags | {"out": folder}, lambda: arguments, in_memory, show))
 
 
 def _is_table(data: Any) -> bool:

@@ -63,10 +63,10 @@ def what_to_hold(data: StudyData, vanilla: Tally) -> Iterator[Note]:
     known = data.corpus.associations
     loose = [x for x in known if not x.held and WORTH_HOLDING <= x.strength < INSEPARABLE and could_confound(x)]
     if loose:
-        strengths = ", ".join(f"{each.name} ({each.strength:.2f})" for each in loose[:5])
+        strengths = ", ".join(f"{each.name} ({each.strength:.2f})" for each in loose[:3])
         names = ", ".join([*(each.name for each in known if each.held), loose[0].name])
         message = (
-            f"The property goes with {strengths}, and erasing it removes part of what it goes with. To ask what it "
-            f'adds, hold that: --data.hold "[{names}]".'
+            f"The property is correlated with {strengths}, so an edit also changes part of that. To measure only "
+            f'what the property adds, hold the other fixed with --data.hold "[{names}]".'
         )
         yield Note(code="consider-holding", message=message, count=len(loose))

@@ -27,6 +27,7 @@ _OF_A_MODEL = (
     "data.pieces",
     "data.chat_template",
     "data.template_args",
+    "data.target_map",
     "data.seed",
     "data.by",
     "eraser.path",

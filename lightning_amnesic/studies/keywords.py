@@ -25,7 +25,7 @@ def _parameters(*kinds: type) -> list[str]:
 def as_flags(keywords: Mapping[str, Any], settings: type) -> dict[str, Any]:
     """The flags, nested as in a config, over those of any `config`. A name in two groups belongs to the first."""
     homes = {
-        "": [*(field.name for field in fields(settings)), "seeds", "seed_everything", "out"],
+        "": [*(field.name for field in fields(settings)), "seeds", "seed_everything", "out", "verbose"],
         "model": _parameters(AmnesicModule),
         "data": _parameters(AmnesicDataModule, Source),
         "eraser": [*(field.name for field in fields(Method)), "path"],

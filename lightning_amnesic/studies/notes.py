@@ -29,7 +29,7 @@ def _on_question(conclusion: Conclusion) -> Iterator[Note]:
     question, fit = conclusion.question, conclusion.question.fit
     yield from (note for scored in conclusion.scored.values() for note in scored.draws.notes)
     if fit and not fit.erasure.complete:
-        stopped = f"INLP stopped ({fit.erasure.stopped}) with its probe above the constant predictor"
+        stopped = f"INLP stopped ({fit.erasure.stopped}) while its probe still did better than guessing"
         yield Note(code="erasure-incomplete", message=f"{stopped} on {question.name}. Erasure is incomplete.")
     if count := sum(not each.converged for each in question.rounds):
         yield Note(code="probe-unconverged", message=f"{count} of INLP's probes met their step limit.", count=count)
@@ -46,21 +46,21 @@ def _on_model(conclusion: Conclusion, associations: Sequence[Association]) -> It
         unnamed = each not in data.corpus.associations and data.answers and not (data.corpus.held or data.corpus.paired)
         if unnamed and WORTH_HOLDING <= each.strength < INSEPARABLE:
             message = (
-                f"The property goes with {each.name} ({each.strength:.2f}), so an edit moves the answer too. To ask "
-                "what it adds, give the right answer a column, and name that in --data.target for a classifier or "
-                "in --data.hold for a choice."
+                f"The property is correlated with {each.name} ({each.strength:.2f}), so an edit moves the answer "
+                "too. To ask what it adds, give the right answer a column, and name that in --data.target for a "
+                "classifier or in --data.hold for a choice."
             )
             yield Note(code="consider-holding-answer", message=message)
     if competence and competence.renamed:
         renamed = ", ".join(f"{gold} as {own}" for gold, own in competence.renamed.items())
         message = (
             f"The gold answers look permuted: the model scores {accuracy:.1%}, and {competence.renamed_accuracy:.1%} "
-            f"if they are read with {renamed}. Give --data.target the model's own names for its classes."
+            f"if they are read with {renamed}. Say which class each means in --data.target_map."
         )
         yield Note(code="gold-permuted", message=message)
     if competence and not competence.renamed and low - 1e-9 <= competence.chance <= high + 1e-9:
         message = (
-            f"The unerased model scores {accuracy:.1%} (95% interval {low:.1%} to {high:.1%}), and guessing scores "
+            f"The unedited model scores {accuracy:.1%} (95% interval {low:.1%} to {high:.1%}), and guessing scores "
             f"{competence.chance:.1%}. The verdict is about its outputs, right or wrong. Check that it suits the data."
         )
         yield Note(code="at-chance", message=message)

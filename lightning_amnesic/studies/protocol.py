@@ -155,8 +155,8 @@ def _counterfactuals(data: StudyData, site: Site) -> tuple[dict[Condition, str],
     if not spliced or data.versions.patched_whole:
         return reasons, []
     message = (
-        f"In {spliced:,} texts, the words at {data.request.edit_at} have more or fewer pieces in a counterfactual. "
-        "The patch puts them all in. The other tokens keep their vectors, with any position that those encode."
+        f"In {spliced:,} texts, the changed words have another number of tokens than the original ones. The patch "
+        "puts in all of them, and does not shift the position embeddings of the later tokens."
     )
     return reasons, [Note(code="patch-spliced", message=message, count=spliced)]
 

@@ -67,7 +67,7 @@ def run_study(plan: Plan) -> Result:
         result = _stored_result(folder)
         if result is not None and folder.has("steps/done"):
             if data.ranks.first:
-                log.info("%s is finished with these settings.", folder.path)
+                log.info("%s already holds this study, so it is only shown again.", folder.path)
                 if not all(any(folder.path.glob(f"figures/*.{kind}")) for kind in settings.figures):
                     write_report(result, folder.path, settings.figures)
             show(plan, result, folder)

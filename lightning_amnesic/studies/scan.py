@@ -116,7 +116,7 @@ class ScanStudy(StudyKind):
         for reason in dict.fromkeys(self.skipped.values()):
             names = [name for name, own in self.skipped.items() if own == reason]
             self.notes.append(
-                Note(code="column-skipped", message=f"Skipped {', '.join(names)}. {reason}", count=len(names))
+                Note(code="column-skipped", message=f"The scan skips {', '.join(names)}. {reason}", count=len(names))
             )
         return {
             "property": in_words(list(findings)),

@@ -48,7 +48,7 @@ def run_trainer_command(plan: Plan) -> dict[str, float]:
                 metrics["directions"] = module.eraser.rank
                 notes += movement_notes(data, [(module.site, movement_of(module.eraser, module.site, data))])
             if module.fitted is not None and not module.fitted.erasure.complete:
-                message = "INLP stopped with its probe above the constant predictor: erasure is incomplete."
+                message = "INLP stopped while its probe still did better than guessing, so erasure is incomplete."
                 notes.append(Note(code="erasure-incomplete", message=message))
             record = record_of(plan, data, module.site, folder.seconds, notes)
             warn_of_notes(record, data)

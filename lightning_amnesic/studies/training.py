@@ -108,7 +108,10 @@ class Training:
         stored = self.folder.arrays(f"{name}-head", work)
         epochs, converged, loss = stored.pop("training").tolist()
         if not converged:
-            message = f"{name} was still improving after {epochs:.0f} epochs. Raise --trainer.max_epochs."
+            message = (
+                f"The fine-tuning for the control {name} was still improving after {epochs:.0f} epochs. The verdict "
+                "does not read it. If you do, raise --trainer.max_epochs."
+            )
             notes.append(Note(code="head-unconverged", message=message))
         data, kind = self.data, self.module.hparams["head"]
         head = ConcatHead(kind, data.backbone, self.module.site, data.training_concept, withheld, global_seed())

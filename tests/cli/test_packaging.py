@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, finish, flags, results, start
+from tests.support import ROOT, finish, results, start
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.large)])
-def test_an_installed_copy_runs_a_shipped_config(quick, tmp_path, source):
+def test_an_installed_copy_runs_the_demo(tmp_path, source):
     def run(*command):
         subprocess.run(list(map(str, command)), check=True, capture_output=True)
 
@@ -37,10 +37,10 @@ def test_an_installed_copy_runs_a_shipped_config(quick, tmp_path, source):
     assert not (site / "callbacks").exists()
     command = [sys.executable, site / "bin" / "amnesic"]
     assert str(site) in finish(start(["--help"], command, tmp_path, PYTHONPATH=site))
-    arguments = ["run", "--config", "demo", *flags({**quick, "eraser.rounds": 1, "figures": [], "out": "out"})]
-    finish(start(arguments, command, tmp_path, PYTHONPATH=site))
-    assert "selectivity" in results(tmp_path / "out")["conditions"]
-    assert (tmp_path / "out" / "report.html").exists()
+    printed = finish(start(["run", "--config", "demo", "--out", "out"], command, tmp_path, PYTHONPATH=site))
+    assert "Verdict: used" in printed
+    assert results(tmp_path / "out")["masked"]
+    assert "placebo" in (tmp_path / "out" / "report.html").read_text()
 
 
 def test_train_py_is_the_same_command():

@@ -1,4 +1,4 @@
-"""What a user sees: one progress line, plain errors, and the finding last."""
+"""What a user sees: one progress line, plain errors, and a short finding."""
 
 import io
 import re
@@ -27,8 +27,13 @@ def test_a_study_leaves_its_notes_and_its_result_and_nothing_else(amnesic, monke
     assert "\x1b[A" not in shown  # as a second line of progress would need
     left = [line.rpartition("\r")[2].strip() for line in shown.split("\n")]
     assert "needs 30 different texts" in left.pop(next(i for i, x in enumerate(left) if "no use can be shown" in x))
-    assert set(filter(None, left)) == {note.message for note in result.notes}
-    assert " ".join(done.out.split()).endswith(result.verdict.explanation)
+    assert set(filter(None, left)) == {f"Note: {note.message}" for note in result.notes}
+    assert result.verdict.explanation in " ".join(done.out.split())
+    assert done.out.endswith("Report: out/report.html\n")
+    assert not re.search("Vanilla|Amnesic|Rand|INLP|KL", done.out)
+    verbose = amnesic("run", LOUD, "--verbose").out
+    assert verbose.endswith(done.out)
+    assert all(word in verbose for word in ("Vanilla", "Amnesic", "Rand", "INLP", "Audit"))
 
 
 def test_a_log_file_gets_a_plain_line_now_and_then(capsys, monkeypatch):

@@ -211,7 +211,7 @@ def test_an_eraser_and_a_control_serve_the_other_studies(add, amnesic, command, 
 
 def test_a_control_reaches_the_results_and_the_report(add, amnesic):
     add("own_control.py")
-    printed = amnesic("run", {**LEACE, "controls": ["shuffled"], "figures": ["svg"]}).out
+    printed = amnesic("run", {**LEACE, "controls": ["shuffled"], "figures": ["svg"]}, "--verbose").out
     result = load_result("out")
     control, effect = result.conditions["shuffled"], result.effects["shuffled"]
     assert (control.directions, len(set(control.seed_accuracies)) > 1) == (result.directions, True)

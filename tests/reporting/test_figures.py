@@ -9,7 +9,7 @@ from matplotlib.text import Text
 
 from lightning_amnesic.reporting.canvas import NO_FONT, render
 from lightning_amnesic.reporting.figures import comparison_charts, study_charts
-from lightning_amnesic.stored.results import Condition, Confusion, Curve, LabelAccuracy
+from lightning_amnesic.stored.results import Confusion, Curve, LabelAccuracy
 from tests.reporting import made_up
 
 
@@ -22,10 +22,10 @@ def lines(axes):
 
 
 def test_an_interval_is_drawn_even_to_one_side_of_its_estimate():
-    result = made_up.bare(conditions={"amnesic": Condition(accuracy=0.5, accuracy_interval=(0.51, 0.6))})
-    axes = panel(result, "conditions")
-    np.testing.assert_allclose(lines(axes)["Amnesic"], [[50, 0]])
-    np.testing.assert_allclose(axes.collections[0].get_segments(), [[[51, 0], [60, 0]]])
+    effect = made_up.effect("vanilla", 0.281).model_copy(update={"accuracy_interval": (0.29, 0.3)})
+    axes = panel(made_up.bare(effects={"vanilla": effect}), "conditions")
+    np.testing.assert_allclose(lines(axes)["Amnesic"], [[28.1, 0]])
+    np.testing.assert_allclose(axes.collections[0].get_segments(), [[[29, 0], [30, 0]]])
 
 
 def test_curves_put_each_probe_before_the_round_it_drives():
@@ -59,31 +59,18 @@ def test_too_many_labels_are_cut_to_the_commonest_and_the_caption_says_so():
     ]
 
 
-def test_layers_show_control_minus_amnesic_and_mark_a_failed_audit():
+def test_layers_from_before_placebos_show_the_accuracy_lost_beside_random_directions():
     result = made_up.layers(3)
-    axes = panel(result, "layers")
-    expected = [[i, 90.5 - 100 * part.conditions["amnesic"].accuracy] for i, part in enumerate(result.layers)]
-    np.testing.assert_allclose(lines(axes)["Rand minus Amnesic"], expected)
-    hollow = [line.get_xydata() for line in axes.lines if line.get_markerfacecolor() == "white"]
-    np.testing.assert_allclose(hollow[0], [expected[1]])
+    drawn = lines(panel(result, "layers"))
+    expected = [[i, 93 - 100 * part.conditions["amnesic"].accuracy] for i, part in enumerate(result.layers)]
+    np.testing.assert_allclose(drawn["Erased"], expected)
+    np.testing.assert_allclose(drawn["Random directions"][:, 1], 2.5)
 
 
-def test_a_held_effect_is_named_after_what_it_is_taken_from():
-    result = made_up.layers(2)
-    for finding in result.layers:
-        finding.effects |= {
-            "held_rand": finding.effects["rand"].model_copy(update={"first": "held_rand", "second": "held"})
-        }
-    assert "Held Rand minus Held" in lines(panel(result, "layers"))
-
-
-def test_without_controls_labels_are_set_against_vanilla():
-    result = made_up.labels(["NOUN", "VERB"])
-    for finding in result.labels.values():
-        finding.effects = {"vanilla": finding.effects["vanilla"]}
-    axes = panel(result, "labels")
+def test_labels_are_drawn_with_the_largest_effect_first():
+    axes = panel(made_up.labels(["NOUN", "VERB"]), "labels")
     assert [text.get_text() for text in axes.get_yticklabels()] == ["VERB", "NOUN"]
-    np.testing.assert_allclose(lines(axes)["Vanilla minus Amnesic"], [[6, 0], [3, 1]])
+    np.testing.assert_allclose(lines(axes)["Erased"][:, 0], [6, 3])
 
 
 @pytest.mark.parametrize("name", ["layers", "recovery"])

@@ -82,7 +82,7 @@ def test_corpus_text_stays_text(written):
 
 
 def test_a_demonstration_is_marked_on_the_page_and_on_each_figure(written):
-    assert "Do not cite" in read(written[0])
+    assert "do not cite" in read(written[0])
     assert all(b"Demonstration" in path.with_suffix(".svg").read_bytes() for path in written[1].values())
 
 
@@ -97,7 +97,7 @@ def test_with_no_formats_there_are_tables_alone(tmp_path):
 def test_missing_parts_leave_no_empty_section(tmp_path):
     assert write_report(made_up.bare(), tmp_path, formats=["pdf"]) == {}
     assert files(tmp_path) == {*ALWAYS, "figures/conditions.pdf"}
-    assert re.findall("<h2>(.*)</h2>", read(tmp_path)) == ["Results", "Audit", "Settings"]
+    assert re.findall("<h2>(.*)</h2>", read(tmp_path)) == ["Summary", "Results", "Audit", "Settings"]
     assert "No audit was run" in read(tmp_path)
 
 
@@ -119,7 +119,7 @@ def test_a_site_may_be_a_part_of_a_block():
     assert list(to_frame(result)["layer"].unique()) == sites
     for chart in study_charts(result).values():
         assert [text.get_text() for text in chart.draw().axes[0].get_xticklabels()] == names
-    assert "at the MLP of block 3" in notebook_html(made_up.bare().model_copy(update={"layer": "3.mlp"}))
+    assert "is the MLP of block 3" in notebook_html(made_up.bare().model_copy(update={"layer": "3.mlp"}))
 
 
 def test_an_unknown_format_is_refused_before_anything_is_written(tmp_path):

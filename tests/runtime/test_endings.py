@@ -205,7 +205,7 @@ def test_the_configured_signal_requeues_and_a_refusal_does_not_stop_the_work(amn
 def test_a_requeued_job_finds_each_commands_folder_again(amnesic, slurm):
     def folders(*seeds):
         done = [amnesic("test", {"eraser.method": "mean", "seed_everything": seed}) for seed in seeds]
-        return [each.out.splitlines()[0] for each in done], ["is finished" in each.err for each in done]
+        return [each.out.splitlines()[0] for each in done], ["already holds this study" in each.err for each in done]
 
     slurm()
     first, finished = folders(0, 0, 1)

@@ -63,7 +63,7 @@ def test_seeds_are_single_runs_and_a_report_pools_those_alike(amnesic, settings)
     done = amnesic("run", settings | {"seeds": 3, "data.by": "cue", "out": "all", "trainer.logger": True})
     pooled, parts = load_result("all"), [load_result(f"all/seed-{seed}") for seed in range(3)]
     assert (pooled.seeds, pooled.verdicts, pooled.verdict.outcome) == ([0, 1, 2], {"used": 3}, "used")
-    assert " ".join(done.out.split()).endswith("Of 3 seeds: 3 used.")
+    assert "Of 3 seeds: 3 used." in " ".join(done.out.split())
     shifts = [each.conditions["swap"].log_odds for each in parts]
     assert len(set(shifts)) == 3
     assert pooled.conditions["swap"].log_odds == pytest.approx(np.mean(shifts))
@@ -83,7 +83,7 @@ def test_seeds_are_single_runs_and_a_report_pools_those_alike(amnesic, settings)
     assert table.splitlines()[0].endswith("mean of 3 seeds")
     assert numbers("runs/comparison/pooled") == numbers("all")
     only = amnesic("report", {"pool": "only", "out": "only"}, "all/seed-0", "one").out
-    assert "means over 2 seeds" in " ".join(only.split())
+    assert "the mean over 2 seeds" in " ".join(only.split())
     assert "mean of" not in amnesic("report", {"pool": "none", "format": "csv"}, "all/seed-0", "one").out
 
     assert "other settings" in amnesic("run", settings | {"seeds": 3, "out": "all"}, code=2).error
@@ -170,7 +170,7 @@ def test_a_file_that_was_edited_between_two_runs_is_not_compared_in_silence(amne
     both = settings | {"each": {"a": {"seed_everything": 0}, "b": {"seed_everything": 1}}, "out": "both"}
     assert "different data" not in amnesic("run", both | {"only": ["a"]}).out
     shutil.copy("train.csv", "moved.csv")
-    assert "is finished" in amnesic("run", both | {"only": ["a"], "data.train": "moved.csv"}).err
+    assert "already holds this study" in amnesic("run", both | {"only": ["a"], "data.train": "moved.csv"}).err
     # No word and no label changes, but only a column that the associations read.
     Path("dev.csv").write_text(Path("dev.csv").read_text().replace(",3\n", ",4\n", 1))
     assert "on different data, all named train.csv" in " ".join(amnesic("run", both | {"only": ["b"]}).out.split())

@@ -1,4 +1,4 @@
-"""The rule in docs/results.md, on made-up evidence."""
+"""The rule in docs/method.md, on made-up evidence."""
 
 import numpy as np
 import pytest
@@ -173,7 +173,8 @@ def test_a_held_verdict_says_beyond_what_and_what_it_assumes():
     verdict = judge(evidence("swap", 0, 0.05, holding=Holding.model_construct(names=["gold", "genre"], free=0.5)))
     assert (verdict.outcome, verdict.beyond, verdict.basis) == ("no evidence of use", ["gold", "genre"], "association")
     assert (
-        "assumes that nothing else which the model uses goes with x, apart from gold and genre" in verdict.explanation
+        "assumes that nothing else that the model uses is correlated with x, apart from gold and genre"
+        in verdict.explanation
     )
 
 

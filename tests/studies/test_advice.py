@@ -23,11 +23,11 @@ def test_a_texts_label_is_sampled_in_texts(averager):
 
 def test_a_sample_that_was_capped_says_so_and_asks_for_no_labels(averager):
     explanation = ask(averager(0), texts(800, 0), max_train_tokens=400).verdict.explanation
-    assert "Raise --data.max_train_tokens" in explanation
-    assert "Give the rest one" not in explanation
+    assert "raise --data.max_train_tokens" in explanation
+    assert "that lack one" not in explanation
     sparse = [replace(each, targets=each.targets if i % 8 == 0 else None) for i, each in enumerate(texts(800, 0))]
     explanation = ask(averager(0), sparse, texts(100, 1)).verdict.explanation
-    assert "Give the rest one" in explanation
+    assert "that lack one" in explanation
     assert "max_train_tokens" not in explanation
 
 

@@ -63,7 +63,7 @@ def test_every_source_gives_the_true_effect_and_a_swap_that_needs_nothing_held(a
     low, high = result.shares["swap"].share_interval
     assert 0.8 < low < 1 < high < 1.2
     assert (result.holding, result.verdict.outcome, result.verdict.basis) == (None, "used", "counterfactual")
-    assert "Of that, 100% (100% to 100%) passes through the output head" in result.verdict.explanation
+    assert "all of that passes through the output head" in result.verdict.explanation
 
 
 def test_the_eraser_removes_the_cue_and_spares_the_task_that_goes_with_it(averager, tmp_path):
@@ -243,8 +243,8 @@ def raw_file(amnesic, averager):
 def test_the_report_opens_with_the_chain_and_marks_the_changed_words(amnesic, raw_file):
     printed = amnesic("run", {**raw_file, "figures": ["png"], "trainer.logger": True, "examples": 3, "out": "out"}).out
     result, page = load_result("out"), Path("out/report.html").read_text()
-    assert "From the changed text to the linear encoding" in printed
-    assert re.findall("<h2>(.*)</h2>", page)[0] == "Counterfactuals"
+    assert "changed in the text" in printed
+    assert re.findall("<h2>(.*)</h2>", page)[:2] == ["Summary", "Counterfactuals"]
     assert page.index('<img alt="The effect of changing the text') < page.index("<table")
     pair, moves = result.pairs[0], [abs(each.after - each.before) for each in result.pairs]
     assert (len(moves), moves) == (3, sorted(moves, reverse=True))

@@ -1,6 +1,7 @@
 """A property that goes with the task, against what swapping it in the text does."""
 
 import csv
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -42,7 +43,7 @@ def test_the_held_swap_recovers_the_true_shift(averager, layer):
     low, high = found.conditions["swap"].log_odds_interval
     assert shift - 0.8 < low < shift < high < shift + 0.8 < 0
     assert found.conditions["held"].log_odds == pytest.approx(shift / 2, abs=0.25)
-    assert "raises the log-odds of yes where it was m" in found.verdict.explanation
+    assert re.match('Where cue is "m", .* raises the log-odds of yes', found.verdict.explanation)
 
 
 def test_a_property_that_is_the_task_under_another_name_cannot_be_separated(averager):
@@ -57,8 +58,8 @@ def test_a_named_confounder_from_a_file(averager, amnesic):
     settings = {"model.backbone": averager(0), "data.train": "texts.csv", "data.property": "cue"}
     settings |= {"eraser.method": "leace", "controls": ["rand"], "data.max_train_tokens": None}
     settings["data.dev_fraction"] = 0.2
-    printed = " ".join(amnesic("run", {**settings, "out": "plain"}).out.split())
-    assert "Association of cue, from 0 to 1, with: the model's prediction 0." in printed
+    printed = " ".join(amnesic("run", {**settings, "out": "plain"}, "--verbose").out.split())
+    assert "How strongly cue goes with other columns, from 0 to 1: the model's prediction 0." in printed
     plain = load_result("plain")
     assert plain.verdict.reason == "association only"
     assert any('--data.hold "[topic]"' in note.message for note in plain.notes)

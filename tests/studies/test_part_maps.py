@@ -127,7 +127,7 @@ def test_a_file_to_evaluate_on_is_enough_and_a_finished_map_is_not_taken_for_ano
     folder = tiny.saved(tmp_path / "model", model, families.tokenizer())
     settings = {f"data.{key}": x for key, x in CHOICE.items()} | {"data.dev": "items.csv", "data.edit_at": "all"}
     settings |= {"model.backbone": folder, "parts": "mlp", "out": "out"}
-    assert "32 items and no training data" in " ".join(amnesic("layers", settings).out.split())
+    assert "32 items and no training data" in " ".join(amnesic("layers", settings, "--verbose").out.split())
     first = numbers("out")
     for name in ("results.json", "steps/done"):
         Path("out", name).unlink()

@@ -19,7 +19,7 @@ LEACE = {"eraser.method": "leace", "controls": ["rand"], "audit": False, "out": 
 def test_the_whole_protocol(amnesic, tmp_path):
     everything = ["rand", "matched", "dropout", "leace", "selectivity", "selectivity_unerased", "control_task"]
     settings = {"controls": everything, "interventions": ["mnestic", "scrub"], "audit_mlp": True, "audit_others": True}
-    printed = amnesic("run", {**settings, "eraser.rounds": 4, "figures": ["pdf", "png"]}).out
+    printed = amnesic("run", {**settings, "eraser.rounds": 4, "figures": ["pdf", "png"]}, "--verbose").out
     (folder,) = (tmp_path / "runs").iterdir()
     found, result = results(folder), load_result(folder)
     assert (found["format_version"], found["property"], found["masked"], found["layer"]) == (1, "c-pos", False, "head")
@@ -79,7 +79,7 @@ def test_a_used_folder_is_never_overwritten(amnesic, tmp_path):
     settings = {**LEACE, "data.train": corpus}
     amnesic("run", settings)
     before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()}
-    assert "is finished" in amnesic("run", settings).err
+    assert "already holds this study" in amnesic("run", settings).err
     assert (
         "eraser.method is leace there, not mean" in amnesic("run", {**settings, "eraser.method": "mean"}, code=2).error
     )

@@ -118,7 +118,7 @@ def test_all_says_what_it_skipped_and_marks_what_cannot_be_told_apart(averager, 
     assert result.skipped.keys() == reasons.keys()
     for name, reason in reasons.items():
         assert reason in result.skipped[name]
-        assert f"Skipped {name}. " in said.err
+        assert f"The scan skips {name}. " in said.err
     first, second, *rest = result.ranking
     assert {(first.property, *first.twins), (second.property, *second.twins)} == {("cue", "twin"), ("twin", "cue")}
     assert (first.verdict.reason, abs(first.effect)) == ("association only", pytest.approx(abs(second.effect), rel=0.1))

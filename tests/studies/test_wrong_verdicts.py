@@ -11,6 +11,7 @@ from sklearn.linear_model import LinearRegression
 import lightning_amnesic
 from lightning_amnesic import Sentence
 from lightning_amnesic.lightning.study_data import StudyData
+from lightning_amnesic.reporting.summary import summary_table
 from tests.averager import ask, codes, log_odds, texts, truth
 
 QUIET = {"trainer": {"enable_progress_bar": False, "accelerator": "cpu"}, "method": "leace", "controls": []}
@@ -33,7 +34,7 @@ def test_a_column_in_the_models_class_names_is_held_and_both_figures_are_regress
         low, high = found.conditions[name].log_odds_interval
         assert low < slope < high < low + 2
     assert found.conditions["swap_total"].log_odds < -5
-    assert "With the gold answer left free" in found.verdict.explanation
+    assert "cue swapped, gold answer not held" in str(found)
 
 
 def test_with_nothing_held_a_texts_label_is_only_an_association(averager, monkeypatch):
@@ -158,7 +159,7 @@ def test_a_shortfall_is_told_before_any_encoding(averager, monkeypatch, caplog):
 def test_a_swaps_flips_are_not_offered_as_those_of_the_text(averager):
     train, dev = texts(800, 0), texts(200, 1)
     swapped = ask(averager(0.4), train, dev).verdict
-    assert (swapped.outcome, "prediction" in swapped.explanation) == ("used", False)
+    assert (swapped.outcome, "flip" in swapped.explanation.lower()) == ("used", False)
     words = {cue: [f"{cue}{i}" for i in range(60)] for cue in "mf"}
     changed = ask(averager(0.4), *([Sentence(x.words, None) for x in part] for part in (train, dev)), substitute=words)
-    assert f"changes {truth(averager(0.4), dev)[0]:.1%} of predictions" in changed.verdict.explanation
+    assert summary_table(changed).records()[0]["Flipped (%)"] == f"{100 * truth(averager(0.4), dev)[0]:.1f}"

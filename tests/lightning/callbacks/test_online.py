@@ -149,7 +149,7 @@ def test_at_the_real_limits_a_command_ends_within_a_minute_of_its_result(serve, 
     print(f"seconds: {time.monotonic() - printed:.1f}", output)
     assert time.monotonic() - printed < 60
     assert process.wait() == 0
-    assert " ".join(output.splitlines()[:-1]).split() == results("out")["verdict"]["explanation"].split()
+    assert " ".join(output.split()).startswith(results("out")["verdict"]["explanation"])
     sync(server, output)
     assert logged(server)["amnesic/accuracy"] == results("out")["conditions"]["amnesic"]["accuracy"]
 

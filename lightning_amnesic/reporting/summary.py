@@ -1,0 +1,203 @@
+"""The one small table of a study, in plain words. The terminal, a notebook and the report open with it."""
+
+from collections.abc import Iterator, Mapping
+
+from lightning_amnesic.models.sites import Site
+from lightning_amnesic.reporting import deciding, wording
+from lightning_amnesic.reporting.position_map import OUT_OF_REACH, findings_by_position
+from lightning_amnesic.reporting.table import Table
+from lightning_amnesic.reporting.text import capitalised, interval, number, percent, plural, sentences, uncapitalised
+from lightning_amnesic.stats.explanations import held, in_words, place
+from lightning_amnesic.stats.measures import LOG_LIKELIHOOD, LOG_ODDS
+from lightning_amnesic.stats.ranking import ranking
+from lightning_amnesic.stored.results import Finding, LayersResult, Result, RunResult, ScanResult
+
+_MOST_ROWS = 24
+_MOST_PARTS = 10
+_BEYOND = "Effect beyond the placebo"
+_INTERVAL = "95% interval"
+_EDITS = {
+    "patch": "the site's vectors are replaced by those of the changed text",
+    "swap": "the property is swapped for another value inside the model",
+}
+
+
+def described(finding: Finding, key: str) -> str:
+    """A condition in words."""
+    name, condition = finding.erased or getattr(finding, "property", "The property"), finding.conditions.get(key)
+    directions = plural(condition.directions or 0, "direction") if condition else ""
+    eraser = f" by {wording.eraser(finding.erasure)}, {directions}" if finding.erasure else ""
+    words = {
+        "vanilla": "Nothing changed",
+        "counterfactual": f"{name} changed in the text",
+        "patch": "Only the site's vectors changed (patch)",
+        "swap": "Only the property's direction changed (swap)" if "patch" in finding.conditions else f"{name} swapped",
+        "swap_total": f"{name} swapped, gold answer not held",
+        "amnesic": f"{name} erased{eraser * (key != deciding.condition(finding))}",
+        "leace": f"{name} erased" + " by LEACE" * (key != deciding.condition(finding)),
+        "held": f"{name} erased",
+        "rand": directions.replace(" ", " random ", 1) + " removed",
+        "placebo": "A made-up property (placebo)",
+    }
+    if key in words:
+        return words[key] + held(finding, ", {} held") * (key in ("held", "swap") and "patch" not in finding.conditions)
+    about = wording.CONDITIONS[key][1] if key in wording.CONDITIONS else finding.conditions[key].about
+    return capitalised(about or key)
+
+
+def _digits(findings: Mapping[str, Finding]) -> int:
+    """Enough to show the smallest effect of interest."""
+    least = min(each.verdict.smallest_effect or 0.1 for each in findings.values())
+    return 2 if least >= 0.05 else 3 if least >= 0.005 else 4
+
+
+def _cells(harm: deciding.Harm | None, digits: int, sign: int = 1) -> dict[str, str]:
+    value, bounds = harm or (None, None)
+    return {
+        "Effect": number(value and sign * value, digits),
+        _INTERVAL: interval(bounds and (min(sign * x for x in bounds), max(sign * x for x in bounds)), digits),
+    }
+
+
+def _measure_note(result: Result, finding: Finding) -> str:
+    if deciding.measure(finding) == LOG_LIKELIHOOD.name:
+        what = "the model's original reply" if result.terms.unit == "replies" else "the right answer"
+        return f"The log-likelihood is that of {what}, in nats."
+    return "The foil is the wrong answer." * ("foil" in deciding.heading([finding]))
+
+
+def _run_table(result: RunResult) -> Table:
+    decides, sign, verdict = deciding.condition(result), deciding.direction(result), result.verdict
+    keys = {"patch": ["counterfactual", "patch", "swap"], "swap": ["swap_total", "swap"]}.get(decides, [decides])
+    keys += ["placebo" if result.deciding else "rand"]
+    heading, digits, records = deciding.heading([result], sign), _digits({"": result}), []
+    by_erasure = decides not in _EDITS
+    for key in ["vanilla"] * by_erasure + [key for key in keys if deciding.harm(result, key)]:
+        record = {"Condition": described(result, key) + " *" * (key in (decides, "placebo") and bool(result.deciding))}
+        record |= _cells(deciding.harm(result, key), digits, sign)
+        if by_erasure and key in result.conditions:
+            record[f"{wording.score_heading(result)} (%)"] = percent(result.conditions[key].accuracy, 1)
+        elif key in ("counterfactual", "patch") and result.contrast and not result.contrast.score:
+            record["Flipped (%)"] = percent(result.conditions[key].changed, 1)
+        records.append(record)
+    flips = "Flipped is the share of the model's answers that change." * any("Flipped (%)" in x for x in records)
+    caption = sentences(_measure_note(result, result), flips)
+    if verdict.effect is not None:
+        records.append({"Condition": _BEYOND} | _cells((verdict.effect, verdict.effect_interval), digits))
+        caption = sentences(
+            "The last row is the difference between the two marked *.",
+            f'"Used" needs it to be at least {verdict.smallest_effect:.2g}, with an interval above 0.',
+            caption,
+        )
+    return Table.of(f"Effect: the {uncapitalised(heading)}", records, caption)
+
+
+def _verdict(finding: Finding) -> str:
+    twins = finding.deciding and finding.deciding.twins
+    text = wording.verdict(finding.verdict.model_copy(update={"beyond": None}))
+    return f"{text}; not told apart from {in_words(twins)}" if twins else text
+
+
+def _effect_note(findings: Mapping[str, Finding]) -> str:
+    """What the column of effects holds, for each kind of finding among these."""
+    kinds: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings.values():
+        if deciding.harm(finding, deciding.condition(finding)):
+            edit = _EDITS.get(deciding.condition(finding), "the property is erased")
+            kinds.setdefault((deciding.measure(finding), edit), []).append(finding)
+    effects = [f"the {uncapitalised(deciding.heading(own))} when {edit}" for (_, edit), own in kinds.items()]
+    return f"The effect is {', or '.join(effects)}." if effects else ""
+
+
+def findings_table(findings: Mapping[str, Finding], kind: str, most: int = _MOST_ROWS) -> Table:
+    """A row for each finding, in their order. `kind` is the first column's heading."""
+    digits, records = _digits(findings), []
+    for name, finding in list(findings.items())[:most]:
+        contrast = finding.contrast if deciding.measure(finding) == LOG_ODDS.name else None
+        total, placebo = deciding.harm(finding, "swap_total"), deciding.harm(finding, "placebo")
+        records.append(
+            {kind: name, "From": contrast.label if contrast else "", "Answer": contrast.output if contrast else ""}
+            | _cells(deciding.harm(finding, deciding.condition(finding)), digits)
+            | {"Placebo range": interval(placebo and placebo[1], digits), "Total": number(total and total[0], digits)}
+            | {"Verdict": _verdict(finding), "Seeds": wording.counted_verdicts(finding)}
+        )
+    table = Table.of("", records)
+    values, answers = ({record[name] for record in records} - {""} for name in ("From", "Answer"))
+    shared = ["From"] * (len(values) == 1 or kind == "Label") + ["Answer"] * (len(answers) == 1)
+    table = table.select(name for name in table.columns if name not in shared)
+    table.caption = sentences(
+        _effect_note(findings),
+        'It is for texts whose label was "{}".'.format(*values) if len(values) == 1 and kind != "Label" else "",
+        "From is the label that was changed to another." * ("From" in table.columns),
+        "A negative effect is a rise." * any(record["Effect"].startswith("-") for record in records),
+        "The placebo range is what made-up properties give." * ("Placebo range" in table.columns),
+        "The effect holds the gold answer fixed, and Total does not." * ("Total" in table.columns),
+        wording.correction(findings.values())
+        if any(x.deciding and x.deciding.tests for x in findings.values())
+        else "",
+        f"The report has {len(findings) - most:,} more rows." * (len(findings) > most),
+    )
+    return table
+
+
+def _position_table(result: LayersResult) -> Table:
+    findings = wording.findings_by_name(result)
+    records = [{"Layer": str(layer)} for layer in wording.layers(result)]
+    for position, own in findings_by_position(result).items():
+        for record, finding in zip(records, own, strict=True):
+            harm = deciding.harm(finding, deciding.condition(finding))
+            mark = "* " if finding.verdict.outcome == "used" else ""
+            record[f"At {position}"] = mark + number(harm[0], _digits(findings)) if harm else OUT_OF_REACH
+    caption = sentences(
+        _effect_note(findings),
+        _measure_note(result, result.layers[0]),
+        'Each column is a position in the text, and * marks the verdict "used".',
+        '"scored" is the position whose output is read.' * ("scored" in wording.positions(result)),
+        f"{OUT_OF_REACH}: an edit there cannot change the answer." * any(x.reached == 0 for x in result.layers),
+        wording.borrowed_caption(result.layers),
+    )
+    return Table.of("", records, caption)
+
+
+def summary_table(result: Result) -> Table:
+    if isinstance(result, RunResult):
+        return _run_table(result)
+    findings = wording.findings_by_name(result)
+    if wording.maps_parts(result):
+        largest = {entry.property: findings[entry.property] for entry in ranking(findings)}
+        table = findings_table(largest, "Site", _MOST_PARTS)
+        head = next((Site.parse(x.layer) for x in largest.values() if Site.parse(x.layer).kind == "heads"), None)
+        example = f"{head} is head {head.attention_head} of block {head.layer}, counting from 0." if head else ""
+        table.caption = sentences(example, table.caption or "")
+        return table
+    if isinstance(result, LayersResult) and len(wording.positions(result)) > 1:
+        return _position_table(result)
+    most = len(findings) if isinstance(result, LayersResult | ScanResult) else _MOST_ROWS
+    return findings_table(findings, capitalised(wording.finding_kind(result)), most)
+
+
+def setting(result: Result) -> str:
+    """What was evaluated, and where it was edited."""
+    unit = "masked " * result.masked + result.terms.unit
+    data = f"Evaluated on {result.tokens.eval:,} {unit} of {wording.short_name(result.corpus)}"
+    data += f", as the mean over {len(result.seeds)} seeds" if result.seeds else ""
+    if isinstance(result, LayersResult):
+        return f"{data}." + " Layer 0 is the embeddings." * (not wording.maps_parts(result))
+    site = Site.parse(result.layer)
+    where = place(result) if isinstance(result, RunResult) else site.in_words
+    return f"{data}. The site of the edits is {where}{', whose vectors give the prediction' * site.is_head}."
+
+
+def remarks(result: Result) -> Iterator[str]:
+    """What a reader of the summary alone must not miss."""
+    if isinstance(result, RunResult) and result.audit and not result.audit.passed:
+        yield (
+            f"The saved eraser is incomplete: a new probe still recovers {percent(result.audit.left, 0)}% of what it "
+            "could before. The verdict allows for that, but fit on more data before you use the eraser elsewhere."
+        )
+    asked = {"subgroups": any(x.by for x in wording.findings_by_name(result).values())}
+    asked["steering curve"] = isinstance(result, RunResult) and bool(result.steering)
+    if any(asked.values()):
+        yield f"For the {' and the '.join(x for x in asked if asked[x])}, open the report or add --verbose."
+    if result.demonstration:
+        yield wording.DEMONSTRATION
