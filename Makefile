@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pytest test-large bench
+.PHONY: demo docs test checks lint pytest test-large bench
 
 demo: .venv/installed
 	$(BIN)/amnesic run --config demo
 
 test: .venv/installed .venv-sweeps/installed
-	$(MAKE) -j 2 lint pytest
+	$(MAKE) -j 2 pytest checks
+
+checks: lint
+	$(MAKE) docs
+
+docs: .venv/installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -18,6 +24,7 @@ pytest: .venv/installed .venv-sweeps/installed
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 test-large: .venv/installed
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[notebooks]'
 	$(BIN)/pytest -q -m large
 
 bench: .venv/installed

@@ -63,7 +63,8 @@ def unlabelled_note(sentences: Sequence[Sentence], missing: Counter[str]) -> Ite
     if is_whole_text(sentences):
         total, what = len(sentences), "texts have no label, so nothing is fitted on them."
     else:
-        total, what = sum(len(x.words) for x in sentences), "words have no label. By default they are context only."
+        total = sum(len(x.words) for x in sentences)
+        what = "words have no label. The model reads them, but by default they are not edited."
     if count := total - count_labels(sentences).total():
         message = f"{count:,} of {total:,} {what}"
         if missing:

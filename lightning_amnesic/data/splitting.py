@@ -55,7 +55,7 @@ def is_small(raw: RawCorpus, fraction: float | None, options: LabelOptions, stud
 
 def cross_fitted(corpus: Corpus) -> Corpus:
     message = (
-        f"With no dev data, all {len(corpus.train):,} texts are evaluated. They are cut into {FOLDS} folds, and each "
+        f"With no --data.dev, all {len(corpus.train):,} texts are evaluated. They are cut into {FOLDS} folds, and each "
         "fold's edits are fitted on the others."
     )
     note = Note(code="cross-fitted", message=message, count=len(corpus.train))
@@ -89,7 +89,7 @@ def with_dev(raw: RawCorpus, seed: int, fraction: float | None, options: LabelOp
     in_dev = set(shuffled[: min(max(1, round(fraction * len(distinct))), len(distinct) - 1)])
     train = [record for record, cluster in zip(records, cluster_of, strict=True) if cluster not in in_dev]
     dev = [record for record, cluster in zip(records, cluster_of, strict=True) if cluster in in_dev]
-    message = f"With no dev data, {len(dev):,} of {len(records):,} sentences were set aside at random (seed {seed})."
+    message = f"With no --data.dev, {len(dev):,} of {len(records):,} sentences were set aside at random (seed {seed})."
     return replace(
         raw,
         train=replace(raw.train, records=train),

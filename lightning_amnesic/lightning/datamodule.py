@@ -312,8 +312,12 @@ class AmnesicDataModule(pl.LightningDataModule):
         backbone.check_ranks(ranks.size)
         if self._bound is None or (self._bound.backbone, self._bound.ranks) != (backbone, ranks):
             self._bound = data = self._draw(task, site, ranks, progress)
+            # The results record these too, but they are no news unless they fall short of what the user asked for.
+            expected = {f"fewer-{x}-tokens": self.settings[f"max_{x}_tokens"] == "auto" for x in ("train", "eval")}
+            expected["unlabelled"] = self.source.substitute is not None
             for note in data.notes if ranks.first else ():
-                log.warning(note.message)
+                if not expected.get(note.code):
+                    log.warning(note.message)
         backbone.place(ranks.device)
         return self._bound
 
@@ -328,7 +332,7 @@ class AmnesicDataModule(pl.LightningDataModule):
         data = StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes], folds=folds)
         data = self._scoring(replace(data, most_evaluated=self.budget(task.request).scored))
         if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * (width := backbone.width_at(site)):
-            message = f"{fitted:,} training vectors are few for {width} dimensions, so erasure may not hold."
+            message = f"{fitted:,} training vectors are few for {width} dimensions, so an eraser may not carry over."
             data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
         unused_frame = corpus.scan and not any(each.frame for each in corpus.scan.properties.values())
         if unused_frame or (self.purpose.only_patches and task.request.counterfactuals and data.has_shift):

@@ -46,9 +46,9 @@ def harm(finding: Finding, key: str, subgroup: Subgroup | None = None, name: str
 
 
 def direction(finding: Finding) -> int:
-    """-1 if the deciding edit raises the log-odds. Times that, its effect is positive."""
+    """-1 if the deciding edit raises a measure that `harm` takes the fall of. Times that, its effect is positive."""
     own = harm(finding, condition(finding))
-    return -1 if own and measure(finding) == LOG_ODDS.name and own[0] < 0 else 1
+    return -1 if own and own[0] < 0 else 1
 
 
 def heading(findings: Iterable[Finding], sign: int = 1) -> str:

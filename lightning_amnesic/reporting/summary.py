@@ -80,12 +80,13 @@ def _run_table(result: RunResult) -> Table:
         elif key in ("counterfactual", "patch") and result.contrast and not result.contrast.score:
             record["Flipped (%)"] = percent(result.conditions[key].changed, 1)
         records.append(record)
-    flips = "Flipped is the share of the model's answers that change." * any("Flipped (%)" in x for x in records)
+    flips = "Flipped is the share of answers that change." * any("Flipped (%)" in x for x in records)
     caption = sentences(_measure_note(result, result), flips)
-    if verdict.effect is not None:
+    if verdict.effect is not None and result.placebo:
         records.append({"Condition": _BEYOND} | _cells((verdict.effect, verdict.effect_interval), digits))
         caption = sentences(
-            "The last row is the difference between the two marked *.",
+            "The last row is the difference between the two marked *"
+            + (", with a negative placebo taken as 0." if sign * (result.placebo.effect or 0) < 0 else "."),
             f'"Used" needs it to be at least {verdict.smallest_effect:.2g}, with an interval above 0.',
             caption,
         )
@@ -130,7 +131,7 @@ def findings_table(findings: Mapping[str, Finding], kind: str, most: int = _MOST
         'It is for texts whose label was "{}".'.format(*values) if len(values) == 1 and kind != "Label" else "",
         "From is the label that was changed to another." * ("From" in table.columns),
         "A negative effect is a rise." * any(record["Effect"].startswith("-") for record in records),
-        "The placebo range is what made-up properties give." * ("Placebo range" in table.columns),
+        "The placebo range is what 95% of made-up properties give." * ("Placebo range" in table.columns),
         "The effect holds the gold answer fixed, and Total does not." * ("Total" in table.columns),
         wording.correction(findings.values())
         if any(x.deciding and x.deciding.tests for x in findings.values())

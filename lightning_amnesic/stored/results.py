@@ -492,6 +492,9 @@ class Study(BaseModel):
     def __str__(self) -> str:
         return Study.as_text(self) if Study.as_text else super().__str__()
 
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))
+
     def _repr_html_(self) -> str | None:
         return Study.as_html and Study.as_html(self)
 

@@ -237,7 +237,7 @@ def take_sample(
         (
             "fewer-train-tokens",
             len(drawn) * (len(drawn) < (train_tokens or 0)),
-            f"labelled training tokens were found, and all are used. There is room for {train_tokens or 0:,}.",
+            f"labelled training tokens were found, and all are used. The limit is {train_tokens or 0:,}.",
         ),
         (
             "dev-unlabelled",
@@ -247,7 +247,7 @@ def take_sample(
         (
             "fewer-eval-tokens",
             len(dev) * (len(dev) < (eval_tokens or 0) and not (spread or task.request.scores_elsewhere())),
-            f"labelled evaluation tokens were found, and all are used. There is room for {eval_tokens or 0:,}.",
+            f"labelled evaluation tokens were found, and all are used. The limit is {eval_tokens or 0:,}.",
         ),
     ]
     notes = [Note(code=code, message=f"{n:,} {text}", count=n) for code, n, text in candidates if n]

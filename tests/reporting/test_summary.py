@@ -49,11 +49,12 @@ def erased(tmp_path_factory):
 def test_an_erasure_is_shown_and_drawn_as_the_log_likelihood_lost(erased):
     result, _, lost = erased[0]
     shown = effects(result)
-    assert shown["label erased *"] == pytest.approx(lost, abs=1e-3)
+    assert shown["label erased *"] == pytest.approx(abs(lost), abs=1e-3)
+    assert summary_table(result).title == f"Effect: the {'fall' if lost > 0 else 'rise'} in the log-likelihood"
     assert shown["Effect beyond the placebo"] == pytest.approx(
-        abs(lost) - np.sign(lost) * shown["A made-up property (placebo) *"], abs=2e-3
+        abs(lost) - max(0, shown["A made-up property (placebo) *"]), abs=2e-3
     )
-    assert drawn(result, "conditions")["Amnesic"][0, 0] == pytest.approx(lost, abs=1e-3)
+    assert drawn(result, "conditions")["Amnesic"][0, 0] == pytest.approx(abs(lost), abs=1e-3)
     halves, sizes = drawn(result, "by")["Amnesic"][:, 0], [each.tokens for each in result.by.values()]
     assert np.average(halves, weights=sizes) == pytest.approx(lost, abs=1e-3)
     assert_plain(result)
