@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lightning_amnesic.stored.results import Audit
     from lightning_amnesic.studies.api import labels, layers, run, scan
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 __all__ = [
     "AmnesicDataModule",
     "AmnesicError",
