@@ -179,7 +179,7 @@ def by_query(raw: RawCorpus, options: LabelOptions) -> RawCorpus | None:
 
 def grouping_note(name: str) -> Note:
     message = (
-        f"The label is constant within each value of {shown(name)}, so those are the groups, and each counts once. "
+        f"The property never varies within a value of {shown(name)}, so the texts of each value count as one group. "
         "To take every text as independent, add --data.group null."
     )
     return Note(code="grouped", message=message)

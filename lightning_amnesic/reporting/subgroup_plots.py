@@ -8,7 +8,7 @@ from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.canvas import GREY, Chart, label, label_figure, name_rows, panels, style_of
 from lightning_amnesic.reporting.plots import BARS, draw_dots, row_offset, shade_rows
 from lightning_amnesic.reporting.subgroup_tables import Gap, gaps, subgroup_column
-from lightning_amnesic.stats.measures import CHANGED, LOG_ODDS
+from lightning_amnesic.stats.measures import CHANGED
 from lightning_amnesic.stored.results import RunResult
 
 MOST_ROWS = 30
@@ -30,16 +30,17 @@ def _conditions_chart(result: RunResult) -> Chart:
     largest = sorted(subgroups, key=lambda value: -subgroups[value].sentences)[:MOST_ROWS]
     shown = {value: subgroup for value, subgroup in subgroups.items() if value in largest}
     keys = [key for key in (deciding.condition(result), "placebo") if key in result.conditions]
-    # A shift in log-odds compares the labels, which one subgroup may not have.
-    is_shift, column = deciding.measure(result) == LOG_ODDS.name, subgroup_column(result)
-    measure = "Predictions changed (%)" if is_shift else deciding.heading([result])
+    # A shift in log-odds compares the labels, so subgroups that each have one label have none.
+    by_changes = not any(deciding.harm(result, keys[0], each) for each in shown.values())
+    column = subgroup_column(result)
+    measure = "Predictions changed (%)" if by_changes else deciding.heading([result])
 
     def draw() -> Figure:
         figure, (axes,) = panels([""], (0.1 + 0.09 * len(keys)) * len(shown) + 0.4)
         for index, key in enumerate(keys):
-            harms = (deciding.harm(result, key, each, CHANGED.name if is_shift else None) for each in shown.values())
+            harms = (deciding.harm(result, key, each, CHANGED.name if by_changes else None) for each in shown.values())
             points = [(row + row_offset(index, len(keys)), *harm) for row, harm in enumerate(harms) if harm]
-            draw_dots(axes, points, 100 if is_shift else 1, **style_of(key))
+            draw_dots(axes, points, 100 if by_changes else 1, **style_of(key))
         name_rows(axes, [f"{label(value, 24)} ({subgroup.sentences:,})" for value, subgroup in shown.items()])
         shade_rows(axes, len(shown))
         return label_figure(figure, [axes], measure, label(column, 16), legend_columns=5)

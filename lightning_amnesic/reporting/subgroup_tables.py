@@ -3,9 +3,18 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lightning_amnesic.reporting import wording
+from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.table import Table
-from lightning_amnesic.reporting.text import capitalised, count, interval, number, percent, percent_interval, sentences
+from lightning_amnesic.reporting.text import (
+    capitalised,
+    count,
+    interval,
+    number,
+    percent,
+    percent_interval,
+    sentences,
+    uncapitalised,
+)
 from lightning_amnesic.stored.results import Finding, Rate, Result, RunResult, Subgroup
 
 RATE_NAMES = {"positive_rate": "Positive rate", "true_positive_rate": "True-positive rate"}
@@ -66,6 +75,8 @@ def subgroup_tables(result: Result) -> dict[str, Table]:
                 | ({"Changed CI": percent_interval(condition.changed_interval)} if finding.few_answers else {})
                 | {"Margin": number(margin), "Margin CI": interval(bounds)}
             )
+        effect_size, bounds = deciding.harm(finding, deciding.condition(finding), subgroup) or (None, None)
+        row |= {"Effect": number(effect_size), "Effect CI": interval(bounds)} if finding.deciding else {}
         for key in ("vanilla", "counterfactual", "patch", "amnesic", "held", "swap"):
             row[wording.condition_name(key)] = (
                 percent(scores.accuracy) if (scores := subgroup.conditions.get(key)) else ""
@@ -80,6 +91,8 @@ def subgroup_tables(result: Result) -> dict[str, Table]:
         wording.intervals_caption(result), "They are not corrected for the number of subgroups.", small_note
     )
     units = f"{capitalised(wording.measure(result))} in percent"
+    decided = deciding.heading(wording.findings_by_name(result).values())
+    notes = sentences(f"Effect: the {uncapitalised(decided)}." * any(row.get("Effect") for row in effects), notes)
     return {
         "by": Table.of(f"By {subgroup_column(result)}", effects, f"{units}, and differences in points. {notes}"),
         "by_conditions": Table.of(f"Every condition by {subgroup_column(result)}", conditions, f"{units}. {notes}"),

@@ -1,19 +1,20 @@
 """The one small table of a study, in plain words. The terminal, a notebook and the report open with it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.position_map import OUT_OF_REACH, findings_by_position
+from lightning_amnesic.reporting.subgroup_tables import subgroup_column
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import capitalised, interval, number, percent, plural, sentences, uncapitalised
 from lightning_amnesic.stats.explanations import held, in_words, place
 from lightning_amnesic.stats.measures import LOG_LIKELIHOOD, LOG_ODDS
 from lightning_amnesic.stats.ranking import ranking
-from lightning_amnesic.stored.results import Finding, LayersResult, Result, RunResult, ScanResult
+from lightning_amnesic.stored.results import Finding, LayersResult, Result, RunResult, ScanResult, findings_of
 
 _MOST_ROWS = 24
-_MOST_PARTS = 10
+_MOST_RANKED = 12
 _BEYOND = "Effect beyond the placebo"
 _INTERVAL = "95% interval"
 _EDITS = {
@@ -32,7 +33,7 @@ def described(finding: Finding, key: str) -> str:
         "counterfactual": f"{name} changed in the text",
         "patch": "Only the site's vectors changed (patch)",
         "swap": "Only the property's direction changed (swap)" if "patch" in finding.conditions else f"{name} swapped",
-        "swap_total": f"{name} swapped, gold answer not held",
+        "swap_total": f"{name} swapped, gold answer left free",
         "amnesic": f"{name} erased{eraser * (key != deciding.condition(finding))}",
         "leace": f"{name} erased" + " by LEACE" * (key != deciding.condition(finding)),
         "held": f"{name} erased",
@@ -40,7 +41,9 @@ def described(finding: Finding, key: str) -> str:
         "placebo": "A made-up property (placebo)",
     }
     if key in words:
-        return words[key] + held(finding, ", {} held") * (key in ("held", "swap") and "patch" not in finding.conditions)
+        return words[key] + held(finding, ", {} held fixed") * (
+            key in ("held", "swap") and "patch" not in finding.conditions
+        )
     about = wording.CONDITIONS[key][1] if key in wording.CONDITIONS else finding.conditions[key].about
     return capitalised(about or key)
 
@@ -48,7 +51,7 @@ def described(finding: Finding, key: str) -> str:
 def _digits(findings: Mapping[str, Finding]) -> int:
     """Enough to show the smallest effect of interest."""
     least = min(each.verdict.smallest_effect or 0.1 for each in findings.values())
-    return 2 if least >= 0.05 else 3 if least >= 0.005 else 4
+    return 2 if least >= 0.05 else 3 if least >= 0.005 else 5
 
 
 def _cells(harm: deciding.Harm | None, digits: int, sign: int = 1) -> dict[str, str]:
@@ -81,7 +84,7 @@ def _run_table(result: RunResult) -> Table:
             record["Flipped (%)"] = percent(result.conditions[key].changed, 1)
         records.append(record)
     flips = "Flipped is the share of answers that change." * any("Flipped (%)" in x for x in records)
-    caption = sentences(_measure_note(result, result), flips)
+    caption = sentences(_label_note([result]), _measure_note(result, result), flips)
     if verdict.effect is not None and result.placebo:
         records.append({"Condition": _BEYOND} | _cells((verdict.effect, verdict.effect_interval), digits))
         caption = sentences(
@@ -99,58 +102,93 @@ def _verdict(finding: Finding) -> str:
     return f"{text}; not told apart from {in_words(twins)}" if twins else text
 
 
-def _effect_note(findings: Mapping[str, Finding]) -> str:
+def _effect_note(findings: Mapping[str, Finding], sign: int = 1) -> str:
     """What the column of effects holds, for each kind of finding among these."""
     kinds: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings.values():
         if deciding.harm(finding, deciding.condition(finding)):
             edit = _EDITS.get(deciding.condition(finding), "the property is erased")
             kinds.setdefault((deciding.measure(finding), edit), []).append(finding)
-    effects = [f"the {uncapitalised(deciding.heading(own))} when {edit}" for (_, edit), own in kinds.items()]
+    effects = [f"the {uncapitalised(deciding.heading(own, sign))} when {edit}" for (_, edit), own in kinds.items()]
     return f"The effect is {', or '.join(effects)}." if effects else ""
 
 
-def findings_table(findings: Mapping[str, Finding], kind: str, most: int = _MOST_ROWS) -> Table:
+def _label_note(findings: Iterable[Finding]) -> str:
+    """A shift is named after one label, but it is measured on the texts of all."""
+    shifts = [x for x in findings if deciding.measure(x) == LOG_ODDS.name and x.contrast and x.contrast.label]
+    if all(each.classes <= 2 for each in shifts):
+        return "The opposite change counts too, with its sign turned." * bool(shifts)
+    return "What texts of all labels share is taken off."
+
+
+def _largest_direction(findings: Collection[Finding]) -> int:
+    """The sign that makes the largest effect positive, if all are on one measure."""
+    largest = max(findings, key=lambda each: each.verdict.effect or 0)
+    return deciding.direction(largest) if len(set(map(deciding.measure, findings))) == 1 else 1
+
+
+def findings_table(findings: Mapping[str, Finding], kind: str, most: int) -> Table:
     """A row for each finding, in their order. `kind` is the first column's heading."""
-    digits, records = _digits(findings), []
+    digits, sign, records = _digits(findings), _largest_direction(findings.values()), []
     for name, finding in list(findings.items())[:most]:
-        contrast = finding.contrast if deciding.measure(finding) == LOG_ODDS.name else None
-        total, placebo = deciding.harm(finding, "swap_total"), deciding.harm(finding, "placebo")
+        contrast, verdict = finding.contrast if deciding.measure(finding) == LOG_ODDS.name else None, finding.verdict
+        own, total = (deciding.harm(finding, key) for key in (deciding.condition(finding), "swap_total"))
         records.append(
             {kind: name, "From": contrast.label if contrast else "", "Answer": contrast.output if contrast else ""}
-            | _cells(deciding.harm(finding, deciding.condition(finding)), digits)
-            | {"Placebo range": interval(placebo and placebo[1], digits), "Total": number(total and total[0], digits)}
+            | {"Total": number(total and sign * total[0], digits), "Effect": number(own and sign * own[0], digits)}
+            | {"Beyond placebo": number(verdict.effect, digits), _INTERVAL: interval(verdict.effect_interval, digits)}
             | {"Verdict": _verdict(finding), "Seeds": wording.counted_verdicts(finding)}
         )
-    table = Table.of("", records)
+    table, every = Table.of("", records), findings.values()
     values, answers = ({record[name] for record in records} - {""} for name in ("From", "Answer"))
     shared = ["From"] * (len(values) == 1 or kind == "Label") + ["Answer"] * (len(answers) == 1)
     table = table.select(name for name in table.columns if name not in shared)
+    least = {f"{each.verdict.smallest_effect:.2g}" for each in every if each.verdict.effect is not None}
     table.caption = sentences(
-        _effect_note(findings),
-        'It is for texts whose label was "{}".'.format(*values) if len(values) == 1 and kind != "Label" else "",
-        "From is the label that was changed to another." * ("From" in table.columns),
-        "A negative effect is a rise." * any(record["Effect"].startswith("-") for record in records),
-        "The placebo range is what 95% of made-up properties give." * ("Placebo range" in table.columns),
+        _effect_note(findings, sign),
+        'The change is from "{}" to another label.'.format(*values) if len(values) == 1 and kind != "Label" else "",
+        "From is the label that is changed to another." * ("From" in table.columns),
+        _label_note(every),
+        "A negative effect goes the other way." * any(record["Effect"].startswith("-") for record in records),
         "The effect holds the gold answer fixed, and Total does not." * ("Total" in table.columns),
-        wording.correction(findings.values())
-        if any(x.deciding and x.deciding.tests for x in findings.values())
-        else "",
-        f"The report has {len(findings) - most:,} more rows." * (len(findings) > most),
+        "Beyond placebo is the effect's size less that of a made-up property, and the interval is its own. "
+        f'"Used" needs it to be at least {" or ".join(sorted(least))}, with an interval above 0.' * bool(least),
+        wording.correction(every) if any(each.deciding and each.deciding.tests for each in every) else "",
+        f"The report has {len(findings) - most:,} smaller effects." * (len(findings) > most),
+        "The report says what would decide each inconclusive row."
+        * any(each.verdict.outcome == "inconclusive" for each in every),
     )
     return table
 
 
+def subgroup_table(result: RunResult) -> Table:
+    """The effect in each subgroup of `--data.by`, and how the unedited model treats it."""
+    sign, digits, records = deciding.direction(result), _digits({"": result}), []
+    for value, subgroup in list((result.by or {}).items())[:_MOST_ROWS]:
+        record = {subgroup_column(result): value, "Texts": str(subgroup.sentences)}
+        record |= _cells(deciding.harm(result, deciding.condition(result), subgroup), digits, sign)
+        if result.scored_on != "agreement":
+            record[f"Unedited {result.terms.heading.lower()} (%)"] = percent(subgroup.conditions["vanilla"].accuracy, 1)
+        if len(rates := subgroup.positive_rate or {}) == 1:
+            record |= {f"Given {name} (%)": percent(rate["vanilla"].rate, 1) for name, rate in rates.items()}
+        records.append(record)
+    lacking = "A subgroup has an effect only if it has ten texts of every label." * any(
+        not x["Effect"] for x in records
+    )
+    return Table.of("Subgroups", records, sentences(lacking, "The report has more on each."))
+
+
 def _position_table(result: LayersResult) -> Table:
     findings = wording.findings_by_name(result)
+    sign = _largest_direction(result.layers)
     records = [{"Layer": str(layer)} for layer in wording.layers(result)]
     for position, own in findings_by_position(result).items():
         for record, finding in zip(records, own, strict=True):
             harm = deciding.harm(finding, deciding.condition(finding))
             mark = "* " if finding.verdict.outcome == "used" else ""
-            record[f"At {position}"] = mark + number(harm[0], _digits(findings)) if harm else OUT_OF_REACH
+            record[f"At {position}"] = mark + number(sign * harm[0], _digits(findings)) if harm else OUT_OF_REACH
     caption = sentences(
-        _effect_note(findings),
+        _effect_note(findings, sign),
         _measure_note(result, result.layers[0]),
         'Each column is a position in the text, and * marks the verdict "used".',
         '"scored" is the position whose output is read.' * ("scored" in wording.positions(result)),
@@ -164,17 +202,20 @@ def summary_table(result: Result) -> Table:
     if isinstance(result, RunResult):
         return _run_table(result)
     findings = wording.findings_by_name(result)
+    # Any that are used come first, so that a table which is cut short has them.
+    order = sorted(ranking(findings), key=lambda entry: entry.verdict.outcome != "used")
+    largest = {entry.property: findings[entry.property] for entry in order}
     if wording.maps_parts(result):
-        largest = {entry.property: findings[entry.property] for entry in ranking(findings)}
-        table = findings_table(largest, "Site", _MOST_PARTS)
+        table = findings_table(largest, "Site", _MOST_RANKED)
         head = next((Site.parse(x.layer) for x in largest.values() if Site.parse(x.layer).kind == "heads"), None)
         example = f"{head} is head {head.attention_head} of block {head.layer}, counting from 0." if head else ""
         table.caption = sentences(example, table.caption or "")
         return table
     if isinstance(result, LayersResult) and len(wording.positions(result)) > 1:
         return _position_table(result)
-    most = len(findings) if isinstance(result, LayersResult | ScanResult) else _MOST_ROWS
-    return findings_table(findings, capitalised(wording.finding_kind(result)), most)
+    if isinstance(result, LayersResult | ScanResult):
+        return findings_table(findings, capitalised(wording.finding_kind(result)), len(findings))
+    return findings_table(largest, "Label", _MOST_RANKED)
 
 
 def setting(result: Result) -> str:
@@ -186,7 +227,7 @@ def setting(result: Result) -> str:
         return f"{data}." + " Layer 0 is the embeddings." * (not wording.maps_parts(result))
     site = Site.parse(result.layer)
     where = place(result) if isinstance(result, RunResult) else site.in_words
-    return f"{data}. The site of the edits is {where}{', whose vectors give the prediction' * site.is_head}."
+    return f"{data}. The site of the edits is {where}{', which holds the final vectors' * site.is_head}."
 
 
 def remarks(result: Result) -> Iterator[str]:
@@ -194,9 +235,9 @@ def remarks(result: Result) -> Iterator[str]:
     if isinstance(result, RunResult) and result.audit and not result.audit.passed:
         yield (
             f"The saved eraser is incomplete: a new probe still recovers {percent(result.audit.left, 0)}% of what it "
-            "could before. The verdict allows for that, but fit on more data before you use the eraser elsewhere."
+            "could before. The verdict does not need a complete one, but fit on more data before you use it yourself."
         )
-    asked = {"subgroups": any(x.by for x in wording.findings_by_name(result).values())}
+    asked = {"subgroups": not isinstance(result, RunResult) and any(x.by for x in findings_of(result).values())}
     asked["steering curve"] = isinstance(result, RunResult) and bool(result.steering)
     if any(asked.values()):
         yield f"For the {' and the '.join(x for x in asked if asked[x])}, open the report or add --verbose."

@@ -33,6 +33,8 @@ def print_result(
     _print_verdict(console, result)
     if (table := summary.summary_table(result)).rows:
         print_table(console, table)
+    if isinstance(result, RunResult) and result.by:
+        print_table(console, summary.subgroup_table(result))
     _print_footer(console, summary.remarks(result), report)
 
 

@@ -86,6 +86,7 @@ def _print_run(console: Console, result: RunResult) -> None:
         columns = ["Log-likelihood", "KL", "Perplexity"]
         if result.few_answers:
             columns = ["Changed", wording.log_odds_heading(result), "Margin", "KL", "Fluency"]
+            columns += ["F1", *wording.MEASURE_HEADINGS.values()]
         caption = sentences(wording.contrast_caption(result), wording.glossary([result]))
         main = study_tables["conditions"].select(["Condition", score, f"{score} CI", *columns])
         print_table(console, replace(main, title=f"{main.title} (%)", caption=caption))

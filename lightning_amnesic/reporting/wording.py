@@ -353,7 +353,10 @@ def headline(result: Result) -> tuple[str, str]:
     """The verdict in a few words, and its explanation in a few sentences."""
     if isinstance(result, RunResult):
         counts = f"Of {len(result.seeds)} seeds: {counted_verdicts(result)}." if result.seeds else ""
-        return f"Verdict: {verdict(result.verdict)}", sentences(result.verdict.explanation, counts)
+        decision = result.verdict
+        held = f", with {in_words(decision.beyond)} held fixed" if decision.beyond and not decision.reason else ""
+        words = verdict(decision.model_copy(update={"beyond": None}))
+        return f"Verdict: {words}{held}", sentences(result.verdict.explanation, counts)
     findings, kind = findings_by_name(result), finding_kind(result)
     used = [name for name, finding in findings.items() if finding.verdict.outcome == "used"]
     ranked = [entry.property for entry in ranking(findings) if entry.effect is not None]

@@ -48,7 +48,11 @@ class _Display:
             self.bar.update(step.done - self.bar.n)
         elif time.monotonic() - (self.last_printed or 0) > _SECONDS_BETWEEN_LINES:
             self.last_printed = time.monotonic()
-            print(f"{self.title()}: {step.done:,} of {step.total or 0:,}", file=sys.stderr, flush=True)
+            print(
+                f"{self.title()}: {step.done / max(step.total or 0, step.done, 1):.0%} done",
+                file=sys.stderr,
+                flush=True,
+            )
 
 
 _DISPLAY = _Display()

@@ -7,7 +7,7 @@ import numpy as np
 
 from lightning_amnesic.stats.bootstrap import bootstrap, interval, widened
 from lightning_amnesic.stats.intervals import bounds, cover, widen_shares
-from lightning_amnesic.stats.log_odds import clearest, pooled_shifts
+from lightning_amnesic.stats.log_odds import clearest, in_contrast, pooled_shifts
 from lightning_amnesic.stats.measures import ACCURACY, CHANGED, LOG_ODDS, MEASURES
 from lightning_amnesic.stats.placebo import NAME as PLACEBO
 from lightning_amnesic.stats.placebo import harm_range
@@ -29,12 +29,19 @@ def estimate(
         cover(fields, _with_subgroups([run.without_copies() for run in runs], effects, resamples, seed, agreement))
     fields["contrast"], shifts = clearest(*pooled_shifts(runs))
     fields["shares"] = (shares(shifts, fields["contrast"].spread) or None) if shifts else None
+    _add_shifts(fields["conditions"], shifts)
     for name, condition in fields["conditions"].items():
-        if name in shifts:
-            shift, reach = shifts[name]
-            condition |= {"log_odds": shift, "log_odds_interval": (shift - reach, shift + reach)}
         condition |= _scatter(runs[0], name) if len(runs) == 1 else {}
+    for value, subgroup in (fields["by"] or {}).items() if shifts else ():
+        own, contrasts = pooled_shifts([run.subgroup(value) for run in runs])
+        _add_shifts(subgroup["conditions"], in_contrast(own, contrasts, fields["contrast"]))
     return fields
+
+
+def _add_shifts(conditions: Mapping[str, dict[str, Any]], shifts: Mapping[str, tuple[float, float]]) -> None:
+    for name in conditions.keys() & shifts.keys():
+        shift, reach = shifts[name]
+        conditions[name].update(log_odds=shift, log_odds_interval=(shift - reach, shift + reach))
 
 
 def placebo_effect(runs: Sequence[Scores], measure: str) -> dict[str, Any]:

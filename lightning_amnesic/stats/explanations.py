@@ -18,7 +18,7 @@ def number(value: float) -> str:
 
 
 def units(grouped: bool) -> str:
-    return "pairs or groups" if grouped else "texts"
+    return "pairs or groups of texts" if grouped else "texts"
 
 
 def in_words(names: Sequence[str]) -> str:
@@ -52,22 +52,22 @@ def outcome_of_edit(evidence: Evidence) -> str:
     patched, measure = deciding.condition == "patch", MEASURES[deciding.measure]
     own = effect(evidence, deciding.condition, measure.name)
     size = effect(evidence, "counterfactual", measure.name) if patched else own
-    where = f'where {name} is "{contrast.label}", ' if measure is LOG_ODDS and contrast and contrast.label else ""
-    name, rest = "it" if where else name, ""
+    label = contrast.label if measure is LOG_ODDS and contrast else ""
+    away, rest = f' from "{label}"' * bool(label), ""
     if patched:
-        edit = f"changing {name} in the text"
+        edit = f"Changing {name} in the text{away}" + " to another label" * bool(label)
         part = "all" if number(own.value) == number(size.value) else number(own.value * size.sign)
-        rest = f", and {part} of that passes through {place(evidence)}"
+        if not (part == "all" and Site.parse(evidence.layer).is_head):  # there it is no finding
+            rest = f", and {part} of that passes through {place(evidence)}"
     else:
-        edit = f"swapping {name} for another value" if deciding.condition == "swap" else f"erasing {name}"
+        edit = f"Swapping {name}{away} to another label" if deciding.condition == "swap" else f"Erasing {name}"
         edit += f" at {place(evidence)}" + ", along a direction from other words," * bool(evidence.borrowed)
         rest = held(evidence, ", with {} held fixed")
     moved = evidence.movement if deciding.condition == "swap" else None
     if moved and moved.separated is not None and (present := max(moved.present or 0, 0) * bool(moved.separated)) < 1:
         rest += f", but only {present:.0%} of that counts, since the edited words differ by only that much"
     verb = "lowers" if (size.sign > 0) != measure.is_distance else "raises"
-    text = f"{where}{edit} {verb} {measured_in(evidence, measure.name)} by {number(abs(size.value))}{rest}."
-    return text[0].upper() + text[1:]
+    return f"{edit} {verb} {measured_in(evidence, measure.name)} by {number(abs(size.value))}{rest}."
 
 
 def _assumed(evidence: Evidence) -> str:
@@ -143,7 +143,7 @@ def data_needed(evidence: Evidence, size: Size, least: float) -> str:
         advice += [held(evidence, "give a value of {} to the texts that lack one")] * bool(sizes.lack_held)
     else:
         what += (
-            f", and {times:,.0f} times their {sizes.words:,} different words,"
+            f", and {times:,.0f} times their {sizes.words:,} different words or pairs of words,"
             if (sizes.words or 0) >= LEAST_WORDS
             else ""
         )

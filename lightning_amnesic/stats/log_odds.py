@@ -174,6 +174,7 @@ class Shifts:
         shifts = {name: np.concatenate([shift(x, name) for x in parts], 1) for name in draws if name != "vanilla"}
         spreads = (self.before * self.answers.signs).std(0).clip(1e-12)
         about = {"spreads": spreads, "score": self.answers.scores, "left_out": self.left_out}
+        about["compared"] = [part.common.tolist() for part in parts]
         return shifts, {"labels": names, "outputs": outputs, **about}
 
 
@@ -217,7 +218,15 @@ def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | N
         score=contrasts["score"],
         left_out=contrasts.get("left_out") or None,
     )
-    return contrast, {name: tuple(shift[:, label, answer].tolist()) for name, shift in shifts.items()}
+    return contrast, in_contrast(shifts, contrasts, contrast)
+
+
+def in_contrast(shifts: Arrays, contrasts: Mapping[str, Any], contrast: Contrast) -> dict[str, tuple[float, float]]:
+    """Each condition's shift for one label and answer, with its interval's half-width."""
+    if not shifts:
+        return {}
+    label, answer = contrasts["labels"].index(contrast.label), contrasts["outputs"].index(contrast.output)
+    return {name: tuple(shift[:, label, answer].tolist()) for name, shift in shifts.items()}
 
 
 def pooled_shifts(seeds: Sequence[Scores]) -> tuple[Arrays, dict[str, Any]]:

@@ -65,8 +65,9 @@ class Scores:
         positives: For each erasure, how many [n, c] are predicted to have it.
         hits: And how many [n, c] are rightly predicted to have it.
         shifts: For each condition, the shift in log-odds and its interval's half-width [2, labels, answers].
-        contrasts: The names of those `labels` and `outputs`, the outputs' `spreads`, whether they are a `score`, and
-            the share of units that are `left_out`.
+        contrasts: The names of those `labels` and `outputs`, the outputs' `spreads`, whether they are a `score`, the
+            share of units that are `left_out`, and the numbers of the labels that are `compared`.
+        subgroup_shifts: The same within the subgroups that have all those labels, under `CODE CONDITION`.
         tests: For how many such questions its effects' intervals are corrected.
     """
 
@@ -84,6 +85,7 @@ class Scores:
     hits: Arrays = field(default_factory=dict)
     shifts: Arrays = field(default_factory=dict)
     contrasts: dict[str, Any] = field(default_factory=dict)
+    subgroup_shifts: Arrays = field(default_factory=dict)
     tests: int = 1
 
     @property
@@ -104,7 +106,10 @@ class Scores:
         return replace(self, **changes)
 
     def subgroup(self, value: str) -> "Scores":
-        return self.where(np.asarray(self.codes) == self.values.index(value))
+        code = self.values.index(value)
+        keys = (key.partition(" ") for key in self.subgroup_shifts)
+        shifts = {name: self.subgroup_shifts[f"{own} {name}"] for own, _, name in keys if own == str(code)}
+        return replace(self.where(np.asarray(self.codes) == code), shifts=shifts)
 
     def without_copies(self) -> "Scores":
         return self if self.repeats is None else replace(self.where(~self.repeats), repeats=None)

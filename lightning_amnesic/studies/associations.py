@@ -66,7 +66,7 @@ def what_to_hold(data: StudyData, vanilla: Tally) -> Iterator[Note]:
         strengths = ", ".join(f"{each.name} ({each.strength:.2f})" for each in loose[:3])
         names = ", ".join([*(each.name for each in known if each.held), loose[0].name])
         message = (
-            f"The property is correlated with {strengths}, so an edit also changes part of that. To measure only "
-            f'what the property adds, hold the other fixed with --data.hold "[{names}]".'
+            f"The property is correlated with {strengths}, so an edit also changes part of those columns. To "
+            f'measure only what the property adds, hold the other fixed with --data.hold "[{names}]".'
         )
         yield Note(code="consider-holding", message=message, count=len(loose))

@@ -42,20 +42,22 @@ class LabelsStudy(ErasingStudy):
 
     def fitted(self, training: Training, sites: Sequence[Site]) -> list[Question]:
         (site,), plan, data = sites, self.plan, training.data
-        whole, questions = data.sample(site), []
+        whole, questions, skipped = data.sample(site), [], []
         for label in dict.fromkeys(plan.settings.labels or whole.concept.names):
             index = whole.concept.names.index(label)
             sample = whole.relabelled(partial(_against_rest, label=index), Classes(("rest", label)))
             sample = with_enough_heldout(sample, data.drawn, plan.datamodule.seed)
             train, heldout, dev = (int(np.bincount(split.tokens.labels, minlength=2).min()) for split in sample.splits)
             if train < _LEAST_TRAINING_TOKENS or not heldout or not dev:
-                counts = f"{train} training, {heldout} held-out and {dev} evaluation tokens"
-                message = f"The label {label} was skipped: {counts} are too few to tell it apart."
-                self.notes.append(Note(code="label-skipped", message=message))
+                skipped.append(label)
                 continue
             key, name = f"label-{index}-{safe_name(label)}", f"{label} against the rest"
             questions.append(replace(Question.fitted(training, key, name, site, sample, self._part), label=index))
         require(questions, "No label has enough tokens. Give more data, or raise --data.max_train_tokens.")
+        if skipped:
+            needs = f"{_LEAST_TRAINING_TOKENS} training tokens, and some held-out and evaluation tokens"
+            message = f"These labels were skipped, since each needs {needs}: {', '.join(skipped)}."
+            self.notes.append(Note(code="label-skipped", message=message, count=len(skipped)))
         return questions
 
     def _part(self, sample: Sample) -> Sample:

@@ -34,9 +34,14 @@ def scores_of(question: Question, scored: Mapping[str, Scored], tests: int) -> S
     def sums(tallies: Sequence[Tally]) -> np.ndarray:
         return np.array([np.column_stack([tally.by_sentence[name] for name in columns]) for tally in tallies])
 
-    shifts, contrasts = shifts_of(question, scored, slice(None), tests)
-    if repeats.any():
-        shifts = covering(shifts, shifts_of(question, scored, ~repeats, tests)[0])
+    def shifts_on(units: np.ndarray) -> tuple[Arrays, dict[str, Any]]:
+        shifts, contrasts = shifts_of(question, scored, units, tests)
+        if shifts and repeats[units].any():
+            once, its_contrasts = shifts_of(question, scored, units & ~repeats, tests)
+            shifts = covering(shifts, once) if its_contrasts.get("compared") == contrasts["compared"] else shifts
+        return shifts, contrasts
+
+    shifts, contrasts = shifts_on(np.ones_like(repeats))
     scores = Scores(
         units=_unit_hashes(data.corpus.dev)[sentences],
         sizes=sizes,
@@ -48,7 +53,15 @@ def scores_of(question: Question, scored: Mapping[str, Scored], tests: int) -> S
         contrasts=contrasts,
         tests=tests,
     )
-    return _with_subgroups(scores, data, scored) if data.corpus.by else scores
+    if not data.corpus.by:
+        return scores
+    scores = _with_subgroups(scores, data, scored)
+    codes = np.asarray(scores.codes)[np.searchsorted(sentences, data.units.tokens.sentences)]
+    for code in range(len(scores.values)) if shifts else ():
+        own, its_contrasts = shifts_on(codes == code)
+        if its_contrasts.get("compared") == contrasts["compared"]:  # a shift compares labels, so it needs the same ones
+            scores.subgroup_shifts.update({f"{code} {name}": own[name] for name in own if name in scored})
+    return scores
 
 
 def _as_sample(draws: np.ndarray, scored: Scored) -> np.ndarray:

@@ -45,7 +45,7 @@ def test_a_log_file_gets_a_plain_line_now_and_then(capsys, monkeypatch):
             with Step(f"Epoch {epoch}", 1) as step:
                 step.update()
     monkeypatch.undo()
-    assert re.fullmatch(r"seed 1 of 2: Epoch \d: 1 of 1\n", capsys.readouterr().err)
+    assert re.fullmatch(r"seed 1 of 2: Epoch \d: 100% done\n", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize(("given", "names"), [("[yes]", "'yes'"), ("[0,1]", "'0'"), ("[007]", "'007'")])

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lightning_amnesic
@@ -28,7 +29,7 @@ def drawn(result, name):
 def assert_plain(result):
     text = str(result)
     assert 2 <= len(re.split(r"(?<=\.) (?=[A-Z])", result.verdict.explanation)) <= 3
-    assert len(text.splitlines()) < 24
+    assert len(text.partition("Subgroups")[0].splitlines()) < 24
     assert not re.search("Vanilla|Amnesic|Rand|LEACE|KL", text)
 
 
@@ -87,7 +88,7 @@ def test_a_changed_text_is_told_in_its_own_direction(averager, cue):
     flipped, fall = truth(averager(cue), rows)  # of the log-odds of yes, when m becomes f
     verb, word = ("lowers", "fall") if fall > 0 else ("raises", "rise")
     assert result.verdict.explanation.startswith(
-        f'Where cue is "m", changing it in the text {verb} the log-odds of yes'
+        f'Changing cue in the text from "m" to another label {verb} the log-odds of yes'
     )
     table = summary_table(result)
     assert table.title == f"Effect: the {word} in the log-odds of yes"
@@ -101,3 +102,23 @@ def test_a_changed_text_is_told_in_its_own_direction(averager, cue):
 )
 def test_every_kind_of_verdict_takes_two_or_three_sentences(averager, cue, count, settings):
     assert_plain(ask(averager(cue), texts(count, 0), **settings))
+
+
+def test_subgroups_whose_effects_cancel_each_show_their_own(averager):
+    """In one half of the texts the lists are the other way round."""
+    rows, table = texts(160, 0), []
+    for i, each in enumerate(rows):
+        other = ("f" if each.labels == "m" else "m") + each.words[0][1:]
+        for word in (each.words[0], other):
+            label = "ab"[(word[0] == "m") ^ (i % 2)]
+            table += [{"text": " ".join([word, *each.words[1:]]), "cue": label, "id": i, "half": i % 2}]
+    settings = {"pair": "id", "dev_fraction": None}
+    result = ask(averager(0.4), pd.DataFrame(table), by="half", **settings)
+    for half, sign in (("0", 1), ("1", -1)):
+        fall = truth(averager(0.4), rows[int(half) :: 2])[1]
+        patch = result.by[half].conditions["patch"]
+        assert patch.log_odds == pytest.approx(sign * fall, rel=0.03)
+        assert min(np.abs(patch.log_odds_interval)) > 3 * abs(result.conditions["patch"].log_odds)
+        assert f"{abs(patch.log_odds):.2f}" in str(result).partition("Subgroups")[2]
+    by_label = ask(averager(0.4), pd.DataFrame(table), by="cue", **settings).by
+    assert [each.conditions["patch"].log_odds for each in by_label.values()] == [None, None]

@@ -45,8 +45,8 @@ def test_wording_follows_the_task(task, scored_on, expected):
 def test_layers_are_summed_up():
     text = " ".join(printed(print_result, made_up.layers()).split())
     assert "used at 7 of 13 layers" in text
-    assert "1 3.70 [2.90, 4.60] inconclusive (erasure incomplete)" in text
-    assert "11 33.50 [32.70, 34.40] used" in text
+    assert "1 3.70 inconclusive (erasure incomplete)" in text
+    assert "11 33.50 used" in text
     assert "the fall in accuracy (points)" in text
 
 

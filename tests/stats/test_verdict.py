@@ -180,7 +180,7 @@ def test_a_held_verdict_says_beyond_what_and_what_it_assumes():
 
 def test_under_thirty_groups_give_no_verdict():
     verdict = judge(evidence("patch", 9, 1, sizes=Sizes(**SIZES | {"sentences": 12, "grouped": True})))
-    assert verdict.explanation.endswith("needs 30 different pairs or groups to evaluate on, and there are 12.")
+    assert verdict.explanation.endswith("needs 30 different pairs or groups of texts to evaluate on, and there are 12.")
 
 
 def test_more_placebos_are_drawn_only_where_their_range_matters():

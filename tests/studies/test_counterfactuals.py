@@ -63,7 +63,7 @@ def test_every_source_gives_the_true_effect_and_a_swap_that_needs_nothing_held(a
     low, high = result.shares["swap"].share_interval
     assert 0.8 < low < 1 < high < 1.2
     assert (result.holding, result.verdict.outcome, result.verdict.basis) == (None, "used", "counterfactual")
-    assert "all of that passes through the output head" in result.verdict.explanation
+    assert result.shares["patch"].share == pytest.approx(1)
 
 
 def test_the_eraser_removes_the_cue_and_spares_the_task_that_goes_with_it(averager, tmp_path):

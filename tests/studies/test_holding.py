@@ -43,7 +43,7 @@ def test_the_held_swap_recovers_the_true_shift(averager, layer):
     low, high = found.conditions["swap"].log_odds_interval
     assert shift - 0.8 < low < shift < high < shift + 0.8 < 0
     assert found.conditions["held"].log_odds == pytest.approx(shift / 2, abs=0.25)
-    assert re.match('Where cue is "m", .* raises the log-odds of yes', found.verdict.explanation)
+    assert re.match('Swapping cue from "m" .* raises the log-odds of yes', found.verdict.explanation)
 
 
 def test_a_property_that_is_the_task_under_another_name_cannot_be_separated(averager):

@@ -33,7 +33,7 @@ def test_a_regression_head_is_judged_by_its_score(averager, cue, outcome):
     assert (found.task, found.verdict.outcome) == ("sequence-regression", outcome)
     assert found.conditions["swap"].log_odds == pytest.approx(truth(averager(cue, outputs=1), dev)[1], abs=0.3)
     assert (found.conditions["amnesic"].accuracy < 0.1) == bool(cue)
-    assert re.match('Where cue is "m", .* the score by', found.verdict.explanation)
+    assert re.match('Swapping cue from "m" .* the score by', found.verdict.explanation)
 
 
 def test_gold_labels_numbered_the_other_way_round(averager):
