@@ -38,7 +38,7 @@ def run_trainer_command(plan: Plan) -> dict[str, float]:
     with claimed_folder(plan, data, [module.site]) as folder:
         if stored := folder.read("metrics.json"):
             if data.ranks.first:
-                log.info("%s is finished with these settings.", folder.path)
+                log.info("%s already holds this study, so it is only shown again.", folder.path)
             show(plan, metrics := json.loads(stored)["metrics"], folder)
             return metrics
         with logged(plan, folder) as trainers:

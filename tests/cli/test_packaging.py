@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, finish, results, start
+from tests.support import ROOT, finish, flags, results, start
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.large)])
@@ -37,7 +37,8 @@ def test_an_installed_copy_runs_the_demo(tmp_path, source):
     assert not (site / "callbacks").exists()
     command = [sys.executable, site / "bin" / "amnesic"]
     assert str(site) in finish(start(["--help"], command, tmp_path, PYTHONPATH=site))
-    printed = finish(start(["run", "--config", "demo", "--out", "out"], command, tmp_path, PYTHONPATH=site))
+    sizes = flags({"data.max_train_tokens": 3000, "data.max_eval_tokens": 800, "figures": []}) * (source == "wheel")
+    printed = finish(start(["run", "--config", "demo", "--out", "out", *sizes], command, tmp_path, PYTHONPATH=site))
     assert "Verdict: used" in printed
     assert results(tmp_path / "out")["masked"]
     assert "placebo" in (tmp_path / "out" / "report.html").read_text()

@@ -24,7 +24,7 @@ def test_plain_erasure_hurts_an_innocent_model_and_held_erasure_does_not(average
     (task,) = found.associations
     assert (task.strength, task.is_task, task.held) == (pytest.approx(correlation, abs=0.005), True, True)
     assert Eraser.load(tmp_path / "erasers" / "held.safetensors").origin.held == ["targets"]
-    assert "no evidence of use beyond targets" in (tmp_path / "report.html").read_text()
+    assert "no evidence of use, with targets held fixed" in (tmp_path / "report.html").read_text()
     with pytest.raises(AmnesicError, match=r"data\.hold is"):
         ask(averager(0), train, dev, out=tmp_path, figures=[], smallest_effect=1, hold=[])
     unheld = ask(averager(0), train, dev, hold=[])

@@ -153,7 +153,7 @@ def test_a_shortfall_is_told_before_any_encoding(averager, monkeypatch, caplog):
     monkeypatch.setattr(logging.getLogger("lightning_amnesic"), "propagate", True)
     with pytest.raises(TypeError, match="not callable"):
         ask(averager(0.4), occupations(20), dev_fraction=None)
-    assert "needs 30 different pairs or groups to evaluate on, and there are 20" in caplog.text
+    assert "needs 30 different pairs or groups of texts to evaluate on, and there are 20" in caplog.text
 
 
 def test_a_swaps_flips_are_not_offered_as_those_of_the_text(averager):
