@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.reporting import deciding, wording
 from lightning_amnesic.reporting.position_map import OUT_OF_REACH, findings_by_position
+from lightning_amnesic.reporting.replies import score_words
 from lightning_amnesic.reporting.subgroup_tables import subgroup_column
 from lightning_amnesic.reporting.table import Table
 from lightning_amnesic.reporting.text import capitalised, interval, number, percent, plural, sentences, uncapitalised
-from lightning_amnesic.stats.explanations import held, in_words, place
+from lightning_amnesic.stats.explanations import from_to, held, in_words, place
 from lightning_amnesic.stats.measures import LOG_LIKELIHOOD, LOG_ODDS
 from lightning_amnesic.stats.ranking import ranking
 from lightning_amnesic.stored.results import Finding, LayersResult, Result, RunResult, ScanResult, findings_of
@@ -117,8 +118,8 @@ def _label_note(findings: Iterable[Finding]) -> str:
     """A shift is named after one label, but it is measured on the texts of all."""
     shifts = [x for x in findings if deciding.measure(x) == LOG_ODDS.name and x.contrast and x.contrast.label]
     if all(each.classes <= 2 for each in shifts):
-        return "The opposite change counts too, with its sign turned." * bool(shifts)
-    return "What texts of all labels share is taken off."
+        return "Effects are averaged over both directions of the change." * bool(shifts)
+    return "A push that all labels get alike does not count, and an interval's top allows for every label and answer."
 
 
 def _largest_direction(findings: Collection[Finding]) -> int:
@@ -143,16 +144,18 @@ def findings_table(findings: Mapping[str, Finding], kind: str, most: int) -> Tab
     values, answers = ({record[name] for record in records} - {""} for name in ("From", "Answer"))
     shared = ["From"] * (len(values) == 1 or kind == "Label") + ["Answer"] * (len(answers) == 1)
     table = table.select(name for name in table.columns if name not in shared)
+    changes = {from_to(each.contrast) for each in every if each.contrast} - {""}
     least = {f"{each.verdict.smallest_effect:.2g}" for each in every if each.verdict.effect is not None}
     table.caption = sentences(
         _effect_note(findings, sign),
-        'The change is from "{}" to another label.'.format(*values) if len(values) == 1 and kind != "Label" else "",
+        f"The change is {changes.pop()}." if len(changes) == 1 == len(values) and kind != "Label" else "",
         "From is the label that is changed to another." * ("From" in table.columns),
         _label_note(every),
         "A negative effect goes the other way." * any(record["Effect"].startswith("-") for record in records),
         "The effect holds the gold answer fixed, and Total does not." * ("Total" in table.columns),
-        "Beyond placebo is the effect's size less that of a made-up property, and the interval is its own. "
-        f'"Used" needs it to be at least {" or ".join(sorted(least))}, with an interval above 0.' * bool(least),
+        "Beyond placebo is the effect's size less that of a made-up property. Its interval also allows for the "
+        f'range of those. "Used" needs at least {" or ".join(sorted(least))} there, with an interval above 0.'
+        * bool(least),
         wording.correction(every) if any(each.deciding and each.deciding.tests for each in every) else "",
         f"The report has {len(findings) - most:,} smaller effects." * (len(findings) > most),
         "The report says what would decide each inconclusive row."
@@ -176,6 +179,21 @@ def subgroup_table(result: RunResult) -> Table:
         not x["Effect"] for x in records
     )
     return Table.of("Subgroups", records, sentences(lacking, "The report has more on each."))
+
+
+def steering_table(result: RunResult) -> Table | None:
+    if not (doses := result.steering):
+        return None
+    records = [
+        {"Strength": f"{each.strength:g}", "Score": number(each.score, 2), _INTERVAL: interval(each.score_interval, 2)}
+        | {"Random direction": number(each.random_score, 2), "Fluency": number(each.fluency, 2)}
+        for each in doses
+    ]
+    caption = (
+        f"The score is the {uncapitalised(score_words(doses, result))}, also given for a random direction of the same "
+        "length. Fluency is a token's mean log-probability, and falls if the text breaks."
+    )
+    return Table.of(f'Steering toward "{doses[0].toward}"', records, caption)
 
 
 def _position_table(result: LayersResult) -> Table:
@@ -234,12 +252,10 @@ def remarks(result: Result) -> Iterator[str]:
     """What a reader of the summary alone must not miss."""
     if isinstance(result, RunResult) and result.audit and not result.audit.passed:
         yield (
-            f"The saved eraser is incomplete: a new probe still recovers {percent(result.audit.left, 0)}% of what it "
+            f"This study's own eraser is incomplete: a new probe recovers {percent(result.audit.left, 0)}% of what it "
             "could before. The verdict does not need a complete one, but fit on more data before you use it yourself."
         )
-    asked = {"subgroups": not isinstance(result, RunResult) and any(x.by for x in findings_of(result).values())}
-    asked["steering curve"] = isinstance(result, RunResult) and bool(result.steering)
-    if any(asked.values()):
-        yield f"For the {' and the '.join(x for x in asked if asked[x])}, open the report or add --verbose."
+    if not isinstance(result, RunResult) and any(each.by for each in findings_of(result).values()):
+        yield "For the subgroups, open the report or add --verbose."
     if result.demonstration:
         yield wording.DEMONSTRATION

@@ -35,6 +35,8 @@ def print_result(
         print_table(console, table)
     if isinstance(result, RunResult) and result.by:
         print_table(console, summary.subgroup_table(result))
+    if isinstance(result, RunResult) and (steering := summary.steering_table(result)):
+        print_table(console, steering)
     _print_footer(console, summary.remarks(result), report)
 
 

@@ -373,5 +373,9 @@ def headline(result: Result) -> tuple[str, str]:
         explanation += reasons
     explanation += [f"The other {unmeasured:,} were only estimated, and have no verdict."] * bool(unmeasured)
     noun = {"property": "properties", "cell": "measured sites" if estimates else "sites"}.get(kind, f"{kind}s")
-    share = f"{len(used)} of {len(findings):,} {noun}"
-    return f"Verdict: used {'at' if isinstance(result, LayersResult) else 'for'} {share}", sentences(*explanation)
+    at = "at" if isinstance(result, LayersResult) else "for"
+    undecided = sum(finding.verdict.outcome == "inconclusive" for finding in findings.values())
+    counts = f"used {at} {len(used)} of {len(findings):,} {noun}" + f", and inconclusive {at} {undecided:,}" * bool(
+        undecided
+    )
+    return f"Verdict: {counts}", sentences(*explanation)

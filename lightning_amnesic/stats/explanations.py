@@ -8,7 +8,7 @@ from lightning_amnesic.models.sites import Site
 from lightning_amnesic.stats.effects import Size, effect
 from lightning_amnesic.stats.log_odds import LEAST_WORDS
 from lightning_amnesic.stats.measures import LOG_ODDS, MEASURES
-from lightning_amnesic.stored.results import Estimate, Evidence
+from lightning_amnesic.stored.results import Contrast, Estimate, Evidence
 
 _MOST_NAMED = 4
 
@@ -34,7 +34,7 @@ def held(evidence: Evidence, phrase: str) -> str:
 
 def place(cell: Evidence | Estimate) -> str:
     site = Site.parse(cell.layer).in_words
-    where = {ALL: "all positions", SCORED: "the position that predicts the answer", LAST: "the last word"}
+    where = {ALL: "all positions", SCORED: "the positions that predict the output", LAST: "the last word"}
     return f"{site}, at {where.get(cell.edit_at, f'the {cell.edit_at} position')}" if cell.edit_at else site
 
 
@@ -45,6 +45,11 @@ def measured_in(evidence: Evidence, measure: str) -> str:
     return f"the score {contrast.output}".strip() if contrast.score else f"the log-odds of {contrast.output}"
 
 
+def from_to(contrast: Contrast) -> str:
+    other = f'"{contrast.opposite}"' if contrast.opposite else "another label"
+    return f'from "{contrast.label}" to {other}' if contrast.label else ""
+
+
 def outcome_of_edit(evidence: Evidence) -> str:
     """A sentence on what the deciding edit does. For a patch, it starts from the changed text."""
     deciding, contrast, name = evidence.deciding, evidence.contrast, evidence.erased
@@ -52,15 +57,14 @@ def outcome_of_edit(evidence: Evidence) -> str:
     patched, measure = deciding.condition == "patch", MEASURES[deciding.measure]
     own = effect(evidence, deciding.condition, measure.name)
     size = effect(evidence, "counterfactual", measure.name) if patched else own
-    label = contrast.label if measure is LOG_ODDS and contrast else ""
-    away, rest = f' from "{label}"' * bool(label), ""
+    change, rest = from_to(contrast) if measure is LOG_ODDS and contrast else "", ""
     if patched:
-        edit = f"Changing {name} in the text{away}" + " to another label" * bool(label)
+        edit = f"Changing {name} in the text {change}".strip()
         part = "all" if number(own.value) == number(size.value) else number(own.value * size.sign)
         if not (part == "all" and Site.parse(evidence.layer).is_head):  # there it is no finding
             rest = f", and {part} of that passes through {place(evidence)}"
     else:
-        edit = f"Swapping {name}{away} to another label" if deciding.condition == "swap" else f"Erasing {name}"
+        edit = f"Swapping {name} {change or 'to another label'}" if deciding.condition == "swap" else f"Erasing {name}"
         edit += f" at {place(evidence)}" + ", along a direction from other words," * bool(evidence.borrowed)
         rest = held(evidence, ", with {} held fixed")
     moved = evidence.movement if deciding.condition == "swap" else None

@@ -102,6 +102,7 @@ class Shifts:
         # Of two labels, the first's shift only mirrors the second's.
         shown = slice(int(len(common) == 2), None)
         self.names = [names[label] for label in common[shown]]
+        self.opposite = {self.names[0]: names[common[0]]} if len(common) == 2 else {}
         self.centring = (np.eye(len(common)) - (len(common) > 1) / max(len(common), 1))[shown]
 
     def _falls(self, draws: np.ndarray) -> np.ndarray:
@@ -174,6 +175,7 @@ class Shifts:
         shifts = {name: np.concatenate([shift(x, name) for x in parts], 1) for name in draws if name != "vanilla"}
         spreads = (self.before * self.answers.signs).std(0).clip(1e-12)
         about = {"spreads": spreads, "score": self.answers.scores, "left_out": self.left_out}
+        about["opposite"] = {label: other for part in parts for label, other in part.opposite.items()}
         about["compared"] = [part.common.tolist() for part in parts]
         return shifts, {"labels": names, "outputs": outputs, **about}
 
@@ -212,6 +214,7 @@ def clearest(shifts: Arrays, contrasts: Mapping[str, Any]) -> tuple[Contrast | N
     size, half = np.abs(shifts.get("patch", shifts[main])) / spreads  # the verdict is about the site
     contrast = Contrast(
         label=contrasts["labels"][label],
+        opposite=contrasts.get("opposite", {}).get(contrasts["labels"][label]),
         output=contrasts["outputs"][answer],
         bound=(size + half).max() * spreads[answer],
         spread=spreads[answer],

@@ -66,7 +66,8 @@ class Scores:
         hits: And how many [n, c] are rightly predicted to have it.
         shifts: For each condition, the shift in log-odds and its interval's half-width [2, labels, answers].
         contrasts: The names of those `labels` and `outputs`, the outputs' `spreads`, whether they are a `score`, the
-            share of units that are `left_out`, and the numbers of the labels that are `compared`.
+            share of units that are `left_out`, the numbers of the labels that are `compared`, and the
+            `opposite` of one of two.
         subgroup_shifts: The same within the subgroups that have all those labels, under `CODE CONDITION`.
         tests: For how many such questions its effects' intervals are corrected.
     """

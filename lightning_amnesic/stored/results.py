@@ -194,10 +194,11 @@ class Contrast(BaseModel):
 
     It is the clearest of all such pairs, and `bound` is the largest that the intervals allow for any. `spread` is the
     unerased model's standard deviation. A regression head has a `score` in place of log-odds. `left_out` is the share
-    of units whose label is too rare to have a shift.
+    of units whose label is too rare to have a shift. Of two labels, the other is the `opposite`.
     """
 
     label: str
+    opposite: str | None = None
     output: str
     bound: float
     spread: float

@@ -87,9 +87,7 @@ def test_a_changed_text_is_told_in_its_own_direction(averager, cue):
     result = ask(averager(cue), [" ".join(x.words) for x in rows], substitute=lists, dev_fraction=None)
     flipped, fall = truth(averager(cue), rows)  # of the log-odds of yes, when m becomes f
     verb, word = ("lowers", "fall") if fall > 0 else ("raises", "rise")
-    assert result.verdict.explanation.startswith(
-        f'Changing cue in the text from "m" to another label {verb} the log-odds of yes'
-    )
+    assert result.verdict.explanation.startswith(f'Changing cue in the text from "m" to "f" {verb} the log-odds of yes')
     table = summary_table(result)
     assert table.title == f"Effect: the {word} in the log-odds of yes"
     assert effects(result)["cue changed in the text"] == pytest.approx(abs(fall), rel=0.02)
