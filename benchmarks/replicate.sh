@@ -3,8 +3,10 @@
 # Usage: benchmarks/replicate.sh PART [FLAG...]. The flags, such as --data.root FOLDER, go to every command.
 set -euo pipefail
 
+plain=(--data.masked false --data.max_train_tokens 30000 --data.max_eval_tokens 5000)
+
 table1() {
-  amnesic run --config paper/table1 --curve_tokens 0 --trainer.max_epochs 1 --data.max_eval_tokens 10000 --out runs/table1 "$@"
+  amnesic run --config paper/table1 --curve_tokens 0 --trainer.max_epochs 1 "${plain[@]}" --out runs/table1 "$@"
 }
 
 # Training vectors have every seventh piece masked at once, where the paper masks one at a time.
@@ -29,13 +31,13 @@ layers() {
 # Entities once erasure is complete: INLP stops on its probe's loss.
 entities() {
   local run=(amnesic run --data.corpus uner-english-ewt --data.property ner --curve_tokens 0 --controls "[rand]" "$@")
-  "${run[@]}" --data.masked false --data.max_eval_tokens 10000 --out runs/ner/non-masked
+  "${run[@]}" "${plain[@]}" --out runs/ner/non-masked
   "${run[@]}" --data.max_train_tokens 20000 --data.max_eval_tokens 5000 --out runs/ner/masked
 }
 
 erasers() {
   amnesic run --config erasers --only "[inlp-svm, inlp-ridge, mean, leace]" --controls "[rand, matched]" \
-    --data.corpus ud-english-ewt --data.masked false --data.max_eval_tokens 10000 --out runs/erasers "$@"
+    --data.corpus ud-english-ewt "${plain[@]}" --out runs/erasers "$@"
 }
 
 case "${1:-}" in

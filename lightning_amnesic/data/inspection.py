@@ -98,7 +98,7 @@ def format_inspection(summary: Mapping[str, Any]) -> str:
     lines = [f"{summary['corpus']} ({summary['format']}{kind})"]
     lines += [f"  {name:<5}  {p['sentences']:,} sentences, {p['words']:,} words" for name, p in splits.items()]
     if "dev" not in summary:
-        lines.append("  dev    none given, so a study sets a share of these sentences aside")
+        lines.append("  dev    none given, so a study splits these sentences, or cross-fits them")
     labelled = {name: split["labels"] for name, split in splits.items() if split["labels"]}
     if summary["numeric"]:
         lines += ["", f"{summary['property']}: a number for each {summary['level']}"]

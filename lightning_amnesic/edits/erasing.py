@@ -24,6 +24,7 @@ from lightning_amnesic.models.loading.pretrained import is_loadable, without_pro
 from lightning_amnesic.models.loading.weights import borrowed, weights_digest, without_wrapper
 from lightning_amnesic.models.parts import with_parts
 from lightning_amnesic.models.sites import DECODER, ENCODER, HEAD, Site
+from lightning_amnesic.stored.erasers import check_unambiguous
 
 Saved = Eraser | str | Path
 
@@ -35,6 +36,8 @@ def _loaded(given: Saved | Sequence[Saved]) -> list[tuple[Eraser, Origin]]:
         files = [] if isinstance(each, Eraser) else sorted(Path(each).glob("erasers/layer-*.safetensors"))
         layers: list[Saved] = [file for file in files if not file.stem.endswith("-held")]
         for one in layers or [each]:
+            if not isinstance(one, Eraser):
+                check_unambiguous(one)
             eraser = one if isinstance(one, Eraser) else Eraser.load(one)
             if eraser.origin is None:
                 raise AmnesicError("This eraser does not say which site it belongs to. Use one that a study fitted.")

@@ -21,6 +21,7 @@ from lightning_amnesic.models.loading.weights import computing_in
 from lightning_amnesic.models.sites import HEAD, Site
 from lightning_amnesic.models.wrappers import Embedder
 from lightning_amnesic.runtime.files import new_folder_atomically
+from lightning_amnesic.stored.erasers import check_unambiguous
 
 # Of the logits' size, for weights that are rounded to 32 bits and to 16.
 _TOLERANCE, _HALF_TOLERANCE = 1e-4, 2e-2
@@ -29,6 +30,7 @@ _TOLERANCE, _HALF_TOLERANCE = 1e-4, 2e-2
 def export(path: str, out: Path, flags: dict[str, Any]) -> None:
     """`flags` are the `--model` ones, which stand in for what the eraser says of its model."""
     require(not out.exists() or (out.is_dir() and not any(out.iterdir())), f"{out} exists. Give --out a new folder.")
+    check_unambiguous(path)
     inner = any(Path(path).glob("erasers/layer-*.safetensors"))
     eraser = None if inner else Eraser.load(path)
     if eraser is None or (origin := eraser.origin) is None or not Site.parse(origin.site).is_head:

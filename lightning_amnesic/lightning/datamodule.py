@@ -332,7 +332,9 @@ class AmnesicDataModule(pl.LightningDataModule):
         data = StudyData(task, corpus, sample, cache, ranks, progress, [*corpus.notes, *notes], folds=folds)
         data = self._scoring(replace(data, most_evaluated=self.budget(task.request).scored))
         if (fitted := len(data.sample(site).train)) < _TOKENS_PER_DIMENSION * (width := backbone.width_at(site)):
-            message = f"Directions are fitted on only {fitted:,} vectors of width {width}, and may fail on new texts."
+            message = (
+                f"Directions are fitted on at most {fitted:,} vectors of width {width}, and may fail on new texts."
+            )
             data = replace(data, notes=[*data.notes, Note(code="few-tokens-for-width", message=message, count=fitted)])
         unused_frame = corpus.scan and not any(each.frame for each in corpus.scan.properties.values())
         if unused_frame or (self.purpose.only_patches and task.request.counterfactuals and data.has_shift):

@@ -79,14 +79,15 @@ def paired_summary(paired: Paired, results: Mapping[str, Result]) -> Table:
     """The difference between the two models in the effect that decided, where that was measured."""
     both = {name: results[name] for name in (paired.first, paired.second)}
     findings, names, records = findings_of(both[paired.first]), headings(both).names, []
+    sign = deciding.largest_direction([x for each in both.values() for x in findings_of(each).values()])
     for row in paired.differences:
         finding = findings[row.finding]
         sides = {row.condition, row.against} - {"vanilla", None}
         is_effect = row.measure == "log_odds" or "vanilla" in (row.condition, row.against)
         if is_effect and row.measure == deciding.measure(finding) and sides == {deciding.condition(finding)}:
             scale = (-1 if row.against == "vanilla" else 1) * (100 if row.measure in _SHARES else 1)
-            difference = Size(row.difference, *row.difference_interval).times(scale)
+            difference = Size(row.difference, *row.difference_interval).times(scale * sign)
             cells = {"Difference": number(difference.value), "95% interval": interval(difference[1:])}
-            records.append({"Effect": row.finding or deciding.heading([finding])} | cells)
+            records.append({"Effect": row.finding or deciding.heading([finding], sign)} | cells)
     caption = "The models differ if the interval leaves out 0. No placebo's effect is taken off."
     return Table.of(f"The effect in {names[0]} minus that in {names[1]}", records, caption)

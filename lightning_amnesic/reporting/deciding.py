@@ -1,6 +1,6 @@
 """Effects on the measure that decides a verdict, and the words for them. Tables and figures both use these."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from lightning_amnesic.reporting import wording
 from lightning_amnesic.reporting.text import capitalised, interval, number
@@ -49,6 +49,12 @@ def direction(finding: Finding) -> int:
     """-1 if the deciding edit raises a measure that `harm` takes the fall of. Times that, its effect is positive."""
     own = harm(finding, condition(finding))
     return -1 if own and own[0] < 0 else 1
+
+
+def largest_direction(findings: Collection[Finding]) -> int:
+    """The sign that makes the largest effect positive, if all are on one measure."""
+    largest = max(findings, key=lambda each: each.verdict.effect or 0)
+    return direction(largest) if len(set(map(measure, findings))) == 1 else 1
 
 
 def heading(findings: Iterable[Finding], sign: int = 1) -> str:

@@ -1,6 +1,6 @@
 """The one small table of a study, in plain words. The terminal, a notebook and the report open with it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from lightning_amnesic.models.sites import Site
 from lightning_amnesic.reporting import deciding, wording
@@ -34,7 +34,7 @@ def described(finding: Finding, key: str) -> str:
         "counterfactual": f"{name} changed in the text",
         "patch": "Only the site's vectors changed (patch)",
         "swap": "Only the property's direction changed (swap)" if "patch" in finding.conditions else f"{name} swapped",
-        "swap_total": f"{name} swapped, gold answer left free",
+        "swap_total": f"{name} swapped, in total",
         "amnesic": f"{name} erased{eraser * (key != deciding.condition(finding))}",
         "leace": f"{name} erased" + " by LEACE" * (key != deciding.condition(finding)),
         "held": f"{name} erased",
@@ -85,7 +85,10 @@ def _run_table(result: RunResult) -> Table:
             record["Flipped (%)"] = percent(result.conditions[key].changed, 1)
         records.append(record)
     flips = "Flipped is the share of answers that change." * any("Flipped (%)" in x for x in records)
-    caption = sentences(_label_note([result]), _measure_note(result, result), flips)
+    total = "The total does not hold the gold answer fixed." * (
+        "swap_total" in keys and "swap_total" in result.conditions
+    )
+    caption = sentences(total, _label_note([result]), _measure_note(result, result), flips)
     if verdict.effect is not None and result.placebo:
         records.append({"Condition": _BEYOND} | _cells((verdict.effect, verdict.effect_interval), digits))
         caption = sentences(
@@ -122,22 +125,19 @@ def _label_note(findings: Iterable[Finding]) -> str:
     return "A push that all labels get alike does not count, and an interval's top allows for every label and answer."
 
 
-def _largest_direction(findings: Collection[Finding]) -> int:
-    """The sign that makes the largest effect positive, if all are on one measure."""
-    largest = max(findings, key=lambda each: each.verdict.effect or 0)
-    return deciding.direction(largest) if len(set(map(deciding.measure, findings))) == 1 else 1
-
-
 def findings_table(findings: Mapping[str, Finding], kind: str, most: int) -> Table:
     """A row for each finding, in their order. `kind` is the first column's heading."""
-    digits, sign, records = _digits(findings), _largest_direction(findings.values()), []
+    digits, sign, records = _digits(findings), deciding.largest_direction(findings.values()), []
     for name, finding in list(findings.items())[:most]:
         contrast, verdict = finding.contrast if deciding.measure(finding) == LOG_ODDS.name else None, finding.verdict
         own, total = (deciding.harm(finding, key) for key in (deciding.condition(finding), "swap_total"))
         records.append(
             {kind: name, "From": contrast.label if contrast else "", "Answer": contrast.output if contrast else ""}
             | {"Total": number(total and sign * total[0], digits), "Effect": number(own and sign * own[0], digits)}
-            | {"Beyond placebo": number(verdict.effect, digits), _INTERVAL: interval(verdict.effect_interval, digits)}
+            | {
+                "Size beyond placebo": number(verdict.effect, digits),
+                _INTERVAL: interval(verdict.effect_interval, digits),
+            }
             | {"Verdict": _verdict(finding), "Seeds": wording.counted_verdicts(finding)}
         )
     table, every = Table.of("", records), findings.values()
@@ -153,11 +153,11 @@ def findings_table(findings: Mapping[str, Finding], kind: str, most: int) -> Tab
         _label_note(every),
         "A negative effect goes the other way." * any(record["Effect"].startswith("-") for record in records),
         "The effect holds the gold answer fixed, and Total does not." * ("Total" in table.columns),
-        "Beyond placebo is the effect's size less that of a made-up property. Its interval also allows for the "
+        "Size beyond placebo has no sign, and takes off a made-up property's effect. Its interval also allows for the "
         f'range of those. "Used" needs at least {" or ".join(sorted(least))} there, with an interval above 0.'
         * bool(least),
         wording.correction(every) if any(each.deciding and each.deciding.tests for each in every) else "",
-        f"The report has {len(findings) - most:,} smaller effects." * (len(findings) > most),
+        f"The report has {plural(len(findings) - most, 'smaller effect')}." * (len(findings) > most),
         "The report says what would decide each inconclusive row."
         * any(each.verdict.outcome == "inconclusive" for each in every),
     )
@@ -175,7 +175,7 @@ def subgroup_table(result: RunResult) -> Table:
         if len(rates := subgroup.positive_rate or {}) == 1:
             record |= {f"Given {name} (%)": percent(rate["vanilla"].rate, 1) for name, rate in rates.items()}
         records.append(record)
-    lacking = "A subgroup has an effect only if it has ten texts of every label." * any(
+    lacking = f"An effect needs ten texts for each value of {result.property} in the subgroup." * any(
         not x["Effect"] for x in records
     )
     return Table.of("Subgroups", records, sentences(lacking, "The report has more on each."))
@@ -198,17 +198,17 @@ def steering_table(result: RunResult) -> Table | None:
 
 def _position_table(result: LayersResult) -> Table:
     findings = wording.findings_by_name(result)
-    sign = _largest_direction(result.layers)
+    sign = deciding.largest_direction(result.layers)
     records = [{"Layer": str(layer)} for layer in wording.layers(result)]
     for position, own in findings_by_position(result).items():
         for record, finding in zip(records, own, strict=True):
             harm = deciding.harm(finding, deciding.condition(finding))
-            mark = "* " if finding.verdict.outcome == "used" else ""
+            mark = {"used": "* ", "inconclusive": "? "}.get(finding.verdict.outcome, "")
             record[f"At {position}"] = mark + number(sign * harm[0], _digits(findings)) if harm else OUT_OF_REACH
     caption = sentences(
         _effect_note(findings, sign),
         _measure_note(result, result.layers[0]),
-        'Each column is a position in the text, and * marks the verdict "used".',
+        'Each column is a position in the text. * marks the verdict "used", and ? an inconclusive one.',
         '"scored" is the position whose output is read.' * ("scored" in wording.positions(result)),
         f"{OUT_OF_REACH}: an edit there cannot change the answer." * any(x.reached == 0 for x in result.layers),
         wording.borrowed_caption(result.layers),
@@ -252,8 +252,9 @@ def remarks(result: Result) -> Iterator[str]:
     """What a reader of the summary alone must not miss."""
     if isinstance(result, RunResult) and result.audit and not result.audit.passed:
         yield (
-            f"This study's own eraser is incomplete: a new probe recovers {percent(result.audit.left, 0)}% of what it "
-            "could before. The verdict does not need a complete one, but fit on more data before you use it yourself."
+            f"The new eraser that this study fitted is incomplete: a probe recovers "
+            f"{percent(result.audit.left, 0)}% of what it could before. The verdict does not need a complete one, but "
+            "fit on more data before you use it yourself."
         )
     if not isinstance(result, RunResult) and any(each.by for each in findings_of(result).values()):
         yield "For the subgroups, open the report or add --verbose."

@@ -53,7 +53,7 @@ class Table:
 
     def right_aligned(self) -> list[bool]:
         """For each column, whether it holds mostly numbers. The first names the rows, so it never does."""
-        filled = [[row[i].removeprefix("* ") for row in self.rows if row[i]] for i in range(len(self.columns))]
+        filled = [[row[i].lstrip("*? ") for row in self.rows if row[i]] for i in range(len(self.columns))]
         return [i > 0 and 2 * sum(map(is_numeric, cells)) > len(cells) for i, cells in enumerate(filled)]
 
 

@@ -11,7 +11,7 @@ from lightning_amnesic.reporting import summary, verbose, wording
 from lightning_amnesic.reporting.across import paired_summary
 from lightning_amnesic.reporting.comparison import finding_groups, group
 from lightning_amnesic.reporting.console import encodable, print_line, print_table
-from lightning_amnesic.reporting.headings import mixed_data
+from lightning_amnesic.reporting.headings import Headings, mixed_data
 from lightning_amnesic.stats.ranking import ranking
 from lightning_amnesic.stored.results import Paired, Result, RunResult
 
@@ -61,7 +61,7 @@ def print_comparison(
         questions = dict.fromkeys(map(wording.question, runs.results.values()))
         console.print()
         print_line(console, "Which of these studies show use?" if len(questions) > 1 else next(iter(questions)), "bold")
-        print_line(console, replace(runs.headings, demonstrations=[], data_warning="").caption(), "dim")
+        print_line(console, _shared(runs.headings), "dim")
         for name, run in runs.results.items() if len(runs.results) <= _MOST_EXPLAINED else ():
             _print_verdict(console, run, f"{name}. ")
         largest = {entry.property: runs.results[entry.property] for entry in ranking(runs.results)}
@@ -75,6 +75,14 @@ def print_comparison(
             print_table(console, table)
     shown = [mixed_data(results), wording.DEMONSTRATION * any(x.demonstration for x in results.values())]
     _print_footer(console, filter(None, shown), report)
+
+
+def _shared(headings: Headings) -> str:
+    """What the runs have in common. Their sample sizes follow from the tokenizers, and no accuracy is shown."""
+    left_out = ("Measure", "Training tokens", "Evaluation tokens")
+    shared = {name: value for name, value in headings.shared.items() if name not in left_out}
+    hidden = {name: values for name, values in headings.hidden.items() if name not in left_out}
+    return replace(headings, shared=shared, hidden=hidden, demonstrations=[], data_warning="").caption()
 
 
 def _print_footer(console: Console, remarks: Iterable[str], report: Path | None) -> None:

@@ -49,3 +49,16 @@ def read(path: str | Path, kind: str = ERASER) -> tuple[bytes, Path]:
         raise AmnesicError(
             f"{file}: {error.strerror}. Give a finished run's {kind}.safetensors.{_WHEN_SAVED[kind]}"
         ) from error
+
+
+def check_unambiguous(path: str | Path) -> None:
+    """Refuse a folder that has several erasers for one site, before one of them is put into a model."""
+    folder = Path(path)
+    if seeds := sorted(folder.glob("seed-*/eraser.safetensors")):
+        raise AmnesicError(f"{folder} pools seeds, each with its own eraser. Give one, such as {seeds[0].parent}.")
+    if (held := folder / "erasers" / "held.safetensors").exists():
+        raise AmnesicError(
+            f"{folder} has two erasers. Give {held} to remove only what the property adds to the columns that the "
+            f"study held fixed, as for a shortcut. Give {folder / 'eraser.safetensors'} to remove all of it, which "
+            "also removes what goes with it, and so can reverse a bias."
+        )

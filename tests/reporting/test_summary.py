@@ -65,7 +65,7 @@ def test_two_models_differ_by_the_difference_of_their_losses(erased):
     studies = {str(i): FinishedStudy.at(out / "results.json") for i, (_, out, _) in enumerate(erased)}
     (paired,) = pairs(studies)
     (row,) = paired_summary(paired, {name: each.result for name, each in studies.items()}).records()
-    assert float(row["Difference"]) == pytest.approx(
+    assert float(row["Difference"]) * (-1 if row["Effect"].startswith("Rise") else 1) == pytest.approx(
         erased[int(paired.first)][2] - erased[int(paired.second)][2], abs=2e-3
     )
 

@@ -21,7 +21,7 @@ def test_a_run_has_its_table_audit_verdict_and_mark():
     text = printed(print_result, made_up.run(passed=False, demonstration=True), in_full=True)
     assert re.search(r"\nAmnesic +64\.90 +\[64\.30, 65\.60\] +-[\d.]+ +2\.820\n", text)
     assert "Audit failed: after erasure, a new probe recovers 21.0% of what it could before." in " ".join(text.split())
-    assert "own eraser is incomplete" in printed(print_result, made_up.run(passed=False))
+    assert "this study fitted is incomplete" in printed(print_result, made_up.run(passed=False))
     assert "Verdict: inconclusive (erasure incomplete)\nA probe still reads it." in text
     assert "Demonstration" in text
     assert "Demonstration" not in printed(print_result, made_up.run())

@@ -94,7 +94,11 @@ def test_the_map_finds_the_number_where_it_is_and_marks_what_cannot_be_reached(a
     assert (found["subject", 1].movement, list(found["subject", 3].conditions)) == (None, ["vanilla"])
     assert "matched_move" in found["scored", 2].conditions
     assert (found["scored", 1].movement.separated, found["scored", 2].movement.separated > 0.9) == (0, True)
-    rows = [line.replace("* ", "*").split()[1:] for line in printed.splitlines() if re.match(r"[123]  ", line)]
+    rows = [
+        line.replace("* ", "*").replace("? ", "").split()[1:]
+        for line in printed.splitlines()
+        if re.match(r"[123]  ", line)
+    ]
     marks = [[cell[0] if cell[0] in "*n" else "" for cell in row] for row in rows]
     assert marks == [["*", "", "n"], ["", "*", "n"], ["n", "*", "n"]]
     assert "Layer by position" in (tmp_path / "out" / "report.html").read_text()

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import transformers
 
-from lightning_amnesic import AmnesicError, Eraser, load_result
+from lightning_amnesic import AmnesicError, Eraser, erasing, load_result
 from lightning_amnesic.data import corpus_from_sentences
 from lightning_amnesic.models.sites import HEAD
 from lightning_amnesic.studies.adjustment import Adjustment, column_values
@@ -103,3 +104,16 @@ def test_evaluation_data_without_a_held_column_is_not_audited_as_if_it_had_one(a
     train = [replace(x, others={"topic": [x.targets] * 4}) for x in train]
     found = ask(averager(0), train, dev, layer=0, hold=["topic"])
     assert (found.holding.audit.evaluation, "held-not-in-dev" in codes(found)) == (None, True)
+
+
+def test_a_folder_with_two_erasers_is_not_put_into_a_model_unasked(averager, amnesic):
+    """The plain eraser gives an innocent model a bias, and the held one does not."""
+    ask(averager(0), texts(600, 0, 0.9), out="out")
+    assert "out/erasers/held.safetensors" in amnesic("export", None, "out", "--out", "erased", code=2).error
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(averager(0))
+    with pytest.raises(AmnesicError, match="two erasers"), erasing(model, "out"):
+        pass
+    for name, file in (("plain", "eraser"), ("held", "erasers/held")):
+        amnesic("export", None, f"out/{file}.safetensors", "--out", name)
+    plain, held = (abs(truth(name, texts(200, 1))[1]) for name in ("plain", "held"))
+    assert held < plain / 5

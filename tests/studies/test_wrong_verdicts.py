@@ -34,7 +34,7 @@ def test_a_column_in_the_models_class_names_is_held_and_both_figures_are_regress
         low, high = found.conditions[name].log_odds_interval
         assert low < slope < high < low + 2
     assert found.conditions["swap_total"].log_odds < -5
-    assert "cue swapped, gold answer left free" in str(found)
+    assert "cue swapped, in total" in str(found)
 
 
 def test_with_nothing_held_a_texts_label_is_only_an_association(averager, monkeypatch):
