@@ -1,4 +1,4 @@
-"""The product beside a plain baseline, on BERT-base and UD English EWT. Prints docs/performance.md's figures."""
+"""The product beside a plain baseline, on BERT-base and UD English EWT."""
 
 import argparse
 import logging
