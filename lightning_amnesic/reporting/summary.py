@@ -42,9 +42,8 @@ def described(finding: Finding, key: str) -> str:
         "placebo": "A made-up property (placebo)",
     }
     if key in words:
-        return words[key] + held(finding, ", {} held fixed") * (
-            key in ("held", "swap") and "patch" not in finding.conditions
-        )
+        holds = key in ("held", "swap") and "patch" not in finding.conditions
+        return words[key] + held(finding, ", {} held fixed") * holds
     about = wording.CONDITIONS[key][1] if key in wording.CONDITIONS else finding.conditions[key].about
     return capitalised(about or key)
 
@@ -85,9 +84,7 @@ def _run_table(result: RunResult) -> Table:
             record["Flipped (%)"] = percent(result.conditions[key].changed, 1)
         records.append(record)
     flips = "Flipped is the share of answers that change." * any("Flipped (%)" in x for x in records)
-    total = "The total does not hold the gold answer fixed." * (
-        "swap_total" in keys and "swap_total" in result.conditions
-    )
+    total = "The total does not hold the gold answer fixed." * ("swap_total" in result.conditions.keys() & keys)
     caption = sentences(total, _label_note([result]), _measure_note(result, result), flips)
     if verdict.effect is not None and result.placebo:
         records.append({"Condition": _BEYOND} | _cells((verdict.effect, verdict.effect_interval), digits))
@@ -119,8 +116,8 @@ def _effect_note(findings: Mapping[str, Finding], sign: int = 1) -> str:
 
 def _label_note(findings: Iterable[Finding]) -> str:
     """A shift is named after one label, but it is measured on the texts of all."""
-    shifts = [x for x in findings if deciding.measure(x) == LOG_ODDS.name and x.contrast and x.contrast.label]
-    if all(each.classes <= 2 for each in shifts):
+    shifts = [x.contrast for x in findings if deciding.measure(x) == LOG_ODDS.name and x.contrast and x.contrast.label]
+    if all(each.opposite for each in shifts):
         return "Effects are averaged over both directions of the change." * bool(shifts)
     return "A push that all labels get alike does not count, and an interval's top allows for every label and answer."
 
@@ -168,17 +165,19 @@ def subgroup_table(result: RunResult) -> Table:
     """The effect in each subgroup of `--data.by`, and how the unedited model treats it."""
     sign, digits, records = deciding.direction(result), _digits({"": result}), []
     for value, subgroup in list((result.by or {}).items())[:_MOST_ROWS]:
-        record = {subgroup_column(result): value, "Texts": str(subgroup.sentences)}
+        record = {"Subgroup": value, "Texts": str(subgroup.sentences)}
         record |= _cells(deciding.harm(result, deciding.condition(result), subgroup), digits, sign)
         if result.scored_on != "agreement":
             record[f"Unedited {result.terms.heading.lower()} (%)"] = percent(subgroup.conditions["vanilla"].accuracy, 1)
         if len(rates := subgroup.positive_rate or {}) == 1:
             record |= {f"Given {name} (%)": percent(rate["vanilla"].rate, 1) for name, rate in rates.items()}
         records.append(record)
-    lacking = f"An effect needs ten texts for each value of {result.property} in the subgroup." * any(
-        not x["Effect"] for x in records
+    lacking = any(not record["Effect"] for record in records)
+    caption = sentences(
+        f"An effect needs ten texts for each value of {result.property} in the subgroup." * lacking,
+        f"The report has more on all {len(result.by or ())}.",
     )
-    return Table.of("Subgroups", records, sentences(lacking, "The report has more on each."))
+    return Table.of(f"Subgroups by {subgroup_column(result)}", records, caption)
 
 
 def steering_table(result: RunResult) -> Table | None:
@@ -252,7 +251,7 @@ def remarks(result: Result) -> Iterator[str]:
     """What a reader of the summary alone must not miss."""
     if isinstance(result, RunResult) and result.audit and not result.audit.passed:
         yield (
-            f"The new eraser that this study fitted is incomplete: a probe recovers "
+            "The new eraser that this study fitted is incomplete: a probe recovers "
             f"{percent(result.audit.left, 0)}% of what it could before. The verdict does not need a complete one, but "
             "fit on more data before you use it yourself."
         )
