@@ -25,7 +25,7 @@ table4() {
 
 layers() {
   amnesic layers --config paper/figures3-4 --eraser.probe svm --data.max_train_tokens 10000 --data.max_eval_tokens 2000 \
-    --only "[c-pos, ner, phrase-start, phrase-end]" --max_control_seeds 4 --out runs/layers "$@"
+    --only "[c-pos, ner]" --max_control_seeds 4 --out runs/layers "$@"
 }
 
 # Entities once erasure is complete: INLP stops on its probe's loss.
