@@ -1,5 +1,6 @@
 """The manual's code runs: on small stand-ins always, and as it is written under the `large` marker."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -60,8 +61,8 @@ def follow(page, replacements):
 
 def make(targets):
     """Runs the last step of `make demo` as the Makefile has it. That of `make test` is what runs this test."""
-    command = ["make", "--dry-run", "--no-print-directory", *targets]
-    steps = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    alone = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))}
+    steps = subprocess.check_output(["make", "--dry-run", *targets], cwd=ROOT, env=alone, text=True)
     if targets == ["test"]:
         return "bin/pytest" not in steps
     return main(shlex.split(steps.splitlines()[-1])[1:])

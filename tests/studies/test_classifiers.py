@@ -52,7 +52,7 @@ def test_a_sequence_classifier_is_scored_once_a_text(small_bert, corpus, tmp_pat
     )
     inputs = tokenizer([" ".join(s.words) for s in dev], padding=True, return_tensors="pt")
     before = model(**inputs).logits
-    with lightning_amnesic.erasing(model, tmp_path / "out"):
+    with lightning_amnesic.erasing(model, tmp_path / "out" / "eraser.safetensors"):
         after = model(**inputs).logits
     targets = torch.arange(len(dev)) % 2 if gold else before.argmax(1)
     assert (result.tokens.eval, result.scored_on) == (len(dev), "gold labels" if gold else "agreement")

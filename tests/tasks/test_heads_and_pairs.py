@@ -55,7 +55,7 @@ def test_a_multi_label_head_is_scored_as_sigmoids(amnesic, spelt):
     amnesic("run", {"model.backbone": tiny.saved("model", model, reader), **data, **study})
     inputs, found = reader(TEXTS).input_ids, results("out")
     before = logits_of(model, inputs)
-    with erasing(model, "out", reader):
+    with erasing(model, "out/eraser.safetensors", reader):
         after = logits_of(model, inputs)
     assert found["task"] == "sequence-multi-label"
     expected = {
