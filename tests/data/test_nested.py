@@ -219,3 +219,19 @@ def test_every_listed_field_can_be_named(folder, keys):
     (path := folder / "a.jsonl").write_text(lines(rows))
     (_, field) = inspect_source(Source(train=str(path), property="kind"), cache_dir=folder)["properties"]
     assert inspect_source(Source(train=str(path), property=field), cache_dir=folder)["labels"] == {"x": 1, "y": 1}
+
+
+@pytest.mark.parametrize("answer", ["reject", "ignore"])
+def test_a_label_that_was_not_accepted_is_not_taken_for_true(write, load, answer):
+    rows = [("Owls hunt", "nature", "accept"), ("Shops close", "nature", answer), ("Trams stop", "city", "accept")]
+    rows = [{"text": x, "label": label, "_task_hash": i, "answer": own} for i, (x, label, own) in enumerate(rows)]
+    path = write("a.jsonl", lines(rows))
+
+    def labels(property="label", **flags):
+        return [x.labels for x in load(path, property, **flags).dev]
+
+    with pytest.raises(AmnesicError, match=rf"2: the answer is '{answer}'") as refusal:
+        labels()
+    assert labels(rows=str(refusal.value).split('"')[1]) == ["nature", "city"]
+    assert labels(rows="@") == ["nature", "nature", "city"]
+    assert labels("answer") == ["accept", answer, "accept"]

@@ -71,6 +71,8 @@ def records(file_rows: Iterable[Row], source: Source, document: str) -> Iterator
     rows: list[Row] = [(place, by_name(row.items())) for place, row in file_rows]
     if rows and source.rows:
         rows = rows_at(rows, source.rows)
+    elif all(each.key != "answer" for each in source.named_columns):
+        _check_are_accepted(rows)
     # A path through a document's sentences chooses among them, so then each document stays one row.
     if not any(SENTENCES in keys_in(each.path) for each in source.named_columns if each.key != SENTENCES):
         rows = [sentence for place, row in rows for sentence in _sentence_rows(place, row, source)]
@@ -98,6 +100,16 @@ def _records(rows: Sequence[Row], fields: Sequence[str], source: Source, documen
         yield from _row_per_word(rows, names, text, id_columns, document, source)
     else:
         yield from _row_per_text(rows, names, text, document, source)
+
+
+def _check_are_accepted(rows: Sequence[Row]) -> None:
+    """Prodigy exports every label that it proposed, and only `answer` says whether that was right."""
+    for place, row in rows:
+        if "_task_hash" in row and row.get("answer") in ("reject", "ignore"):
+            raise AmnesicError(
+                f"{place}: the answer is {shown(row['answer'])}, so this row's labels were not accepted. To leave "
+                """such rows out, add --data.rows "[@][?answer=='accept']". To keep them, add --data.rows @."""
+            )
 
 
 def _check_one_text(rows: Sequence[Row], names: Collection[str], text: str) -> None:
