@@ -20,7 +20,7 @@ POSITION = {"data.property": "position", "data.numeric": True, "out": "out"}
 def test_the_whole_protocol_on_a_words_position(amnesic, study_data):
     controls = ["rand", "matched", "selectivity", "control_task"]
     extras = {"interventions": ["mnestic", "scrub"], "audit_mlp": True, "audit_others": True, "figures": ["svg"]}
-    printed = amnesic("run", {**POSITION, **extras, "controls": controls}).out
+    printed = amnesic("run", {**POSITION, **extras, "controls": controls, "verbose": True}).out
     result, data = load_result("out"), study_data(property="position", numeric=True)
     (x, z, _), _, (dev_x, dev_z, _) = (cached_rows(data, split) for split in data.drawn.splits)
     assert z.tolist() == data.drawn.train.tokens.words.tolist()
