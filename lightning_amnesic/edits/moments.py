@@ -50,7 +50,9 @@ class Moments:
 
     @cached_property
     def ridge(self) -> float:
-        return max(_RIDGE * float(self.covariance.diagonal().mean()), 1e-12)
+        """The penalty on a probe's weights. Where nothing varies, a small one would let the probe fit rounding."""
+        variance = float(self.covariance.diagonal().mean())
+        return max(_RIDGE * variance, 1e-12) if variance else 1.0
 
     def regularised(self, ridge: float | None = None) -> Tensor:
         return self.covariance + (ridge or self.ridge) * torch.ones_like(self.mean).diag()

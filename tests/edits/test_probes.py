@@ -42,6 +42,16 @@ def test_the_logistic_probe_reaches_scikit_learns_loss():
     assert log_loss(y, logistic(Rows.of(x, y)).scores(x).softmax(1)) == pytest.approx(theirs, rel=0.002)
 
 
+@pytest.mark.parametrize("size", [0.01, 1, 100])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_probe_of_one_repeated_vector_knows_only_how_common_each_class_is(seed, size):
+    x, y = blobs(seed, rows=701, classes=2)
+    rows, others = Rows.of(size * x[:1].repeat(len(x), 1), y), x[1:]
+    shares = np.broadcast_to(np.bincount(y) / len(y), (len(others), 2))
+    assert logistic(rows).scores(others).softmax(1).numpy() == pytest.approx(shares, abs=1e-4)
+    assert SvmTrainer(rows).fit().scores(others).numpy() == pytest.approx(2 * shares - 1, abs=1e-4)
+
+
 def test_the_discriminant_from_rough_moments_is_scikit_learns():
     x, y = blobs(3, spread=0.8)
     y[y == 3] = 0
