@@ -66,7 +66,7 @@ def assert_same_answer(out, alone, ranks, bound):
 def test_ranks_started_by_lightning(quick, alone, bound, tmp_path, ranks):
     settings = {"trainer.devices": ranks, "trainer.logger": True, "data.cache_dir": tmp_path / "cache"}
     output = finish(start(arguments(quick, tmp_path / "out", **settings)))
-    assert output.count("Verdict:") == len(STUDIES)
+    assert output.count("Verdict") == output.count("Report:") == 1  # one table, from the first rank alone
     assert_same_answer(tmp_path / "out", alone, ranks, bound)
     assert wandb_records(tmp_path / "out" / "svm")  # it requires exactly one run
 
