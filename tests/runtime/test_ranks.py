@@ -67,6 +67,7 @@ def test_ranks_started_by_lightning(quick, alone, bound, tmp_path, ranks):
     settings = {"trainer.devices": ranks, "trainer.logger": True, "data.cache_dir": tmp_path / "cache"}
     output = finish(start(arguments(quick, tmp_path / "out", **settings)))
     assert output.count("Verdict") == output.count("Report:") == 1  # one table, from the first rank alone
+    assert sum(line.startswith(("LEACE, at", "INLP (")) for line in output.splitlines()) == len(STUDIES)
     assert_same_answer(tmp_path / "out", alone, ranks, bound)
     assert wandb_records(tmp_path / "out" / "svm")  # it requires exactly one run
 
